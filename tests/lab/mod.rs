@@ -1,0 +1,47 @@
+//! Real servers on loopback, for the tests, the demo and the benchmark.
+//!
+//! ```ignore
+//! let case = Case::new();
+//! let settings = case.config_map("settings", "one");
+//! case.converge(&[&settings]);                     // publish, apply, check the record
+//! assert_eq!(case.api.live(&settings)["data"]["key"], "one");
+//!
+//! case.publish(case.addon(&[&settings]).with("manifestHash", "0".repeat(64)));
+//! case.try_apply(&[]).fails().says("hash");
+//! ```
+//!
+//! Everything blocks, every wait is bounded, and whatever goes wrong panics with the reason. Async code under test goes
+//! in [`block_on`], and calls to the lab stay outside it.
+
+#![allow(dead_code, unused_imports, reason = "each program that includes this module uses a part of it")]
+
+mod api;
+mod audit;
+mod case;
+mod channel;
+mod cluster;
+pub mod fetch;
+mod http;
+mod minio;
+mod objects;
+mod pki;
+mod process;
+pub mod programs;
+mod proxy;
+mod run;
+mod shared;
+mod wait;
+
+pub use api::{Api, ApiError};
+pub use audit::Sent;
+pub use case::Case;
+pub use channel::{Addon, render, sha256};
+pub use cluster::{Cluster, Options};
+pub use http::{Reply, Request, Server};
+pub use minio::Minio;
+pub use objects::{merged, reference};
+pub use pki::Authority;
+pub use process::{Process, free_port, scratch};
+pub use proxy::{Fault, Proxy};
+pub use run::{Call, Output, Running, binary};
+pub use wait::{block_on, until, until_some, within};

@@ -1,0 +1,6 @@
+//! The integration tests, a module for each topic. One binary links once and starts one control plane.
+
+#[path = "../lab/mod.rs"]
+mod lab;
+
+mod harness;
