@@ -1,8 +1,13 @@
 //! Installs and upgrades Kubernetes addons.
 
+mod channel;
 mod error;
 mod identity;
+mod manifest;
+mod source;
 mod text;
 
+pub use channel::Record;
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
+pub use source::{Channel, Source};

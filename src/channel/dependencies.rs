@@ -1,0 +1,65 @@
+//! Whether the addons' `dependsOn` lists can be satisfied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Addon;
+use crate::error::{Error, ErrorKind};
+
+/// Fails on the first unknown name or cycle.
+pub(crate) fn check_dependencies(addons: &[Addon]) -> Result<(), Error> {
+    dependency_errors(addons).into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Every unknown name and cycle. Each error names the addon that it was found at.
+pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>) -> Vec<Error> {
+    let mut graph = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for addon in addons {
+        graph.entry(&addon.name).or_default().extend(addon.depends_on.iter().map(String::as_str));
+    }
+    let mut errors = Vec::new();
+    let mut report = |addon: &str, message: String, hint: &str| {
+        errors.push(Error::new(ErrorKind::InvalidFile, message).in_addon(addon).with_hint(hint));
+    };
+
+    // Depth first with a stack of our own: a chain can be as long as the file.
+    let (mut visited, mut on_path) = (BTreeSet::new(), BTreeMap::new());
+    for (&start, needs) in &graph {
+        if !visited.insert(start) {
+            continue;
+        }
+        let mut path = vec![(start, needs.iter())];
+        on_path.insert(start, 0);
+        while let Some((addon, needs)) = path.last_mut() {
+            let addon = *addon;
+            let Some(&needed) = needs.next() else {
+                on_path.remove(addon);
+                path.pop();
+                continue;
+            };
+            match (graph.get(needed), on_path.get(needed)) {
+                (None, _) => report(
+                    addon,
+                    format!("dependsOn names {needed:?}, which none of the channels offers"),
+                    "Correct the name, or also give the channel that has it",
+                ),
+                (_, Some(&first)) => {
+                    let cycle = describe_cycle(path[first..].iter().map(|(name, _)| *name), needed);
+                    report(addon, format!("dependsOn forms a cycle: {cycle}"), "Remove one of these dependencies");
+                }
+                (Some(needs), None) if visited.insert(needed) => {
+                    on_path.insert(needed, path.len());
+                    path.push((needed, needs.iter()));
+                }
+                _ => {}
+            }
+        }
+    }
+    errors
+}
+
+fn describe_cycle<'a>(mut members: impl Iterator<Item = &'a str>, first: &'a str) -> String {
+    let mut shown: Vec<_> = members.by_ref().take(20).collect();
+    shown.extend(members.next().map(|_| "..."));
+    shown.push(first);
+    shown.join(" -> ")
+}

@@ -1,0 +1,106 @@
+//! Reads the fields of a mapping in a channel file as kOps does, and notes what is wrong with them.
+
+use crate::manifest::{Flaw, Node, Position};
+use crate::text::shortened;
+
+/// What was noticed while reading.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    /// These make the entry unusable.
+    pub errors: Vec<Flaw>,
+    /// Unknown fields that resemble known ones. A pass ignores them, with a warning.
+    pub misspellings: Vec<Flaw>,
+    /// Only `validate` shows these.
+    pub remarks: Vec<Flaw>,
+}
+
+pub(super) struct Fields<'n, 'a> {
+    node: &'n Node<'a>,
+    pub notes: &'n mut Notes,
+}
+
+impl<'n, 'a> Fields<'n, 'a> {
+    /// `what` names the mapping, and `known` are all the fields that it may have.
+    pub fn new(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes) -> Self {
+        if node.entries().is_none() {
+            notes.errors.push(Flaw::new(node.at, format!("{what} must be a mapping")));
+        }
+        let entries = node.entries().unwrap_or_default().iter();
+        let unknown = entries.filter(|entry| !known.iter().any(|name| name.eq_ignore_ascii_case(&entry.key)));
+        // A file that is nothing like a channel should not cost more than a page of notes.
+        for entry in unknown.take(20) {
+            let key = shortened(&entry.key, 80);
+            let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, and is ignored"));
+            match closest(&key, known) {
+                Some(meant) => notes.misspellings.push(flaw.with_hint(format!("Did you mean {meant}?"))),
+                None => notes.remarks.push(flaw),
+            }
+        }
+        Self { node, notes }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'n Node<'a>> {
+        field(self.node, name)
+    }
+
+    /// The place of a field's value, or of the mapping if it has no such field.
+    pub fn position(&self, name: &str) -> Position {
+        self.get(name).unwrap_or(self.node).at
+    }
+
+    pub fn error(&mut self, name: &str, message: impl Into<String>) {
+        self.notes.errors.push(Flaw::new(self.position(name), message));
+    }
+
+    /// Empty if the field is absent. An unquoted number is the text that was written.
+    pub fn text(&mut self, name: &str) -> String {
+        self.get(name).map(|node| self.spelling(node, name)).unwrap_or_default()
+    }
+
+    pub fn flag(&mut self, name: &str) -> bool {
+        let Some(node) = self.get(name) else { return false };
+        let flag = node.spelling().and_then(|word| node.to_value().as_bool().or(word.parse().ok()));
+        flag.unwrap_or_else(|| {
+            self.error(name, format!("{name} must be true or false"));
+            false
+        })
+    }
+
+    pub fn list(&mut self, name: &str) -> &'n [Node<'a>] {
+        let Some(node) = self.get(name) else { return &[] };
+        node.items().unwrap_or_else(|| {
+            self.error(name, format!("{name} must be a list"));
+            &[]
+        })
+    }
+
+    pub fn texts(&mut self, name: &str) -> Vec<String> {
+        self.list(name).iter().map(|item| self.spelling(item, &format!("each of {name}"))).collect()
+    }
+
+    fn spelling(&mut self, node: &Node<'_>, what: &str) -> String {
+        let Some(text) = node.spelling() else {
+            self.notes.errors.push(Flaw::new(node.at, format!("{what} must be text")));
+            return String::new();
+        };
+        let value = node.to_value();
+        if !value.is_string() && *value.to_string() != *text {
+            let message = format!("{what} is read as {text:?} here, but as {value} by kOps");
+            self.notes.remarks.push(Flaw::new(node.at, message).with_hint("Put it in quotes"));
+        }
+        text.into()
+    }
+}
+
+/// Go matches field names without regard to case, so `needsPki` works in kOps.
+pub(crate) fn field<'n, 'a>(mapping: &'n Node<'a>, name: &str) -> Option<&'n Node<'a>> {
+    let entry = mapping.entries()?.iter().rfind(|entry| entry.key.eq_ignore_ascii_case(name))?;
+    Some(&entry.value).filter(|value| !value.is_null())
+}
+
+/// The known word that `word` is probably a slip for.
+pub(super) fn closest<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
+    let word = shortened(word, 80).to_lowercase();
+    let distances = known.iter().map(|&name| (strsim::osa_distance(&word, &name.to_lowercase()), name));
+    distances.filter(|(distance, name)| *distance <= (name.len() / 4).min(3)).min().map(|(_, name)| name)
+}

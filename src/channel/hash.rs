@@ -1,0 +1,37 @@
+//! The hash that ties a manifest to its channel entry.
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, ErrorKind};
+use crate::manifest::decode;
+
+/// As kOps computes it: the SHA-256 of the text without the white space around it.
+pub(crate) fn manifest_hash(manifest: &[u8]) -> String {
+    sha256(str::from_utf8(manifest).map_or(manifest.trim_ascii(), |text| text.trim().as_bytes()))
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// Anything else is a token that a person chose, and says nothing about the manifest.
+pub(crate) fn is_sha256(hash: &str) -> bool {
+    hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(crate) fn check_hash(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
+    let is_expected = |hash: String| hash.eq_ignore_ascii_case(expected);
+    // Git and editors change line ends and encodings, which leaves the objects as they were.
+    if !is_sha256(expected)
+        || is_expected(manifest_hash(manifest))
+        || is_expected(sha256(manifest))
+        || decode(manifest)
+            .is_ok_and(|text| is_expected(manifest_hash(text.as_bytes())) || is_expected(sha256(text.as_bytes())))
+    {
+        return Ok(());
+    }
+    let message = format!("{file} has the hash {}, but its channel gives {expected}", manifest_hash(manifest));
+    Err(Error::new(ErrorKind::HashMismatch, message)
+        .with_hint("If an upload is under way, wait for it; if the manifest was edited, update its manifestHash")
+        .retryable(true))
+}

@@ -1,0 +1,174 @@
+//! Where a file is: a URL or a plain path.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::error::{Error, ErrorKind};
+use crate::text::printable;
+
+/// It displays as it was given, without passwords and queries.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Location {
+    text: String,
+    /// In lower case; empty for a plain path.
+    scheme: String,
+}
+
+/// What to ask a store for.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Place<'a> {
+    Disk(Cow<'a, str>),
+    Web(&'a str),
+    Bucket { bucket: &'a str, key: Cow<'a, str> },
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let invalid = |why: &str| {
+            Error::new(ErrorKind::Config, format!("{:?} is not a usable location: {why}", without_secrets(text)))
+        };
+        let location = Self { text: text.into(), scheme: scheme_of(text).unwrap_or_default().to_ascii_lowercase() };
+        if location.is_web() {
+            Url::parse(text).map_err(|error| invalid(&error.to_string()))?;
+        } else if location.after_scheme().is_empty() {
+            return Err(invalid("it names no file"));
+        }
+        Ok(location)
+    }
+
+    /// Resolves a manifest's reference against its channel.
+    pub fn join(&self, reference: &str) -> Result<Self, Error> {
+        let joined = if scheme_of(reference).is_some() {
+            Self::parse(reference)?
+        } else if self.is_web() {
+            let url = Url::parse(&self.text).and_then(|base| base.join(reference));
+            Self::parse(url.as_ref().map_or(reference, Url::as_str))?
+        } else {
+            Self { text: self.join_path(reference), scheme: self.scheme.clone() }
+        };
+        if joined.is_local() && !self.is_local() {
+            return Err(Error::new(
+                ErrorKind::InvalidFile,
+                format!("a remote channel cannot name the local file {joined}"),
+            )
+            .with_hint("Put the manifest beside the channel, and give its relative path"));
+        }
+        Ok(joined)
+    }
+
+    pub fn scheme(&self) -> &str {
+        if self.scheme.is_empty() { "file" } else { &self.scheme }
+    }
+
+    /// The whole text, secrets included: for stores, never for output.
+    pub fn expose(&self) -> &str {
+        &self.text
+    }
+
+    /// The same place wherever the caller stands: a plain path becomes an absolute `file://` URL.
+    pub fn absolute(&self) -> Self {
+        let url = || Url::from_file_path(std::path::absolute(&self.text).ok()?).ok();
+        match self.scheme.is_empty().then(url).flatten() {
+            Some(url) => Self { text: url.into(), scheme: "file".into() },
+            None => self.clone(),
+        }
+    }
+
+    /// What the text may mean, the likelier first. kOps decodes `%20` in a path, and the clouds' own tools do not.
+    pub fn places(&self) -> Vec<Place<'_>> {
+        if self.is_web() {
+            return vec![Place::Web(&self.text)];
+        }
+        let (root, path) = self.split();
+        let path = if self.is_local() { path } else { path.trim_start_matches('/') };
+        let decoded = percent_decode_str(path).decode_utf8().unwrap_or(path.into());
+        let mut paths = if self.scheme.is_empty() { vec![path.into(), decoded] } else { vec![decoded, path.into()] };
+        paths.dedup();
+        let bucket = root.rsplit(['/', '@']).next().unwrap_or_default();
+        paths
+            .into_iter()
+            .map(|key| if self.is_local() { Place::Disk(key) } else { Place::Bucket { bucket, key } })
+            .collect()
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.scheme() == "file"
+    }
+
+    fn is_web(&self) -> bool {
+        matches!(self.scheme(), "http" | "https")
+    }
+
+    fn after_scheme(&self) -> &str {
+        if self.scheme.is_empty() {
+            return &self.text;
+        }
+        let rest = &self.text[self.scheme.len() + 1..];
+        rest.strip_prefix("//").unwrap_or(rest)
+    }
+
+    /// The scheme with the bucket, and the path.
+    fn split(&self) -> (&str, &str) {
+        let rest = self.after_scheme();
+        let path = match self.scheme.as_str() {
+            "" => rest,
+            "file" => rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest),
+            _ => rest.find('/').map_or("", |slash| &rest[slash..]),
+        };
+        self.text.split_at(self.text.len() - path.len())
+    }
+
+    fn join_path(&self, reference: &str) -> String {
+        let (root, path) = self.split();
+        let folder = if reference.starts_with('/') { "" } else { path.rfind('/').map_or("", |slash| &path[..=slash]) };
+        if self.is_local() {
+            return format!("{root}{folder}{reference}");
+        }
+        // A bucket has no folders, so nobody else resolves the dots.
+        let mut segments = Vec::new();
+        for segment in folder.split('/').chain(reference.split('/')) {
+            match segment {
+                "" | "." => {}
+                ".." => _ = segments.pop(),
+                _ => segments.push(segment),
+            }
+        }
+        format!("{root}/{}", segments.join("/"))
+    }
+}
+
+fn scheme_of(text: &str) -> Option<&str> {
+    let (scheme, rest) = text.split_once(':')?;
+    let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'));
+    let has_slashes = rest.starts_with("//") || (rest.starts_with('/') && scheme.eq_ignore_ascii_case("file"));
+    (is_scheme && has_slashes).then_some(scheme)
+}
+
+/// A URL without its user, password and query. Any of them may be a token, so none is shown.
+pub(crate) fn without_secrets(text: &str) -> Cow<'_, str> {
+    let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| !scheme.eq_ignore_ascii_case("file")) else {
+        return text.into();
+    };
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    // What is no port is the start of a password with an unescaped slash in it.
+    let host = authority.rsplit(['@', ']']).next().unwrap_or_default();
+    let is_cut_short = host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let after_user = if is_cut_short { rest } else { authority }.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", rest[after_user..].split('?').next().unwrap_or_default()).into()
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&without_secrets(&self.text)))
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

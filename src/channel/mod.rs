@@ -1,0 +1,25 @@
+//! The channel file: where it is, what it offers to a cluster, and the record of what is installed.
+
+mod addon;
+mod dependencies;
+mod entry;
+mod fields;
+mod file;
+mod hash;
+mod location;
+mod names;
+mod prune;
+mod range;
+mod record;
+mod selector;
+
+pub(crate) use addon::{Addon, Manifest, NodeScope};
+pub(crate) use dependencies::check_dependencies;
+pub(crate) use file::{Fetched, Selected};
+pub(crate) use hash::{check_hash, manifest_hash};
+pub(crate) use location::{Location, Place, without_secrets};
+pub(crate) use prune::PruneRule;
+pub(crate) use range::server_version;
+pub(crate) use record::RECORD_PREFIX;
+pub use record::Record;
+pub(crate) use selector::Selector;

@@ -1,0 +1,69 @@
+//! The `prune` block: which objects an addon deletes when its manifest no longer has them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Selector;
+use super::fields::{Fields, Notes};
+use super::names::is_dns_label;
+use crate::manifest::{Flaw, Node};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PruneRule {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub kind: String,
+    /// Empty means all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub label_selector: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub field_selector: String,
+}
+
+/// Leaves out a rule with a mistake, so that nothing can ever be deleted by it.
+pub(super) fn read_rules(block: &Node<'_>, notes: &mut Notes) -> Vec<PruneRule> {
+    let kinds = Fields::new(block, "prune", &["kinds"], notes).list("kinds").to_vec();
+    kinds.iter().filter_map(|node| read_rule(node, notes)).collect()
+}
+
+fn read_rule(node: &Node<'_>, notes: &mut Notes) -> Option<PruneRule> {
+    let errors_before = notes.errors.len();
+    let known = ["group", "kind", "namespaces", "labelSelector", "fieldSelector"];
+    let mut fields = Fields::new(node, "a prune entry", &known, notes);
+    let rule = PruneRule {
+        group: fields.text("group"),
+        kind: fields.text("kind"),
+        namespaces: fields.texts("namespaces"),
+        label_selector: fields.text("labelSelector").trim().into(),
+        field_selector: fields.text("fieldSelector").trim().into(),
+    };
+    if fields.notes.errors.len() == errors_before {
+        check(&rule, &mut fields);
+    }
+    (notes.errors.len() == errors_before).then_some(rule)
+}
+
+fn check(rule: &PruneRule, fields: &mut Fields<'_, '_>) {
+    if rule.kind.is_empty() {
+        fields.error("kind", "the prune entry has no kind");
+    }
+    if !rule.group.is_empty() && !rule.group.split('.').all(is_dns_label) {
+        fields.error("group", format!("{:?} is not an API group such as apps, which has no version", rule.group));
+    }
+    if let Some(namespace) = rule.namespaces.iter().find(|namespace| !is_dns_label(namespace)) {
+        fields.error("namespaces", format!("{namespace:?} is not the name of a namespace"));
+    }
+    if let Err(why) = Selector::parse(&rule.label_selector) {
+        fields.error("labelSelector", format!("the labelSelector is invalid: {why}"));
+    }
+    if !rule.field_selector.is_empty() && !rule.field_selector.contains('=') {
+        fields.error("fieldSelector", "the fieldSelector is invalid: it needs a term such as metadata.name=value");
+    }
+    if rule.label_selector.is_empty() && rule.field_selector.is_empty() {
+        let message = format!("the prune entry has no labelSelector, and would delete every other {}", rule.kind);
+        let flaw = Flaw::new(fields.position("kind"), message);
+        fields.notes.errors.push(flaw.with_hint("Add a labelSelector that matches only this addon's objects"));
+    }
+}

@@ -1,0 +1,56 @@
+//! The annotation that says which release of an addon is installed. kOps reads and writes it too.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// kOps takes every annotation with this prefix for a record.
+pub(crate) const RECORD_PREFIX: &str = "addons.k8s.io/";
+
+/// kOps raises this to have every addon applied once more.
+pub(super) const SYSTEM_GENERATION: i64 = 1;
+
+/// A release of an addon, as the cluster records it.
+///
+/// ```
+/// # fn example(record: &addon_channels::Record) {
+/// println!("{} from {}", record.manifest_hash, record.channel);
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// The channel that offered it, without passwords or queries. Empty for a manifest from memory.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub channel: String,
+    /// The `id` of its channel entry, if it has one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The `manifestHash` of its channel entry, if it has one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub manifest_hash: String,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) system_generation: i64,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
+impl Record {
+    /// `None` if the annotation is not a record.
+    pub(crate) fn parse(annotation: &str) -> Option<Self> {
+        let mut fields: Map<String, Value> = serde_json::from_str(annotation).ok()?;
+        fields.retain(|_, value| !value.is_null());
+        serde_json::from_value(fields.into()).ok()
+    }
+
+    pub(crate) fn to_annotation(&self) -> String {
+        serde_json::to_string(self).expect("a record is strings and a number")
+    }
+
+    /// The channel does not count: a state store may move.
+    pub(crate) fn same_release(&self, other: &Self) -> bool {
+        self.id == other.id && self.manifest_hash == other.manifest_hash
+    }
+}

@@ -1,0 +1,88 @@
+//! Kubernetes label selectors, so that one listing can serve many prune rules.
+
+use std::collections::BTreeMap;
+
+use super::names::{is_key_name, is_label_key};
+
+/// Requirements that must all hold. The empty selector matches everything.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Selector(Vec<(String, Test)>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Test {
+    Exists,
+    Absent,
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Above(i64),
+    Below(i64),
+}
+
+impl Selector {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim_ascii().is_empty() {
+            return Ok(Self(Vec::new()));
+        }
+        let mut in_set = false;
+        let parts = text.split(|c| {
+            in_set = (in_set || c == '(') && c != ')';
+            c == ',' && !in_set
+        });
+        let parsed = parts.map(str::trim_ascii).map(|part| {
+            requirement(part).ok_or_else(|| format!("{part:?} is not a requirement such as key=value or key in (a,b)"))
+        });
+        parsed.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|(key, test)| {
+            let value = labels.get(key);
+            let number = || value?.parse::<i64>().ok();
+            match test {
+                Test::Exists => value.is_some(),
+                Test::Absent => value.is_none(),
+                Test::In(values) => value.is_some_and(|value| values.contains(value)),
+                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                Test::Above(bound) => number().is_some_and(|number| number > *bound),
+                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+
+    /// The labels that every matching object has.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, test)| !matches!(test, Test::Absent | Test::NotIn(_))).map(|(key, _)| key.as_str())
+    }
+}
+
+fn requirement(text: &str) -> Option<(String, Test)> {
+    let (key, test) = match text.strip_prefix('!') {
+        Some(key) => (key.trim_ascii(), Test::Absent),
+        None => {
+            let end = text.find(|c: char| c.is_ascii_whitespace() || "=!<>".contains(c)).unwrap_or(text.len());
+            (&text[..end], test(text[end..].trim_ascii())?)
+        }
+    };
+    is_label_key(key).then(|| (key.into(), test))
+}
+
+fn test(text: &str) -> Option<Test> {
+    let operators = ["==", "=", "!=", ">", "<", "in", "notin"];
+    let Some((operator, operand)) = operators.iter().find_map(|&name| Some((name, text.strip_prefix(name)?))) else {
+        return text.is_empty().then_some(Test::Exists);
+    };
+    let set = || operand.trim_ascii().strip_prefix('(')?.strip_suffix(')')?.split(',').map(value).collect();
+    match operator {
+        "=" | "==" => Some(Test::In(vec![value(operand)?])),
+        "!=" => Some(Test::NotIn(vec![value(operand)?])),
+        ">" => value(operand)?.parse().ok().map(Test::Above),
+        "<" => value(operand)?.parse().ok().map(Test::Below),
+        "in" => Option::map(set(), Test::In),
+        _ => Option::map(set(), Test::NotIn),
+    }
+}
+
+fn value(text: &str) -> Option<String> {
+    let text = text.trim_ascii();
+    (text.is_empty() || is_key_name(text)).then(|| text.into())
+}

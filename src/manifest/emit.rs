@@ -1,0 +1,119 @@
+//! Values to YAML that reads back the same, here and in kubectl and kOps.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::scalar::{self, Meaning};
+use crate::text::printable;
+
+/// YAML reads a key of more than 1,024 characters only after a `?`.
+const MAX_SIMPLE_KEY: usize = 1000;
+
+/// Block style with sorted keys, so that equal values give equal text. No control character appears raw.
+pub(crate) fn to_yaml(value: &Value) -> String {
+    let mut yaml = String::new();
+    match value {
+        Value::String(text) => yaml = format!("{}\n", quoted(text)),
+        _ => write_value(&mut yaml, value, 0),
+    }
+    yaml
+}
+
+/// Continues the current line, and ends with a line break. Further lines start at `indent`.
+fn write_value(yaml: &mut String, value: &Value, indent: usize) {
+    match value {
+        Value::Object(map) if !map.is_empty() => {
+            let mut entries: Vec<_> = map.iter().collect();
+            entries.sort_by_key(|(key, _)| *key);
+            for (index, (key, value)) in entries.into_iter().enumerate() {
+                pad(yaml, if index == 0 { 0 } else { indent });
+                write_entry(yaml, key, value, indent);
+            }
+        }
+        Value::Array(items) if !items.is_empty() => {
+            for (index, item) in items.iter().enumerate() {
+                pad(yaml, if index == 0 { 0 } else { indent });
+                yaml.push_str("- ");
+                write_value(yaml, item, indent + 2);
+            }
+        }
+        Value::String(text) if fits_a_block(text) => write_block(yaml, text, indent),
+        Value::String(text) => _ = writeln!(yaml, "{}", inline(text)),
+        other => _ = writeln!(yaml, "{other}"),
+    }
+}
+
+fn write_entry(yaml: &mut String, key: &str, value: &Value, indent: usize) {
+    let key = inline(key);
+    let is_long = key.len() > MAX_SIMPLE_KEY;
+    _ = if is_long { write!(yaml, "? {key}\n{:indent$}:", "") } else { write!(yaml, "{key}:") };
+    let own_line = match value {
+        Value::Object(map) if !map.is_empty() => Some(indent + 2),
+        Value::Array(items) if !items.is_empty() => Some(indent),
+        _ => None,
+    };
+    yaml.push(if own_line.is_some() { '\n' } else { ' ' });
+    pad(yaml, own_line.unwrap_or(0));
+    write_value(yaml, value, own_line.unwrap_or(indent + 2));
+}
+
+fn pad(yaml: &mut String, width: usize) {
+    yaml.extend(std::iter::repeat_n(' ', width));
+}
+
+fn fits_a_block(text: &str) -> bool {
+    text.contains('\n')
+        && !text.trim().is_empty()
+        && !text.trim_start_matches('\n').starts_with('\t')
+        && text.chars().all(|c| matches!(c, '\n' | '\t') || !needs_escape(c))
+}
+
+fn write_block(yaml: &mut String, text: &str, indent: usize) {
+    let indentation = if text.trim_start_matches('\n').starts_with(' ') { "2" } else { "" };
+    let (body, chomping) = match text.strip_suffix('\n') {
+        None => (text, "-"),
+        Some(body) => (body, if body.ends_with('\n') { "+" } else { "" }),
+    };
+    _ = writeln!(yaml, "|{indentation}{chomping}");
+    for line in body.split('\n') {
+        pad(yaml, if line.is_empty() { 0 } else { indent });
+        _ = writeln!(yaml, "{line}");
+    }
+}
+
+fn inline(text: &str) -> Cow<'_, str> {
+    if is_plain(text) { text.into() } else { quoted(text).into() }
+}
+
+fn is_plain(text: &str) -> bool {
+    let is_flag = text.starts_with("--") && text[2..].starts_with(|c: char| c.is_ascii_alphabetic());
+    // Other readers take these for dates, times and numbers in base 60.
+    let is_date_like = text.starts_with(|c: char| c.is_ascii_digit()) && text.contains([':', '-']);
+    (is_flag || text.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '/' | '_' | '$')))
+        && !is_date_like
+        && !text.ends_with([' ', ':'])
+        && !text.contains(": ")
+        && !text.contains(" #")
+        && !text.chars().any(needs_escape)
+        && scalar::resolve(text) == Meaning::Text
+}
+
+fn quoted(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
+            _ if needs_escape(c) => _ = write!(quoted, "\\u{:04x}", u32::from(c)),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+/// What a terminal acts on, and what YAML 1.1 forbids or takes for a line break.
+fn needs_escape(c: char) -> bool {
+    matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(printable(c.encode_utf8(&mut [0; 4])), Cow::Owned(_))
+}

@@ -1,0 +1,64 @@
+//! Something wrong at a place in a file.
+
+use crate::error::{Error, ErrorKind};
+
+/// A place in a file. Both count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// The place of the character that follows `text`.
+    pub fn after(text: &str) -> Self {
+        let last_line = text.rsplit('\n').next().unwrap_or_default();
+        Self::START.advanced(text.matches('\n').count(), last_line.chars().count())
+    }
+
+    /// The place so many lines and columns into a text that starts here.
+    pub fn advanced(self, lines: usize, columns: usize) -> Self {
+        let add = |start: u32, more: usize| start.saturating_add(more.try_into().unwrap_or(u32::MAX));
+        Self { line: add(self.line, lines), column: add(if lines == 0 { self.column } else { 1 }, columns) }
+    }
+}
+
+/// A mistake in a file. It never quotes a line or a value of a manifest, which may be a Secret's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Flaw {
+    pub at: Position,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Flaw {
+    pub fn new(at: Position, message: impl Into<String>) -> Self {
+        Self { at, message: message.into(), hint: None }
+    }
+
+    pub fn template(at: Position) -> Self {
+        Self::new(at, "this is an unrendered {{ template }}")
+            .with_hint("Render the file first, with `helm template` or whatever tool it is written for")
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Names what the flaw is in, such as `ConfigMap settings`.
+    pub fn inside(mut self, subject: Option<String>) -> Self {
+        if let Some(subject) = subject {
+            self.message = format!("{subject}: {}", self.message);
+        }
+        self
+    }
+
+    pub fn into_error(self, file: &str) -> Error {
+        let Self { at: Position { line, column }, message, hint } = self;
+        let error = Error::new(ErrorKind::InvalidFile, format!("{file}, line {line}, column {column}: {message}"));
+        hint.into_iter().fold(error, Error::with_hint)
+    }
+}

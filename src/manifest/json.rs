@@ -1,0 +1,36 @@
+//! JSON that may be nested deeper than serde_json allows by default.
+
+use serde::Deserialize;
+use serde::de::Error as _;
+use serde_json::{Deserializer, Error, Value};
+
+/// Room for the deepest manifest and for its managedFields, and little enough for a thread's stack.
+const MAX_DEPTH: usize = 450;
+
+pub(crate) fn read_json(bytes: &[u8]) -> Result<Value, Error> {
+    serde_json::from_slice(bytes).or_else(|_| {
+        if depth(bytes) > MAX_DEPTH {
+            return Err(Error::custom(format!("the JSON is nested deeper than {MAX_DEPTH} levels")));
+        }
+        let mut deserializer = Deserializer::from_slice(bytes);
+        deserializer.disable_recursion_limit();
+        let value = Value::deserialize(&mut deserializer)?;
+        deserializer.end().map(|()| value)
+    })
+}
+
+fn depth(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => _ = bytes.next(),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}

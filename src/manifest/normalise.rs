@@ -1,0 +1,181 @@
+//! Checks what every object needs, and takes out what is not the manifest's to say.
+
+use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
+use serde_json::{Map, Value};
+
+use crate::identity::ObjectRef;
+use crate::text::shortened;
+
+const SERVER_SET: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+/// Go's decoder does not mind stray bits in the last character.
+const GO_BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+
+/// What is wrong with an object, and at which keys. It never holds a value.
+pub(super) struct Defect {
+    pub path: Vec<String>,
+    pub message: String,
+    pub hint: Option<&'static str>,
+}
+
+fn defect(path: &[&str], problem: &str, hint: Option<&'static str>) -> Defect {
+    let message = format!("{} {problem}", shortened(&path.join("."), 400));
+    Defect { path: path.iter().map(|&key| key.into()).collect(), message, hint }
+}
+
+pub(super) fn normalise(object: &mut Value) -> Result<ObjectRef, Defect> {
+    let id = identify(object)?;
+    check_text_map(object, &["metadata", "labels"])?;
+    check_text_map(object, &["metadata", "annotations"])?;
+    if object["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty()) {
+        drop_traces_of_export(object, &id);
+    }
+    drop_server_state(object, &id);
+    match id.group_kind() {
+        ("", "ConfigMap") => check_text_map(object, &["data"])?,
+        ("", "Secret") => fold_string_data(object)?,
+        // A controller writes these rules, and an apply would wipe them each time.
+        ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
+            remove(object, "", &["rules"]);
+        }
+        ("admissionregistration.k8s.io", _) => {
+            let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut);
+            webhooks.into_iter().flatten().for_each(|webhook| drop_dummy_ca(webhook, "/clientConfig"));
+        }
+        ("apiextensions.k8s.io", _) => drop_dummy_ca(object, "/spec/conversion/webhook/clientConfig"),
+        ("apiregistration.k8s.io", _) => drop_dummy_ca(object, "/spec"),
+        _ => {}
+    }
+    Ok(id)
+}
+
+fn identify(object: &Value) -> Result<ObjectRef, Defect> {
+    let required = |path, hint| identifier(object, path)?.ok_or_else(|| defect(path, "is missing", hint));
+    let kind = required(&["kind"], None)?;
+    let api_version = required(&["apiVersion"], None)?;
+    let generated =
+        object["metadata"].get("generateName").map(|_| "An object with only generateName cannot be applied");
+    let name = required(&["metadata", "name"], generated)?;
+    let namespace = identifier(object, &["metadata", "namespace"])?;
+    Ok(ObjectRef::new(api_version, kind, namespace, name))
+}
+
+/// These end up in request paths, so nothing that could lead elsewhere passes.
+fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, Defect> {
+    let text = match at(object, path) {
+        Value::Null => return Ok(None),
+        Value::String(text) if text.is_empty() => return Ok(None),
+        Value::String(text) => text,
+        other => return Err(not_text(path, other)),
+    };
+    if text.contains("{{") || text.contains("${") {
+        return Err(defect(path, "holds an unrendered template", Some("Render the file first")));
+    }
+    let is_word = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'))
+    };
+    let valid = match path {
+        [_, "name"] => !text.contains(['/', '%']) && !matches!(text.as_str(), "." | ".."),
+        ["apiVersion"] => text.splitn(2, '/').all(is_word),
+        _ => is_word(text),
+    };
+    if valid { Ok(Some(text)) } else { Err(defect(path, "has characters that Kubernetes does not allow there", None)) }
+}
+
+fn check_text_map(object: &Value, path: &[&str]) -> Result<(), Defect> {
+    match at(object, path) {
+        Value::Null => Ok(()),
+        Value::Object(map) => match map.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+            Some((key, value)) => Err(not_text(&[path, &[key]].concat(), value)),
+            None => Ok(()),
+        },
+        _ => Err(defect(path, "must be a mapping", None)),
+    }
+}
+
+fn not_text(path: &[&str], value: &Value) -> Defect {
+    match value {
+        Value::Bool(_) => defect(path, "must be text, but reads as true or false", Some("Put it in quotes")),
+        Value::Number(_) => defect(path, "must be text, but reads as a number", Some("Put it in quotes")),
+        _ => defect(path, "must be text, not a list or mapping", None),
+    }
+}
+
+fn drop_server_state(object: &mut Value, id: &ObjectRef) {
+    remove(object, "", &["status"]);
+    remove(object, "/metadata", &SERVER_SET);
+    remove(object, "/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration"]);
+    if id.namespace.is_none() {
+        remove(object, "/metadata", &["namespace"]);
+    }
+    if matches!(id.group(), "apps" | "batch") {
+        for template in ["/spec/template", "/spec/jobTemplate", "/spec/jobTemplate/spec/template"] {
+            remove(object, &format!("{template}/metadata"), &["creationTimestamp"]);
+        }
+    }
+}
+
+/// What only holds in the cluster that the object was exported from. With an owner from there, the garbage collector
+/// would delete it at once.
+fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
+    remove(object, "/metadata", &["ownerReferences"]);
+    let counters = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+    remove(object, "/metadata/annotations", &counters);
+    if id.group_kind() == ("batch", "Job") && object["spec"]["manualSelector"] != true {
+        remove(object, "/spec", &["selector"]);
+        for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
+            remove(object, labels, &["controller-uid", "batch.kubernetes.io/controller-uid"]);
+        }
+    }
+}
+
+/// The server stores only `data`, so a key applied through `stringData` could never be removed again.
+fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
+    check_text_map(secret, &["data"])?;
+    check_text_map(secret, &["stringData"])?;
+    if let Some(Value::Object(plain)) = secret.as_object_mut().and_then(|secret| secret.remove("stringData")) {
+        for (key, value) in plain {
+            secret["data"][key] = STANDARD.encode(value.as_str().unwrap_or_default()).into();
+        }
+    }
+    let mut data = secret["data"].as_object().into_iter().flat_map(Map::iter);
+    match data.find(|(_, value)| from_base64(value).is_none()) {
+        Some((key, _)) => Err(defect(&["data", key], "is not base64", Some("Plain text goes under stringData"))),
+        None => Ok(()),
+    }
+}
+
+/// Generators write a newline or the like where an injector is to put the certificate.
+fn drop_dummy_ca(object: &mut Value, parent: &str) {
+    let bundle = object.pointer(parent).and_then(|parent| from_base64(parent.get("caBundle")?));
+    if bundle.is_some_and(|bundle| !String::from_utf8_lossy(&bundle).contains("-----BEGIN")) {
+        remove(object, parent, &["caBundle"]);
+    }
+}
+
+fn from_base64(value: &Value) -> Option<Vec<u8>> {
+    let text = if value.is_null() { "" } else { value.as_str()? };
+    GO_BASE64.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
+fn at<'v>(object: &'v Value, path: &[&str]) -> &'v Value {
+    path.iter().fold(object, |value, key| &value[key])
+}
+
+fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
+    if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
+        keys.iter().for_each(|&key| _ = parent.remove(key));
+    }
+}

@@ -1,0 +1,70 @@
+//! One object of a manifest.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::normalise::{Defect, normalise};
+use super::{Position, read_json};
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+
+/// A checked and normalised object. The body is kept as compact JSON, a fraction of the size of a tree.
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub id: ObjectRef,
+    json: Bytes,
+    at: Position,
+}
+
+impl Object {
+    pub(super) fn new(mut value: Value, at: Position) -> Result<Self, Defect> {
+        let id = normalise(&mut value)?;
+        Ok(Self { id, json: compact(&value), at })
+    }
+
+    /// Checks and normalises a value that comes from no file.
+    pub fn from_value(value: Value) -> Result<Self, Error> {
+        Self::new(value, Position::START).map_err(|Defect { message, hint, .. }| {
+            hint.into_iter().fold(Error::new(ErrorKind::InvalidFile, message), Error::with_hint)
+        })
+    }
+
+    pub fn json(&self) -> Bytes {
+        self.json.clone()
+    }
+
+    pub fn value(&self) -> Value {
+        read_json(&self.json).expect("we wrote this JSON, from a value within the limit on nesting")
+    }
+
+    /// The line of its file on which it starts.
+    pub fn line(&self) -> u32 {
+        self.at.line
+    }
+
+    /// The same object for a cluster-scoped kind, where a namespace means nothing.
+    pub fn without_namespace(&self) -> Self {
+        if self.id.namespace.is_none() {
+            return self.clone();
+        }
+        let mut value = self.value();
+        if let Some(metadata) = value["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+        }
+        Self { id: ObjectRef { namespace: None, ..self.id.clone() }, json: compact(&value), at: self.at }
+    }
+}
+
+fn compact(value: &Value) -> Bytes {
+    let json = serde_json::to_vec(value).expect("a Value has only string keys");
+    json.into_boxed_slice().into()
+}
+
+/// Leaves out the body, which may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object").field("id", &self.id).field("line", &self.line()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+//! What an unquoted word means to kubectl, which reads YAML 1.1 with go-yaml and then goes through JSON.
+
+use serde_json::Number;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Meaning {
+    Null,
+    Bool(bool),
+    Number(Number),
+    /// Infinity or NaN, which JSON cannot carry.
+    NotFinite,
+    Text,
+}
+
+pub(super) fn resolve(word: &str) -> Meaning {
+    match word {
+        "" | "~" | "null" | "Null" | "NULL" => Meaning::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Meaning::Bool(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Meaning::Bool(false),
+        ".nan" | ".NaN" | ".NAN" => Meaning::NotFinite,
+        _ if matches!(split_sign(word).1, ".inf" | ".Inf" | ".INF") => Meaning::NotFinite,
+        _ => number(word).map_or(Meaning::Text, Meaning::Number),
+    }
+}
+
+/// A number as a key: go-yaml's floats are printed there with single precision.
+pub(super) fn number_as_key(number: &Number) -> String {
+    match number.as_f64() {
+        Some(float) if number.is_f64() => (float as f32).to_string(),
+        _ => number.to_string(),
+    }
+}
+
+fn number(word: &str) -> Option<Number> {
+    match word.as_bytes().first()? {
+        b'.' => float(word),
+        b'0'..=b'9' | b'+' | b'-' if word.contains('_') => {
+            let word = word.replace('_', "");
+            integer(&word).or_else(|| float(&word))
+        }
+        b'0'..=b'9' | b'+' | b'-' => integer(word).or_else(|| float(word)),
+        _ => None,
+    }
+}
+
+fn integer(word: &str) -> Option<Number> {
+    let (negative, unsigned) = split_sign(word);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', ..] => (8, unsigned),
+        _ => (10, unsigned),
+    };
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    Number::from_i128(if negative { -magnitude } else { magnitude })
+}
+
+fn float(word: &str) -> Option<Number> {
+    // Rust also parses `inf` and `nan`; like a float that overflows, they are not finite and so stay text.
+    let float: f64 = word.parse().ok()?;
+    // JSON does not tell 1.0 from 1, and integer fields take only the latter.
+    let is_whole = float.fract() == 0.0 && float.abs() < i64::MAX as f64;
+    if is_whole { Some((float as i64).into()) } else { Number::from_f64(float) }
+}
+
+fn split_sign(word: &str) -> (bool, &str) {
+    (word.starts_with('-'), word.strip_prefix(['+', '-']).unwrap_or(word))
+}

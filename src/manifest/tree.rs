@@ -1,0 +1,214 @@
+//! Parser events to a tree: tags, keys, aliases and merges, within limits that hold before memory is spent.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use granit_parser::{Event, ScalarStyle, Tag};
+
+use super::node::{Data, Entry};
+use super::scalar::{self, Meaning};
+use super::{Flaw, MIB, Node, Position};
+
+const MAX_DEPTH: usize = 200;
+
+/// Keys and values in one document. Only a `List` comes near it, and it bounds the tree's memory.
+const MAX_NODES: usize = 3_000_000;
+
+/// The bytes that the aliases of one file may still stand for.
+pub(super) struct AliasBudget(usize);
+
+impl AliasBudget {
+    const BASE: usize = 4 * MIB;
+
+    pub fn for_file(length: usize) -> Self {
+        Self(Self::BASE + length)
+    }
+
+    fn spend(&mut self, bytes: usize, at: Position) -> Result<(), Flaw> {
+        let left = self.0.checked_sub(bytes);
+        self.0 = left.unwrap_or(0);
+        left.map(drop).ok_or_else(|| {
+            let message = format!("aliases expand past the limit of {} MiB plus the file's size", Self::BASE / MIB);
+            Flaw::new(at, message).with_hint("Look for aliases of aliases, which multiply")
+        })
+    }
+}
+
+pub(super) fn too_deep(at: Position) -> Flaw {
+    Flaw::new(at, format!("the nesting is deeper than the limit of {MAX_DEPTH} levels"))
+}
+
+/// A collection whose end has not come yet.
+struct Open<'a> {
+    at: Position,
+    anchor: usize,
+    /// The levels of nesting in it so far, itself included.
+    height: usize,
+    contents: Contents<'a>,
+}
+
+enum Contents<'a> {
+    List(Vec<Node<'a>>),
+    Map { entries: Vec<Entry<'a>>, key: Option<Key<'a>> },
+}
+
+enum Key<'a> {
+    Named(Position, Cow<'a, str>),
+    Merge,
+}
+
+pub(super) struct Builder<'a, 'b> {
+    open: Vec<Open<'a>>,
+    /// Each anchored node, with its height.
+    anchors: HashMap<usize, (Node<'a>, usize)>,
+    root: Option<Node<'a>>,
+    nodes: usize,
+    budget: &'b mut AliasBudget,
+}
+
+impl<'a, 'b> Builder<'a, 'b> {
+    pub fn new(budget: &'b mut AliasBudget) -> Self {
+        Self { open: Vec::new(), anchors: HashMap::new(), root: None, nodes: 0, budget }
+    }
+
+    pub fn take(&mut self, event: Event<'a>, at: Position) -> Result<(), Flaw> {
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                if let Some(Open { contents: Contents::Map { key: key @ None, .. }, .. }) = self.open.last_mut()
+                    && value == "<<"
+                    && matches!(style, ScalarStyle::Plain { .. })
+                {
+                    *key = Some(Key::Merge);
+                    return Ok(());
+                }
+                let data = typed(value, style, tag.as_deref()).map_err(|message| Flaw::new(at, message))?;
+                self.add(Node { at, data }, anchor_id, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } => self.begin(at, anchor_id, Contents::List(Vec::new())),
+            Event::MappingStart { anchor_id, .. } => {
+                self.begin(at, anchor_id, Contents::Map { entries: Vec::new(), key: None })
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(),
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(&anchor_id).cloned();
+                let (node, height) = anchored.ok_or_else(|| Flaw::new(at, "this alias is inside its own anchor"))?;
+                self.budget.spend(node.size(), at)?;
+                if self.open.len() + height > MAX_DEPTH {
+                    return Err(too_deep(at));
+                }
+                self.add(Node { at, ..node }, 0, height)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn finish(self) -> Option<Node<'a>> {
+        self.root
+    }
+
+    /// The kind and name of the document that was given up on.
+    pub fn subject(mut self) -> Option<String> {
+        self.nodes = 0;
+        while !self.open.is_empty() {
+            // What cannot be closed is not needed for the name.
+            let _ = self.end();
+        }
+        self.root?.subject()
+    }
+
+    fn begin(&mut self, at: Position, anchor: usize, contents: Contents<'a>) -> Result<(), Flaw> {
+        if self.open.len() == MAX_DEPTH {
+            return Err(too_deep(at));
+        }
+        self.open.push(Open { at, anchor, height: 1, contents });
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Flaw> {
+        let Some(Open { at, anchor, height, contents }) = self.open.pop() else { return Ok(()) };
+        let data = match contents {
+            Contents::List(items) => Data::List(shared(items)),
+            Contents::Map { entries, .. } => Data::Map(shared(entries)),
+        };
+        self.add(Node { at, data }, anchor, height)
+    }
+
+    fn add(&mut self, node: Node<'a>, anchor: usize, height: usize) -> Result<(), Flaw> {
+        let at = node.at;
+        self.nodes += 1;
+        if anchor != 0 {
+            self.budget.spend(size_of::<Node>(), at)?;
+            self.anchors.insert(anchor, (node.clone(), height));
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.root = Some(node);
+            return Ok(());
+        };
+        parent.height = parent.height.max(height + 1);
+        match &mut parent.contents {
+            Contents::List(items) => items.push(node),
+            Contents::Map { entries, key } => match key.take() {
+                None => *key = Some(Key::Named(at, key_text(node)?)),
+                Some(Key::Named(at, key)) => entries.push(Entry { at, key, value: node }),
+                Some(Key::Merge) => self.nodes += merge(entries, &node)?,
+            },
+        }
+        if self.nodes > MAX_NODES {
+            let message = format!("the document has more than the limit of {MAX_NODES} keys and values");
+            return Err(Flaw::new(at, message).with_hint("Write the items of a List as separate documents"));
+        }
+        Ok(())
+    }
+}
+
+fn shared<T>(mut items: Vec<T>) -> Rc<Vec<T>> {
+    items.shrink_to_fit();
+    Rc::new(items)
+}
+
+fn typed<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Data<'a>, &'static str> {
+    let core_tag = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+    match core_tag.as_deref() {
+        Some("binary") => {
+            let bytes = BASE64_STANDARD.decode(text.split_ascii_whitespace().collect::<String>());
+            let bytes = bytes.map_err(|_| "this !!binary value is not base64")?;
+            Ok(Data::Text(String::from_utf8_lossy(&bytes).into_owned().into()))
+        }
+        Some(wanted @ ("null" | "bool" | "int" | "float")) => match (wanted, scalar::resolve(&text)) {
+            ("null", Meaning::Null) | ("bool", Meaning::Bool(_)) | ("int" | "float", Meaning::Number(_)) => {
+                Ok(Data::Literal(text))
+            }
+            _ => Err("this value is not of the type that its tag names"),
+        },
+        _ if tag.is_some() || !matches!(style, ScalarStyle::Plain { .. }) => Ok(Data::Text(text)),
+        _ => match scalar::resolve(&text) {
+            Meaning::Text => Ok(Data::Text(text)),
+            Meaning::NotFinite => Err("Kubernetes has no infinity or NaN; quote the value if it is text"),
+            _ => Ok(Data::Literal(text)),
+        },
+    }
+}
+
+fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Flaw> {
+    match key.data {
+        Data::Text(text) => Ok(text),
+        Data::Literal(word) => match scalar::resolve(&word) {
+            Meaning::Bool(flag) => Ok(flag.to_string().into()),
+            Meaning::Number(number) => Ok(scalar::number_as_key(&number).into()),
+            _ => Err(Flaw::new(key.at, "a key cannot be null").with_hint("Quote it if it is text")),
+        },
+        Data::List(_) | Data::Map(_) => Err(Flaw::new(key.at, "a key cannot be a list or a mapping")),
+    }
+}
+
+/// As in go-yaml, a merge overrides the keys above it, and the first of several mappings wins. Returns the nodes added.
+fn merge<'a>(entries: &mut Vec<Entry<'a>>, source: &Node<'a>) -> Result<usize, Flaw> {
+    let before = entries.len();
+    for mapping in source.items().unwrap_or(std::slice::from_ref(source)).iter().rev() {
+        let merged = mapping.entries().ok_or_else(|| Flaw::new(mapping.at, "only mappings can be merged with <<"))?;
+        entries.extend_from_slice(merged);
+    }
+    Ok(2 * (entries.len() - before))
+}

@@ -1,0 +1,24 @@
+//! A location to its bytes, from disk, the web and the clouds' stores.
+
+mod channel;
+#[cfg(any(feature = "gcs", feature = "azure"))]
+mod cloud;
+mod custom;
+mod disk;
+mod reply;
+#[cfg(feature = "s3")]
+mod s3;
+mod sources;
+mod web;
+
+pub use channel::Channel;
+pub use custom::Source;
+pub(crate) use sources::Sources;
+
+pub(crate) use crate::channel::Location;
+
+/// A variable of the environment. Unit files set unused ones to nothing, so empty counts as unset.
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
