@@ -1,5 +1,6 @@
 //! Installs and upgrades Kubernetes addons.
 
+mod authoring;
 mod channel;
 mod error;
 mod identity;
@@ -7,6 +8,7 @@ mod manifest;
 mod source;
 mod text;
 
+pub use authoring::{Built, BuiltAddon, Problem, Severity, Validation, build, validate};
 pub use channel::Record;
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;

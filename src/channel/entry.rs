@@ -38,6 +38,7 @@ pub(crate) struct Positions {
     pub manifest: Position,
     pub hash: Position,
     pub depends_on: Position,
+    pub prune: Position,
 }
 
 /// What the entries of one file share.
@@ -73,6 +74,7 @@ impl Entry {
             manifest: fields.position("manifest"),
             hash: fields.position("manifestHash"),
             depends_on: fields.position("dependsOn"),
+            prune: fields.position("prune"),
         };
         addon.fault = notes.errors.first().map(|flaw| flaw.clone().into_error(&origin.location.to_string()));
         Self { addon, range, notes, at }
@@ -98,7 +100,7 @@ fn manifest(fields: &mut Fields<'_, '_>, channel: &Location) -> Manifest {
         reference if reference.contains("{{") => Flaw::template(at),
         reference => match channel.join(reference) {
             Ok(location) => return Manifest::At(location),
-            Err(error) => Flaw { at, message: error.message().into(), hint: error.hint().map(Into::into) },
+            Err(error) => Flaw::from_error(at, &error),
         },
     };
     fields.notes.errors.push(flaw.clone());

@@ -8,8 +8,8 @@ use crate::text::shortened;
 pub(crate) struct Notes {
     /// These make the entry unusable.
     pub errors: Vec<Flaw>,
-    /// Unknown fields that resemble known ones. A pass ignores them, with a warning.
-    pub misspellings: Vec<Flaw>,
+    /// What was plainly meant but has no effect, such as a misspelt field. A pass warns of these.
+    pub slips: Vec<Flaw>,
     /// Only `validate` shows these.
     pub remarks: Vec<Flaw>,
 }
@@ -32,7 +32,7 @@ impl<'n, 'a> Fields<'n, 'a> {
             let key = shortened(&entry.key, 80);
             let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, and is ignored"));
             match closest(&key, known) {
-                Some(meant) => notes.misspellings.push(flaw.with_hint(format!("Did you mean {meant}?"))),
+                Some(meant) => notes.slips.push(flaw.with_hint(format!("Did you mean {meant}?"))),
                 None => notes.remarks.push(flaw),
             }
         }

@@ -52,7 +52,7 @@ impl Fetched {
         let entries = entry_nodes(&first, &mut notes)?.iter().map(|node| Entry::read(node, &origin)).collect();
         if let Some(second) = documents.next().transpose()? {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
-            notes.misspellings.push(flaw.with_hint("Move it to a file of its own"));
+            notes.slips.push(flaw.with_hint("Move it to a file of its own"));
         }
         Ok(Self { file, entries, notes })
     }
@@ -65,7 +65,7 @@ impl Fetched {
         }
         let hash = manifest_hash(&contents);
         let addon = Addon { hash, ..Addon::new(name, channel, Manifest::Inline { file: file.clone(), contents }) };
-        let at = Positions { entry: start, manifest: start, hash: start, depends_on: start };
+        let at = Positions { entry: start, manifest: start, hash: start, depends_on: start, prune: start };
         Ok(Self { file, entries: vec![Entry { addon, range: None, notes: Notes::default(), at }], ..Self::default() })
     }
 
@@ -73,9 +73,9 @@ impl Fetched {
     pub fn select(&self, version: &Version) -> Selected {
         let mut addons = Vec::<Addon>::new();
         let mut places = HashMap::new();
-        let mut warnings: Vec<_> = self.notes.misspellings.iter().collect();
+        let mut warnings: Vec<_> = self.notes.slips.iter().collect();
         for Entry { addon, range, notes, .. } in &self.entries {
-            warnings.extend(&notes.misspellings);
+            warnings.extend(&notes.slips);
             match range {
                 Some(Err(flaw)) => warnings.push(flaw),
                 Some(Ok(range)) if !range.contains(version) => {}
@@ -95,7 +95,7 @@ impl Fetched {
 }
 
 /// Any other document makes the file a plain manifest, unless it was clearly meant as a channel.
-pub(crate) fn is_channel(document: &Node<'_>) -> Result<bool, Flaw> {
+fn is_channel(document: &Node<'_>) -> Result<bool, Flaw> {
     let kind = field(document, "kind");
     let spelling = kind.and_then(Node::spelling).unwrap_or_default();
     if spelling == KIND {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -37,6 +38,10 @@ impl Location {
             return Err(invalid("it names no file"));
         }
         Ok(location)
+    }
+
+    pub fn of_path(path: &Path) -> Self {
+        Self { text: path.to_string_lossy().into(), scheme: String::new() }
     }
 
     /// Resolves a manifest's reference against its channel.

@@ -14,10 +14,13 @@ mod record;
 mod selector;
 
 pub(crate) use addon::{Addon, Manifest, NodeScope};
-pub(crate) use dependencies::check_dependencies;
+pub(crate) use dependencies::{check_dependencies, dependency_errors};
+pub(crate) use entry::Entry;
+pub(crate) use fields::{Notes, field};
 pub(crate) use file::{Fetched, Selected};
-pub(crate) use hash::{check_hash, manifest_hash};
+pub(crate) use hash::{check_hash, is_sha256, manifest_hash};
 pub(crate) use location::{Location, Place, without_secrets};
+pub(crate) use names::addon_name_problem;
 pub(crate) use prune::PruneRule;
 pub(crate) use range::server_version;
 pub(crate) use record::RECORD_PREFIX;

@@ -38,6 +38,11 @@ impl Flaw {
         Self { at, message: message.into(), hint: None }
     }
 
+    /// Places an error that came without a place.
+    pub fn from_error(at: Position, error: &Error) -> Self {
+        Self { at, message: error.message().into(), hint: error.hint().map(Into::into) }
+    }
+
     pub fn template(at: Position) -> Self {
         Self::new(at, "this is an unrendered {{ template }}")
             .with_hint("Render the file first, with `helm template` or whatever tool it is written for")

@@ -59,6 +59,10 @@ impl<'a> Node<'a> {
         self.entries()?.iter().rfind(|entry| entry.key == key).map(|entry| &entry.value).filter(|node| !node.is_null())
     }
 
+    pub fn find(&self, path: &[&str]) -> Option<&Node<'a>> {
+        path.iter().try_fold(self, |node, key| node.get(key))
+    }
+
     /// The place of the value at `path`, or of as much of the path as there is.
     pub fn position_of(&self, path: &[impl AsRef<str>]) -> Position {
         path.split_first().and_then(|(key, rest)| Some(self.get(key.as_ref())?.position_of(rest))).unwrap_or(self.at)
@@ -67,7 +71,7 @@ impl<'a> Node<'a> {
     /// The kind and name of a document, as far as it has them.
     pub fn subject(&self) -> Option<String> {
         let kind = self.get("kind").and_then(Node::spelling);
-        let name = self.get("metadata").and_then(|metadata| metadata.get("name")?.spelling());
+        let name = self.find(&["metadata", "name"]).and_then(Node::spelling);
         let words: Vec<_> = [kind, name].into_iter().flatten().map(|word| shortened(word, 253)).collect();
         (!words.is_empty()).then(|| words.join(" "))
     }

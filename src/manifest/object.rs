@@ -44,6 +44,10 @@ impl Object {
         self.at.line
     }
 
+    pub fn position(&self) -> Position {
+        self.at
+    }
+
     /// The same object for a cluster-scoped kind, where a namespace means nothing.
     pub fn without_namespace(&self) -> Self {
         if self.id.namespace.is_none() {

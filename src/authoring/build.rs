@@ -1,0 +1,226 @@
+//! Writes a channel for a folder of manifests.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::entries::{Draft, check_label, copy_path, labelled_copy, prune_block};
+use super::folder::{self, CHANNEL_FILE};
+use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
+use crate::error::{Error, ErrorKind};
+use crate::manifest::{self, Flaw, Object};
+use crate::source::Sources;
+use crate::text::printable;
+
+/// The result of [`build`].
+///
+/// ```
+/// # fn example(built: addon_channels::Built) {
+/// println!("{} has {} addons", built.channel.display(), built.addons.len());
+/// # }
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Built {
+    /// The channel file.
+    pub channel: PathBuf,
+    /// Whether any file was written.
+    pub changed: bool,
+    /// The addons that come from the folder, by name.
+    pub addons: Vec<BuiltAddon>,
+    /// What the author should know, such as an addon that has left the channel.
+    pub warnings: Vec<String>,
+}
+
+/// One addon of a [`Built`] channel.
+///
+/// ```
+/// # fn example(addon: addon_channels::BuiltAddon) {
+/// println!("{}: {} objects, {}", addon.name, addon.objects, addon.manifest_hash);
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BuiltAddon {
+    /// The name of its file or folder.
+    pub name: String,
+    /// Its manifest, relative to the channel.
+    pub manifest: String,
+    /// The hash in its channel entry.
+    pub manifest_hash: String,
+    /// How many objects it has.
+    pub objects: usize,
+}
+
+/// Writes `channel.yaml` into `dir`, with an addon for each manifest file and each subfolder.
+///
+/// The manifests stay as they are. The channel points at copies in `_built/`, whose objects carry the label that the
+/// addon's prune block selects. Fields and entries that were added to the channel by hand are kept. The same input
+/// gives the same bytes, and a mistake in it leaves every file alone.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), addon_channels::Error> {
+/// let built = addon_channels::build("addons".as_ref()).await?;
+/// println!("upload {} with the files beside it", built.channel.display());
+/// # Ok(()) }
+/// ```
+pub async fn build(dir: &Path) -> Result<Built, Error> {
+    let built = Built { channel: dir.join(CHANNEL_FILE), ..Built::default() };
+    let mut job = Job { dir, sources: Sources::default(), built, writes: Vec::new(), removals: Vec::new() };
+    let mut found = folder::find_addons(dir)?;
+    let (mut draft, earlier) = job.read_channel().await?;
+
+    let mut entries = Vec::new();
+    for (mut entry, addon) in std::mem::take(&mut draft.entries).into_iter().zip(earlier) {
+        if entry["manifest"] != copy_path(&addon.name) {
+            job.refresh_hand_written(&mut entry, &addon, &mut found).await?;
+        }
+        entries.push((entry, addon));
+    }
+    let objects = job.read_addons(found).await?;
+    draft.entries = job.update_entries(entries, &objects);
+    if draft.entries.is_empty() && job.removals.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidFile, format!("{} holds no manifests", dir.display()))
+            .with_hint("Put each addon in a file NAME.yaml or a folder NAME/"));
+    }
+
+    // The channel goes last, so that it never names a copy that is not there.
+    job.writes.push((job.built.channel.clone(), draft.into_yaml().into(), Vec::new()));
+    for (path, contents, sources) in &job.writes {
+        job.built.changed |= folder::write(path, contents, sources)?;
+    }
+    job.removals.iter().try_for_each(|path| folder::remove(path))?;
+    Ok(job.built)
+}
+
+type Files = Vec<PathBuf>;
+
+/// Nothing is written until everything has been read.
+struct Job<'a> {
+    dir: &'a Path,
+    sources: Sources,
+    built: Built,
+    /// Each path, its contents, and the files that those come from.
+    writes: Vec<(PathBuf, Vec<u8>, Files)>,
+    removals: Files,
+}
+
+impl Job<'_> {
+    async fn read_channel(&mut self) -> Result<(Draft, Vec<Addon>), Error> {
+        let path = self.built.channel.clone();
+        if !path.exists() {
+            return Ok((Draft::empty(), Vec::new()));
+        }
+        let location = Location::of_path(&path);
+        let contents = self.sources.read(&location).await?;
+        let in_file = |flaw: Flaw| flaw.into_error(&location.to_string());
+        let channel = Fetched::parse(&location, &contents).map_err(in_file)?;
+        let notes = channel.entries.iter().map(|entry| &entry.notes).chain([&channel.notes]);
+        if let Some(flaw) = notes.flat_map(|notes| notes.errors.iter().chain(&notes.slips)).next() {
+            return Err(in_file(flaw.clone()));
+        }
+        let draft = Draft::of(&contents).map_err(in_file)?;
+        if draft.had_comments {
+            let backup = path.with_extension("yaml.bak");
+            self.warn(format!("the channel's comments are not kept; the file as it was is in {}", backup.display()));
+            self.writes.push((backup, contents.into(), vec![path]));
+        }
+        Ok((draft, channel.entries.into_iter().map(|entry| entry.addon).collect()))
+    }
+
+    /// An entry that a person wrote keeps its own manifest. If that is on disk, its hash is brought up to date.
+    async fn refresh_hand_written(
+        &self,
+        entry: &mut Value,
+        addon: &Addon,
+        found: &mut BTreeMap<String, Files>,
+    ) -> Result<(), Error> {
+        let Manifest::At(location) = &addon.manifest else { return Ok(()) };
+        for place in location.places() {
+            if let Place::Disk(path) = place {
+                found.retain(|_, files| !files.iter().any(|file| folder::is_same_file(file, Path::new(&*path))));
+            }
+        }
+        if location.is_local() && (addon.hash.is_empty() || is_sha256(&addon.hash)) {
+            entry["manifestHash"] = manifest_hash(&self.sources.read(location).await?).into();
+        }
+        Ok(())
+    }
+
+    async fn read_addons(
+        &self,
+        found: BTreeMap<String, Files>,
+    ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
+        let (mut addons, mut declared_in) = (BTreeMap::new(), HashMap::new());
+        for (name, files) in found {
+            let mut objects = Vec::new();
+            for location in files.iter().map(|file| Location::of_path(file)) {
+                let file = location.to_string();
+                if let Some(problem) = addon_name_problem(&name) {
+                    let error = Error::new(ErrorKind::InvalidFile, format!("{file}: {problem}"));
+                    return Err(
+                        error.with_hint("Rename the file or folder, or put a _ before its name to leave it out")
+                    );
+                }
+                for object in manifest::parse(&file, &self.sources.read(&location).await?)? {
+                    check_label(&name, &object).map_err(|flaw| flaw.into_error(&file))?;
+                    if let Some(other) = declared_in.insert(object.id.key(), file.clone()) {
+                        let flaw = Flaw::new(object.position(), format!("{}: it is also in {other}", object.id));
+                        return Err(flaw.with_hint("Keep it in one of them").into_error(&file));
+                    }
+                    objects.push(object);
+                }
+            }
+            addons.insert(name, (objects, files));
+        }
+        Ok(addons)
+    }
+
+    /// The earlier entries in their order, then the new ones by name.
+    fn update_entries(
+        &mut self,
+        earlier: Vec<(Value, Addon)>,
+        addons: &BTreeMap<String, (Vec<Object>, Files)>,
+    ) -> Vec<Value> {
+        let mut entries = Vec::new();
+        for (entry, addon) in earlier {
+            let manifest = copy_path(&addon.name);
+            if entry["manifest"] == manifest && !addons.contains_key(&addon.name) {
+                let name = addon.name;
+                self.warn(format!("{name} has left the channel; clusters keep it until `channels remove {name}`"));
+                self.removals.push(self.dir.join(manifest));
+            } else {
+                entries.push((entry, addon.prune));
+            }
+        }
+        for (name, (objects, files)) in addons {
+            let (manifest, copy) = (copy_path(name), labelled_copy(name, objects));
+            let hash = manifest_hash(copy.as_bytes());
+            if !entries.iter().any(|(entry, _)| entry["manifest"] == manifest) {
+                entries.push((json!({"name": name, "manifest": manifest}), Vec::new()));
+            }
+            for (entry, rules) in entries.iter_mut().filter(|(entry, _)| entry["manifest"] == manifest) {
+                entry["manifestHash"] = hash.as_str().into();
+                entry["prune"] = prune_block(name, rules, objects);
+            }
+            if objects.is_empty() {
+                self.warn(format!("{name} has no objects, so applying it deletes those that it had"));
+            }
+            self.writes.push((self.dir.join(&manifest), copy.into(), files.clone()));
+            self.built.addons.push(BuiltAddon {
+                name: name.clone(),
+                manifest,
+                manifest_hash: hash,
+                objects: objects.len(),
+            });
+        }
+        entries.into_iter().map(|(entry, _)| entry).collect()
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.built.warnings.push(printable(&warning).into_owned());
+    }
+}

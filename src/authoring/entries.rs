@@ -1,0 +1,124 @@
+//! What `build` writes: labelled copies of manifests, and a channel that keeps what people added to the last one.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::folder::OUTPUT;
+use crate::channel::{PruneRule, field};
+use crate::manifest::{Flaw, Node, Object, Position, decode, documents, to_yaml};
+
+/// kOps gives its own addons' objects this label too.
+const ADDON_LABEL: &str = "addon.kops.k8s.io/name";
+
+const CHANNEL_HEADER: &str =
+    "# Written by `channels build`. Fields added by hand survive a rebuild; comments do not.\n";
+const COPY_HEADER: &str = "# Written by `channels build`. Edit the source, not this copy.\n";
+
+/// Pruned even if no earlier channel is there to tell that the addon once had them.
+const USUAL_KINDS: [(&str, &[&str]); 5] = [
+    ("", &["ConfigMap", "Service", "ServiceAccount"]),
+    ("admissionregistration.k8s.io", &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]),
+    ("apps", &["DaemonSet", "Deployment", "StatefulSet"]),
+    ("policy", &["PodDisruptionBudget"]),
+    ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
+];
+
+/// Deleting one of these deletes data, so only a person lists them.
+const NEVER_LISTED: [(&str, &str); 4] = [
+    ("", "Namespace"),
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+];
+
+pub(super) fn copy_path(addon: &str) -> String {
+    format!("{OUTPUT}/{addon}.yaml")
+}
+
+pub(super) fn labelled_copy(addon: &str, objects: &[Object]) -> String {
+    let documents = objects.iter().map(|object| {
+        let mut value = object.value();
+        value["metadata"]["labels"][ADDON_LABEL] = addon.into();
+        to_yaml(&value)
+    });
+    format!("{COPY_HEADER}{}", documents.collect::<Vec<_>>().join("---\n"))
+}
+
+/// Relabelling would take the object from the addon that has it in the cluster.
+pub(super) fn check_label(addon: &str, object: &Object) -> Result<(), Flaw> {
+    match object.value()["metadata"]["labels"][ADDON_LABEL].as_str() {
+        Some(other) if other != addon => {
+            Err(Flaw::new(object.position(), format!("{}: its label {ADDON_LABEL} is {other}, not {addon}", object.id))
+                .with_hint("Name the file or folder after that addon, or remove the label"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A channel as data, with the entries apart.
+pub(super) struct Draft {
+    rest: Value,
+    pub entries: Vec<Value>,
+    pub had_comments: bool,
+}
+
+impl Draft {
+    pub fn empty() -> Self {
+        Self {
+            rest: json!({"kind": "Addons", "metadata": {"name": "addons"}}),
+            entries: Vec::new(),
+            had_comments: false,
+        }
+    }
+
+    /// From a channel file that has been parsed without a mistake.
+    pub fn of(contents: &[u8]) -> Result<Self, Flaw> {
+        let text = decode(contents)?;
+        let Some(channel) = documents(&text).next().transpose()? else { return Ok(Self::empty()) };
+        if channel.get("kind").and_then(Node::spelling) != Some("Addons") {
+            return Err(Flaw::new(Position::START, "this is not a channel, and the channel has to go here")
+                .with_hint("Rename the file"));
+        }
+        let entries = field(&channel, "spec").and_then(|spec| field(spec, "addons")?.items()).unwrap_or_default();
+        let mut lines = text.strip_prefix(CHANNEL_HEADER).unwrap_or(&text).lines();
+        Ok(Self {
+            rest: channel.to_value(),
+            entries: entries.iter().filter(|entry| !entry.is_null()).map(entry_value).collect(),
+            had_comments: lines.any(|line| line.starts_with('#') || line.contains(" #")),
+        })
+    }
+
+    pub fn into_yaml(mut self) -> String {
+        self.rest["spec"]["addons"] = self.entries.into();
+        format!("{CHANNEL_HEADER}{}", to_yaml(&self.rest))
+    }
+}
+
+/// Keeps `id: 1.10` from becoming `1.1`, and spells the fields that `build` sets in one way.
+fn entry_value(node: &Node<'_>) -> Value {
+    let fields = node.entries().unwrap_or_default().iter().map(|entry| {
+        let own = ["manifest", "manifestHash", "prune"].into_iter().find(|name| name.eq_ignore_ascii_case(&entry.key));
+        let spelling = entry.value.spelling().filter(|_| !entry.key.eq_ignore_ascii_case("needsPKI"));
+        (own.unwrap_or(&entry.key), spelling.map_or_else(|| entry.value.to_value(), Value::from))
+    });
+    fields.collect()
+}
+
+/// Every rule that the entry had, so that a kind that has left the manifest is still pruned, and one for each new kind.
+pub(super) fn prune_block(addon: &str, earlier: &[PruneRule], objects: &[Object]) -> Value {
+    let usual = USUAL_KINDS.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
+    let mut kinds: BTreeSet<_> = usual.chain(objects.iter().map(|object| object.id.group_kind())).collect();
+    kinds.retain(|&(group, kind)| {
+        !NEVER_LISTED.contains(&(group, kind)) && !earlier.iter().any(|rule| rule.group == group && rule.kind == kind)
+    });
+    let added = kinds.into_iter().map(|(group, kind)| PruneRule {
+        group: group.into(),
+        kind: kind.into(),
+        label_selector: format!("{ADDON_LABEL}={addon}"),
+        ..PruneRule::default()
+    });
+    let mut rules: Vec<_> = earlier.iter().cloned().chain(added).collect();
+    rules.sort_by(|a, b| (&a.group, &a.kind).cmp(&(&b.group, &b.kind)));
+    json!({ "kinds": rules })
+}

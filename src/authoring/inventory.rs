@@ -1,0 +1,78 @@
+//! What one manifest declares, and everything that is wrong with it by itself.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Problem;
+use crate::identity::ObjectRef;
+use crate::manifest::{Flaw, MAX_OBJECTS, Node, Position, decode, documents, objects_in};
+
+/// A file with more is not a manifest at all, and nobody would read on.
+const MAX_PROBLEMS: usize = 1000;
+
+pub(super) struct Declared {
+    pub id: ObjectRef,
+    pub at: Position,
+    pub labels: BTreeMap<String, String>,
+    /// For the CRD of a namespaced kind: its group and kind.
+    pub defines_namespaced: Option<(String, String)>,
+}
+
+/// Reads on after a mistake, to find the others.
+pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec<Problem>) {
+    let text = match decode(contents) {
+        Ok(text) => text,
+        Err(flaw) => return (Vec::new(), vec![Problem::error(file, flaw)]),
+    };
+    let (mut declared, mut problems, mut lines, mut count) = (Vec::new(), Vec::new(), HashMap::new(), 0);
+    for document in documents(&text) {
+        let Ok(document) = document.map_err(|flaw| problems.push(Problem::error(file, flaw))) else {
+            if problems.len() < MAX_PROBLEMS { continue } else { break }
+        };
+        for object in objects_in(&document, &mut count) {
+            let Ok((node, object)) = object.map_err(|flaw| problems.push(Problem::error(file, flaw))) else { continue };
+            let mut remarks = Vec::new();
+            find_repeated_keys(node, &mut remarks);
+            if let Some(line) = lines.insert(object.id.key(), node.at.line) {
+                remarks.push(Flaw::new(node.at, format!("this replaces the same object on line {line}")));
+            }
+            problems.extend(remarks.into_iter().map(|flaw| Problem::warning(file, flaw.inside(node.subject()))));
+            declared.push(describe(object.id, node));
+        }
+        if count > MAX_OBJECTS || problems.len() >= MAX_PROBLEMS {
+            break;
+        }
+    }
+    if let Some(last) = problems.get(MAX_PROBLEMS - 1) {
+        let at = Position { line: last.line.unwrap_or(1), column: last.column.unwrap_or(1) };
+        problems.truncate(MAX_PROBLEMS);
+        problems
+            .push(Problem::error(file, Flaw::new(at, format!("stopped after {MAX_PROBLEMS} problems in this file"))));
+    }
+    (declared, problems)
+}
+
+fn describe(id: ObjectRef, node: &Node<'_>) -> Declared {
+    let text = |path: &[&str]| Some(node.find(path)?.spelling()?.to_owned());
+    let labels = node.find(&["metadata", "labels"]).and_then(Node::entries).unwrap_or_default().iter();
+    let labels = labels.map(|label| (label.key.to_string(), label.value.spelling().unwrap_or_default().into()));
+    let is_namespaced_crd = id.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+        && text(&["spec", "scope"]).is_some_and(|scope| scope == "Namespaced");
+    let defines_namespaced =
+        text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])).filter(|_| is_namespaced_crd);
+    Declared { id, at: node.at, labels: labels.collect(), defines_namespaced }
+}
+
+fn find_repeated_keys(node: &Node<'_>, found: &mut Vec<Flaw>) {
+    let mut seen = HashSet::new();
+    // Keys from further up were merged in, and are there to be overridden.
+    for entry in node.entries().unwrap_or_default().iter().filter(|entry| entry.at >= node.at) {
+        if !seen.insert(&entry.key) && found.len() < 10 {
+            found.push(Flaw::new(
+                entry.at,
+                format!("the key {:?} is repeated, and only its last value counts", entry.key),
+            ));
+        }
+        find_repeated_keys(&entry.value, found);
+    }
+    node.items().unwrap_or_default().iter().for_each(|item| find_repeated_keys(item, found));
+}

@@ -1,0 +1,91 @@
+//! Checks channels and their manifests without a cluster.
+
+use futures::{FutureExt, StreamExt, stream};
+
+use super::inventory::take_inventory;
+use super::overlaps::{Checked, check_together};
+use super::{Problem, Validation};
+use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash};
+use crate::manifest::{Flaw, Position};
+use crate::source::{Channel, Sources};
+
+const CONCURRENT_READS: usize = 4;
+
+/// Reads `channels` and every manifest that they name, for any version of Kubernetes, and reports every problem.
+///
+/// It needs no cluster, and so cannot check objects against their schemas.
+///
+/// ```
+/// use addon_channels::{Channel, validate};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let channel = Channel::manifest("dns", "apiVersion: v1\nkind: Service\nmetadata: {name: dns}");
+/// let validation = validate(&[channel]).await;
+/// assert_eq!(validation.problems[0].message, "Service dns: metadata.namespace is missing");
+/// # }
+/// ```
+pub async fn validate(channels: &[Channel]) -> Validation {
+    let sources = Sources::default();
+    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    for channel in channels {
+        match sources.fetch_or_flaw(channel).await {
+            Ok(Ok(file)) => files.push(file),
+            Ok(Err(flaw)) => problems.push(Problem::error(&channel.to_string(), flaw)),
+            Err(error) => problems.push(Problem::unreadable(&channel.to_string(), &error)),
+        }
+    }
+    let mut checks = Vec::new();
+    for file in &files {
+        problems.extend(check_file(file));
+        for entry in &file.entries {
+            checks.push(check_manifest(&sources, &file.file, entry).boxed());
+        }
+    }
+    let (addons, found): (Vec<_>, Vec<_>) = stream::iter(checks).buffered(CONCURRENT_READS).unzip().boxed().await;
+    problems.extend(found.into_iter().flatten().chain(check_together(&addons)));
+    problems.sort();
+    problems.dedup();
+    Validation { addons: addons.len(), objects: addons.iter().map(|addon| addon.objects.len()).sum(), problems }
+}
+
+fn check_file(Fetched { file, entries, notes }: &Fetched) -> Vec<Problem> {
+    let mut problems = noted(file, notes);
+    if entries.is_empty() {
+        problems.push(Problem::warning(file, Flaw::new(Position::START, "the channel has no addons")));
+    }
+    for Entry { addon, range, notes, at } in entries {
+        problems.extend(noted(file, notes));
+        if let Some(Err(flaw)) = range {
+            problems.push(Problem::error(file, flaw.clone()));
+        }
+        if addon.hash.is_empty() && addon.id.is_empty() {
+            let message = format!("{} has no manifestHash and no id, so a change to it is never applied", addon.name);
+            problems
+                .push(Problem::warning(file, Flaw::new(at.entry, message).with_hint("`channels build` adds hashes")));
+        }
+    }
+    problems
+}
+
+fn noted(file: &str, notes: &Notes) -> Vec<Problem> {
+    let errors = notes.errors.iter().chain(&notes.slips).map(|flaw| Problem::error(file, flaw.clone()));
+    errors.chain(notes.remarks.iter().map(|flaw| Problem::warning(file, flaw.clone()))).collect()
+}
+
+async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entry) -> (Checked<'a>, Vec<Problem>) {
+    let manifest = &entry.addon.manifest;
+    let (objects, problems) = match sources.contents(manifest).await {
+        Ok(contents) => {
+            let file = manifest.to_string();
+            let (objects, mut problems) = take_inventory(&file, &contents);
+            if let Err(error) = check_hash(&file, &contents, &entry.addon.hash) {
+                problems.push(Problem::error(channel, Flaw::from_error(entry.at.hash, &error)));
+            }
+            (objects, problems)
+        }
+        // Its entry has said so already.
+        Err(_) if matches!(manifest, Manifest::Unusable(_)) => Default::default(),
+        Err(error) => (Vec::new(), vec![Problem::error(channel, Flaw::from_error(entry.at.manifest, &error))]),
+    };
+    (Checked { channel, entry, objects }, problems)
+}
