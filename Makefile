@@ -1,0 +1,62 @@
+CARGO ?= cargo
+PREFIX ?= /usr/local
+K8S_VERSIONS ?= 1.24.3 1.29.4 1.34.3
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
+SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
+RELEASE := $(TARGET)/release/channels
+STATIC := $(TARGET)/dist/channels-$(VERSION)-linux-$(ARCH)
+DEB_ROOT := $(TARGET)/deb
+
+# Lets the harness fetch etcd, Kubernetes and MinIO if they are missing.
+export FETCH_SERVERS ?= 1
+
+.PHONY: build demo test test-matrix bench install dist deb
+.DELETE_ON_ERROR:
+
+build: $(RELEASE)
+
+demo:
+	@$(CARGO) build --locked --bin channels --example demo
+	@$(TARGET)/debug/examples/demo
+
+test:
+	$(CARGO) test --locked $(ARGS)
+
+test-matrix:
+	set -e; for version in $(K8S_VERSIONS); do \
+		echo "Kubernetes $$version"; K8S_VERSION=$$version $(CARGO) test --locked --test suite $(ARGS); \
+	done
+
+bench:
+	$(CARGO) bench --locked --bench apply -- $(ARGS)
+
+# Depends on files, so that `make && sudo make install` does not run cargo as root.
+$(RELEASE): $(SOURCES)
+	$(CARGO) build --locked --release --bin channels
+	@touch $@
+
+install: $(RELEASE)
+	packaging/install.sh "$(RELEASE)" "$(PREFIX)" "$(DESTDIR)"
+
+dist: $(STATIC)
+
+# The flags apply to the final link alone, so the dependencies of a release build are reused.
+$(STATIC): $(SOURCES) packaging/static-nss.c
+	$(CARGO) rustc --locked --release --bin channels -- \
+		-C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-lc
+	mkdir -p $(@D)
+	mv $(RELEASE) $@
+	cd $(@D) && sha256sum $(@F) > $(@F).sha256
+
+deb: $(STATIC)
+	rm -rf $(DEB_ROOT)
+	packaging/install.sh "$(STATIC)" /usr "$(DEB_ROOT)"
+	gzip -9n $(DEB_ROOT)/usr/share/man/man1/*
+	install -D -m 644 LICENSE $(DEB_ROOT)/usr/share/doc/addon-channels/copyright
+	install -D -m 755 -t $(DEB_ROOT)/DEBIAN packaging/deb/postinst packaging/deb/prerm packaging/deb/postrm
+	sed -e 's/@VERSION@/$(VERSION)/' -e 's/@ARCH@/$(ARCH)/' -e "s/@SIZE@/$$(du -sk $(DEB_ROOT)/usr | cut -f1)/" \
+		packaging/deb/control > $(DEB_ROOT)/DEBIAN/control
+	dpkg-deb --root-owner-group -Zxz --build $(DEB_ROOT) $(TARGET)/dist
