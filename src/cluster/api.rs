@@ -1,0 +1,192 @@
+//! Sending requests: bounded in number and in time, retried, and fenced by the lock.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::call::Call;
+use super::failure::{Class, Failure};
+use super::lock::Tenure;
+use crate::error::with_causes;
+use crate::manifest::read_json;
+
+/// A first attempt gives up soon, in case its connection is dead, but outlasts a webhook's default of 10 s.
+const FIRST_DEADLINE: Duration = Duration::from_secs(12);
+/// Later attempts outlast the 30 s that a webhook may take at most.
+const LATER_DEADLINE: Duration = Duration::from_secs(35);
+/// No attempt starts later than this after the first.
+const RETRY_BUDGET: Duration = Duration::from_secs(45);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
+const REPLY_LIMIT: usize = 256 << 20;
+
+/// The one way to the API server. Clones share the bound on requests in flight.
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: kube::Client,
+    traffic: Arc<Traffic>,
+    cancel: CancellationToken,
+    tenure: Option<Tenure>,
+}
+
+struct Traffic {
+    limit: usize,
+    slots: Semaphore,
+    /// When the server asks one request to wait, all do.
+    quiet_until: Mutex<Instant>,
+    /// Once one request has given up on reaching the server, the rest try only once.
+    down: AtomicBool,
+}
+
+impl Api {
+    pub fn new(client: kube::Client, concurrency: usize, cancel: CancellationToken) -> Self {
+        let (slots, quiet_until) = (Semaphore::new(concurrency), Mutex::new(Instant::now()));
+        let traffic = Arc::new(Traffic { limit: concurrency, slots, quiet_until, down: AtomicBool::new(false) });
+        Self { client, traffic, cancel, tenure: None }
+    }
+
+    /// Sends nothing once `tenure` has ended.
+    pub(super) fn fenced(&self, tenure: Tenure) -> Self {
+        Self { tenure: Some(tenure), ..self.clone() }
+    }
+
+    /// Ignores cancellation, for the second half of a pair of writes.
+    pub fn uninterruptible(&self) -> Self {
+        Self { cancel: CancellationToken::new(), ..self.clone() }
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.traffic.limit
+    }
+
+    /// Runs `work`, which must be safe to drop, until it ends or the caller cancels.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        self.cancel.run_until_cancelled(work).await.ok_or_else(Failure::cancelled)
+    }
+
+    /// Sends `call`, again if the failure is one that passes.
+    pub async fn send(&self, call: Call) -> Result<Bytes, Failure> {
+        let give_up = Instant::now() + RETRY_BUDGET;
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
+        let mut delays = backoff.with_max_delay(Duration::from_secs(2)).with_max_times(6).build();
+        let mut deadline = FIRST_DEADLINE;
+        loop {
+            let failure = match self.in_turn(&call, deadline).await {
+                Err(failure) if failure.is_transient() => failure,
+                settled => return settled,
+            };
+            let unreachable = failure.class == Class::Unreachable;
+            let asked_to_wait = Some(self.quiet_until()).filter(|until| !unreachable && *until > Instant::now());
+            let next = asked_to_wait.or_else(|| Some(Instant::now() + delays.next()?));
+            match next {
+                Some(at) if at < give_up && !(unreachable && self.traffic.down.load(Ordering::Relaxed)) => {
+                    tracing::debug!("retrying {call}");
+                    self.unless_cancelled(sleep_until(at)).await?;
+                }
+                _ => {
+                    self.traffic.down.store(unreachable, Ordering::Relaxed);
+                    return Err(failure);
+                }
+            }
+            deadline = LATER_DEADLINE;
+        }
+    }
+
+    /// Sends `call` and reads the reply as an object of any kind.
+    pub async fn object(&self, call: Call) -> Result<Value, Failure> {
+        read_json(&self.send(call).await?).map_err(unreadable)
+    }
+
+    /// Sends `call` and reads the reply as a `T`.
+    pub async fn read<T: DeserializeOwned>(&self, call: Call) -> Result<T, Failure> {
+        serde_json::from_slice(&self.send(call).await?).map_err(unreadable)
+    }
+
+    /// Sends a GET whose reply is a stream, such as a watch. The caller bounds the time spent reading it.
+    pub async fn stream(&self, call: Call) -> Result<kube::client::Body, Failure> {
+        self.unless_cancelled(within(FIRST_DEADLINE, self.open(&call))).await?
+    }
+
+    /// Sends `call` once, ahead of the queue and whatever has become of the lock or the caller.
+    pub async fn send_once(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
+        within(deadline, async { collect(self.open(call).await?).await }).await
+    }
+
+    async fn in_turn(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
+        let turn = async {
+            let slot = self.traffic.slots.acquire().await;
+            if self.quiet_until() > Instant::now() {
+                sleep_until(self.quiet_until()).await;
+            }
+            slot
+        };
+        let _slot = self.unless_cancelled(turn).await?;
+        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+            return Err(Failure::new(Class::LockLost, "the Lease kube-system/channels could not be renewed in time"));
+        }
+        // A write is seen through, so that the report knows what became of it.
+        let exchange = self.send_once(call, deadline);
+        if call.is_write() { exchange.await } else { self.unless_cancelled(exchange).await? }
+    }
+
+    async fn open(&self, call: &Call) -> Result<kube::client::Body, Failure> {
+        let request = call.request().map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
+        let reply = self.client.send(request).await.map_err(|error| unreachable(&error))?;
+        self.traffic.down.store(false, Ordering::Relaxed);
+        let status = reply.status();
+        tracing::trace!("{call}: {}", status.as_u16());
+        if status.is_success() {
+            return Ok(reply.into_body());
+        }
+        let retry_after =
+            reply.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        if let Some(seconds) = retry_after {
+            let mut until = self.traffic.quiet_until.lock().unwrap_or_else(PoisonError::into_inner);
+            *until = (*until).max(Instant::now() + Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));
+        }
+        let failure = Failure::from_reply(status.as_u16(), &collect(reply.into_body()).await?);
+        Err(if call.concerns_secrets() { failure.without_values() } else { failure })
+    }
+
+    fn quiet_until(&self) -> Instant {
+        *self.traffic.quiet_until.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn optional<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match result {
+        Err(failure) if failure.class == Class::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late =
+        || Failure::new(Class::Unreachable, format!("no reply from the API server within {} s", deadline.as_secs()));
+    timeout(deadline, work).await.map_err(|_| late())?
+}
+
+async fn collect(body: kube::client::Body) -> Result<Bytes, Failure> {
+    Ok(Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| unreachable(&*error))?.to_bytes())
+}
+
+fn unreachable(error: &(dyn std::error::Error + 'static)) -> Failure {
+    Failure::new(Class::Unreachable, format!("cannot reach the API server: {}", with_causes(error)))
+}
+
+/// Leaves out serde's own message, which can quote the reply.
+pub(super) fn unreadable(error: serde_json::Error) -> Failure {
+    Failure::new(
+        Class::Overloaded,
+        format!("the API server's reply is not the expected JSON, at column {}", error.column()),
+    )
+}

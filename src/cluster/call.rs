@@ -1,0 +1,116 @@
+//! One request to the API server, as data.
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::ownership::APPLIER;
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// Escapes a path segment or a query value, so that no name can reach another resource.
+pub(crate) fn escaped(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, RESERVED)
+}
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    method: Method,
+    uri: String,
+    content_type: &'static str,
+    accept: &'static str,
+    body: Bytes,
+    dry_run: bool,
+}
+
+impl Call {
+    fn new(method: Method, path: &str, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { method, uri: path.into(), content_type, accept: JSON, body: body.into(), dry_run: false }
+    }
+
+    pub fn get(path: &str) -> Self {
+        Self::new(Method::GET, path, JSON, Bytes::new())
+    }
+
+    /// A forced server-side apply.
+    pub fn apply(path: &str, object: Bytes) -> Self {
+        Self::new(Method::PATCH, path, "application/apply-patch+yaml", object)
+            .query("fieldManager", APPLIER)
+            .query("force", "true")
+    }
+
+    pub fn create(collection: &str, object: &Value, manager: &str) -> Self {
+        Self::new(Method::POST, collection, JSON, object.to_string()).query("fieldManager", manager)
+    }
+
+    pub fn replace(path: &str, object: &Value, manager: &str) -> Self {
+        Self::new(Method::PUT, path, JSON, object.to_string()).query("fieldManager", manager)
+    }
+
+    pub fn merge_patch(path: &str, patch: &Value, manager: &str) -> Self {
+        Self::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string()).query("fieldManager", manager)
+    }
+
+    pub fn json_patch(path: &str, patch: &Value, manager: &str) -> Self {
+        Self::new(Method::PATCH, path, "application/json-patch+json", patch.to_string()).query("fieldManager", manager)
+    }
+
+    /// Deletes the object with this UID, and never a successor of the same name.
+    pub fn delete(path: &str, uid: &str) -> Self {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        Self::new(Method::DELETE, path, JSON, options.to_string())
+    }
+
+    /// Adds a parameter, unless its value is empty.
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.uri.contains('?') { '&' } else { '?' };
+            self.uri = format!("{}{separator}{name}={}", self.uri, escaped(value));
+        }
+        self
+    }
+
+    pub fn dry_run(self) -> Self {
+        Self { dry_run: true, ..self.query("dryRun", "All") }
+    }
+
+    /// Asks for the object's metadata alone, which spares the server encoding the rest.
+    pub fn metadata_only(self) -> Self {
+        Self { accept: METADATA, ..self }
+    }
+
+    /// Asks for a listing of metadata alone.
+    pub fn metadata_list(self) -> Self {
+        Self { accept: METADATA_LIST, ..self }
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.method != Method::GET && !self.dry_run
+    }
+
+    pub(super) fn concerns_secrets(&self) -> bool {
+        let path = self.uri.split('?').next().unwrap_or_default();
+        path.strip_prefix("/api/v1/namespaces/").is_some_and(|rest| rest.split('/').nth(1) == Some("secrets"))
+    }
+
+    pub(super) fn request(&self) -> Result<http::Request<kube::client::Body>, http::Error> {
+        http::Request::builder()
+            .method(&self.method)
+            .uri(&self.uri)
+            .header(ACCEPT, self.accept)
+            .header(CONTENT_TYPE, self.content_type)
+            .header(USER_AGENT, concat!("channels/", env!("CARGO_PKG_VERSION")))
+            .body(self.body.clone().into())
+    }
+}
+
+impl std::fmt::Display for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.method, self.uri)
+    }
+}

@@ -1,0 +1,213 @@
+//! Which kinds the cluster serves, and where. Only the groups that are asked about are ever read.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::api::{Api, optional};
+use super::call::{Call, escaped};
+use super::failure::Failure;
+use crate::identity::{ObjectRef, group_of};
+
+/// A kind at one version, and its place in the API.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    /// The path of its objects in `namespace`, or in all.
+    pub fn collection(&self, namespace: Option<&str>) -> String {
+        let (root, plural) = (root(&self.api_version), escaped(&self.plural));
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{plural}", escaped(namespace)),
+            None => format!("{root}/{plural}"),
+        }
+    }
+
+    pub fn path(&self, object: &ObjectRef) -> String {
+        format!("{}/{}", self.collection(object.namespace.as_deref()), escaped(&object.name))
+    }
+
+    /// The versions that a CustomResourceDefinition serves. Its schemas, which are large, are skipped unparsed.
+    pub fn defined_by(crd: &[u8]) -> Vec<Self> {
+        let Ok(Definition { spec }) = serde_json::from_slice(crd) else { return Vec::new() };
+        let resource = |version: &DefinedVersion| Self {
+            api_version: format!("{}/{}", spec.group, version.name),
+            kind: spec.names.kind.clone(),
+            plural: spec.names.plural.clone(),
+            namespaced: spec.scope == "Namespaced",
+        };
+        spec.versions.iter().filter(|version| version.served).map(resource).collect()
+    }
+
+    pub fn group_kind(&self) -> (&str, &str) {
+        (group_of(&self.api_version), &self.kind)
+    }
+}
+
+#[derive(Deserialize)]
+struct Definition {
+    spec: DefinitionSpec,
+}
+
+#[derive(Deserialize)]
+struct DefinitionSpec {
+    group: String,
+    scope: String,
+    names: DefinedNames,
+    versions: Vec<DefinedVersion>,
+}
+
+#[derive(Deserialize)]
+struct DefinedNames {
+    kind: String,
+    plural: String,
+}
+
+#[derive(Deserialize)]
+struct DefinedVersion {
+    name: String,
+    served: bool,
+}
+
+fn root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escaped(group), escaped(version)),
+        None => format!("/api/{}", escaped(api_version)),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    groups: Vec<Document>,
+    /// The preferred one comes first.
+    versions: Vec<Version>,
+    resources: Option<Vec<Served>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    group_version: String,
+}
+
+#[derive(Deserialize)]
+struct Served {
+    name: String,
+    kind: String,
+    namespaced: bool,
+    verbs: Option<Vec<String>>,
+}
+
+impl Document {
+    fn kinds(&self) -> impl Iterator<Item = &Served> {
+        self.resources.iter().flatten().filter(|served| !served.name.contains('/'))
+    }
+}
+
+impl Served {
+    fn at(&self, api_version: &str) -> Arc<Resource> {
+        let (kind, plural) = (self.kind.clone(), self.name.clone());
+        Arc::new(Resource { api_version: api_version.into(), kind, plural, namespaced: self.namespaced })
+    }
+}
+
+type Answer = Result<Arc<Document>, Failure>;
+
+/// Discovery for one call. Each document is asked for once, however many want it and whatever the answer.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    documents: Mutex<HashMap<String, Arc<OnceCell<Answer>>>>,
+    /// Kinds whose CRDs this call has written. Discovery lags behind those.
+    redefined: Mutex<Vec<Arc<Resource>>>,
+}
+
+impl Catalog {
+    /// The kind at this version, if it is served.
+    pub async fn resource(&self, api: &Api, api_version: &str, kind: &str) -> Result<Option<Arc<Resource>>, Failure> {
+        let versions = self.redefinition((group_of(api_version), kind));
+        if !versions.is_empty() {
+            return Ok(versions.into_iter().find(|resource| resource.api_version == api_version));
+        }
+        let document = self.document(api, root(api_version)).await?;
+        Ok(document.kinds().find(|served| served.kind == kind).map(|served| served.at(api_version)))
+    }
+
+    /// The kind at any version that serves it.
+    pub async fn any_version(&self, api: &Api, group: &str, kind: &str) -> Result<Option<Arc<Resource>>, Failure> {
+        // Most kinds are at v1, whose document is usually at hand.
+        let likely = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
+        let found = self.resource(api, &likely, kind).await?;
+        if found.is_some() || group.is_empty() {
+            return Ok(found);
+        }
+        for version in &self.document(api, format!("/apis/{}", escaped(group))).await?.versions {
+            if let Some(resource) = self.resource(api, &version.group_version, kind).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every kind that can be listed and deleted, once, and the versions that did not answer.
+    pub async fn deletable(&self, api: &Api) -> Result<(Vec<Arc<Resource>>, Vec<String>), Failure> {
+        let index = self.document(api, "/apis".into()).await?;
+        let mut versions = vec!["v1".to_owned()];
+        versions
+            .extend(index.groups.iter().flat_map(|group| &group.versions).map(|version| version.group_version.clone()));
+        let documents = super::each(api.concurrency(), &versions, |version| self.document(api, root(version))).await;
+        let (mut found, mut silent) = (Vec::<Arc<Resource>>::new(), Vec::new());
+        for (version, document) in versions.into_iter().zip(documents) {
+            let Ok(document) = document else {
+                silent.push(version);
+                continue;
+            };
+            for served in document.kinds() {
+                let can = |verb| served.verbs.iter().flatten().any(|allowed| allowed == verb);
+                let known = found.iter().any(|other| other.group_kind() == (group_of(&version), served.kind.as_str()));
+                if can("list") && can("delete") && !known {
+                    found.push(served.at(&version));
+                }
+            }
+        }
+        Ok((found, silent))
+    }
+
+    /// Takes a CRD's word for its kind from now on.
+    pub fn redefine(&self, versions: Vec<Resource>) {
+        let mut redefined = self.redefined.lock().unwrap_or_else(PoisonError::into_inner);
+        redefined.retain(|old| versions.iter().all(|new| new.group_kind() != old.group_kind()));
+        redefined.extend(versions.into_iter().map(Arc::new));
+    }
+
+    pub fn is_redefined(&self, group_kind: (&str, &str)) -> bool {
+        !self.redefinition(group_kind).is_empty()
+    }
+
+    fn redefinition(&self, group_kind: (&str, &str)) -> Vec<Arc<Resource>> {
+        let redefined = self.redefined.lock().unwrap_or_else(PoisonError::into_inner);
+        redefined.iter().filter(|resource| resource.group_kind() == group_kind).cloned().collect()
+    }
+
+    /// Forgets what is known of a version, after a CRD may have changed it.
+    pub fn forget(&self, api_version: &str) {
+        self.documents.lock().unwrap_or_else(PoisonError::into_inner).remove(&root(api_version));
+    }
+
+    async fn document(&self, api: &Api, path: String) -> Answer {
+        let cell =
+            self.documents.lock().unwrap_or_else(PoisonError::into_inner).entry(path.clone()).or_default().clone();
+        let ask = async || match optional(api.read(Call::get(&path)).await) {
+            Ok(document) => Ok(Arc::new(document.unwrap_or_default())),
+            Err(failure) => Err(Failure { message: format!("discovering {path}: {}", failure.message), ..failure }),
+        };
+        cell.get_or_init(ask).await.clone()
+    }
+}

@@ -1,0 +1,246 @@
+//! What an API server's refusal means.
+
+use serde::Deserialize;
+
+use crate::error::{Error, ErrorKind};
+use crate::text::shortened;
+
+/// A request that failed, sorted by what can be done about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Failure {
+    pub class: Class,
+    pub message: String,
+    /// For an invalid object, each field that the server objects to.
+    pub causes: Vec<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// No reply, or none in time.
+    Unreachable,
+    /// 429 and most 5xx.
+    Overloaded,
+    Conflict,
+    AlreadyExists,
+    NotFound,
+    Unauthorized,
+    Forbidden,
+    /// 422: the object that would result is invalid, or may not follow the live one.
+    Invalid,
+    /// A Service asks for an address or port that another holds.
+    AddressTaken,
+    /// The request does not fit the kind's schema.
+    Malformed,
+    /// The server cannot work with the live object or its managedFields.
+    Unmergeable,
+    /// The named webhook could not be called.
+    WebhookDown(String),
+    /// The named webhook or policy said no.
+    Denied(String),
+    Cancelled,
+    LockLost,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Cause {
+    pub field: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    message: String,
+    reason: String,
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    causes: Vec<Cause>,
+}
+
+/// Kubernetes has no one way to say that a field cannot change.
+const IMMUTABLE_WORDINGS: [&str; 9] = [
+    "immutable",
+    "may not change",
+    "may not be changed",
+    "may not be updated",
+    "cannot change",
+    "cannot be changed",
+    "can not be",
+    "updates to",
+    "can't change",
+];
+
+impl Failure {
+    pub fn new(class: Class, message: impl Into<String>) -> Self {
+        Self { class, message: message.into(), causes: Vec::new() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Class::Cancelled, "cancelled")
+    }
+
+    pub fn from_reply(code: u16, body: &[u8]) -> Self {
+        let Status { mut message, reason, details } = serde_json::from_slice(body).unwrap_or_default();
+        if message.is_empty() {
+            message = format!("HTTP {code}: {}", shortened(String::from_utf8_lossy(body).trim(), 200));
+        }
+        Self { class: classify(code, &reason, &message), message, causes: details.causes }
+    }
+
+    /// Whether asking again, unchanged and at once, is worth it.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.class, Class::Unreachable | Class::Overloaded)
+    }
+
+    pub fn says_immutable(&self) -> bool {
+        self.class == Class::Invalid && IMMUTABLE_WORDINGS.iter().any(|wording| self.message.contains(wording))
+    }
+
+    /// For a request about a Secret. Servers and webhooks quote values in any encoding, so nothing of their text
+    /// is kept but field names and fixed phrases.
+    pub fn without_values(mut self) -> Self {
+        let immutable = if self.says_immutable() { " (immutable)" } else { "" };
+        for cause in &mut self.causes {
+            cause.message = format!("{}{immutable}", cause.reason.trim_start_matches("FieldValue"));
+        }
+        let fields: Vec<_> = self.causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
+        let unknown_field =
+            self.message.split_once(": field not declared in schema").and_then(|(start, _)| start.rsplit(' ').next());
+        let said = match (&self.class, unknown_field) {
+            (Class::Unreachable | Class::Cancelled | Class::LockLost, _) => return self,
+            (Class::Forbidden, _) if self.message.contains("\" cannot ") && !self.message.contains("denied") => {
+                return self;
+            }
+            (Class::NotFound, _) if self.message.starts_with("namespaces \"") => return self,
+            (Class::WebhookDown(name), _) => format!("failed calling webhook {name:?}"),
+            (Class::Denied(name), _) => format!("{name:?} denied the request"),
+            (Class::Malformed, Some(field)) => format!("{field}: field not declared in schema"),
+            (Class::Invalid, _) if !fields.is_empty() => fields.join(", "),
+            (class, _) => format!("the server answered {class:?}"),
+        };
+        self.message = format!("{said} (the server's own words are withheld, as they may quote the Secret)");
+        self
+    }
+
+    /// The error for a request that is not about one of an addon's objects; `doing` is such as "listing Nodes".
+    pub fn while_(mut self, doing: &str) -> Error {
+        self.message = format!("{doing}: {}", self.message);
+        self.into()
+    }
+}
+
+fn classify(code: u16, reason: &str, message: &str) -> Class {
+    let name_after = |phrase: &str| {
+        let name = message.split_once(phrase)?.1.split(['"', '\'', ' ']).find(|word| !word.is_empty())?;
+        Some(name.to_owned())
+    };
+    if let Some(name) = name_after("failed calling webhook").or_else(|| name_after("conversion webhook for")) {
+        return Class::WebhookDown(name);
+    }
+    if let Some(name) = name_after("admission webhook").or_else(|| name_after("ValidatingAdmissionPolicy '")) {
+        // A webhook with side effects refuses every dry run, which says nothing about the object.
+        return if message.contains("does not support dry run") {
+            Class::WebhookDown(name)
+        } else {
+            Class::Denied(name)
+        };
+    }
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    match code {
+        401 => Class::Unauthorized,
+        403 => Class::Forbidden,
+        404 => Class::NotFound,
+        409 if reason == "AlreadyExists" => Class::AlreadyExists,
+        409 | 410 => Class::Conflict,
+        422 if says(&["already allocated"]) => Class::AddressTaken,
+        422 => Class::Invalid,
+        // Server-side apply reports its own permanent failures as internal errors.
+        500 if says(&["typed patch object", "convert new object", "request is too large", "larger than max"]) => {
+            Class::Malformed
+        }
+        500 if says(&["typed live object", "failed to convert", "failed to prune", "invalid group/version"]) => {
+            Class::Unmergeable
+        }
+        408 | 429 | 500.. => Class::Overloaded,
+        _ => Class::Malformed,
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        use ErrorKind::*;
+        let (kind, retryable, hint) = match failure.class {
+            Class::Unreachable => {
+                (Unavailable, true, "Check that the API server is up, and the kubeconfig's address and certificates")
+            }
+            Class::Overloaded | Class::Conflict | Class::AlreadyExists => {
+                (Unavailable, true, "Try again; if it persists, see the API server's log")
+            }
+            Class::WebhookDown(_) => (Unavailable, true, "Check the pods behind that webhook, then try again"),
+            Class::NotFound => (NotFound, false, "Create what is missing, or add it to the manifest"),
+            Class::Unauthorized => (Forbidden, false, "Check that the kubeconfig's credentials are current"),
+            Class::Forbidden => {
+                (Forbidden, false, "Grant the permission, or lift the quota or policy that the server names")
+            }
+            Class::Invalid | Class::Malformed => (Rejected, false, "Correct the manifest and publish it again"),
+            Class::AddressTaken => (Rejected, false, "Choose another, or delete the Service that holds it"),
+            Class::Unmergeable => {
+                (Rejected, false, "The live object is at fault: correct what the server names with `kubectl edit`")
+            }
+            Class::Denied(_) => (Rejected, false, "Change the manifest, or the policy that denies it"),
+            Class::Cancelled => (Cancelled, true, "The next run finishes the work"),
+            Class::LockLost => (Lock, true, "The lock's next holder finishes the work"),
+        };
+        Error::new(kind, failure.message.trim_end_matches('.')).retryable(retryable).with_hint(hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn reply(code: u16, message: &str) -> Failure {
+        Failure::from_reply(code, json!({"message": message}).to_string().as_bytes())
+    }
+
+    #[test]
+    fn tells_permanent_internal_errors_from_passing_ones() {
+        assert!(reply(500, "etcdserver: leader changed").is_transient());
+        assert_eq!(
+            reply(500, "failed to create typed patch object: .x: field not declared in schema").class,
+            Class::Malformed
+        );
+        let down = reply(500, r#"Internal error occurred: failed calling webhook "a.example.org": no endpoints"#);
+        assert_eq!(down.class, Class::WebhookDown("a.example.org".into()));
+    }
+
+    #[test]
+    fn a_body_that_is_no_status_is_quoted() {
+        assert_eq!(
+            Failure::from_reply(502, b"<html>Bad Gateway</html>\n").message,
+            "HTTP 502: <html>Bad Gateway</html>"
+        );
+    }
+
+    #[test]
+    fn nothing_that_a_server_says_of_a_secret_survives() {
+        for (code, message) in [
+            (400, r#"admission webhook "a.example.org" denied the request: hunter2 is weak"#),
+            (403, r#"admission webhook "a.example.org" denied the request: "hunter2" cannot be used"#),
+            (500, "failed to create typed patch object: .data.pin: expected string, got hunter2"),
+            (422, r#"data[x]: Invalid value: "hunter2""#),
+            (503, "hunter2"),
+        ] {
+            let said = reply(code, message).without_values().message;
+            assert!(!said.contains("hunter2"), "{said}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Objects' metadata, one at a time or in pages.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::api::{Api, optional};
+use super::call::Call;
+use super::failure::{Class, Failure};
+
+const PAGE: usize = 500;
+/// Stops a server that hands out continuation tokens for ever.
+const MOST_PAGES: usize = 2000;
+
+/// The parts of an object's metadata that decisions need. Field sets, which are most of its size, are not kept.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub deletion_timestamp: Option<String>,
+    pub owner_references: Vec<Owner>,
+    pub managed_fields: Vec<Writer>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub controller: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Writer {
+    pub manager: String,
+    pub operation: String,
+    pub subresource: String,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    #[serde(default)]
+    metadata: PageMetadata,
+    items: Option<Vec<T>>,
+}
+
+#[derive(Default, Deserialize)]
+struct PageMetadata {
+    #[serde(default, rename = "continue")]
+    next: String,
+}
+
+impl Api {
+    /// The metadata of the object at `path`, if there is one.
+    pub async fn metadata(&self, path: &str) -> Result<Option<Metadata>, Failure> {
+        Ok(optional(self.read::<Item>(Call::get(path).metadata_only()).await)?.map(|item| item.metadata))
+    }
+
+    /// Pages through a listing, keeping only what `keep` makes of each item, so that long ones take little memory.
+    pub async fn list<T: DeserializeOwned, K>(
+        &self,
+        listing: Call,
+        mut keep: impl FnMut(T) -> Option<K>,
+    ) -> Result<Vec<K>, Failure> {
+        let (mut kept, mut next) = (Vec::new(), String::new());
+        for _ in 0..MOST_PAGES {
+            let page: Page<T> =
+                self.read(listing.clone().query("limit", &PAGE.to_string()).query("continue", &next)).await?;
+            kept.extend(page.items.into_iter().flatten().filter_map(&mut keep));
+            next = page.metadata.next;
+            if next.is_empty() {
+                return Ok(kept);
+            }
+        }
+        Err(Failure::new(Class::Overloaded, format!("the listing did not end after {MOST_PAGES} pages")))
+    }
+
+    /// As [`Api::list`], for metadata alone.
+    pub async fn list_metadata<K>(
+        &self,
+        listing: Call,
+        mut keep: impl FnMut(Metadata) -> Option<K>,
+    ) -> Result<Vec<K>, Failure> {
+        self.list(listing.metadata_list(), move |item: Item| keep(item.metadata)).await
+    }
+
+    /// The names in a collection, or `None` if they fill more than a page.
+    pub async fn names_if_few(&self, collection: &str) -> Result<Option<Vec<String>>, Failure> {
+        let page: Page<Item> =
+            self.read(Call::get(collection).metadata_list().query("limit", &PAGE.to_string())).await?;
+        let names = page.items.into_iter().flatten().map(|item| item.metadata.name);
+        Ok(page.metadata.next.is_empty().then(|| names.collect()))
+    }
+
+    /// Deletes the object with this UID. That it is gone or replaced already is success.
+    pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
+        match self.send(Call::delete(path, uid)).await {
+            Err(failure) if failure.class == Class::NotFound => Ok(()),
+            Err(failure) if failure.class == Class::Conflict && failure.message.contains("UID") => Ok(()),
+            other => other.map(drop),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The Lease `kube-system/channels`: a lock held while there is work, not a leadership.
+//!
+//! No two clocks are ever compared. A waiter takes the Lease once it has seen it stand still for its whole duration,
+//! and a holder stops writing well before that much time has passed since it last sent a renewal that succeeded.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::api::{Api, optional};
+use super::call::Call;
+use super::failure::{Class, Failure};
+use crate::error::{Error, ErrorKind};
+use crate::ownership::BOOKKEEPER;
+use crate::text::printable;
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/channels";
+const DURATION: Duration = Duration::from_secs(15);
+/// The rest of the duration is for writes in flight to land.
+const TRUSTED_FOR: Duration = Duration::from_secs(11);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+/// Bounds what a Lease written by something else can make a waiter sit out.
+const LONGEST_DURATION: Duration = Duration::from_secs(60);
+
+/// Until when the holder may send requests.
+#[derive(Clone)]
+pub(super) struct Tenure(Arc<Mutex<Instant>>);
+
+impl Tenure {
+    pub fn holds(&self) -> bool {
+        Instant::now() < *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set(&self, until: Instant) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = until;
+    }
+}
+
+#[must_use = "a lock is to be released"]
+pub(crate) enum Lock {
+    Held(Box<Held>),
+    /// Nobody can take the Lease, for this reason. Stopping would also stop the release that cures it.
+    Unavailable(String),
+    Unneeded,
+}
+
+pub(crate) struct Held {
+    claim: Claim,
+    tenure: Tenure,
+    /// Dropping it ends the task.
+    renewal: JoinSet<()>,
+}
+
+impl Lock {
+    /// Waits for the Lease, calling `waiting` with each holder that is in the way.
+    pub async fn acquire(api: &Api, waiting: impl Fn(&str)) -> Result<Self, Error> {
+        let claim = Claim { api: api.clone(), identity: identity() };
+        match claim.wait_and_take(waiting).await {
+            Ok(Ok(sent)) => {
+                let tenure = Tenure(Arc::new(Mutex::new(sent + TRUSTED_FOR)));
+                let renewal = JoinSet::from_iter([claim.clone().keep_renewing(tenure.clone())]);
+                Ok(Self::Held(Box::new(Held { claim, tenure, renewal })))
+            }
+            Ok(Err(holder)) => {
+                let message =
+                    format!("{holder} still holds the Lease kube-system/channels after {} s", LONGEST_WAIT.as_secs());
+                Err(Error::new(ErrorKind::Lock, message)
+                    .retryable(true)
+                    .with_hint("See that process's log, or stop it"))
+            }
+            Err(failure) if shuts_everybody_out(&failure) => Ok(Self::Unavailable(failure.message)),
+            // A server that has only just started has no kube-system yet.
+            Err(failure) => {
+                let early = failure.class == Class::NotFound;
+                let error = failure.while_("taking the Lease kube-system/channels");
+                Err(if early { error.retryable(true) } else { error })
+            }
+        }
+    }
+
+    pub fn unavailable(&self) -> Option<&str> {
+        if let Self::Unavailable(reason) = self { Some(reason) } else { None }
+    }
+
+    /// An `api` that sends nothing once the lock is lost.
+    pub fn fence(&self, api: &Api) -> Api {
+        if let Self::Held(held) = self { api.fenced(held.tenure.clone()) } else { api.clone() }
+    }
+
+    /// Frees the Lease. If that fails, it expires.
+    pub async fn release(self) {
+        let Self::Held(held) = self else { return };
+        drop(held.renewal);
+        held.tenure.set(Instant::now());
+        for _ in 0..3 {
+            match held.claim.set_if_ours("holderIdentity", "").await {
+                Err(failure) if failure.is_transient() => sleep(FIRST_POLL).await,
+                _ => return,
+            }
+        }
+    }
+}
+
+fn shuts_everybody_out(failure: &Failure) -> bool {
+    matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_))
+}
+
+#[derive(Clone)]
+struct Claim {
+    api: Api,
+    identity: String,
+}
+
+impl Claim {
+    /// When the write that won the Lease was sent, or else who kept it to the end.
+    async fn wait_and_take(&self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
+        let (began, mut poll) = (Instant::now(), FIRST_POLL);
+        let (mut seen, mut seen_since) = (Value::Null, began);
+        while began.elapsed() < LONGEST_WAIT {
+            let lease = optional(self.api.object(Call::get(LEASE)).await)?.unwrap_or_default();
+            if lease["metadata"]["resourceVersion"] != seen["metadata"]["resourceVersion"] {
+                if holder(&lease) != holder(&seen) && !["", &self.identity].contains(&holder(&lease)) {
+                    waiting(&printable(holder(&lease)));
+                }
+                (seen, seen_since) = (lease, Instant::now());
+            }
+            let duration = seen["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+            // It can be ours already, if the reply to the last attempt was lost.
+            if ["", &self.identity].contains(&holder(&seen)) || seen_since.elapsed() >= duration.min(LONGEST_DURATION) {
+                let sent = Instant::now();
+                match self.api.send(self.take(&seen)).await {
+                    Ok(_) if sent.elapsed() < REQUEST_DEADLINE => return Ok(Ok(sent)),
+                    Ok(_) => continue,
+                    Err(failure) if matches!(failure.class, Class::Conflict | Class::AlreadyExists) => {}
+                    Err(failure) => return Err(failure),
+                }
+            }
+            self.api.unless_cancelled(sleep(poll)).await?;
+            poll = (poll * 3 / 2).min(SLOWEST_POLL);
+        }
+        Ok(Err(holder(&seen).into()))
+    }
+
+    /// A write that succeeds only if the Lease is still as `seen`.
+    fn take(&self, seen: &Value) -> Call {
+        let mut lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": "channels", "annotations": {super::PRUNE_ANNOTATION: "false"}},
+            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
+        });
+        if seen.is_null() {
+            return Call::create(LEASES, &lease, BOOKKEEPER).metadata_only();
+        }
+        lease["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
+        Call::replace(LEASE, &lease, BOOKKEEPER).metadata_only()
+    }
+
+    async fn keep_renewing(self, tenure: Tenure) {
+        let mut pause = RENEW_EVERY;
+        loop {
+            sleep(pause).await;
+            let sent = Instant::now();
+            pause = RENEW_EVERY;
+            match self.set_if_ours("renewTime", &now()).await {
+                Ok(()) => tenure.set(sent + TRUSTED_FOR),
+                Err(failure) if matches!(failure.class, Class::WebhookDown(_)) => tenure.set(sent + TRUSTED_FOR),
+                Err(failure) if matches!(failure.class, Class::Invalid | Class::NotFound) => return tenure.set(sent),
+                Err(_) => pause = RENEW_EVERY / 4,
+            }
+        }
+    }
+
+    /// The server tests the holder and sets the field in one step, so this is safe to repeat after a lost reply.
+    async fn set_if_ours(&self, field: &str, value: &str) -> Result<(), Failure> {
+        let patch = json!([
+            {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
+            {"op": "add", "path": format!("/spec/{field}"), "value": value},
+        ]);
+        self.api.send_once(&Call::json_patch(LEASE, &patch, BOOKKEEPER), REQUEST_DEADLINE).await.map(drop)
+    }
+}
+
+fn holder(lease: &Value) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+/// For people reading the Lease; nothing is decided by it.
+fn now() -> String {
+    format!("{:.6}", Timestamp::now())
+}
+
+/// Names the machine and the process, and differs for each acquisition.
+fn identity() -> String {
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "channels".into());
+    format!("{}_{}_{:08x}", host.trim(), std::process::id(), fastrand::u32(..))
+}

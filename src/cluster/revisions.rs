@@ -1,0 +1,221 @@
+//! Each addon's last revisions, in Secrets in `kube-system`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::json;
+
+use super::records::Standing;
+use super::revision::{self, FORMAT_VERSION, Header, Revision, damaged, digest};
+use super::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, escaped};
+use crate::channel::Record;
+use crate::error::Error;
+use crate::ownership::BOOKKEEPER;
+
+const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
+/// The label that finds a revision's Secrets, the annotation with its header, and their type.
+const MARK: &str = "channels/revision";
+const KEPT: usize = 3;
+/// A Secret holds 1 MiB.
+const PART_SIZE: usize = 900 << 10;
+
+/// A revision in the cluster, not yet loaded.
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    pub header: Header,
+    /// The UID of each of its Secrets, by name.
+    secrets: BTreeMap<String, String>,
+}
+
+/// The headers of all stored revisions, newest first.
+#[derive(Debug, Default)]
+pub(crate) struct Revisions(Vec<Stored>);
+
+impl Revisions {
+    pub async fn list(api: &Api) -> Result<Self, Failure> {
+        let read = |secret: Metadata| {
+            Some((serde_json::from_str::<Header>(secret.annotations.get(MARK)?).ok()?, secret.name, secret.uid))
+        };
+        let mut stored = BTreeMap::new();
+        for (header, name, uid) in api.list_metadata(Call::get(SECRETS).query("labelSelector", MARK), read).await? {
+            let key = (Reverse(header.sequence), secret_name(&header, 0));
+            stored.entry(key).or_insert(Stored { header, secrets: BTreeMap::new() }).secrets.insert(name, uid);
+        }
+        Ok(Self(stored.into_values().collect()))
+    }
+
+    /// An addon's revisions, newest first. One whose writer died half-way does not count.
+    pub fn of(&self, namespace: &str, addon: &str) -> Vec<&Stored> {
+        self.even_partial(namespace, addon)
+            .into_iter()
+            .filter(|stored| stored.secrets.len() == stored.header.parts)
+            .collect()
+    }
+
+    /// The revision of an addon's `release`.
+    pub fn holding(&self, standing: &Standing, release: &Record) -> Option<&Stored> {
+        self.of(&standing.namespace, &standing.name)
+            .into_iter()
+            .find(|stored| stored.header.record.same_release(release))
+    }
+
+    /// The revision of the recorded release. There is none if kOps installed that.
+    pub fn current(&self, standing: &Standing) -> Option<&Stored> {
+        self.holding(standing, standing.record.as_ref()?)
+    }
+
+    fn even_partial(&self, namespace: &str, addon: &str) -> Vec<&Stored> {
+        self.0.iter().filter(|stored| stored.header.namespace == namespace && stored.header.addon == addon).collect()
+    }
+
+    /// Stores `revision` as the addon's newest, unless it is that already, and deletes those beyond the last three.
+    pub async fn store(
+        &self,
+        api: &Api,
+        standing: &Standing,
+        record: &Record,
+        revision: &Revision,
+    ) -> Result<(), Failure> {
+        let packed = revision::encode(revision).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
+        let (all, whole) =
+            (self.even_partial(&standing.namespace, &standing.name), self.of(&standing.namespace, &standing.name));
+        let replaces = match &standing.record {
+            Some(recorded) if recorded.same_release(record) => {
+                self.current(standing).and_then(|stored| stored.header.replaces.clone())
+            }
+            other => other.clone(),
+        };
+        let header = Header {
+            version: FORMAT_VERSION,
+            namespace: standing.namespace.clone(),
+            addon: standing.name.clone(),
+            sequence: all.first().map_or(1, |newest| newest.header.sequence.saturating_add(1)),
+            parts: packed.len().div_ceil(PART_SIZE),
+            digest: digest(&packed),
+            record: record.clone(),
+            replaces,
+        };
+        if whole.first().is_some_and(|newest| Header { sequence: header.sequence, ..newest.header.clone() } == header) {
+            return Ok(());
+        }
+        for (index, part) in packed.chunks(PART_SIZE).enumerate() {
+            create(api, &header, index, part).await?;
+        }
+        let kept = survivors(&header, &whole);
+        for stored in all.into_iter().filter(|stored| !kept.contains(&stored.header.sequence)) {
+            stored.delete(api).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_all(&self, api: &Api, standing: &Standing) -> Result<(), Failure> {
+        for stored in self.even_partial(&standing.namespace, &standing.name) {
+            stored.delete(api).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Which of the `older` revisions stay beside `newest`: first the one that a rollback leads to, then the latest.
+fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
+    let mut headers: Vec<_> = older
+        .iter()
+        .map(|stored| &stored.header)
+        .filter(|header| !header.record.same_release(&newest.record))
+        .collect();
+    headers
+        .sort_by_key(|header| !newest.replaces.as_ref().is_some_and(|replaced| replaced.same_release(&header.record)));
+    headers.iter().take(KEPT - 1).map(|header| header.sequence).collect()
+}
+
+impl Stored {
+    pub async fn load(&self, api: &Api) -> Result<Revision, Error> {
+        revision::check_version(self.header.version)?;
+        let mut packed = Vec::new();
+        for index in 0..self.secrets.len() {
+            let name = secret_name(&self.header, index);
+            let secret = api
+                .object(Call::get(&path(&name)))
+                .await
+                .map_err(|failure| failure.while_(&format!("reading the Secret {name}")))?;
+            let part = secret["data"]["part"].as_str().unwrap_or_default();
+            BASE64_STANDARD.decode_vec(part, &mut packed).map_err(|_| damaged("a part is not base64"))?;
+        }
+        if digest(&packed) != self.header.digest {
+            return Err(damaged("it does not match its digest"));
+        }
+        revision::decode(&packed)
+    }
+
+    async fn delete(&self, api: &Api) -> Result<(), Failure> {
+        for (name, uid) in &self.secrets {
+            api.delete(&path(name), uid).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn create(api: &Api, header: &Header, index: usize, part: &[u8]) -> Result<(), Failure> {
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": secret_name(header, index),
+            "labels": {MARK: header.addon},
+            "annotations": {MARK: json!(header).to_string(), PRUNE_ANNOTATION: "false"},
+        },
+        "type": MARK,
+        "immutable": true,
+        "data": {"part": BASE64_STANDARD.encode(part)},
+    });
+    match api.send(Call::create(SECRETS, &secret, BOOKKEEPER).metadata_only()).await {
+        // The name stands for the content, so this is our own write, whose reply was lost.
+        Err(failure) if failure.class == Class::AlreadyExists => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+/// Part of the stored format: Secrets are found again by this name.
+fn secret_name(header: &Header, index: usize) -> String {
+    let readable: String =
+        header.addon.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    let unique = digest(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
+    format!("channels-{readable}-{}-{}-{index}", header.sequence, &unique[..10])
+}
+
+fn path(name: &str) -> String {
+    format!("{SECRETS}/{}", escaped(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stored(sequence: u64, hash: &str, replaces: &str) -> Stored {
+        let record = |hash: &str| Record { manifest_hash: hash.into(), ..Record::default() };
+        let (namespace, addon, digest) = ("kube-system".into(), "DNS.example.org".into(), "ab".into());
+        let header = Header {
+            version: 1,
+            namespace,
+            addon,
+            sequence,
+            parts: 1,
+            digest,
+            record: record(hash),
+            replaces: Some(record(replaces)),
+        };
+        Stored { header, secrets: BTreeMap::new() }
+    }
+
+    #[test]
+    fn releases_that_were_rolled_back_do_not_push_out_the_good_one() {
+        let older = [stored(3, "bad-2", "good"), stored(2, "bad-1", "good"), stored(1, "good", "")];
+        assert_eq!(survivors(&stored(4, "next", "good").header, &older.each_ref()), [1, 3]);
+    }
+
+    #[test]
+    fn version_1_names_stay() {
+        assert_eq!(secret_name(&stored(4, "", "").header, 1), "channels-dns-example-org-4-66b307c3be-1");
+    }
+}

@@ -1,0 +1,86 @@
+//! Which objects an installed addon has: by its revision, else by its channel, else by kOps' label.
+
+use super::context::Context;
+use super::guards::ADDON_LABEL;
+use crate::channel::PruneRule;
+use crate::cluster::records::Standing;
+use crate::cluster::revision::Revision;
+use crate::cluster::{Call, Class, Failure, Metadata, Resource, each};
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::manifest::Object;
+use crate::source::Channel;
+
+pub(super) struct Contents {
+    pub objects: Vec<ObjectRef>,
+    /// The objects as declared; none if they were found by their label.
+    pub manifests: Vec<Object>,
+    pub prune: Vec<PruneRule>,
+}
+
+pub(super) async fn of(cx: &Context<'_>, standing: &Standing) -> Result<Contents, Error> {
+    let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
+    let declared = match revisions.current(standing) {
+        Some(stored) => Some(stored.load(&cx.api).await?),
+        None => from_channel(cx, standing).await,
+    };
+    let Some(Revision { objects, prune, .. }) = declared else {
+        return Ok(Contents { objects: labelled(cx, &standing.name).await?, manifests: Vec::new(), prune: Vec::new() });
+    };
+    let mut manifests = Vec::new();
+    for object in objects {
+        let resource = cx.catalog.any_version(&cx.api, object.id.group(), &object.id.kind).await;
+        manifests.push(if resource.is_ok_and(|found| found.is_some_and(|found| !found.namespaced)) {
+            object.without_namespace()
+        } else {
+            object
+        });
+    }
+    Ok(Contents { objects: manifests.iter().map(|object| object.id.clone()).collect(), manifests, prune })
+}
+
+/// The recorded release, if the channel that the record names still offers it.
+async fn from_channel(cx: &Context<'_>, standing: &Standing) -> Option<Revision> {
+    let record = standing.record.as_ref().filter(|record| !record.channel.is_empty())?;
+    let fetched = cx.api.unless_cancelled(cx.engine.sources.fetch(&Channel::url(&record.channel))).await.ok()?.ok()?;
+    let mut offered = fetched.select(cx.server_version().await.ok()?).addons.into_iter();
+    let addon = offered
+        .find(|addon| addon.name == standing.name && addon.fault.is_none() && addon.record().same_release(record))?;
+    Some(Revision {
+        objects: cx.manifest(&addon, true).await.ok()?,
+        prune: addon.prune,
+        rolling_update: addon.rolling_update,
+    })
+}
+
+/// What carries the addon's label, but for what controllers made and labelled alike.
+async fn labelled(cx: &Context<'_>, addon: &str) -> Result<Vec<ObjectRef>, Error> {
+    let (resources, silent) = cx.catalog.deletable(&cx.api).await.map_err(|failure| failure.while_("listing kinds"))?;
+    for version in silent {
+        cx.warn(format!("{version} does not answer, so objects of its kinds were not looked for"));
+    }
+    let selector = format!("{ADDON_LABEL}={addon}");
+    let mut objects = Vec::new();
+    for listed in each(cx.api.concurrency(), &resources, |resource| list(cx, resource, &selector)).await {
+        objects.extend(listed.map_err(|failure| failure.while_(&format!("listing what is labelled {selector}")))?);
+    }
+    if objects.is_empty() {
+        let message = format!(
+            "its objects are unknown: it has no revision, its channel no longer has the installed release, and nothing is labelled {selector}"
+        );
+        let hint = "`channels apply channel --reapply` adopts an addon that a channel offers";
+        return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(addon));
+    }
+    Ok(objects)
+}
+
+async fn list(cx: &Context<'_>, resource: &Resource, selector: &str) -> Result<Vec<ObjectRef>, Failure> {
+    let own = |live: Metadata| {
+        let is_made = live.owner_references.iter().any(|owner| owner.controller);
+        (!is_made).then(|| ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name))
+    };
+    match cx.api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), own).await {
+        Err(failure) if failure.class == Class::NotFound => Ok(Vec::new()),
+        other => other,
+    }
+}

@@ -1,0 +1,175 @@
+//! Taking releases from their dry run to their record. The caller holds the lock.
+
+use std::collections::BTreeMap;
+
+use super::claims::Neighbours;
+use super::context::Context;
+use super::options::ApplyOptions;
+use super::preflight::{self, Purpose};
+use super::rehearsal::Plan;
+use super::release::{Release, State};
+use super::survey::Survey;
+use super::wait::until_healthy;
+use super::{nodes, pki, prune, stages};
+use crate::cluster::records::{Changes, Note};
+use crate::cluster::{Class, Failure, each};
+use crate::error::Error;
+use crate::report::{Event, Outcome};
+
+/// Installs `releases` together, and makes the PKI of the addons in `pki_due` on the way.
+pub(super) async fn run(
+    cx: &Context<'_>,
+    releases: &mut [Release],
+    survey: &Survey,
+    options: &ApplyOptions,
+    pki_due: &[String],
+) -> Vec<pki::Made> {
+    releases.iter().for_each(|release| cx.emit(Event::AddonStarted { addon: release.name() }));
+    let wants_revisions = !releases.is_empty();
+    tokio::join!(preflight::run(cx, releases, options, Purpose::Apply), async {
+        // Fetched early, beside other requests; whoever needs the list meets any failure again.
+        if wants_revisions {
+            _ = cx.revisions().await;
+        }
+    });
+    announce(cx, releases).await;
+    let neighbours = Neighbours::new(survey, releases, options.verify_hashes);
+    let made = stages::run(cx, releases, &neighbours, options, pki_due).await;
+
+    let whole: Vec<_> = releases.iter_mut().filter(|release| !release.is_failed()).collect();
+    // Each wait has its own timeout, so none may queue behind another.
+    let limit = if options.wait.is_some() { whole.len() } else { cx.api.concurrency() };
+    each(limit, whole, |release| conclude(cx, release, &neighbours, options)).await;
+    record(cx, releases.iter_mut().collect()).await;
+    made
+}
+
+/// Rehearses `releases` and their prunes, and writes nothing.
+pub(super) async fn show(cx: &Context<'_>, releases: &mut [Release], survey: &Survey, options: &ApplyOptions) {
+    preflight::run(cx, releases, options, Purpose::Show).await;
+    releases.iter_mut().for_each(Release::fail_stalled);
+    let neighbours = Neighbours::new(survey, releases, options.verify_hashes);
+    for release in releases {
+        if !release.is_failed()
+            && let Err(error) = prune_dropped(cx, release, &neighbours, true).await
+        {
+            release.report.fail(error);
+        }
+    }
+}
+
+/// Notes each upgrade before its first write. If it never ends and the channel goes back to the recorded release,
+/// that note is all that tells that the objects are not the recorded release's.
+async fn announce(cx: &Context<'_>, releases: &mut [Release]) {
+    let writes = |release: &Release| {
+        let prunes = release.candidates.as_ref().is_none_or(|candidates| !candidates.is_empty());
+        prunes || release.items.iter().any(|item| !matches!(item.state, State::Planned(Plan::Leave)))
+    };
+    releases.iter_mut().for_each(|release| release.has_begun = !release.is_failed());
+    let mut upgrades: Vec<_> =
+        releases.iter_mut().filter(|release| release.has_begun && release.is_upgrade() && writes(release)).collect();
+    upgrades.retain(|release| !release.standing.pending.as_ref().is_some_and(|note| note.names(&release.record)));
+    let note = |changes: &mut Changes, release: &Release| {
+        changes.pending(release.name(), Some(&Note::new(&release.record, None))).skip(release.name(), None);
+    };
+    for (release, failure) in annotate(cx, upgrades, note).await {
+        // The release may be what mends a webhook.
+        if let Some(failure) =
+            failure.filter(|failure| !matches!(failure.class, Class::WebhookDown(_) | Class::Denied(_)))
+        {
+            release.has_begun = false;
+            release.report.fail(failure.while_("noting that the upgrade begins"));
+        }
+    }
+}
+
+async fn conclude(cx: &Context<'_>, release: &mut Release, neighbours: &Neighbours<'_>, options: &ApplyOptions) {
+    let steps = async {
+        prune_dropped(cx, release, neighbours, false).await?;
+        if let Some(timeout) = options.wait {
+            let objects: Vec<_> = release.items.iter().map(|item| item.object.id.clone()).collect();
+            Box::pin(until_healthy(cx, release.name(), &objects, timeout)).await?;
+        }
+        if let Some(scope) = release.rolling_update.filter(|_| release.is_upgrade()) {
+            nodes::mark_for_update(&cx.api, scope).await?;
+        }
+        store_revision(cx, release).await
+    };
+    match steps.await {
+        Err(error) => release.report.fail(error),
+        // One slow rollout must not keep the others' records back.
+        Ok(()) if options.wait.is_some() => record(cx, vec![release]).await,
+        Ok(()) => {}
+    }
+}
+
+async fn prune_dropped(
+    cx: &Context<'_>,
+    release: &mut Release,
+    neighbours: &Neighbours<'_>,
+    dry_run: bool,
+) -> Result<(), Error> {
+    if release.candidates.is_none() {
+        release.candidates = prune::list(cx, prune::wanted(std::slice::from_ref(release))).await.pop().transpose()?;
+    }
+    prune::run(cx, &release.standing, release.candidates.as_deref_mut().unwrap_or_default(), neighbours, dry_run).await
+}
+
+async fn store_revision(cx: &Context<'_>, release: &Release) -> Result<(), Error> {
+    if release.leaving.is_some() {
+        return Ok(());
+    }
+    let store =
+        async { cx.revisions().await?.store(&cx.api, &release.standing, &release.record, &release.revision()).await };
+    match store.await {
+        // A quota, a missing permission or a webhook on Secrets must not keep the addon due for ever.
+        Err(failure) if matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_)) => {
+            cx.warn(format!(
+                "addon {}: no revision was stored, so there will be no rolling back to this release: {}",
+                release.name(),
+                failure.message
+            ));
+            Ok(())
+        }
+        other => other.map_err(|failure| failure.while_("storing the revision")),
+    }
+}
+
+async fn record(cx: &Context<'_>, mut releases: Vec<&mut Release>) {
+    releases.retain(|release| release.report.outcome == Outcome::Due);
+    let change = |changes: &mut Changes, release: &Release| {
+        changes.record(release.name(), Some(&release.record)).skip(release.name(), release.leaving.as_ref());
+    };
+    for (release, failure) in annotate(cx, releases, change).await {
+        match failure {
+            Some(failure) => {
+                release.report.fail(failure.while_(&format!("writing the record in {}", release.standing.namespace)))
+            }
+            None if release.leaving.is_some() => release.report.outcome = Outcome::RolledBack,
+            None => release.report.outcome = Outcome::Updated,
+        }
+    }
+}
+
+/// Makes `change` for each release, in one write to each Namespace.
+async fn annotate<'r>(
+    cx: &Context<'_>,
+    releases: Vec<&'r mut Release>,
+    change: impl Fn(&mut Changes, &Release),
+) -> Vec<(&'r mut Release, Option<Failure>)> {
+    let mut by_namespace: BTreeMap<String, Changes> = BTreeMap::new();
+    for release in &releases {
+        change(by_namespace.entry(release.standing.namespace.clone()).or_default(), release);
+    }
+    let mut failures = BTreeMap::new();
+    for (namespace, changes) in by_namespace {
+        if let Err(failure) = changes.write(&cx.api, &namespace).await {
+            failures.insert(namespace, failure);
+        }
+    }
+    let outcome = |release: &'r mut Release| {
+        let failure = failures.get(&release.standing.namespace).cloned();
+        (release, failure)
+    };
+    releases.into_iter().map(outcome).collect()
+}

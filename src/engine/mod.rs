@@ -1,0 +1,143 @@
+//! The verbs: one pass over channels, and a file for each of the others.
+
+mod additions;
+mod blockers;
+mod claims;
+mod contents;
+mod context;
+mod diff;
+mod drift;
+mod guards;
+mod handover;
+mod history;
+mod hold;
+mod install;
+mod installed;
+mod kinds;
+mod leftovers;
+mod load;
+mod nodes;
+mod options;
+mod pass;
+mod pki;
+mod preflight;
+mod prune;
+mod recreate;
+mod rehearsal;
+mod release;
+mod remove;
+mod rollback;
+mod setback;
+mod stages;
+mod survey;
+mod trial;
+mod view;
+mod wait;
+mod waves;
+mod write;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::installed::Installed;
+pub use self::options::{ApplyOptions, Drift, RemoveOptions, RollbackOptions};
+use crate::cluster::Kubeconfig;
+use crate::error::Error;
+use crate::report::Event;
+use crate::source::{Source, Sources};
+
+/// Applies channels to one cluster. It needs a Tokio runtime, never prints, and is cheap to clone.
+///
+/// ```no_run
+/// use addon_channels::{ApplyOptions, Channel, Engine, Kubeconfig};
+///
+/// # async fn example() -> Result<(), addon_channels::Error> {
+/// let engine = Engine::connect(&Kubeconfig::new()).await?;
+/// let channel = Channel::url("s3://state/cluster/addons/bootstrap-channel.yaml");
+/// let report = engine.apply(&[channel], &ApplyOptions::new()).await.into_result()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Engine {
+    client: kube::Client,
+    pub(crate) sources: Sources,
+    observer: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+    pub(crate) cancel: CancellationToken,
+}
+
+impl Engine {
+    /// Uses the caller's own client. The engine retries by itself, so turn off [`kube::Config::default_retry`].
+    ///
+    /// ```
+    /// # fn example(client: kube::Client) {
+    /// let engine = addon_channels::Engine::new(client);
+    /// # }
+    /// ```
+    pub fn new(client: kube::Client) -> Self {
+        Self { client, sources: Sources::default(), observer: Arc::new(|_| ()), cancel: CancellationToken::new() }
+    }
+
+    /// Reads a kubeconfig and the credentials that it names. Nothing is sent to the cluster yet.
+    pub async fn connect(kubeconfig: &Kubeconfig) -> Result<Self, Error> {
+        Ok(Self::new(kubeconfig.client().await?))
+    }
+
+    /// Reads locations of `scheme` through `source`, in place of any built-in reader. See [`Source`].
+    #[must_use]
+    pub fn with_source(self, scheme: &str, source: impl Source) -> Self {
+        Self { sources: self.sources.with(scheme, source), ..self }
+    }
+
+    /// Calls `observer` at each step of the work. It runs inside the pass, so it should return quickly.
+    ///
+    /// ```
+    /// # fn example(engine: addon_channels::Engine) {
+    /// let engine = engine.on_event(|event| println!("{event:?}"));
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn on_event(self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// Stops the calls of this engine and its clones, for good. Each finishes its writes in flight, frees the lock
+    /// and returns its report.
+    ///
+    /// Dropping a call's future also loses nothing, but leaves the lock to expire, which takes 15 s.
+    ///
+    /// ```no_run
+    /// # async fn example(engine: addon_channels::Engine, shutdown: impl Future + Send + 'static) {
+    /// let handle = engine.clone();
+    /// tokio::spawn(async move {
+    ///     shutdown.await;
+    ///     handle.cancel();
+    /// });
+    /// # }
+    /// ```
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It is the compiler that checks this.
+    #[expect(dead_code)]
+    fn futures_are_send(engine: &Engine) -> impl Send {
+        async move {
+            let options = ApplyOptions::new();
+            _ = (engine.apply(&[], &options).await, engine.plan(&[], &options).await, engine.diff(&[], &options).await);
+            _ = (engine.rollback("", &RollbackOptions::new()).await, engine.remove("", &RemoveOptions::new()).await);
+            _ = (engine.installed().await, engine.hold("").await, Engine::connect(&Kubeconfig::new()).await);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What a caller can ask of a pass.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::channel::Record;
+use crate::error::Error;
+
+/// Enough to keep an API server busy across a slow link, and few enough to leave room for its other clients.
+pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
+
+/// How to apply, plan or compare channels. The defaults are those of `channels apply channel`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let options = addon_channels::ApplyOptions::new().wait(Duration::from_secs(300)).rollback_on_failure(true);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ApplyOptions {
+    pub(crate) only: Vec<String>,
+    pub(crate) reapply: bool,
+    pub(crate) recreate: bool,
+    pub(crate) verify_hashes: bool,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) rollback_on_failure: bool,
+    pub(crate) concurrency: usize,
+    pub(crate) drift: Drift,
+    pub(crate) node: Option<(String, BTreeMap<String, String>)>,
+    /// By addon name, releases that are not to be tried in this pass. They are reported as failed, with that error.
+    pub(crate) backing_off: BTreeMap<String, (Record, Error)>,
+}
+
+/// What a pass does about an addon that is up to date, but whose objects were changed or deleted since.
+///
+/// ```
+/// use addon_channels::{ApplyOptions, Drift};
+///
+/// let options = ApplyOptions::new().drift(Drift::Report);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Drift {
+    /// Do not look.
+    #[default]
+    Ignore,
+    /// Look, and report the addon as [`Drifted`](crate::Outcome::Drifted).
+    Report,
+    /// Look, and apply the addon again.
+    Correct,
+}
+
+impl Default for ApplyOptions {
+    fn default() -> Self {
+        Self {
+            only: Vec::new(),
+            reapply: false,
+            recreate: false,
+            verify_hashes: true,
+            wait: None,
+            rollback_on_failure: false,
+            concurrency: DEFAULT_CONCURRENCY,
+            drift: Drift::Ignore,
+            node: None,
+            backing_off: BTreeMap::new(),
+        }
+    }
+}
+
+impl ApplyOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits the call to this addon. Call it again to add another.
+    pub fn addon(mut self, name: impl Into<String>) -> Self {
+        self.only.push(name.into());
+        self
+    }
+
+    /// Also applies addons that are up to date, and releases that were rolled back. Held addons stay held.
+    pub fn reapply(mut self, reapply: bool) -> Self {
+        self.reapply = reapply;
+        self
+    }
+
+    /// Allows deleting and recreating an object whose immutable field changes, unless it may hold data.
+    pub fn recreate(mut self, recreate: bool) -> Self {
+        self.recreate = recreate;
+        self
+    }
+
+    /// Whether a manifest must match a `manifestHash` of 64 hex digits. On by default.
+    pub fn verify_hashes(mut self, verify: bool) -> Self {
+        self.verify_hashes = verify;
+        self
+    }
+
+    /// Records an addon only once it is healthy, and fails it if that takes longer than `timeout`.
+    pub fn wait(mut self, timeout: Duration) -> Self {
+        self.wait = Some(timeout);
+        self
+    }
+
+    /// Puts the installed revision back when an upgrade does not become healthy, or the server rejects it part-way.
+    pub fn rollback_on_failure(mut self, rollback: bool) -> Self {
+        self.rollback_on_failure = rollback;
+        self
+    }
+
+    /// The most requests in flight at once, from 1 to 1,024; 16 by default.
+    pub fn concurrency(mut self, requests: usize) -> Self {
+        self.concurrency = requests.clamp(1, 1024);
+        self
+    }
+
+    /// What to do about drift.
+    pub fn drift(mut self, drift: Drift) -> Self {
+        self.drift = drift;
+        self
+    }
+
+    /// Gives the Node `name` kOps' control-plane labels, and `labels`, before applying.
+    pub fn label_node(mut self, name: impl Into<String>, labels: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.node = Some((name.into(), labels.into_iter().collect()));
+        self
+    }
+}
+
+/// How to roll an addon back.
+///
+/// ```
+/// let only_show = addon_channels::RollbackOptions::new().dry_run(true);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RollbackOptions {
+    pub(crate) dry_run: bool,
+    pub(crate) apply: ApplyOptions,
+}
+
+impl RollbackOptions {
+    /// The defaults: roll back, without waiting.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only reports what would be done.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// As [`ApplyOptions::recreate`].
+    pub fn recreate(mut self, recreate: bool) -> Self {
+        self.apply.recreate = recreate;
+        self
+    }
+
+    /// Fails unless the revision is healthy within `timeout`. It stays recorded either way.
+    pub fn wait(mut self, timeout: Duration) -> Self {
+        self.apply.wait = Some(timeout);
+        self
+    }
+}
+
+/// How to remove an addon.
+///
+/// ```
+/// let only_show = addon_channels::RemoveOptions::new().dry_run(true);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RemoveOptions {
+    pub(crate) dry_run: bool,
+}
+
+impl RemoveOptions {
+    /// The defaults: remove it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only reports what would be done.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+}

@@ -1,0 +1,205 @@
+//! Working out, without writing, how one object gets from what it is to what its manifest says.
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::handover::Handover;
+use super::history;
+use super::leftovers::{self, Finding};
+use super::recreate::{self, Consent};
+use super::setback::Setback;
+use super::trial::Trial;
+use crate::cluster::{Class, Failure, Resource};
+use crate::error::{Error, ErrorKind};
+use crate::manifest::Object;
+use crate::ownership::{
+    Entry, History, Path, Role, Shape, Takeover, content, entries_of, is_settled, merged, spelt, without,
+};
+use crate::report::{Action, ObjectReport};
+
+/// What to do about one object.
+#[derive(Clone, Debug)]
+pub(super) enum Plan {
+    Leave,
+    Create,
+    /// Without `changes`, only ownership does.
+    Update {
+        changes: bool,
+        handover: Option<Box<Handover>>,
+    },
+    /// Holds the live object.
+    Recreate(Box<Value>),
+}
+
+impl Plan {
+    pub fn changes_content(&self) -> bool {
+        !matches!(self, Self::Leave | Self::Update { changes: false, .. })
+    }
+
+    pub fn report(&self, object: &Object) -> ObjectReport {
+        let report = |action| ObjectReport::new(&object.id, action);
+        match self {
+            Self::Leave | Self::Update { changes: false, handover: None } => report(Action::Unchanged),
+            Self::Create => report(Action::Created),
+            Self::Update { handover: None, .. } => report(Action::Configured),
+            Self::Update { handover: Some(handover), .. } => ObjectReport {
+                repairs: handover.repairs.clone(),
+                note: handover.note.clone(),
+                ..report(Action::Configured)
+            },
+            Self::Recreate(_) => report(Action::Recreated),
+        }
+    }
+}
+
+pub(super) struct Rehearsal {
+    pub live: Option<Value>,
+    /// The plan, and the object that would result if the server was asked for it.
+    pub outcome: Result<(Plan, Option<Value>), Setback>,
+}
+
+/// With `trust_new`, an object that does not exist yet gets no dry run.
+pub(super) async fn rehearse(
+    cx: &Context<'_>,
+    resource: &Resource,
+    object: &Object,
+    consent: Consent,
+    trust_new: bool,
+) -> Rehearsal {
+    let manifest = object.value();
+    let trial = Trial::new(&cx.api, resource, &manifest);
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let (live, outcome) = match trial.live().await {
+            Err(failure) => (None, Err(failure.into())),
+            Ok(None) if trust_new => (None, Ok((Plan::Create, None))),
+            Ok(None) => (None, creation(&trial).await),
+            Ok(Some(live)) => {
+                let outcome = Box::pin(change(cx, &trial, &live, consent)).await;
+                (Some(live), outcome)
+            }
+        };
+        // If somebody wrote between the read and the dry run, the two cannot be compared.
+        let version = |object: Option<&Value>| {
+            object.and_then(|object| object["metadata"]["resourceVersion"].as_str().map(str::to_owned))
+        };
+        let overtaken = matches!(&outcome, Ok((plan, Some(result))) if plan.changes_content() && version(Some(result)).is_some_and(|seen| Some(seen) != version(live.as_ref())));
+        if !overtaken || attempts == 3 {
+            return Rehearsal { live, outcome };
+        }
+    }
+}
+
+type Outcome = Result<(Plan, Option<Value>), Setback>;
+
+async fn creation(trial: &Trial<'_>) -> Outcome {
+    match trial.apply().await {
+        Ok(result) => Ok((Plan::Create, Some(result))),
+        Err(failure) if failure.class == Class::AddressTaken => {
+            Err(trial.valid_alone().await.err().unwrap_or(failure).into())
+        }
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Consent) -> Outcome {
+    if !live["metadata"]["deletionTimestamp"].is_null() {
+        return Err(Setback::BeingDeleted);
+    }
+    let mut history = history::read(trial, &cx.catalog, live).await?;
+    let takeover = Takeover::plan(live, trial.manifest, &history);
+    let is_repaired = takeover.is_needed();
+    if !is_repaired && is_settled(live, trial.manifest, &history.entries) {
+        return Ok((Plan::Leave, None));
+    }
+
+    // `base` is what an apply gives before a repair frees anything; the server's word for it, if it has one.
+    let (base, refusal, shape) = match trial.apply().await {
+        Ok(result) if without(&result, &takeover.removals()) == result => {
+            return Ok(update(live, result, &takeover, &[]));
+        }
+        Ok(result) => {
+            let shape = Shape::of(history.entries.iter().chain(&entries_of(&result).unwrap_or_default()));
+            (result, None, shape)
+        }
+        Err(failure)
+            if failure.class == Class::Invalid
+                || is_repaired && matches!(failure.class, Class::Unmergeable | Class::Denied(_)) =>
+        {
+            let fresh = trial.twin().await.as_ref().and_then(entries_of).unwrap_or_default();
+            let shape = Shape::of(history.entries.iter().chain(&fresh));
+            (merged(live, trial.manifest, &shape), Some(failure), shape)
+        }
+        Err(failure) => return Err(failure.into()),
+    };
+
+    loop {
+        let mut takeover = Takeover::plan(live, trial.manifest, &history);
+        let wanted = without(&base, &takeover.removals());
+        let rejection = match (trial.update(live, &wanted).await, &refusal) {
+            // The local merge does not reproduce the refusal, so it can tell nothing about it.
+            (Ok(_), Some(refusal)) if !takeover.is_needed() => return Err(refusal.clone().into()),
+            (Ok(result), _) => return Ok(update(live, result, &takeover, &history.pinned)),
+            (Err(failure), _) if failure.class == Class::Invalid => failure,
+            (Err(failure), _) => return Err(failure.into()),
+        };
+        let valid_alone = trial.valid_alone().await;
+        if valid_alone.as_ref().is_err_and(|failure| failure.class != Class::Forbidden) {
+            return Err(valid_alone.err().unwrap_or(rejection).into());
+        }
+        match leftovers::find(trial, live, &wanted, &takeover, &shape).await? {
+            Finding::Leftovers(parts, result) => {
+                parts.iter().for_each(|part| takeover.take_leftover(part, &shape));
+                return Ok(update(live, result, &takeover, &history.pinned));
+            }
+            Finding::InTheWay(parts) => return Err(Setback::Final(in_the_way(&rejection, &parts, &takeover))),
+            Finding::GaveUp => return Err(rejection.into()),
+            Finding::ChangeRefused(rejection) => {
+                let accepted = refusal.is_none().then_some(&base);
+                if !pin(trial, live, accepted, takeover.added_removals(), &mut history).await? {
+                    recreate::check(trial, live, consent, &rejection, valid_alone).map_err(Setback::Final)?;
+                    return Ok((Plan::Recreate(Box::new(live.clone())), trial.twin().await));
+                }
+            }
+        }
+    }
+}
+
+/// Gives up, once, those `removals` of the repair that are themselves what the server refuses.
+async fn pin(
+    trial: &Trial<'_>,
+    live: &Value,
+    accepted: Option<&Value>,
+    removals: Vec<Path>,
+    history: &mut History,
+) -> Result<bool, Failure> {
+    if !history.pinned.is_empty() {
+        return Ok(false);
+    }
+    history.pinned = match accepted {
+        Some(accepted) => leftovers::unremovable(trial, live, accepted, removals, |_| true).await?,
+        // The live object may well be invalid without a part that the manifest replaces, so here the wording decides.
+        None => leftovers::unremovable(trial, live, live, removals, Failure::says_immutable).await?,
+    };
+    Ok(!history.pinned.is_empty())
+}
+
+fn update(live: &Value, result: Value, takeover: &Takeover<'_>, pinned: &[Path]) -> (Plan, Option<Value>) {
+    let changes = content(live) != content(&result);
+    let handover = takeover.is_needed().then(|| Box::new(Handover::new(live, takeover, pinned)));
+    // An apply that only claims fields is still needed: a later release could not drop them otherwise.
+    let ours = |object| {
+        let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
+        entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
+    };
+    let is_idle = !changes && handover.is_none() && ours(live) == ours(&result);
+    (if is_idle { Plan::Leave } else { Plan::Update { changes, handover } }, Some(result))
+}
+
+fn in_the_way(rejection: &Failure, parts: &[Path], takeover: &Takeover<'_>) -> Error {
+    let named = |part: &Path| format!("{}, set by {}", spelt(part), takeover.owners(part).join(" and "));
+    let parts = parts.iter().map(named).collect::<Vec<_>>().join("; ");
+    Error::new(ErrorKind::Rejected, format!("the release does not fit with {parts}: {}", rejection.message))
+        .with_hint("Change or remove that with `kubectl edit`, or declare it in the manifest")
+}

@@ -1,0 +1,138 @@
+//! Applying the objects of several releases: stage by stage, and side by side within a stage.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::claims::Neighbours;
+use super::context::Context;
+use super::kinds::{DEFINITION, Stage};
+use super::options::ApplyOptions;
+use super::recreate::Consent;
+use super::rehearsal::Plan;
+use super::release::{Item, Release, State};
+use super::setback::Setback;
+use super::write::write;
+use super::{blockers, pki};
+use crate::cluster::{Class, Resource, each};
+use crate::report::Event;
+
+/// For what nothing in the pass is known to cure. It covers the lag of the server's own caches.
+pub(super) const BRIEFLY: Duration = Duration::from_secs(2);
+/// For what the pass has just cured. With several API servers, a new CRD alone takes five seconds to be served.
+pub(super) const PATIENTLY: Duration = Duration::from_secs(15);
+pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(20);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Applies the releases that have begun, and makes the PKI of `pki_due`. Returns how each of those went.
+pub(super) async fn run(
+    cx: &Context<'_>,
+    releases: &mut [Release],
+    neighbours: &Neighbours<'_>,
+    options: &ApplyOptions,
+    pki_due: &[String],
+) -> Vec<pki::Made> {
+    // A failed object does not hold back its addon's later stages, which may be the fix.
+    for stage in [Stage::Namespaces, Stage::Foundations, Stage::Workloads] {
+        attempt(cx, releases, options, |item| is_waiting(item) && Stage::of(&item.object, item.exists) == stage).await;
+    }
+    retry(cx, releases, neighbours, options).await;
+    let made = each(cx.api.concurrency(), pki_due, |name| pki::ensure(cx, name)).await;
+
+    for release in releases.iter_mut().filter(|release| release.has_begun) {
+        let lacks_pki = made.iter().find(|made| made.addon == release.name()).and_then(pki::Made::error);
+        let holds_back = lacks_pki.filter(|_| release.items.iter().any(is_waiting));
+        settle(cx, release);
+        holds_back.into_iter().for_each(|error| release.report.fail(error.clone()));
+    }
+    attempt(cx, releases, options, is_waiting).await;
+    retry(cx, releases, neighbours, options).await;
+    releases.iter_mut().filter(|release| release.has_begun).for_each(|release| settle(cx, release));
+    made
+}
+
+fn is_waiting(item: &Item) -> bool {
+    matches!(item.state, State::Open | State::New | State::Planned(_))
+}
+
+fn settle(cx: &Context<'_>, release: &mut Release) {
+    for item in release.items.iter().filter(|item| matches!(item.state, State::Stalled(_))) {
+        cx.emit(Event::ObjectFinished { addon: release.name(), report: &item.report(true) });
+    }
+    release.fail_stalled();
+}
+
+/// Tries stalled objects again for as long as there is reason to hope, deleting what is due for pruning and in the way.
+async fn retry(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbours<'_>, options: &ApplyOptions) {
+    let (began, mut pause, mut unblocked) = (Instant::now(), FIRST_PAUSE, false);
+    loop {
+        let waited = began.elapsed();
+        let is_hopeful = |item: &Item, unblocked| waited < patience(cx, item, unblocked);
+        let items = || releases.iter().filter(|release| !release.is_failed()).flat_map(|release| &release.items);
+        if !items().any(|item| is_hopeful(item, unblocked)) {
+            return;
+        }
+        for item in items().filter(|item| matches!(item.state, State::Stalled(_)) && item.resource.is_none()) {
+            cx.catalog.forget(&item.object.id.api_version);
+        }
+        if pause == FIRST_PAUSE {
+            unblocked = blockers::clear(cx, releases, neighbours).await;
+        }
+        if cx.api.unless_cancelled(sleep(pause)).await.is_err() {
+            return;
+        }
+        pause = (pause * 2).min(LONGEST_PAUSE);
+        attempt(cx, releases, options, |item| is_hopeful(item, unblocked)).await;
+    }
+}
+
+fn patience(cx: &Context<'_>, item: &Item, unblocked: bool) -> Duration {
+    let State::Stalled(setback) = &item.state else { return Duration::ZERO };
+    let is_redefined = cx.catalog.is_redefined(item.object.id.group_kind());
+    match setback.class() {
+        Some(Class::NotFound) if is_redefined => PATIENTLY,
+        // The server may still hold the old schema.
+        Some(Class::Malformed | Class::Invalid | Class::Unmergeable) if is_redefined => 2 * BRIEFLY,
+        Some(Class::AddressTaken | Class::WebhookDown(_) | Class::Denied(_)) if unblocked => PATIENTLY,
+        Some(Class::Denied(_)) => BRIEFLY,
+        _ if setback.may_pass() => BRIEFLY,
+        _ => Duration::ZERO,
+    }
+}
+
+async fn attempt(cx: &Context<'_>, releases: &mut [Release], options: &ApplyOptions, chosen: impl Fn(&Item) -> bool) {
+    let mut work = Vec::new();
+    for release in releases.iter_mut().filter(|release| !release.is_failed()) {
+        let (consent, names) = (release.consent(options), (release.standing.name.as_str(), release.origin.as_str()));
+        work.extend(release.items.iter_mut().filter(|item| chosen(item)).map(|item| (item, names, consent)));
+    }
+    // The server takes longest over the largest, which would otherwise be the last to end.
+    work.sort_by_key(|(item, ..)| Reverse(item.object.json().len()));
+    each(cx.api.concurrency(), work, |(item, (addon, origin), consent)| attempt_one(cx, item, addon, origin, consent))
+        .await;
+}
+
+async fn attempt_one(cx: &Context<'_>, item: &mut Item, addon: &str, origin: &str, consent: Consent) {
+    let plan = match std::mem::replace(&mut item.state, State::Open) {
+        State::Planned(plan) => Some(plan),
+        State::New => Some(Plan::Create),
+        _ => None,
+    };
+    let is_idle = matches!(plan, Some(Plan::Leave));
+    let written: Result<_, Setback> = async {
+        let resource = item.resolve(cx, origin).await?;
+        write(cx, &resource, &item.object, plan, consent).await
+    }
+    .await;
+    item.state = match written {
+        Ok(report) => {
+            if item.object.id.group_kind() == DEFINITION && !is_idle {
+                cx.catalog.redefine(Resource::defined_by(&item.object.json()));
+            }
+            cx.emit(Event::ObjectFinished { addon, report: &report });
+            State::Done(Box::new(report))
+        }
+        Err(setback) => State::Stalled(setback),
+    };
+}

@@ -1,0 +1,117 @@
+//! One entry of managedFields, and what its manager is to us.
+
+use serde_json::{Value, json};
+
+use super::APPLIER;
+use super::field_set::FieldSet;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub manager: String,
+    /// `Apply` or `Update`.
+    pub operation: String,
+    pub api_version: String,
+    pub subresource: String,
+    pub time: Option<String>,
+    pub fields: FieldSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The entry that our applies replace.
+    Ours,
+    /// How earlier releases of kOps installed addons.
+    Predecessor,
+    /// Holds what kOps once installed, mixed with what people and controllers wrote.
+    Ambiguous,
+    /// Anybody else who updated the object.
+    Editor,
+    /// Somebody who applies, or writes through a subresource. What they hold, they still want.
+    Peer,
+}
+
+impl Role {
+    pub fn of(manager: &str, operation: &str, subresource: &str) -> Self {
+        match (manager, operation, subresource) {
+            (APPLIER, "Apply", "") => Self::Ours,
+            (APPLIER | "kubectl-client-side-apply", "Update", "") => Self::Predecessor,
+            ("before-first-apply" | "kubectl", "Update", "") => Self::Ambiguous,
+            (_, "Update", "") => Self::Editor,
+            _ => Self::Peer,
+        }
+    }
+
+    pub fn is_installer(self) -> bool {
+        matches!(self, Self::Ours | Self::Predecessor)
+    }
+
+    pub fn may_be_installer(self) -> bool {
+        self.is_installer() || self == Self::Ambiguous
+    }
+}
+
+impl Entry {
+    pub fn new(manager: &str, operation: &str, api_version: &str, fields: FieldSet) -> Self {
+        let (manager, operation, api_version) = (manager.into(), operation.into(), api_version.into());
+        Self { manager, operation, api_version, subresource: String::new(), time: None, fields }
+    }
+
+    pub fn role(&self) -> Role {
+        Role::of(&self.manager, &self.operation, &self.subresource)
+    }
+
+    /// Whether the server takes the two for one entry. An applier has one entry, an updater one for each version.
+    pub fn same_writer(&self, other: &Self) -> bool {
+        (&self.manager, &self.operation, &self.subresource) == (&other.manager, &other.operation, &other.subresource)
+            && (self.operation == "Apply" || self.api_version == other.api_version)
+    }
+
+    /// Adds this entry to `entries`, uniting it with one that the server would take for the same.
+    pub fn add_to(self, entries: &mut Vec<Self>) {
+        match entries.iter_mut().find(|other| other.same_writer(&self)) {
+            Some(other) => other.fields = other.fields.union(&self.fields),
+            None if self.fields.is_empty() => {}
+            None => entries.push(self),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "manager": self.manager,
+            "operation": self.operation,
+            "apiVersion": self.api_version,
+            "subresource": self.subresource,
+            "time": self.time,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": self.fields.to_json(),
+        })
+    }
+
+    fn from_json(entry: &Value) -> Option<Self> {
+        let text = |name: &str| entry[name].as_str().unwrap_or_default();
+        let fields = entry.get("fieldsV1").map_or(Some(FieldSet::default()), FieldSet::from_json)?;
+        let (subresource, time) = (text("subresource").into(), entry["time"].as_str().map(Into::into));
+        Some(Self { subresource, time, ..Self::new(text("manager"), text("operation"), text("apiVersion"), fields) })
+    }
+}
+
+/// An object's managedFields; `None` if they are in a form that we do not know, and so must not rewrite.
+pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
+    object["metadata"]["managedFields"].as_array().into_iter().flatten().map(Entry::from_json).collect()
+}
+
+/// Undoes the step from `before` to `after` in `now`, keeping whatever others have written since.
+pub(crate) fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
+    let held = |entries: &[Entry], writer: &Entry| {
+        entries.iter().find(|entry| entry.same_writer(writer)).map(|entry| entry.fields.clone()).unwrap_or_default()
+    };
+    let mut entries = Vec::new();
+    for entry in before {
+        Entry { fields: entry.fields.difference(&held(after, entry)), ..entry.clone() }.add_to(&mut entries);
+    }
+    for entry in now {
+        let gained = held(after, entry).difference(&held(before, entry));
+        Entry { fields: entry.fields.difference(&gained), ..entry.clone() }.add_to(&mut entries);
+    }
+    entries
+}

@@ -1,0 +1,31 @@
+//! Who owns which fields, which managedFields an object should have, and what an apply would then leave.
+//!
+//! Server-side apply removes a field only if our entry holds it and no other entry does. Everything here serves to
+//! make that true of what a release drops, and of nothing else.
+
+mod entry;
+mod evidence;
+mod field_set;
+mod merge;
+mod parts;
+mod path;
+mod repair;
+mod settled;
+mod shape;
+mod takeover;
+
+pub(crate) use self::entry::{Entry, Role, entries_of, reverted};
+pub(crate) use self::field_set::FieldSet;
+pub(crate) use self::merge::{merged, without};
+pub(crate) use self::parts::{beyond, undeclared};
+pub(crate) use self::path::{Path, lookup, spelt};
+pub use self::repair::{Repair, RepairReason};
+pub(crate) use self::settled::{content, is_settled};
+pub(crate) use self::shape::Shape;
+pub(crate) use self::takeover::{History, Takeover};
+
+/// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
+pub(crate) const APPLIER: &str = "kops";
+/// The field manager of records, revisions and the lock, which no apply may take for its own.
+pub(crate) const BOOKKEEPER: &str = "channels";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

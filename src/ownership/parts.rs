@@ -1,0 +1,50 @@
+//! The parts that one object has and another lacks.
+
+use serde_json::Value;
+
+use super::path::{Path, Step, lookup};
+use super::settled::content;
+use super::shape::Shape;
+
+/// The largest parts of `object` that `manifest` does not declare.
+pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Path> {
+    let mut found = Vec::new();
+    collect(&content(object), &[], shape, &mut found, &|path, _| lookup(manifest, path).is_none());
+    // These tie the object to others, and no repair may cut that.
+    found.retain(|path| !matches!(&path[..], [_, Step::Field(name), ..] if path[0] == Step::field("metadata") && name != "labels" && name != "annotations"));
+    found
+}
+
+/// The undeclared parts of `object` that a `fresh` install lacks, or has with another value.
+pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Shape) -> Vec<Path> {
+    let differs = |path: &[Step], value: &Value| {
+        // A map or list is never named as such: its entries have owners of their own.
+        let parts = shape.parts(path, value);
+        let is_container = parts.iter().any(|(part, _)| part.last().is_some_and(Step::is_item)) || is_string_map(path);
+        match lookup(fresh, path) {
+            None => !is_container,
+            Some(usual) => parts.is_empty() && usual != value,
+        }
+    };
+    let mut found = Vec::new();
+    collect(&content(object), &[], shape, &mut found, &|path, value| {
+        lookup(manifest, path).is_none() && differs(path, value)
+    });
+    found
+}
+
+fn is_string_map(path: &[Step]) -> bool {
+    matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
+}
+
+fn collect(
+    value: &Value,
+    path: &[Step],
+    shape: &Shape,
+    found: &mut Vec<Path>,
+    wanted: &impl Fn(&[Step], &Value) -> bool,
+) {
+    for (at, part) in shape.parts(path, value) {
+        if wanted(&at, part) { found.push(at) } else { collect(part, &at, shape, found, wanted) }
+    }
+}

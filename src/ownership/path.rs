@@ -1,0 +1,174 @@
+//! Paths into an object, as managedFields spells them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub(crate) type Path = Vec<Step>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Step {
+    /// A field of a struct, or a key of a map.
+    Field(String),
+    /// The list item with these key fields, as canonical JSON.
+    Key(String),
+    /// The item of a set with this value, as canonical JSON.
+    Value(String),
+    Index(usize),
+}
+
+impl Step {
+    pub fn field(name: &str) -> Self {
+        Self::Field(name.into())
+    }
+
+    /// The step to `item` in a list whose key fields are `names`.
+    pub fn key(item: &Value, names: &[String]) -> Self {
+        let implied = |name: &str| implied_key(name).map(Value::from);
+        let key =
+            names.iter().filter_map(|name| Some((name, present(item.get(name)).cloned().or_else(|| implied(name))?)));
+        Self::Key(serde_json::json!(key.collect::<BTreeMap<_, _>>()).to_string())
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.split_at_checked(2)? {
+            ("f:", name) => Some(Self::field(name)),
+            ("k:", key) => {
+                serde_json::to_string(&serde_json::from_str::<BTreeMap<String, Value>>(key).ok()?).ok().map(Self::Key)
+            }
+            ("v:", value) => Some(Self::Value(serde_json::from_str::<Value>(value).ok()?.to_string())),
+            ("i:", index) => index.parse().ok().map(Self::Index),
+            _ => None,
+        }
+    }
+
+    pub fn print(&self) -> String {
+        match self {
+            Self::Field(name) => format!("f:{name}"),
+            Self::Key(key) => format!("k:{key}"),
+            Self::Value(value) => format!("v:{value}"),
+            Self::Index(index) => format!("i:{index}"),
+        }
+    }
+
+    pub fn is_item(&self) -> bool {
+        !matches!(self, Self::Field(_))
+    }
+
+    /// The key fields of a list item; none for any other step.
+    pub fn key_fields(&self) -> BTreeMap<String, Value> {
+        if let Self::Key(key) = self { serde_json::from_str(key).unwrap_or_default() } else { BTreeMap::new() }
+    }
+
+    /// Where the item that this step names is in `items`.
+    pub fn position(&self, items: &[Value]) -> Option<usize> {
+        match self {
+            Self::Field(_) => None,
+            Self::Index(index) => (*index < items.len()).then_some(*index),
+            Self::Value(text) => {
+                let value: Value = serde_json::from_str(text).ok()?;
+                items.iter().position(|item| *item == value)
+            }
+            Self::Key(_) => {
+                let key = self.key_fields();
+                // A manifest may leave out a key field that has a default.
+                let could_be = |item: &Value| {
+                    key.iter().any(|(name, _)| present(item.get(name)).is_some())
+                        && key.iter().all(|(name, value)| match present(item.get(name)) {
+                            Some(given) => given == value,
+                            None => implied_key(name).is_none_or(|implied| value == implied),
+                        })
+                };
+                let is = |item: &Value| key.iter().all(|(name, value)| item.get(name) == Some(value));
+                items.iter().position(is).or_else(|| items.iter().position(could_be))
+            }
+        }
+    }
+
+    /// What this step leads to in `value`. A null counts as absent, as it does on the server.
+    pub fn within<'a>(&self, value: &'a Value) -> Option<&'a Value> {
+        present(match self {
+            Self::Field(name) => value.get(name),
+            item => value.get(item.position(value.as_array()?)?),
+        })
+    }
+}
+
+/// The one key field with a default in Kubernetes' own kinds, where two items often differ in nothing else.
+fn implied_key(name: &str) -> Option<&'static str> {
+    (name == "protocol").then_some("TCP")
+}
+
+fn present(value: Option<&Value>) -> Option<&Value> {
+    value.filter(|value| !value.is_null())
+}
+
+pub(crate) fn lookup<'a>(object: &'a Value, path: &[Step]) -> Option<&'a Value> {
+    path.iter().try_fold(object, |value, step| step.within(value))
+}
+
+pub(super) fn remove(object: &mut Value, path: &[Step]) -> Option<Value> {
+    let (last, parents) = path.split_last()?;
+    let parent = parents.iter().try_fold(object, |value, step| match step {
+        Step::Field(name) => value.get_mut(name),
+        item => item.position(value.as_array()?).and_then(|index| value.get_mut(index)),
+    })?;
+    match (last, parent) {
+        (Step::Field(name), Value::Object(fields)) => fields.remove(name),
+        (item, Value::Array(items)) => item.position(items).map(|index| items.remove(index)),
+        _ => None,
+    }
+}
+
+pub(super) fn child(path: &[Step], step: Step) -> Path {
+    [path, &[step]].concat()
+}
+
+/// Whether `path` ends in one of the key fields of the list item that holds it.
+pub(super) fn is_list_key(path: &[Step]) -> bool {
+    matches!(path, [.., item, Step::Field(name)] if item.key_fields().contains_key(name))
+}
+
+/// A path for people: `spec.containers[name=main].args`, `metadata.labels["example.org/tier"]`.
+pub(crate) fn spelt(path: &[Step]) -> String {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let step = |step: &Step| match step {
+        Step::Field(name) if name.contains(['.', '/', ' ']) => format!("[{name:?}]"),
+        Step::Field(name) => format!(".{name}"),
+        Step::Key(_) => {
+            let fields: Vec<_> =
+                step.key_fields().iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
+            format!("[{}]", fields.join(","))
+        }
+        Step::Value(value) => format!("[{value}]"),
+        Step::Index(index) => format!("[{index}]"),
+    };
+    path.iter().map(step).collect::<String>().trim_start_matches('.').into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_port_without_a_protocol_is_the_tcp_one() {
+        let ports = [json!({"port": 53}), json!({"port": 80, "protocol": "UDP"})];
+        let position = |key: &str| Step::parse(key).unwrap().position(&ports);
+        assert_eq!(position(r#"k:{"port":53,"protocol":"TCP"}"#), Some(0));
+        assert_eq!(position(r#"k:{"port":53,"protocol":"UDP"}"#), None);
+        assert_eq!(position(r#"k:{"port":80,"protocol":"UDP"}"#), Some(1));
+    }
+
+    #[test]
+    fn a_key_is_the_same_however_it_is_spelt() {
+        assert_eq!(Step::parse(r#"k:{"b": "\u003c", "a": 1}"#), Step::parse(r#"k:{"a":1,"b":"<"}"#));
+    }
+
+    #[test]
+    fn paths_read_well() {
+        let path = ["f:spec", r#"k:{"name":"main"}"#, "f:a.b/c"].map(|step| Step::parse(step).unwrap());
+        assert_eq!(spelt(&path), r#"spec[name=main]["a.b/c"]"#);
+    }
+}

@@ -1,0 +1,67 @@
+//! A repair, as it is reported.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::text::{printable, words};
+
+/// One change to an object's `managedFields`. It displays as a sentence.
+///
+/// ```
+/// # fn example(repair: &addon_channels::Repair) {
+/// if repair.reason == addon_channels::RepairReason::Leftover {
+///     println!("{repair}");
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Repair {
+    /// The field, such as `spec.template.spec.containers[name=main].args`; `metadata.managedFields` for a whole entry.
+    pub path: String,
+    /// The field manager that held it, if any did.
+    pub former_owner: Option<String>,
+    /// The rule behind the change.
+    pub reason: RepairReason,
+}
+
+words! {
+    /// The rule behind a [`Repair`].
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::RepairReason::DeadVersion.to_string(), "dead-version");
+    /// ```
+    RepairReason {
+        /// An earlier installer's entry was merged into ours.
+        Predecessor = "predecessor",
+        /// An entry named an API version that is no longer served.
+        DeadVersion = "dead-version",
+        /// The last-applied annotation shows that an earlier release set this value.
+        LastApplied = "last-applied",
+        /// An earlier release declared this, and the new one does not.
+        Dropped = "dropped",
+        /// The manifest does not declare this, and the object is invalid with it.
+        Leftover = "leftover",
+        /// An addon's record was moved out of the way of an apply to its Namespace.
+        Record = "record",
+        /// The release drops a struct in which others have fields, so we let go of it and it stays for them.
+        Shared = "shared",
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (path, owner) = (printable(&self.path), printable(self.former_owner.as_deref().unwrap_or("nobody")));
+        match self.reason {
+            RepairReason::Predecessor => write!(f, "merged the entry of {owner}, an earlier installer"),
+            RepairReason::DeadVersion => write!(f, "relabelled the entry of {owner}: its API version is gone"),
+            RepairReason::LastApplied => write!(f, "took {path} from {owner}: an earlier release set it"),
+            RepairReason::Dropped => write!(f, "took {path} from {owner}: the release drops it"),
+            RepairReason::Leftover => write!(f, "took {path} from {owner}: the object is invalid with it"),
+            RepairReason::Record => write!(f, "moved {path} away from {owner}, so that the apply keeps it"),
+            RepairReason::Shared => write!(f, "let go of {path}: the release drops it, but others have fields in it"),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Telling, without asking the server, that an apply would change nothing.
+
+use serde_json::{Value, json};
+
+use super::entry::{Entry, Role};
+use super::field_set::FieldSet;
+use super::path::{Step, child, lookup};
+
+/// An object without what the server keeps for itself, for comparing and showing.
+pub(crate) fn content(object: &Value) -> Value {
+    let fields =
+        object.as_object().into_iter().flatten().filter(|(name, _)| !["status", "metadata"].contains(&name.as_str()));
+    let mut content: Value = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+    content["metadata"] = json!({});
+    for name in ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"] {
+        let mut value = object["metadata"][name].clone();
+        if let Some(annotations) = value.as_object_mut() {
+            // The server counts a DaemonSet's changes here.
+            annotations.remove("deprecated.daemonset.template.generation");
+        }
+        if !value.is_null() && value != json!({}) {
+            content["metadata"][name] = value;
+        }
+    }
+    content
+}
+
+/// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
+///
+/// It errs towards `false`, which only costs a dry run: a respelt quantity or a default in an atomic part is enough.
+pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> bool {
+    let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
+    ours.is_some_and(|ours| {
+        let nothing_dropped =
+            ours.fields.iter().all(|path| lookup(manifest, path).is_some() || lookup(live, path).is_none());
+        nothing_dropped && holds(&ours.fields, &[], manifest, live)
+    })
+}
+
+fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool {
+    let inner = ours.under(path).find_map(|member| member.get(path.len()));
+    match (declared, live, inner) {
+        (Value::Null, ..) => live.is_null(),
+        (Value::Object(fields), ..) if inner.is_some() || path == [Step::field("metadata")] => {
+            fields.iter().all(|(name, value)| holds(ours, &child(path, Step::field(name)), value, &live[name]))
+        }
+        (Value::Array(items), Value::Array(live), Some(sample @ Step::Key(_))) => {
+            let names: Vec<_> = sample.key_fields().into_keys().collect();
+            let same = |(item, live)| {
+                let key = Step::key(live, &names);
+                key == Step::key(item, &names) && holds(ours, &child(path, key), item, live)
+            };
+            items.len() == live.len() && items.iter().zip(live).all(same)
+        }
+        (Value::Array(items), _, Some(Step::Value(_))) => {
+            declared == live && items.iter().all(|item| ours.contains(&child(path, Step::Value(item.to_string()))))
+        }
+        _ => declared == live && (ours.contains(path) || is_identity(path)),
+    }
+}
+
+/// These fields have no owner.
+fn is_identity(path: &[Step]) -> bool {
+    match path {
+        [Step::Field(name)] => name == "apiVersion" || name == "kind",
+        [Step::Field(parent), Step::Field(name)] => parent == "metadata" && (name == "name" || name == "namespace"),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settled(owned: Value, live: Value, declared: Value) -> bool {
+        let object = |spec| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
+        let entry = Entry::new("kops", "Apply", "v1", FieldSet::from_json(&json!({"f:spec": owned})).unwrap());
+        is_settled(&object(live), &object(declared), &[entry])
+    }
+
+    #[test]
+    fn defaults_and_additions_do_not_unsettle() {
+        assert!(settled(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "c": null})));
+    }
+
+    #[test]
+    fn a_changed_dropped_or_newly_declared_field_does() {
+        assert!(!settled(json!({"f:a": {}}), json!({"a": 1}), json!({"a": 2})));
+        assert!(!settled(json!({"f:a": {}, "f:b": {}}), json!({"a": 1, "b": 2}), json!({"a": 1})));
+        assert!(!settled(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2})));
+        assert!(!settled(json!({"f:a": {}}), json!({"a": {"x": 1, "y": 2}}), json!({"a": {"x": 1}})));
+    }
+
+    #[test]
+    fn so_does_another_order() {
+        let owned = json!({"f:env": {r#"k:{"name":"a"}"#: {"f:name": {}}, r#"k:{"name":"b"}"#: {"f:name": {}}}});
+        let env = |first, second| json!({"env": [{"name": first}, {"name": second}]});
+        assert!(settled(owned.clone(), env("a", "b"), env("a", "b")));
+        assert!(!settled(owned, env("a", "b"), env("b", "a")));
+    }
+}

@@ -1,0 +1,72 @@
+//! How an object divides into parts that have owners. Its field sets tell that, so no schema is needed.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::entry::Entry;
+use super::path::{Path, Step, child, is_list_key};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// Owned and replaced whole.
+    Atomic,
+    Fields,
+    /// A list whose items are told apart by these fields.
+    Keyed(Vec<String>),
+    Set,
+}
+
+/// Forms by the field names that lead to them, so that what one list item shows holds for its siblings too.
+#[derive(Debug, Default)]
+pub(crate) struct Shape(HashMap<Vec<String>, Form>);
+
+impl Shape {
+    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let mut forms = HashMap::new();
+        for path in entries.into_iter().flat_map(|entry| entry.fields.iter()) {
+            for (depth, step) in path.iter().enumerate().filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item())
+            {
+                let form = match step {
+                    Step::Field(_) => Form::Fields,
+                    Step::Key(_) => Form::Keyed(step.key_fields().into_keys().collect()),
+                    Step::Value(_) => Form::Set,
+                    Step::Index(_) => Form::Atomic,
+                };
+                forms.insert(names(&path[..depth]), form);
+            }
+            forms.entry(names(path)).or_insert(Form::Atomic);
+        }
+        Self(forms)
+    }
+
+    /// The form of `value`, which is at `path`. Of what nobody owns, maps are taken to have fields, and lists to be
+    /// atomic: each is the usual case.
+    pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {
+        let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
+        match (value, known) {
+            (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
+            (Value::Array(_), Some(form @ (Form::Keyed(_) | Form::Set))) => form,
+            _ => &Form::Atomic,
+        }
+    }
+
+    /// The parts directly inside `value`, which is at `path`. A list item's key is no part: it goes with the item.
+    pub fn parts<'v>(&self, path: &[Step], value: &'v Value) -> Vec<(Path, &'v Value)> {
+        let items = || value.as_array().into_iter().flatten();
+        let steps: Vec<_> = match self.form(path, value) {
+            Form::Atomic => Vec::new(),
+            Form::Fields => {
+                value.as_object().into_iter().flatten().map(|(name, part)| (Step::field(name), part)).collect()
+            }
+            Form::Keyed(names) => items().map(|item| (Step::key(item, names), item)).collect(),
+            Form::Set => items().map(|item| (Step::Value(item.to_string()), item)).collect(),
+        };
+        let parts = steps.into_iter().map(|(step, part)| (child(path, step), part));
+        parts.filter(|(path, part)| !part.is_null() && !is_list_key(path)).collect()
+    }
+}
+
+fn names(path: &[Step]) -> Vec<String> {
+    path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.clone()) } else { None }).collect()
+}
