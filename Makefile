@@ -13,7 +13,7 @@ DEB_ROOT := $(TARGET)/deb
 # Lets the harness fetch etcd, Kubernetes and MinIO if they are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test test-matrix bench install dist deb
+.PHONY: build demo test test-matrix bench soak install dist deb
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -32,6 +32,10 @@ test-matrix:
 
 bench:
 	$(CARGO) bench --locked --bench apply -- $(ARGS)
+
+# ARGS are the number of passes and the most MiB that a service may take.
+soak: $(RELEASE)
+	$(CARGO) run --locked --example soak -- $(RELEASE) $(ARGS)
 
 # Depends on files, so that `make && sudo make install` does not run cargo as root.
 $(RELEASE): $(SOURCES)

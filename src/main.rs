@@ -1,2 +1,5 @@
-//! The binary.
-fn main() {}
+//! The `channels` binary.
+
+fn main() -> std::process::ExitCode {
+    addon_channels::run_command_line()
+}

@@ -29,6 +29,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod run;
+mod service;
 mod shared;
 mod wait;
 
@@ -44,4 +45,5 @@ pub use pki::Authority;
 pub use process::{Process, free_port, scratch};
 pub use proxy::{Fault, Proxy};
 pub use run::{Call, Output, Running, binary};
+pub use service::{Service, lease};
 pub use wait::{block_on, until, until_some, within};

@@ -5,3 +5,5 @@ mod lab;
 
 mod compat;
 mod harness;
+mod cli;
+mod service;

@@ -1,0 +1,113 @@
+//! `apply channel`, with kOps' standard output.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::flags::{Format, Global, Pass, channels};
+use super::output::{print, print_json, print_line, table};
+use super::session::Session;
+use super::{Ending, Stop, logging, values};
+use crate::channel::Record;
+use crate::error::Error;
+use crate::report::{AddonReport, Outcome, Report};
+use crate::service::{self, Job, notices, notices_of_addon, notices_of_call};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  # Show which addons are due, then apply them
+  channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml
+  channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml --yes
+
+  # Go back by itself unless the new pods are healthy within ten minutes
+  channels apply channel addons/channel.yaml --yes --rollback-on-failure --timeout=10m
+
+  # Undo edits to one addon, and bring back what was deleted
+  channels apply channel addons/channel.yaml --yes --reapply --addon coredns.addons.k8s.io";
+
+/// Install and upgrade the addons of channels
+///
+/// An addon is due when its id or manifestHash differs from what the cluster has recorded. Its objects are applied, after any
+/// repair of field ownership that the upgrade needs; what it dropped is pruned; then the release is recorded. A channel or
+/// addon that fails does not stop the others, and makes the exit code 1.
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct ApplyChannel {
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    #[arg(value_name = "CHANNEL", required = true)]
+    locations: Vec<String>,
+    /// Apply; without this, only show which addons are due
+    #[arg(short, long)]
+    yes: bool,
+    /// Repeat at this interval, such as 1m0s, until SIGINT or SIGTERM, as `serve` does
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    interval: Option<Duration>,
+    #[command(flatten)]
+    pass: Pass,
+}
+
+impl ApplyChannel {
+    pub async fn run(&self, global: &Global) -> Ending {
+        let (channels, format, write) = (channels(&self.locations), global.output, self.yes);
+        let options = self.pass.options(self.pass.node_name().is_some()).map_err(Stop::WrongCall)?;
+        if let Some(interval) = self.interval.filter(|interval| !interval.is_zero()) {
+            logging::start(self.pass.log_format, global.verbosity)?;
+            // The addons matter more than an output that nobody can read.
+            let show = Box::new(move |report: &Report| drop(show(report, format, |_| ())));
+            let job = Job { kubeconfig: global.kubeconfig(), channels, options, write, interval, show };
+            service::run(Some(job), self.pass.listen).await?;
+            return Ok(0);
+        }
+
+        let session = Session::logging_as(self.pass.log_format, global).await?;
+        let pass = async |engine: &crate::Engine| {
+            if write { engine.apply(&channels, &options).await } else { engine.plan(&channels, &options).await }
+        };
+        let report = session.call(pass).await?;
+        if format == Format::Json {
+            session.tell(notices(&report));
+            print_json(&report)?;
+        } else {
+            show(&report, format, |addon| session.tell(notices_of_addon(addon)))?;
+            session.tell(notices_of_call(&report.warnings, &report.errors));
+        }
+        if write {
+            session.announce(&report).await;
+        }
+        Ok((!report.is_success()).into())
+    }
+}
+
+/// Prints a pass. `before_each` may say more of an addon, so that on a terminal its story ends with `Updated`.
+fn show(report: &Report, format: Format, before_each: impl Fn(&AddonReport)) -> Result<(), Error> {
+    if format == Format::Json {
+        return print_json(report);
+    }
+    let mut rows: Vec<_> = report.addons.iter().filter_map(row).collect();
+    rows.sort();
+    if !rows.is_empty() {
+        print(&table(["NAME", "CURRENT", "UPDATE", "PKI"], rows))?;
+    } else if report.is_success() {
+        print_line("No update required")?;
+    }
+    for addon in &report.addons {
+        before_each(addon);
+        if addon.outcome == Outcome::Updated {
+            print_line(&format!("Updated \"{}\"", addon.name))?;
+        }
+    }
+    if report.addons.iter().any(|addon| addon.outcome == Outcome::Due) {
+        print("\nMust specify --yes to update\n")?;
+    }
+    Ok(())
+}
+
+fn row(addon: &AddonReport) -> Option<[String; 4]> {
+    let hash = |record: Option<&Record>| record.map(|record| record.manifest_hash.clone()).unwrap_or_default();
+    let only_pki =
+        |offered: &&Record| addon.pki_due && addon.installed.as_ref().is_some_and(|it| it.same_release(offered));
+    let update = addon.offered.as_ref().filter(|offered| !only_pki(offered));
+    let pki = if addon.pki_due { "yes" } else { "no" };
+    matches!(addon.outcome, Outcome::Due | Outcome::Updated | Outcome::RolledBack | Outcome::Failed)
+        .then(|| [addon.name.clone(), hash(addon.installed.as_ref()), hash(update), pki.into()])
+}

@@ -1,0 +1,94 @@
+//! The list of commands. Each has its flags, its help and its output in a file of its own.
+
+use clap::{Parser, Subcommand};
+
+use super::flags::Global;
+use super::{Ending, apply, author, diff, get, manual, serve, steer};
+
+/// Installs and upgrades Kubernetes addons from a channel
+///
+/// A channel is a YAML file that lists addons, each with its manifest. Give one as a path, or as a file://, http://, https://,
+/// s3://, gs:// or azureblob:// URL. A plain manifest serves as a channel of one addon.
+///
+/// Without --yes, the commands that change or delete objects only show what they would do. The exit code is 0 for success,
+/// 1 for a failure and 2 for a wrong call; `diff` has its own.
+#[derive(Parser)]
+#[command(
+    name = "channels",
+    bin_name = "channels",
+    version,
+    args_override_self = true,
+    max_term_width = 120,
+    after_help = "\
+Examples:
+  channels diff s3://state/cluster/addons/bootstrap-channel.yaml
+  channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml --yes
+  channels get addons"
+)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Install and upgrade addons: `apply channel CHANNEL...`
+    #[command(subcommand, after_help = apply::EXAMPLES)]
+    Apply(Apply),
+    /// List what is installed: `get addons`
+    #[command(subcommand, after_help = get::EXAMPLES)]
+    Get(Get),
+    Diff(diff::Diff),
+    Serve(serve::Serve),
+    Rollback(steer::Rollback),
+    Hold(steer::Hold),
+    Unhold(steer::Unhold),
+    Remove(steer::Remove),
+    Validate(author::Validate),
+    Build(author::Build),
+    Completion(manual::Completion),
+    #[command(hide = true)]
+    Man(manual::Man),
+}
+
+#[derive(Subcommand)]
+enum Apply {
+    Channel(apply::ApplyChannel),
+}
+
+#[derive(Subcommand)]
+enum Get {
+    #[command(visible_alias = "addon")]
+    Addons(get::GetAddons),
+}
+
+impl Cli {
+    pub fn global(&self) -> &Global {
+        &self.global
+    }
+
+    /// The exit code of a command that could not do its work.
+    pub fn failure_code(&self) -> u8 {
+        if matches!(self.command, Command::Diff(_)) { diff::TROUBLE } else { 1 }
+    }
+
+    pub async fn run(&self) -> Ending {
+        let global = &self.global;
+        match &self.command {
+            Command::Apply(Apply::Channel(command)) => command.run(global).await,
+            Command::Get(Get::Addons(command)) => command.run(global).await,
+            Command::Diff(command) => command.run(global).await,
+            Command::Serve(command) => command.run(global).await,
+            Command::Rollback(command) => command.run(global).await,
+            Command::Hold(command) => command.run(global).await,
+            Command::Unhold(command) => command.run(global).await,
+            Command::Remove(command) => command.run(global).await,
+            Command::Validate(command) => command.run(global).await,
+            Command::Build(command) => command.run(global).await,
+            Command::Completion(command) => command.run(),
+            Command::Man(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! `diff`.
+
+use clap::Args;
+
+use super::Ending;
+use super::flags::{Format, Global, Scope, channels};
+use super::output::{print, print_json, tell, wants_colour};
+use super::session::Session;
+use crate::report::{Action, Addition, AddonDiff, ObjectDiff};
+use crate::service::notices_of_call;
+use crate::text::printable;
+
+pub(super) const TROUBLE: u8 = 2;
+
+/// Show what applying channels would change
+///
+/// Compares every addon, due or not, with the cluster, using the API server's dry runs; nothing is written. It shows changed,
+/// missing and prunable objects as a unified diff, with the values of Secrets masked. Lines that start with # tell of
+/// repairs, and of what others added, which an apply keeps and which is no difference.
+///
+/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. NO_COLOR turns colour off.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels diff s3://state/cluster/addons/bootstrap-channel.yaml
+  channels diff addons/channel.yaml --addon coredns.addons.k8s.io")]
+pub(super) struct Diff {
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    #[arg(value_name = "CHANNEL", required = true)]
+    locations: Vec<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Diff {
+    pub async fn run(&self, global: &Global) -> Ending {
+        let (session, channels) = (Session::open(global).await?, channels(&self.locations));
+        let diff = session.call(async |engine| engine.diff(&channels, &self.scope.options()).await).await?;
+        if global.output == Format::Json {
+            print_json(&diff)?;
+        } else {
+            let colour = wants_colour();
+            print(&diff.addons.iter().flat_map(lines).map(|line| paint(&line, colour)).collect::<String>())?;
+        }
+        session.tell(notices_of_call(&diff.warnings, &[]));
+        diff.failures().for_each(|error| tell(&format!("error: {error}")));
+        Ok(if diff.failures().next().is_some() { TROUBLE } else { diff.has_changes().into() })
+    }
+}
+
+/// Nothing, for an addon with nothing to show.
+fn lines(addon: &AddonDiff) -> Vec<String> {
+    let mut lines: Vec<_> = addon.objects.iter().flat_map(changes).collect();
+    for object in &addon.objects {
+        let additions = object.additions.iter().map(|addition| format!("#   {}", describe(addition)));
+        let heading = format!("# {} keeps what others added:", object.report.object);
+        lines.extend((!object.additions.is_empty()).then_some(heading).into_iter().chain(additions));
+    }
+    if !lines.is_empty() {
+        lines.insert(0, format!("# addon {} ({})", addon.name, addon.outcome));
+    }
+    lines
+}
+
+fn changes(object: &ObjectDiff) -> Vec<String> {
+    let report = &object.report;
+    let fate = match report.action {
+        Action::Failed => "would fail".into(),
+        Action::Unchanged if report.repairs.is_empty() => return Vec::new(),
+        Action::Unchanged => "would be repaired".into(),
+        action => format!("would be {action}"),
+    };
+    let note = report.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+    let repairs = report.repairs.iter().map(|repair| format!("#   repair: {repair}"));
+    [format!("# {} {fate}{note}", report.object)]
+        .into_iter()
+        .chain(repairs)
+        .chain(object.diff.lines().map(Into::into))
+        .collect()
+}
+
+pub(super) fn describe(addition: &Addition) -> String {
+    let owners = if addition.owners.is_empty() { "an unknown writer".into() } else { addition.owners.join(", ") };
+    format!("{}, from {owners}", addition.path)
+}
+
+fn paint(line: &str, colour: bool) -> String {
+    const STYLES: [(&str, u8); 6] = [("--- ", 1), ("+++ ", 1), ("-", 31), ("+", 32), ("@@", 36), ("#", 33)];
+    match STYLES.iter().find(|(start, _)| colour && line.starts_with(start)) {
+        Some((_, style)) => format!("\x1b[{style}m{}\x1b[0m\n", printable(line)),
+        None => format!("{}\n", printable(line)),
+    }
+}

@@ -1,0 +1,151 @@
+//! What makes the command line kOps': Go's booleans, variables for flags, and the flags that are only tolerated.
+
+use clap::{Arg, ArgAction, Command, CommandFactory};
+
+use super::commands::Cli;
+use super::values;
+
+/// klog's flags and kOps' `--config`, on every command.
+const KLOG: Ignored = Ignored {
+    switches: &[
+        "add_dir_header",
+        "alsologtostderr",
+        "legacy_stderr_threshold_behavior",
+        "logtostderr",
+        "one_output",
+        "skip_headers",
+        "skip_log_headers",
+    ],
+    settings: &[
+        "alsologtostderrthreshold",
+        "config",
+        "log_backtrace_at",
+        "log_dir",
+        "log_file",
+        "log_file_max_size",
+        "log_flush_frequency",
+        "stderrthreshold",
+        "vmodule",
+    ],
+};
+
+/// The flags of protokube's other job, gossip DNS.
+const PROTOKUBE: Ignored = Ignored {
+    switches: &["containerized"],
+    settings: &[
+        "cloud",
+        "cluster-id",
+        "dns",
+        "dns-internal-suffix",
+        "dns-server",
+        "dns-update-interval",
+        "gossip-listen",
+        "gossip-listen-secondary",
+        "gossip-protocol",
+        "gossip-protocol-secondary",
+        "gossip-secret",
+        "gossip-secret-secondary",
+        "remove-dns-names",
+        "zone",
+    ],
+};
+
+struct Ignored {
+    switches: &'static [&'static str],
+    settings: &'static [&'static str],
+}
+
+impl Ignored {
+    fn flags(&self) -> impl Iterator<Item = Arg> {
+        let flag = |name: &'static &str| {
+            let dashed = name.contains('_').then(|| &*name.replace('_', "-").leak());
+            Arg::new(name).long(name).aliases(dashed).hide(true)
+        };
+        let switches = self.switches.iter().map(move |name| flag(name).action(ArgAction::SetTrue));
+        switches.chain(self.settings.iter().map(flag))
+    }
+}
+
+/// The one definition behind parsing, help, man pages and completions.
+pub(super) fn documented() -> Command {
+    with_go_booleans(with_variables())
+}
+
+/// [`documented`], and the flags that are accepted without a word.
+pub(super) fn accepted() -> Command {
+    let tolerant = with_variables().args(KLOG.flags().map(|flag| flag.global(true)));
+    with_go_booleans(tolerant.mut_subcommand("serve", |serve| serve.args(PROTOKUBE.flags())))
+}
+
+/// kOps fixes the command line of what runs on a node, so that has to be set up through the environment.
+fn with_variables() -> Command {
+    Cli::command().mut_args(with_variable).mut_subcommands(|command| match command.get_name() {
+        "serve" => command.mut_args(with_variable),
+        "apply" => command.mut_subcommands(|channel| channel.mut_args(with_variable)),
+        _ => command,
+    })
+}
+
+fn with_variable(flag: Arg) -> Arg {
+    let Some(long) = flag.get_long() else { return flag };
+    let name = format!("CHANNELS_{}", long.to_uppercase().replace('-', "_"));
+    // An environment file leaves a setting out by leaving it empty.
+    if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
+        return flag;
+    }
+    // A URL may hold a password, which help would show.
+    flag.env(&*name.leak()).hide_env_values(true)
+}
+
+/// Makes every switch also take `=true` and `=false`.
+fn with_go_booleans(command: Command) -> Command {
+    command.mut_subcommands(with_go_booleans).mut_args(|flag| {
+        if !matches!(flag.get_action(), ArgAction::SetTrue) {
+            return flag;
+        }
+        let flag = if flag.get_default_values().is_empty() {
+            flag.default_value("false").hide_default_value(true)
+        } else {
+            flag
+        };
+        let optional_value =
+            flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
+        optional_value.value_name("BOOL").value_parser(values::boolean)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn is_consistent() {
+        accepted().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        fn check(command: &Command) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  channels ")).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = example.split_whitespace().take_while(|word| !matches!(*word, ">" | "|"));
+                accepted().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+            command.get_subcommands().filter(|command| !command.is_hide_set()).for_each(check);
+        }
+        check(&documented());
+    }
+
+    #[test]
+    fn the_manual_names_every_flag() {
+        fn check(command: &Command) {
+            for long in command.get_arguments().filter_map(Arg::get_long) {
+                assert!(include_str!("../../docs/commands.md").contains(&format!("--{long}")), "--{long} is missing");
+            }
+            command.get_subcommands().for_each(check);
+        }
+        check(&documented());
+    }
+}

@@ -1,0 +1,93 @@
+//! Where the log goes, and how much of it.
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use tracing::level_filters::LevelFilter;
+use tracing_journald::{Priority, PriorityMappings};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, Registry, fmt};
+
+use super::flags::LogFormat;
+use crate::error::{Error, ErrorKind};
+use crate::service::OBJECTS_TARGET;
+use crate::text::printable;
+
+/// The verbosity from which each object that was written is named.
+pub(super) const EACH_OBJECT: u32 = 2;
+
+type Sink = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// Starts the log. With no `format` it goes to the journal if standard error does, and is text otherwise.
+pub(super) fn start(format: Option<LogFormat>, verbosity: u32) -> Result<(), Error> {
+    let sink = match format {
+        Some(LogFormat::Text) => text(),
+        Some(LogFormat::Json) => json(),
+        Some(LogFormat::Journald) => journal()?,
+        None if stderr_is_the_journal() => journal().unwrap_or_else(|_| text()),
+        None => text(),
+    };
+    let subscriber = Registry::default().with(sink).with(filter(verbosity));
+    tracing::subscriber::set_global_default(subscriber)
+        .map_err(|error| Error::new(ErrorKind::Config, error.to_string()))
+}
+
+/// Only our own targets: the HTTP and cloud libraries log bodies and credentials.
+fn filter(verbosity: u32) -> Targets {
+    let level = match verbosity {
+        // kOps always passes 4, and an idle pass is to be quiet there too.
+        0..=4 => LevelFilter::INFO,
+        5 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
+    };
+    let objects = if verbosity >= EACH_OBJECT { level } else { LevelFilter::OFF };
+    Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target(OBJECTS_TARGET, objects)
+}
+
+fn text() -> Sink {
+    let fields = fmt::format::debug_fn(|line, field, value| match field.name() {
+        "message" => line.write_str(&printable(&format!("{value:?}"))),
+        // The message names these.
+        "addon" | "object" | "passes" => Ok(()),
+        name => write!(line, " {name}={}", printable(&format!("{value:?}"))),
+    });
+    Box::new(fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false).fmt_fields(fields))
+}
+
+fn json() -> Sink {
+    let layer = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+    Box::new(layer.json().flatten_event(true).with_current_span(false).with_span_list(false))
+}
+
+fn journal() -> Result<Sink, Error> {
+    let layer = tracing_journald::layer().map_err(|error| {
+        Error::new(ErrorKind::Config, format!("cannot reach journald: {error}"))
+            .with_hint("Use --log-format=text or json")
+    })?;
+    let priorities =
+        PriorityMappings { info: Priority::Informational, debug: Priority::Debug, ..PriorityMappings::new() };
+    Ok(Box::new(layer.with_field_prefix(None).with_priority_mappings(priorities)))
+}
+
+/// The variable alone does not tell, since a child whose output is captured inherits it too.
+fn stderr_is_the_journal() -> bool {
+    let Ok(stream) = std::env::var("JOURNAL_STREAM") else { return false };
+    let stderr = std::io::stderr().as_fd().try_clone_to_owned().and_then(|fd| std::fs::File::from(fd).metadata());
+    stderr.is_ok_and(|stderr| stream == format!("{}:{}", stderr.dev(), stderr.ino()))
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::Level;
+
+    use super::*;
+
+    #[test]
+    fn no_verbosity_lets_a_library_through() {
+        for target in ["kube_client::client", "hyper_util", "aws_smithy_runtime", "object_store"] {
+            assert!(!filter(u32::MAX).would_enable(target, &Level::ERROR), "{target}");
+        }
+        assert!(filter(u32::MAX).would_enable(module_path!(), &Level::TRACE));
+    }
+}

@@ -1,0 +1,48 @@
+//! Completions and man pages, from the definition that help comes from.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap_complete::Shell;
+
+use super::{Ending, grammar, output};
+use crate::error::{Error, ErrorKind};
+
+/// Print a shell's completion script
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels completion bash > ~/.local/share/bash-completion/completions/channels
+  channels completion fish > ~/.config/fish/completions/channels.fish")]
+pub(super) struct Completion {
+    /// The shell
+    shell: Shell,
+}
+
+impl Completion {
+    pub fn run(&self) -> Ending {
+        // The generator panics if it cannot write.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut grammar::documented(), "channels", &mut script);
+        output::print(&String::from_utf8_lossy(&script))?;
+        Ok(0)
+    }
+}
+
+/// Write a man page for each command
+#[derive(Args)]
+pub(super) struct Man {
+    /// The folder, which is made if it is missing
+    dir: PathBuf,
+}
+
+impl Man {
+    pub fn run(&self) -> Ending {
+        let written = std::fs::create_dir_all(&self.dir)
+            .and_then(|()| clap_mangen::generate_to(grammar::documented(), &self.dir));
+        written.map_err(|error| {
+            Error::new(ErrorKind::Config, format!("cannot write to {}: {error}", self.dir.display()))
+        })?;
+        Ok(0)
+    }
+}

@@ -1,0 +1,72 @@
+//! The command line: flags in, a report rendered out.
+
+mod apply;
+mod author;
+mod commands;
+mod diff;
+mod flags;
+mod get;
+mod grammar;
+mod logging;
+mod manual;
+mod output;
+mod progress;
+mod serve;
+mod session;
+mod steer;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::FromArgMatches;
+
+use self::commands::Cli;
+use self::flags::Format;
+use crate::error::{Error, ErrorKind};
+use crate::report::Report;
+
+const WRONG_CALL: u8 = 2;
+
+/// A command's exit code, or why it stopped before it had anything to show.
+type Ending = Result<u8, Stop>;
+
+enum Stop {
+    WrongCall(&'static str),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The whole of the `channels` binary. It is no part of the library's interface.
+pub fn run_command_line() -> ExitCode {
+    let cli = Cli::from_arg_matches(&grammar::accepted().get_matches()).unwrap_or_else(|error| error.exit());
+    ExitCode::from(match run(&cli) {
+        Ok(code) => code,
+        Err(Stop::WrongCall(reason)) => {
+            output::tell(&format!("error: {reason}"));
+            WRONG_CALL
+        }
+        Err(Stop::Failed(error)) => {
+            output::tell(&format!("error: {error}"));
+            if cli.global().output == Format::Json {
+                // The failure is told already, and may be that nothing can be printed.
+                let _ = output::print_json(&Report { errors: vec![error], ..Report::default() });
+            }
+            cli.failure_code()
+        }
+    })
+}
+
+fn run(cli: &Cli) -> Ending {
+    // The server's work is the cost of a pass; more threads would only take memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
+    let runtime = runtime.map_err(|error| Error::new(ErrorKind::Config, format!("cannot start: {error}")))?;
+    let ending = runtime.block_on(Box::pin(cli.run()));
+    // A name lookup or a file read that hangs must not keep the process.
+    runtime.shutdown_background();
+    ending
+}

@@ -1,0 +1,77 @@
+//! One command's use of a cluster: its engine, its progress, its signals, and what it tells on standard error.
+
+use std::sync::Arc;
+
+use super::flags::{Global, LogFormat};
+use super::progress::Progress;
+use super::{logging, output};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::report::{Outcome, Report};
+use crate::service::{Announcer, Notice, Signals, Topic, notices};
+
+pub(super) struct Session {
+    engine: Engine,
+    verbosity: u32,
+    /// Whether a log was asked for, in place of lines for a person.
+    logs: bool,
+}
+
+impl Session {
+    pub async fn open(global: &Global) -> Result<Self, Error> {
+        Self::logging_as(None, global).await
+    }
+
+    pub async fn logging_as(format: Option<LogFormat>, global: &Global) -> Result<Self, Error> {
+        logging::start(format.or(Some(LogFormat::Text)), global.verbosity)?;
+        let engine = Engine::connect(&global.kubeconfig()).await?;
+        Ok(Self { engine, verbosity: global.verbosity, logs: format.is_some() })
+    }
+
+    /// Makes one call on the engine, showing its progress. A signal cancels it, and a second drops it.
+    pub async fn call<T>(&self, verb: impl AsyncFnOnce(&Engine) -> T) -> Result<T, Error> {
+        let signals = Signals::new()?;
+        let progress = Arc::new(if self.logs { Progress::Log } else { Progress::on_stderr(self.verbosity > 4) });
+        let observer = progress.clone();
+        let engine = self.engine.clone().on_event(move |event| observer.show(event));
+        let drain = || {
+            progress.say("stopping, once the writes in flight have finished; a second signal aborts".into());
+            engine.cancel();
+        };
+        let ended = signals.guard(verb(&engine), drain).await;
+        progress.finish();
+        ended
+    }
+
+    /// Tells what standard output does not.
+    pub fn tell<'a>(&self, notices: impl IntoIterator<Item = Notice<'a>>) {
+        for notice in notices {
+            if self.logs {
+                notice.log();
+                continue;
+            }
+            match notice.topic {
+                Topic::Updated => {}
+                Topic::Waiting if notice.addon.is_some_and(|addon| addon.outcome == Outcome::Due) => {}
+                Topic::Write if self.verbosity < logging::EACH_OBJECT => {}
+                Topic::Failure(_) => output::tell(&format!("error: {notice}")),
+                Topic::Warning => output::tell(&format!("warning: {notice}")),
+                Topic::Repaired => {
+                    output::tell(&notice.headline);
+                    notice.details.iter().for_each(|detail| output::tell(&format!("  {detail}")));
+                }
+                Topic::Deletion | Topic::Write => {
+                    output::tell(&[&[notice.headline], &*notice.details].concat().join(": "))
+                }
+                Topic::Waiting | Topic::Drifted | Topic::RolledBack => output::tell(&notice.to_string()),
+            }
+        }
+    }
+
+    /// Sends Events, but none for a plain update, whose time is better spent returning.
+    pub async fn announce(&self, report: &Report) {
+        let mut notices = notices(report);
+        notices.retain(|notice| notice.topic != Topic::Updated);
+        Announcer::default().send(&self.engine, &notices).await;
+    }
+}

@@ -1,0 +1,142 @@
+//! The commands that act on one installed addon.
+
+use clap::Args;
+use serde_json::json;
+
+use super::Ending;
+use super::flags::{Format, Global, Wait};
+use super::output::{print, print_json, print_line};
+use super::session::Session;
+use crate::engine::{RemoveOptions, RollbackOptions};
+use crate::report::{Action, Outcome, Report};
+use crate::service::{Topic, notices};
+
+#[derive(Args)]
+struct Addon {
+    /// The addon, as `get addons` lists it; NAMESPACE/NAME if several have that name
+    #[arg(value_name = "ADDON")]
+    name: String,
+}
+
+/// Put an addon's previous revision back
+///
+/// The last three revisions are kept in the cluster, so no channel is needed. The release that was left is skipped until its
+/// channel offers another, or `apply channel --reapply` is run. kOps' own binary knows nothing of this, and applies it again.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels rollback coredns.addons.k8s.io
+  channels rollback coredns.addons.k8s.io --yes --wait")]
+pub(super) struct Rollback {
+    #[command(flatten)]
+    addon: Addon,
+    /// Roll back; without this, only show what would be done
+    #[arg(short, long)]
+    yes: bool,
+    /// Delete and recreate an object whose immutable field changes; never a Namespace, CRD, volume or claim
+    #[arg(long)]
+    recreate: bool,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Rollback {
+    pub async fn run(&self, global: &Global) -> Ending {
+        let options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate);
+        let options = if self.wait.wait { options.wait(self.wait.timeout) } else { options };
+        let session = Session::open(global).await?;
+        let report = session.call(async |engine| engine.rollback(&self.addon.name, &options).await).await?;
+        if report.addons.iter().any(|addon| addon.outcome == Outcome::RolledBack) {
+            session.announce(&report).await;
+        }
+        show(&session, global, &report, ["roll back", "Rolled back"])
+    }
+}
+
+/// Delete an addon's objects, and then its record
+///
+/// This is for an addon that has left its channel, which `status` shows as orphaned: one that is still there comes back with
+/// the next pass. Namespaces, CRDs, volumes and their claims are spared, and so is what another addon or a controller owns.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels remove metrics-server.addons.k8s.io
+  channels remove metrics-server.addons.k8s.io --yes")]
+pub(super) struct Remove {
+    #[command(flatten)]
+    addon: Addon,
+    /// Delete; without this, only show what would be deleted
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Remove {
+    pub async fn run(&self, global: &Global) -> Ending {
+        let (session, options) = (Session::open(global).await?, RemoveOptions::new().dry_run(!self.yes));
+        let report = session.call(async |engine| engine.remove(&self.addon.name, &options).await).await?;
+        show(&session, global, &report, ["remove", "Removed"])
+    }
+}
+
+/// Keep updates off an addon
+///
+/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz green.
+#[derive(Args)]
+#[command(after_help = "Example:\n  channels hold networking.projectcalico.org")]
+pub(super) struct Hold {
+    #[command(flatten)]
+    addon: Addon,
+}
+
+impl Hold {
+    pub async fn run(&self, global: &Global) -> Ending {
+        Session::open(global).await?.call(async |engine| engine.hold(&self.addon.name).await).await??;
+        show_hold(global, &self.addon, true)
+    }
+}
+
+/// Let a held addon be updated again, from the next pass on
+#[derive(Args)]
+#[command(after_help = "Example:\n  channels unhold networking.projectcalico.org")]
+pub(super) struct Unhold {
+    #[command(flatten)]
+    addon: Addon,
+}
+
+impl Unhold {
+    pub async fn run(&self, global: &Global) -> Ending {
+        Session::open(global).await?.call(async |engine| engine.unhold(&self.addon.name).await).await??;
+        show_hold(global, &self.addon, false)
+    }
+}
+
+fn show_hold(global: &Global, addon: &Addon, held: bool) -> Ending {
+    match global.output {
+        Format::Json => print_json(&json!({"addons": [{"name": addon.name, "held": held}]}))?,
+        Format::Text => print_line(&format!("{} \"{}\"", if held { "Held" } else { "No longer holding" }, addon.name))?,
+    }
+    Ok(0)
+}
+
+/// A line for each object that is touched or spared, and then the outcome.
+fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&str; 2]) -> Ending {
+    if global.output == Format::Json {
+        print_json(report)?;
+    }
+    for addon in report.addons.iter().filter(|_| global.output == Format::Text) {
+        let would = if addon.outcome == Outcome::Due { "would be " } else { "" };
+        for object in addon.objects.iter().filter(|object| !matches!(object.action, Action::Unchanged | Action::Failed))
+        {
+            let action = if object.action == Action::Pruned { "deleted".into() } else { object.action.to_string() };
+            let note = object.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+            print_line(&format!("{} {would}{action}{note}", object.object))?;
+        }
+        match addon.outcome {
+            Outcome::Due => print(&format!("\nMust specify --yes to {to_do}\n"))?,
+            Outcome::Failed => {}
+            _ => print_line(&format!("{done} \"{}\"", addon.name))?,
+        }
+    }
+    session.tell(notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)));
+    Ok((!report.is_success()).into())
+}

@@ -1,0 +1,100 @@
+//! What the loop posts, and the probes, the metrics and systemd read.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::metrics::Metrics;
+use crate::report::Report;
+
+pub(super) struct Board {
+    stall_limit: Duration,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// When the loop should next show a sign of life; never, if it has no job.
+    progress_due: Option<Instant>,
+    /// A summary of the last pass, or each reason for not being ready.
+    readiness: Result<String, Vec<String>>,
+    metrics: Metrics,
+}
+
+impl Board {
+    pub fn new(stall_limit: Duration) -> Self {
+        let readiness = Err(vec!["the first pass has not finished".into()]);
+        let state = State { progress_due: Some(Instant::now()), readiness, metrics: Metrics::new() };
+        Self { stall_limit, state: Mutex::new(state) }
+    }
+
+    pub fn idle(&self) {
+        let mut state = self.state();
+        (state.progress_due, state.readiness) = (None, Ok("idle: not a control-plane node".into()));
+        state.metrics.set_ready(true);
+    }
+
+    pub fn expect_progress_after(&self, pause: Duration) {
+        self.state().progress_due = Instant::now().checked_add(pause);
+    }
+
+    pub fn is_alive(&self, now: Instant) -> bool {
+        self.state().progress_due.is_none_or(|due| now.saturating_duration_since(due) < self.stall_limit)
+    }
+
+    pub fn post(&self, report: &Report, took: Duration) {
+        let failures: Vec<_> = report.failures().map(ToString::to_string).collect();
+        let mut state = self.state();
+        state.readiness = if failures.is_empty() { Ok(tally(report)) } else { Err(failures) };
+        state.metrics.record(report, took);
+    }
+
+    pub fn readiness(&self) -> Result<String, Vec<String>> {
+        self.state().readiness.clone()
+    }
+
+    /// The last outcome, in a line.
+    pub fn summary(&self) -> String {
+        self.readiness().unwrap_or_else(|reasons| format!("not ready: {}", reasons.join("; ")))
+    }
+
+    pub fn metrics(&self) -> String {
+        self.state().metrics.encode()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Such as `ok: 9 current, 1 updated`.
+fn tally(report: &Report) -> String {
+    let mut counts = BTreeMap::new();
+    for addon in &report.addons {
+        *counts.entry(addon.outcome).or_insert(0) += 1;
+    }
+    let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
+    format!("ok: {}", if counts.is_empty() { "no addons".into() } else { counts.join(", ") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn a_pass_without_progress_is_not_alive_but_a_long_pause_is() {
+        let board = Board::new(MINUTE * 15);
+        board.expect_progress_after(Duration::ZERO);
+        assert_eq!([14, 16].map(|minutes| board.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
+        board.expect_progress_after(MINUTE * 60);
+        assert_eq!([74, 76].map(|minutes| board.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
+    }
+
+    #[test]
+    fn a_service_without_a_job_never_stalls() {
+        let board = Board::new(MINUTE);
+        board.idle();
+        assert!(board.is_alive(Instant::now() + MINUTE * 10_000) && board.readiness().is_ok());
+    }
+}

@@ -1,0 +1,140 @@
+//! Reports as Prometheus metrics.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::{Metric, Registry};
+
+use super::notice::lasting_repairs;
+use crate::report::{Action, AddonReport, Outcome, Report};
+
+type Labels = Vec<(&'static str, String)>;
+
+pub(super) struct Metrics {
+    registry: Registry,
+    passes: Family<Labels, Counter>,
+    duration: Histogram,
+    last_success: Gauge,
+    ready: Gauge,
+    state: Family<Labels, Gauge>,
+    failing: Family<Labels, Gauge>,
+    updates: Family<Labels, Counter>,
+    repairs: Family<Labels, Counter>,
+    prunes: Family<Labels, Counter>,
+    /// Each addon's last known outcome, and whether it was failing.
+    addons: BTreeMap<String, (Outcome, bool)>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("channels");
+        let duration = Histogram::new(exponential_buckets(0.025, 2.0, 15));
+        registry.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+        registry.register("pass_duration_seconds", "How long passes took", duration.clone());
+        let metrics = Self {
+            passes: add(&mut registry, "passes", "Passes, by result"),
+            last_success: add(&mut registry, "last_success_timestamp_seconds", "When a pass last succeeded, or 0"),
+            ready: add(&mut registry, "ready", "Whether /readyz answers 200"),
+            state: add(&mut registry, "addon_state", "1 for the state that the addon was last seen in"),
+            failing: add(
+                &mut registry,
+                "addon_failing",
+                "Whether the addon fails, backs off or was rolled back for failing",
+            ),
+            updates: add(&mut registry, "updates", "Releases applied by this process"),
+            repairs: add(&mut registry, "repairs", "Changes of field ownership, by rule"),
+            prunes: add(&mut registry, "prunes", "Objects deleted"),
+            addons: BTreeMap::new(),
+            duration,
+            registry,
+        };
+        // A series that starts at 1 has no increase.
+        for success in [true, false] {
+            metrics.passes.get_or_create(&result(success)).inc_by(0);
+        }
+        metrics
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        self.ready.set(ready.into());
+    }
+
+    pub fn record(&mut self, report: &Report, took: Duration) {
+        self.passes.get_or_create(&result(report.is_success())).inc();
+        self.duration.observe(took.as_secs_f64());
+        self.set_ready(report.is_success());
+        if report.is_success() {
+            self.last_success.set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed());
+        }
+        // After a pass that could not read everything, an addon's absence means nothing.
+        if report.errors.is_empty() {
+            self.addons.clear();
+        }
+        for addon in &report.addons {
+            self.addons.insert(addon.name.clone(), (addon.outcome, addon.error.is_some()));
+            self.count_work(addon);
+        }
+        self.state.clear();
+        self.failing.clear();
+        for (name, (outcome, failing)) in &self.addons {
+            self.state.get_or_create(&vec![("addon", name.clone()), ("state", outcome.to_string())]).set(1);
+            self.failing.get_or_create(&vec![("addon", name.clone())]).set((*failing).into());
+        }
+    }
+
+    fn count_work(&self, addon: &AddonReport) {
+        let name = ("addon", addon.name.clone());
+        let acted = !matches!(addon.outcome, Outcome::Due | Outcome::Drifted);
+        let objects = || addon.objects.iter().filter(|_| acted);
+        let pruned = objects().filter(|object| object.action == Action::Pruned).count();
+        self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());
+        self.prunes.get_or_create(&vec![name.clone()]).inc_by(pruned as u64);
+        for repair in objects().flat_map(lasting_repairs) {
+            self.repairs.get_or_create(&vec![name.clone(), ("reason", repair.reason.to_string())]).inc();
+        }
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn result(success: bool) -> Labels {
+    vec![("result", if success { "success" } else { "failure" }.into())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::{Error, ErrorKind};
+
+    #[test]
+    fn an_addon_has_one_state_which_outlasts_an_outage_but_not_its_removal() {
+        let with =
+            |outcome| Report { addons: vec![AddonReport::new("dns", "kube-system", outcome)], ..Report::default() };
+        let outage = Report { errors: vec![Error::new(ErrorKind::Source, "down")], ..Report::default() };
+        let mut metrics = Metrics::new();
+        let mut states_after = |report: Report| {
+            metrics.record(&report, Duration::ZERO);
+            metrics.encode().lines().filter(|line| line.starts_with("channels_addon_state")).collect::<String>()
+        };
+        assert_eq!(states_after(with(Outcome::Updated)), r#"channels_addon_state{addon="dns",state="updated"} 1"#);
+        assert_eq!(states_after(with(Outcome::Held)), r#"channels_addon_state{addon="dns",state="held"} 1"#);
+        assert_eq!(states_after(outage), r#"channels_addon_state{addon="dns",state="held"} 1"#);
+        assert_eq!(states_after(Report::default()), "");
+    }
+}

@@ -1,0 +1,151 @@
+//! The loop behind `serve` and `apply channel --interval`, and all that tells an operator how it is doing.
+
+mod board;
+mod events;
+mod log;
+mod metrics;
+mod notice;
+mod probes;
+mod schedule;
+mod signals;
+mod systemd;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use self::board::Board;
+pub(crate) use self::events::Announcer;
+use self::log::Log;
+pub(crate) use self::log::waiting;
+pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call};
+use self::schedule::Schedule;
+pub(crate) use self::signals::Signals;
+use crate::cluster::Kubeconfig;
+use crate::engine::{ApplyOptions, Engine};
+use crate::error::Error;
+use crate::report::Report;
+use crate::source::{Channel, Sources};
+
+/// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
+pub(crate) const OBJECTS_TARGET: &str = "addon_channels::objects";
+
+/// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It outlasts
+/// the longest wait for the lock.
+const STALL_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// What the loop does.
+pub(crate) struct Job {
+    pub kubeconfig: Kubeconfig,
+    pub channels: Vec<Channel>,
+    pub options: ApplyOptions,
+    /// Otherwise it only plans.
+    pub write: bool,
+    pub interval: Duration,
+    /// Is given the report of each pass that had something new to say.
+    pub show: Box<dyn Fn(&Report)>,
+}
+
+/// Answers probes, and repeats `job` if there is one, until a signal says stop.
+pub(crate) async fn run(job: Option<Job>, listen: SocketAddr) -> Result<(), Error> {
+    let wait = job.as_ref().and_then(|job| job.options.wait).unwrap_or_default();
+    let board = Arc::new(Board::new(STALL_LIMIT.saturating_add(wait)));
+    let (stop, wake) = (CancellationToken::new(), Notify::new());
+    let signals = Signals::new()?.with_hangup(&wake)?;
+    let address = probes::start(listen, board.clone()).await?;
+    tracing::info!("channels {} started; probes and metrics are on http://{address}", env!("CARGO_PKG_VERSION"));
+
+    let work = async {
+        let Some(job) = job else {
+            tracing::info!("this is not a control-plane node, so there is nothing to do");
+            board.idle();
+            systemd::ready(&board.summary());
+            return stop.cancelled().await;
+        };
+        systemd::ready(&board.summary());
+        Service::new(job, board.clone(), stop.clone()).repeat(&wake).await;
+    };
+    let drain = || {
+        tracing::info!("stopping, once the writes in flight have finished");
+        systemd::stopping();
+        stop.cancel();
+    };
+    // One task runs both, so whatever blocks the loop also starves the watchdog.
+    tokio::select! {
+        ended = signals.guard(work, drain) => ended,
+        never = systemd::feed_watchdog(|| board.is_alive(Instant::now())) => match never {},
+    }
+}
+
+struct Service {
+    job: Job,
+    board: Arc<Board>,
+    stop: CancellationToken,
+    /// Outlives each pass's engine, for what it remembers of the stores.
+    sources: Sources,
+    schedule: Schedule,
+    log: Log,
+    announcer: Announcer,
+}
+
+impl Service {
+    fn new(job: Job, board: Arc<Board>, stop: CancellationToken) -> Self {
+        let (sources, log, announcer) = Default::default();
+        Self { schedule: Schedule::new(job.interval), job, board, stop, sources, log, announcer }
+    }
+
+    async fn repeat(mut self, wake: &Notify) {
+        loop {
+            self.pass().await;
+            let pause = self.schedule.pause(fastrand::f64());
+            self.board.expect_progress_after(pause);
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => return,
+                () = wake.notified() => self.schedule.forgive(),
+                () = tokio::time::sleep(pause) => {}
+            }
+        }
+    }
+
+    async fn pass(&mut self) {
+        let start = Instant::now();
+        self.board.expect_progress_after(Duration::ZERO);
+        self.job.options.backing_off = self.schedule.backing_off(start);
+        let engine = self.connect().await;
+        let Job { channels, options, .. } = &self.job;
+        let report = match &engine {
+            Ok(engine) if self.job.write => engine.apply(channels, options).await,
+            Ok(engine) => engine.plan(channels, options).await,
+            Err(error) => Report { errors: vec![error.clone()], ..Report::default() },
+        };
+        self.schedule.learn(&report, &options.backing_off, Instant::now());
+        // Asked for once, not once a minute: it would also bring back each release that is rolled back.
+        self.job.options.reapply &= report.addons.is_empty();
+
+        self.board.post(&report, start.elapsed());
+        systemd::status(&self.board.summary());
+        let notices = notices(&report);
+        if self.log.write(&report, &notices) {
+            (self.job.show)(&report);
+        }
+        tracing::debug!("the pass took {:.3} s: {}", start.elapsed().as_secs_f64(), self.board.summary());
+        if let (Ok(engine), true) = (&engine, self.job.write) {
+            self.announcer.send(engine, &notices).await;
+        }
+    }
+
+    /// Each pass has a new client, since one never reloads its certificates.
+    async fn connect(&self) -> Result<Engine, Error> {
+        let board = self.board.clone();
+        let mut engine = Engine::connect(&self.job.kubeconfig).await?.on_event(move |event| {
+            board.expect_progress_after(Duration::ZERO);
+            log::progress(event);
+        });
+        (engine.sources, engine.cancel) = (self.sources.clone(), self.stop.clone());
+        Ok(engine)
+    }
+}

@@ -1,0 +1,172 @@
+//! When the next pass starts, and which broken addons it leaves out.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::channel::Record;
+use crate::error::{Error, ErrorKind};
+use crate::report::{Outcome, Report};
+
+/// A new cluster waits for its addons, and most of its failures pass within seconds.
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
+/// Nodes that started together drift apart by up to this share of the interval, either way.
+const JITTER: f64 = 0.1;
+
+type BackingOff = BTreeMap<String, (Record, Error)>;
+
+pub(super) struct Schedule {
+    interval: Duration,
+    had_good_pass: bool,
+    broken: BTreeMap<String, Broken>,
+}
+
+struct Broken {
+    release: Record,
+    error: Error,
+    failures: u32,
+    retry_at: Instant,
+}
+
+impl Schedule {
+    pub fn new(interval: Duration) -> Self {
+        Self { interval, had_good_pass: false, broken: BTreeMap::new() }
+    }
+
+    /// The time until the next pass; `chance` is from 0 to 1.
+    pub fn pause(&self, chance: f64) -> Duration {
+        if self.had_good_pass {
+            self.interval.mul_f64(1.0 + JITTER * (2.0 * chance - 1.0))
+        } else {
+            self.interval.min(FIRST_RETRY)
+        }
+    }
+
+    /// The releases that a pass starting at `now` is not to try.
+    pub fn backing_off(&self, now: Instant) -> BackingOff {
+        let waiting = self.broken.iter().filter(|(_, broken)| broken.retry_at > now);
+        waiting.map(|(name, broken)| (name.clone(), (broken.release.clone(), broken.error.clone()))).collect()
+    }
+
+    /// Lets the next pass try everything.
+    pub fn forgive(&mut self) {
+        self.broken.clear();
+    }
+
+    /// Takes in a pass that ended at `now`, and that was told to leave out `left_out`.
+    pub fn learn(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
+        self.had_good_pass |= report.is_success();
+        if !self.had_good_pass {
+            return;
+        }
+        if report.errors.is_empty() {
+            self.broken.retain(|name, _| report.addons.iter().any(|addon| addon.name == *name));
+        }
+        for addon in &report.addons {
+            let earlier = self.broken.remove(&addon.name);
+            let (Outcome::Failed, Some(error), Some(release)) = (addon.outcome, &addon.error, &addon.offered) else {
+                continue;
+            };
+            let broken = match earlier.filter(|earlier| earlier.release.same_release(release)) {
+                Some(earlier) if left_out.contains_key(&addon.name) => earlier,
+                _ if !is_own_fault(error) => continue,
+                earlier => {
+                    let failures = earlier.map_or(1, |earlier| earlier.failures.saturating_add(1));
+                    Broken {
+                        release: release.clone(),
+                        error: error.clone(),
+                        failures,
+                        retry_at: now + self.backoff(failures),
+                    }
+                }
+            };
+            self.broken.insert(addon.name.clone(), broken);
+        }
+    }
+
+    /// 0, 1, 3, 7... intervals. One failure costs nothing, since an outage in the middle of a pass causes one.
+    fn backoff(&self, failures: u32) -> Duration {
+        self.interval.saturating_mul(2u32.saturating_pow(failures - 1) - 1).min(LONGEST_BACKOFF)
+    }
+}
+
+fn is_own_fault(error: &Error) -> bool {
+    !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Lock | ErrorKind::Dependency)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::AddonReport;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    fn failed(release: &str, kind: ErrorKind) -> Report {
+        let mut addon = AddonReport::new("dns", "kube-system", Outcome::Due);
+        addon.offered = Some(Record { id: release.into(), ..Record::default() });
+        addon.fail(Error::new(kind, "no"));
+        Report { addons: vec![addon], ..Report::default() }
+    }
+
+    fn after_a_good_pass() -> Schedule {
+        let mut schedule = Schedule::new(MINUTE);
+        schedule.learn(&Report::default(), &BackingOff::new(), Instant::now());
+        schedule
+    }
+
+    /// Runs a pass a minute from `start`, and returns the minutes at which the addon was tried.
+    fn attempts(schedule: &mut Schedule, report: &Report, start: Instant, passes: u32) -> Vec<u32> {
+        let tried = |minute: &u32| {
+            let now = start + MINUTE * *minute;
+            let left_out = schedule.backing_off(now);
+            schedule.learn(report, &left_out, now + Duration::from_secs(1));
+            left_out.is_empty()
+        };
+        (0..passes).filter(tried).collect()
+    }
+
+    #[test]
+    fn until_the_first_good_pass_everything_is_retried_soon() {
+        let mut schedule = Schedule::new(MINUTE);
+        assert_eq!(attempts(&mut schedule, &failed("1", ErrorKind::Rejected), Instant::now(), 4), [0, 1, 2, 3]);
+        assert_eq!(schedule.pause(1.0), FIRST_RETRY);
+        assert_eq!(Schedule::new(Duration::from_secs(1)).pause(1.0), Duration::from_secs(1));
+    }
+
+    #[test]
+    fn the_interval_has_jitter() {
+        assert_eq!([0.0, 0.5, 1.0].map(|chance| after_a_good_pass().pause(chance).as_secs()), [54, 60, 66]);
+    }
+
+    #[test]
+    fn a_broken_release_is_tried_ever_more_rarely_up_to_a_limit() {
+        let tried = attempts(&mut after_a_good_pass(), &failed("1", ErrorKind::Rejected), Instant::now(), 1000);
+        assert_eq!(tried[..8], [0, 1, 3, 7, 15, 31, 47, 63]);
+        assert_eq!(tried.last(), Some(&991));
+    }
+
+    #[test]
+    fn a_new_release_starts_afresh() {
+        let (mut schedule, start) = (after_a_good_pass(), Instant::now());
+        attempts(&mut schedule, &failed("1", ErrorKind::Rejected), start, 20);
+        let now = start + MINUTE * 20;
+        schedule.learn(&failed("2", ErrorKind::Rejected), &schedule.backing_off(now), now);
+        assert!(schedule.backing_off(now + MINUTE).is_empty());
+    }
+
+    #[test]
+    fn an_outage_neither_ends_nor_prolongs_a_backoff() {
+        let (mut schedule, start) = (after_a_good_pass(), Instant::now());
+        attempts(&mut schedule, &failed("1", ErrorKind::Rejected), start, 16);
+        let outage = Report { errors: vec![Error::new(ErrorKind::Unavailable, "down")], ..Report::default() };
+        assert_eq!(attempts(&mut schedule, &outage, start + MINUTE * 16, 17), [15, 16]);
+    }
+
+    #[test]
+    fn an_addon_that_only_waits_for_another_does_not_back_off() {
+        assert_eq!(
+            attempts(&mut after_a_good_pass(), &failed("1", ErrorKind::Dependency), Instant::now(), 4),
+            [0, 1, 2, 3]
+        );
+    }
+}
