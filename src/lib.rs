@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod engine;
 mod error;
+mod health;
 mod identity;
 mod manifest;
 mod ownership;
@@ -22,9 +23,12 @@ pub use channel::Record;
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use cluster::Kubeconfig;
-pub use engine::{ApplyOptions, Drift, Engine, Installed, RemoveOptions, RollbackOptions};
+pub use engine::{ApplyOptions, Drift, Engine, Installed, RemoveOptions, RestartOptions, RollbackOptions};
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
 pub use ownership::{Repair, RepairReason};
-pub use report::{Action, Addition, AddonDiff, AddonReport, Diff, Event, ObjectDiff, ObjectReport, Outcome, Report};
+pub use report::{
+    Action, Addition, AddonDiff, AddonReport, AddonStatus, Diff, Event, Health, LastFailure, ObjectAdditions,
+    ObjectDiff, ObjectReport, Outcome, Report, State, Status,
+};
 pub use source::{Channel, Source};

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::api::{Api, optional};
 use super::call::Call;
 use super::failure::{Class, Failure};
+use crate::manifest::read_json;
 
 const PAGE: usize = 500;
 /// Stops a server that hands out continuation tokens for ever.
@@ -32,6 +35,7 @@ pub(crate) struct Metadata {
 pub(crate) struct Owner {
     pub kind: String,
     pub name: String,
+    pub uid: String,
     pub controller: bool,
 }
 
@@ -56,9 +60,11 @@ struct Page<T> {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct PageMetadata {
-    #[serde(default, rename = "continue")]
+    #[serde(rename = "continue")]
     next: String,
+    resource_version: String,
 }
 
 impl Api {
@@ -68,11 +74,12 @@ impl Api {
     }
 
     /// Pages through a listing, keeping only what `keep` makes of each item, so that long ones take little memory.
-    pub async fn list<T: DeserializeOwned, K>(
+    /// It also gives the resourceVersion, from which a watch goes on.
+    async fn list<T: DeserializeOwned, K>(
         &self,
         listing: Call,
         mut keep: impl FnMut(T) -> Option<K>,
-    ) -> Result<Vec<K>, Failure> {
+    ) -> Result<(Vec<K>, String), Failure> {
         let (mut kept, mut next) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
             let page: Page<T> =
@@ -80,7 +87,7 @@ impl Api {
             kept.extend(page.items.into_iter().flatten().filter_map(&mut keep));
             next = page.metadata.next;
             if next.is_empty() {
-                return Ok(kept);
+                return Ok((kept, page.metadata.resource_version));
             }
         }
         Err(Failure::new(Class::Overloaded, format!("the listing did not end after {MOST_PAGES} pages")))
@@ -92,7 +99,16 @@ impl Api {
         listing: Call,
         mut keep: impl FnMut(Metadata) -> Option<K>,
     ) -> Result<Vec<K>, Failure> {
-        self.list(listing.metadata_list(), move |item: Item| keep(item.metadata)).await
+        Ok(self.list(listing.metadata_list(), move |item: Item| keep(item.metadata)).await?.0)
+    }
+
+    /// As [`Api::list`], for whole objects. Each is parsed in its turn, as a page of trees is many times its text.
+    pub async fn list_objects<K>(
+        &self,
+        listing: Call,
+        keep: impl Fn(&Value) -> Option<K>,
+    ) -> Result<(Vec<K>, String), Failure> {
+        self.list(listing, move |text: Box<RawValue>| keep(&read_json(text.get().as_bytes()).ok()?)).await
     }
 
     /// The names in a collection, or `None` if they fill more than a page.

@@ -10,6 +10,7 @@ mod lock;
 pub(crate) mod records;
 pub(crate) mod revision;
 pub(crate) mod revisions;
+mod watch;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -21,6 +22,7 @@ pub(crate) use self::discovery::{Catalog, Resource};
 pub(crate) use self::failure::{Class, Failure};
 pub(crate) use self::listing::{Metadata, Writer};
 pub(crate) use self::lock::Lock;
+pub(crate) use self::watch::{Change, Watch};
 
 /// Where the lock and the revisions are kept, and records by default.
 pub(crate) const HOME: &str = "kube-system";

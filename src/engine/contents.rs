@@ -1,10 +1,14 @@
 //! Which objects an installed addon has: by its revision, else by its channel, else by kOps' label.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::context::Context;
 use super::guards::ADDON_LABEL;
 use crate::channel::PruneRule;
 use crate::cluster::records::Standing;
-use crate::cluster::revision::Revision;
+use crate::cluster::revision::{Header, Revision};
+use crate::cluster::revisions::{Revisions, Stored};
 use crate::cluster::{Call, Class, Failure, Metadata, Resource, each};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -18,25 +22,64 @@ pub(super) struct Contents {
     pub prune: Vec<PruneRule>,
 }
 
-pub(super) async fn of(cx: &Context<'_>, standing: &Standing) -> Result<Contents, Error> {
-    let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
-    let declared = match revisions.current(standing) {
-        Some(stored) => Some(stored.load(&cx.api).await?),
-        None => from_channel(cx, standing).await,
-    };
-    let Some(Revision { objects, prune, .. }) = declared else {
-        return Ok(Contents { objects: labelled(cx, &standing.name).await?, manifests: Vec::new(), prune: Vec::new() });
-    };
-    let mut manifests = Vec::new();
-    for object in objects {
-        let resource = cx.catalog.any_version(&cx.api, object.id.group(), &object.id.kind).await;
-        manifests.push(if resource.is_ok_and(|found| found.is_some_and(|found| !found.namespaced)) {
-            object.without_namespace()
-        } else {
-            object
-        });
+impl Contents {
+    pub async fn declared(cx: &Context<'_>, objects: Vec<Object>, prune: Vec<PruneRule>) -> Self {
+        let mut manifests = Vec::new();
+        for object in objects {
+            let resource = cx.catalog.any_version(&cx.api, object.id.group(), &object.id.kind).await;
+            let is_cluster_scoped = resource.is_ok_and(|found| found.is_some_and(|found| !found.namespaced));
+            manifests.push(if is_cluster_scoped { object.without_namespace() } else { object });
+        }
+        Self { objects: manifests.iter().map(|object| object.id.clone()).collect(), manifests, prune }
     }
-    Ok(Contents { objects: manifests.iter().map(|object| object.id.clone()).collect(), manifests, prune })
+}
+
+pub(super) async fn of(cx: &Context<'_>, standing: &Standing) -> Result<Contents, Error> {
+    let mut declared = None;
+    if let Some(stored) = revisions(cx).await?.current(standing) {
+        declared = load(cx, stored).await?;
+    }
+    if declared.is_none() {
+        declared = from_channel(cx, standing).await;
+    }
+    Ok(match declared {
+        Some(Revision { objects, prune, .. }) => Contents::declared(cx, objects, prune).await,
+        None => Contents { objects: labelled(cx, &standing.name).await?, manifests: Vec::new(), prune: Vec::new() },
+    })
+}
+
+/// Whatever any of the addon's stored revisions declares.
+pub(super) async fn of_all_revisions(cx: &Context<'_>, standing: &Standing) -> Result<BTreeSet<ObjectRef>, Error> {
+    let mut objects = BTreeSet::new();
+    for stored in revisions(cx).await?.of(&standing.namespace, &standing.name) {
+        if let Some(revision) = load(cx, stored).await? {
+            objects.extend(Contents::declared(cx, revision.objects, Vec::new()).await.objects);
+        }
+    }
+    Ok(objects)
+}
+
+/// Many who may look at a cluster may not read its Secrets.
+async fn revisions(cx: &Context<'_>) -> Result<Arc<Revisions>, Error> {
+    match cx.revisions().await {
+        Err(failure) if failure.class == Class::Forbidden => {
+            cx.warn(format!("going on without the stored revisions: {}", failure.message));
+            Ok(Arc::default())
+        }
+        other => other.map_err(|failure| failure.while_("listing revisions")),
+    }
+}
+
+/// A damaged revision must not make an addon impossible to look at or to remove.
+async fn load(cx: &Context<'_>, stored: &Stored) -> Result<Option<Revision>, Error> {
+    match stored.load(&cx.api).await {
+        Err(error) if !error.is_retryable() => {
+            let Header { addon, sequence, .. } = &stored.header;
+            cx.warn(format!("addon {addon}: going on without revision {sequence}: {}", error.message()));
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
 }
 
 /// The recorded release, if the channel that the record names still offers it.

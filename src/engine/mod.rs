@@ -2,6 +2,7 @@
 
 mod additions;
 mod blockers;
+mod checkup;
 mod claims;
 mod contents;
 mod context;
@@ -20,17 +21,21 @@ mod nodes;
 mod options;
 mod pass;
 mod pki;
+mod pods;
 mod preflight;
 mod prune;
 mod recreate;
 mod rehearsal;
 mod release;
 mod remove;
+mod restart;
 mod rollback;
 mod setback;
 mod stages;
+mod status;
 mod survey;
 mod trial;
+mod turnover;
 mod view;
 mod wait;
 mod waves;
@@ -41,7 +46,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::installed::Installed;
-pub use self::options::{ApplyOptions, Drift, RemoveOptions, RollbackOptions};
+pub use self::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
 use crate::cluster::Kubeconfig;
 use crate::error::Error;
 use crate::report::Event;

@@ -189,3 +189,47 @@ impl RemoveOptions {
         self
     }
 }
+
+/// How to restart an addon.
+///
+/// ```
+/// let one_node = addon_channels::RestartOptions::new().node("worker-3");
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RestartOptions {
+    pub(crate) node: Option<String>,
+    pub(crate) dry_run: bool,
+    pub(crate) timeout: Duration,
+}
+
+impl Default for RestartOptions {
+    fn default() -> Self {
+        Self { node: None, dry_run: false, timeout: Duration::from_secs(300) }
+    }
+}
+
+impl RestartOptions {
+    /// The defaults: every pod, with five minutes for each.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Deletes only the pods on this Node, and does not wait for their replacements.
+    pub fn node(mut self, name: impl Into<String>) -> Self {
+        self.node = Some(name.into());
+        self
+    }
+
+    /// Only reports what would be done.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// How long each pod's replacement may take to be ready.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+}

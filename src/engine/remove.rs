@@ -87,10 +87,8 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
         )),
         _ => error,
     })?;
-    let mut objects: BTreeSet<_> = contents.objects.into_iter().collect();
-    for stored in cx.revisions().await?.of(&standing.namespace, &standing.name) {
-        objects.extend(stored.load(&cx.api).await?.objects.into_iter().map(|object| object.id));
-    }
+    let mut objects = contents::of_all_revisions(cx, standing).await?;
+    objects.extend(contents.objects);
     let wanted = Wanted { rules: contents.prune, kept: HashSet::new() };
     let mut candidates = prune::list(cx, vec![wanted]).await.pop().transpose()?.unwrap_or_default();
     for found in each(cx.api.concurrency(), objects, |id| candidate(cx, id)).await {
@@ -100,9 +98,8 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
     Ok(candidates)
 }
 
-async fn candidate(cx: &Context<'_>, mut id: ObjectRef) -> Result<Option<Candidate>, Error> {
+async fn candidate(cx: &Context<'_>, id: ObjectRef) -> Result<Option<Candidate>, Error> {
     let Some(resource) = cx.catalog.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
-    id.namespace.take_if(|_| !resource.namespaced);
     let live = cx.api.metadata(&resource.path(&id)).await.map_err(|failure| Error::from(failure).on_object(&id))?;
     let grounds = Grounds { kind_is_named: false, label_is_vouched_for: true };
     Ok(live.map(|_| Candidate { id, resource, grounds, selector: None, report: None }))

@@ -3,12 +3,14 @@
 mod diff;
 mod event;
 mod object;
+mod status;
 
 use serde::Serialize;
 
 pub use self::diff::{Addition, AddonDiff, Diff, ObjectDiff};
 pub use self::event::Event;
 pub use self::object::{Action, ObjectReport};
+pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
 use crate::channel::Record;
 use crate::error::Error;
 use crate::text::words;

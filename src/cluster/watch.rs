@@ -1,0 +1,181 @@
+//! Following a collection: a listing, then a watch that is taken up again wherever it breaks.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::api::{Api, unreadable};
+use super::call::Call;
+use super::failure::{Class, Failure};
+use crate::manifest::read_json;
+
+/// The server ends each watch after this long, so that a connection that died in silence is noticed.
+const SESSION: Duration = Duration::from_secs(30);
+const SESSION_GRACE: Duration = Duration::from_secs(5);
+/// The least time between two attempts, whatever became of the first.
+const PAUSE: Duration = Duration::from_millis(500);
+/// A server that has just started refuses for a moment, until it has read its roles and CRDs.
+const MOST_REFUSALS: usize = 10;
+/// Several times the largest object that etcd takes.
+const EVENT_LIMIT: usize = 32 << 20;
+
+pub(crate) enum Change<T> {
+    /// All that there is. It replaces whatever was known.
+    Listed(Vec<T>),
+    Written(T),
+    /// With its last state.
+    Deleted(T),
+}
+
+/// Outlasts any outage, so the caller bounds the wait. `keep` makes what the caller needs of an object, if anything.
+pub(crate) struct Watch<'a, K> {
+    api: &'a Api,
+    collection: Call,
+    keep: K,
+    /// Where to go on from; `None` calls for a listing.
+    version: Option<String>,
+    session: Option<Session>,
+    not_before: Instant,
+}
+
+struct Session {
+    body: kube::client::Body,
+    lines: Lines,
+    deadline: Instant,
+}
+
+impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
+    pub fn new(api: &'a Api, collection: Call, keep: K) -> Self {
+        Self { api, collection, keep, version: None, session: None, not_before: Instant::now() }
+    }
+
+    /// The next change; the first is a listing.
+    pub async fn next(&mut self) -> Result<Change<T>, Failure> {
+        let (api, mut refusals) = (self.api, 0);
+        loop {
+            let failure = match api.unless_cancelled(self.step()).await? {
+                Ok(Some(change)) => return Ok(change),
+                Ok(None) => {
+                    refusals = 0;
+                    continue;
+                }
+                Err(failure) => failure,
+            };
+            refusals += usize::from(!failure.is_transient());
+            if refusals > MOST_REFUSALS || matches!(failure.class, Class::Cancelled | Class::LockLost) {
+                return Err(failure);
+            }
+            tracing::debug!("watching {} again: {}", self.collection, failure.message);
+            self.session = None;
+            // Such as 410: the server no longer has, or does not yet have, the version that we know.
+            if matches!(failure.class, Class::Conflict | Class::Overloaded) {
+                self.version = None;
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Change<T>>, Failure> {
+        if let Some(session) = &mut self.session {
+            let Some(event) = session.event().await? else {
+                self.session = None;
+                return Ok(None);
+            };
+            return self.take_in(&event);
+        }
+        sleep_until(self.not_before).await;
+        self.not_before = Instant::now() + PAUSE;
+        let Some(version) = &self.version else { return self.list().await.map(Some) };
+        let call = self.collection.clone().query("watch", "true").query("resourceVersion", version);
+        let call = call.query("allowWatchBookmarks", "true").query("timeoutSeconds", &SESSION.as_secs().to_string());
+        let body = self.api.stream(call).await?;
+        self.session =
+            Some(Session { body, lines: Lines::default(), deadline: Instant::now() + SESSION + SESSION_GRACE });
+        Ok(None)
+    }
+
+    async fn list(&mut self) -> Result<Change<T>, Failure> {
+        let (kept, version) = self.api.list_objects(self.collection.clone(), &self.keep).await?;
+        (self.version, self.not_before) = (Some(version), Instant::now());
+        Ok(Change::Listed(kept))
+    }
+
+    fn take_in(&mut self, event: &Value) -> Result<Option<Change<T>>, Failure> {
+        let object = &event["object"];
+        if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
+            self.version = Some(version.into());
+        }
+        match event["type"].as_str() {
+            Some("ADDED" | "MODIFIED") => Ok((self.keep)(object).map(Change::Written)),
+            Some("DELETED") => Ok((self.keep)(object).map(Change::Deleted)),
+            Some("BOOKMARK") => Ok(None),
+            _ => Err(Failure::new(Class::Overloaded, format!("the server ended the watch with {}", object["code"]))),
+        }
+    }
+}
+
+impl Session {
+    /// `None` when the stream has ended, in whatever way.
+    async fn event(&mut self) -> Result<Option<Value>, Failure> {
+        loop {
+            if let Some(line) = self.lines.next() {
+                return read_json(line).map(Some).map_err(unreadable);
+            }
+            if self.lines.pending() > EVENT_LIMIT {
+                return Err(Failure::new(Class::Overloaded, "an event of the watch has no end"));
+            }
+            let Ok(Some(Ok(frame))) = timeout_at(self.deadline, self.body.frame()).await else { return Ok(None) };
+            self.lines.push(frame.data_ref().map_or(&[], |data| data));
+        }
+    }
+}
+
+/// Cuts a stream into lines, wherever its chunks end.
+#[derive(Default)]
+struct Lines {
+    buffer: Vec<u8>,
+    /// Where the next line begins.
+    start: usize,
+    /// There is no line break between `start` and here.
+    searched: usize,
+}
+
+impl Lines {
+    fn push(&mut self, chunk: &[u8]) {
+        self.buffer.drain(..self.start);
+        (self.start, self.searched) = (0, self.searched - self.start);
+        self.buffer.extend_from_slice(chunk);
+    }
+
+    fn next(&mut self) -> Option<&[u8]> {
+        let found = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n');
+        self.searched = found.map_or(self.buffer.len(), |offset| self.searched + offset + 1);
+        found.map(|_| &self.buffer[std::mem::replace(&mut self.start, self.searched)..self.searched])
+    }
+
+    fn pending(&self) -> usize {
+        self.buffer.len() - self.start
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_come_whole_however_the_stream_is_cut() {
+        let stream = b"first\nsecond line\n3\nunfinished";
+        for size in 1..=stream.len() {
+            let (mut lines, mut read) = (Lines::default(), Vec::new());
+            for chunk in stream.chunks(size) {
+                lines.push(chunk);
+                while let Some(line) = lines.next() {
+                    read.push(String::from_utf8(line.to_vec()).unwrap());
+                }
+            }
+            assert_eq!(read, ["first\n", "second line\n", "3\n"]);
+            assert_eq!(lines.pending(), "unfinished".len());
+        }
+    }
+}

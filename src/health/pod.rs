@@ -1,0 +1,212 @@
+//! What a pod's status tells of why it does not run.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use serde_json::Value;
+
+use super::{condition, described, items, joined, text};
+
+/// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
+const MESSAGE_END: usize = 300;
+/// What a container waits for in the ordinary course of starting.
+const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
+
+/// The little of a pod that decisions need, so that thousands fit in memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Pod {
+    pub name: String,
+    pub uid: String,
+    /// The UID of its controller.
+    pub controller: Option<String>,
+    /// Where it runs or, for a DaemonSet's pod that is not scheduled yet, where it must.
+    pub node: Option<String>,
+    pub ready: bool,
+    pub finished: bool,
+    pub terminating: bool,
+    pub trouble: Option<Trouble>,
+}
+
+/// Why a pod is not ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Trouble {
+    /// False if it may only be slow.
+    pub is_fault: bool,
+    /// Such as `init container install: CrashLoopBackOff`; the same for pods that fail alike.
+    what: String,
+    detail: String,
+}
+
+impl From<&Value> for Pod {
+    fn from(pod: &Value) -> Self {
+        let (metadata, phase) = (&pod["metadata"], text(&pod["status"]["phase"]));
+        let controller = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true);
+        let affinity = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let pinned = &affinity["nodeSelectorTerms"][0]["matchFields"][0];
+        let pinned = pinned["values"][0].as_str().filter(|_| pinned["operator"] == "In");
+        let ready = condition(pod, "Ready", "True").is_some();
+        Self {
+            name: text(&metadata["name"]).into(),
+            uid: text(&metadata["uid"]).into(),
+            controller: controller.map(|owner| text(&owner["uid"]).into()),
+            node: pod["spec"]["nodeName"].as_str().or(pinned).map(Into::into),
+            ready,
+            finished: matches!(phase, "Succeeded" | "Failed"),
+            terminating: metadata["deletionTimestamp"].is_string(),
+            trouble: (!ready && phase != "Succeeded").then(|| Trouble::of(pod)),
+        }
+    }
+}
+
+impl Pod {
+    /// The pod, its node, that node's `os`, and its trouble, in a line.
+    pub fn diagnosis(&self, os: Option<&str>) -> String {
+        let node = self.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
+        let os = os.map(|os| format!(" ({os})")).unwrap_or_default();
+        let (what, detail) = self.trouble.as_ref().map_or(("", ""), |trouble| (&trouble.what, &trouble.detail));
+        joined(&[&format!("pod {}{node}{os}", self.name), what, detail])
+    }
+}
+
+/// One pod for each way in which `pods` are in trouble, with how many share it. If any has a fault, the merely slow
+/// are left out.
+pub(crate) fn distinct_troubles(pods: &[Pod]) -> Vec<(&Pod, usize)> {
+    let mut troubled: Vec<(&Pod, &Trouble)> =
+        pods.iter().filter_map(|pod| Some((pod, pod.trouble.as_ref()?))).collect();
+    if troubled.iter().any(|(_, trouble)| trouble.is_fault) {
+        troubled.retain(|(_, trouble)| trouble.is_fault);
+    }
+    troubled.sort_by_key(|(pod, trouble)| (&trouble.what, pod.terminating, &pod.name));
+    let alike = troubled.chunk_by(|(_, one), (_, other)| one.what == other.what);
+    let mut distinct: Vec<_> = alike.map(|alike| (alike[0].0, alike.len())).collect();
+    // An evicted or departing pod is more likely the last release's.
+    distinct.sort_by_key(|(pod, count)| (pod.finished || pod.terminating, Reverse(*count)));
+    distinct
+}
+
+impl Trouble {
+    fn of(pod: &Value) -> Self {
+        let status = &pod["status"];
+        if let Some(unplaced) = condition(pod, "PodScheduled", "False") {
+            let is_fault = unplaced["reason"] == "Unschedulable";
+            return Self { is_fault, what: "not scheduled".into(), detail: described(unplaced) };
+        }
+        if let Some(reason) = status["reason"].as_str() {
+            return Self { is_fault: true, what: reason.into(), detail: text(&status["message"]).into() };
+        }
+        let lists = [("init container", "initContainerStatuses"), ("container", "containerStatuses")];
+        let containers = lists.iter().flat_map(|(role, list)| items(&status[list]).map(move |each| (*role, each)));
+        let troubles = containers.filter_map(|(role, container)| Self::of_container(role, container));
+        troubles.min_by_key(|trouble| !trouble.is_fault).unwrap_or_else(|| {
+            let detail = condition(pod, "Ready", "False").map(described).unwrap_or_default();
+            Self {
+                is_fault: false,
+                what: format!("{} and not ready", status["phase"].as_str().unwrap_or("Pending")),
+                detail,
+            }
+        })
+    }
+
+    fn of_container(role: &str, container: &Value) -> Option<Self> {
+        let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
+        if container["ready"] == true || ended["exitCode"] == 0 {
+            return None;
+        }
+        let last_end = if ended.is_object() { ended } else { &container["lastState"]["terminated"] };
+        let state = match (waiting["reason"].as_str(), ended.is_object()) {
+            (Some(reason), _) => reason,
+            (None, true) => "failed",
+            (None, false) => "not ready",
+        };
+        let is_fault = last_end.is_object() || !STARTING.contains(&text(&waiting["reason"]));
+        // The back-off's own message only repeats the names.
+        let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
+        let detail = joined(&[&abridged(said), &ending(last_end, container["restartCount"].as_i64().unwrap_or(0))]);
+        Some(Self { is_fault, what: format!("{role} {}: {state}", text(&container["name"])), detail })
+    }
+}
+
+fn ending(end: &Value, restarts: i64) -> String {
+    let Some(code) = end["exitCode"].as_i64() else { return String::new() };
+    let reason = end["reason"].as_str().filter(|reason| *reason != "Error").map(|reason| format!(" ({reason})"));
+    let restarts = if restarts > 0 { format!(" after restart {restarts}") } else { String::new() };
+    joined(&[&format!("exit code {code}{}{restarts}", reason.unwrap_or_default()), &abridged(text(&end["message"]))])
+}
+
+/// A panic gives its cause first and a log gives it last, so the middle goes.
+fn abridged(message: &str) -> Cow<'_, str> {
+    if message.len() <= 2 * MESSAGE_END {
+        return message.into();
+    }
+    let (head, tail) =
+        (message.floor_char_boundary(MESSAGE_END), message.ceil_char_boundary(message.len() - MESSAGE_END));
+    format!("{} ... {}", &message[..head], &message[tail..]).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pod(name: &str, status: Value) -> Pod {
+        Pod::from(&json!({"metadata": {"name": name}, "spec": {"nodeName": "n1"}, "status": status}))
+    }
+
+    fn waiting(name: &str, reason: &str) -> Value {
+        json!({"name": name, "state": {"waiting": {"reason": reason, "message": "see above"}}})
+    }
+
+    #[test]
+    fn blames_the_init_container_and_not_those_that_wait_for_it() {
+        let done = json!({"name": "first", "state": {"terminated": {"exitCode": 0}}});
+        let mut crashing = waiting("install", "CrashLoopBackOff");
+        crashing["restartCount"] = 4.into();
+        crashing["lastState"]["terminated"] = json!({"exitCode": 137, "reason": "OOMKilled", "message": "no room\n"});
+        let status = json!({"initContainerStatuses": [done, crashing], "containerStatuses": [waiting("main", "PodInitializing")]});
+        assert_eq!(
+            pod("a", status).diagnosis(Some("windows")),
+            "pod a on node n1 (windows): init container install: CrashLoopBackOff: exit code 137 (OOMKilled) after restart 4: no room"
+        );
+    }
+
+    #[test]
+    fn a_container_between_two_crashes_still_shows_the_last() {
+        let last = json!({"terminated": {"exitCode": 2, "message": "panic"}});
+        let pod =
+            pod("a", json!({"containerStatuses": [{"name": "main", "state": {"running": {}}, "lastState": last}]}));
+        assert_eq!(pod.diagnosis(None), "pod a on node n1: container main: not ready: exit code 2: panic");
+        assert!(pod.trouble.unwrap().is_fault);
+    }
+
+    #[test]
+    fn an_unschedulable_pod_gives_the_schedulers_words() {
+        let unplaced =
+            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no cpu."});
+        let pod = Pod::from(&json!({"metadata": {"name": "a"}, "status": {"conditions": [unplaced]}}));
+        assert_eq!(pod.diagnosis(None), "pod a: not scheduled: Unschedulable: no cpu");
+    }
+
+    #[test]
+    fn pods_that_fail_alike_are_told_once_and_slow_ones_not_at_all() {
+        let stuck = |name, reason| pod(name, json!({"containerStatuses": [waiting("main", reason)]}));
+        let fine = pod("e", json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+        let pods = [
+            stuck("a", "ContainerCreating"),
+            stuck("b", "CreateContainerError"),
+            stuck("d", "ErrImagePull"),
+            stuck("c", "ErrImagePull"),
+            fine,
+        ];
+        let told: Vec<_> = distinct_troubles(&pods).iter().map(|(pod, count)| (pod.name.as_str(), *count)).collect();
+        assert_eq!(told, [("c", 2), ("b", 1)]);
+        assert_eq!(distinct_troubles(&pods[..1]).len(), 1);
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_ends() {
+        let message = format!("panic: {} the end", "é".repeat(2000));
+        let short = abridged(&message);
+        assert!(short.starts_with("panic: ") && short.ends_with(" the end") && short.len() < 700);
+    }
+}

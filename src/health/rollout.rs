@@ -1,0 +1,118 @@
+//! The health of a release's objects over time.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Verdict, assess, expires, stall};
+use crate::identity::ObjectRef;
+
+/// One look at an object.
+#[derive(Clone, Debug)]
+pub(crate) struct Sighting {
+    verdict: Verdict,
+    stalled: bool,
+    expires: bool,
+}
+
+impl Sighting {
+    pub fn of(object: &ObjectRef, live: &Value) -> Self {
+        let kind = object.group_kind();
+        Self { verdict: assess(kind, live), stalled: stall(live).is_some(), expires: expires(kind, live) }
+    }
+}
+
+/// What has been seen of each object that is waited for.
+pub(crate) struct Rollout(BTreeMap<ObjectRef, Progress>);
+
+struct Progress {
+    last: Option<Sighting>,
+    verdict: Verdict,
+    /// It has been stalled at every look, so that may be the last release's doing, which this one is to cure.
+    always_stalled: bool,
+}
+
+impl Rollout {
+    pub fn new<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Self {
+        let unseen = || Progress {
+            last: None,
+            verdict: Verdict::Progressing("it has not been read yet".into()),
+            always_stalled: true,
+        };
+        Self(objects.into_iter().map(|object| (object.clone(), unseen())).collect())
+    }
+
+    /// Takes in a look at `object`; `None` if it does not exist.
+    pub fn see(&mut self, object: &ObjectRef, sighting: Option<Sighting>) {
+        let Some(progress) = self.0.get_mut(object) else { return };
+        progress.verdict = match (&sighting, &progress.last) {
+            (Some(sighting), _) => sighting.verdict.clone(),
+            // A Job can finish and be cleaned away between two looks, or before the first.
+            (None, None) if object.group_kind() == ("batch", "Job") => Verdict::Healthy,
+            (None, Some(Sighting { expires: true, verdict: failed @ Verdict::Failed(_), .. })) => failed.clone(),
+            (None, Some(Sighting { expires: true, .. })) => Verdict::Healthy,
+            (None, _) => Verdict::Progressing("it does not exist".into()),
+        };
+        progress.always_stalled &= sighting.as_ref().is_some_and(|sighting| sighting.stalled);
+        progress.last = sighting.or(progress.last.take());
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The objects that are not healthy, with the reasons.
+    pub fn pending(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
+        self.0.iter().filter_map(|(object, progress)| Some((object, progress.verdict.reason()?)))
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.pending().next().is_none()
+    }
+
+    /// An object that has failed under this release, so that waiting on is of no use.
+    pub fn failed(&self) -> Option<&ObjectRef> {
+        let has_failed =
+            |progress: &Progress| matches!(progress.verdict, Verdict::Failed(_)) && !progress.always_stalled;
+        self.0.iter().find(|(_, progress)| has_failed(progress)).map(|(object, _)| object)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn after(api_version: &str, kind: &str, looks: &[Option<Value>]) -> Rollout {
+        let object = ObjectRef::new(api_version, kind, Some("a"), "b");
+        let mut rollout = Rollout::new([&object]);
+        for live in looks {
+            rollout.see(&object, live.as_ref().map(|live| Sighting::of(&object, live)));
+        }
+        rollout
+    }
+
+    #[test]
+    fn a_stall_ends_the_wait_only_if_it_began_during_it() {
+        let overdue = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+        let stalled = || Some(json!({"status": {"conditions": [overdue]}}));
+        let inherited = after("apps/v1", "Deployment", &[stalled(), stalled()]);
+        assert!(inherited.failed().is_none() && !inherited.is_healthy());
+        assert!(after("apps/v1", "Deployment", &[stalled(), Some(json!({})), stalled()]).failed().is_some());
+    }
+
+    #[test]
+    fn a_job_that_was_cleaned_away_has_run() {
+        let job = |ttl: Value, end: &str| {
+            Some(
+                json!({"spec": {"ttlSecondsAfterFinished": ttl}, "status": {"conditions": [{"type": end, "status": "True"}]}}),
+            )
+        };
+        assert!(after("batch/v1", "Job", &[None]).is_healthy());
+        assert!(after("batch/v1", "Job", &[job(0.into(), ""), None, None]).is_healthy());
+        assert!(after("batch/v1", "Job", &[job(0.into(), "Failed"), None]).failed().is_some());
+        assert!(!after("batch/v1", "Job", &[job(Value::Null, ""), None]).is_healthy());
+        assert!(!after("apps/v1", "Deployment", &[None]).is_healthy());
+    }
+}

@@ -1,0 +1,176 @@
+//! The kinds that run pods.
+
+use serde_json::Value;
+
+use super::{Verdict, condition, described, unobserved};
+
+/// Whether the kind's pods are found through [`selector`].
+pub(crate) fn has_pods(group_kind: (&str, &str)) -> bool {
+    matches!(
+        group_kind,
+        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
+            | ("batch", "Job")
+            | ("", "ReplicationController")
+    )
+}
+
+/// A label selector that all of a workload's pods match. Others may too: only ownership tells whose a pod is.
+pub(crate) fn selector(workload: &Value) -> String {
+    let selector = &workload["spec"]["selector"];
+    // A ReplicationController's selector is the labels themselves.
+    let labels = selector["matchLabels"].as_object().or(selector.as_object()).into_iter().flatten();
+    let terms = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
+    terms.collect::<Vec<_>>().join(",")
+}
+
+/// Why pods cannot even be created, such as a quota.
+pub(crate) fn replica_failure(workload: &Value) -> Option<String> {
+    condition(workload, "ReplicaFailure", "True").map(described)
+}
+
+pub(super) fn daemon_set(set: &Value) -> Verdict {
+    if set["status"]["observedGeneration"].is_null() {
+        return unobserved();
+    }
+    let wanted = count(set, "desiredNumberScheduled");
+    let short = |field, state| shortfall(count(set, field), wanted, state);
+    let unready = short("numberReady", "ready").or(short("numberAvailable", "available"));
+    let (unscheduled, outdated) =
+        (short("currentNumberScheduled", "scheduled"), short("updatedNumberScheduled", "updated"));
+    verdict(unscheduled.or(match (unready, outdated) {
+        (Some(unready), Some(_)) if is_on_delete(set) => {
+            Some(format!("{unready}, and older pods stay until they are deleted (see `channels restart`)"))
+        }
+        (unready, _) if is_on_delete(set) => unready,
+        (unready, outdated) => outdated.or(unready),
+    }))
+}
+
+pub(super) fn deployment(deployment: &Value) -> Verdict {
+    let short = |field, state| shortfall(count(deployment, field), replicas(deployment), state);
+    let missing = short("updatedReplicas", "updated").or(surplus(deployment)).or(short("readyReplicas", "ready"));
+    let unavailable = condition(deployment, "Available", "False").map(described);
+    verdict(missing.or(short("availableReplicas", "available")).or(unavailable))
+}
+
+pub(super) fn replica_set(set: &Value) -> Verdict {
+    let short = |field, state| shortfall(count(set, field), replicas(set), state);
+    verdict(short("readyReplicas", "ready").or(short("availableReplicas", "available")).or(surplus(set)))
+}
+
+pub(super) fn stateful_set(set: &Value) -> Verdict {
+    if is_on_delete(set) {
+        return Verdict::Healthy;
+    }
+    // Pods below the partition keep their old revision on purpose.
+    let kept = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let outdated = shortfall(count(set, "updatedReplicas"), replicas(set).saturating_sub(kept), "updated");
+    verdict(shortfall(count(set, "readyReplicas"), replicas(set), "ready").or(surplus(set)).or(outdated))
+}
+
+pub(super) fn job(job: &Value) -> Verdict {
+    let is = |name| condition(job, name, "True");
+    match is("Failed") {
+        Some(failure) => Verdict::Failed(described(failure)),
+        None if is("Complete").or(is("Suspended")).is_some() => Verdict::Healthy,
+        None => Verdict::Progressing("it has not completed".into()),
+    }
+}
+
+fn is_on_delete(set: &Value) -> bool {
+    set["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
+fn replicas(workload: &Value) -> i64 {
+    workload["spec"]["replicas"].as_i64().unwrap_or(1)
+}
+
+fn count(workload: &Value, field: &str) -> i64 {
+    workload["status"][field].as_i64().unwrap_or(0)
+}
+
+fn shortfall(have: i64, wanted: i64, state: &str) -> Option<String> {
+    (have < wanted).then(|| format!("{have} of {wanted} pods are {state}"))
+}
+
+fn surplus(workload: &Value) -> Option<String> {
+    let (have, wanted) = (count(workload, "replicas"), replicas(workload));
+    (have > wanted).then(|| format!("{} of {have} pods have yet to stop", have.saturating_sub(wanted)))
+}
+
+fn verdict(missing: Option<String>) -> Verdict {
+    missing.map_or(Verdict::Healthy, Verdict::Progressing)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn waits(reason: &str) -> Verdict {
+        Verdict::Progressing(reason.into())
+    }
+
+    fn daemons(strategy: &str, updated: i64, ready: i64) -> Verdict {
+        daemon_set(&json!({"spec": {"updateStrategy": {"type": strategy}}, "status": {
+            "observedGeneration": 1, "desiredNumberScheduled": 3, "currentNumberScheduled": 3,
+            "updatedNumberScheduled": updated, "numberReady": ready, "numberAvailable": ready,
+        }}))
+    }
+
+    #[test]
+    fn a_daemon_set_needs_every_pod_updated_and_ready() {
+        assert_eq!(daemon_set(&json!({"status": {"desiredNumberScheduled": 0}})), unobserved());
+        assert_eq!(daemons("RollingUpdate", 1, 3), waits("1 of 3 pods are updated"));
+        assert_eq!(daemons("RollingUpdate", 3, 2), waits("2 of 3 pods are ready"));
+        assert_eq!(daemons("RollingUpdate", 3, 3), Verdict::Healthy);
+    }
+
+    #[test]
+    fn on_delete_needs_ready_pods_of_any_age() {
+        assert_eq!(daemons("OnDelete", 0, 3), Verdict::Healthy);
+        assert_eq!(daemons("OnDelete", 3, 2), waits("2 of 3 pods are ready"));
+        assert!(daemons("OnDelete", 0, 2).reason().unwrap().contains("channels restart"));
+    }
+
+    #[test]
+    fn a_deployment_is_not_healthy_on_the_strength_of_its_old_pods() {
+        let verdict = |all, updated, ready| {
+            let status = json!({"replicas": all, "updatedReplicas": updated, "readyReplicas": ready, "availableReplicas": ready});
+            deployment(&json!({"spec": {"replicas": 2}, "status": status}))
+        };
+        assert_eq!(verdict(3, 1, 2), waits("1 of 2 pods are updated"));
+        assert_eq!(verdict(3, 2, 2), waits("1 of 3 pods have yet to stop"));
+        assert_eq!(verdict(2, 2, 1), waits("1 of 2 pods are ready"));
+        assert_eq!(verdict(2, 2, 2), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_stateful_set_updates_only_down_to_its_partition() {
+        let verdict = |strategy: Value| {
+            let status = json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1});
+            stateful_set(&json!({"spec": {"replicas": 3, "updateStrategy": strategy}, "status": status}))
+        };
+        assert_eq!(verdict(json!({"type": "RollingUpdate"})), waits("1 of 3 pods are updated"));
+        assert_eq!(verdict(json!({"rollingUpdate": {"partition": 2}})), Verdict::Healthy);
+        assert_eq!(verdict(json!({"type": "OnDelete"})), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_job_is_healthy_when_complete_and_not_while_it_runs() {
+        let ended =
+            |how: &str| job(&json!({"status": {"conditions": [{"type": how, "status": "True", "reason": "Why"}]}}));
+        assert_eq!(job(&json!({"status": {"startTime": "now", "active": 1}})), waits("it has not completed"));
+        assert_eq!(ended("Complete"), Verdict::Healthy);
+        assert_eq!(ended("Failed"), Verdict::Failed("Why".into()));
+    }
+
+    #[test]
+    fn a_selector_narrows_by_labels_alone() {
+        let of = |selector: Value| super::selector(&json!({"spec": {"selector": selector}}));
+        assert_eq!(of(json!({"matchLabels": {"a": "1", "b": "2"}})), "a=1,b=2");
+        assert_eq!(of(json!({"a": "1"})), "a=1");
+        assert_eq!(of(json!({"matchExpressions": [{"key": "a", "operator": "Exists"}]})), "");
+    }
+}

@@ -1,0 +1,139 @@
+//! Where each addon stands, and how well it runs.
+
+use serde::Serialize;
+
+use super::{Addition, words};
+use crate::channel::Record;
+use crate::error::Error;
+use crate::identity::ObjectRef;
+
+/// The state of every addon that is installed or on offer.
+///
+/// ```
+/// # fn example(status: addon_channels::Status) {
+/// for addon in &status.addons {
+///     println!("{} is {} and {}", addon.name, addon.state, addon.health);
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+#[must_use = "a status may hold failures"]
+pub struct Status {
+    /// Each addon, by name.
+    pub addons: Vec<AddonStatus>,
+    /// What kept the answer from being whole, such as a channel that could not be read. An unhealthy addon is not one.
+    pub errors: Vec<Error>,
+    /// What deserves a look but failed nothing.
+    pub warnings: Vec<String>,
+}
+
+/// The state of one addon.
+///
+/// ```
+/// # fn example(addon: &addon_channels::AddonStatus) {
+/// if let Some(reason) = &addon.reason {
+///     println!("{} is {}: {reason}", addon.name, addon.health);
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AddonStatus {
+    /// The addon's name.
+    pub name: String,
+    /// The Namespace that holds its record.
+    pub namespace: String,
+    /// How it stands to its channel.
+    pub state: State,
+    /// The release that is recorded.
+    pub installed: Option<Record>,
+    /// The release that its channel offers.
+    pub offered: Option<Record>,
+    /// That of its least healthy object.
+    pub health: Health,
+    /// Why it is not healthy, or why that cannot be told, in one line.
+    pub reason: Option<String>,
+    /// The newest failure that the cluster's Events still tell of. It may have been cured since.
+    pub last_failure: Option<LastFailure>,
+    /// Objects that an earlier revision installed, that still exist, and that no prune block covers.
+    pub leftovers: Vec<ObjectRef>,
+    /// Its objects that have more than a fresh install would.
+    pub additions: Vec<ObjectAdditions>,
+}
+
+words! {
+    /// How an addon stands to its channel.
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::State::Orphaned.to_string(), "orphaned");
+    /// ```
+    State {
+        /// The channel's release is installed.
+        Current = "current",
+        /// The next pass has work to do.
+        Due = "due",
+        /// A person holds it.
+        Held = "held",
+        /// The channel offers a release that was rolled back.
+        Skipped = "skipped",
+        /// It is installed, and has left its channel.
+        Orphaned = "orphaned",
+        /// Its channel could not be read.
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    /// How well an addon runs.
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::Health::Progressing.to_string(), "progressing");
+    /// ```
+    Health {
+        /// Every object is as its manifest wants it to run.
+        Healthy = "healthy",
+        /// It is not installed, or its objects could not be found or read.
+        Unknown = "unknown",
+        /// A rollout is under way, and nothing is seen to fail.
+        Progressing = "progressing",
+        /// An object is missing or has failed, or its pods do not start.
+        Unhealthy = "unhealthy",
+    }
+}
+
+/// A failure, as a Kubernetes Event tells it.
+///
+/// ```
+/// # fn example(failure: &addon_channels::LastFailure) {
+/// println!("{}: {}", failure.time, failure.message);
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LastFailure {
+    /// When it last happened, in RFC 3339.
+    pub time: String,
+    /// What failed and why, in one line.
+    pub message: String,
+}
+
+/// What one object has beyond a fresh install.
+///
+/// ```
+/// # fn example(found: &addon_channels::ObjectAdditions) {
+/// for addition in &found.additions {
+///     println!("{} has {}", found.object, addition.path);
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ObjectAdditions {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// Each part, with its owners.
+    pub additions: Vec<Addition>,
+}
