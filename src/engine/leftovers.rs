@@ -72,7 +72,7 @@ pub(super) async fn unremovable(
 /// The object that would result, or why it is invalid.
 type Verdict = Result<Value, Failure>;
 
-async fn judge(trial: &Trial<'_>, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
+pub(super) async fn judge(trial: &Trial<'_>, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
     match trial.update(live, wanted).await {
         Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
             Err(failure)

@@ -6,6 +6,7 @@ mod checkup;
 mod claims;
 mod contents;
 mod context;
+mod defaults;
 mod diff;
 mod drift;
 mod guards;

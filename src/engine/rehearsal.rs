@@ -4,16 +4,17 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::handover::Handover;
-use super::history;
 use super::leftovers::{self, Finding};
 use super::recreate::{self, Consent};
 use super::setback::Setback;
 use super::trial::Trial;
+use super::{defaults, history};
 use crate::cluster::{Class, Failure, Resource};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
 use crate::ownership::{
-    Entry, History, Path, Role, Shape, Takeover, content, entries_of, is_settled, merged, spelt, without,
+    Entry, History, Path, RepairReason, Role, Shape, Takeover, content, entries_of, is_settled, lookup, merged, spelt,
+    without,
 };
 use crate::report::{Action, ObjectReport};
 
@@ -116,11 +117,11 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
 
     // `base` is what an apply gives before a repair frees anything; the server's word for it, if it has one.
     let (base, refusal, shape) = match trial.apply().await {
-        Ok(result) if without(&result, &takeover.removals()) == result => {
-            return Ok(update(live, result, &takeover, &[]));
-        }
         Ok(result) => {
             let shape = Shape::of(history.entries.iter().chain(&entries_of(&result).unwrap_or_default()));
+            if takeover.removals().iter().all(|path| lookup(&result, path).is_none()) {
+                return update(trial, live, result, takeover, &shape, &history).await;
+            }
             (result, None, shape)
         }
         Err(failure)
@@ -140,7 +141,7 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
         let rejection = match (trial.update(live, &wanted).await, &refusal) {
             // The local merge does not reproduce the refusal, so it can tell nothing about it.
             (Ok(_), Some(refusal)) if !takeover.is_needed() => return Err(refusal.clone().into()),
-            (Ok(result), _) => return Ok(update(live, result, &takeover, &history.pinned)),
+            (Ok(result), _) => return update(trial, live, result, takeover, &shape, &history).await,
             (Err(failure), _) if failure.class == Class::Invalid => failure,
             (Err(failure), _) => return Err(failure.into()),
         };
@@ -150,8 +151,8 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
         }
         match leftovers::find(trial, live, &wanted, &takeover, &shape).await? {
             Finding::Leftovers(parts, result) => {
-                parts.iter().for_each(|part| takeover.take_leftover(part, &shape));
-                return Ok(update(live, result, &takeover, &history.pinned));
+                parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover, &shape));
+                return update(trial, live, result, takeover, &shape, &history).await;
             }
             Finding::InTheWay(parts) => return Err(Setback::Final(in_the_way(&rejection, &parts, &takeover))),
             Finding::GaveUp => return Err(rejection.into()),
@@ -185,16 +186,27 @@ async fn pin(
     Ok(!history.pinned.is_empty())
 }
 
-fn update(live: &Value, result: Value, takeover: &Takeover<'_>, pinned: &[Path]) -> (Plan, Option<Value>) {
+/// The plan for an update in place, whose `result` the server has accepted.
+async fn update(
+    trial: &Trial<'_>,
+    live: &Value,
+    mut result: Value,
+    mut takeover: Takeover<'_>,
+    shape: &Shape,
+    history: &History,
+) -> Outcome {
     let changes = content(live) != content(&result);
-    let handover = takeover.is_needed().then(|| Box::new(Handover::new(live, takeover, pinned)));
+    if changes {
+        result = defaults::take_stale(trial, live, result, &mut takeover, shape).await?;
+    }
+    let handover = takeover.is_needed().then(|| Box::new(Handover::new(live, &takeover, &history.pinned)));
     // An apply that only claims fields is still needed: a later release could not drop them otherwise.
     let ours = |object| {
         let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
         entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
     };
     let is_idle = !changes && handover.is_none() && ours(live) == ours(&result);
-    (if is_idle { Plan::Leave } else { Plan::Update { changes, handover } }, Some(result))
+    Ok((if is_idle { Plan::Leave } else { Plan::Update { changes, handover } }, Some(result)))
 }
 
 fn in_the_way(rejection: &Failure, parts: &[Path], takeover: &Takeover<'_>) -> Error {

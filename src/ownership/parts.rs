@@ -33,6 +33,18 @@ pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Sh
     found
 }
 
+/// The smallest parts of `object` under `path`.
+pub(crate) fn leaves(object: &Value, path: &[Step], shape: &Shape) -> Vec<Path> {
+    let is_leaf = |path: &[Step], value: &Value| shape.parts(path, value).is_empty();
+    let mut found = Vec::new();
+    match lookup(object, path) {
+        Some(part) if is_leaf(path, part) => found.push(path.to_vec()),
+        Some(part) => collect(part, path, shape, &mut found, &is_leaf),
+        None => {}
+    }
+    found
+}
+
 fn is_string_map(path: &[Step]) -> bool {
     matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
 }

@@ -44,6 +44,8 @@ words! {
         Dropped = "dropped",
         /// The manifest does not declare this, and the object is invalid with it.
         Leftover = "leftover",
+        /// The server filled this in for an earlier release, and would not for the new one.
+        StaleDefault = "stale-default",
         /// An addon's record was moved out of the way of an apply to its Namespace.
         Record = "record",
         /// The release drops a struct in which others have fields, so we let go of it and it stays for them.
@@ -60,6 +62,7 @@ impl fmt::Display for Repair {
             RepairReason::LastApplied => write!(f, "took {path} from {owner}: an earlier release set it"),
             RepairReason::Dropped => write!(f, "took {path} from {owner}: the release drops it"),
             RepairReason::Leftover => write!(f, "took {path} from {owner}: the object is invalid with it"),
+            RepairReason::StaleDefault => write!(f, "took {path} from {owner}: it is a default of the old release"),
             RepairReason::Record => write!(f, "moved {path} away from {owner}, so that the apply keeps it"),
             RepairReason::Shared => write!(f, "let go of {path}: the release drops it, but others have fields in it"),
         }

@@ -1,6 +1,6 @@
 //! The managedFields that an object should have before a release is applied to it. The rules are in docs/repair.md.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -150,12 +150,12 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// Rule 5: makes the part at `path` ours alone, so that the apply removes it.
-    pub fn take_leftover(&mut self, path: &[Step], shape: &Shape) {
+    /// Rules 5 and 6: makes the part at `path` ours alone, so that the apply removes it.
+    pub fn take_whole(&mut self, path: &[Step], reason: RepairReason, shape: &Shape) {
         if self.owners(path).is_empty() {
-            self.note(RepairReason::Leftover, None, Some(path));
+            self.note(reason, None, Some(path));
         }
-        self.take(path, RepairReason::Leftover, |_| true);
+        self.take(path, reason, |_| true);
         // A manifest that sets the part to null holds its name, and then only what is inside can be removed.
         let inside = lookup(self.live, path).map(|part| shape.parts(path, part)).unwrap_or_default();
         self.ours.fields = self.ours.fields.union(&inside.into_iter().map(|(path, _)| path).collect());
@@ -258,18 +258,27 @@ impl Takeover<'_> {
 
     /// The other managers that hold anything of the part at `path`.
     pub fn owners(&self, path: &[Step]) -> Vec<String> {
-        let holders = self.others.iter().filter(|entry| entry.fields.has_under(path));
-        holders.map(|entry| entry.manager.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        Vec::from_iter(self.holders(path).map(|entry| entry.manager.clone()).collect::<BTreeSet<_>>())
+    }
+
+    /// Whether an earlier release had something in the part at `path`.
+    pub fn was_ours(&self, path: &[Step]) -> bool {
+        self.ours.fields.has_under(path)
+    }
+
+    /// Whether the part at `path` has no holder but ones that may have installed the addon.
+    pub fn is_unclaimed(&self, path: &[Step]) -> bool {
+        let may_have_installed = |entry: &Entry| entry.role().may_be_installer() || self.also_declares(entry);
+        self.holders(path).all(|entry| entry.subresource.is_empty() && may_have_installed(entry))
     }
 
     /// Whether rule 5 may remove the undeclared part at `path`, should the object be invalid with it.
     pub fn may_be_leftover(&self, path: &[Step]) -> bool {
-        let we_dropped_it = self.ours.fields.has_under(path);
-        let mut holders = self.others.iter().filter(|entry| entry.fields.has_under(path));
-        holders.all(|entry| {
-            entry.subresource.is_empty()
-                && (we_dropped_it || entry.role().may_be_installer() || self.also_declares(entry))
-        })
+        self.is_unclaimed(path) || self.was_ours(path) && self.holders(path).all(|entry| entry.subresource.is_empty())
+    }
+
+    fn holders(&self, path: &[Step]) -> impl Iterator<Item = &Entry> {
+        self.others.iter().filter(move |entry| entry.fields.has_under(path))
     }
 
     /// Whether `entry` holds a value that the manifest declares, which marks another tool that installed this addon.

@@ -3,7 +3,12 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
-mod compat;
-mod harness;
 mod cli;
+mod compat;
+mod deleting;
+mod faults;
+mod harness;
+mod order;
+mod repair;
+mod requests;
 mod service;

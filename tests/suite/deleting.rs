@@ -1,0 +1,194 @@
+//! Every guard on deleting.
+
+use serde_json::{Value, json};
+
+use crate::lab::{Addon, Case, Fault, merged, reference};
+
+fn maps(case: &Case, objects: &[&Value]) -> Addon {
+    case.addon(objects).pruning(&["ConfigMap"])
+}
+
+#[test]
+fn what_is_not_the_addons_to_delete_is_spared_and_the_reason_given() {
+    let case = Case::new();
+    let with = |name, metadata| merged(&case.config_map(name, "x"), json!({"metadata": metadata}));
+    let owner = json!([{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "1", "controller": true}]);
+    let spared = [
+        (with("opted-out", json!({"annotations": {"channels/prune": "false"}})), "kops", "channels/prune"),
+        (with("child", json!({"ownerReferences": owner})), "kops", "controlled by Node a"),
+        (with("copied-labels", json!({})), "operator", "written by operator"),
+        (
+            with("foreign", json!({"labels": {"addon.kops.k8s.io/name": "other"}})),
+            "kops",
+            "labelled for the addon other",
+        ),
+    ];
+    let dropped = [("applied", "kops"), ("client-side", "kubectl-client-side-apply"), ("ancient", "kubectl")];
+    let dropped = dropped.map(|(name, manager)| case.api.create(&case.config_map(name, "x"), manager));
+    spared.iter().for_each(|(object, manager, _)| _ = case.api.create(object, manager));
+    let rule =
+        json!({"kind": "ConfigMap", "namespaces": [case.ns], "labelSelector": "app.kubernetes.io/managed-by=kops"});
+    case.publish(case.addon(&[]).with("prune", json!({"kinds": [rule]})));
+
+    let report = case.apply(&["--output=json"]).json();
+
+    assert_eq!(dropped.map(|object| case.api.exists(&object)), [false; 3]);
+    for (object, _, reason) in spared {
+        let told = report["addons"][0]["objects"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|told| told["name"] == object["metadata"]["name"])
+            .unwrap();
+        assert!(
+            case.api.exists(&object) && told["action"] == "skipped" && told["note"].as_str().unwrap().contains(reason),
+            "{told}"
+        );
+    }
+}
+
+#[test]
+fn an_object_that_moves_to_another_addon_is_never_deleted() {
+    let case = Case::new();
+    let (moved, heir) = (case.config_map("moved", "x"), case.sibling());
+    case.release(maps(&case, &[&moved]));
+    case.publish_all(&[&maps(&case, &[]), &heir.addon(&[&moved])]);
+    let writes = case.writes_during(|| case.apply(&[]));
+    assert!(writes.iter().all(|sent| sent.verb != "delete"), "{writes:?}");
+}
+
+#[test]
+fn what_an_addon_of_another_channel_declares_is_spared() {
+    let case = Case::new();
+    let shared = case.config_map("shared", "x");
+    case.sibling().converge(&[&shared]);
+    case.release(maps(&case, &[&shared]));
+    case.release(maps(&case, &[]));
+    assert!(case.api.exists(&shared));
+}
+
+#[test]
+fn what_two_addons_drop_at_once_goes() {
+    let case = Case::new();
+    let (shared, other) = (case.config_map("shared", "x"), case.sibling());
+    case.publish_all(&[&maps(&case, &[&shared]), &other.addon(&[&shared])]);
+    case.apply(&[]);
+    case.publish_all(&[&maps(&case, &[]), &other.addon(&[])]);
+    case.apply(&[]);
+    assert!(!case.api.exists(&shared));
+}
+
+#[test]
+fn deleting_waits_while_a_due_addon_or_a_channel_cannot_be_read() {
+    let case = Case::new();
+    let moved = case.config_map("moved", "x");
+    let (installed, emptied) = (case.release(maps(&case, &[&moved])), maps(&case, &[]));
+
+    case.publish_all(&[&emptied, &case.sibling().addon(&[&moved]).with("manifestHash", "0".repeat(64))]);
+    case.try_apply(&[]).fails().says("put off");
+    case.publish(&emptied);
+    case.try_apply(&["missing.yaml"]).fails().says("put off");
+    assert!(case.api.exists(&moved) && case.is_recorded(&installed));
+
+    case.release(emptied);
+    assert!(!case.api.exists(&moved));
+}
+
+#[test]
+fn a_namespace_or_definition_that_is_in_use_is_spared_even_if_the_block_names_its_kind() {
+    let case = Case::new();
+    let name = format!("{}-own", case.ns);
+    let (namespace, crd) = (
+        merged(&case.object("v1", "Namespace", &name, json!({})), json!({"metadata": {"namespace": null}})),
+        case.crd("Gadget", &["v1"]),
+    );
+    let gadget = merged(&case.custom("Gadget", "v1", "one", json!({})), json!({"metadata": {"namespace": name}}));
+    let kinds = ["Namespace", "apiextensions.k8s.io/CustomResourceDefinition"];
+    case.converge(&[&namespace, &crd, &gadget]);
+
+    case.release(case.addon(&[&gadget]).pruning(&kinds));
+    assert!(case.api.exists(&namespace) && case.api.exists(&crd));
+    case.release(case.addon(&[]).pruning(&kinds));
+    assert!(!case.api.exists(&namespace) && !case.api.exists(&crd));
+}
+
+#[test]
+fn a_stray_namespace_does_not_make_a_cluster_object_another() {
+    let case = Case::new();
+    let role = case.cluster_object("rbac.authorization.k8s.io/v1", "ClusterRole", &case.ns, json!({}));
+    case.converge(&[&role]);
+    let stray = merged(&role, json!({"metadata": {"namespace": "kube-system"}}));
+    case.publish(case.addon(&[&stray]).pruning(&["rbac.authorization.k8s.io/ClusterRole"]));
+    assert_eq!(case.apply(&["--output=json"]).json()["addons"][0]["objects"].as_array().unwrap().len(), 1);
+    assert!(case.api.exists(&role));
+}
+
+#[test]
+fn an_invalid_successor_does_not_cost_a_service_its_address() {
+    let case = Case::new();
+    let old = case.api.apply(&case.object("v1", "Service", "old", json!({"spec": {"ports": [{"port": 53}]}})), "kops");
+    let new = case.object(
+        "v1",
+        "Service",
+        "new",
+        json!({"spec": {"clusterIP": old["spec"]["clusterIP"], "ports": [{"port": 99999}]}}),
+    );
+    case.publish(case.addon(&[&new]).pruning(&["Service"]));
+    case.try_apply(&[]).fails().says("99999");
+    assert!(case.api.exists(&old));
+}
+
+#[test]
+fn an_object_that_is_replaced_just_before_its_deletion_stays() {
+    let case = Case::new();
+    let dropped = case.config_map("dropped", "x");
+    case.release(maps(&case, &[&dropped]));
+    let (cluster, object) = (case.cluster.clone(), dropped.clone());
+    let proxy = case.proxy(move |request| {
+        if request.method == "DELETE" {
+            cluster.api.delete(&object);
+            cluster.api.create(&object, "somebody");
+        }
+        None
+    });
+    case.publish(maps(&case, &[]));
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds();
+    assert!(case.api.exists(&dropped));
+}
+
+#[test]
+fn a_failed_listing_is_not_an_empty_one() {
+    let case = Case::new();
+    case.publish(maps(&case, &[]));
+    let proxy = case.proxy(|request| request.path().ends_with("/configmaps").then_some(Fault::Status(403)));
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails().says("listing each ConfigMap");
+    assert_eq!(case.record(), None);
+}
+
+#[test]
+fn an_object_that_is_being_deleted_is_not_recorded_as_installed() {
+    let case = Case::new();
+    let leaving = case
+        .api
+        .create(&merged(&case.config_map("a", "1"), json!({"metadata": {"finalizers": ["example.org/slow"]}})), "kops");
+    case.api.call("DELETE", &case.api.path(&leaving), None);
+    case.publish(case.addon(&[&case.config_map("a", "2")]));
+    case.try_apply(&[]).fails().says("being deleted");
+    assert_eq!(case.record(), None);
+}
+
+#[test]
+fn no_prune_reaches_the_revisions_or_the_lock() {
+    let case = Case::new();
+    case.converge(&[]);
+    let everything =
+        |group, kind| json!({"group": group, "kind": kind, "namespaces": ["kube-system"], "labelSelector": "!absent"});
+    case.publish(
+        case.addon(&[])
+            .with("id", "2")
+            .with("prune", json!({"kinds": [everything("", "Secret"), everything("coordination.k8s.io", "Lease")]})),
+    );
+    let sent = case.requests_during(|| case.apply(&[]));
+    assert!(sent.iter().all(|sent| sent.verb != "delete"), "{sent:?}");
+    assert!(case.api.exists(&reference("coordination.k8s.io/v1", "Lease", "kube-system", "channels")));
+}
