@@ -50,9 +50,10 @@ dist: $(STATIC)
 # The flags apply to the final link alone, so the dependencies of a release build are reused.
 $(STATIC): $(SOURCES) packaging/static-nss.c
 	$(CARGO) rustc --locked --release --bin channels -- \
-		-C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-lc
+		-C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-l:libc.a
 	mkdir -p $(@D)
 	mv $(RELEASE) $@
+	$@ --version
 	cd $(@D) && sha256sum $(@F) > $(@F).sha256
 
 deb: $(STATIC)

@@ -24,7 +24,7 @@ fn main() {
         "Kubernetes {}, with an addon that has years of history. Its upgrade is stuck:",
         cluster.version()
     ));
-    show(&cluster, &format!("{PLAIN_APPLY} network/2.0.yaml")).fails();
+    show(&cluster, &format!("{PLAIN_APPLY} network/2.0.yaml")).fails().says("Required value").says("cannot be both set");
 
     println!();
     comment("The same manifest, through channels:");
@@ -51,11 +51,13 @@ fn split_init_container(cluster: &Cluster, daemon_set: &Value) {
     run(cluster, &format!("{PLAIN_APPLY} network/1.0.yaml")).succeeds();
 }
 
-/// The budget was first written through policy/v1beta1, which Kubernetes 1.25 removed.
+/// `kops` has two entries on the budget, and the one that holds `minAvailable` is from policy/v1beta1, which
+/// Kubernetes 1.25 removed.
 fn add_owner_at_dead_version(cluster: &Cluster, budget: &Value) {
     let mut stored = cluster.api.live(budget);
     let owners = stored["metadata"]["managedFields"].as_array_mut().unwrap();
     owners.push(lab::merged(&owners[0], json!({"operation": "Update", "apiVersion": "policy/v1beta1"})));
+    owners[0]["fieldsV1"]["f:spec"].as_object_mut().unwrap().remove("f:minAvailable");
     cluster.plant("/registry/poddisruptionbudgets/kube-system/network-node", &stored);
 }
 

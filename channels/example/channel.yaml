@@ -6,7 +6,8 @@ spec:
   addons:
   - name: network.example.org
     manifest: network/2.0.yaml
-    manifestHash: 4044b3a8089cba6a92ab8fe15a3635ce9962ffa8155100c2b164f14a2f8dd063
+    # Any token will do. A SHA-256, as `channels build` and kOps write, is also checked against the manifest.
+    manifestHash: v2.0
     kubernetesVersion: ">=1.21.0"
     prune:
       kinds:

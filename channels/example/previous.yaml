@@ -6,7 +6,7 @@ spec:
   addons:
   - name: network.example.org
     manifest: network/1.0.yaml
-    manifestHash: 625256ed95ac0842cd3eb5a2a7c2722c90cc3964870097a1e56642772b24a43e
+    manifestHash: v1.0
     kubernetesVersion: ">=1.21.0"
     prune:
       kinds:

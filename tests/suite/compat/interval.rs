@@ -34,7 +34,7 @@ fn before_the_first_good_pass_it_does_not_wait_for_the_interval() {
     let addon = case.publish(case.addon(&[&case.config_map("settings", "x")]));
     let (mut pod, readiness) = start(&case, &["--interval=1.5h", "--node-labels=a,b=c", "--node-name=late"]);
     until("the addon is applied", || case.is_recorded(&addon));
-    pod.wait_for("not found");
+    pod.wait_for("no such Node");
     assert_eq!(readiness(), Some(503));
 
     let node = case.add_node("late", json!({}));
