@@ -24,7 +24,10 @@ fn main() {
         "Kubernetes {}, with an addon that has years of history. Its upgrade is stuck:",
         cluster.version()
     ));
-    show(&cluster, &format!("{PLAIN_APPLY} network/2.0.yaml")).fails().says("Required value").says("cannot be both set");
+    show(&cluster, &format!("{PLAIN_APPLY} network/2.0.yaml"))
+        .fails()
+        .says("Required value")
+        .says("cannot be both set");
 
     println!();
     comment("The same manifest, through channels:");

@@ -56,7 +56,7 @@ impl Kubeconfig {
     fn config(&self) -> Result<kube::Config, String> {
         let file = match &self.path {
             Some(path) => config::Kubeconfig::read_from(path),
-            None => config::Kubeconfig::read(),
+            None => read_default(),
         };
         // A file that was named and is missing must not fall back to some other cluster.
         let named = self.path.is_some() || self.context.is_some() || variable("KUBECONFIG").is_some();
@@ -73,6 +73,14 @@ impl Kubeconfig {
             Err(error) => Err(with_causes(&error)),
         }
     }
+}
+
+/// Like kubectl, and unlike `kube`, passes over the missing files of a list in `KUBECONFIG`.
+fn read_default() -> Result<config::Kubeconfig, KubeconfigError> {
+    let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut files = std::env::split_paths(&list).filter(|path| path.exists()).map(config::Kubeconfig::read_from);
+    let first = files.next().unwrap_or_else(config::Kubeconfig::read)?;
+    files.try_fold(first, |merged, file| merged.merge(file?))
 }
 
 /// kube's own loader refuses values of `NO_PROXY` that kubectl accepts, such as one with a trailing comma.

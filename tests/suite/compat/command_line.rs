@@ -65,6 +65,7 @@ fn finds_the_cluster_as_kubectl_does() {
     case.write(".kube/config", &config);
     get().run().succeeds();
     get().env("KUBECONFIG", "").run().succeeds();
+    get().env("KUBECONFIG", case.dir().join("absent")).run().fails().says("absent");
 
     let nowhere =
         case.write(".kube/config", config.replace(&case.cluster.url, &format!("https://127.0.0.1:{}", free_port())));
