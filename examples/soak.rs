@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 const ADDONS: usize = 3;
 const LASTING_MAPS: usize = 10;
 const PASSES_PER_RELEASE: u64 = 10;
-const KILLS: u64 = 8;
+const KILLS: u64 = 6;
 const RESTARTS: u64 = 3;
 const ALLOWED_GROWTH_MIB: f64 = 2.0;
 const TIME_PER_PASS: Duration = Duration::from_millis(1500);
@@ -46,7 +46,7 @@ fn main() {
     let mut services = [(); 3].map(|()| serve());
 
     let (start, mut memory, mut peak) = (Instant::now(), Vec::new(), 0f64);
-    let (mut releases, mut kills, mut holders_killed, mut restarts) = (0, 0, 0, 0);
+    let (mut releases, mut kills, mut restarts, mut takeovers) = (0, 0, 0, Vec::new());
     while let done = services[0].passes()
         && done < passes
     {
@@ -57,8 +57,15 @@ fn main() {
             publish(&case, &addons);
             if kills < done * (KILLS + 1) / passes {
                 let holder = within(Duration::from_secs(1), || (1..3).find(|node| holds_lock(&case, &services[*node])));
-                services[holder.unwrap_or(1)] = serve();
-                (kills, holders_killed) = (kills + 1, holders_killed + u64::from(holder.is_some()));
+                let victim = &mut services[holder.unwrap_or(1)];
+                victim.signal("KILL").wait();
+                let killed = Instant::now();
+                if holds_lock(&case, victim) {
+                    until("the lock is taken over", || !holds_lock(&case, victim));
+                    takeovers.push(killed.elapsed().as_secs_f64());
+                }
+                *victim = serve();
+                kills += 1;
             } else if restarts < done * (RESTARTS + 1) / passes {
                 within(Duration::from_secs(1), || (!case.lock_holder().is_empty()).then_some(()));
                 case.cluster.start_api_server();
@@ -82,9 +89,8 @@ fn main() {
         samples.map(|(_, resident)| *resident).fold(0f64, f64::max)
     });
     println!("Passes of the first service: {passes}, in {} s", start.elapsed().as_secs());
-    println!(
-        "Releases: {releases}; kills: {kills}, of the lock's holder: {holders_killed}; API server restarts: {restarts}"
-    );
+    println!("Releases: {releases}; kills: {kills}; API server restarts: {restarts}");
+    println!("Seconds until a killed holder's lock was taken over: {takeovers:.1?}");
     println!("Injected faults: {}; checks of the cluster, all good: {}", FAULTS.load(Relaxed), memory.len());
     println!("Its resident memory, the most in each quarter of the run: {quarters:.1?} MiB");
     println!("Peak of any service: {peak:.1} MiB");

@@ -9,6 +9,7 @@ use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use super::{Ending, Stop, logging, values};
 use crate::channel::Record;
+use crate::engine::Engine;
 use crate::error::Error;
 use crate::report::{AddonReport, Outcome, Report};
 use crate::service::{self, Job, notices, notices_of_addon, notices_of_call};
@@ -53,14 +54,14 @@ impl ApplyChannel {
         if let Some(interval) = self.interval.filter(|interval| !interval.is_zero()) {
             logging::start(self.pass.log_format, global.verbosity)?;
             // The addons matter more than an output that nobody can read.
-            let show = Box::new(move |report: &Report| drop(show(report, format, |_| ())));
+            let show = Box::new(move |report: &Report| drop(show(report, format, write, |_| ())));
             let job = Job { kubeconfig: global.kubeconfig(), channels, options, write, interval, show };
             service::run(Some(job), self.pass.listen).await?;
             return Ok(0);
         }
 
         let session = Session::logging_as(self.pass.log_format, global).await?;
-        let pass = async |engine: &crate::Engine| {
+        let pass = async |engine: &Engine| {
             if write { engine.apply(&channels, &options).await } else { engine.plan(&channels, &options).await }
         };
         let report = session.call(pass).await?;
@@ -68,7 +69,7 @@ impl ApplyChannel {
             session.tell(notices(&report));
             print_json(&report)?;
         } else {
-            show(&report, format, |addon| session.tell(notices_of_addon(addon)))?;
+            show(&report, format, write, |addon| session.tell(notices_of_addon(addon)))?;
             session.tell(notices_of_call(&report.warnings, &report.errors));
         }
         if write {
@@ -79,7 +80,7 @@ impl ApplyChannel {
 }
 
 /// Prints a pass. `before_each` may say more of an addon, so that on a terminal its story ends with `Updated`.
-fn show(report: &Report, format: Format, before_each: impl Fn(&AddonReport)) -> Result<(), Error> {
+fn show(report: &Report, format: Format, yes: bool, before_each: impl Fn(&AddonReport)) -> Result<(), Error> {
     if format == Format::Json {
         return print_json(report);
     }
@@ -96,7 +97,7 @@ fn show(report: &Report, format: Format, before_each: impl Fn(&AddonReport)) -> 
             print_line(&format!("Updated \"{}\"", addon.name))?;
         }
     }
-    if report.addons.iter().any(|addon| addon.outcome == Outcome::Due) {
+    if !yes && report.addons.iter().any(|addon| addon.outcome == Outcome::Due) {
         print("\nMust specify --yes to update\n")?;
     }
     Ok(())

@@ -27,7 +27,7 @@ pub(crate) use self::signals::Signals;
 use crate::cluster::Kubeconfig;
 use crate::engine::{ApplyOptions, Engine};
 use crate::error::Error;
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 use crate::source::{Channel, Sources};
 
 /// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
@@ -124,7 +124,8 @@ impl Service {
         };
         self.schedule.learn(&report, &options.backing_off, Instant::now());
         // Asked for once, not once a minute: it would also bring back each release that is rolled back.
-        self.job.options.reapply &= report.addons.is_empty();
+        self.job.options.reapply &=
+            report.addons.is_empty() || report.addons.iter().any(|addon| addon.outcome == Outcome::Due);
 
         self.board.post(&report, start.elapsed());
         systemd::status(&self.board.summary());

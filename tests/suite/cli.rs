@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::lab::{Call, Case, Output, binary, scratch};
+use crate::lab::{Call, Case, Fault, Output, binary, scratch};
 
 /// Runs a shell command on a pseudo-terminal; both streams come back as standard output.
 fn on_terminal(case: &Case, command: &str) -> Output {
@@ -61,6 +61,14 @@ fn a_variable_sets_a_flag_of_apply_channel_but_confirms_no_other_command() {
     run(&remove).says("Must specify --yes");
     assert!(case.is_recorded(&addon));
     case.apply_call(&[]).env("CHANNELS_WAIT", "perhaps").run().exits(2).says("true or false");
+}
+
+#[test]
+fn a_run_that_cannot_take_the_lock_does_not_ask_for_yes() {
+    let case = Case::new();
+    case.publish(case.addon(&[&case.config_map("settings", "one")]));
+    let proxy = case.proxy(|request| request.path().contains("/leases").then_some(Fault::Status(400)));
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails().says("Lease").never_says("Must specify");
 }
 
 #[test]
