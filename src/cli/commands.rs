@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use super::flags::Global;
-use super::{Ending, apply, author, diff, get, manual, serve, steer};
+use super::{Ending, apply, author, diff, get, manual, serve, status, steer};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
@@ -23,7 +23,7 @@ use super::{Ending, apply, author, diff, get, manual, serve, steer};
 Examples:
   channels diff s3://state/cluster/addons/bootstrap-channel.yaml
   channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml --yes
-  channels get addons"
+  channels status"
 )]
 pub(super) struct Cli {
     #[command(subcommand)]
@@ -41,11 +41,13 @@ enum Command {
     #[command(subcommand, after_help = get::EXAMPLES)]
     Get(Get),
     Diff(diff::Diff),
+    Status(status::Status),
     Serve(serve::Serve),
     Rollback(steer::Rollback),
     Hold(steer::Hold),
     Unhold(steer::Unhold),
     Remove(steer::Remove),
+    Restart(steer::Restart),
     Validate(author::Validate),
     Build(author::Build),
     Completion(manual::Completion),
@@ -80,11 +82,13 @@ impl Cli {
             Command::Apply(Apply::Channel(command)) => command.run(global).await,
             Command::Get(Get::Addons(command)) => command.run(global).await,
             Command::Diff(command) => command.run(global).await,
+            Command::Status(command) => command.run(global).await,
             Command::Serve(command) => command.run(global).await,
             Command::Rollback(command) => command.run(global).await,
             Command::Hold(command) => command.run(global).await,
             Command::Unhold(command) => command.run(global).await,
             Command::Remove(command) => command.run(global).await,
+            Command::Restart(command) => command.run(global).await,
             Command::Validate(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
             Command::Completion(command) => command.run(),

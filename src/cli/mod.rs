@@ -13,6 +13,7 @@ mod output;
 mod progress;
 mod serve;
 mod session;
+mod status;
 mod steer;
 mod values;
 

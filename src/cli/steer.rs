@@ -1,13 +1,15 @@
 //! The commands that act on one installed addon.
 
+use std::time::Duration;
+
 use clap::Args;
 use serde_json::json;
 
-use super::Ending;
 use super::flags::{Format, Global, Wait};
 use super::output::{print, print_json, print_line};
 use super::session::Session;
-use crate::engine::{RemoveOptions, RollbackOptions};
+use super::{Ending, values};
+use crate::engine::{RemoveOptions, RestartOptions, RollbackOptions};
 use crate::report::{Action, Outcome, Report};
 use crate::service::{Topic, notices};
 
@@ -78,6 +80,41 @@ impl Remove {
     }
 }
 
+/// Replace an addon's pods, so that their init containers run again
+///
+/// The pods of its DaemonSets, Deployments and StatefulSets go one at a time, each once the last one's replacement is
+/// ready; the first that is not ends the restart. This also works for a DaemonSet that updates OnDelete.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels restart networking.flannel --yes
+
+  # Bring back the CNI binary that a package upgrade wiped from one node
+  channels restart networking.flannel --node worker-3 --yes")]
+pub(super) struct Restart {
+    #[command(flatten)]
+    addon: Addon,
+    /// Delete the pods; without this, only show which they are
+    #[arg(short, long)]
+    yes: bool,
+    /// Only the pods on this Node, without waiting for their replacements
+    #[arg(long, value_name = "NODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    node: Option<String>,
+    /// How long to wait for each replacement, such as 90s or 10m
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::positive_duration)]
+    timeout: Duration,
+}
+
+impl Restart {
+    pub async fn run(&self, global: &Global) -> Ending {
+        let options = RestartOptions::new().dry_run(!self.yes).timeout(self.timeout);
+        let options = self.node.iter().fold(options, RestartOptions::node);
+        let session = Session::open(global).await?;
+        let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;
+        show(&session, global, &report, ["restart", "Restarted"])
+    }
+}
+
 /// Keep updates off an addon
 ///
 /// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz green.
@@ -133,6 +170,7 @@ fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&st
         }
         match addon.outcome {
             Outcome::Due => print(&format!("\nMust specify --yes to {to_do}\n"))?,
+            Outcome::Current => print_line(&format!("Nothing to {to_do}"))?,
             Outcome::Failed => {}
             _ => print_line(&format!("{done} \"{}\"", addon.name))?,
         }

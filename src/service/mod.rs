@@ -21,7 +21,7 @@ use self::board::Board;
 pub(crate) use self::events::Announcer;
 use self::log::Log;
 pub(crate) use self::log::waiting;
-pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call};
+pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call, short_hash};
 use self::schedule::Schedule;
 pub(crate) use self::signals::Signals;
 use crate::cluster::Kubeconfig;

@@ -176,12 +176,17 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
 
 /// Such as `release 1dc0a7b3e9f2 (k8s-1.25)`.
 fn release(record: Option<&Record>) -> String {
-    let Some(Record { id, manifest_hash, .. }) = record else { return "an unknown release".into() };
-    match (&manifest_hash[..manifest_hash.floor_char_boundary(12)], id.as_str()) {
+    let Some(record) = record else { return "an unknown release".into() };
+    match (short_hash(record), record.id.as_str()) {
         ("", "") => "a release without a hash".into(),
         (name, "") | ("", name) => format!("release {name}"),
         (hash, id) => format!("release {hash} ({id})"),
     }
+}
+
+/// Enough of the hash for a person to tell releases apart.
+pub(crate) fn short_hash(record: &Record) -> &str {
+    &record.manifest_hash[..record.manifest_hash.floor_char_boundary(12)]
 }
 
 #[cfg(test)]

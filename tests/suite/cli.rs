@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::lab::{Call, Case, Fault, Output, binary, scratch};
+use crate::lab::{Call, Case, Fault, Output, binary, merged, scratch};
 
 /// Runs a shell command on a pseudo-terminal; both streams come back as standard output.
 fn on_terminal(case: &Case, command: &str) -> Output {
@@ -151,6 +151,46 @@ fn steering_commands_show_first_and_say_what_they_did() {
     for command in ["rollback", "hold", "remove"] {
         case.run(&[command, "absent.example.org"]).fails().says("absent.example.org");
     }
+}
+
+#[test]
+fn status_has_a_row_for_each_addon_and_a_paragraph_for_each_trouble() {
+    let case = Case::new();
+    case.run(&["status"]).succeeds().says("No managed addons found");
+    let (name, settings) = (&*case.name, case.config_map("settings", "one"));
+    let good = case.converge(&[&settings]);
+    case.api.patch(&settings, "kubectl-edit", json!({"data": {"extra": "mine"}}));
+    let bad = case.publish(case.addon(&[&case.config_map("Bad_Name", "x")]));
+    case.try_apply(&[]).fails();
+
+    let output = case.run(&["status"]).succeeds();
+
+    assert_eq!(output.rows()[1], ["kube-system", name, "due", "healthy", &good.hash()[..12], &bad.hash()[..12]]);
+    output.says("  last failure, at 2").says("Z: ConfigMap").says("also has data.extra, from kubectl-edit");
+    case.publish_all(&[]);
+    case.run(&["status", &case.url]).succeeds().says(&format!("`channels remove {name}`"));
+    assert_eq!(case.run(&["status", "-o", "json"]).succeeds().json()["addons"][0]["state"], "orphaned");
+    case.run(&["status", "absent.yaml"]).fails().says("absent.yaml").never_says("orphaned");
+}
+
+#[test]
+fn restart_shows_first_and_never_takes_an_empty_node_for_all() {
+    let case = Case::new();
+    let agent = case.workload("DaemonSet", "agent", json!({"nodeName": "first"}));
+    case.converge(&[&agent]);
+    case.add_node("first", json!({}));
+    let (live, name) = (case.api.live(&agent), &case.name);
+    let uid = &live["metadata"]["uid"];
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": uid, "controller": true});
+    let pod = merged(&live["spec"]["template"], json!({"metadata": {"ownerReferences": [owner]}}));
+    let pod = case.api.create(&case.object("v1", "Pod", "agent-1", pod), "controller");
+    let restart = |flags| case.call(&["restart", name]).args(flags).run();
+
+    restart(&["--node=", "--yes"]).exits(2);
+    restart(&["--node=first"]).succeeds().says("agent-1 would be recreated").says("Must specify --yes to restart");
+    assert!(case.api.exists(&pod));
+    restart(&["--node=first", "--yes"]).succeeds().says(&format!("Restarted \"{name}\""));
+    assert!(!case.api.exists(&pod));
 }
 
 #[test]
