@@ -29,8 +29,10 @@ pub(super) async fn take_stale(
     let mut stale = Vec::new();
     for part in suspects.into_iter().filter(|part| lookup(&refilled, part) != lookup(&result, part)) {
         // What the server puts back when it is taken from the live object is the server's own.
-        let emptied = without(live, &leaves(&result, &part, shape));
-        if emptied != *live && judge(trial, live, &emptied).await?.is_ok_and(|again| content(&again) == content(live)) {
+        let mut carried_over = leaves(&result, &part, shape);
+        carried_over.retain(|leaf| lookup(&result, leaf) == lookup(live, leaf));
+        let emptied = without(live, &carried_over);
+        if judge(trial, live, &emptied).await?.is_ok_and(|again| content(&again) == content(live)) {
             stale.push(part);
         }
     }
@@ -38,7 +40,7 @@ pub(super) async fn take_stale(
         return Ok(result);
     }
     let Ok(renewed) = judge(trial, live, &without(&result, &stale)).await? else { return Ok(result) };
-    stale.iter().for_each(|part| takeover.take_whole(part, RepairReason::StaleDefault, shape));
+    stale.iter().for_each(|part| takeover.take_whole(part, RepairReason::StaleDefault));
     Ok(renewed)
 }
 

@@ -1,5 +1,6 @@
 //! Working out, without writing, how one object gets from what it is to what its manifest says.
 
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::context::Context;
@@ -13,8 +14,8 @@ use crate::cluster::{Class, Failure, Resource};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
 use crate::ownership::{
-    Entry, History, Path, RepairReason, Role, Shape, Takeover, content, entries_of, is_settled, lookup, merged, spelt,
-    without,
+    Entry, History, Path, RepairReason, Role, Shape, Takeover, content, entries_of, is_settled, lookup, merged,
+    obstructive_nulls, spelt, without,
 };
 use crate::report::{Action, ObjectReport};
 
@@ -27,6 +28,8 @@ pub(super) enum Plan {
     Update {
         changes: bool,
         handover: Option<Box<Handover>>,
+        /// What to send, if not the manifest as it is.
+        body: Option<Bytes>,
     },
     /// Holds the live object.
     Recreate(Box<Value>),
@@ -40,7 +43,7 @@ impl Plan {
     pub fn report(&self, object: &Object) -> ObjectReport {
         let report = |action| ObjectReport::new(&object.id, action);
         match self {
-            Self::Leave | Self::Update { changes: false, handover: None } => report(Action::Unchanged),
+            Self::Leave | Self::Update { changes: false, handover: None, .. } => report(Action::Unchanged),
             Self::Create => report(Action::Created),
             Self::Update { handover: None, .. } => report(Action::Configured),
             Self::Update { handover: Some(handover), .. } => ObjectReport {
@@ -77,7 +80,13 @@ pub(super) async fn rehearse(
             Ok(None) if trust_new => (None, Ok((Plan::Create, None))),
             Ok(None) => (None, creation(&trial).await),
             Ok(Some(live)) => {
-                let outcome = Box::pin(change(cx, &trial, &live, consent)).await;
+                let nulls = obstructive_nulls(&live, &manifest);
+                let trimmed = (!nulls.is_empty()).then(|| without(&manifest, &nulls));
+                let trial = Trial::new(&cx.api, resource, trimmed.as_ref().unwrap_or(&manifest));
+                let mut outcome = Box::pin(change(cx, &trial, &live, consent)).await;
+                if let Ok((Plan::Update { body, .. }, _)) = &mut outcome {
+                    *body = trimmed.map(|manifest| manifest.to_string().into());
+                }
                 (Some(live), outcome)
             }
         };
@@ -151,7 +160,7 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
         }
         match leftovers::find(trial, live, &wanted, &takeover, &shape).await? {
             Finding::Leftovers(parts, result) => {
-                parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover, &shape));
+                parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover));
                 return update(trial, live, result, takeover, &shape, &history).await;
             }
             Finding::InTheWay(parts) => return Err(Setback::Final(in_the_way(&rejection, &parts, &takeover))),
@@ -206,7 +215,7 @@ async fn update(
         entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
     };
     let is_idle = !changes && handover.is_none() && ours(live) == ours(&result);
-    Ok((if is_idle { Plan::Leave } else { Plan::Update { changes, handover } }, Some(result)))
+    Ok((if is_idle { Plan::Leave } else { Plan::Update { changes, handover, body: None } }, Some(result)))
 }
 
 fn in_the_way(rejection: &Failure, parts: &[Path], takeover: &Takeover<'_>) -> Error {

@@ -137,7 +137,8 @@ impl Item {
             State::Planned(plan) => plan.report(&self.object),
             State::New => Plan::Create.report(&self.object),
             State::Open => {
-                let guess = if self.exists { Plan::Update { changes: true, handover: None } } else { Plan::Create };
+                let guess =
+                    if self.exists { Plan::Update { changes: true, handover: None, body: None } } else { Plan::Create };
                 let note = "the server cannot check this until more of the release is in place";
                 ObjectReport { note: Some(note.into()), ..guess.report(&self.object) }
             }

@@ -41,7 +41,8 @@ pub(super) async fn write(
 
 async fn carry_out(cx: &Context<'_>, resource: &Resource, object: &Object, plan: &Plan) -> Result<(), Failure> {
     let path = resource.path(&object.id);
-    let apply = Call::apply(&path, object.json()).metadata_only();
+    let body = if let Plan::Update { body: Some(body), .. } = plan { body.clone() } else { object.json() };
+    let apply = Call::apply(&path, body).metadata_only();
     match plan {
         Plan::Leave => Ok(()),
         Plan::Create | Plan::Update { handover: None, .. } => cx.api.send(apply).await.map(drop),

@@ -17,7 +17,7 @@ mod takeover;
 pub(crate) use self::entry::{Entry, Role, entries_of, reverted};
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::merge::{merged, without};
-pub(crate) use self::parts::{beyond, leaves, undeclared};
+pub(crate) use self::parts::{beyond, leaves, obstructive_nulls, undeclared};
 pub(crate) use self::path::{Path, lookup, spelt};
 pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, is_settled};

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::entry::entries_of;
 use super::path::{Path, Step, lookup};
 use super::settled::content;
 use super::shape::Shape;
@@ -43,6 +44,28 @@ pub(crate) fn leaves(object: &Value, path: &[Step], shape: &Shape) -> Vec<Path> 
         None => {}
     }
     found
+}
+
+/// Where `manifest` has a null for a part of `live` that has parts. Such a null removes nothing: the server takes it
+/// for a claim to the part's name, and keeps whatever defaults are inside. Leaving it out does what it means.
+pub(crate) fn obstructive_nulls(live: &Value, manifest: &Value) -> Vec<Path> {
+    let mut found = Vec::new();
+    if has_null(manifest) {
+        let shape = Shape::of(&entries_of(live).unwrap_or_default());
+        let is_null = |path: &[Step]| matches!(path, [parent @ .., Step::Field(name)] if lookup(manifest, parent).and_then(|parent| parent.get(name)).is_some_and(Value::is_null));
+        collect(&content(live), &[], &shape, &mut found, &|path, part| {
+            is_null(path) && !shape.parts(path, part).is_empty()
+        });
+    }
+    found
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(has_null),
+        Value::Array(items) => items.iter().any(has_null),
+        other => other.is_null(),
+    }
 }
 
 fn is_string_map(path: &[Step]) -> bool {

@@ -9,7 +9,6 @@ use super::evidence::{is_stored_as, last_applied};
 use super::field_set::FieldSet;
 use super::path::{Path, Step, child, is_list_key, lookup, spelt};
 use super::repair::{Repair, RepairReason};
-use super::shape::Shape;
 use super::{APPLIER, BOOKKEEPER};
 use crate::channel::RECORD_PREFIX;
 
@@ -151,14 +150,11 @@ impl<'a> Takeover<'a> {
     }
 
     /// Rules 5 and 6: makes the part at `path` ours alone, so that the apply removes it.
-    pub fn take_whole(&mut self, path: &[Step], reason: RepairReason, shape: &Shape) {
+    pub fn take_whole(&mut self, path: &[Step], reason: RepairReason) {
         if self.owners(path).is_empty() {
             self.note(reason, None, Some(path));
         }
         self.take(path, reason, |_| true);
-        // A manifest that sets the part to null holds its name, and then only what is inside can be removed.
-        let inside = lookup(self.live, path).map(|part| shape.parts(path, part)).unwrap_or_default();
-        self.ours.fields = self.ours.fields.union(&inside.into_iter().map(|(path, _)| path).collect());
     }
 
     fn take(&mut self, path: &[Step], reason: RepairReason, from: impl Fn(&Entry) -> bool) {

@@ -3,6 +3,8 @@
 //!
 //! `HISTORIES=2000` runs more of them, and `FIRST_HISTORY=N` starts at a seed that failed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use addon_channels::{ApplyOptions, Channel, Engine, Error, Kubeconfig};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -22,14 +24,19 @@ fn every_history_keeps_the_promise() {
         let channels = [Channel::manifest(&case.name, object.to_string())];
         runtime.block_on(engine.apply(&channels, &ApplyOptions::new().reapply(true))).into_result().map(drop)
     };
-    let mut refusals = 0;
+    let (mut refusals, mut broken) = (0, Vec::new());
     for seed in first..first + count {
         println!("history {seed}");
-        refusals +=
-            History { case: &case, rng: Rng::with_seed(seed), apply: &apply, additions: Vec::new(), refusals: 0 }
-                .run(seed);
+        let rng = Rng::with_seed(seed);
+        let history =
+            History { case: &case, rng, apply: &apply, additions: Vec::new(), has_old_defaults: false, refusals: 0 };
+        match catch_unwind(AssertUnwindSafe(|| history.run(seed))) {
+            Ok(refused) => refusals += refused,
+            Err(_) => broken.push(seed),
+        }
     }
     println!("{count} histories, in which {refusals} upgrades were refused for somebody's field");
+    assert!(broken.is_empty(), "the promise is broken in the histories {broken:?}");
 }
 
 struct History<'a> {
@@ -37,6 +44,8 @@ struct History<'a> {
     rng: Rng,
     apply: &'a dyn Fn(&Value) -> Result<(), Error>,
     additions: Vec<Addition>,
+    /// Whether others changed what a default follows from. It then no longer shows as a default, and has to stay.
+    has_old_defaults: bool,
     refusals: u32,
 }
 
@@ -59,7 +68,9 @@ impl History<'_> {
 
         for _ in 0..self.rng.usize(..5) {
             let next = release(&mut self.rng, case, kind, &name);
-            match self.rng.usize(..5) {
+            let step = self.rng.usize(..5);
+            self.has_old_defaults |= step == 2 || step == 0 && past != Past::Foreign;
+            match step {
                 0 if past != Past::Foreign => self.kops_upgrades(&next),
                 0 | 1 => self.we_upgrade(&next),
                 2 => _ = case.api.edit(&old, "kubectl-set", json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "example.org/hotfix:1"}]}}}})),
@@ -112,7 +123,7 @@ impl History<'_> {
             survivors.iter().fold(renamed(new, "fresh"), |object, addition| overlaid(&object, &addition.patch));
         match (outcome, self.case.api.dry_run(&wanted)) {
             (Ok(()), Ok(fresh)) => {
-                let [fresh, live] = [&fresh, &after].map(|object| format!("{:#}\n", sorted(&object["spec"])));
+                let [fresh, live] = [&fresh, &after].map(|object| format!("{:#}\n", self.comparable(&object["spec"])));
                 assert!(
                     live == fresh,
                     "{}",
@@ -135,6 +146,24 @@ impl History<'_> {
             }
             (Ok(()), Err(conflict)) => panic!("an addition must have been taken, as it does not fit: {conflict}"),
             (Err(error), Ok(_)) => panic!("the upgrade is stuck: {error}"),
+        }
+    }
+
+    fn comparable(&self, value: &Value) -> Value {
+        match value {
+            Value::Object(fields) => {
+                let is_default =
+                    |name: &str| name == "imagePullPolicy" || name == "rollingUpdate" && value["type"] == "OnDelete";
+                let fields = fields.iter().filter(|(name, _)| !(self.has_old_defaults && is_default(name)));
+                fields.map(|(name, value)| (name.clone(), self.comparable(value))).collect()
+            }
+            // Where an addition lands among named items is the server's choice.
+            Value::Array(items) => {
+                let mut items: Vec<_> = items.iter().map(|item| self.comparable(item)).collect();
+                items.sort_by_key(|item| item["name"].as_str().map(str::to_owned));
+                items.into()
+            }
+            other => other.clone(),
         }
     }
 }
@@ -162,17 +191,4 @@ fn overlaid(base: &Value, extra: &Value) -> Value {
         _ => return extra.clone(),
     }
     result
-}
-
-/// Where an addition lands among named items is the server's choice.
-fn sorted(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), sorted(value))).collect(),
-        Value::Array(items) => {
-            let mut items: Vec<_> = items.iter().map(sorted).collect();
-            items.sort_by_key(|item| item["name"].as_str().map(str::to_owned));
-            items.into()
-        }
-        other => other.clone(),
-    }
 }

@@ -126,6 +126,8 @@ fn strategies() {
 #[test]
 fn defaults_of_the_old_release_which_the_server_would_let_stay() {
     spec_upgrades("DaemonSet", json!({}), json!({"updateStrategy": {"type": "OnDelete"}}));
+    let tuned = json!({"updateStrategy": {"rollingUpdate": {"maxUnavailable": 2}}});
+    spec_upgrades("DaemonSet", tuned, json!({"updateStrategy": {"type": "OnDelete"}}));
     pod_upgrades(main(json!({"image": "example.org/main:latest"})), json!({}));
     let case = Case::new();
     let target =
