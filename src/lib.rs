@@ -8,6 +8,9 @@ mod cluster;
 mod engine;
 mod error;
 mod health;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod identity;
 mod manifest;
 mod ownership;

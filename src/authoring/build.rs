@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::entries::{Draft, check_label, copy_path, labelled_copy, prune_block};
 use super::folder::{self, CHANNEL_FILE};
+use super::scope::NamespacedKinds;
 use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, Object};
@@ -155,6 +156,7 @@ impl Job<'_> {
         found: BTreeMap<String, Files>,
     ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
         let (mut addons, mut declared_in) = (BTreeMap::new(), HashMap::new());
+        let kinds = NamespacedKinds::with([]);
         for (name, files) in found {
             let mut objects = Vec::new();
             for location in files.iter().map(|file| Location::of_path(file)) {
@@ -166,7 +168,8 @@ impl Job<'_> {
                     );
                 }
                 for object in manifest::parse(&file, &self.sources.read(&location).await?)? {
-                    check_label(&name, &object).map_err(|flaw| flaw.into_error(&file))?;
+                    let checks = kinds.check(&object.id, object.position()).and_then(|()| check_label(&name, &object));
+                    checks.map_err(|flaw| flaw.into_error(&file))?;
                     if let Some(other) = declared_in.insert(object.id.key(), file.clone()) {
                         let flaw = Flaw::new(object.position(), format!("{}: it is also in {other}", object.id));
                         return Err(flaw.with_hint("Keep it in one of them").into_error(&file));

@@ -41,15 +41,11 @@ fn dependencies(addons: &[Checked<'_>]) -> Vec<Problem> {
 }
 
 fn namespaces(addons: &[Checked<'_>]) -> Vec<Problem> {
-    let kinds = NamespacedKinds::with_those_of(addons.iter().flat_map(|addon| &addon.objects));
-    let problems =
-        every_object(addons).filter(|(_, object)| kinds.lacks_namespace(&object.id)).map(|(addon, object)| {
-            let flaw = Flaw::new(object.at, format!("{}: metadata.namespace is missing", object.id));
-            Problem::error(
-                &addon.manifest(),
-                flaw.with_hint("Add it; an entry's `namespace` only says where its record is kept"),
-            )
-        });
+    let kinds =
+        NamespacedKinds::with(every_object(addons).filter_map(|(_, object)| object.defines_namespaced.as_ref()));
+    let problems = every_object(addons).filter_map(|(addon, object)| {
+        kinds.check(&object.id, object.at).err().map(|flaw| Problem::error(&addon.manifest(), flaw))
+    });
     problems.collect()
 }
 

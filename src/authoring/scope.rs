@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::inventory::Declared;
 use crate::identity::ObjectRef;
+use crate::manifest::{Flaw, Position};
 
 const BUILT_IN: [(&str, &[&str]); 10] = [
     (
@@ -37,13 +37,17 @@ const BUILT_IN: [(&str, &[&str]); 10] = [
 pub(super) struct NamespacedKinds<'a>(HashSet<(&'a str, &'a str)>);
 
 impl<'a> NamespacedKinds<'a> {
-    pub fn with_those_of(objects: impl Iterator<Item = &'a Declared>) -> Self {
+    pub fn with(defined: impl IntoIterator<Item = &'a (String, String)>) -> Self {
         let built_in = BUILT_IN.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
-        let defined = objects.filter_map(|object| object.defines_namespaced.as_ref());
-        Self(built_in.chain(defined.map(|(group, kind)| (group.as_str(), kind.as_str()))).collect())
+
+        Self(built_in.chain(defined.into_iter().map(|(group, kind)| (group.as_str(), kind.as_str()))).collect())
     }
 
-    pub fn lacks_namespace(&self, object: &ObjectRef) -> bool {
-        object.namespace.is_none() && self.0.contains(&object.group_kind())
+    pub fn check(&self, object: &ObjectRef, at: Position) -> Result<(), Flaw> {
+        if object.namespace.is_some() || !self.0.contains(&object.group_kind()) {
+            return Ok(());
+        }
+        Err(Flaw::new(at, format!("{object}: metadata.namespace is missing"))
+            .with_hint("Add it; an entry's `namespace` only says where its record is kept"))
     }
 }

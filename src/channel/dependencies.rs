@@ -63,3 +63,38 @@ fn describe_cycle<'a>(mut members: impl Iterator<Item = &'a str>, first: &'a str
     shown.push(first);
     shown.join(" -> ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::{Location, Manifest};
+
+    /// Each word is `NAME:NEEDED,NEEDED`.
+    fn addons(graph: &str) -> Vec<Addon> {
+        let addon = |(name, needs): (&str, &str)| Addon {
+            depends_on: needs.split_terminator(',').map(Into::into).collect(),
+            ..Addon::new(name, "", Manifest::At(Location::parse("a.yaml").unwrap()))
+        };
+        graph.split_whitespace().filter_map(|word| word.split_once(':')).map(addon).collect()
+    }
+
+    #[test]
+    fn a_diamond_and_a_long_chain_are_fine() {
+        assert_eq!(check_dependencies(&addons("a:b,c b:d c:d d:")), Ok(()));
+        let chain: String = (0..10_000).map(|n| format!("{n}:{} ", n + 1)).collect();
+        assert_eq!(check_dependencies(&addons(&format!("{chain} 10000:"))), Ok(()));
+    }
+
+    #[test]
+    fn every_cycle_and_unknown_name_is_found() {
+        let errors = dependency_errors(&addons("a:b b:c c:b d:d e:typo"));
+        let found: Vec<_> =
+            errors.iter().map(|error| format!("{}: {}", error.addon().unwrap(), error.message())).collect();
+        let expected = [
+            "c: dependsOn forms a cycle: b -> c -> b",
+            "d: dependsOn forms a cycle: d -> d",
+            "e: dependsOn names \"typo\", which none of the channels offers",
+        ];
+        assert_eq!(found, expected);
+    }
+}

@@ -10,7 +10,7 @@ use super::fields::{Fields, Notes, closest, field};
 use super::hash::sha256;
 use super::names::addon_name_problem;
 use super::{Addon, Location, Manifest, manifest_hash};
-use crate::manifest::{Flaw, Node, Position, decode, documents};
+use crate::manifest::{Flaw, Node, Position, decode, documents, objects_in};
 
 const KIND: &str = "Addons";
 
@@ -42,6 +42,10 @@ impl Fetched {
             return Ok(Self { file, ..Self::default() });
         };
         if !is_channel(&first)? {
+            // Without a kind it is no manifest either, but perhaps an error page. Say so now, not in the name of an addon.
+            if first.get("kind").is_none() {
+                objects_in(&first, &mut 0).next().transpose()?;
+            }
             let name = format!("manifest-{}", &sha256(absolute.expose().as_bytes())[..12]);
             return Self::of_manifest(&name, &channel, file, contents.clone());
         }
@@ -122,8 +126,133 @@ fn entry_nodes<'a>(channel: &Node<'a>, notes: &mut Notes) -> Result<Vec<Node<'a>
         return Err(Flaw::new(stray.at, "the addons are not under spec").with_hint("Indent `addons:` below `spec:`"));
     }
     let nodes = nodes.unwrap_or_default();
+    if nodes.is_empty() {
+        notes.errors.append(&mut notes.slips);
+    }
     if let Some(excess) = nodes.get(MAX_ENTRIES) {
         return Err(Flaw::new(excess.at, format!("the channel has more than the limit of {MAX_ENTRIES} entries")));
     }
     notes.errors.pop().map_or_else(|| Ok(nodes.into_iter().filter(|node| !node.is_null()).collect()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::{NodeScope, PruneRule};
+
+    const URL: &str = "https://example.org/channel.yaml";
+
+    fn parse(text: &str) -> Result<Selected, Flaw> {
+        let location = Location::parse(&format!("{URL}?signature=1")).unwrap();
+        Ok(Fetched::parse(&location, &Bytes::from(text.to_owned()))?.select(&Version::new(1, 30, 0)))
+    }
+
+    /// The first entry stands on line 5.
+    fn select(entries: &[&str]) -> Selected {
+        let entries: String = entries.iter().map(|fields| format!("  - {{manifest: a.yaml, {fields}}}\n")).collect();
+        parse(&format!("kind: Addons\nmetadata: {{name: default}}\nspec:\n  addons:\n{entries}")).unwrap()
+    }
+
+    #[test]
+    fn every_field_is_read() {
+        let Selected { addons, warnings } = select(&[
+            "id: 1.10, manifestHash: 0123, namespace: team, needsPki: yes, needsRollingUpdate: workers, dependsOn: [a], \
+             version: 1.0, own: 1, prune: {kinds: [{group: apps, kind: Job, namespaces: [a], labelSelector: a=b}]}",
+        ]);
+        let addon = &addons[0];
+        let texts = [&addon.name, &addon.id, &addon.hash, &addon.namespace, &addon.channel, &addon.depends_on[0]];
+        assert_eq!(texts, ["default", "1.10", "0123", "team", URL, "a"]);
+        assert_eq!((addon.needs_pki, addon.rolling_update, &addon.fault), (true, Some(NodeScope::Workers), &None));
+        assert_eq!(addon.manifest.to_string(), "https://example.org/a.yaml");
+        let (group, kind, label_selector) = ("apps".into(), "Job".into(), "a=b".into());
+        assert_eq!(
+            addon.prune,
+            [PruneRule { group, kind, label_selector, namespaces: vec!["a".into()], ..Default::default() }]
+        );
+        assert_eq!(warnings, [""; 0]);
+    }
+
+    #[test]
+    fn of_matching_entries_a_later_one_wins_if_it_differs() {
+        let addons = select(&[
+            "name: a, id: first",
+            "name: b, id: same",
+            "name: a, id: later, kubernetesVersion: 1.30.x",
+            "name: a, id: future, kubernetesVersion: '>1.30.0'",
+            "name: b, id: same, needsPKI: true",
+        ]);
+        let chosen: Vec<_> = addons.addons.iter().map(|addon| (&*addon.name, &*addon.id, addon.needs_pki)).collect();
+        assert_eq!(chosen, [("a", "later", false), ("b", "same", false)]);
+    }
+
+    #[test]
+    fn a_bad_range_and_a_misspelt_field_are_warnings() {
+        let Selected { addons, warnings } =
+            select(&["name: a, kubernetesVersion: '>=1.30'", "name: b, manifestHsah: 1"]);
+        assert!(matches!(&addons[..], [b] if b.name == "b" && b.fault.is_none()));
+        assert!(warnings[0].contains("line 5") && warnings[0].contains("skipped"), "{warnings:?}");
+        assert!(warnings[1].contains("line 6") && warnings[1].ends_with("Did you mean manifestHash?"), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_mistake_fails_only_its_own_addon_and_prunes_nothing() {
+        for (fields, words) in [
+            ("name: my addon", "cannot be an annotation key"),
+            (&format!("name: {}", "a".repeat(64)), "cannot be an annotation key"),
+            ("name: '{{ .Name }}'", "unrendered"),
+            ("manifest: null", "no manifest"),
+            ("manifest: 'file:///etc/a.yaml'", "local file"),
+            ("manifest: 'v{{ .Version }}.yaml'", "unrendered"),
+            ("namespace: Kube_System", "not the name of a namespace"),
+            ("needsRollingUpdate: masters", "control-plane, workers or all"),
+            ("needsPKI: maybe", "true or false"),
+            ("dependsOn: b", "must be a list"),
+            ("id: [1]", "must be text"),
+            ("prune: true", "must be a mapping"),
+            ("prune: {kinds: [{kind: Pod, labelSelector: ' '}]}", "no labelSelector"),
+            ("prune: {kinds: [{kind: Pod, labelSelector: {a: b}}]}", "must be text"),
+            ("prune: {kinds: [{kind: Pod, labelSelector: 'a: b'}]}", "labelSelector is invalid"),
+            ("prune: {kinds: [{kind: Pod, fieldSelector: ','}]}", "fieldSelector is invalid"),
+            ("prune: {kinds: [{kind: Pod, labelSelector: a, namespaces: b}]}", "must be a list"),
+            ("prune: {kinds: [{kind: Pod, labelSelector: a, namespaces: ['']}]}", "not the name of a namespace"),
+            ("prune: {kinds: [{kind: Job, labelSelector: a, group: batch/v1}]}", "not an API group"),
+            ("prune: {kinds: [{labelSelector: a}]}", "no kind"),
+        ] {
+            let addons = select(&[fields, "name: sound"]).addons;
+            let fault = addons[0].fault.as_ref().map(ToString::to_string).unwrap_or_default();
+            assert!(fault.starts_with(&format!("{URL}, line 5,")) && fault.contains(words), "{fields}: {fault}");
+            assert!(addons[0].prune.is_empty() && addons[1].fault.is_none());
+        }
+    }
+
+    #[test]
+    fn what_was_meant_as_a_channel_is_never_an_empty_one_or_a_manifest() {
+        for (text, words) in [
+            ("kind: addons\nspec: {addons: []}", "its kind is \"addons\""),
+            ("apiVersion: v1\nkind: Addon\nspec: {addons: []}", "its kind is \"Addon\""),
+            ("spec: {addons: []}", "it has no kind"),
+            ("kind: Addons\nspec:\naddons: []", "not under spec"),
+            ("kind: Addons\nspec: {addons: {name: a}}", "addons must be a list"),
+            ("kind: Addons\nspec: [{name: a}]", "spec must be a mapping"),
+            ("kind: Addons\nspec: {addon: [{name: a}]}", "Did you mean addons?"),
+            ("kind: Addons\nspec: {addons: []}\nkind: Addons\nspec: {addons: []}", "repeated"),
+            ("<!DOCTYPE html>\n<p>Sign in</p>", "HTML"),
+            ("Access denied", "plain text"),
+            (&format!("kind: Addons\nspec: {{addons: [{}]}}", "{},".repeat(MAX_ENTRIES + 1)), "10000 entries"),
+        ] {
+            let error = parse(text).unwrap_err().into_error(URL).to_string();
+            assert!(error.contains(words), "{words}: {error}");
+        }
+    }
+
+    #[test]
+    fn any_other_file_is_a_manifest_and_an_empty_one_offers_nothing() {
+        let manifest = "\n{apiVersion: k3s.cattle.io/v1, kind: Addon, metadata: {name: a}}\n";
+        let addon = parse(manifest).unwrap().addons.remove(0);
+        assert_eq!(addon.name, format!("manifest-{}", &sha256(format!("{URL}?signature=1").as_bytes())[..12]));
+        assert_eq!(addon.hash, sha256(manifest.trim().as_bytes()));
+        for text in ["", "# nothing\n---\n", "kind: Addons", "kind: Addons\nspec:\n  addons:\n"] {
+            assert!(parse(text).unwrap().addons.is_empty());
+        }
+    }
 }

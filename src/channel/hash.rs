@@ -35,3 +35,30 @@ pub(crate) fn check_hash(file: &str, manifest: &[u8], expected: &str) -> Result<
         .with_hint("If an upload is under way, wait for it; if the manifest was edited, update its manifestHash")
         .retryable(true))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+    #[test]
+    fn the_hash_leaves_out_surrounding_space() {
+        assert_eq!(manifest_hash("\n\u{a0}abc \n".as_bytes()), OF_ABC);
+    }
+
+    #[test]
+    fn trimmed_raw_and_re_saved_text_all_match() {
+        for expected in [sha256(b"a\nb"), sha256(b"a\nb\n"), sha256(b"a\nb").to_uppercase(), "any token".into()] {
+            for manifest in ["a\nb\n", "\u{feff}a\r\nb\r\n"] {
+                assert_eq!(check_hash("m.yaml", manifest.as_bytes(), &expected), Ok(()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_mismatch_may_be_an_upload_under_way() {
+        let error = check_hash("m.yaml", b"ab", OF_ABC).unwrap_err();
+        assert!(error.kind() == ErrorKind::HashMismatch && error.is_retryable() && error.message().contains(OF_ABC));
+    }
+}

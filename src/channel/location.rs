@@ -115,7 +115,7 @@ impl Location {
         rest.strip_prefix("//").unwrap_or(rest)
     }
 
-    /// The scheme with the bucket, and the path.
+    /// The scheme with the bucket, and the path without a query.
     fn split(&self) -> (&str, &str) {
         let rest = self.after_scheme();
         let path = match self.scheme.as_str() {
@@ -123,7 +123,8 @@ impl Location {
             "file" => rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest),
             _ => rest.find('/').map_or("", |slash| &rest[slash..]),
         };
-        self.text.split_at(self.text.len() - path.len())
+        let root = &self.text[..self.text.len() - path.len()];
+        (root, if self.is_local() { path } else { path.split('?').next().unwrap_or_default() })
     }
 
     fn join_path(&self, reference: &str) -> String {
@@ -175,5 +176,76 @@ impl fmt::Display for Location {
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn join(base: &str, reference: &str) -> Result<String, Error> {
+        Ok(Location::parse(base)?.join(reference)?.text)
+    }
+
+    #[test]
+    fn references_resolve_against_their_channel() {
+        for (base, reference, expected) in [
+            ("channel.yaml", "a.yaml", "a.yaml"),
+            ("../my #1/channel.yaml", "dns/a?.yaml", "../my #1/dns/a?.yaml"),
+            ("addons/channel.yaml", "/etc/a.yaml", "/etc/a.yaml"),
+            ("file:///addons/channel.yaml", "a.yaml", "file:///addons/a.yaml"),
+            ("file:///addons/channel.yaml", "https://example.org/a", "https://example.org/a"),
+            ("s3://my.bucket/a b/c+d/channel.yaml", "./../100%.yaml", "s3://my.bucket/a b/100%.yaml"),
+            ("s3://bucket/a/channel.yaml", "/etc/a.yaml", "s3://bucket/etc/a.yaml"),
+            ("s3://bucket/channel.yaml", "../../a.yaml", "s3://bucket/a.yaml"),
+            ("azureblob://box/a/channel.yaml?sig=a/b", "a.yaml", "azureblob://box/a/a.yaml"),
+            ("https://u:p@example.org/a/channel?sig=a/b", "b c.yaml", "https://u:p@example.org/a/b%20c.yaml"),
+            ("https://u:p@example.org/a/channel", "//example.com/b", "https://example.com/b"),
+        ] {
+            assert_eq!(join(base, reference).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn a_remote_channel_cannot_name_a_local_file() {
+        for base in ["https://example.org/channel.yaml", "s3://bucket/channel.yaml", "own://channel"] {
+            for reference in ["file:///etc/a", "FILE:///etc/a", "file:/etc/a"] {
+                assert!(join(base, reference).unwrap_err().message().contains("cannot name the local file"));
+            }
+        }
+        for reference in ["file:a", "fi\tle:///etc/a", "file:\\etc\\a"] {
+            assert!(join("https://example.org/channel.yaml", reference).is_err(), "{reference}");
+        }
+    }
+
+    #[test]
+    fn escapes_are_tried_both_ways() {
+        let disk = |path: &'static str| Place::Disk(path.into());
+        let key = |key: &'static str| Place::Bucket { bucket: "b", key: key.into() };
+        for (text, places) in [
+            ("a%20b", vec![disk("a%20b"), disk("a b")]),
+            ("file://localhost/a%20b", vec![disk("/a b"), disk("/a%20b")]),
+            ("s3://b/a%2Bb", vec![key("a+b"), key("a%2Bb")]),
+            ("s3://b/a+b 100%", vec![key("a+b 100%")]),
+        ] {
+            assert_eq!(Location::parse(text).unwrap().places(), places);
+        }
+    }
+
+    #[test]
+    fn secrets_are_never_shown() {
+        for text in [
+            "https://user:hunter2@example.org/a",
+            "https://hunter2@example.org/a",
+            "https://user:a@hunter2@example.org/a",
+            "https://user:a/b?c#hunter2@example.org/a",
+            "https://example.org/a?X-Amz-Signature=hunter2&mail=a@b",
+        ] {
+            assert_eq!(without_secrets(text), "https://example.org/a");
+            assert!(!format!("{:?}", Location::parse(text)).contains("hunter2"));
+        }
+        for text in ["http://[::1]:80/a@b", "s3://bucket/a@b/c", "file:///what?/a"] {
+            assert_eq!(without_secrets(text), text);
+        }
     }
 }

@@ -22,6 +22,8 @@ pub(crate) use hash::{check_hash, is_sha256, manifest_hash};
 pub(crate) use location::{Location, Place, without_secrets};
 pub(crate) use names::addon_name_problem;
 pub(crate) use prune::PruneRule;
+#[cfg(fuzzing)]
+pub(crate) use range::Range;
 pub(crate) use range::server_version;
 pub(crate) use record::RECORD_PREFIX;
 pub use record::Record;

@@ -93,3 +93,59 @@ impl Bound {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn holds(range: &str, version: &str) -> bool {
+        Range::parse(range).unwrap().contains(&server_version(version).unwrap())
+    }
+
+    #[test]
+    fn ranges_read_as_in_kops() {
+        for (range, inside, outside) in [
+            ("1.30.0", "1.30.0", "1.30.1"),
+            ("== 1.30.0", "v1.30.0-eks-1+abc", "1.31.0"),
+            (">= 1.28.0 <1.31.0", "1.30.9", "v1.31.0-alpha.1"),
+            ("<1.20.0 || >1.30.0 !1.30.2", "1.30.1", "1.30.2"),
+            (">1.30.0-beta.1", "1.30.0", "1.29.9"),
+            ("1.x", "1.99.0", "2.0.0"),
+            ("1.30.x", "1.30.7", "1.31.0"),
+            ("<=1.30.x", "1.30.7", "1.31.0"),
+            (">1.30.x", "1.31.0", "1.30.7"),
+            ("!=1.30.x", "1.29.0", "1.30.7"),
+        ] {
+            assert!(holds(range, inside) && !holds(range, outside), "{range}");
+        }
+    }
+
+    #[test]
+    fn the_ranges_of_other_tools_do_not_parse() {
+        for range in
+            ["^1.30.0", "~1.30.0", ">=1.30", "v1.30.0", "*", "1.*", ">=1.0.0, <2.0.0", "=>1.0.0", ">=", "1.x ||", " "]
+        {
+            assert!(Range::parse(range).is_err(), "{range}");
+        }
+    }
+
+    #[test]
+    fn a_server_version_needs_its_numbers() {
+        assert_eq!(server_version("v1.29+"), Some(Version::new(1, 29, 0)));
+        assert_eq!(["", "v1", "unknown", "1.2.3.4"].map(server_version), [const { None }; 4]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn opposite_operators_split_the_versions(bound in "[12]\\.(x|[0-2]\\.[0-2x])", version in "[12]\\.[0-2]\\.[0-2]") {
+            let holds = |operator| holds(&format!("{operator}{bound}"), &version);
+            prop_assert!(holds("<") != holds(">=") && holds(">") != holds("<=") && holds("") != holds("!"));
+            prop_assert_eq!(holds("="), holds("<=") && holds(">="));
+        }
+    }
+}

@@ -54,3 +54,36 @@ impl Record {
         self.id == other.id && self.manifest_hash == other.manifest_hash
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::{Addon, Location, Manifest};
+
+    fn addon(id: &str) -> Addon {
+        let manifest = Manifest::At(Location::parse("a.yaml").unwrap());
+        Addon { id: id.into(), hash: "h".into(), ..Addon::new("dns", "s3://b/c", manifest) }
+    }
+
+    #[test]
+    fn is_written_as_kops_writes_it() {
+        let with_id = r#"{"channel":"s3://b/c","id":"i","manifestHash":"h","systemGeneration":1}"#;
+        assert_eq!(addon("i").record().to_annotation(), with_id);
+        assert_eq!(addon("").record().to_annotation(), with_id.replace(r#""id":"i","#, ""));
+    }
+
+    #[test]
+    fn id_hash_and_generation_decide_what_is_due() {
+        for (annotation, due) in [
+            (r#"{"channel":"moved","manifestHash":"h","systemGeneration":1}"#, false),
+            (r#"{"version":"9.99.0","id":null,"manifestHash":"h","systemGeneration":7}"#, false),
+            (r#"{"manifestHash":"h"}"#, true),
+            (r#"{"id":"other","manifestHash":"h","systemGeneration":1}"#, true),
+            (r#"{"manifestHash":"other","systemGeneration":1}"#, true),
+            (r#"["", "", "h", 1]"#, true),
+            ("{", true),
+        ] {
+            assert_eq!(addon("").is_due(Record::parse(annotation).as_ref()), due, "{annotation}");
+        }
+    }
+}

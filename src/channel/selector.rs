@@ -86,3 +86,40 @@ fn value(text: &str) -> Option<String> {
     let text = text.trim_ascii();
     (text.is_empty() || is_key_name(text)).then(|| text.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_operator_matches_as_in_kubernetes() {
+        let labels =
+            [("a.org/app", "dns"), ("tier", "2"), ("blank", "")].map(|(key, value)| (key.into(), value.into()));
+        let matches = |text| Selector::parse(text).unwrap().matches(&labels.clone().into());
+        for text in
+            ["", "tier", "! gone", "a.org/app = dns,tier==2", "gone!=x", "blank=", "tier in (1, 2),gone notin(x)"]
+        {
+            assert!(matches(text), "{text}");
+        }
+        for text in
+            ["gone", "!tier", "gone=", "tier!=2", "tier=2,gone", "tier notin (2)", "tier>2", "blank<1", "gone in ()"]
+        {
+            assert!(!matches(text), "{text}");
+        }
+        assert!(matches("tier>1,tier<3"));
+    }
+
+    #[test]
+    fn a_malformed_selector_is_refused() {
+        for text in [",", "a,", "=b", "a=b=c", "a b", "a: b", "!a=b", "a in b", "a in (b", "a>x", "a/b/c", "a={{ .x }}"]
+        {
+            assert!(Selector::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn keys_are_the_labels_that_must_be_there() {
+        let selector = Selector::parse("a=1,b!=1,c,!d,e in (1),f notin (1),g>1").unwrap();
+        assert_eq!(selector.keys().collect::<Vec<_>>(), ["a", "c", "e", "g"]);
+    }
+}

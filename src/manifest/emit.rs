@@ -117,3 +117,58 @@ fn needs_escape(c: char) -> bool {
     matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
         || matches!(printable(c.encode_utf8(&mut [0; 4])), Cow::Owned(_))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+    use crate::manifest::{decode, documents};
+
+    #[test]
+    fn writes_what_a_person_would() {
+        let value = json!({"z": [{"b": [], "a": "no"}, ["--v=2", 1.5]], "script": "a\n\n b\n", "m": {"bell": "\u{7}"}});
+        let expected =
+            "m:\n  bell: \"\\u0007\"\nscript: |\n  a\n\n   b\nz:\n- a: \"no\"\n  b: []\n- - --v=2\n  - 1.5\n";
+        assert_eq!(to_yaml(&value), expected);
+    }
+
+    fn text() -> impl Strategy<Value = String> {
+        let awkward = "[ \t\n\r:#'\"\\\\a0.e_<&*!|>%@,\\[\\]{}?~\u{1b}\u{85}\u{a0}\u{2028}\u{feff}-]{0,8}";
+        prop_oneof![awkward, "[ \t\na#-]{0,8}", "no|null|<<|---|0x1|1e3|\\.inf|k{1100}", any::<String>()]
+    }
+
+    fn value() -> impl Strategy<Value = Value> {
+        let fraction = any::<f64>().prop_filter("whole", |float| float.fract() != 0.0).prop_map(Value::from);
+        let scalar = prop_oneof![
+            6 => text().prop_map(Value::from),
+            1 => any::<Option<bool>>().prop_map(Value::from),
+            1 => any::<i64>().prop_map(Value::from),
+            1 => fraction,
+        ];
+        scalar.prop_recursive(4, 24, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn yaml_and_json_both_read_back_the_same(value in value()) {
+            let value = json!({"root": value});
+            let yaml = to_yaml(&value);
+            prop_assert!(yaml.chars().all(|c| matches!(c, '\n' | '\t') || !c.is_control()));
+            for written in [yaml, value.to_string(), format!("{value:#}")] {
+                let text = decode(written.as_bytes()).unwrap();
+                let read: Vec<_> = documents(&text).map(|document| document.map(|node| node.to_value())).collect();
+                prop_assert_eq!(read, [Ok(value.clone())], "{}", written);
+            }
+        }
+    }
+}

@@ -63,3 +63,49 @@ fn collect(characters: impl Iterator<Item = Option<char>>, rest: &[u8], encoding
 fn malformed(valid: &str, encoding: &str) -> Flaw {
     Flaw::new(Position::after(valid), format!("the text is not valid {encoding}")).with_hint("Save the file as UTF-8")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "a: é😀\nb: c\n";
+
+    #[test]
+    fn every_encoding_and_line_end_gives_the_same_text() {
+        for mark in ["", "\u{feff}"] {
+            for line_end in ["\n", "\r\n", "\r"] {
+                let text = format!("{mark}{}", TEXT.replace('\n', line_end));
+                let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+                let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+                for bytes in [text.as_bytes(), &little, &big] {
+                    assert_eq!(decode(bytes).unwrap(), TEXT, "{bytes:?}");
+                }
+            }
+        }
+        for unit in [u32::to_le_bytes, u32::to_be_bytes] {
+            let bytes: Vec<_> = format!("\u{feff}{TEXT}").chars().flat_map(|c| unit(c.into())).collect();
+            assert_eq!(decode(&bytes).unwrap(), TEXT);
+        }
+    }
+
+    #[test]
+    fn joined_files_lose_all_their_marks() {
+        assert_eq!(decode("\u{feff}a: 1\n\u{feff}---\n\u{feff}b: 2".as_bytes()).unwrap(), "a: 1\n---\nb: 2");
+    }
+
+    #[test]
+    fn what_is_not_text_is_refused_with_its_place() {
+        for (bytes, line, column, words) in [
+            (&b"a: 1\nb: caf\xe9\n"[..], 2, 7, "not valid UTF-8"),
+            (b"\xff\xfea\0:\0 ", 1, 3, "not valid UTF-16"),
+            (b"\xff\xfea\0\x00\xd8b\0", 1, 2, "not valid UTF-16"),
+            (b"a: 1\n\n  \x1b[2J", 3, 3, "U+001B"),
+            (&[0; 512], 1, 1, "U+0000"),
+            (b"\x1f\x8b\x08", 1, 1, "compressed"),
+            (&vec![b' '; MAX_FILE_BYTES + 1], 1, 1, "64 MiB"),
+        ] {
+            let flaw = decode(bytes).unwrap_err();
+            assert!(flaw.at == Position { line, column } && flaw.message.contains(words), "{words}: {flaw:?}");
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Something wrong at a place in a file.
 
+use super::MAX_OBJECTS;
 use crate::error::{Error, ErrorKind};
 
 /// A place in a file. Both count from 1.
@@ -46,6 +47,10 @@ impl Flaw {
     pub fn template(at: Position) -> Self {
         Self::new(at, "this is an unrendered {{ template }}")
             .with_hint("Render the file first, with `helm template` or whatever tool it is written for")
+    }
+
+    pub(super) fn too_many_objects(at: Position) -> Self {
+        Self::new(at, format!("the file has more than the limit of {MAX_OBJECTS} objects"))
     }
 
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {

@@ -34,3 +34,25 @@ fn depth(json: &[u8]) -> usize {
     }
     deepest
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn nested(depth: usize) -> Vec<u8> {
+        format!(r#"{}"[[\"{{"{}"#, r#"{"a":"#.repeat(depth), "}".repeat(depth)).into()
+    }
+
+    #[test]
+    fn reads_up_to_its_own_depth() {
+        assert_eq!(serde_json::to_vec(&read_json(&nested(MAX_DEPTH)).unwrap()).unwrap(), nested(MAX_DEPTH));
+        for depth in [MAX_DEPTH + 1, 100_000] {
+            assert!(read_json(&nested(depth)).unwrap_err().to_string().contains("deeper than 450"));
+        }
+    }
+
+    #[test]
+    fn refuses_what_follows_the_value() {
+        assert!(read_json(&[nested(200), b"x".into()].concat()).is_err());
+    }
+}

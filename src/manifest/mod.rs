@@ -4,6 +4,7 @@ mod emit;
 mod encoding;
 mod flaw;
 mod json;
+mod lenient;
 mod node;
 mod normalise;
 mod object;

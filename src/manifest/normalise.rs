@@ -179,3 +179,92 @@ fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
         keys.iter().for_each(|&key| _ = parent.remove(key));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(api_version: &str, kind: &str, mut body: Value) -> Value {
+        (body["apiVersion"], body["kind"], body["metadata"]["name"]) = (api_version.into(), kind.into(), "a".into());
+        body
+    }
+
+    #[track_caller]
+    fn assert_becomes(api_version: &str, kind: &str, body: Value, expected: Value) {
+        let mut actual = object(api_version, kind, body);
+        assert!(normalise(&mut actual).is_ok());
+        assert_eq!(actual, object(api_version, kind, expected));
+    }
+
+    #[test]
+    fn server_state_goes_and_other_nulls_stay() {
+        let owners = json!([{"uid": "meant"}]);
+        let body = json!({
+            "metadata": {"namespace": "", "resourceVersion": "0", "creationTimestamp": null, "ownerReferences": owners},
+            "spec": {"template": {"metadata": {"creationTimestamp": null}, "spec": {"nodeSelector": null}}},
+            "status": {},
+        });
+        let spec = json!({"template": {"metadata": {}, "spec": {"nodeSelector": null}}});
+        assert_becomes("apps/v1", "DaemonSet", body, json!({"metadata": {"ownerReferences": owners}, "spec": spec}));
+    }
+
+    #[test]
+    fn an_export_loses_its_ties_to_the_other_cluster() {
+        let labels = json!({"batch.kubernetes.io/controller-uid": "1", "app": "a"});
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "{}", "note": "kept"});
+        let body = json!({
+            "metadata": {"uid": "1", "managedFields": [], "ownerReferences": [{"uid": "2"}], "annotations": annotations},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}},
+        });
+        let spec = json!({"template": {"metadata": {"labels": {"app": "a"}}}});
+        assert_becomes("batch/v1", "Job", body, json!({"metadata": {"annotations": {"note": "kept"}}, "spec": spec}));
+    }
+
+    #[test]
+    fn string_data_is_folded_over_data() {
+        let body = json!({"data": {"both": "b2xk", "wrapped": "b2\nxk"}, "stringData": {"both": "new", "empty": null}});
+        assert_becomes("v1", "Secret", body, json!({"data": {"both": "bmV3", "wrapped": "b2\nxk", "empty": ""}}));
+    }
+
+    #[test]
+    fn placeholders_are_left_to_their_controllers() {
+        let real = STANDARD.encode("-----BEGIN CERTIFICATE-----");
+        let hooks = |bundles: [Value; 3]| json!({"webhooks": bundles.map(|config| json!({"clientConfig": config}))});
+        let before = hooks([json!("Cg=="), Value::Null, json!(real)].map(|bundle| json!({"caBundle": bundle})));
+        let after = hooks([json!({}), json!({}), json!({"caBundle": real})]);
+        assert_becomes("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", before, after);
+        assert_becomes(
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            json!({"spec": {"caBundle": ""}}),
+            json!({"spec": {}}),
+        );
+
+        let crd = |config: Value| json!({"spec": {"conversion": {"webhook": {"clientConfig": config}}}});
+        let dummy = crd(json!({"caBundle": "XG4="}));
+        assert_becomes("apiextensions.k8s.io/v1", "CustomResourceDefinition", dummy, crd(json!({})));
+
+        let rbac = "rbac.authorization.k8s.io/v1";
+        assert_becomes(
+            rbac,
+            "ClusterRole",
+            json!({"aggregationRule": {}, "rules": []}),
+            json!({"aggregationRule": {}}),
+        );
+        assert_becomes(rbac, "ClusterRole", json!({"rules": []}), json!({"rules": []}));
+    }
+
+    #[test]
+    fn a_bad_value_of_a_secret_is_named_by_its_key_alone() {
+        for (body, expected) in [
+            (json!({"data": {"pin": 4711}}), "data.pin must be text, but reads as a number"),
+            (json!({"data": {"word": "hunter2!"}}), "data.word is not base64"),
+            (json!({"stringData": {"list": ["hunter2"]}}), "stringData.list must be text, not a list or mapping"),
+            (json!({"stringData": "hunter2"}), "stringData must be a mapping"),
+        ] {
+            assert_eq!(normalise(&mut object("v1", "Secret", body)).err().unwrap().message, expected);
+        }
+    }
+}

@@ -40,10 +40,7 @@ pub(crate) fn objects_in<'n, 'a>(
     let mut members = Vec::new();
     flatten(document, None, &mut members, MAX_OBJECTS.saturating_sub(*count));
     *count += members.len();
-    let excess = members
-        .last()
-        .filter(|_| *count > MAX_OBJECTS)
-        .map(|(node, _)| Flaw::new(node.at, format!("the file has more than the limit of {MAX_OBJECTS} objects")));
+    let excess = members.last().filter(|_| *count > MAX_OBJECTS).map(|(node, _)| Flaw::too_many_objects(node.at));
     if excess.is_some() {
         members.clear();
     }
@@ -124,5 +121,107 @@ fn not_an_object(node: &Node<'_>) -> Option<Flaw> {
             flaw("this is an input of kustomize, not a manifest", "Use the output of `kubectl kustomize`")
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn namespace(name: &str) -> String {
+        format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}")
+    }
+
+    fn names(text: &str) -> Vec<String> {
+        parse("m.yaml", text.as_bytes()).unwrap().iter().map(|object| object.id.to_string()).collect()
+    }
+
+    #[test]
+    fn lists_are_flattened() {
+        let (a, b) = (namespace("a"), namespace("b"));
+        for text in [
+            format!("items:\n- {a}\n-\n- {{kind: List, items: [{b}]}}\nkind: List\n---\n{{kind: List, items: null}}"),
+            "{apiVersion: v1, kind: NamespaceList, items: [metadata: {name: a}, metadata: {name: b}]}".into(),
+        ] {
+            assert_eq!(names(&text), ["Namespace a", "Namespace b"]);
+        }
+        assert_eq!(names("{apiVersion: a.org/v1, kind: AllowList, metadata: {name: a}}"), ["AllowList a"]);
+    }
+
+    #[test]
+    fn the_last_of_two_wins_even_at_another_version() {
+        let text = "{apiVersion: a.org/v1, kind: A, metadata: {name: a}}\n---\n{apiVersion: a.org/v2, kind: A, metadata: {name: a}}";
+        let objects = parse("m.yaml", text.as_bytes()).unwrap();
+        assert!(matches!(&objects[..], [only] if only.id.api_version == "a.org/v2" && only.line() == 3));
+    }
+
+    #[test]
+    fn what_is_no_object_is_named_for_what_it_is() {
+        let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n";
+        for (text, expected) in [
+            (format!("{pod}  labels: {{}}"), "m.yaml, line 4, column 3: Pod: metadata.name is missing"),
+            (format!("{pod}  generateName: a-"), "only generateName"),
+            (format!("{pod}  name: 123"), "line 4, column 9: Pod 123: metadata.name must be text"),
+            (format!("{pod}  name: a-{{{{ .Release.Name }}}}"), "metadata.name holds an unrendered template"),
+            (
+                format!("{pod}  name: a\n  namespace: ${{NS}}"),
+                "line 5, column 14: Pod a: metadata.namespace holds an unrendered",
+            ),
+            (format!("{pod}  name: ../b"), "does not allow"),
+            (
+                format!("{pod}  name: a\n  labels:\n    tls: on"),
+                "line 6, column 10: Pod a: metadata.labels.tls must be text",
+            ),
+            (format!("{pod}  name: a\n{pod}  name: b"), "line 6, column 1: Pod b: a second object starts"),
+            ("kind: Pod\nmetadata: {name: a}".into(), "apiVersion is missing"),
+            ("apiVersion: v1/../x\nkind: Pod".into(), "apiVersion has characters"),
+            ("kind: List\nitem: []".into(), "no list of items"),
+            ("kind: Addons".into(), "this is a channel"),
+            (format!("- {}", namespace("a")), "a bare list"),
+            ("<html>Sign in</html>".into(), "HTML"),
+            ("version https://git-lfs.github.com/spec/v1\nsize 1".into(), "Git LFS"),
+            (format!("{pod}  name: a\nspec: {}", "x".repeat(MAX_OBJECT_BYTES)), "limit of 3 MiB"),
+        ] {
+            let error = parse("m.yaml", text.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(expected), "{expected}: {error}");
+        }
+    }
+
+    #[test]
+    fn objects_are_counted_across_documents_and_lists() {
+        let (one, two) = (namespace("a"), format!("{{kind: List, items: [{0}, {0}]}}", namespace("b")));
+        let fits = |text: &str, mut count| {
+            let document = documents(text).next().unwrap().unwrap();
+            objects_in(&document, &mut count).all(|object| object.is_ok())
+        };
+        assert!(fits(&one, MAX_OBJECTS - 1) && !fits(&one, MAX_OBJECTS));
+        assert!(fits(&two, MAX_OBJECTS - 2) && !fits(&two, MAX_OBJECTS - 1));
+    }
+
+    #[test]
+    fn a_secret_shows_no_value_when_debugged() {
+        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: b}, data: {key: aHVudGVy}}";
+        let object = parse("m.yaml", secret.as_bytes()).unwrap().remove(0);
+        assert!(!format!("{object:?}").contains("aHVudGVy"));
+        assert_eq!(object.without_namespace().value()["metadata"], serde_json::json!({"name": "a"}));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_slip_around_a_secret_value_puts_it_in_an_error(
+            before in "[ \n\t:#'\"\\\\&*!|>%@\\[{?-]{0,3}",
+            after in "[ \n\t#'\"\\\\&*!|>%@\\]},-]{0,3}",
+            field in "data|stringData",
+        ) {
+            let text = format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\n{field}:\n  key: {before}hunter2{after}\n");
+            if let Err(error) = parse("m.yaml", text.as_bytes()) {
+                prop_assert!(!error.to_string().contains("hunter2"), "{}", error);
+            }
+        }
     }
 }

@@ -33,12 +33,12 @@ pub(super) fn number_as_key(number: &Number) -> String {
 
 fn number(word: &str) -> Option<Number> {
     match word.as_bytes().first()? {
-        b'.' => float(word),
-        b'0'..=b'9' | b'+' | b'-' if word.contains('_') => {
+        b'.' if word.starts_with("._") => None,
+        b'0'..=b'9' | b'+' | b'-' | b'.' if word.contains('_') => {
             let word = word.replace('_', "");
             integer(&word).or_else(|| float(&word))
         }
-        b'0'..=b'9' | b'+' | b'-' => integer(word).or_else(|| float(word)),
+        b'0'..=b'9' | b'+' | b'-' | b'.' => integer(word).or_else(|| float(word)),
         _ => None,
     }
 }
@@ -66,4 +66,57 @@ fn float(word: &str) -> Option<Number> {
 
 fn split_sign(word: &str) -> (bool, &str) {
     (word.starts_with('-'), word.strip_prefix(['+', '-']).unwrap_or(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_as_go_reads_them() {
+        for (word, json) in [
+            ("0755", "493"),
+            ("0o17", "15"),
+            ("-010", "-8"),
+            ("0", "0"),
+            ("019", "19"),
+            ("0xfF", "255"),
+            ("0B11", "3"),
+            ("+7", "7"),
+            ("65_536", "65536"),
+            ("2e2", "200"),
+            ("3.", "3"),
+            ("4.0", "4"),
+            ("1.20", "1.2"),
+            (".5", "0.5"),
+            ("-.5e-1", "-0.05"),
+            ("18446744073709551615", "18446744073709551615"),
+            ("-9223372036854775808", "-9223372036854775808"),
+            ("18446744073709551616", "1.8446744073709552e19"),
+        ] {
+            assert_eq!(resolve(word), Meaning::Number(json.parse().unwrap()), "{word}");
+        }
+    }
+
+    #[test]
+    fn what_only_resembles_a_number_is_text() {
+        let words =
+            "0x 0x+1 +-1 _1 ._5 - . 1e 9e999 7e12345 +inf -nan Infinity 10.0.0.1 250m 1Gi 23:59 2030-01-31 1,000";
+        for word in words.split(' ') {
+            assert_eq!(resolve(word), Meaning::Text, "{word}");
+        }
+    }
+
+    #[test]
+    fn keywords_have_three_spellings() {
+        for (words, meaning) in [
+            ("y Y yes YES On true TRUE", Meaning::Bool(true)),
+            ("N No off false False", Meaning::Bool(false)),
+            ("~ Null NULL", Meaning::Null),
+            (".INF -.inf +.Inf .NaN", Meaning::NotFinite),
+            ("yEs oN fALSE nULL None", Meaning::Text),
+        ] {
+            words.split(' ').for_each(|word| assert_eq!(resolve(word), meaning, "{word}"));
+        }
+    }
 }

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::Position;
 
-/// A part of a file, and where it starts.
+/// A part of a file with at most one document, and where it starts.
 #[derive(Clone, Copy)]
 pub(super) struct Section<'a> {
     pub start: Position,
@@ -21,6 +21,10 @@ fn between_separators(text: &str) -> impl Iterator<Item = Section<'_>> {
         let section = Some(rest).filter(|rest| !rest.text.is_empty())?;
         let mut length = 0;
         for line in section.text.split_inclusive('\n') {
+            // A document may begin on the line of its dashes.
+            if length > 0 && (line.starts_with("--- ") || line.starts_with("---\t")) {
+                break;
+            }
             rest = Section { start: rest.start.advanced(1, 0), text: &rest.text[line.len()..] };
             if is_separator(line) {
                 break;
@@ -29,13 +33,15 @@ fn between_separators(text: &str) -> impl Iterator<Item = Section<'_>> {
         }
         Some(Section { text: &section.text[..length], ..section })
     })
-    .filter(|section| !section.text.trim_ascii().is_empty())
+    .filter(|section| {
+        section.text.trim_ascii().lines().map(str::trim_ascii).any(|line| !line.is_empty() && !line.starts_with('#'))
+    })
 }
 
 /// A `%YAML` directive counts too: it can only stand between documents, and changes nothing for kubectl.
 fn is_separator(line: &str) -> bool {
-    let after_dashes = line.strip_prefix("---").map(str::trim_start);
-    after_dashes.is_some_and(|rest| rest.is_empty() || rest.starts_with('#')) || line.starts_with("%YAML ")
+    let after_marker = line.strip_prefix("---").or_else(|| line.strip_prefix("...")).map(str::trim_start);
+    after_marker.is_some_and(|rest| rest.is_empty() || rest.starts_with('#')) || line.starts_with("%YAML ")
 }
 
 /// `jq` prints JSON objects one after another, which is not YAML. Anything else stays in one piece.

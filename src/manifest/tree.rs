@@ -16,25 +16,10 @@ const MAX_DEPTH: usize = 200;
 /// Keys and values in one document. Only a `List` comes near it, and it bounds the tree's memory.
 const MAX_NODES: usize = 3_000_000;
 
-/// The bytes that the aliases of one file may still stand for.
-pub(super) struct AliasBudget(usize);
+/// What the aliases of one file may stand for, in all.
+pub(super) const ALIAS_BUDGET: usize = 16 * MIB;
 
-impl AliasBudget {
-    const BASE: usize = 4 * MIB;
-
-    pub fn for_file(length: usize) -> Self {
-        Self(Self::BASE + length)
-    }
-
-    fn spend(&mut self, bytes: usize, at: Position) -> Result<(), Flaw> {
-        let left = self.0.checked_sub(bytes);
-        self.0 = left.unwrap_or(0);
-        left.map(drop).ok_or_else(|| {
-            let message = format!("aliases expand past the limit of {} MiB plus the file's size", Self::BASE / MIB);
-            Flaw::new(at, message).with_hint("Look for aliases of aliases, which multiply")
-        })
-    }
-}
+const ANCHOR_COST: usize = 100;
 
 pub(super) fn too_deep(at: Position) -> Flaw {
     Flaw::new(at, format!("the nesting is deeper than the limit of {MAX_DEPTH} levels"))
@@ -65,11 +50,12 @@ pub(super) struct Builder<'a, 'b> {
     anchors: HashMap<usize, (Node<'a>, usize)>,
     root: Option<Node<'a>>,
     nodes: usize,
-    budget: &'b mut AliasBudget,
+    /// What is left of [`ALIAS_BUDGET`].
+    budget: &'b mut usize,
 }
 
 impl<'a, 'b> Builder<'a, 'b> {
-    pub fn new(budget: &'b mut AliasBudget) -> Self {
+    pub fn new(budget: &'b mut usize) -> Self {
         Self { open: Vec::new(), anchors: HashMap::new(), root: None, nodes: 0, budget }
     }
 
@@ -94,11 +80,14 @@ impl<'a, 'b> Builder<'a, 'b> {
             Event::Alias { anchor_id, .. } => {
                 let anchored = self.anchors.get(&anchor_id).cloned();
                 let (node, height) = anchored.ok_or_else(|| Flaw::new(at, "this alias is inside its own anchor"))?;
-                self.budget.spend(node.size(), at)?;
+                self.spend(node.size(), at)?;
                 if self.open.len() + height > MAX_DEPTH {
                     return Err(too_deep(at));
                 }
                 self.add(Node { at, ..node }, 0, height)
+            }
+            Event::DocumentStart { .. } if self.root.is_some() => {
+                Err(Flaw::new(at, "a second document needs a line with ---"))
             }
             _ => Ok(()),
         }
@@ -116,6 +105,15 @@ impl<'a, 'b> Builder<'a, 'b> {
             let _ = self.end();
         }
         self.root?.subject()
+    }
+
+    fn spend(&mut self, bytes: usize, at: Position) -> Result<(), Flaw> {
+        let left = self.budget.checked_sub(bytes);
+        *self.budget = left.unwrap_or(0);
+        left.map(drop).ok_or_else(|| {
+            Flaw::new(at, format!("aliases expand past the limit of {} MiB", ALIAS_BUDGET / MIB))
+                .with_hint("Look for aliases of aliases, which multiply")
+        })
     }
 
     fn begin(&mut self, at: Position, anchor: usize, contents: Contents<'a>) -> Result<(), Flaw> {
@@ -139,7 +137,8 @@ impl<'a, 'b> Builder<'a, 'b> {
         let at = node.at;
         self.nodes += 1;
         if anchor != 0 {
-            self.budget.spend(size_of::<Node>(), at)?;
+            // An anchor takes memory even if nothing refers to it.
+            self.spend(ANCHOR_COST, at)?;
             self.anchors.insert(anchor, (node.clone(), height));
         }
         let Some(parent) = self.open.last_mut() else {

@@ -1,96 +1,262 @@
 //! Text to documents, with the parser's complaints put in words that a person can act on.
 
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, StrInput};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, Span, StrInput};
 
+use super::lenient::respell;
 use super::sections::{Section, sections};
-use super::tree::{AliasBudget, Builder, too_deep};
-use super::{Flaw, Node, Position};
+use super::tree::{ALIAS_BUDGET, Builder, too_deep};
+use super::{Flaw, MAX_OBJECTS, MIB, Node, Position};
 
-/// The documents of a text from [`decode`](super::decode), without the empty ones. After a flaw it goes on at the
-/// next separator.
+/// Each respelling means reading a document again. Past so many bytes of that, a file has to be strict YAML.
+const REREAD_BUDGET: usize = 16 * MIB;
+
+/// The documents of a text from [`decode`](super::decode), without the empty ones. After a flaw it goes on with the
+/// next.
 pub(crate) fn documents(text: &str) -> impl Iterator<Item = Result<Node<'_>, Flaw>> {
-    let mut sections = sections(text);
-    let mut budget = AliasBudget::for_file(text.len());
-    let mut unfinished = None;
-    std::iter::from_fn(move || {
-        loop {
-            let mut reader = unfinished.take().or_else(|| sections.next().map(Reader::new))?;
-            match reader.next_document(&mut budget) {
-                Err(flaw) => return Some(Err(flaw)),
-                Ok(None) => {}
-                Ok(Some(document)) => {
-                    unfinished = Some(reader);
-                    if !document.is_null() {
-                        return Some(Ok(document));
-                    }
-                }
+    let mut reader = Reader { aliases: ALIAS_BUDGET, rereads: REREAD_BUDGET };
+    // Counting is many times quicker than reading, so a file with too many objects is refused at once.
+    let excess = sections(text).filter(|section| section.text.contains("kind")).nth(MAX_OBJECTS);
+    let documents =
+        sections(if excess.is_some() { "" } else { text }).filter_map(move |section| reader.read(section).transpose());
+    excess.map(|section| Err(Flaw::too_many_objects(section.start))).into_iter().chain(documents)
+}
+
+/// What is left of one file's budgets.
+struct Reader {
+    aliases: usize,
+    rereads: usize,
+}
+
+/// Why reading stopped, with the parser's error if it was the one to stop.
+struct Stop {
+    flaw: Flaw,
+    cause: Option<ScanError>,
+}
+
+impl Reader {
+    fn read<'a>(&mut self, section: Section<'a>) -> Result<Option<Node<'a>>, Flaw> {
+        let aliases = self.aliases;
+        let mut outcome = self.build(section, parser(section.text));
+        let mut respelt: Option<String> = None;
+        while let Err(stop) = &outcome
+            && let Some(error) = &stop.cause
+            && let Some(left) = self.rereads.checked_sub(section.text.len() + aliases - self.aliases)
+            && let Some(text) = respell(respelt.as_deref().unwrap_or(section.text), error)
+        {
+            *self = Self { aliases, rereads: left };
+            let events = parser(respelt.insert(text)).map(|next| next.map(|(event, span)| (event.into_owned(), span)));
+            outcome = self.build(section, events);
+        }
+        outcome.map_err(|stop| stop.flaw)
+    }
+
+    fn build<'a>(
+        &mut self,
+        section: Section<'_>,
+        events: impl Iterator<Item = Result<(Event<'a>, Span), ScanError>>,
+    ) -> Result<Option<Node<'a>>, Box<Stop>> {
+        let position = |marker: &Marker| section.start.advanced(marker.line().saturating_sub(1), marker.col());
+        let mut builder = Builder::new(&mut self.aliases);
+        for next in events {
+            let step = match next {
+                Ok((event, span)) => builder.take(event, position(&span.start)).map_err(|flaw| (flaw, None)),
+                Err(error) => Err((explain(&error, position(error.marker())), Some(error))),
+            };
+            if let Err((flaw, cause)) = step {
+                let flaw = template_behind(&flaw, section).unwrap_or(flaw);
+                return Err(Box::new(Stop { flaw: flaw.inside(builder.subject()), cause }));
             }
         }
+        Ok(builder.finish().filter(|document| !document.is_null()))
+    }
+}
+
+fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let options = granit_parser::options! {
+        emit_comments: false,
+        // Both as kubectl has it for JSON, whose keys can be longer than YAML's 1,024 characters.
+        bom_inside_document_as_content: true,
+        simple_key_max_lookahead: 8192,
+    };
+    Parser::new_from_str_with_options(text, options)
+}
+
+fn explain(error: &ScanError, at: Position) -> Flaw {
+    let flaw = Flaw::new(at, format!("invalid YAML: {}", error.kind()));
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => too_deep(at),
+        ErrorKind::UnexpectedCharacter { character } if !character.is_ascii_graphic() => {
+            Flaw::new(at, format!("the character U+{:04X} is not allowed here", u32::from(*character)))
+                .with_hint("Remove it, or write it as an escape in double quotes")
+        }
+        // The parser's own words would quote the character, which may begin a password.
+        ErrorKind::UnexpectedCharacter { .. } => {
+            Flaw::new(at, "invalid YAML: a value cannot start with this character").with_hint("Quote the value")
+        }
+        ErrorKind::UnknownAnchor => Flaw::new(at, "invalid YAML: this alias has no anchor in its document")
+            .with_hint("Quote the value if the * is meant as text"),
+        ErrorKind::MappingValueNotAllowed => {
+            flaw.with_hint("Check the indentation, and quote a value that holds a colon and a space")
+        }
+        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
+            flaw.with_hint("Indent with spaces")
+        }
+        _ => flaw,
+    }
+}
+
+/// A template breaks YAML in many ways, on its own line or the next.
+fn template_behind(flaw: &Flaw, section: Section<'_>) -> Option<Flaw> {
+    let index = flaw.at.line.saturating_sub(section.start.line) as usize;
+    let mut nearby = section.text.lines().enumerate().take(index + 1).skip(index.saturating_sub(1));
+    nearby.find_map(|(number, line)| {
+        let (before, after) = line.split_once("{{")?;
+        let opens_a_value = before.trim().is_empty() || (number == index && before.trim_end().ends_with([':', '-']));
+        let at = section.start.advanced(number, before.chars().count());
+        (opens_a_value && after.contains("}}")).then(|| Flaw::template(at))
     })
 }
 
-struct Reader<'a> {
-    section: Section<'a>,
-    parser: Parser<'a, StrInput<'a>>,
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
 
-impl<'a> Reader<'a> {
-    fn new(section: Section<'a>) -> Self {
-        // A stray byte-order mark in a string is text to kubectl.
-        let options = granit_parser::options! { emit_comments: false, bom_inside_document_as_content: true };
-        Self { section, parser: Parser::new_from_str_with_options(section.text, options) }
+    use super::*;
+
+    fn read(text: &str) -> Result<Vec<Value>, Flaw> {
+        documents(text).map(|document| Ok(document?.to_value())).collect()
     }
 
-    fn next_document(&mut self, budget: &mut AliasBudget) -> Result<Option<Node<'a>>, Flaw> {
-        let mut builder = Builder::new(budget);
-        while let Some(next) = self.parser.next_event() {
-            let step = match next {
-                Ok((Event::DocumentEnd { .. }, _)) => return Ok(builder.finish()),
-                Ok((event, span)) => builder.take(event, self.position(&span.start)),
-                Err(error) => Err(self.explain(&error)),
-            };
-            if let Err(flaw) = step {
-                return Err(self.template_behind(&flaw).unwrap_or(flaw).inside(builder.subject()));
-            }
-        }
-        Ok(None)
-    }
-
-    fn position(&self, marker: &Marker) -> Position {
-        self.section.start.advanced(marker.line().saturating_sub(1), marker.col())
-    }
-
-    fn explain(&self, error: &ScanError) -> Flaw {
-        let at = self.position(error.marker());
-        let flaw = Flaw::new(at, format!("invalid YAML: {}", error.kind()));
-        match error.kind() {
-            ErrorKind::RecursionLimitExceeded => too_deep(at),
-            // The parser's own words would quote the character, which may begin a password.
-            ErrorKind::UnexpectedCharacter { .. } => {
-                Flaw::new(at, "invalid YAML: a value cannot start with this character").with_hint("Quote the value")
-            }
-            ErrorKind::UnknownAnchor => Flaw::new(at, "invalid YAML: this alias has no anchor in its document")
-                .with_hint("Quote the value if the * is meant as text"),
-            ErrorKind::MappingValueNotAllowed => {
-                flaw.with_hint("Check the indentation, and quote a value that holds a colon and a space")
-            }
-            ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
-                flaw.with_hint("Indent with spaces")
-            }
-            _ => flaw,
+    #[test]
+    fn values_mean_what_they_mean_to_kubectl() {
+        for (text, expected) in [
+            ("[0600, '0600', \"off\", off, <<, ]", json!([384, "0600", "off", false, "<<"])),
+            ("a:", json!({"a": null})),
+            ("[!!str 5, !!int '5', !!float 5, !own 5, ! 5, !!bool 'on']", json!(["5", 5, 5, "5", "5", true])),
+            ("[!!timestamp 2030-01-31, !!binary 'b2\n s=']", json!(["2030-01-31", "ok"])),
+            (
+                "{8080: a, 0x10: b, y: c, 'y': d, 1.50: e}",
+                json!({"8080": "a", "16": "b", "true": "c", "y": "d", "1.5": "e"}),
+            ),
+            ("a: {x: 1}\na: {z: 2}", json!({"a": {"z": 2}})),
+            ("[a:b, {c:d}]", json!(["a:b", {"c:d": null}])),
+            ("a:\tb", json!({"a": "b"})),
+            ("a:\n  b: [\n1\n]\n  c: 'x\nz'", json!({"a": {"b": [1], "c": "x z"}})),
+            (
+                "a: |\n  ---\n  # kept\nb: >\n  one\n  two\nc: |",
+                json!({"a": "---\n# kept\n", "b": "one two\n", "c": ""}),
+            ),
+            ("a: |\n  no line end", json!({"a": "no line end\n"})),
+            (r#"{"a":"\ud83d\ude00\/\u0007","b":-1E2}"#, json!({"a": "😀/\u{7}", "b": -100})),
+        ] {
+            assert_eq!(read(text), Ok(vec![expected]), "{text}");
         }
     }
 
-    /// A template breaks YAML in many ways, on its own line or the next.
-    fn template_behind(&self, flaw: &Flaw) -> Option<Flaw> {
-        let index = flaw.at.line.saturating_sub(self.section.start.line) as usize;
-        let mut nearby = self.section.text.lines().enumerate().take(index + 1).skip(index.saturating_sub(1));
-        nearby.find_map(|(number, line)| {
-            let (before, after) = line.split_once("{{")?;
-            let opens_a_value =
-                before.trim().is_empty() || (number == index && before.trim_end().ends_with([':', '-']));
-            let at = self.section.start.advanced(number, before.chars().count());
-            (opens_a_value && after.contains("}}")).then(|| Flaw::template(at))
-        })
+    #[test]
+    fn what_kubectl_lets_pass_is_read_although_yaml_forbids_it() {
+        for (text, expected) in [
+            ("é: 'é'#c\nb: [1]#c\nc: |#c\n  x", json!({"é": "é", "b": [1], "c": "x\n"})),
+            ("[apply, -f, -, {a: -}, -]", json!(["apply", "-f", "-", {"a": "-"}, "-"])),
+            (r#"["it\'s \"\\'\"", '\']"#, json!(["it's \"\\'\"", "\\"])),
+            ("a: &k b\n*k: c", json!({"a": "b", "b": "c"})),
+            ("a:\n- {\n\t\"b\": [\n\t\t1\n\t]\n}\nc: |\n  x\n  \tz", json!({"a": [{"b": [1]}], "c": "x\n\tz\n"})),
+        ] {
+            assert_eq!(read(text), Ok(vec![expected]), "{text}");
+        }
+        assert!(read(r#"a: "\'\q""#).is_err());
+        assert!(read(&format!("{}# {}", "- [-]\n".repeat(17), "x".repeat(MIB))).is_err(), "rereading is bounded");
+    }
+
+    #[test]
+    fn a_merge_overrides_what_is_above_it_and_its_first_mapping_wins() {
+        let merged =
+            |mapping: &str| read(&format!("[&a {{k: a, i: 1}}, &b {{k: b}}, {mapping}]")).unwrap()[0][2].take();
+        assert_eq!(merged("{<<: *a, k: own}"), json!({"k": "own", "i": 1}));
+        assert_eq!(merged("{k: own, <<: *a}"), json!({"k": "a", "i": 1}));
+        assert_eq!(merged("{<<: [*b, *a]}"), json!({"k": "b", "i": 1}));
+        assert_eq!(merged("{'<<': *b}"), json!({"<<": {"k": "b"}}));
+    }
+
+    #[test]
+    fn documents_are_found_however_they_are_separated() {
+        for text in [
+            "a: 1\n---\nb: 2",
+            "---\n# Source: empty.yaml\n---\n\n---\na: 1\n--- # note\nb: 2\n---\nnull\n---",
+            "a: 1\n---#note\nb: 2\n---\t \n",
+            "%YAML 1.1\n---\na: 1\n...\n%YAML 1.1\n---\nb: 2\n...\n",
+            "--- {a: 1}\n--- !!map\nb: 2",
+            "{\"a\": 1}\n{\n\t\"b\": 2\n}\n",
+            "{\"a\": 1}{\"b\": 2}",
+        ] {
+            assert_eq!(read(text), Ok(vec![json!({"a": 1}), json!({"b": 2})]), "{text}");
+        }
+    }
+
+    #[test]
+    fn json_may_have_long_keys_and_lines() {
+        let value = json!({"k".repeat(5000): ["v".repeat(5000), {"del\u{7f}": "nel\u{85}\u{2028}\u{feff}"}]});
+        assert_eq!(read(&value.to_string()), Ok(vec![value]));
+    }
+
+    #[test]
+    fn a_mistake_has_its_place_in_the_file() {
+        for (text, line, column, words) in [
+            ("a: 1\n---\n---\nb: c: d", 4, 5, "mapping values"),
+            ("a:\n\tb: 1", 2, 2, "tab"),
+            ("a: [1\nb: 2", 2, 2, "invalid YAML"),
+            ("a: -.inf", 1, 4, "infinity"),
+            ("a: 1\nnull: 2", 2, 1, "cannot be null"),
+            ("[x]: 1", 1, 1, "cannot be a list"),
+            ("a: &x {b: *x}", 1, 11, "its own anchor"),
+            ("a: &x 1\n---\nb: *x", 3, 4, "no anchor"),
+            ("a: {<<: 1}", 1, 9, "only mappings"),
+            ("a: !!int one", 1, 10, "its tag"),
+            ("{\"a\": 1}\n{\"b\": 1} {\"c\": .nan}", 2, 16, "NaN"),
+            ("a: 1\nimage: {{ .Values.image }}", 2, 8, "unrendered"),
+            ("a: 1\n{{- if .Values.on }}\nb: 2\n{{- end }}", 2, 1, "unrendered"),
+            ("a:\n  {{ include \"labels\" . | nindent 2 }}\n  b: c", 2, 3, "unrendered"),
+            ("a:\n- {{ .x }}/{{ .y }}", 2, 3, "unrendered"),
+        ] {
+            let flaw = read(text).unwrap_err();
+            assert!(flaw.at == Position { line, column } && flaw.message.contains(words), "{text}: {flaw:?}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_names_its_document_and_spoils_no_other() {
+        let mut read = documents("kind: Secret\nmetadata:\n  name: token\ndata:\n  a: @hunter2\n---\nb: 2");
+        let message = read.next().unwrap().err().unwrap().message;
+        assert!(message.starts_with("Secret token: ") && !message.contains('@'), "{message}");
+        assert_eq!(read.next().unwrap().unwrap().to_value(), json!({"b": 2}));
+    }
+
+    #[test]
+    fn nesting_ends_at_200_levels() {
+        let flow = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        let through_alias = |depth: usize| format!("[&a {}, {}]", flow(100), flow(depth - 101).replace("[]", "[*a]"));
+        let block = |depth: usize| "- ".repeat(depth);
+        for nested in [&flow as &dyn Fn(usize) -> String, &through_alias, &block] {
+            assert!(read(&nested(200)).is_ok());
+            for depth in [201, 100_000] {
+                assert!(read(&nested(depth)).unwrap_err().message.contains("200 levels"));
+            }
+        }
+    }
+
+    #[test]
+    fn aliases_share_one_budget_in_a_file() {
+        let doubling: String = (1..64).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+        assert!(read(&format!("k0: &a0 []\n{doubling}")).unwrap_err().message.contains("aliases expand"));
+
+        let one_mib = format!("- &a {}\n{}---\n", "x".repeat(1024), "- *a\n".repeat(1024));
+        assert!(documents(&one_mib.repeat(15)).all(|document| document.is_ok()));
+        assert!(read(&one_mib.repeat(17)).unwrap_err().message.contains("aliases expand"));
+    }
+
+    #[test]
+    fn too_many_documents_are_refused_unread() {
+        let flaw = read(&"kind: [\n---\n".repeat(MAX_OBJECTS + 1)).unwrap_err();
+        assert!(flaw.at.line == 100_001 && flaw.message.contains("50000 objects"), "{flaw:?}");
     }
 }

@@ -85,7 +85,7 @@ fn compatible_store(endpoint: &str) -> Result<Builder, Failure> {
     let (id, secret) = (required("S3_ACCESS_KEY_ID")?, required("S3_SECRET_ACCESS_KEY")?);
     Ok(Builder::new()
         .behavior_version(BehaviorVersion::latest())
-        .endpoint_url(if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") })
+        .endpoint_url(with_scheme(endpoint))
         .force_path_style(true)
         .region(Region::new(variable("S3_REGION").unwrap_or_else(|| DEFAULT_REGION.into())))
         .credentials_provider(Credentials::new(id, secret, None, None, "S3_ACCESS_KEY_ID")))
@@ -95,18 +95,23 @@ async fn amazon() -> Builder {
     let chosen = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).map(Region::new);
     let region = RegionProviderChain::first_try(chosen).or_default_provider().region().await;
     let region = region.filter(|region| !region.as_ref().is_empty()).unwrap_or(Region::from_static(DEFAULT_REGION));
-    let shared = aws_config::defaults(BehaviorVersion::latest()).region(region).load().await;
-    // Dual-stack addresses are what IPv6-only nodes can reach, but they exist only at Amazon.
-    let is_amazon = !has_own_endpoint(&shared);
-    Builder::from(&shared)
-        .use_dual_stack(is_amazon && shared.use_dual_stack().unwrap_or(true))
-        .force_path_style(!is_amazon)
+    addressed(&aws_config::defaults(BehaviorVersion::latest()).region(region).load().await)
 }
 
-fn has_own_endpoint(config: &SdkConfig) -> bool {
+/// Dual-stack addresses are what IPv6-only nodes can reach, but they exist only at Amazon.
+fn addressed(shared: &SdkConfig) -> Builder {
     let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
-    let for_s3 = config.service_config().zip(key.ok()).and_then(|(services, key)| services.load_config(key));
-    for_s3.is_some() || config.endpoint_url().is_some()
+    let for_s3 = shared.service_config().zip(key.ok()).and_then(|(services, key)| services.load_config(key));
+    let endpoint = [for_s3, shared.endpoint_url().map(Into::into)].into_iter().flatten().find(|url| !url.is_empty());
+    let mut builder = Builder::from(shared)
+        .use_dual_stack(endpoint.is_none() && shared.use_dual_stack().unwrap_or(true))
+        .force_path_style(endpoint.is_some());
+    builder.set_endpoint_url(endpoint.as_deref().map(with_scheme));
+    builder
+}
+
+fn with_scheme(endpoint: &str) -> String {
+    if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") }
 }
 
 async fn download(mut output: GetObjectOutput) -> Result<Reply, Failure> {
@@ -168,5 +173,35 @@ fn unanswered(error: &GetError) -> Failure {
         Failure::passing(why).with_hint("Check the endpoint, the network, and HTTPS_PROXY and NO_PROXY")
     } else {
         Failure::passing(why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use aws_sdk_s3::presigning::PresigningConfig;
+
+    use super::*;
+
+    /// Presigning shows where a request would go, and sends nothing.
+    async fn address(endpoint: &str, bucket: &str) -> String {
+        let shared = SdkConfig::builder().region(Region::new("eu-west-1")).endpoint_url(endpoint).build();
+        let credentials = Credentials::new("id", "secret", None, None, "test");
+        let config = addressed(&shared).behavior_version(BehaviorVersion::latest()).credentials_provider(credentials);
+        let request = Client::from_conf(config.build()).get_object().bucket(bucket).key("a b+%");
+        let signed = request.presigned(PresigningConfig::expires_in(Duration::from_secs(1)).unwrap()).await.unwrap();
+        signed.uri().split('?').next().unwrap().into()
+    }
+
+    #[tokio::test]
+    async fn amazon_is_dual_stack_and_dots_stay_out_of_the_host_name() {
+        assert_eq!(address("", "state").await, "https://state.s3.dualstack.eu-west-1.amazonaws.com/a%20b%2B%25");
+        assert_eq!(address("", "my.state").await, "https://s3.dualstack.eu-west-1.amazonaws.com/my.state/a%20b%2B%25");
+    }
+
+    #[tokio::test]
+    async fn another_endpoint_is_path_style_and_https_by_default() {
+        assert_eq!(address("localhost:9000", "state").await, "https://localhost:9000/state/a%20b%2B%25");
     }
 }

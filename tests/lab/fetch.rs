@@ -98,6 +98,9 @@ pub fn install(package: &Package, cache: &Path, conda: Option<&Path>) -> Result<
     let from_conda =
         conda.ok_or("no micromamba, mamba or conda".into()).and_then(|tool| create(tool, package, &prefix));
     if let Err(first) = from_conda {
+        if package.downloads.is_empty() {
+            return Err(format!("cannot fetch {}: {first}", package.name));
+        }
         let from_makers = package.downloads.iter().try_for_each(|download| download.save(&prefix.join("bin")));
         from_makers.map_err(|second| format!("cannot fetch {}: {first}; and {second}", package.name))?;
     }

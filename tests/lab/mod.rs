@@ -17,6 +17,7 @@
 
 mod api;
 mod audit;
+mod azurite;
 mod case;
 mod channel;
 mod cluster;
@@ -31,10 +32,12 @@ mod proxy;
 mod run;
 mod service;
 mod shared;
+mod tls;
 mod wait;
 
 pub use api::{Api, ApiError};
 pub use audit::Sent;
+pub use azurite::Azurite;
 pub use case::Case;
 pub use channel::{Addon, render, sha256};
 pub use cluster::{Cluster, Options};
@@ -46,4 +49,5 @@ pub use process::{Process, free_port, scratch};
 pub use proxy::{Fault, Proxy};
 pub use run::{Call, Output, Running, binary};
 pub use service::{Service, lease};
+pub use tls::TlsServer;
 pub use wait::{block_on, until, until_some, within};

@@ -29,7 +29,7 @@ pub fn requested_kubernetes() -> Option<String> {
 }
 
 impl Search {
-    fn from_environment() -> Self {
+    pub fn from_environment() -> Self {
         let folders = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(variable);
         let home_cache = || env::home_dir().expect("HOME is not set").join(".cache");
         Self {
@@ -61,13 +61,16 @@ impl Search {
                     self.cache.display()
                 ));
             }
-            let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(|tool| self.installed(tool).next());
-            fetch::install(&package, &self.cache, conda.as_deref())?;
+            fetch::install(&package, &self.cache, self.conda().as_deref())?;
         }
         Ok(self.cache.join(&package.name).join("bin").join(name))
     }
 
-    fn installed(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+    pub fn conda(&self) -> Option<PathBuf> {
+        ["micromamba", "mamba", "conda"].into_iter().find_map(|tool| self.installed(tool).next())
+    }
+
+    pub fn installed(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         self.folders.iter().map(move |folder| folder.join(name)).filter(|path| path.is_file())
     }
 }

@@ -3,6 +3,10 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod authoring;
+mod clouds;
+mod compat;
+mod harness;
 mod cli;
 mod compat;
 mod deleting;
@@ -12,3 +16,6 @@ mod order;
 mod repair;
 mod requests;
 mod service;
+mod inputs;
+mod s3;
+mod stores;

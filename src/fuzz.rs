@@ -1,0 +1,49 @@
+//! What the targets in `fuzz/` call. Each panics if its parser does, or if it breaks a promise.
+
+use bytes::Bytes;
+use semver::Version;
+
+use crate::channel::{Fetched, Location, Manifest, Range, Selector, check_dependencies, server_version};
+use crate::manifest::{Object, decode, documents, parse, to_yaml};
+
+/// Whatever is read can be written, and reads back the same.
+pub fn yaml(data: &[u8]) {
+    for object in parse("fuzz", data).unwrap_or_default() {
+        assert_eq!(Object::from_value(object.value()).unwrap().json(), object.json(), "normalising twice differs");
+    }
+    let Ok(text) = decode(data) else { return };
+    for value in documents(&text).flatten().map(|document| document.to_value()) {
+        let written = to_yaml(&value);
+        let decoded = decode(written.as_bytes()).unwrap();
+        let read: Vec<_> = documents(&decoded).map(|document| document.unwrap().to_value()).collect();
+        assert_eq!(read, [value], "{written}");
+    }
+}
+
+/// A remote channel never leads to a local file, or to a prune without a selector.
+pub fn channel(data: &[u8]) {
+    for url in ["s3://bucket/addons/channel.yaml", "https://example.org/addons/channel.yaml"] {
+        let Ok(channel) = Fetched::parse(&Location::parse(url).unwrap(), &Bytes::copy_from_slice(data)) else { return };
+        let addons = channel.select(&Version::new(1, 30, 0)).addons;
+        _ = check_dependencies(&addons);
+        for addon in addons {
+            if let Manifest::At(location) = &addon.manifest {
+                assert!(!location.is_local() && !location.places().is_empty(), "{location}");
+            }
+            for rule in addon.prune {
+                let selects_all = Selector::parse(&rule.label_selector).unwrap() == Selector::parse("").unwrap();
+                assert!(!selects_all || rule.field_selector.contains('='));
+            }
+        }
+    }
+}
+
+/// A range holds where one of its alternatives does.
+pub fn range(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let version = server_version(&text).unwrap_or(Version::new(1, 30, 0));
+    let Ok(range) = Range::parse(&text) else { return };
+    let words: Vec<_> = text.split_ascii_whitespace().collect();
+    let mut alternatives = words.split(|word| *word == "||").map(|words| Range::parse(&words.join(" ")).unwrap());
+    assert_eq!(range.contains(&version), alternatives.any(|alternative| alternative.contains(&version)));
+}
