@@ -1,10 +1,16 @@
 //! What the targets in `fuzz/` call. Each panics if its parser does, or if it breaks a promise.
 
+use std::io::Write;
+
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use semver::Version;
 
 use crate::channel::{Fetched, Location, Manifest, Range, Selector, check_dependencies, server_version};
-use crate::manifest::{Object, decode, documents, parse, to_yaml};
+use crate::cluster::revision;
+use crate::manifest::{Object, decode, documents, parse, read_json, to_yaml};
+use crate::ownership::FieldSet;
 
 /// Whatever is read can be written, and reads back the same.
 pub fn yaml(data: &[u8]) {
@@ -46,4 +52,22 @@ pub fn range(data: &[u8]) {
     let words: Vec<_> = text.split_ascii_whitespace().collect();
     let mut alternatives = words.split(|word| *word == "||").map(|words| Range::parse(&words.join(" ")).unwrap());
     assert_eq!(range.contains(&version), alternatives.any(|alternative| alternative.contains(&version)));
+}
+
+/// A field set reads back as it was printed.
+pub fn field_set(data: &[u8]) {
+    let Some(set) = read_json(data).ok().as_ref().and_then(FieldSet::from_json) else { return };
+    assert_eq!(FieldSet::from_json(&set.to_json()), Some(set));
+}
+
+/// A revision survives being stored again. The input is also tried packed, or few would get past gzip's checksum.
+pub fn revision(data: &[u8]) {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::none());
+    packer.write_all(data).unwrap();
+    for stored in [data, &packer.finish().unwrap()] {
+        let Ok(first) = revision::decode(stored) else { continue };
+        let second = revision::decode(&revision::encode(&first).unwrap()).unwrap();
+        assert!(first.objects.iter().map(Object::json).eq(second.objects.iter().map(Object::json)));
+        assert_eq!((first.prune, first.rolling_update), (second.prune, second.rolling_update));
+    }
 }

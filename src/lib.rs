@@ -7,10 +7,10 @@ mod cli;
 mod cluster;
 mod engine;
 mod error;
-mod health;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+mod health;
 mod identity;
 mod manifest;
 mod ownership;

@@ -6,9 +6,12 @@ use bytes::Bytes;
 
 use super::{Location, Sources};
 use crate::channel::{Addon, Fetched, Manifest, check_hash, without_secrets};
-use crate::error::Error;
-use crate::manifest::{self, Flaw, Object};
+use crate::error::{Error, ErrorKind};
+use crate::manifest::{self, Flaw, MIB, Object};
 use crate::text::printable;
+
+/// Parsing more would keep the lock from being renewed, so it gets a thread of its own.
+const LARGE_MANIFEST: usize = 2 * MIB;
 
 /// A set of addons to apply. It displays without passwords, queries or contents.
 ///
@@ -76,10 +79,17 @@ impl Sources {
     /// Reads an addon's manifest, checks it against its hash, and parses it.
     pub async fn manifest(&self, addon: &Addon, verify_hash: bool) -> Result<Vec<Object>, Error> {
         let (file, contents) = (addon.manifest.to_string(), self.contents(&addon.manifest).await?);
-        if verify_hash {
-            check_hash(&file, &contents, &addon.hash)?;
+        let (is_large, hash) = (contents.len() > LARGE_MANIFEST, verify_hash.then(|| addon.hash.clone()));
+        let parse = move || {
+            hash.map_or(Ok(()), |hash| check_hash(&file, &contents, &hash))?;
+            manifest::parse(&file, &contents)
+        };
+        if !is_large {
+            return parse();
         }
-        manifest::parse(&file, &contents)
+        let parsed = tokio::task::spawn_blocking(parse).await;
+        parsed
+            .map_err(|error| Error::new(ErrorKind::Cancelled, format!("reading {} stopped: {error}", addon.manifest)))?
     }
 
     pub async fn contents(&self, manifest: &Manifest) -> Result<Bytes, Error> {

@@ -1,9 +1,11 @@
 //! Amazon S3, and the stores that speak its protocol.
 
 use std::collections::HashMap;
+use std::error::Error as _;
 
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::{BehaviorVersion, SdkConfig};
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::config::retry::RetryConfig;
@@ -160,19 +162,15 @@ fn explain(error: &GetError, bucket: &str) -> Failure {
 }
 
 fn unanswered(error: &GetError) -> Failure {
-    let why = with_causes(error);
-    let is_network = match error {
-        SdkError::DispatchFailure(failure) => failure.is_io() || failure.is_timeout(),
-        other => !matches!(other, SdkError::ConstructionFailure(_)),
-    };
-    if why.contains("credential") || why.contains("identity") {
-        Failure::config(format!("there are no usable AWS credentials: {why}")).with_hint(
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    match causes.find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
+        Some(CredentialsError::CredentialsNotLoaded(_)) => Failure::config("there are no AWS credentials").with_hint(
             "Give the machine an instance role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        )
-    } else if is_network {
-        Failure::passing(why).with_hint("Check the endpoint, the network, and HTTPS_PROXY and NO_PROXY")
-    } else {
-        Failure::passing(why)
+        ),
+        Some(cause) => Failure::passing(format!("the AWS credentials cannot be loaded: {}", with_causes(cause)))
+            .with_hint("Check the profile or role; an SSO session may need `aws sso login`"),
+        None => Failure::passing(with_causes(error))
+            .with_hint("Check the endpoint, the network, and HTTPS_PROXY and NO_PROXY"),
     }
 }
 

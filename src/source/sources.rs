@@ -130,3 +130,36 @@ fn unsupported(scheme: &str) -> Failure {
             .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs or azureblob"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Fails twice in one way, and then answers with the location that it was given.
+    struct Shaky(io::ErrorKind, AtomicUsize);
+
+    impl Source for Shaky {
+        async fn read(&self, location: &str) -> io::Result<Vec<u8>> {
+            if self.1.fetch_add(1, Ordering::Relaxed) < 2 {
+                return Err(io::Error::new(self.0, format!("no {location} today")));
+            }
+            Ok(location.into())
+        }
+    }
+
+    async fn read(failure: io::ErrorKind) -> Result<Bytes, Error> {
+        let sources = Sources::default().with("swift", Shaky(failure, AtomicUsize::new(0)));
+        sources.read(&Location::parse("swift://user:hunter2@box/a/channel.yaml")?.join("../b.yaml")?).await
+    }
+
+    #[tokio::test]
+    async fn an_own_source_gets_the_whole_url_and_is_retried_by_its_error_kind() {
+        assert_eq!(read(io::ErrorKind::ConnectionReset).await.unwrap(), "swift://user:hunter2@box/b.yaml");
+        let error = read(io::ErrorKind::NotFound).await.unwrap_err();
+        assert_eq!(error.message(), "cannot read swift://box/b.yaml: no swift://box/b.yaml today");
+        assert!(!error.is_retryable());
+    }
+}

@@ -4,18 +4,16 @@
 mod lab;
 
 mod authoring;
-mod clouds;
-mod compat;
-mod harness;
 mod cli;
+mod clouds;
 mod compat;
 mod deleting;
 mod faults;
 mod harness;
+mod inputs;
 mod order;
 mod repair;
 mod requests;
-mod service;
-mod inputs;
 mod s3;
+mod service;
 mod stores;

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use percent_encoding::percent_decode_str;
+
 use crate::lab::{Call, Case, Output, Reply, Request, Server, TlsServer, free_port, until};
 
 pub const CHANNEL: &str = "kind: Addons\nspec:\n  addons:\n  - {name: team, id: '1', manifest: team.yaml}\n";
@@ -19,7 +21,8 @@ pub fn assert_read(output: Output) {
 
 /// The channel and its manifest, in whatever folder is asked for, as every store's protocol would answer.
 pub fn files(request: &Request) -> Reply {
-    let reply = match request.path().rsplit('/').next() {
+    let path = percent_decode_str(request.path()).decode_utf8_lossy();
+    let reply = match path.rsplit('/').next() {
         _ if request.header("if-none-match") == Some("\"1\"") => Reply::new(304, ""),
         Some("channel.yaml") => Reply::ok(CHANNEL),
         Some("team.yaml") => Reply::ok(MANIFEST),
