@@ -26,6 +26,7 @@ test:
 	$(CARGO) test --locked $(ARGS)
 
 test-matrix:
+	$(CARGO) build --locked --example installer
 	set -e; for version in $(K8S_VERSIONS); do \
 		echo "Kubernetes $$version"; K8S_VERSION=$$version $(CARGO) test --locked --test suite $(ARGS); \
 	done

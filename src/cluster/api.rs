@@ -80,7 +80,11 @@ impl Api {
         let mut deadline = FIRST_DEADLINE;
         loop {
             let failure = match self.in_turn(&call, deadline).await {
-                Err(failure) if failure.is_transient() => failure,
+                Err(failure)
+                    if failure.is_transient() || failure.class == Class::Conflict && !call.is_conditional() =>
+                {
+                    failure
+                }
                 settled => return settled,
             };
             let unreachable = failure.class == Class::Unreachable;

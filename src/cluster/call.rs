@@ -26,11 +26,21 @@ pub(crate) struct Call {
     accept: &'static str,
     body: Bytes,
     dry_run: bool,
+    /// Whether the body has a resourceVersion, so that repeating it cannot cure a conflict.
+    conditional: bool,
 }
 
 impl Call {
     fn new(method: Method, path: &str, content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        Self { method, uri: path.into(), content_type, accept: JSON, body: body.into(), dry_run: false }
+        Self {
+            method,
+            uri: path.into(),
+            content_type,
+            accept: JSON,
+            body: body.into(),
+            dry_run: false,
+            conditional: false,
+        }
     }
 
     pub fn get(path: &str) -> Self {
@@ -49,11 +59,13 @@ impl Call {
     }
 
     pub fn replace(path: &str, object: &Value, manager: &str) -> Self {
-        Self::new(Method::PUT, path, JSON, object.to_string()).query("fieldManager", manager)
+        Self::new(Method::PUT, path, JSON, object.to_string()).conditional_as(object).query("fieldManager", manager)
     }
 
     pub fn merge_patch(path: &str, patch: &Value, manager: &str) -> Self {
-        Self::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string()).query("fieldManager", manager)
+        Self::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string())
+            .conditional_as(patch)
+            .query("fieldManager", manager)
     }
 
     pub fn json_patch(path: &str, patch: &Value, manager: &str) -> Self {
@@ -87,6 +99,14 @@ impl Call {
     /// Asks for a listing of metadata alone.
     pub fn metadata_list(self) -> Self {
         Self { accept: METADATA_LIST, ..self }
+    }
+
+    fn conditional_as(self, body: &Value) -> Self {
+        Self { conditional: body["metadata"]["resourceVersion"].is_string(), ..self }
+    }
+
+    pub(super) fn is_conditional(&self) -> bool {
+        self.conditional
     }
 
     pub(super) fn is_write(&self) -> bool {

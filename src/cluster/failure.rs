@@ -114,7 +114,7 @@ impl Failure {
             self.message.split_once(": field not declared in schema").and_then(|(start, _)| start.rsplit(' ').next());
         let said = match (&self.class, unknown_field) {
             (Class::Unreachable | Class::Cancelled | Class::LockLost, _) => return self,
-            (Class::Forbidden, _) if self.message.contains("\" cannot ") && !self.message.contains("denied") => {
+            (Class::Forbidden, _) if self.message.contains(" is forbidden: User \"") => {
                 return self;
             }
             (Class::NotFound, _) if self.message.starts_with("namespaces \"") => return self,
@@ -157,6 +157,8 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         403 => Class::Forbidden,
         404 => Class::NotFound,
         409 if reason == "AlreadyExists" => Class::AlreadyExists,
+        // A deletion's precondition: the object that was meant is gone.
+        409 if says(&["UID in precondition", "UID in the precondition"]) => Class::NotFound,
         409 | 410 => Class::Conflict,
         422 if says(&["already allocated"]) => Class::AddressTaken,
         422 => Class::Invalid,

@@ -121,10 +121,6 @@ impl Api {
 
     /// Deletes the object with this UID. That it is gone or replaced already is success.
     pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
-        match self.send(Call::delete(path, uid)).await {
-            Err(failure) if failure.class == Class::NotFound => Ok(()),
-            Err(failure) if failure.class == Class::Conflict && failure.message.contains("UID") => Ok(()),
-            other => other.map(drop),
-        }
+        optional(self.send(Call::delete(path, uid)).await).map(drop)
     }
 }

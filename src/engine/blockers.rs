@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::candidates::Candidate;
 use super::claims::Neighbours;
 use super::context::Context;
 use super::kinds::{ADMISSION, SERVICE};
-use super::prune::{self, Candidate};
+use super::prune;
 use super::release::{Item, Release, State};
 use super::trial::addresses;
 use crate::cluster::{Call, Class};

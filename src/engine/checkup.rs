@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::candidates::{self, Wanted};
 use super::contents::{self, Contents};
 use super::context::Context;
-use super::prune::{self, Wanted};
 use super::survey::Offer;
 use super::{additions, pods, wait};
 use crate::cluster::each;
@@ -130,8 +130,12 @@ async fn left_behind(
     }
     let mut rules = contents.prune;
     rules.retain(|rule| existing.keys().any(|key| key.kind == rule.kind));
-    for covered in
-        prune::list(cx, vec![Wanted { rules, kept: HashSet::new() }]).await.pop().transpose()?.into_iter().flatten()
+    for covered in candidates::list(cx, vec![Wanted { rules, kept: HashSet::new() }])
+        .await
+        .pop()
+        .transpose()?
+        .into_iter()
+        .flatten()
     {
         existing.remove(&covered.id.key());
     }

@@ -27,8 +27,7 @@ impl<'a> Neighbours<'a> {
         let may_delete =
             releases.iter().any(|release| release.candidates.as_ref().is_none_or(|candidates| !candidates.is_empty()));
         let going_ahead = releases.iter().filter(|release| may_delete && !release.is_failed());
-        let objects = |release: &Release| release.items.iter().map(|item| item.object.id.clone()).collect();
-        let changing = going_ahead.map(|release| (release.standing.clone(), objects(release))).collect();
+        let changing = going_ahead.map(|release| (release.standing.clone(), release.object_ids())).collect();
         Self { survey, changing, verify_hashes, claims: OnceCell::new() }
     }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::claims::Neighbours;
 use super::context::Context;
 use super::options::ApplyOptions;
+use super::plan::Plan;
 use super::preflight::{self, Purpose};
-use super::rehearsal::Plan;
 use super::release::{Release, State};
 use super::survey::Survey;
 use super::wait::until_healthy;
-use super::{nodes, pki, prune, stages};
+use super::{candidates, nodes, pki, prune, stages};
 use crate::cluster::records::{Changes, Note};
 use crate::cluster::{Class, Failure, each};
 use crate::error::Error;
@@ -87,7 +87,7 @@ async fn conclude(cx: &Context<'_>, release: &mut Release, neighbours: &Neighbou
     let steps = async {
         prune_dropped(cx, release, neighbours, false).await?;
         if let Some(timeout) = options.wait {
-            let objects: Vec<_> = release.items.iter().map(|item| item.object.id.clone()).collect();
+            let objects = release.object_ids();
             Box::pin(until_healthy(cx, release.name(), &objects, timeout)).await?;
         }
         if let Some(scope) = release.rolling_update.filter(|_| release.is_upgrade()) {
@@ -110,7 +110,7 @@ async fn prune_dropped(
     dry_run: bool,
 ) -> Result<(), Error> {
     if release.candidates.is_none() {
-        release.candidates = prune::list(cx, prune::wanted(std::slice::from_ref(release))).await.pop().transpose()?;
+        release.candidates = candidates::list(cx, vec![release.wanted()]).await.pop().transpose()?;
     }
     prune::run(cx, &release.standing, release.candidates.as_deref_mut().unwrap_or_default(), neighbours, dry_run).await
 }

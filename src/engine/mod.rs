@@ -2,6 +2,7 @@
 
 mod additions;
 mod blockers;
+mod candidates;
 mod checkup;
 mod claims;
 mod contents;
@@ -22,6 +23,7 @@ mod nodes;
 mod options;
 mod pass;
 mod pki;
+mod plan;
 mod pods;
 mod preflight;
 mod prune;

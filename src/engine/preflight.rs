@@ -6,11 +6,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::context::Context;
 use super::kinds::{ADMISSION, API_SERVICE, DEFINITION};
 use super::options::ApplyOptions;
+use super::plan::Plan;
 use super::recreate::Consent;
-use super::rehearsal::{Plan, rehearse};
+use super::rehearsal::rehearse;
 use super::release::{Item, Release, State};
 use super::setback::Setback;
-use super::{prune, view};
+use super::{candidates, view};
 use crate::cluster::{Class, Resource, each};
 use crate::error::ErrorKind;
 use crate::identity::ObjectRef;
@@ -28,14 +29,14 @@ pub(super) enum Purpose {
 /// Plans every object, lists what a prune would look at, and fails the releases that must not begin.
 pub(super) async fn run(cx: &Context<'_>, releases: &mut [Release], options: &ApplyOptions, purpose: Purpose) {
     resolve(cx, releases).await;
-    let wanted = prune::wanted(releases);
+    let wanted = releases.iter().map(Release::wanted).collect();
     let rehearsals = async {
         if purpose == Purpose::Apply {
             find_new(cx, releases).await;
         }
         rehearse_all(cx, releases, options, purpose, |_, item| matches!(item.state, State::Open)).await;
     };
-    let (listed, ()) = tokio::join!(prune::list(cx, wanted), rehearsals);
+    let (listed, ()) = tokio::join!(candidates::list(cx, wanted), rehearsals);
     for (release, candidates) in releases.iter_mut().zip(listed) {
         // A failed listing is tried again after the apply, which may be its cure.
         release.candidates = candidates.ok();

@@ -1,11 +1,11 @@
 //! Working out, without writing, how one object gets from what it is to what its manifest says.
 
-use bytes::Bytes;
 use serde_json::Value;
 
 use super::context::Context;
 use super::handover::Handover;
 use super::leftovers::{self, Finding};
+use super::plan::Plan;
 use super::recreate::{self, Consent};
 use super::setback::Setback;
 use super::trial::Trial;
@@ -17,44 +17,6 @@ use crate::ownership::{
     Entry, History, Path, RepairReason, Role, Shape, Takeover, content, entries_of, is_settled, lookup, merged,
     obstructive_nulls, spelt, without,
 };
-use crate::report::{Action, ObjectReport};
-
-/// What to do about one object.
-#[derive(Clone, Debug)]
-pub(super) enum Plan {
-    Leave,
-    Create,
-    /// Without `changes`, only ownership does.
-    Update {
-        changes: bool,
-        handover: Option<Box<Handover>>,
-        /// What to send, if not the manifest as it is.
-        body: Option<Bytes>,
-    },
-    /// Holds the live object.
-    Recreate(Box<Value>),
-}
-
-impl Plan {
-    pub fn changes_content(&self) -> bool {
-        !matches!(self, Self::Leave | Self::Update { changes: false, .. })
-    }
-
-    pub fn report(&self, object: &Object) -> ObjectReport {
-        let report = |action| ObjectReport::new(&object.id, action);
-        match self {
-            Self::Leave | Self::Update { changes: false, handover: None, .. } => report(Action::Unchanged),
-            Self::Create => report(Action::Created),
-            Self::Update { handover: None, .. } => report(Action::Configured),
-            Self::Update { handover: Some(handover), .. } => ObjectReport {
-                repairs: handover.repairs.clone(),
-                note: handover.note.clone(),
-                ..report(Action::Configured)
-            },
-            Self::Recreate(_) => report(Action::Recreated),
-        }
-    }
-}
 
 pub(super) struct Rehearsal {
     pub live: Option<Value>,
@@ -154,10 +116,11 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
             (Err(failure), _) if failure.class == Class::Invalid => failure,
             (Err(failure), _) => return Err(failure.into()),
         };
-        let valid_alone = trial.valid_alone().await;
-        if valid_alone.as_ref().is_err_and(|failure| failure.class != Class::Forbidden) {
-            return Err(valid_alone.err().unwrap_or(rejection).into());
-        }
+        let valid_alone = match trial.valid_alone().await {
+            // A quota or a policy against a second such object says nothing about the manifest.
+            Err(failure) if !matches!(failure.class, Class::Forbidden | Class::Denied(_)) => return Err(failure.into()),
+            verdict => verdict,
+        };
         match leftovers::find(trial, live, &wanted, &takeover, &shape).await? {
             Finding::Leftovers(parts, result) => {
                 parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover));

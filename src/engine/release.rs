@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use super::candidates::{Candidate, Wanted};
 use super::context::Context;
 use super::options::ApplyOptions;
-use super::prune::Candidate;
+use super::plan::Plan;
 use super::recreate::Consent;
-use super::rehearsal::Plan;
 use super::setback::Setback;
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::cluster::Resource;
 use crate::cluster::records::{Note, Standing};
 use crate::cluster::revision::Revision;
 use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::report::{Addition, AddonReport, ObjectReport, Outcome};
 
@@ -93,6 +94,15 @@ impl Release {
             (false, Some(_)) => Consent::LiveObject,
             (false, None) => Consent::Nobody,
         }
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        let prunable = self.items.iter().filter(|item| self.prune.iter().any(|rule| rule.kind == item.object.id.kind));
+        Wanted { rules: self.prune.clone(), kept: prunable.map(|item| item.object.id.key()).collect() }
+    }
+
+    pub fn object_ids(&self) -> Vec<ObjectRef> {
+        self.items.iter().map(|item| item.object.id.clone()).collect()
     }
 
     pub fn revision(&self) -> Revision {

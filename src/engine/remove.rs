@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::candidates::{self, Candidate, Wanted};
 use super::claims::Neighbours;
 use super::context::Context;
 use super::guards::Grounds;
 use super::options::{DEFAULT_CONCURRENCY, RemoveOptions};
-use super::prune::{self, Candidate, Wanted};
+use super::prune;
 use super::survey::{self, Survey};
 use super::{Engine, contents};
 use crate::channel::RECORD_PREFIX;
@@ -90,11 +91,11 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
     let mut objects = contents::of_all_revisions(cx, standing).await?;
     objects.extend(contents.objects);
     let wanted = Wanted { rules: contents.prune, kept: HashSet::new() };
-    let mut candidates = prune::list(cx, vec![wanted]).await.pop().transpose()?.unwrap_or_default();
+    let mut candidates = candidates::list(cx, vec![wanted]).await.pop().transpose()?.unwrap_or_default();
     for found in each(cx.api.concurrency(), objects, |id| candidate(cx, id)).await {
         candidates.extend(found?);
     }
-    prune::order(&mut candidates);
+    candidates::order(&mut candidates);
     Ok(candidates)
 }
 

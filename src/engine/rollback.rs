@@ -56,7 +56,7 @@ async fn on_request(cx: &Context<'_>, addon: &str, options: &RollbackOptions) ->
     }
     let [mut release] = releases;
     if let Some(timeout) = options.apply.wait.filter(|_| release.report.outcome == Outcome::RolledBack) {
-        let objects: Vec<_> = release.items.iter().map(|item| item.object.id.clone()).collect();
+        let objects = release.object_ids();
         if let Err(error) = until_healthy(cx, release.name(), &objects, timeout).await {
             release.report.fail(error);
         }

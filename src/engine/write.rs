@@ -1,8 +1,9 @@
 //! Carrying out the plan for one object.
 
 use super::context::Context;
+use super::plan::Plan;
 use super::recreate::{self, Consent};
-use super::rehearsal::{Plan, rehearse};
+use super::rehearsal::rehearse;
 use super::setback::Setback;
 use crate::cluster::{Call, Class, Failure, Resource};
 use crate::manifest::Object;

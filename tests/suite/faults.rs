@@ -35,6 +35,11 @@ fn server_errors() {
 }
 
 #[test]
+fn conflicts() {
+    outlasts(|| Fault::Status(409), |request| request.method != "GET");
+}
+
+#[test]
 fn requests_to_slow_down() {
     outlasts(|| Fault::Status(429), |request| request.is_write() && request.target.contains("/configmaps"));
 }

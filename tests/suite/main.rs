@@ -11,6 +11,7 @@ mod deleting;
 mod faults;
 mod harness;
 mod inputs;
+mod library;
 mod order;
 mod repair;
 mod requests;

@@ -9,7 +9,7 @@ use addon_channels::{ApplyOptions, Channel, Engine, Error, Kubeconfig};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::pasts::{Past, annotated, renamed};
+use super::pasts::{Past, annotated, in_pod, renamed};
 use super::workloads::{Addition, addition, release};
 use crate::lab::{Case, merged, reference};
 
@@ -85,8 +85,11 @@ impl History<'_> {
 
     /// A plain apply, which may well be refused, or leave things behind.
     fn kops_upgrades(&mut self, new: &Value) {
+        // An account that kOps drops stays without an owner or a trace, which docs/repair.md lists as beyond repair.
+        let account = &self.case.api.live(new)["spec"]["template"]["spec"]["serviceAccountName"];
+        let new = merged(&merged(&json!({}), in_pod(json!({"serviceAccountName": account}))), new.clone());
         println!("kOps applies {new}");
-        if let Ok(live) = self.case.api.try_apply(new, "kops") {
+        if let Ok(live) = self.case.api.try_apply(&new, "kops") {
             self.additions.retain(|addition| has_place(addition, &live));
         }
     }

@@ -1,0 +1,44 @@
+//! What is to be done to one object.
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::handover::Handover;
+use crate::manifest::Object;
+use crate::report::{Action, ObjectReport};
+
+#[derive(Clone, Debug)]
+pub(super) enum Plan {
+    Leave,
+    Create,
+    /// Without `changes`, only ownership does.
+    Update {
+        changes: bool,
+        handover: Option<Box<Handover>>,
+        /// What to send, if not the manifest as it is.
+        body: Option<Bytes>,
+    },
+    /// Holds the live object.
+    Recreate(Box<Value>),
+}
+
+impl Plan {
+    pub fn changes_content(&self) -> bool {
+        !matches!(self, Self::Leave | Self::Update { changes: false, .. })
+    }
+
+    pub fn report(&self, object: &Object) -> ObjectReport {
+        let report = |action| ObjectReport::new(&object.id, action);
+        match self {
+            Self::Leave | Self::Update { changes: false, handover: None, .. } => report(Action::Unchanged),
+            Self::Create => report(Action::Created),
+            Self::Update { handover: None, .. } => report(Action::Configured),
+            Self::Update { handover: Some(handover), .. } => ObjectReport {
+                repairs: handover.repairs.clone(),
+                note: handover.note.clone(),
+                ..report(Action::Configured)
+            },
+            Self::Recreate(_) => report(Action::Recreated),
+        }
+    }
+}

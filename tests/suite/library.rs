@@ -1,0 +1,133 @@
+//! The library, used as an installer would.
+
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use addon_channels::{Action, ApplyOptions, Channel, Engine, ErrorKind, Event, Kubeconfig, Outcome, Source};
+use serde_json::json;
+
+use crate::lab::{Call, Case, binary, block_on, reference, render};
+
+async fn engine(case: &Case) -> Engine {
+    Engine::connect(&Kubeconfig::new().path(case.kubeconfig())).await.unwrap()
+}
+
+#[test]
+fn the_example_installer_applies_a_channel() {
+    let case = Case::new();
+    let addon = case.publish(case.addon(&[&case.config_map("settings", "x")]));
+    let installer = binary().with_file_name("examples").join("installer");
+    assert!(installer.exists(), "build it first: cargo build --example installer");
+    Call::of(installer, &[&case.url]).env("KUBECONFIG", case.kubeconfig()).run().succeeds().says("settings created");
+    assert!(case.is_recorded(&addon));
+}
+
+#[test]
+fn a_manifest_in_memory_goes_through_the_callers_own_client_on_any_task() {
+    let case = Case::new();
+    let settings = case.config_map("settings", "x");
+    let (file, channels) = (
+        kube::config::Kubeconfig::read_from(case.kubeconfig()).unwrap(),
+        [Channel::manifest("own", render(&[&settings]))],
+    );
+    let report = block_on(async {
+        let config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+        let engine = Engine::new(config.try_into().unwrap());
+        tokio::spawn(async move { engine.apply(&channels, &ApplyOptions::new()).await }).await.unwrap()
+    });
+    assert_eq!((report.addons[0].outcome, report.addons[0].objects[0].action), (Outcome::Updated, Action::Created));
+    assert!(case.api.exists(&settings));
+}
+
+#[test]
+fn a_plan_writes_nothing() {
+    let case = Case::new();
+    case.publish(case.addon(&[&case.config_map("settings", "x")]));
+    let writes = case.writes_during(|| {
+        let plan = block_on(async { engine(&case).await.plan(&[Channel::url(&case.url)], &ApplyOptions::new()).await });
+        assert_eq!(plan.addons[0].outcome, Outcome::Due);
+    });
+    assert!(writes.is_empty(), "{writes:?}");
+}
+
+#[test]
+fn progress_comes_as_events_in_order() {
+    let case = Case::new();
+    case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({})), &case.config_map("settings", "x")]));
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let observer = move |event: Event<'_>| {
+        log.lock().unwrap().push(match event {
+            Event::AddonStarted { .. } => "started".to_owned(),
+            Event::ObjectFinished { report, .. } => report.object.name.clone(),
+            Event::AddonFinished { report, .. } => report.outcome.to_string(),
+            other => format!("{other:?}"),
+        });
+    };
+    let report = block_on(async {
+        engine(&case).await.on_event(observer).apply(&[Channel::url(&case.url)], &ApplyOptions::new()).await
+    });
+    assert!(report.is_success());
+    assert_eq!(*seen.lock().unwrap(), ["started", "settings", "agent", "updated"]);
+}
+
+#[test]
+fn cancelling_records_nothing_and_frees_the_lock() {
+    let case = Case::new();
+    let agent = case.workload("DaemonSet", "agent", json!({}));
+    let addon = case.publish(case.addon(&[&case.config_map("settings", "x"), &agent]));
+    let report = block_on(async {
+        let handle = Arc::new(OnceLock::<Engine>::new());
+        let cancels = handle.clone();
+        let engine = engine(&case).await.on_event(move |event| {
+            if matches!(event, Event::ObjectFinished { .. }) {
+                cancels.get().unwrap().cancel();
+            }
+        });
+        handle.get_or_init(|| engine).apply(&[Channel::url(&case.url)], &ApplyOptions::new()).await
+    });
+
+    assert_eq!(report.into_result().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!((case.api.exists(&agent), case.record()), (false, None));
+    let lease = case.api.live(&reference("coordination.k8s.io/v1", "Lease", "kube-system", "channels"));
+    assert_eq!(lease["spec"]["holderIdentity"], "");
+    case.release(addon);
+}
+
+struct Embedded(String);
+
+impl Source for Embedded {
+    async fn read(&self, location: &str) -> io::Result<Vec<u8>> {
+        match location {
+            "embedded://addons/channel.yaml" => {
+                Ok("{kind: Addons, spec: {addons: [{name: own, manifest: own.yaml}]}}".into())
+            }
+            "embedded://addons/own.yaml" => Ok(self.0.clone().into()),
+            "embedded://addons/slow.yaml" => Err(io::ErrorKind::TimedOut.into()),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+}
+
+#[test]
+fn a_source_of_ones_own_is_read_and_errors_tell_whether_to_retry() {
+    let case = Case::new();
+    let (settings, invalid) = (case.config_map("settings", "x"), case.config_map("Not_Valid", "x"));
+    let own = |file| Channel::url(format!("embedded://addons/{file}.yaml"));
+    let channels = [own("channel"), own("slow"), own("missing"), Channel::manifest("invalid", render(&[&invalid]))];
+    let report = block_on(async {
+        let engine = engine(&case).await.with_source("embedded", Embedded(render(&[&settings])));
+        engine.apply(&channels, &ApplyOptions::new()).await
+    });
+
+    assert!(case.api.exists(&settings));
+    let failures: Vec<_> = report.failures().map(|error| (error.kind(), error.is_retryable(), error.addon())).collect();
+    assert_eq!(
+        failures,
+        [
+            (ErrorKind::Source, true, None),
+            (ErrorKind::Source, false, None),
+            (ErrorKind::Rejected, false, Some("invalid"))
+        ]
+    );
+}
