@@ -39,11 +39,19 @@ pub(crate) struct Note {
     /// How the release failed, unless a person asked for the rollback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// Whether a pending release is one that a rollback leads to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rollback: bool,
 }
 
 impl Note {
     pub fn new(release: &Record, failure: Option<String>) -> Self {
-        Self { version: NOTE_VERSION, id: release.id.clone(), manifest_hash: release.manifest_hash.clone(), failure }
+        let Record { id, manifest_hash, .. } = release.clone();
+        Self { version: NOTE_VERSION, id, manifest_hash, failure, rollback: false }
+    }
+
+    pub fn of_rollback(target: &Record) -> Self {
+        Self { rollback: true, ..Self::new(target, None) }
     }
 
     pub fn names(&self, release: &Record) -> bool {

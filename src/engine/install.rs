@@ -70,7 +70,11 @@ async fn announce(cx: &Context<'_>, releases: &mut [Release]) {
         releases.iter_mut().filter(|release| release.has_begun && release.is_upgrade() && writes(release)).collect();
     upgrades.retain(|release| !release.standing.pending.as_ref().is_some_and(|note| note.names(&release.record)));
     let note = |changes: &mut Changes, release: &Release| {
-        changes.pending(release.name(), Some(&Note::new(&release.record, None))).skip(release.name(), None);
+        let name = release.name();
+        match release.leaving {
+            Some(_) => changes.pending(name, Some(&Note::of_rollback(&release.record))),
+            None => changes.pending(name, Some(&Note::new(&release.record, None))).skip(name, None),
+        };
     };
     for (release, failure) in annotate(cx, upgrades, note).await {
         // The release may be what mends a webhook.

@@ -46,7 +46,10 @@ async fn on_request(cx: &Context<'_>, addon: &str, options: &RollbackOptions) ->
         Some(stored) => stored.load(&cx.api).await.map(|revision| revision.prune).unwrap_or_default(),
         None => Vec::new(),
     };
-    let mut releases = [restore(cx, &standing, target, Note::new(&left, None), left_rules).await?];
+    // On a second step back, what the channel offers is still the release that the first step left.
+    let still_skipped = |skip: &Note| revisions.current(&standing).is_some() && !skip.names(&target.header.record);
+    let skip = standing.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
+    let mut releases = [restore(cx, &standing, target, skip, left_rules).await?];
     // The record comes before the wait: an unhealthy old release is no reason to bring the new one back.
     let at_once = ApplyOptions { wait: None, ..options.apply.clone() };
     if options.dry_run {
@@ -71,8 +74,9 @@ async fn on_request(cx: &Context<'_>, addon: &str, options: &RollbackOptions) ->
 /// The revision to go back to, and the release that is left by it.
 fn choose<'r>(revisions: &'r Revisions, standing: &Standing) -> Option<(&'r Stored, Record)> {
     let (recorded, current) = (standing.record.clone()?, revisions.current(standing));
-    // After an upgrade that never got its record, the release to go back to is the recorded one.
-    if let Some(pending) = &standing.pending {
+    // After an upgrade that never got its record, the release to go back to is the recorded one. A rollback that
+    // never did is taken up again.
+    if let Some(pending) = standing.pending.as_ref().filter(|pending| !pending.rollback) {
         return Some((current?, pending.release()));
     }
     let all = revisions.of(&standing.namespace, &standing.name);
