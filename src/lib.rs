@@ -1,4 +1,7 @@
-//! Installs and upgrades Kubernetes addons.
+//! Installs and upgrades Kubernetes addons from channels, as kOps' `channels` does, and repairs field ownership so
+//! that upgrades of old objects neither stick nor leave anything behind. Start at [`Engine`].
+//!
+#![doc = include_str!("../docs/library.md")]
 
 mod authoring;
 mod channel;
