@@ -28,9 +28,9 @@ Examples:
 
 /// Install and upgrade the addons of channels
 ///
-/// An addon is due when its id or manifestHash differs from what the cluster has recorded. Its objects are applied, after any
-/// repair of field ownership that the upgrade needs; what it dropped is pruned; then the release is recorded. A channel or
-/// addon that fails does not stop the others, and makes the exit code 1.
+/// An addon is due when its id or manifestHash differs from what the cluster has recorded. Its objects are applied,
+/// after any repair of field ownership that the upgrade needs; what it dropped is pruned; then the release is recorded.
+/// A channel or addon that fails does not stop the others, and makes the exit code 1.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct ApplyChannel {

@@ -11,8 +11,9 @@ use crate::authoring::{self, Severity};
 
 /// Check channels and their manifests, without a cluster
 ///
-/// Prints every problem with its file and line: syntax, misspelt fields, hashes that do not match, version ranges, prune
-/// blocks and dependencies. Objects are not checked against their schemas; `diff` does that. Warnings leave the exit code 0.
+/// Prints every problem with its file and line: syntax, misspelt fields, hashes that do not match, version ranges,
+/// prune blocks and dependencies. Objects are not checked against their schemas; `diff` does that. Warnings leave the
+/// exit code 0.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -49,9 +50,9 @@ impl Validate {
 
 /// Write a channel for a folder of manifests
 ///
-/// Each YAML or JSON file in DIR, and each subfolder, becomes an addon of that name. The result is DIR/channel.yaml, with
-/// hashes and prune blocks, and labelled copies of the manifests in DIR/_built; publish both. kOps can read it too. What you
-/// add to the channel by hand, such as dependsOn, is kept, and the same input gives the same bytes.
+/// Each YAML or JSON file in DIR, and each subfolder, becomes an addon of that name. The result is DIR/channel.yaml,
+/// with hashes and prune blocks, and labelled copies of the manifests in DIR/_built; publish both. kOps can read it
+/// too. What you add to the channel by hand, such as dependsOn, is kept, and the same input gives the same bytes.
 #[derive(Args)]
 #[command(after_help = "\
 Example:

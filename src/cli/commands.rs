@@ -7,11 +7,11 @@ use super::{Ending, apply, author, diff, get, manual, serve, status, steer};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
-/// A channel is a YAML file that lists addons, each with its manifest. Give one as a path, or as a file://, http://, https://,
-/// s3://, gs:// or azureblob:// URL. A plain manifest serves as a channel of one addon.
+/// A channel is a YAML file that lists addons, each with its manifest. Give one as a path, or as a file://, http://,
+/// https://, s3://, gs:// or azureblob:// URL. A plain manifest serves as a channel of one addon.
 ///
-/// Without --yes, the commands that change or delete objects only show what they would do. The exit code is 0 for success,
-/// 1 for a failure and 2 for a wrong call; `diff` has its own.
+/// Without --yes, the commands that change or delete objects only show what they would do. The exit code is 0 for
+/// success, 1 for a failure and 2 for a wrong call; `diff` has its own.
 #[derive(Parser)]
 #[command(
     name = "channels",

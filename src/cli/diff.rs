@@ -14,11 +14,12 @@ pub(super) const TROUBLE: u8 = 2;
 
 /// Show what applying channels would change
 ///
-/// Compares every addon, due or not, with the cluster, using the API server's dry runs; nothing is written. It shows changed,
-/// missing and prunable objects as a unified diff, with the values of Secrets masked. Lines that start with # tell of
-/// repairs, and of what others added, which an apply keeps and which is no difference.
+/// Compares every addon, due or not, with the cluster, using the API server's dry runs; nothing is written. It shows
+/// changed, missing and prunable objects as a unified diff, with the values of Secrets masked. Lines that start with #
+/// tell of repairs, and of what others added, which an apply keeps and which is no difference.
 ///
-/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. NO_COLOR turns colour off.
+/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. NO_COLOR turns
+/// colour off.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -59,7 +59,8 @@ pub(super) struct Scope {
     #[arg(long, default_value = "true")]
     verify_hashes: bool,
     /// The most API requests in flight at once
-    #[arg(long, value_name = "N", default_value_t = ApplyOptions::new().concurrency as u16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = ApplyOptions::new().concurrency as u16)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: u16,
 }
 
@@ -85,8 +86,8 @@ pub(super) struct Wait {
 pub(super) struct Pass {
     #[command(flatten)]
     scope: Scope,
-    /// Also apply addons that are up to date or were rolled back, which undoes edits and brings back deleted objects; in a
-    /// loop, on the first pass only
+    /// Also apply addons that are up to date or were rolled back, which undoes edits and brings back deleted objects;
+    /// in a loop, on the first pass only
     #[arg(long)]
     reapply: bool,
     #[command(flatten)]

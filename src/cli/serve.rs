@@ -13,11 +13,11 @@ use crate::service::{self, Job};
 /// Apply channels again and again, as a control-plane service
 ///
 /// Run it on every control-plane node: they take turns through the Lease kube-system/channels. It outlasts outages and
-/// rotated certificates, speaks systemd's notify protocol, and serves /healthz, /readyz and /metrics. SIGHUP starts a pass
-/// now. SIGTERM finishes the writes in flight and exits.
+/// rotated certificates, speaks systemd's notify protocol, and serves /healthz, /readyz and /metrics. SIGHUP starts a
+/// pass now. SIGTERM finishes the writes in flight and exits.
 ///
-/// It takes protokube's command line, and ignores the flags for DNS. Here --node-name labels the Node only together with
-/// --bootstrap-master-node-labels or --node-labels.
+/// It takes protokube's command line, and ignores the flags for DNS. Here --node-name labels the Node only together
+/// with --bootstrap-master-node-labels or --node-labels.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -48,8 +48,8 @@ impl Serve {
     pub async fn run(&self, global: &Global) -> Ending {
         if self.gossip {
             return Err(Stop::WrongCall(
-                "--gossip=true asks for gossip DNS, which channels does not provide, and without which this cluster's nodes \
-                 cannot find each other. Keep protokube running for DNS, or move the cluster off gossip",
+                "--gossip=true asks for gossip DNS, which channels does not provide, and without which this cluster's \
+                 nodes cannot find each other. Keep protokube running for DNS, or move the cluster off gossip",
             ));
         }
         let job = self.master.then(|| self.job(global)).transpose().map_err(Stop::WrongCall)?;

@@ -13,9 +13,9 @@ use crate::service::{notices_of_call, short_hash};
 
 /// Show where each addon stands, and how well it runs
 ///
-/// An addon is current, due, held, skipped (its channel's release was rolled back) or orphaned (it has left its channel; see
-/// `remove`). Below the table come the reason for any ill health, the last failure, objects that an earlier revision left
-/// behind, and what others have added. The exit code is 1 only if something could not be read.
+/// An addon is current, due, held, skipped (its channel's release was rolled back) or orphaned (it has left its
+/// channel; see `remove`). Below the table come the reason for any ill health, the last failure, objects that an
+/// earlier revision left behind, and what others have added. The exit code is 1 only if something could not be read.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -11,7 +11,7 @@ use super::session::Session;
 use super::{Ending, values};
 use crate::engine::{RemoveOptions, RestartOptions, RollbackOptions};
 use crate::report::{Action, Outcome, Report};
-use crate::service::{Topic, notices};
+use crate::service::{Topic, notices, release};
 
 #[derive(Args)]
 struct Addon {
@@ -22,8 +22,9 @@ struct Addon {
 
 /// Put an addon's previous revision back
 ///
-/// The last three revisions are kept in the cluster, so no channel is needed. The release that was left is skipped until its
-/// channel offers another, or `apply channel --reapply` is run. kOps' own binary knows nothing of this, and applies it again.
+/// The last three revisions are kept in the cluster, so no channel is needed. The release that was left is skipped
+/// until its channel offers another, or `apply channel --reapply` is run. kOps' own binary knows nothing of this, and
+/// applies it again.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -57,8 +58,9 @@ impl Rollback {
 
 /// Delete an addon's objects, and then its record
 ///
-/// This is for an addon that has left its channel, which `status` shows as orphaned: one that is still there comes back with
-/// the next pass. Namespaces, CRDs, volumes and their claims are spared, and so is what another addon or a controller owns.
+/// This is for an addon that has left its channel, which `status` shows as orphaned: one that is still there comes back
+/// with the next pass. Namespaces, CRDs, volumes and their claims are spared, and so is what another addon or a
+/// controller owns.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -117,7 +119,8 @@ impl Restart {
 
 /// Keep updates off an addon
 ///
-/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz green.
+/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz
+/// green.
 #[derive(Args)]
 #[command(after_help = "Example:\n  channels hold networking.projectcalico.org")]
 pub(super) struct Hold {
@@ -161,6 +164,9 @@ fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&st
         print_json(report)?;
     }
     for addon in report.addons.iter().filter(|_| global.output == Format::Text) {
+        if let (Outcome::Due, Some(from), Some(to)) = (addon.outcome, &addon.installed, &addon.offered) {
+            print_line(&format!("\"{}\" would go from {} to {}", addon.name, release(Some(from)), release(Some(to))))?;
+        }
         let would = if addon.outcome == Outcome::Due { "would be " } else { "" };
         for object in addon.objects.iter().filter(|object| !matches!(object.action, Action::Unchanged | Action::Failed))
         {

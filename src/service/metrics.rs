@@ -7,7 +7,6 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::notice::lasting_repairs;
@@ -39,7 +38,9 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("channels");
         let duration = Histogram::new(exponential_buckets(0.025, 2.0, 15));
-        registry.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+        // A gauge, because readers of the older text format stop at the type `info`.
+        let build: Family<Labels, Gauge> = add(&mut registry, "build_info", "The running version");
+        build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         registry.register("pass_duration_seconds", "How long passes took", duration.clone());
         let metrics = Self {
             passes: add(&mut registry, "passes", "Passes, by result"),

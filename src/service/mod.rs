@@ -21,7 +21,7 @@ use self::board::Board;
 pub(crate) use self::events::Announcer;
 use self::log::Log;
 pub(crate) use self::log::waiting;
-pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call, short_hash};
+pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call, release, short_hash};
 use self::schedule::Schedule;
 pub(crate) use self::signals::Signals;
 use crate::cluster::Kubeconfig;
@@ -33,8 +33,8 @@ use crate::source::{Channel, Sources};
 /// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
 pub(crate) const OBJECTS_TARGET: &str = "addon_channels::objects";
 
-/// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It outlasts
-/// the longest wait for the lock.
+/// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It
+/// outlasts the longest wait for the lock.
 const STALL_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// What the loop does.

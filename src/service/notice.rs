@@ -175,7 +175,7 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
 }
 
 /// Such as `release 1dc0a7b3e9f2 (k8s-1.25)`.
-fn release(record: Option<&Record>) -> String {
+pub(crate) fn release(record: Option<&Record>) -> String {
     let Some(record) = record else { return "an unknown release".into() };
     match (short_hash(record), record.id.as_str()) {
         ("", "") => "a release without a hash".into(),

@@ -135,12 +135,13 @@ fn a_wait_shows_a_spinner_on_a_terminal_and_lines_elsewhere() {
 #[test]
 fn steering_commands_show_first_and_say_what_they_did() {
     let case = Case::new();
-    case.converge(&[&case.config_map("settings", "one")]);
-    case.converge(&[&case.config_map("settings", "two")]);
+    let [old, new] =
+        ["one", "two"].map(|value| case.converge(&[&case.config_map("settings", value)]).hash()[..12].to_owned());
     let (name, object) = (&case.name, format!("ConfigMap {}/settings", case.ns));
     let run = |args: &[&str]| case.call(args).args(&[name]).run().succeeds();
 
-    assert_eq!(run(&["rollback"]).stdout, format!("{object} would be configured\n\nMust specify --yes to roll back\n"));
+    let plan = format!("\"{name}\" would go from release {new} to release {old}\n{object} would be configured\n");
+    assert_eq!(run(&["rollback"]).stdout, plan + "\nMust specify --yes to roll back\n");
     assert_eq!(run(&["rollback", "--yes"]).stdout, format!("{object} configured\nRolled back \"{name}\"\n"));
     case.apply(&[]).says("No update required").says("was rolled back");
     assert_eq!(run(&["hold", "-o", "json"]).json(), json!({"addons": [{"name": name, "held": true}]}));

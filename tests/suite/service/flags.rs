@@ -9,9 +9,9 @@ fn takes_the_command_line_of_protokubes_unit() {
     let case = Case::new();
     let (node, second) = (case.add_node("first", json!({})), case.sibling());
     let addons = [&case, &second].map(|case| case.publish(case.addon(&[&case.config_map("settings", "one")])));
-    let flags = "serve --bootstrap-master-node-labels=true --cloud=aws --cluster-id=test.example.org --containerized=false \
-        --dns-internal-suffix=.internal.example.org --gossip=false --gossip-protocol-secondary= --master=true --node-name=first \
-        --v=4 --zone=*/Z1 --zone=example.org";
+    let flags = "serve --bootstrap-master-node-labels=true --cloud=aws --cluster-id=test.example.org \
+        --containerized=false --dns-internal-suffix=.internal.example.org --gossip=false \
+        --gossip-protocol-secondary= --master=true --node-name=first --v=4 --zone=*/Z1 --zone=example.org";
     let call = case.call(&flags.split(' ').collect::<Vec<_>>());
 
     call.args(&[&format!("--channels={},{}", case.url, second.url)]).serve().wait_ready();
