@@ -78,6 +78,10 @@ async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entr
         Ok(contents) => {
             let file = manifest.to_string();
             let (objects, mut problems) = take_inventory(&file, &contents);
+            if objects.is_empty() && problems.is_empty() && !entry.addon.prune.is_empty() {
+                let message = format!("{file} has no objects, so everything that the prune block matches is deleted");
+                problems.push(Problem::warning(channel, Flaw::new(entry.at.manifest, message)));
+            }
             if let Err(error) = check_hash(&file, &contents, &entry.addon.hash) {
                 problems.push(Problem::error(channel, Flaw::from_error(entry.at.hash, &error)));
             }

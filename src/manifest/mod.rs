@@ -11,6 +11,7 @@ mod object;
 mod objects;
 mod scalar;
 mod sections;
+mod syntax;
 mod tree;
 mod yaml;
 

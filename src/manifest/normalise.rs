@@ -87,7 +87,9 @@ fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, D
             && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'))
     };
     let valid = match path {
-        [_, "name"] => !text.contains(['/', '%']) && !matches!(text.as_str(), "." | ".."),
+        [_, "name"] => {
+            !text.contains(|c: char| matches!(c, '/' | '%') || c.is_control()) && !matches!(text.as_str(), "." | "..")
+        }
         ["apiVersion"] => text.splitn(2, '/').all(is_word),
         _ => is_word(text),
     };

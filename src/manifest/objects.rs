@@ -116,6 +116,9 @@ fn not_an_object(node: &Node<'_>) -> Option<Flaw> {
         (_, Some("Addons")) if node.get("apiVersion").is_none() => {
             flaw("this is a channel, where a manifest is expected", "A channel must be the first document of its file")
         }
+        (_, Some(kind)) if kind != "List" && kind.eq_ignore_ascii_case("List") => {
+            flaw("the kind is misspelt", "Write `kind: List`")
+        }
         (_, Some("List")) => flaw("the List has no list of items", "Put its objects under `items`"),
         (_, Some("Kustomization")) if node.get("spec").is_none() => {
             flaw("this is an input of kustomize, not a manifest", "Use the output of `kubectl kustomize`")
@@ -179,6 +182,8 @@ mod tests {
             ("kind: Pod\nmetadata: {name: a}".into(), "apiVersion is missing"),
             ("apiVersion: v1/../x\nkind: Pod".into(), "apiVersion has characters"),
             ("kind: List\nitem: []".into(), "no list of items"),
+            ("kind: list\nitems: []".into(), "Write `kind: List`"),
+            (format!("{pod}  name: \"a\\n\""), "does not allow"),
             ("kind: Addons".into(), "this is a channel"),
             (format!("- {}", namespace("a")), "a bare list"),
             ("<html>Sign in</html>".into(), "HTML"),

@@ -1,10 +1,11 @@
-//! Text to documents, with the parser's complaints put in words that a person can act on.
+//! Text to documents.
 
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, Span, StrInput};
+use granit_parser::{Event, Marker, Parser, ScanError, Span, StrInput};
 
 use super::lenient::respell;
 use super::sections::{Section, sections};
-use super::tree::{ALIAS_BUDGET, Builder, too_deep};
+use super::syntax::{explain, likely_cause};
+use super::tree::{ALIAS_BUDGET, Builder};
 use super::{Flaw, MAX_OBJECTS, MIB, Node, Position};
 
 /// Each respelling means reading a document again. Past so many bytes of that, a file has to be strict YAML.
@@ -63,7 +64,7 @@ impl Reader {
                 Err(error) => Err((explain(&error, position(error.marker())), Some(error))),
             };
             if let Err((flaw, cause)) = step {
-                let flaw = template_behind(&flaw, section).unwrap_or(flaw);
+                let flaw = likely_cause(&flaw, section).unwrap_or(flaw);
                 return Err(Box::new(Stop { flaw: flaw.inside(builder.subject()), cause }));
             }
         }
@@ -79,42 +80,6 @@ fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
         simple_key_max_lookahead: 8192,
     };
     Parser::new_from_str_with_options(text, options)
-}
-
-fn explain(error: &ScanError, at: Position) -> Flaw {
-    let flaw = Flaw::new(at, format!("invalid YAML: {}", error.kind()));
-    match error.kind() {
-        ErrorKind::RecursionLimitExceeded => too_deep(at),
-        ErrorKind::UnexpectedCharacter { character } if !character.is_ascii_graphic() => {
-            Flaw::new(at, format!("the character U+{:04X} is not allowed here", u32::from(*character)))
-                .with_hint("Remove it, or write it as an escape in double quotes")
-        }
-        // The parser's own words would quote the character, which may begin a password.
-        ErrorKind::UnexpectedCharacter { .. } => {
-            Flaw::new(at, "invalid YAML: a value cannot start with this character").with_hint("Quote the value")
-        }
-        ErrorKind::UnknownAnchor => Flaw::new(at, "invalid YAML: this alias has no anchor in its document")
-            .with_hint("Quote the value if the * is meant as text"),
-        ErrorKind::MappingValueNotAllowed => {
-            flaw.with_hint("Check the indentation, and quote a value that holds a colon and a space")
-        }
-        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
-            flaw.with_hint("Indent with spaces")
-        }
-        _ => flaw,
-    }
-}
-
-/// A template breaks YAML in many ways, on its own line or the next.
-fn template_behind(flaw: &Flaw, section: Section<'_>) -> Option<Flaw> {
-    let index = flaw.at.line.saturating_sub(section.start.line) as usize;
-    let mut nearby = section.text.lines().enumerate().take(index + 1).skip(index.saturating_sub(1));
-    nearby.find_map(|(number, line)| {
-        let (before, after) = line.split_once("{{")?;
-        let opens_a_value = before.trim().is_empty() || (number == index && before.trim_end().ends_with([':', '-']));
-        let at = section.start.advanced(number, before.chars().count());
-        (opens_a_value && after.contains("}}")).then(|| Flaw::template(at))
-    })
 }
 
 #[cfg(test)]
@@ -217,6 +182,9 @@ mod tests {
             ("a: 1\n{{- if .Values.on }}\nb: 2\n{{- end }}", 2, 1, "unrendered"),
             ("a:\n  {{ include \"labels\" . | nindent 2 }}\n  b: c", 2, 3, "unrendered"),
             ("a:\n- {{ .x }}/{{ .y }}", 2, 3, "unrendered"),
+            ("```yaml\na: 1\n```", 1, 1, "Markdown"),
+            ("// note\n{\n\"a\": 1\n}", 1, 1, "// comments"),
+            ("a:\u{a0}1\nb: 2", 1, 3, "no-break space"),
         ] {
             let flaw = read(text).unwrap_err();
             assert!(flaw.at == Position { line, column } && flaw.message.contains(words), "{text}: {flaw:?}");

@@ -112,7 +112,9 @@ spec: {group: example.org, scope: Namespaced, names: {kind: Widget}}
 ---
 {apiVersion: example.org/v1, kind: Unknown, metadata: {name: twice}, a: 1, a: 2}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: \"\\e[2J\", namespace: a}, data: {pin: 4711}}
+{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: team}, data: {pin: 4711}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: \"\\e[2J\"}}
 ";
     assert_problems(
         &folder(&[
@@ -125,7 +127,8 @@ spec: {group: example.org, scope: Namespaced, names: {kind: Widget}}
             ("a.yaml:11:1: error", "Widget homeless: metadata.namespace is missing"),
             ("a.yaml:15:1: warning", "the same object on line 13"),
             ("a.yaml:15:76: warning", "\"a\" is repeated"),
-            ("a.yaml:17:85: error", r"Secret \u{1b}[2J: data.pin must be text"),
+            ("a.yaml:17:86: error", "Secret token: data.pin must be text"),
+            ("a.yaml:19:46: error", r"Pod \u{1b}[2J: metadata.name has characters"),
         ],
     );
 }
@@ -137,7 +140,7 @@ spec:
   addons:
   - {name: a, id: a, manifest: a.yaml, prune: {kinds: [{kind: Service, labelSelector: tier=web}]}}
   - {name: b, id: a, manifest: b.yaml, prune: {kinds: [{kind: Pod, labelSelector: '!keep'}]}}
-  - {name: a, id: b, manifest: empty.yaml}
+  - {name: a, id: b, manifest: empty.yaml, prune: {kinds: [{kind: Pod, labelSelector: a}]}}
 ";
     let labelled = object("Service", "shared").replace("team}", "team, labels: {tier: web}}");
     let dir = folder(&[
@@ -154,6 +157,7 @@ spec:
             ("channel.yaml:4:47: warning", "of the addon b"),
             ("channel.yaml:5:47: warning", "without any labels"),
             ("channel.yaml:6:5: warning", "also on line 4"),
+            ("channel.yaml:6:32: warning", "has no objects"),
         ],
     );
     assert!(validate(&dir).is_valid());
