@@ -6,7 +6,7 @@ use super::lenient::respell;
 use super::sections::{Section, sections};
 use super::syntax::{explain, likely_cause};
 use super::tree::{ALIAS_BUDGET, Builder};
-use super::{Flaw, MAX_OBJECTS, MIB, Node, Position};
+use super::{Flaw, MAX_OBJECTS, MIB, Node};
 
 /// Each respelling means reading a document again. Past so many bytes of that, a file has to be strict YAML.
 const REREAD_BUDGET: usize = 16 * MIB;
@@ -87,6 +87,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::manifest::Position;
 
     fn read(text: &str) -> Result<Vec<Value>, Flaw> {
         documents(text).map(|document| Ok(document?.to_value())).collect()
