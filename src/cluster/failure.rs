@@ -31,8 +31,10 @@ pub(crate) enum Class {
     AddressTaken,
     /// The request does not fit the kind's schema.
     Malformed,
-    /// The server cannot work with the live object or its managedFields.
+    /// The server cannot work with the live object's managedFields.
     Unmergeable,
+    /// The live object does not fit the kind's schema.
+    Untypable,
     /// The named webhook could not be called.
     WebhookDown(String),
     /// The named webhook or policy said no.
@@ -117,6 +119,7 @@ impl Failure {
             (Class::Forbidden, _) if self.message.contains(" is forbidden: User \"") => {
                 return self;
             }
+            (Class::Forbidden, _) if self.message.contains(" is forbidden: exceeded quota: ") => return self,
             (Class::NotFound, _) if self.message.starts_with("namespaces \"") => return self,
             (Class::WebhookDown(name), _) => format!("failed calling webhook {name:?}"),
             (Class::Denied(name), _) => format!("{name:?} denied the request"),
@@ -140,10 +143,12 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         let name = message.split_once(phrase)?.1.split(['"', '\'', ' ']).find(|word| !word.is_empty())?;
         Some(name.to_owned())
     };
-    if let Some(name) = name_after("failed calling webhook").or_else(|| name_after("conversion webhook for")) {
+    let down = name_after("failed calling webhook").or_else(|| name_after("conversion webhook for"));
+    if let Some(name) = down.filter(|_| code >= 500) {
         return Class::WebhookDown(name);
     }
-    if let Some(name) = name_after("admission webhook").or_else(|| name_after("ValidatingAdmissionPolicy '")) {
+    let webhook = name_after("admission webhook").filter(|_| message.starts_with("admission webhook"));
+    if let Some(name) = webhook.or_else(|| name_after("is forbidden: ValidatingAdmissionPolicy '")) {
         // A webhook with side effects refuses every dry run, which says nothing about the object.
         return if message.contains("does not support dry run") {
             Class::WebhookDown(name)
@@ -162,13 +167,13 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         409 | 410 => Class::Conflict,
         422 if says(&["already allocated"]) => Class::AddressTaken,
         422 => Class::Invalid,
-        // Server-side apply reports its own permanent failures as internal errors.
+        // These permanent failures are reported as internal errors.
+        500 if says(&["duplicate nodePort"]) => Class::Invalid,
+        500 if says(&["typed live object", "manager for existing fields"]) => Class::Untypable,
         500 if says(&["typed patch object", "convert new object", "request is too large", "larger than max"]) => {
             Class::Malformed
         }
-        500 if says(&["typed live object", "failed to convert", "failed to prune", "invalid group/version"]) => {
-            Class::Unmergeable
-        }
+        500 if says(&["failed to convert", "failed to prune", "invalid group/version"]) => Class::Unmergeable,
         408 | 429 | 500.. => Class::Overloaded,
         _ => Class::Malformed,
     }
@@ -191,8 +196,10 @@ impl From<Failure> for Error {
                 (Forbidden, false, "Grant the permission, or lift the quota or policy that the server names")
             }
             Class::Invalid | Class::Malformed => (Rejected, false, "Correct the manifest and publish it again"),
-            Class::AddressTaken => (Rejected, false, "Choose another, or delete the Service that holds it"),
-            Class::Unmergeable => {
+            Class::AddressTaken => {
+                (Rejected, false, "Choose another, or free it first; two Services can trade only over two releases")
+            }
+            Class::Unmergeable | Class::Untypable => {
                 (Rejected, false, "The live object is at fault: correct what the server names with `kubectl edit`")
             }
             Class::Denied(_) => (Rejected, false, "Change the manifest, or the policy that denies it"),

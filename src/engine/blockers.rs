@@ -1,81 +1,163 @@
 //! The one exception to pruning last: an object that is due for pruning, and is itself what blocks the apply.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::candidates::Candidate;
 use super::claims::Neighbours;
 use super::context::Context;
 use super::kinds::{ADMISSION, SERVICE};
 use super::prune;
+use super::recreate::put_back;
 use super::release::{Item, Release, State};
-use super::trial::addresses;
-use crate::cluster::{Call, Class};
-use crate::report::Action;
+use super::setback::Setback;
+use super::trial::{Trial, addresses};
+use crate::cluster::{Call, Class, Resource};
+use crate::identity::ObjectRef;
+use crate::report::{Action, ObjectReport};
 
-/// What a stalled object is waiting to be rid of.
-enum Obstacle {
-    /// Whoever holds one of these addresses or ports.
-    Holder(Vec<Value>),
-    /// The webhook or policy of this name.
-    Interceptor(String),
+/// Kinds that the server names when it forbids an object for their sake.
+const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
+
+/// An object that is due for pruning, and may be in the way.
+pub(super) struct Blocker {
+    /// Its release, and its place among that release's candidates.
+    place: (usize, usize),
+    id: ObjectRef,
+    resource: Arc<Resource>,
+    live: Value,
+    blocked: Vec<ObjectRef>,
 }
 
-impl Obstacle {
-    fn of(item: &Item) -> Option<Self> {
-        let State::Stalled(setback) = &item.state else { return None };
-        match setback.class()? {
-            Class::AddressTaken => Some(Self::Holder(addresses(&item.object.value()).into_iter().cloned().collect())),
-            Class::WebhookDown(name) | Class::Denied(name) => Some(Self::Interceptor(name.clone())),
-            _ => None,
-        }
-    }
-
-    fn is(&self, live: &Value) -> bool {
-        match self {
-            Self::Holder(wanted) => addresses(live).into_iter().any(|held| wanted.contains(held)),
-            Self::Interceptor(name) => {
-                let has_webhook =
-                    live["webhooks"].as_array().into_iter().flatten().any(|webhook| webhook["name"] == **name);
-                has_webhook || live["spec"]["policyName"] == **name
+impl Blocker {
+    fn blocks(&self, item: &Item) -> bool {
+        let State::Stalled(Setback::Refused(failure)) = &item.state else { return false };
+        match (&failure.class, self.id.group_kind()) {
+            (Class::AddressTaken, SERVICE) => {
+                addresses(&item.object.value()).iter().any(|wanted| addresses(&self.live).contains(wanted))
             }
+            (Class::WebhookDown(name) | Class::Denied(name), (ADMISSION, _)) => {
+                interceptors(&self.live).contains(&name.as_str())
+            }
+            (Class::Forbidden, kind) if NAMED_IN_REFUSALS.contains(&kind) => {
+                self.id.namespace == item.object.id.namespace
+                    && failure.message.split([' ', ',']).any(|word| word == self.id.name)
+            }
+            _ => false,
         }
     }
 }
 
-/// Deletes the blockers, under every guard of a prune. Returns whether there were any.
-pub(super) async fn clear(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbours<'_>) -> bool {
-    // A release that is going to fail anyway must not lose what it has.
-    let is_viable = |release: &Release| {
-        !release.is_failed()
-            && release.items.iter().all(|item| !matches!(item.state, State::Stalled(_)) || Obstacle::of(item).is_some())
-    };
-    let viable = releases.iter().filter(|release| is_viable(release));
-    let obstacles: Vec<_> = viable.flat_map(|release| &release.items).filter_map(Obstacle::of).collect();
-    if obstacles.is_empty() {
-        return false;
+/// The names under which the server tells of an admission object's webhooks or policy.
+pub(super) fn interceptors(object: &Value) -> Vec<&str> {
+    let webhooks = object["webhooks"].as_array().into_iter().flatten().map(|webhook| &webhook["name"]);
+    webhooks.chain([&object["spec"]["policyName"], &object["metadata"]["name"]]).filter_map(Value::as_str).collect()
+}
+
+/// Deletes the blockers, under every guard of a prune, and returns them.
+pub(super) async fn clear(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbours<'_>) -> Vec<Blocker> {
+    let mut blockers = suspects(cx, releases).await;
+    for release in releases.iter().filter(|release| is_viable(release)) {
+        // A Service is replaced only by a release that is otherwise in place, or its traffic would have nowhere to go.
+        let is_ready = release
+            .stalled()
+            .all(|item| blockers.iter().any(|blocker| blocker.id.group_kind() == SERVICE && blocker.blocks(item)));
+        for item in release.stalled().collect::<Vec<_>>() {
+            if item.object.id.group_kind() == SERVICE
+                && is_address_taken(item)
+                && !(is_ready && can_take_over(cx, item, &blockers).await)
+            {
+                continue;
+            }
+            blockers
+                .iter_mut()
+                .filter(|blocker| blocker.blocks(item))
+                .for_each(|blocker| blocker.blocked.push(item.object.id.clone()));
+        }
     }
-    let mut cleared = false;
-    for release in releases {
-        if !is_viable(release) {
+    blockers.retain(|blocker| !blocker.blocked.is_empty());
+    let mut deleted = Vec::new();
+    for blocker in blockers {
+        let Release { standing, candidates: Some(candidates), .. } = &mut releases[blocker.place.0] else { continue };
+        let candidate = &mut candidates[blocker.place.1];
+        if let Err(error) = prune::settle(cx, standing, candidate, neighbours, &[], false).await {
+            cx.warn(format!("{} is in the way of its successor, and stays: {error}", candidate.id));
+            candidate.report = None;
+        }
+        deleted
+            .extend(candidate.report.as_ref().is_some_and(|report| report.action == Action::Pruned).then_some(blocker));
+    }
+    deleted
+}
+
+/// Puts back each blocker whose deletion helped nothing. A dry run cannot show everything, such as a port's range.
+pub(super) async fn restore_useless(cx: &Context<'_>, releases: &mut [Release], deleted: Vec<Blocker>) {
+    for blocker in deleted {
+        let is_stalled = |id: &ObjectRef| releases.iter().flat_map(Release::stalled).any(|item| item.object.id == *id);
+        if !blocker.blocked.iter().all(is_stalled) {
             continue;
         }
-        for candidate in release.candidates.iter_mut().flatten() {
-            if candidate.report.is_none() && blocks(cx, candidate, &obstacles).await {
-                // If this fails, so does the blocked object, and the prune is never reached.
-                if let Err(error) = prune::settle(cx, &release.standing, candidate, neighbours, false).await {
-                    cx.warn(format!("{} is in the way of its successor, and stays: {error}", candidate.id));
-                }
-                cleared |= candidate.report.as_ref().is_some_and(|report| report.action == Action::Pruned);
+        match put_back(&cx.api, &blocker.resource, &blocker.live).await {
+            Ok(()) => {
+                let report = ObjectReport::skipped(
+                    &blocker.id,
+                    "deleted to make way for an object that then failed, and put back",
+                );
+                releases[blocker.place.0]
+                    .candidates
+                    .iter_mut()
+                    .for_each(|all| all[blocker.place.1].report = Some(report.clone()));
+            }
+            Err(failure) => cx.warn(format!(
+                "{} was deleted to make way for an object that then failed, and is gone: {}",
+                blocker.id, failure.message
+            )),
+        }
+    }
+}
+
+/// A release that is going to fail anyway must not lose what it has.
+fn is_viable(release: &Release) -> bool {
+    let may_pass = |item: &Item| matches!(&item.state, State::Stalled(setback) if setback.may_pass() || matches!(setback.class(), Some(Class::Denied(_))));
+    !release.is_failed() && release.stalled().all(may_pass)
+}
+
+fn is_address_taken(item: &Item) -> bool {
+    matches!(&item.state, State::Stalled(setback) if setback.class() == Some(&Class::AddressTaken))
+}
+
+/// The candidates of kinds that can be in another object's way.
+async fn suspects(cx: &Context<'_>, releases: &[Release]) -> Vec<Blocker> {
+    let mut suspects = Vec::new();
+    for (release, candidates) in releases.iter().enumerate() {
+        let Some(candidates) = candidates.candidates.as_ref().filter(|_| is_viable(candidates)) else { continue };
+        for (place, candidate) in candidates.iter().enumerate() {
+            let (id, resource) = (&candidate.id, &candidate.resource);
+            let can_block =
+                id.group_kind() == SERVICE || id.group() == ADMISSION || NAMED_IN_REFUSALS.contains(&id.group_kind());
+            if can_block
+                && candidate.report.is_none()
+                && let Ok(live) = cx.api.object(Call::get(&resource.path(id))).await
+            {
+                suspects.push(Blocker {
+                    place: (release, place),
+                    id: id.clone(),
+                    resource: resource.clone(),
+                    live,
+                    blocked: Vec::new(),
+                });
             }
         }
     }
-    cleared
+    suspects
 }
 
-async fn blocks(cx: &Context<'_>, candidate: &Candidate, obstacles: &[Obstacle]) -> bool {
-    if candidate.id.group_kind() != SERVICE && candidate.id.group() != ADMISSION {
-        return false;
-    }
-    let live = cx.api.object(Call::get(&candidate.resource.path(&candidate.id))).await;
-    live.is_ok_and(|live| obstacles.iter().any(|obstacle| obstacle.is(&live)))
+/// Whether a Service would be accepted once the blockers have let go of their addresses.
+async fn can_take_over(cx: &Context<'_>, item: &Item, blockers: &[Blocker]) -> bool {
+    let (Some(resource), manifest) = (&item.resource, item.object.value()) else { return false };
+    let mut freed: Vec<_> = blockers.iter().flat_map(|blocker| addresses(&blocker.live)).collect();
+    let trial = Trial::new(&cx.api, resource, &manifest);
+    let own = trial.live().await.ok().flatten().unwrap_or_default();
+    freed.extend(addresses(&own));
+    trial.valid_alone(&freed).await.is_ok()
 }

@@ -79,6 +79,11 @@ pub(super) async fn list(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Result<Ve
     results
 }
 
+/// One addon's candidates.
+pub(super) async fn of(cx: &Context<'_>, wanted: Wanted) -> Result<Vec<Candidate>, Error> {
+    list(cx, vec![wanted]).await.pop().unwrap_or(Ok(Vec::new()))
+}
+
 /// Sorts candidates into the order of their deletion, each object once.
 pub(super) fn order(candidates: &mut Vec<Candidate>) {
     candidates.sort_by_cached_key(|candidate| {

@@ -44,9 +44,7 @@ impl<'a> Neighbours<'a> {
         if let Some(error) = self.survey.unread.first() {
             return Err(put_off("a channel", error));
         }
-        let is_changing = |other: &Standing| {
-            self.changing.iter().any(|(own, _)| (&own.namespace, &own.name) == (&other.namespace, &other.name))
-        };
+        let is_changing = |other: &Standing| self.changing.iter().any(|(own, _)| own.name == other.name);
         let mut claims = Claims::default();
         for (standing, objects) in &self.changing {
             claims.add_addon(&standing.name, &standing.namespace);

@@ -20,7 +20,7 @@ pub(super) async fn take_stale(
     let mut suspects = undeclared(&result, trial.manifest, shape);
     // Asking costs a dry run, so only where something that a default may follow from has changed.
     suspects.retain(|part| {
-        takeover.is_unclaimed(part) && (takeover.was_ours(part) || has_changed_sibling(part, live, &result))
+        takeover.is_unclaimed(part) && (takeover.was_ours(part) || has_changed_surroundings(part, live, &result))
     });
     if suspects.is_empty() {
         return Ok(result);
@@ -44,10 +44,16 @@ pub(super) async fn take_stale(
     Ok(renewed)
 }
 
-fn has_changed_sibling(part: &Path, live: &Value, result: &Value) -> bool {
-    let parent = |object| lookup(object, &part[..part.len() - 1]).and_then(Value::as_object);
-    let Some((old, new)) = parent(live).zip(parent(result)) else { return false };
-    let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
-    let mut fields = old.iter().chain(new).filter(|(_, value)| is_scalar(value));
-    fields.any(|(name, _)| old.get(name) != new.get(name))
+/// Whether a field beside the part has come or gone, or a scalar beside or above it has changed.
+fn has_changed_surroundings(part: &Path, live: &Value, result: &Value) -> bool {
+    (1..part.len()).any(|depth| {
+        let parent = |object| lookup(object, &part[..depth]).and_then(Value::as_object);
+        let Some((old, new)) = parent(live).zip(parent(result)) else { return false };
+        old.iter().chain(new).any(|(name, value)| match value {
+            Value::Object(_) | Value::Array(_) => {
+                depth + 1 == part.len() && old.contains_key(name) != new.contains_key(name)
+            }
+            _ => old.get(name) != new.get(name),
+        })
+    })
 }

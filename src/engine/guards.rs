@@ -96,3 +96,9 @@ pub(super) fn protect(id: &ObjectRef, live: &Metadata, grounds: Grounds) -> Opti
         None
     }
 }
+
+/// Whether deleting `container` would delete `other`. For a CRD, `defines` is its group and kind.
+pub(super) fn contains(container: &ObjectRef, defines: Option<(&str, &str)>, other: &ObjectRef) -> bool {
+    container.group_kind() == NAMESPACE && other.namespace.as_ref() == Some(&container.name)
+        || defines == Some(other.group_kind())
+}

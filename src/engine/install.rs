@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::claims::Neighbours;
 use super::context::Context;
+use super::kinds::API_SERVICE;
 use super::options::ApplyOptions;
 use super::plan::Plan;
 use super::preflight::{self, Purpose};
@@ -113,10 +114,22 @@ async fn prune_dropped(
     neighbours: &Neighbours<'_>,
     dry_run: bool,
 ) -> Result<(), Error> {
+    let mut earlier = Vec::new();
     if release.candidates.is_none() {
-        release.candidates = candidates::list(cx, vec![release.wanted()]).await.pop().transpose()?;
+        // A dead aggregated API that is itself due for pruning can be why the listing failed.
+        let mut apis = release.wanted();
+        apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
+        earlier = candidates::of(cx, apis).await?;
+        prune::run(cx, &release.standing, &mut earlier, neighbours, dry_run).await?;
+        for (version, group) in earlier.iter().filter_map(|api| api.id.name.split_once('.')) {
+            cx.catalog.forget(&format!("{group}/{version}"));
+        }
+        release.candidates = Some(candidates::of(cx, release.wanted()).await?);
     }
-    prune::run(cx, &release.standing, release.candidates.as_deref_mut().unwrap_or_default(), neighbours, dry_run).await
+    let candidates = release.candidates.get_or_insert_default();
+    candidates.splice(..0, earlier);
+    candidates::order(candidates);
+    prune::run(cx, &release.standing, candidates, neighbours, dry_run).await
 }
 
 async fn store_revision(cx: &Context<'_>, release: &Release) -> Result<(), Error> {

@@ -18,6 +18,8 @@ pub(super) enum Plan {
         /// What to send, if not the manifest as it is.
         body: Option<Bytes>,
     },
+    /// Holds a JSON patch, after which the object can be applied to again.
+    Rewrite(Box<Value>),
     /// Holds the live object.
     Recreate(Box<Value>),
 }
@@ -38,6 +40,10 @@ impl Plan {
                 note: handover.note.clone(),
                 ..report(Action::Configured)
             },
+            Self::Rewrite(_) => {
+                let note = "it did not fit its schema, so it was updated before it was applied";
+                ObjectReport { note: Some(note.into()), ..report(Action::Configured) }
+            }
             Self::Recreate(_) => report(Action::Recreated),
         }
     }

@@ -4,17 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::context::Context;
-use super::kinds::{ADMISSION, API_SERVICE, DEFINITION};
 use super::options::ApplyOptions;
 use super::plan::Plan;
 use super::recreate::Consent;
 use super::rehearsal::rehearse;
 use super::release::{Item, Release, State};
 use super::setback::Setback;
-use super::{candidates, view};
-use crate::cluster::{Class, Resource, each};
+use super::{candidates, inconclusive, view};
+use crate::cluster::each;
 use crate::error::ErrorKind;
-use crate::identity::ObjectRef;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -46,7 +44,7 @@ pub(super) async fn run(cx: &Context<'_>, releases: &mut [Release], options: &Ap
     rehearse_all(cx, releases, options, purpose, |index, item| guarded[index] && matches!(item.state, State::New))
         .await;
 
-    reopen_inconclusive(releases);
+    inconclusive::reopen(cx, releases).await;
     for (release, guarded) in releases.iter_mut().zip(guarded) {
         let is_bad_file = |item: &Item| matches!(&item.state, State::Stalled(Setback::Final(error)) if error.kind() == ErrorKind::InvalidFile);
         // If the server could not be asked, there is no telling what there is to lose.
@@ -141,63 +139,4 @@ async fn rehearse_one(cx: &Context<'_>, item: &mut Item, consent: Consent, trust
         Ok((plan, _)) => State::Planned(plan),
         Err(setback) => State::Stalled(setback),
     };
-}
-
-/// Whatever the pass itself may cure is planned again when its turn comes.
-fn reopen_inconclusive(releases: &mut [Release]) {
-    for release in releases.iter_mut() {
-        let candidates = release.candidates.iter().flatten().map(|candidate| &candidate.id);
-        let own: Vec<&ObjectRef> = release.items.iter().map(|item| &item.object.id).chain(candidates).collect();
-        let changes_admission = own.iter().any(|id| id.group() == ADMISSION);
-        let own_apis: Vec<_> =
-            own.iter().filter(|id| id.group_kind() == API_SERVICE).map(|id| id.name.clone()).collect();
-        for item in &mut release.items {
-            let State::Stalled(setback) = &item.state else { continue };
-            let is_own_api = || {
-                item.object
-                    .id
-                    .api_version
-                    .split_once('/')
-                    .is_some_and(|(group, version)| own_apis.contains(&format!("{version}.{group}")))
-            };
-            let is_inconclusive = match setback.class() {
-                Some(Class::Denied(_)) => changes_admission,
-                Some(Class::Overloaded) => is_own_api(),
-                _ => setback.may_pass(),
-            };
-            if is_inconclusive {
-                item.state = State::Open;
-            }
-        }
-    }
-    let redefined = redefined_kinds(releases);
-    for item in releases.iter_mut().flat_map(|release| &mut release.items) {
-        let is_judged = item.resource.is_some() && !matches!(item.state, State::New);
-        if is_judged && redefined.iter().any(|resource| resource.group_kind() == item.object.id.group_kind()) {
-            item.state = State::Open;
-        }
-    }
-}
-
-/// The kinds whose CRDs are about to change.
-fn redefined_kinds(releases: &[Release]) -> Vec<Resource> {
-    let custom: HashSet<_> =
-        releases.iter().flat_map(|release| &release.items).map(|item| item.object.id.group()).collect();
-    let mut kinds = Vec::new();
-    for release in releases {
-        let changing = release.items.iter().filter(|item| {
-            let id = &item.object.id;
-            let is_used = id.name.split_once('.').is_some_and(|(_, group)| custom.contains(group));
-            id.group_kind() == DEFINITION
-                && is_used
-                && !matches!(&item.state, State::Planned(plan) if !plan.changes_content())
-        });
-        let own: Vec<_> = changing.flat_map(|item| Resource::defined_by(&item.object.json())).collect();
-        let is_own = |item: &Item| own.iter().any(|resource| resource.group_kind() == item.object.id.group_kind());
-        // A release that is rejected for another reason will change no CRD.
-        if release.items.iter().all(|item| !matches!(item.state, State::Stalled(_)) || is_own(item)) {
-            kinds.extend(own);
-        }
-    }
-    kinds
 }

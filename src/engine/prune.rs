@@ -8,6 +8,7 @@ use super::kinds::{DEFINITION, deletion_rank};
 use crate::cluster::records::Standing;
 use crate::cluster::{Call, Resource, each};
 use crate::error::Error;
+use crate::identity::ObjectRef;
 use crate::report::{Action, Event, ObjectReport};
 
 /// Settles every candidate, stopping after the first rank in which one fails.
@@ -18,11 +19,15 @@ pub(super) async fn run(
     neighbours: &Neighbours<'_>,
     dry_run: bool,
 ) -> Result<(), Error> {
+    let mut spared = Vec::new();
     for rank in candidates.chunk_by_mut(same_rank) {
         let open: Vec<_> = rank.iter_mut().filter(|candidate| candidate.report.is_none()).collect();
         let settled =
-            each(cx.api.concurrency(), open, |candidate| settle(cx, addon, candidate, neighbours, dry_run)).await;
+            each(cx.api.concurrency(), open, |candidate| settle(cx, addon, candidate, neighbours, &spared, dry_run))
+                .await;
         settled.into_iter().collect::<Result<(), _>>()?;
+        let reports = rank.iter().filter_map(|candidate| candidate.report.as_ref());
+        spared.extend(reports.filter(|report| report.action == Action::Skipped).map(|report| report.object.clone()));
     }
     Ok(())
 }
@@ -37,11 +42,13 @@ pub(super) async fn settle(
     addon: &Standing,
     candidate: &mut Candidate,
     neighbours: &Neighbours<'_>,
+    spared: &[ObjectRef],
     dry_run: bool,
 ) -> Result<(), Error> {
     let id = &candidate.id;
-    let outcome =
-        delete_unless_protected(cx, addon, candidate, neighbours, dry_run).await.map_err(|error| error.on_object(id));
+    let outcome = delete_unless_protected(cx, addon, candidate, neighbours, spared, dry_run)
+        .await
+        .map_err(|error| error.on_object(id));
     let report = match &outcome {
         Ok(None) => ObjectReport::new(id, Action::Pruned),
         Ok(Some(reason)) => ObjectReport::skipped(id, &format!("not deleted: {reason}")),
@@ -59,6 +66,7 @@ async fn delete_unless_protected(
     addon: &Standing,
     candidate: &Candidate,
     neighbours: &Neighbours<'_>,
+    spared: &[ObjectRef],
     dry_run: bool,
 ) -> Result<Option<String>, Error> {
     let Candidate { id, resource, grounds, selector, .. } = candidate;
@@ -73,6 +81,9 @@ async fn delete_unless_protected(
         Vec::new()
     };
     let defines = defined.first().map(Resource::group_kind);
+    if let Some(inside) = spared.iter().find(|other| guards::contains(id, defines, other)) {
+        return Ok(Some(format!("{inside}, which is spared, would go with it")));
+    }
     if let Some(reason) = neighbours.claims(cx).await?.protect(&addon.name, id, &live, *grounds, defines) {
         return Ok(Some(reason));
     }

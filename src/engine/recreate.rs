@@ -40,6 +40,9 @@ pub(super) fn check(
     };
     let opts_in = |object: &Value| object["metadata"]["annotations"][OPT_IN] == "true";
     let deletes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    if rejection.message.contains("status.storedVersions") {
+        return refuse("Rewrite its resources at the new version, then take the old one out of status.storedVersions");
+    }
     if holds_data(&trial.id) || deletes_claims {
         return refuse(
             "It is never recreated, as data would go with it: keep the field as it is, or replace the object yourself",
@@ -95,10 +98,18 @@ pub(super) async fn replace(api: &Api, resource: &Resource, object: &Object, liv
         }
         sleep(POLL).await;
     };
-    let mut old = live.clone();
-    old["metadata"]["resourceVersion"] = Value::Null;
-    let restored = api.send(Call::create(&resource.collection(object.id.namespace.as_deref()), &old, APPLIER)).await;
+    let restored = put_back(&api, resource, live).await;
     let fate = if restored.is_ok() { "was put back" } else { "is gone" };
     failure.message = format!("{} (it was deleted to be recreated, and the old object {fate})", failure.message);
     Err(failure)
+}
+
+/// Creates a deleted object again, with its owners but without what the server made for its old UID.
+pub(super) async fn put_back(api: &Api, resource: &Resource, live: &Value) -> Result<(), Failure> {
+    let mut old = Object::from_value(live.clone()).map_or_else(|_| live.clone(), |object| object.value());
+    for name in ["managedFields", "ownerReferences"] {
+        old["metadata"][name] = live["metadata"][name].clone();
+    }
+    let call = Call::create(&resource.collection(live["metadata"]["namespace"].as_str()), &old, APPLIER);
+    api.uninterruptible().send(call.metadata_only()).await.map(drop)
 }

@@ -8,8 +8,8 @@ use super::leftovers::{self, Finding};
 use super::plan::Plan;
 use super::recreate::{self, Consent};
 use super::setback::Setback;
-use super::trial::Trial;
-use super::{defaults, history};
+use super::trial::{Trial, addresses};
+use super::{defaults, history, rewrite};
 use crate::cluster::{Class, Failure, Resource};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
@@ -46,6 +46,12 @@ pub(super) async fn rehearse(
                 let trimmed = (!nulls.is_empty()).then(|| without(&manifest, &nulls));
                 let trial = Trial::new(&cx.api, resource, trimmed.as_ref().unwrap_or(&manifest));
                 let mut outcome = Box::pin(change(cx, &trial, &live, consent)).await;
+                if let Err(Setback::Refused(refusal @ Failure { class: Class::Untypable, .. })) = outcome {
+                    let planned = Box::pin(rewrite::plan(&trial, &live, refusal)).await;
+                    outcome = planned
+                        .map(|(patch, result)| (Plan::Rewrite(Box::new(patch)), Some(result)))
+                        .map_err(Into::into);
+                }
                 if let Ok((Plan::Update { body, .. }, _)) = &mut outcome {
                     *body = trimmed.map(|manifest| manifest.to_string().into());
                 }
@@ -69,7 +75,7 @@ async fn creation(trial: &Trial<'_>) -> Outcome {
     match trial.apply().await {
         Ok(result) => Ok((Plan::Create, Some(result))),
         Err(failure) if failure.class == Class::AddressTaken => {
-            Err(trial.valid_alone().await.err().unwrap_or(failure).into())
+            Err(trial.valid_alone(&addresses(trial.manifest)).await.err().unwrap_or(failure).into())
         }
         Err(failure) => Err(failure.into()),
     }
@@ -97,7 +103,8 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
         }
         Err(failure)
             if failure.class == Class::Invalid
-                || is_repaired && matches!(failure.class, Class::Unmergeable | Class::Denied(_)) =>
+                || is_repaired
+                    && matches!(failure.class, Class::Unmergeable | Class::Denied(_) | Class::Overloaded) =>
         {
             let fresh = trial.twin().await.as_ref().and_then(entries_of).unwrap_or_default();
             let shape = Shape::of(history.entries.iter().chain(&fresh));
@@ -116,7 +123,7 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
             (Err(failure), _) if failure.class == Class::Invalid => failure,
             (Err(failure), _) => return Err(failure.into()),
         };
-        let valid_alone = match trial.valid_alone().await {
+        let valid_alone = match trial.valid_alone(&addresses(live)).await {
             // A quota or a policy against a second such object says nothing about the manifest.
             Err(failure) if !matches!(failure.class, Class::Forbidden | Class::Denied(_)) => return Err(failure.into()),
             verdict => verdict,
@@ -129,10 +136,12 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
             Finding::InTheWay(parts) => return Err(Setback::Final(in_the_way(&rejection, &parts, &takeover))),
             Finding::GaveUp => return Err(rejection.into()),
             Finding::ChangeRefused(rejection) => {
+                let Err(not_allowed) = recreate::check(trial, live, consent, &rejection, valid_alone) else {
+                    return Ok((Plan::Recreate(Box::new(live.clone())), trial.twin().await));
+                };
                 let accepted = refusal.is_none().then_some(&base);
                 if !pin(trial, live, accepted, takeover.added_removals(), &mut history).await? {
-                    recreate::check(trial, live, consent, &rejection, valid_alone).map_err(Setback::Final)?;
-                    return Ok((Plan::Recreate(Box::new(live.clone())), trial.twin().await));
+                    return Err(Setback::Final(not_allowed));
                 }
             }
         }

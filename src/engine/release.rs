@@ -96,6 +96,10 @@ impl Release {
         }
     }
 
+    pub fn stalled(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| matches!(item.state, State::Stalled(_)))
+    }
+
     pub fn wanted(&self) -> Wanted {
         let prunable = self.items.iter().filter(|item| self.prune.iter().any(|rule| rule.kind == item.object.id.kind));
         Wanted { rules: self.prune.clone(), kept: prunable.map(|item| item.object.id.key()).collect() }

@@ -91,7 +91,7 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
     let mut objects = contents::of_all_revisions(cx, standing).await?;
     objects.extend(contents.objects);
     let wanted = Wanted { rules: contents.prune, kept: HashSet::new() };
-    let mut candidates = candidates::list(cx, vec![wanted]).await.pop().transpose()?.unwrap_or_default();
+    let mut candidates = candidates::of(cx, wanted).await?;
     for found in each(cx.api.concurrency(), objects, |id| candidate(cx, id)).await {
         candidates.extend(found?);
     }

@@ -57,7 +57,7 @@ fn is_waiting(item: &Item) -> bool {
 }
 
 fn settle(cx: &Context<'_>, release: &mut Release) {
-    for item in release.items.iter().filter(|item| matches!(item.state, State::Stalled(_))) {
+    for item in release.stalled() {
         cx.emit(Event::ObjectFinished { addon: release.name(), report: &item.report(true) });
     }
     release.fail_stalled();
@@ -65,26 +65,28 @@ fn settle(cx: &Context<'_>, release: &mut Release) {
 
 /// Tries stalled objects again for as long as there is reason to hope, deleting what is due for pruning and in the way.
 async fn retry(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbours<'_>, options: &ApplyOptions) {
-    let (began, mut pause, mut unblocked) = (Instant::now(), FIRST_PAUSE, false);
+    let (began, mut pause, mut deleted) = (Instant::now(), FIRST_PAUSE, Vec::new());
     loop {
         let waited = began.elapsed();
         let is_hopeful = |item: &Item, unblocked| waited < patience(cx, item, unblocked);
         let items = || releases.iter().filter(|release| !release.is_failed()).flat_map(|release| &release.items);
-        if !items().any(|item| is_hopeful(item, unblocked)) {
-            return;
+        if !items().any(|item| is_hopeful(item, !deleted.is_empty())) {
+            break;
         }
         for item in items().filter(|item| matches!(item.state, State::Stalled(_)) && item.resource.is_none()) {
             cx.catalog.forget(&item.object.id.api_version);
         }
-        if pause == FIRST_PAUSE {
-            unblocked = blockers::clear(cx, releases, neighbours).await;
+        // A webhook that has gone can bring the next blocker to light.
+        if pause == FIRST_PAUSE || !deleted.is_empty() {
+            deleted.extend(Box::pin(blockers::clear(cx, releases, neighbours)).await);
         }
         if cx.api.unless_cancelled(sleep(pause)).await.is_err() {
-            return;
+            break;
         }
         pause = (pause * 2).min(LONGEST_PAUSE);
-        attempt(cx, releases, options, |item| is_hopeful(item, unblocked)).await;
+        attempt(cx, releases, options, |item| is_hopeful(item, !deleted.is_empty())).await;
     }
+    blockers::restore_useless(cx, releases, deleted).await;
 }
 
 fn patience(cx: &Context<'_>, item: &Item, unblocked: bool) -> Duration {
@@ -94,7 +96,9 @@ fn patience(cx: &Context<'_>, item: &Item, unblocked: bool) -> Duration {
         Some(Class::NotFound) if is_redefined => PATIENTLY,
         // The server may still hold the old schema.
         Some(Class::Malformed | Class::Invalid | Class::Unmergeable) if is_redefined => 2 * BRIEFLY,
-        Some(Class::AddressTaken | Class::WebhookDown(_) | Class::Denied(_)) if unblocked => PATIENTLY,
+        Some(Class::AddressTaken | Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_)) if unblocked => {
+            PATIENTLY
+        }
         Some(Class::Denied(_)) => BRIEFLY,
         _ if setback.may_pass() => BRIEFLY,
         _ => Duration::ZERO,

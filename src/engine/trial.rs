@@ -41,22 +41,12 @@ impl<'a> Trial<'a> {
     /// What the server would make of `live` turned into `wanted`. As a patch it needs no resourceVersion, so a
     /// controller that keeps writing the status cannot disturb a series of these.
     pub async fn update(&self, live: &Value, wanted: &Value) -> Result<Value, Failure> {
-        let names = [live, wanted].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
-        let top = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
-        let mut pointers: Vec<_> = top.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect();
-        pointers
-            .extend(["labels", "annotations", "finalizers", "ownerReferences"].map(|name| format!("/metadata/{name}")));
-        pointers.sort();
-        pointers.dedup();
-        let changed = pointers.iter().filter(|pointer| live.pointer(pointer) != wanted.pointer(pointer));
-        let patch: Value =
-            changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect();
-        self.api.object(Call::json_patch(&self.path, &patch, BOOKKEEPER).dry_run()).await
+        self.api.object(Call::json_patch(&self.path, &difference(live, wanted).into(), BOOKKEEPER).dry_run()).await
     }
 
     /// What a fresh install would give, under another name. Some kinds allow only one name, and have no twin.
     pub async fn twin(&self) -> Option<Value> {
-        let mut twin = without_addresses(self.manifest);
+        let mut twin = without_addresses(self.manifest, &addresses(self.manifest));
         let name = &self.id.name;
         let stem = name[..name.floor_char_boundary(name.len().saturating_sub(5))].trim_end_matches('.');
         twin["metadata"]["name"] = format!("{stem}tw{:03x}", fastrand::u16(..0x1000)).into();
@@ -65,9 +55,10 @@ impl<'a> Trial<'a> {
         Some(twin)
     }
 
-    /// Whether the manifest is valid by itself. The server validates before it notices that the name is taken.
-    pub async fn valid_alone(&self) -> Result<(), Failure> {
-        match self.create(&without_addresses(self.manifest)).await {
+    /// Whether the manifest is valid by itself, once the addresses in `freed` are free.
+    /// The server validates before it notices that the name is taken.
+    pub async fn valid_alone(&self, freed: &[&Value]) -> Result<(), Failure> {
+        match self.create(&without_addresses(self.manifest, freed)).await {
             Err(failure) if failure.class != Class::AlreadyExists => Err(failure),
             _ => Ok(()),
         }
@@ -77,6 +68,18 @@ impl<'a> Trial<'a> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
         self.api.object(Call::create(&collection, object, APPLIER).dry_run()).await
     }
+}
+
+/// The steps of a JSON patch that turns `live` into `wanted`, apart from what the server keeps for itself.
+pub(super) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
+    let names = [live, wanted].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
+    let top = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
+    let mut pointers: Vec<_> = top.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect();
+    pointers.extend(["labels", "annotations", "finalizers", "ownerReferences"].map(|name| format!("/metadata/{name}")));
+    pointers.sort();
+    pointers.dedup();
+    let changed = pointers.iter().filter(|pointer| live.pointer(pointer) != wanted.pointer(pointer));
+    changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect()
 }
 
 /// The addresses and node ports that a Service holds or asks for.
@@ -90,16 +93,19 @@ pub(super) fn addresses(service: &Value) -> Vec<&Value> {
 }
 
 /// The server hands out addresses before it validates, so one that is taken hides every other fault.
-fn without_addresses(object: &Value) -> Value {
-    let mut object = object.clone();
+fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
+    let mut copy = object.clone();
     let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";
-    if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
-        spec.remove("healthCheckNodePort");
-        if spec.get("clusterIP").is_none_or(|address| address != "None") {
+    if let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
+        let is_freed = |pointer: &str| object.pointer(pointer).is_some_and(|address| freed.contains(&address));
+        if is_freed("/spec/clusterIP") || is_freed("/spec/clusterIPs/0") {
             spec.retain(|name, _| name != "clusterIP" && name != "clusterIPs");
         }
+        spec.retain(|name, port| name != "healthCheckNodePort" || !freed.contains(&&*port));
         let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
-        ports.filter_map(Value::as_object_mut).for_each(|port| _ = port.remove("nodePort"));
+        for port in ports.filter_map(Value::as_object_mut) {
+            port.retain(|name, port| name != "nodePort" || !freed.contains(&&*port));
+        }
     }
-    object
+    copy
 }

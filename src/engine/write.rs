@@ -7,6 +7,7 @@ use super::rehearsal::rehearse;
 use super::setback::Setback;
 use crate::cluster::{Call, Class, Failure, Resource};
 use crate::manifest::Object;
+use crate::ownership::APPLIER;
 use crate::report::ObjectReport;
 
 const ATTEMPTS: usize = 6;
@@ -19,22 +20,36 @@ pub(super) async fn write(
     mut plan: Option<Plan>,
     consent: Consent,
 ) -> Result<ObjectReport, Setback> {
-    let mut attempts = 0;
+    let (mut attempts, mut rewritten) = (0, None);
     loop {
         attempts += 1;
         let (plan, is_fresh) = match plan.take() {
             Some(plan) => (plan, false),
             None => (Box::pin(rehearse(cx, resource, object, consent, false)).await.outcome?.0, true),
         };
-        let Err(failure) = carry_out(cx, resource, object, &plan).await else { return Ok(plan.report(object)) };
-        let is_outdated = match failure.class {
-            Class::Conflict | Class::AlreadyExists => !matches!(plan, Plan::Recreate(_)),
-            Class::Invalid | Class::Unmergeable | Class::AddressTaken => {
-                !is_fresh && !matches!(plan, Plan::Recreate(_))
+        let failure = match (carry_out(cx, resource, object, &plan).await, &plan) {
+            (Ok(()), Plan::Rewrite(_)) if rewritten.is_none() => {
+                rewritten = Some(plan.report(object));
+                continue;
             }
+            (Ok(()), Plan::Rewrite(_)) => {
+                return Err(Failure::new(
+                    Class::Untypable,
+                    "it was updated, but what others added does not fit its schema",
+                )
+                .into());
+            }
+            (Ok(()), _) => return Ok(rewritten.unwrap_or_else(|| plan.report(object))),
+            // Deleting it once more would not help.
+            (Err(failure), Plan::Recreate(_)) => return Err(Setback::Final(failure.into())),
+            (Err(failure), _) => failure,
+        };
+        let is_outdated = match failure.class {
+            Class::Conflict | Class::AlreadyExists => true,
+            Class::Invalid | Class::Unmergeable | Class::Untypable | Class::AddressTaken => !is_fresh,
             _ => false,
         };
-        if !is_outdated || attempts == ATTEMPTS {
+        if !is_outdated || attempts >= ATTEMPTS {
             return Err(failure.into());
         }
     }
@@ -61,6 +76,7 @@ async fn carry_out(cx: &Context<'_>, resource: &Resource, object: &Object, plan:
             }
             applied
         }
+        Plan::Rewrite(patch) => cx.api.send(Call::json_patch(&path, patch, APPLIER).metadata_only()).await.map(drop),
         Plan::Recreate(live) => Box::pin(recreate::replace(&cx.api, resource, object, live)).await,
     }
 }

@@ -15,17 +15,22 @@ pub(super) fn last_applied(live: &Value) -> Option<Value> {
     Some(Object::from_value(applied.clone()).map_or(applied, |object| object.value()))
 }
 
-/// Whether the server would store `declared` as `stored`: it leaves out zero values, and respells quantities.
+/// Whether the server would store `declared` as `stored`: it leaves out zero values, respells quantities, and fills
+/// in defaults. Those are allowed for only inside lists: a map with one more key may be a map that somebody added to.
 pub(super) fn is_stored_as(declared: &Value, stored: &Value) -> bool {
+    is_same(declared, stored, false)
+}
+
+fn is_same(declared: &Value, stored: &Value, in_list: bool) -> bool {
     match (declared, stored) {
         (Value::Object(declared), Value::Object(stored)) => {
-            stored.keys().all(|name| declared.contains_key(name))
+            (in_list || stored.keys().all(|name| declared.contains_key(name)))
                 && declared
                     .iter()
-                    .all(|(name, value)| stored.get(name).map_or(is_zero(value), |kept| is_stored_as(value, kept)))
+                    .all(|(name, value)| stored.get(name).map_or(is_zero(value), |kept| is_same(value, kept, in_list)))
         }
         (Value::Array(declared), Value::Array(stored)) => {
-            declared.len() == stored.len() && declared.iter().zip(stored).all(|(item, kept)| is_stored_as(item, kept))
+            declared.len() == stored.len() && declared.iter().zip(stored).all(|(item, kept)| is_same(item, kept, true))
         }
         _ => {
             declared == stored

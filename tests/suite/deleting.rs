@@ -192,3 +192,50 @@ fn no_prune_reaches_the_revisions_or_the_lock() {
     assert!(sent.iter().all(|sent| sent.verb != "delete"), "{sent:?}");
     assert!(case.api.exists(&reference("coordination.k8s.io/v1", "Lease", "kube-system", "channels")));
 }
+
+#[test]
+fn a_service_keeps_or_regains_its_address_if_its_successor_cannot_work() {
+    let case = Case::new();
+    let service = |name, spec| {
+        case.object("v1", "Service", name, json!({"spec": merged(&json!({"ports": [{"port": 53}]}), spec)}))
+    };
+    let on_port = |port| json!({"type": "NodePort", "ports": [{"port": 53, "nodePort": port}]});
+    let address = case.api.apply(&service("old", json!({})), "kops")["spec"]["clusterIP"].clone();
+    let successor = |spec| service("new", merged(&spec, json!({"clusterIP": address})));
+    case.api.create(&service("stranger", on_port(30053)), "somebody");
+    let undefined = case.custom("Undefined", "v1", "one", json!({}));
+
+    // A port that is taken; one out of range, which no dry run shows; and a release that fails elsewhere.
+    for objects in
+        [vec![successor(on_port(30053))], vec![successor(on_port(53))], vec![successor(json!({})), undefined]]
+    {
+        case.publish(case.addon(&objects.iter().collect::<Vec<_>>()).pruning(&["Service"]));
+        case.try_apply(&[]).fails();
+        assert_eq!(case.api.live(&service("old", json!({})))["spec"]["clusterIP"], address);
+    }
+}
+
+#[test]
+fn what_is_spared_keeps_its_definition() {
+    let case = Case::new();
+    let crd = case.crd("Gadget", &["v1"]);
+    let kept = merged(
+        &case.custom("Gadget", "v1", "one", json!({})),
+        json!({"metadata": {"annotations": {"channels/prune": "false"}}}),
+    );
+    case.converge(&[&crd, &kept]);
+    case.release(
+        case.addon(&[])
+            .pruning(&[&format!("{}/Gadget", case.group()), "apiextensions.k8s.io/CustomResourceDefinition"]),
+    );
+    assert!(case.api.exists(&crd) && case.api.exists(&kept));
+}
+
+#[test]
+fn an_addon_whose_record_moves_does_not_spare_objects_from_itself() {
+    let case = Case::new();
+    let dropped = case.config_map("dropped", "x");
+    case.converge(&[&dropped]);
+    case.release(maps(&case, &[]).with("namespace", case.ns.as_str()));
+    assert!(!case.api.exists(&dropped));
+}

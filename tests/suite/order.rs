@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Case, merged, reference, until};
+use crate::lab::{Case, Fault, Reply, merged, reference, until};
 
 const WEBHOOKS: &str = "admissionregistration.k8s.io/ValidatingWebhookConfiguration";
 
@@ -37,6 +37,7 @@ fn a_release_may_use_a_field_or_a_value_that_it_adds_to_its_definition() {
     release(json!({"size": size(1)}), json!({"size": 1}));
     release(json!({"size": size(1), "depth": size(1)}), json!({"size": 1, "depth": 1}));
     release(json!({"size": size(2)}), json!({"size": 2}));
+    release(json!({"size": {"type": "string"}}), json!({"size": "large"}));
 }
 
 #[test]
@@ -131,4 +132,38 @@ fn a_dead_aggregated_api_matters_only_to_a_prune_of_its_kinds() {
     case.publish(case.addon(&[&case.config_map("settings", "2")]).pruning(&[&format!("{group}/Metric")]));
     case.try_apply(&[]).fails().says("listing each Metric");
     assert!(case.is_recorded(&installed));
+
+    // Unless the addon drops that API too.
+    case.api.apply(&api, "kops");
+    case.release(case.addon(&[]).pruning(&[&format!("{group}/Metric"), "apiregistration.k8s.io/APIService"]));
+    assert!(!case.api.exists(&api));
+}
+
+#[test]
+fn a_default_class_that_the_release_drops_does_not_block_its_successor() {
+    let case = Case::new();
+    let class = |name| {
+        case.cluster_object("scheduling.k8s.io/v1", "PriorityClass", name, json!({"value": 1, "globalDefault": true}))
+    };
+    case.converge(&[&class("old")]);
+    until("the class is in force", || case.api.dry_run(&class("new")).is_err());
+    case.release(case.addon(&[&class("new")]).pruning(&["scheduling.k8s.io/PriorityClass"]));
+    assert!(!case.api.exists(&class("old")));
+}
+
+#[test]
+fn a_denial_by_somebody_elses_webhook_lets_nothing_land() {
+    let case = Case::new();
+    let webhook = case.dead_webhook("replicationcontrollers");
+    case.converge(&[&webhook, &case.config_map("a", "1"), &case.config_map("b", "1")]);
+    case.publish(case.addon(&[&webhook, &case.config_map("a", "2"), &case.config_map("b", "2")]));
+    for (denier, lands) in [("theirs.example.org", false), ("dead.example.org", true)] {
+        let denial = json!({"message": format!("admission webhook {denier:?} denied the request")}).to_string();
+        let proxy = case.proxy(move |request| {
+            (request.method == "PATCH" && request.path().ends_with("/b"))
+                .then(|| Fault::Reply(Reply::new(400, &denial)))
+        });
+        case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails().says(denier);
+        assert_eq!(case.api.live(&case.config_map("a", ""))["data"]["key"] == "2", lands);
+    }
 }

@@ -7,10 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::entry::{Entry, Role};
-use super::evidence::is_stored_as;
+use super::evidence::{is_stored_as, last_applied};
 use super::field_set::FieldSet;
 use super::path::{Path, Step, is_list_key, lookup, spelt};
 use super::repair::{Repair, RepairReason};
+
+/// With these, people change an object. That a release catches up with a hotfix does not make them its installer.
+const HAND_TOOLS: [&str; 5] = ["kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
 
 /// An object's past, as far as the server can tell it.
 #[derive(Debug, Default)]
@@ -97,7 +100,15 @@ impl Takeover<'_> {
 
     /// Whether the part at `path` has no holder but ones that may have installed the addon.
     pub fn is_unclaimed(&self, path: &[Step]) -> bool {
-        let may_have_installed = |entry: &Entry| entry.role().may_be_installer() || self.also_declares(entry);
+        // The server defaults fields, never list items, so one that the last-applied manifest lacks was added.
+        let is_added = || {
+            path.last().is_some_and(Step::is_item)
+                && last_applied(self.live).is_some_and(|applied| lookup(&applied, path).is_none())
+        };
+        let may_have_installed = |entry: &Entry| match entry.role() {
+            Role::Ambiguous => !is_added(),
+            role => role.is_installer() || !HAND_TOOLS.contains(&entry.manager.as_str()) && self.also_declares(entry),
+        };
         self.holders(path).all(|entry| entry.subresource.is_empty() && may_have_installed(entry))
     }
 

@@ -21,7 +21,7 @@ impl<'a> Takeover<'a> {
         let mut this = Self { live, manifest, before: Vec::new(), ours, others: Vec::new(), log: BTreeMap::new() };
         this.relabel_dead_versions(history);
         this.merge_predecessors(&history.pinned);
-        this.ours.fields = this.ours.fields.union(&history.respelt.iter().cloned().collect());
+        this.take_respelt(&history.respelt);
         this.take_on_evidence(&history.pinned);
         this.take_aliases();
         this.take_dropped(&history.pinned);
@@ -59,6 +59,19 @@ impl<'a> Takeover<'a> {
         }
     }
 
+    /// What we hold under another name: that of another version, or a Secret's `stringData`, which is stored as `data`.
+    fn take_respelt(&mut self, respelt: &[Path]) {
+        let text = [Step::field("stringData")];
+        let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest["kind"] == "Secret");
+        let stored: Vec<_> = keys.map(|path| vec![Step::field("data"), path[1].clone()]).collect();
+        // If somebody has set the key since, it is theirs.
+        let unclaimed = stored.into_iter().filter(|path| self.is_undeclared(path) && self.is_unclaimed(path));
+        for path in unclaimed.collect::<Vec<_>>().iter().chain(respelt) {
+            self.ours.fields.insert(path.clone());
+            self.note(RepairReason::Dropped, Some(APPLIER), Some(path));
+        }
+    }
+
     fn is_record(&self, path: &[Step]) -> bool {
         let is_record_key = matches!(path, [_, _, Step::Field(key)] if key.starts_with(RECORD_PREFIX));
         is_record_key
@@ -93,7 +106,7 @@ impl<'a> Takeover<'a> {
             let in_pod = lookup(self.live, parent).is_some_and(|parent| parent["containers"].is_array());
             let is_stale = self.is_undeclared(&alias) && lookup(self.manifest, path) != lookup(self.live, &alias);
             // A new value under the current name replaces the old name's by itself.
-            let heals_itself = name == ALIASES[0].0 && lookup(self.manifest, path).is_some();
+            let heals_itself = name == ALIASES[0].0 && lookup(self.manifest, path).is_some_and(|value| value != "");
             if in_pod
                 && is_stale
                 && !heals_itself

@@ -160,10 +160,50 @@ fn a_dropped_field_that_cannot_be_removed_stays_with_its_owner_and_the_rest_is_r
         let (before, new) = (uid(&case, &old), case.workload("StatefulSet", name, json!({})));
         case.publish(case.addon(&[&new]));
 
-        case.apply(&["--recreate", "--output=json"])
-            .says("spec.podManagementPolicy, but the server does not allow removing it");
+        case.apply(&["--output=json"]).says("spec.podManagementPolicy, but the server does not allow removing it");
 
         case.assert_fresh(&merged(&new, policy.clone()));
         assert_eq!(uid(&case, &new), before);
+
+        case.apply(&["--reapply", "--recreate"]);
+        case.assert_fresh(&new);
     }
+}
+
+#[test]
+fn a_job_comes_back_too_and_is_not_deleted_twice() {
+    let case = Case::new();
+    let job = |args| {
+        case.object(
+            "batch/v1",
+            "Job",
+            "once",
+            in_pod(merged(&main(json!({"args": [args]})), json!({"restartPolicy": "Never"}))),
+        )
+    };
+    case.converge(&[&job("old")]);
+    case.publish(case.addon(&[&opted_in(&job("new"))]));
+    let proxy = case
+        .proxy(|request| (request.is_write() && request.target.contains("force=true")).then_some(Fault::Status(403)));
+    let writes = case
+        .writes_during(|| case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails().says("was put back"));
+    assert!(case.api.exists(&job("old")));
+    assert_eq!(writes.iter().filter(|sent| sent.verb == "delete").count(), 1);
+}
+
+#[test]
+fn a_service_is_not_recreated_for_an_address_that_it_cannot_have() {
+    let case = Case::new();
+    let service = case.object("v1", "Service", "dns", json!({"spec": {"ports": [{"port": 53}]}}));
+    case.converge(&[&service]);
+    case.publish(case.addon(&[&merged(&service, json!({"spec": {"clusterIP": "192.0.2.1"}}))]));
+    assert!(case.writes_during(|| case.try_apply(&["--recreate"]).fails().says("192.0.2.1")).is_empty());
+}
+
+#[test]
+fn dropping_a_stored_version_points_to_its_migration() {
+    let case = Case::new();
+    case.converge(&[&case.crd("Gadget", &["v1beta1"])]);
+    case.publish(case.addon(&[&case.crd("Gadget", &["v1"])]));
+    case.try_apply(&["--recreate"]).fails().says("Rewrite its resources");
 }

@@ -143,6 +143,7 @@ fn defaults_of_the_old_release_which_the_server_would_let_stay() {
 #[test]
 fn a_service_account_under_either_name() {
     pod_upgrades(json!({"serviceAccountName": "privileged"}), json!({}));
+    pod_upgrades(json!({"serviceAccountName": "privileged"}), json!({"serviceAccountName": ""}));
     pod_upgrades(json!({"serviceAccount": "privileged"}), json!({}));
     pod_upgrades(json!({"serviceAccount": "privileged"}), json!({"serviceAccount": "modest"}));
 }
@@ -213,4 +214,71 @@ fn a_dropped_probe_that_somebody_tuned() {
     let new = case.workload("DaemonSet", "agent", json!({}));
     case.converge(&[&new]);
     case.assert_fresh(&new);
+}
+
+#[test]
+fn a_default_that_follows_from_a_list_or_from_a_field_above() {
+    pod_upgrades(
+        merged(&main(json!({"ports": [{"containerPort": 80}]})), json!({"hostNetwork": true})),
+        main(json!({"ports": [{"containerPort": 80}]})),
+    );
+    let case = Case::new();
+    let policy = |spec| {
+        case.object(
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            "a",
+            json!({"spec": merged(&json!({"podSelector": {}}), spec)}),
+        )
+    };
+    upgrades(&case, &policy(json!({"egress": [{}]})), &policy(json!({})));
+}
+
+#[test]
+fn a_key_that_kops_applied_as_text() {
+    let case = Case::new();
+    let secret = |data| case.object("v1", "Secret", "token", json!({"stringData": data}));
+    upgrades(&case, &secret(json!({"old": "1", "kept": "2"})), &secret(json!({"kept": "2"})));
+}
+
+#[test]
+fn a_list_with_defaults_inside_that_only_the_annotation_tells_of() {
+    let case = Case::new();
+    let role = json!({"roleRef": {"kind": "Role", "name": "a", "apiGroup": "rbac.authorization.k8s.io"}});
+    let binding = case.object("rbac.authorization.k8s.io/v1", "RoleBinding", "a", role);
+    Past::OldKubectl.create(&case, &merged(&binding, json!({"subjects": [{"kind": "User", "name": "former"}]})));
+    case.converge(&[&binding]);
+    case.assert_fresh(&binding);
+}
+
+#[test]
+fn a_port_that_is_renumbered_and_keeps_its_node_port() {
+    let case = Case::new();
+    let service = |port| {
+        case.object(
+            "v1",
+            "Service",
+            "web",
+            json!({"spec": {"type": "NodePort", "ports": [{"name": "web", "port": port, "nodePort": 30080}]}}),
+        )
+    };
+    Past::ClientSide.install(&case, &service(80));
+    case.converge(&[&service(8080)]);
+    assert_eq!(case.api.live(&service(0))["spec"]["ports"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_variable_that_the_live_object_has_twice() {
+    let case = Case::new();
+    let variable = |name, value| json!({"name": name, "value": value});
+    let old = case.workload(
+        "DaemonSet",
+        "agent",
+        main(json!({"args": ["-v"], "env": [variable("A", "1"), variable("A", "2")]})),
+    );
+    Past::OldKubectl.create(&case, &old);
+    let new = case.workload("DaemonSet", "agent", main(json!({"env": [variable("A", "3")]})));
+    case.converge(&[&new]);
+    case.assert_fresh(&new);
+    assert_eq!(case.api.live(&new)["metadata"]["generation"], 2);
 }

@@ -184,3 +184,25 @@ fn records_on_a_namespace_that_an_addon_declares_stay() {
     case.converge(&[&namespace("3")]);
     assert_eq!(case.record_of(&case.ns, "other"), Some(json!({"id": "a"})));
 }
+
+#[test]
+fn a_sidecar_in_the_way_is_no_leftover_for_a_hotfix_or_for_its_age() {
+    let case = Case::new();
+    let sidecar = json!({"name": "sidecar", "image": "example.org/sidecar:1", "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+    for (name, owner) in [("hotfixed", "kubectl-edit"), ("untracked", "before-first-apply")] {
+        let old = case.workload("DaemonSet", name, json!({"volumes": [{"name": "data", "emptyDir": {}}]}));
+        Past::OldKubectl.install(&case, &old);
+        case.api.edit(
+            &old,
+            "kubectl-edit",
+            in_pod(json!({"containers": [{"name": "main", "image": "example.org/main:2"}, sidecar]})),
+        );
+        if name == "untracked" {
+            forget_owners(&case, &old);
+        }
+        case.publish(case.addon(&[&next(&case.workload("DaemonSet", name, json!({})))]));
+        let writes =
+            case.writes_during(|| case.try_apply(&[]).fails().says(&format!("[name=sidecar], set by {owner}")));
+        assert!(writes.is_empty(), "{writes:?}");
+    }
+}

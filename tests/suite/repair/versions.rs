@@ -109,3 +109,16 @@ fn what_somebody_set_at_the_other_live_version_stays() {
     case.converge(&[&merged(&old, json!({"apiVersion": "autoscaling/v2", "spec": {"maxReplicas": 4}}))]);
     assert_eq!(case.api.live(&old)["spec"]["targetCPUUtilizationPercentage"], 40);
 }
+
+#[test]
+fn a_field_that_was_only_ever_applied_at_the_other_live_version() {
+    let case = Case::new();
+    let target = json!({"spec": {"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}}});
+    let new = case.object("autoscaling/v2", "HorizontalPodAutoscaler", "a", target);
+    case.converge(&[&merged(
+        &new,
+        json!({"apiVersion": "autoscaling/v1", "spec": {"targetCPUUtilizationPercentage": 40}}),
+    )]);
+    case.converge(&[&new]);
+    case.assert_fresh(&new);
+}
