@@ -64,18 +64,19 @@ fn add_owner_at_dead_version(cluster: &Cluster, budget: &Value) {
     cluster.plant("/registry/poddisruptionbudgets/kube-system/network-node", &stored);
 }
 
-/// Runs a command line in the example's folder.
+/// Runs a command line in the example's folder. Its two streams are one, in the order that a terminal would show.
 fn run(cluster: &Cluster, line: &str) -> Output {
     let words: Vec<_> = line.split(' ').collect();
     let program: PathBuf = if words[0] == "channels" { lab::binary() } else { lab::programs::find(words[0]) };
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("channels/example");
-    Call::of(program, &words[1..]).env("KUBECONFIG", cluster.kubeconfig()).in_dir(&example).run()
+    let call = Call::of("/bin/sh", &["-c", r#"exec "$0" "$@" 2>&1"#, program.to_str().unwrap()]).args(&words[1..]);
+    call.env("KUBECONFIG", cluster.kubeconfig()).in_dir(&example).run()
 }
 
 fn show(cluster: &Cluster, line: &str) -> Output {
     println!("{}", styled("1", &format!("$ {line}")));
     let output = run(cluster, line);
-    print!("{}{}", output.stdout, styled(if output.code == Some(0) { "0" } else { "31" }, &output.stderr));
+    print!("{}", styled(if output.code == Some(0) { "0" } else { "31" }, &output.stdout));
     output
 }
 

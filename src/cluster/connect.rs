@@ -43,9 +43,7 @@ impl Kubeconfig {
         let this = self.clone();
         // Reading files and running a credential plugin both block.
         let built = tokio::task::spawn_blocking(move || {
-            let mut config = this.config()?;
-            config.default_retry = false;
-            kube::Client::try_from(config).map_err(|error| describe_client_error(&error))
+            super::transport::client(this.config()?).map_err(|error| describe_client_error(&error))
         });
         built.await.unwrap_or_else(|error| Err(error.to_string())).map_err(|reason| {
             Error::new(ErrorKind::Config, format!("cannot use the kubeconfig: {reason}"))

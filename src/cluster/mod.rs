@@ -10,6 +10,7 @@ mod lock;
 pub(crate) mod records;
 pub(crate) mod revision;
 pub(crate) mod revisions;
+mod transport;
 mod watch;
 
 use futures::StreamExt;

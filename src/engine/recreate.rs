@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::kinds::{holds_data, is_binding};
-use super::trial::Trial;
+use super::trial::{Trial, addresses};
 use crate::cluster::{Api, Call, Class, Failure, Resource};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
@@ -82,6 +82,8 @@ pub(super) async fn replace(api: &Api, resource: &Resource, object: &Object, liv
     api.unless_cancelled(std::future::ready(())).await?;
     let api = api.uninterruptible();
     api.delete(&path, uid).await?;
+    // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for.
+    let keeps_an_address = addresses(&object.value()).iter().any(|wanted| addresses(live).contains(wanted));
     let give_up = Instant::now() + PATIENCE;
     let mut failure = loop {
         let failure = match api.metadata(&path).await {
@@ -93,7 +95,8 @@ pub(super) async fn replace(api: &Api, resource: &Resource, object: &Object, liv
                 Err(failure) => failure,
             },
         };
-        if !matches!(failure.class, Class::Conflict | Class::AddressTaken) || Instant::now() > give_up {
+        let may_pass = failure.class == Class::Conflict || failure.class == Class::AddressTaken && keeps_an_address;
+        if !may_pass || Instant::now() > give_up {
             break failure;
         }
         sleep(POLL).await;
