@@ -109,6 +109,10 @@ fn main() {
         // Contenders take turns, so that a change in the machine's load falls on all of them.
         for _ in 0..flags.runs.unwrap_or(workload.default_runs()) {
             for (column, contender) in contenders.iter().enumerate() {
+                // One request at a time, it would take longer than all the rest together.
+                if matches!((contender, workload), (Contender::Kubectl, Workload::Objects(1001..))) {
+                    continue;
+                }
                 let case = Case::private(Options { durable: true, ..Options::default() });
                 let route = Route::to(&case, (workload == Workload::Latency).then_some(ROUND_TRIP));
                 for (row, step) in steps.iter().enumerate() {

@@ -150,9 +150,7 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
     let (topic, headline) = match addon.outcome {
         Outcome::Updated if addon.installed.is_none() => (Topic::Updated, format!("installed {offered}")),
         Outcome::Updated if is_new => (Topic::Updated, format!("updated from {installed} to {offered}")),
-        Outcome::Updated if addon.objects.is_empty() && addon.pki_due => {
-            (Topic::Updated, "made its missing PKI".into())
-        }
+        Outcome::Updated if addon.pki_due => (Topic::Updated, "made its missing PKI".into()),
         Outcome::Updated => (Topic::Updated, format!("applied {offered} again")),
         Outcome::RolledBack if addon.error.is_some() => {
             (Topic::RolledBack, format!("rolled back to {installed}, as {offered} failed"))
@@ -160,7 +158,7 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
         Outcome::RolledBack => (Topic::RolledBack, format!("rolled back from {installed} to {offered}")),
         Outcome::Due => (Topic::Waiting, format!("{offered} is due")),
         Outcome::Held if is_new => (Topic::Waiting, format!("held, so {offered} waits for `channels unhold`")),
-        Outcome::Skipped => {
+        Outcome::Skipped if addon.error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Dependency) => {
             (Topic::Waiting, format!("{offered} was rolled back, and waits for a new release or --reapply"))
         }
         Outcome::Drifted => (Topic::Drifted, "has drifted from its manifest".into()),
@@ -206,6 +204,14 @@ mod tests {
             addon.objects.push(report);
         }
         addon
+    }
+
+    #[test]
+    fn an_addon_that_waits_for_another_is_not_called_rolled_back() {
+        let error = Some(Error::new(ErrorKind::Dependency, "it depends on net"));
+        let skipped = AddonReport { error, ..AddonReport::new("dns", "kube-system", Outcome::Skipped) };
+        let told: Vec<_> = notices_of_addon(&skipped).iter().map(ToString::to_string).collect();
+        assert_eq!(told, ["addon dns: it depends on net"]);
     }
 
     #[test]

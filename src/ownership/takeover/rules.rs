@@ -8,7 +8,7 @@ use super::{History, Takeover, is_within};
 use crate::channel::RECORD_PREFIX;
 use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::path::{Path, Step, child, lookup};
-use crate::ownership::{APPLIER, BOOKKEEPER, Entry, FieldSet, RepairReason, Role};
+use crate::ownership::{APPLIER, BOOKKEEPER, Entry, FieldSet, LAST_APPLIED, RepairReason, Role};
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed.
 const ALIASES: [(&str, &str); 2] = [("serviceAccountName", "serviceAccount"), ("serviceAccount", "serviceAccountName")];
@@ -82,19 +82,35 @@ impl<'a> Takeover<'a> {
 
     fn take_on_evidence(&mut self, pinned: &[Path]) {
         let Some(applied) = last_applied(self.live) else { return };
-        let mut proven = FieldSet::default();
-        for entry in self.others.iter().filter(|entry| entry.role() == Role::Ambiguous) {
-            for path in entry.fields.iter().filter(|path| self.is_undeclared(path) && !is_within(path, pinned)) {
-                let Some((declared, stored)) = lookup(&applied, path).zip(lookup(self.live, path)) else { continue };
-                let is_container = entry.fields.has_below(path) || path.last().is_some_and(Step::is_item);
-                if is_container || is_stored_as(declared, stored) {
-                    proven.insert(path.clone());
-                }
-            }
-        }
+        let is_proven = |entry: &Entry, path: &Path| {
+            let is_container = entry.fields.has_below(path) || path.last().is_some_and(Step::is_item);
+            let values = lookup(&applied, path).zip(lookup(self.live, path));
+            values.is_some_and(|(declared, stored)| is_container || is_stored_as(declared, stored))
+        };
+        let ambiguous = self.others.iter().filter(|entry| entry.role() == Role::Ambiguous);
+        let proven = ambiguous.flat_map(|entry| entry.fields.iter().filter(|path| is_proven(entry, path)));
+        let mut declared: FieldSet = proven.filter(|path| !is_within(path, pinned)).cloned().collect();
+
         // Rule 4 does the taking, with its guards; this only shows which parts are ours to drop.
-        for path in proven.difference(&self.ours.fields.with_ancestors()).iter() {
-            self.ours.fields.insert(path.clone());
+        let dropped = declared.take(|path| self.is_undeclared(path));
+        self.ours.fields = self.ours.fields.union(&dropped.difference(&self.ours.fields.with_ancestors()));
+
+        // If the apply removes the annotation, this is the last chance to use it, also for what is still declared.
+        if self.ours.fields.contains(&["metadata", "annotations", LAST_APPLIED].map(Step::field)) {
+            declared.iter().rev().for_each(|path| self.take_declared(path));
+        }
+    }
+
+    /// Ends an ambiguous manager's share in a declared field, so that whoever drops it later can remove it.
+    fn take_declared(&mut self, path: &[Step]) {
+        for index in 0..self.others.len() {
+            let entry = &mut self.others[index];
+            let shelters = !path.last().is_some_and(Step::is_item) && entry.fields.has_below(path);
+            if entry.role() == Role::Ambiguous && !shelters && entry.fields.remove(path) {
+                let owner = entry.manager.clone();
+                self.ours.fields.insert(path.to_vec());
+                self.note(RepairReason::LastApplied, Some(&owner), Some(path));
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::pasts::{Past, in_pod, main, upgrades};
+use super::pasts::{Past, annotated, in_pod, main, upgrades};
 use crate::lab::{Authority, Case, merged};
 
 fn pod_upgrades(old: Value, new: Value) {
@@ -281,4 +281,18 @@ fn a_variable_that_the_live_object_has_twice() {
     case.converge(&[&new]);
     case.assert_fresh(&new);
     assert_eq!(case.api.live(&new)["metadata"]["generation"], 2);
+}
+
+#[test]
+fn what_kops_drops_after_we_have_removed_the_annotation_that_told_of_it() {
+    let case = Case::new();
+    let with = |fields| case.workload("DaemonSet", "agent", main(fields));
+    Past::OldKubectl.create(&case, &with(json!({"args": ["-v"]})));
+    let old = with(json!({"args": ["-v"], "image": "example.org/main:2"}));
+    case.api.update(&annotated(&old), "kubectl-client-side-apply");
+    case.converge(&[&old]);
+
+    case.api.apply(&with(json!({})), "kops");
+
+    case.assert_fresh(&with(json!({})));
 }
