@@ -20,6 +20,7 @@ mod ownership;
 mod report;
 #[cfg(feature = "cli")]
 mod service;
+mod settings;
 mod source;
 mod text;
 

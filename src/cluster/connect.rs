@@ -9,6 +9,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{self, Cluster, KubeconfigError};
 
 use crate::error::{Error, ErrorKind, with_causes};
+use crate::settings::{variable, with_scheme};
 
 /// Which cluster to talk to. By default it is found as kubectl finds it: `KUBECONFIG`, `~/.kube/config`, then the
 /// pod's service account.
@@ -135,14 +136,6 @@ fn proxy_for(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<
         return None;
     }
     Matcher::builder().all("http://proxy").no(exempt.join(",")).build().intercept(server).map(|_| proxy)
-}
-
-fn with_scheme(url: &str, scheme: &str) -> String {
-    if url.contains("://") { url.into() } else { format!("{scheme}://{url}") }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Some of kube's messages quote a plugin's output, or a proxy's URL with its password.

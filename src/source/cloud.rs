@@ -9,8 +9,8 @@ use object_store::{ClientConfigKey, GetOptions, ObjectStore, RetryConfig};
 use tokio::sync::Mutex;
 
 use super::reply::{Body, Failure, Reply};
-use super::variable;
 use crate::error::with_causes;
+use crate::settings::variable;
 
 type Store = Arc<dyn ObjectStore>;
 

@@ -16,9 +16,3 @@ pub use custom::Source;
 pub(crate) use sources::Sources;
 
 pub(crate) use crate::channel::Location;
-
-/// A variable of the environment. Unit files set unused ones to nothing, so empty counts as unset.
-#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}

@@ -17,8 +17,8 @@ use aws_types::service_config::ServiceConfigKey;
 use tokio::sync::Mutex;
 
 use super::reply::{Body, CONNECT_TIMEOUT, Failure, Reply, STALL_TIMEOUT};
-use super::variable;
 use crate::error::with_causes;
+use crate::settings::{variable, with_scheme};
 
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -87,7 +87,7 @@ fn compatible_store(endpoint: &str) -> Result<Builder, Failure> {
     let (id, secret) = (required("S3_ACCESS_KEY_ID")?, required("S3_SECRET_ACCESS_KEY")?);
     Ok(Builder::new()
         .behavior_version(BehaviorVersion::latest())
-        .endpoint_url(with_scheme(endpoint))
+        .endpoint_url(with_scheme(endpoint, "https"))
         .force_path_style(true)
         .region(Region::new(variable("S3_REGION").unwrap_or_else(|| DEFAULT_REGION.into())))
         .credentials_provider(Credentials::new(id, secret, None, None, "S3_ACCESS_KEY_ID")))
@@ -108,12 +108,8 @@ fn addressed(shared: &SdkConfig) -> Builder {
     let mut builder = Builder::from(shared)
         .use_dual_stack(endpoint.is_none() && shared.use_dual_stack().unwrap_or(true))
         .force_path_style(endpoint.is_some());
-    builder.set_endpoint_url(endpoint.as_deref().map(with_scheme));
+    builder.set_endpoint_url(endpoint.as_deref().map(|url| with_scheme(url, "https")));
     builder
-}
-
-fn with_scheme(endpoint: &str) -> String {
-    if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") }
 }
 
 async fn download(mut output: GetObjectOutput) -> Result<Reply, Failure> {
