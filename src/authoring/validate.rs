@@ -5,7 +5,7 @@ use futures::{FutureExt, StreamExt, stream};
 use super::inventory::take_inventory;
 use super::overlaps::{Checked, check_together};
 use super::{Problem, Validation};
-use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash};
+use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash, check_upload};
 use crate::manifest::{Flaw, Position};
 use crate::source::{Channel, Sources};
 
@@ -82,7 +82,8 @@ async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entr
                 let message = format!("{file} has no objects, so everything that the prune block matches is deleted");
                 problems.push(Problem::warning(channel, Flaw::new(entry.at.manifest, message)));
             }
-            if let Err(error) = check_hash(&file, &contents, &entry.addon.hash) {
+            let hash = &entry.addon.hash;
+            if let Err(error) = check_upload(&file, &contents, hash).and_then(|()| check_hash(&file, &contents, hash)) {
                 problems.push(Problem::error(channel, Flaw::from_error(entry.at.hash, &error)));
             }
             (objects, problems)

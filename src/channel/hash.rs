@@ -19,6 +19,19 @@ pub(crate) fn is_sha256(hash: &str) -> bool {
     hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+/// A failed upload leaves an empty file, which would prune the whole addon. So only its own SHA-256 shows that an
+/// empty manifest is meant, and that holds even where hashes are not verified.
+pub(crate) fn check_upload(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
+    // A longer file is not decoded for this, as it is no trace of an upload that failed.
+    let is_blank = manifest.len() <= 4096 && decode(manifest).is_ok_and(|text| text.trim().is_empty());
+    if !is_blank || is_sha256(expected) && check_hash(file, manifest, expected).is_ok() {
+        return Ok(());
+    }
+    let message = format!("{file} is empty, and its manifestHash does not show that this is meant");
+    let hint = "Upload it again. If the addon is to have no objects, say so in a comment in the file";
+    Err(Error::new(ErrorKind::HashMismatch, message).with_hint(hint).retryable(true))
+}
+
 pub(crate) fn check_hash(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
     let is_expected = |hash: String| hash.eq_ignore_ascii_case(expected);
     // Git and editors change line ends and encodings, which leaves the objects as they were.

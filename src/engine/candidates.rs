@@ -135,8 +135,12 @@ impl Batch<'_> {
             // A block that is limited to namespaces says nothing of cluster-scoped objects.
             let is_in_scope =
                 rule.namespaces.is_empty() || id.namespace.as_ref().is_some_and(|name| rule.namespaces.contains(name));
-            let grounds =
-                Grounds { kind_is_named: true, label_is_vouched_for: selector.keys().any(|key| key == ADDON_LABEL) };
+            let claims_are_named = wanted[*index].rules.iter().any(|rule| rule.kind == "PersistentVolumeClaim");
+            let grounds = Grounds {
+                kind_is_named: true,
+                claims_are_named,
+                label_is_vouched_for: selector.keys().any(|key| key == ADDON_LABEL),
+            };
             let candidate = || Candidate {
                 id: id.clone(),
                 resource: resource.clone(),

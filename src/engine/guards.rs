@@ -15,6 +15,8 @@ pub(super) const ADDON_LABEL: &str = "addon.kops.k8s.io/name";
 pub(super) struct Grounds {
     /// A prune block names its kind.
     pub kind_is_named: bool,
+    /// A prune block names PersistentVolumeClaim.
+    pub claims_are_named: bool,
     /// The addon declared it, or selects it by the very label that names an addon.
     pub label_is_vouched_for: bool,
 }

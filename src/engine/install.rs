@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::claims::Neighbours;
 use super::context::Context;
-use super::kinds::API_SERVICE;
+use super::kinds::{API_SERVICE, holds_data};
 use super::options::ApplyOptions;
 use super::plan::Plan;
 use super::preflight::{self, Purpose};
@@ -15,6 +15,7 @@ use super::{candidates, nodes, pki, prune, stages};
 use crate::cluster::records::{Changes, Note};
 use crate::cluster::{Class, Failure, each};
 use crate::error::Error;
+use crate::identity::ObjectRef;
 use crate::report::{Event, Outcome};
 
 /// Installs `releases` together, and makes the PKI of the addons in `pki_due` on the way.
@@ -90,11 +91,17 @@ async fn announce(cx: &Context<'_>, releases: &mut [Release]) {
 
 async fn conclude(cx: &Context<'_>, release: &mut Release, neighbours: &Neighbours<'_>, options: &ApplyOptions) {
     let steps = async {
-        prune_dropped(cx, release, neighbours, false).await?;
         if let Some(timeout) = options.wait {
+            // No rollback brings data back, so what may hold some waits until the release is healthy.
+            let may_hold_data = |id: &ObjectRef| holds_data(id) || id.kind == "StatefulSet";
+            let all = release.candidates.iter_mut().flatten();
+            for candidate in all.filter(|candidate| !may_hold_data(&candidate.id) && candidate.report.is_none()) {
+                prune::settle(cx, &release.standing, candidate, neighbours, &[], false).await?;
+            }
             let objects = release.object_ids();
             Box::pin(until_healthy(cx, release.name(), &objects, timeout)).await?;
         }
+        prune_dropped(cx, release, neighbours, false).await?;
         if let Some(scope) = release.rolling_update.filter(|_| release.is_upgrade()) {
             nodes::mark_for_update(&cx.api, scope).await?;
         }

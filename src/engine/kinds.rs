@@ -52,6 +52,11 @@ pub(super) fn holds_data(object: &ObjectRef) -> bool {
     matches!(object.group_kind(), NAMESPACE | DEFINITION | ("", "PersistentVolume" | "PersistentVolumeClaim"))
 }
 
+/// Whether the object is a StatefulSet whose claims are deleted with it.
+pub(super) fn takes_claims_along(live: &serde_json::Value) -> bool {
+    live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
 /// Whether the object is nothing but its manifest, and cannot be pointed at another role in place.
 pub(super) fn is_binding(object: &ObjectRef) -> bool {
     matches!(object.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))

@@ -4,7 +4,7 @@ use super::candidates::Candidate;
 use super::claims::Neighbours;
 use super::context::Context;
 use super::guards;
-use super::kinds::{DEFINITION, deletion_rank};
+use super::kinds::{DEFINITION, deletion_rank, takes_claims_along};
 use crate::cluster::records::Standing;
 use crate::cluster::{Call, Resource, each};
 use crate::error::Error;
@@ -74,6 +74,12 @@ async fn delete_unless_protected(
     let Some(live) = cx.api.metadata(&path).await? else { return Ok(None) };
     if let Some(reason) = guards::protect(id, &live, *grounds) {
         return Ok(Some(reason));
+    }
+    if id.kind == "StatefulSet"
+        && !grounds.claims_are_named
+        && takes_claims_along(&cx.api.object(Call::get(&path)).await?)
+    {
+        return Ok(Some("data would go with it, and no prune block names the kind PersistentVolumeClaim".into()));
     }
     let defined = if id.group_kind() == DEFINITION {
         Resource::defined_by(&cx.api.send(Call::get(&path)).await?)

@@ -39,7 +39,7 @@ pub(super) fn check(
             .with_hint(hint))
     };
     let opts_in = |object: &Value| object["metadata"]["annotations"][OPT_IN] == "true";
-    let deletes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    let deletes_claims = super::kinds::takes_claims_along(live);
     if rejection.message.contains("status.storedVersions") {
         return refuse("Rewrite its resources at the new version, then take the old one out of status.storedVersions");
     }

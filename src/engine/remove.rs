@@ -49,7 +49,17 @@ async fn remove(cx: &Context<'_>, addon: &str, dry_run: bool) -> Result<AddonRep
             standing.name
         ));
     }
-    let mut candidates = candidates(cx, &standing).await.map_err(|error| error.in_addon(&standing.name))?;
+    let moved = survey
+        .offers
+        .iter()
+        .find(|offer| offer.addon.name == standing.name && offer.addon.namespace != standing.namespace);
+    let mut candidates = match moved {
+        Some(offer) => {
+            cx.warn(format!("{} has moved to {}, so no object is deleted", standing.name, offer.addon.namespace));
+            Vec::new()
+        }
+        None => candidates(cx, &standing).await.map_err(|error| error.in_addon(&standing.name))?,
+    };
 
     let mut report =
         AddonReport::new(&standing.name, &standing.namespace, if dry_run { Outcome::Due } else { Outcome::Removed });
@@ -102,7 +112,7 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
 async fn candidate(cx: &Context<'_>, id: ObjectRef) -> Result<Option<Candidate>, Error> {
     let Some(resource) = cx.catalog.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
     let live = cx.api.metadata(&resource.path(&id)).await.map_err(|failure| Error::from(failure).on_object(&id))?;
-    let grounds = Grounds { kind_is_named: false, label_is_vouched_for: true };
+    let grounds = Grounds { kind_is_named: false, claims_are_named: false, label_is_vouched_for: true };
     Ok(live.map(|_| Candidate { id, resource, grounds, selector: None, report: None }))
 }
 

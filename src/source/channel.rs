@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::{Location, Sources};
-use crate::channel::{Addon, Fetched, Manifest, check_hash, without_secrets};
+use crate::channel::{Addon, Fetched, Manifest, check_hash, check_upload, without_secrets};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
 use crate::text::printable;
@@ -79,7 +79,9 @@ impl Sources {
     /// Reads an addon's manifest, checks it against its hash, and parses it.
     pub async fn manifest(&self, addon: &Addon, verify_hash: bool) -> Result<Vec<Object>, Error> {
         let (file, contents) = (addon.manifest.to_string(), self.contents(&addon.manifest).await?);
-        let (is_large, hash) = (contents.len() > LARGE_MANIFEST, verify_hash.then(|| addon.hash.clone()));
+        check_upload(&file, &contents, &addon.hash)?;
+        let is_large = contents.len() > LARGE_MANIFEST;
+        let hash = verify_hash.then(|| addon.hash.clone());
         let parse = move || {
             hash.map_or(Ok(()), |hash| check_hash(&file, &contents, &hash))?;
             manifest::parse(&file, &contents)

@@ -77,7 +77,7 @@ spec:
         sha256("other")
     );
     assert_problems(
-        &folder(&[("channel.yaml", &channel), ("empty.yaml", "")]),
+        &folder(&[("channel.yaml", &channel), ("empty.yaml", "# no objects")]),
         &[
             ("channel.yaml:6:19: error", "has the hash"),
             ("channel.yaml:7:5: error", "Did you mean needsRollingUpdate?"),
@@ -147,7 +147,7 @@ spec:
         ("channel.yaml", channel),
         ("a.yaml", &object("Service", "shared")),
         ("b.yaml", &labelled),
-        ("empty.yaml", ""),
+        ("empty.yaml", "# no objects"),
     ]);
     assert_problems(
         &dir,

@@ -7,6 +7,7 @@ mod authoring;
 mod cli;
 mod clouds;
 mod compat;
+mod data;
 mod deleting;
 mod depends_on;
 mod diff;

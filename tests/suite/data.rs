@@ -1,0 +1,112 @@
+//! What would take data or a running addon with it is not deleted, or not yet.
+
+use serde_json::{Value, json};
+
+use crate::lab::{Addon, Case, merged};
+
+const CRD: &str = "apiextensions.k8s.io/CustomResourceDefinition";
+const FAIL_FAST: [&str; 2] = ["--rollback-on-failure", "--timeout=200ms"];
+
+fn database(case: &Case, name: &str, when_deleted: &str) -> Value {
+    let claim = json!({"metadata": {"name": "data"}, "spec": claim(case)["spec"]});
+    let spec = json!({
+        "serviceName": name,
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted},
+        "volumeClaimTemplates": [claim],
+    });
+    merged(&case.workload("StatefulSet", name, json!({})), json!({"spec": spec}))
+}
+
+fn claim(case: &Case) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    case.object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec}))
+}
+
+/// No controller runs here, so it never becomes healthy.
+fn unhealthy(case: &Case) -> Value {
+    case.workload("DaemonSet", "agent", json!({}))
+}
+
+#[test]
+fn removing_a_record_that_was_left_in_the_old_namespace_deletes_no_object() {
+    let case = Case::new();
+    let (kept, dropped) = (case.config_map("kept", "1"), case.config_map("dropped", "1"));
+    case.converge(&[&kept, &dropped]);
+    let old_record = case.record().unwrap();
+    let moved = case.release(case.addon(&[&kept]).with("namespace", case.ns.as_str()));
+    // kOps and earlier releases write the new record and leave the old one.
+    case.set_record(&old_record);
+
+    case.run(&["remove", &format!("kube-system/{}", case.name), "--yes"]).succeeds().says("no object is deleted");
+
+    assert!(case.api.exists(&kept) && case.api.exists(&dropped));
+    assert!(case.record().is_none() && case.is_recorded(&moved));
+}
+
+#[test]
+fn a_stateful_set_that_takes_its_claims_along_is_spared_by_remove_and_by_a_prune() {
+    for prunes in [false, true] {
+        let case = Case::new();
+        let (deleting, retaining) = (database(&case, "deleting", "Delete"), database(&case, "retaining", "Retain"));
+        case.release(case.addon(&[&deleting, &retaining]).pruning(&["apps/StatefulSet"]));
+        case.publish(case.addon(&[]).pruning(&["apps/StatefulSet"]));
+
+        let output = if prunes { case.apply(&[]) } else { case.run(&["remove", &case.name, "--yes"]).succeeds() };
+
+        output.says("no prune block names the kind PersistentVolumeClaim");
+        assert!(case.api.exists(&deleting) && !case.api.exists(&retaining));
+    }
+}
+
+#[test]
+fn a_prune_block_that_names_claims_allows_deleting_a_stateful_set_with_its_own() {
+    let case = Case::new();
+    let deleting = database(&case, "deleting", "Delete");
+    case.converge(&[&deleting]);
+    case.release(case.addon(&[]).pruning(&["apps/StatefulSet", "PersistentVolumeClaim"]));
+    assert!(!case.api.exists(&deleting));
+}
+
+#[test]
+fn what_holds_data_is_pruned_only_once_the_release_is_healthy() {
+    let case = Case::new();
+    let namespace = case.cluster_object("v1", "Namespace", &format!("{}-own", case.ns), json!({}));
+    let holders = [&case.crd("Widget", &["v1"]), &claim(&case), &database(&case, "db", "Delete"), &namespace];
+    let kinds = [CRD, "PersistentVolumeClaim", "apps/StatefulSet", "Namespace", "apps/DaemonSet"];
+    let uids = || holders.map(|object| case.api.live(object)["metadata"]["uid"].clone());
+    case.release(case.addon(&holders).pruning(&kinds));
+    let before = uids();
+
+    case.publish(case.addon(&[&unhealthy(&case)]).pruning(&kinds));
+    case.try_apply(&["--wait", "--timeout=200ms"]).fails().says("not healthy");
+    assert_eq!(uids(), before);
+    case.try_apply(&FAIL_FAST).fails().says("previous release is back");
+    assert_eq!(uids(), before);
+
+    case.publish(case.addon(&[]).pruning(&kinds));
+    case.apply(&["--wait"]);
+    assert!(holders.iter().all(|object| !case.api.exists(object)));
+}
+
+#[test]
+fn a_blank_manifest_counts_only_with_its_own_hash() {
+    let case = Case::new();
+    let settings = case.config_map("settings", "1");
+    let installed = case.release(case.addon(&[&settings]).pruning(&["ConfigMap"]));
+    let blank = |text| Addon::new(&case.name, text).pruning(&["ConfigMap"]);
+
+    for (text, hash, flags) in [
+        ("", "2", &[][..]),
+        ("", "", &[]),
+        ("\u{feff}\r\n", "2", &[]),
+        ("", &"0".repeat(64), &["--verify-hashes=false"]),
+    ] {
+        case.publish(blank(text).with("manifestHash", hash));
+        case.try_apply(flags).fails().says("is empty");
+        case.run(&["validate", &case.url]).fails().says("is empty");
+        assert!(case.api.exists(&settings) && case.is_recorded(&installed));
+    }
+
+    case.release(blank(""));
+    assert!(!case.api.exists(&settings));
+}
