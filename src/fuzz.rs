@@ -8,9 +8,9 @@ use flate2::write::GzEncoder;
 use semver::Version;
 
 use crate::channel::{Fetched, Location, Manifest, Range, Selector, check_dependencies, server_version};
-use crate::cluster::revision;
 use crate::manifest::{Object, decode, documents, parse, read_json, to_yaml};
 use crate::ownership::FieldSet;
+use crate::state::revision;
 
 /// Whatever is read can be written, and reads back the same.
 pub fn yaml(data: &[u8]) {

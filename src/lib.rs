@@ -22,6 +22,7 @@ mod report;
 mod service;
 mod settings;
 mod source;
+mod state;
 mod text;
 
 pub use authoring::{Built, BuiltAddon, Problem, Severity, Validation, build, validate};

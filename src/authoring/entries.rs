@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::folder::OUTPUT;
-use crate::channel::{PruneRule, field};
+use crate::channel::{ADDON_LABEL, PruneRule, field};
 use crate::manifest::{Flaw, Node, Object, Position, decode, documents, to_yaml};
-
-/// kOps gives its own addons' objects this label too.
-const ADDON_LABEL: &str = "addon.kops.k8s.io/name";
 
 const CHANNEL_HEADER: &str =
     "# Written by `channels build`. Fields added by hand survive a rebuild; comments do not.\n";

@@ -10,7 +10,7 @@ pub(crate) fn manifest_hash(manifest: &[u8]) -> String {
     sha256(str::from_utf8(manifest).map_or(manifest.trim_ascii(), |text| text.trim().as_bytes()))
 }
 
-pub(super) fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 

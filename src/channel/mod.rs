@@ -18,9 +18,9 @@ pub(crate) use dependencies::{check_dependencies, dependency_errors};
 pub(crate) use entry::Entry;
 pub(crate) use fields::{Notes, field};
 pub(crate) use file::Fetched;
-pub(crate) use hash::{check_hash, check_upload, is_sha256, manifest_hash};
+pub(crate) use hash::{check_hash, check_upload, is_sha256, manifest_hash, sha256};
 pub(crate) use location::{Location, Place, without_secrets};
-pub(crate) use names::addon_name_problem;
+pub(crate) use names::{ADDON_LABEL, addon_name_problem};
 pub(crate) use prune::PruneRule;
 #[cfg(fuzzing)]
 pub(crate) use range::Range;

@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
 use super::failure::{Class, Failure};
-use super::lock::Tenure;
 use crate::error::with_causes;
 use crate::manifest::read_json;
 
@@ -34,7 +33,7 @@ pub(crate) struct Api {
     client: kube::Client,
     traffic: Arc<Traffic>,
     cancel: CancellationToken,
-    tenure: Option<Tenure>,
+    renew_deadline: Option<RenewDeadline>,
 }
 
 struct Traffic {
@@ -46,16 +45,34 @@ struct Traffic {
     down: AtomicBool,
 }
 
+/// Until when the holder of the Lease may send requests. Each renewal moves it.
+#[derive(Clone)]
+pub(super) struct RenewDeadline(Arc<Mutex<Instant>>);
+
+impl RenewDeadline {
+    pub fn new(until: Instant) -> Self {
+        Self(Arc::new(Mutex::new(until)))
+    }
+
+    pub fn set(&self, until: Instant) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = until;
+    }
+
+    fn has_passed(&self) -> bool {
+        Instant::now() >= *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Api {
     pub fn new(client: kube::Client, concurrency: usize, cancel: CancellationToken) -> Self {
         let (slots, quiet_until) = (Semaphore::new(concurrency), Mutex::new(Instant::now()));
         let traffic = Arc::new(Traffic { limit: concurrency, slots, quiet_until, down: AtomicBool::new(false) });
-        Self { client, traffic, cancel, tenure: None }
+        Self { client, traffic, cancel, renew_deadline: None }
     }
 
-    /// Sends nothing once `tenure` has ended.
-    pub(super) fn fenced(&self, tenure: Tenure) -> Self {
-        Self { tenure: Some(tenure), ..self.clone() }
+    /// Sends nothing once `renew_deadline` has passed.
+    pub(super) fn fenced(&self, renew_deadline: RenewDeadline) -> Self {
+        Self { renew_deadline: Some(renew_deadline), ..self.clone() }
     }
 
     /// Ignores cancellation, for the second half of a pair of writes.
@@ -133,7 +150,7 @@ impl Api {
             slot
         };
         let _slot = self.unless_cancelled(turn).await?;
-        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+        if self.renew_deadline.as_ref().is_some_and(RenewDeadline::has_passed) {
             return Err(Failure::new(Class::LockLost, "the Lease kube-system/channels could not be renewed in time"));
         }
         // A write is seen through, so that the report knows what became of it.

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::api::{Api, optional};
 use super::call::{Call, escaped};
+use super::concurrent::each;
 use super::failure::Failure;
 use crate::identity::{ObjectRef, group_of};
 
@@ -123,13 +124,13 @@ type Answer = Result<Arc<Document>, Failure>;
 
 /// Discovery for one call. Each document is asked for once, however many want it and whatever the answer.
 #[derive(Default)]
-pub(crate) struct Catalog {
+pub(crate) struct Discovery {
     documents: Mutex<HashMap<String, Arc<OnceCell<Answer>>>>,
     /// Kinds whose CRDs this call has written. Discovery lags behind those.
     redefined: Mutex<Vec<Arc<Resource>>>,
 }
 
-impl Catalog {
+impl Discovery {
     /// The kind at this version, if it is served.
     pub async fn resource(&self, api: &Api, api_version: &str, kind: &str) -> Result<Option<Arc<Resource>>, Failure> {
         let versions = self.redefinition((group_of(api_version), kind));
@@ -162,7 +163,7 @@ impl Catalog {
         let mut versions = vec!["v1".to_owned()];
         versions
             .extend(index.groups.iter().flat_map(|group| &group.versions).map(|version| version.group_version.clone()));
-        let documents = super::each(api.concurrency(), &versions, |version| self.document(api, root(version))).await;
+        let documents = each(api.concurrency(), &versions, |version| self.document(api, root(version))).await;
         let (mut found, mut silent) = (Vec::<Arc<Resource>>::new(), Vec::new());
         for (version, document) in versions.into_iter().zip(documents) {
             let Ok(document) = document else {

@@ -27,7 +27,7 @@ pub(crate) struct Metadata {
     pub annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
     pub owner_references: Vec<Owner>,
-    pub managed_fields: Vec<Writer>,
+    pub managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -41,7 +41,7 @@ pub(crate) struct Owner {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Writer {
+pub(crate) struct ManagedFieldsEntry {
     pub manager: String,
     pub operation: String,
     pub subresource: String,

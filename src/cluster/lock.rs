@@ -3,7 +3,6 @@
 //! No two clocks are ever compared. A waiter takes the Lease once it has seen it stand still for its whole duration,
 //! and a holder stops writing well before that much time has passed since it last sent a renewal that succeeded.
 
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
@@ -11,9 +10,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::api::{Api, optional};
+use super::api::{Api, RenewDeadline, optional};
 use super::call::Call;
 use super::failure::{Class, Failure};
+use super::names::PRUNE_ANNOTATION;
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 use crate::text::printable;
@@ -31,20 +31,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// Bounds what a Lease written by something else can make a waiter sit out.
 const LONGEST_DURATION: Duration = Duration::from_secs(60);
 
-/// Until when the holder may send requests.
-#[derive(Clone)]
-pub(super) struct Tenure(Arc<Mutex<Instant>>);
-
-impl Tenure {
-    pub fn holds(&self) -> bool {
-        Instant::now() < *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn set(&self, until: Instant) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = until;
-    }
-}
-
 #[must_use = "a lock is to be released"]
 pub(crate) enum Lock {
     Held(Box<Held>),
@@ -55,7 +41,7 @@ pub(crate) enum Lock {
 
 pub(crate) struct Held {
     claim: Claim,
-    tenure: Tenure,
+    renew_deadline: RenewDeadline,
     /// Dropping it ends the task.
     renewal: JoinSet<()>,
 }
@@ -66,9 +52,9 @@ impl Lock {
         let claim = Claim { api: api.clone(), identity: identity() };
         match claim.wait_and_take(waiting).await {
             Ok(Ok(sent)) => {
-                let tenure = Tenure(Arc::new(Mutex::new(sent + TRUSTED_FOR)));
-                let renewal = JoinSet::from_iter([claim.clone().keep_renewing(tenure.clone())]);
-                Ok(Self::Held(Box::new(Held { claim, tenure, renewal })))
+                let renew_deadline = RenewDeadline::new(sent + TRUSTED_FOR);
+                let renewal = JoinSet::from_iter([claim.clone().keep_renewing(renew_deadline.clone())]);
+                Ok(Self::Held(Box::new(Held { claim, renew_deadline, renewal })))
             }
             Ok(Err(holder)) => {
                 let message =
@@ -93,14 +79,14 @@ impl Lock {
 
     /// An `api` that sends nothing once the lock is lost.
     pub fn fence(&self, api: &Api) -> Api {
-        if let Self::Held(held) = self { api.fenced(held.tenure.clone()) } else { api.clone() }
+        if let Self::Held(held) = self { api.fenced(held.renew_deadline.clone()) } else { api.clone() }
     }
 
     /// Frees the Lease. If that fails, it expires.
     pub async fn release(self) {
         let Self::Held(held) = self else { return };
         drop(held.renewal);
-        held.tenure.set(Instant::now());
+        held.renew_deadline.set(Instant::now());
         for _ in 0..3 {
             match held.claim.set_if_ours("holderIdentity", "").await {
                 Err(failure) if failure.is_transient() => sleep(FIRST_POLL).await,
@@ -155,7 +141,7 @@ impl Claim {
         let mut lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": {"name": "channels", "annotations": {super::PRUNE_ANNOTATION: "false"}},
+            "metadata": {"name": "channels", "annotations": {PRUNE_ANNOTATION: "false"}},
             "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
         });
         if seen.is_null() {
@@ -165,16 +151,20 @@ impl Claim {
         Call::replace(LEASE, &lease, BOOKKEEPER).metadata_only()
     }
 
-    async fn keep_renewing(self, tenure: Tenure) {
+    async fn keep_renewing(self, renew_deadline: RenewDeadline) {
         let mut pause = RENEW_EVERY;
         loop {
             sleep(pause).await;
             let sent = Instant::now();
             pause = RENEW_EVERY;
             match self.set_if_ours("renewTime", &now()).await {
-                Ok(()) => tenure.set(sent + TRUSTED_FOR),
-                Err(failure) if matches!(failure.class, Class::WebhookDown(_)) => tenure.set(sent + TRUSTED_FOR),
-                Err(failure) if matches!(failure.class, Class::Invalid | Class::NotFound) => return tenure.set(sent),
+                Ok(()) => renew_deadline.set(sent + TRUSTED_FOR),
+                Err(failure) if matches!(failure.class, Class::WebhookDown(_)) => {
+                    renew_deadline.set(sent + TRUSTED_FOR)
+                }
+                Err(failure) if matches!(failure.class, Class::Invalid | Class::NotFound) => {
+                    return renew_deadline.set(sent);
+                }
                 Err(_) => pause = RENEW_EVERY / 4,
             }
         }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::context::Context;
-use super::guards::{ADDON_LABEL, Grounds};
+use super::guards::Grounds;
 use super::kinds::deletion_rank;
+use crate::channel::ADDON_LABEL;
 use crate::channel::{PruneRule, Selector};
 use crate::cluster::{Call, Failure, Metadata, Resource, each};
 use crate::error::{Error, ErrorKind};
@@ -95,7 +96,7 @@ pub(super) fn order(candidates: &mut Vec<Candidate>) {
 impl Batch<'_> {
     async fn list(&self, cx: &Context<'_>, wanted: &[Wanted]) -> Result<Vec<(usize, Candidate)>, Failure> {
         let (_, first, _) = self.rules[0];
-        let Some(resource) = cx.catalog.any_version(&cx.api, &first.group, &first.kind).await? else {
+        let Some(resource) = cx.discovery.any_version(&cx.api, &first.group, &first.kind).await? else {
             return Ok(Vec::new());
         };
         let is_alone = self.rules.iter().all(|(_, rule, _)| rule.label_selector == first.label_selector);

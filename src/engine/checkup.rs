@@ -10,12 +10,12 @@ use super::context::Context;
 use super::survey::Offer;
 use super::{additions, pods, wait};
 use crate::cluster::each;
-use crate::cluster::records::Standing;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Verdict};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::report::{Addition, Health, ObjectAdditions};
+use crate::state::records::AddonState;
 use crate::text::printable;
 
 pub(super) struct Checkup {
@@ -32,7 +32,7 @@ pub(super) struct Checkup {
 /// What is wrong with an object.
 type Ailment = (Health, String);
 
-pub(super) async fn of(cx: &Context<'_>, standing: &Standing, offer: Option<&Offer>) -> Checkup {
+pub(super) async fn of(cx: &Context<'_>, standing: &AddonState, offer: Option<&Offer>) -> Checkup {
     let (declared, leftovers, additions) = Default::default();
     let mut checkup = Checkup { health: Health::Unknown, reason: None, error: None, declared, leftovers, additions };
     if standing.record.is_none() {
@@ -56,7 +56,7 @@ pub(super) async fn of(cx: &Context<'_>, standing: &Standing, offer: Option<&Off
 }
 
 /// During an upgrade the objects in the cluster are those of the release on its way in.
-async fn contents(cx: &Context<'_>, standing: &Standing, offer: Option<&Offer>) -> Result<Contents, Error> {
+async fn contents(cx: &Context<'_>, standing: &AddonState, offer: Option<&Offer>) -> Result<Contents, Error> {
     let is_arriving = |offer: &&Offer| standing.pending.as_ref().is_some_and(|note| note.names(&offer.addon.record()));
     if let Some(Offer { addon, .. }) = offer.filter(is_arriving)
         && let Ok(objects) = cx.manifest(addon, true).await
@@ -116,7 +116,7 @@ async fn ailment(cx: &Context<'_>, id: &ObjectRef, live: &Value) -> Option<Ailme
 
 async fn left_behind(
     cx: &Context<'_>,
-    standing: &Standing,
+    standing: &AddonState,
     contents: Contents,
     declared: &HashSet<ObjectKey>,
 ) -> Result<Vec<ObjectRef>, Error> {

@@ -8,16 +8,16 @@ use super::context::Context;
 use super::guards::Claims;
 use super::release::Release;
 use super::survey::{Offer, Survey};
-use crate::cluster::records::{self, Standing};
 use crate::cluster::{Class, each};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::state::records::{self, AddonState};
 
 /// The addons around those that are being changed. Nothing is read until there is something to delete.
 pub(super) struct Neighbours<'a> {
     survey: &'a Survey,
     /// The addons whose installed releases no longer count, with what takes their place.
-    changing: Vec<(Standing, Vec<ObjectRef>)>,
+    changing: Vec<(AddonState, Vec<ObjectRef>)>,
     verify_hashes: bool,
     claims: OnceCell<Result<Claims, Error>>,
 }
@@ -32,7 +32,7 @@ impl<'a> Neighbours<'a> {
     }
 
     /// For the removal of `addon`.
-    pub fn without(survey: &'a Survey, addon: &Standing) -> Self {
+    pub fn without(survey: &'a Survey, addon: &AddonState) -> Self {
         Self { survey, changing: vec![(addon.clone(), Vec::new())], verify_hashes: true, claims: OnceCell::new() }
     }
 
@@ -44,7 +44,7 @@ impl<'a> Neighbours<'a> {
         if let Some(error) = self.survey.unread.first() {
             return Err(put_off("a channel", error));
         }
-        let is_changing = |other: &Standing| self.changing.iter().any(|(own, _)| own.name == other.name);
+        let is_changing = |other: &AddonState| self.changing.iter().any(|(own, _)| own.name == other.name);
         let mut claims = Claims::default();
         for (standing, objects) in &self.changing {
             claims.add_addon(&standing.name, &standing.namespace);
@@ -91,7 +91,7 @@ impl<'a> Neighbours<'a> {
 }
 
 /// The objects of the addon's current revision, if it has one that can be read.
-async fn installed_objects(cx: &Context<'_>, standing: &Standing) -> Result<Option<Vec<ObjectRef>>, Error> {
+async fn installed_objects(cx: &Context<'_>, standing: &AddonState) -> Result<Option<Vec<ObjectRef>>, Error> {
     let revisions = match cx.revisions().await {
         Err(failure) if failure.class == Class::Forbidden => return Ok(None),
         other => other.map_err(|failure| failure.while_("listing revisions"))?,

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::guards::ADDON_LABEL;
+use crate::channel::ADDON_LABEL;
 use crate::channel::PruneRule;
-use crate::cluster::records::Standing;
-use crate::cluster::revision::{Header, Revision};
-use crate::cluster::revisions::{Revisions, Stored};
 use crate::cluster::{Call, Class, Failure, Metadata, Resource, each};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::source::Channel;
+use crate::state::records::AddonState;
+use crate::state::revision::{Header, Revision};
+use crate::state::revisions::{Revisions, Stored};
 
 pub(super) struct Contents {
     pub objects: Vec<ObjectRef>,
@@ -26,7 +26,7 @@ impl Contents {
     pub async fn declared(cx: &Context<'_>, objects: Vec<Object>, prune: Vec<PruneRule>) -> Self {
         let mut manifests = Vec::new();
         for object in objects {
-            let resource = cx.catalog.any_version(&cx.api, object.id.group(), &object.id.kind).await;
+            let resource = cx.discovery.any_version(&cx.api, object.id.group(), &object.id.kind).await;
             let is_cluster_scoped = resource.is_ok_and(|found| found.is_some_and(|found| !found.namespaced));
             manifests.push(if is_cluster_scoped { object.without_namespace() } else { object });
         }
@@ -34,7 +34,7 @@ impl Contents {
     }
 }
 
-pub(super) async fn of(cx: &Context<'_>, standing: &Standing) -> Result<Contents, Error> {
+pub(super) async fn of(cx: &Context<'_>, standing: &AddonState) -> Result<Contents, Error> {
     let mut declared = None;
     if let Some(stored) = revisions(cx).await?.current(standing) {
         declared = load(cx, stored).await?;
@@ -49,7 +49,7 @@ pub(super) async fn of(cx: &Context<'_>, standing: &Standing) -> Result<Contents
 }
 
 /// Whatever any of the addon's stored revisions declares.
-pub(super) async fn of_all_revisions(cx: &Context<'_>, standing: &Standing) -> Result<BTreeSet<ObjectRef>, Error> {
+pub(super) async fn of_all_revisions(cx: &Context<'_>, standing: &AddonState) -> Result<BTreeSet<ObjectRef>, Error> {
     let mut objects = BTreeSet::new();
     for stored in revisions(cx).await?.of(&standing.namespace, &standing.name) {
         if let Some(revision) = load(cx, stored).await? {
@@ -83,7 +83,7 @@ async fn load(cx: &Context<'_>, stored: &Stored) -> Result<Option<Revision>, Err
 }
 
 /// The recorded release, if the channel that the record names still offers it.
-async fn from_channel(cx: &Context<'_>, standing: &Standing) -> Option<Revision> {
+async fn from_channel(cx: &Context<'_>, standing: &AddonState) -> Option<Revision> {
     let record = standing.record.as_ref().filter(|record| !record.channel.is_empty())?;
     let fetched = cx.api.unless_cancelled(cx.engine.sources.fetch(&Channel::url(&record.channel))).await.ok()?.ok()?;
     let mut offered = fetched.select(cx.server_version().await.ok()?).addons.into_iter();
@@ -98,7 +98,8 @@ async fn from_channel(cx: &Context<'_>, standing: &Standing) -> Option<Revision>
 
 /// What carries the addon's label, but for what controllers made and labelled alike.
 async fn labelled(cx: &Context<'_>, addon: &str) -> Result<Vec<ObjectRef>, Error> {
-    let (resources, silent) = cx.catalog.deletable(&cx.api).await.map_err(|failure| failure.while_("listing kinds"))?;
+    let (resources, silent) =
+        cx.discovery.deletable(&cx.api).await.map_err(|failure| failure.while_("listing kinds"))?;
     for version in silent {
         cx.warn(format!("{version} does not answer, so objects of its kinds were not looked for"));
     }

@@ -6,17 +6,17 @@ use tokio::sync::OnceCell;
 
 use super::Engine;
 use crate::channel::Addon;
-use crate::cluster::revisions::Revisions;
-use crate::cluster::{Api, Call, Catalog, Failure, Lock};
+use crate::cluster::{Api, Call, Discovery, Failure, Lock};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
 use crate::report::{AddonReport, Event, Report};
+use crate::state::revisions::Revisions;
 use crate::text::printable;
 
 pub(super) struct Context<'a> {
     pub engine: &'a Engine,
     pub api: Api,
-    pub catalog: Catalog,
+    pub discovery: Discovery,
     version: OnceCell<semver::Version>,
     revisions: OnceCell<Result<Arc<Revisions>, Failure>>,
     warnings: Mutex<Vec<String>>,
@@ -28,11 +28,11 @@ impl Engine {
     }
 
     pub(super) fn context(&self, concurrency: usize) -> Context<'_> {
-        let (api, catalog) = (self.api(concurrency), Catalog::default());
+        let (api, discovery) = (self.api(concurrency), Discovery::default());
         Context {
             engine: self,
             api,
-            catalog,
+            discovery,
             version: OnceCell::new(),
             revisions: OnceCell::new(),
             warnings: Mutex::default(),
@@ -78,7 +78,7 @@ impl Context<'_> {
         }
         self.api = lock.fence(&self.api);
         // The last holder may have changed both.
-        (self.catalog, self.revisions) = Default::default();
+        (self.discovery, self.revisions) = Default::default();
         Ok(lock)
     }
 

@@ -7,8 +7,7 @@ use crate::cluster::{Metadata, PRUNE_ANNOTATION};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Role;
 
-/// kOps puts the addon's name on each of its objects.
-pub(super) const ADDON_LABEL: &str = "addon.kops.k8s.io/name";
+use crate::channel::ADDON_LABEL;
 
 /// Why an object is taken to be an addon's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,7 +81,7 @@ impl Claims {
 
 /// Why the object has to stay, as far as it tells itself.
 pub(super) fn protect(id: &ObjectRef, live: &Metadata, grounds: Grounds) -> Option<String> {
-    let by_installer = |writer: &crate::cluster::Writer| {
+    let by_installer = |writer: &crate::cluster::ManagedFieldsEntry| {
         Role::of(&writer.manager, &writer.operation, &writer.subresource).may_be_installer()
     };
     if live.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false")) {

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::trial::Trial;
-use crate::cluster::{Catalog, Class, Failure};
+use crate::cluster::{Class, Discovery, Failure};
 use crate::identity::group_of;
 use crate::ownership::{BOOKKEEPER, Entry, FieldSet, History, Path, Shape, entries_of, lookup, undeclared, without};
 
-pub(super) async fn read(trial: &Trial<'_>, catalog: &Catalog, live: &Value) -> Result<History, Failure> {
+pub(super) async fn read(trial: &Trial<'_>, discovery: &Discovery, live: &Value) -> Result<History, Failure> {
     let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
     if entries.is_empty() {
         entries = entries_of(&trial.apply_nothing().await?).unwrap_or_default();
@@ -16,7 +16,7 @@ pub(super) async fn read(trial: &Trial<'_>, catalog: &Catalog, live: &Value) -> 
     for version in entries.iter().map(|entry| entry.api_version.clone()).collect::<Vec<_>>() {
         let is_served = version == trial.id.api_version
             || group_of(&version) == trial.id.group()
-                && catalog.resource(trial.api, &version, &trial.id.kind).await?.is_some();
+                && discovery.resource(trial.api, &version, &trial.id.kind).await?.is_some();
         if !is_served {
             dead_versions.push(version);
         }

@@ -1,8 +1,8 @@
 //! `hold` and `unhold`.
 
 use super::Engine;
-use crate::cluster::records::{self, Changes};
 use crate::error::Error;
+use crate::state::records::{self, Changes};
 
 impl Engine {
     /// Keeps updates off an installed addon, on every node, until [`Engine::unhold`]. kOps' own binary ignores holds.

@@ -12,11 +12,11 @@ use super::release::{Release, State};
 use super::survey::Survey;
 use super::wait::until_healthy;
 use super::{candidates, nodes, pki, prune, stages};
-use crate::cluster::records::{Changes, Note};
 use crate::cluster::{Class, Failure, each};
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::{Event, Outcome};
+use crate::state::records::{Changes, Note};
 
 /// Installs `releases` together, and makes the PKI of the addons in `pki_due` on the way.
 pub(super) async fn run(
@@ -129,7 +129,7 @@ async fn prune_dropped(
         earlier = candidates::of(cx, apis).await?;
         prune::run(cx, &release.standing, &mut earlier, neighbours, dry_run).await?;
         for (version, group) in earlier.iter().filter_map(|api| api.id.name.split_once('.')) {
-            cx.catalog.forget(&format!("{group}/{version}"));
+            cx.discovery.forget(&format!("{group}/{version}"));
         }
         release.candidates = Some(candidates::of(cx, release.wanted()).await?);
     }

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::Engine;
 use crate::channel::Record;
-use crate::cluster::records;
 use crate::error::Error;
+use crate::state::records;
 
 /// An addon that a cluster has a record of, by us or by kOps.
 ///

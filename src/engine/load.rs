@@ -6,9 +6,9 @@ use super::context::Context;
 use super::release::Release;
 use super::survey::Offer;
 use crate::cluster::each;
-use crate::cluster::revision::Revision;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::MAX_OBJECTS;
+use crate::state::revision::Revision;
 
 /// Each may be as large as the limit on a file.
 const FILES_AT_ONCE: usize = 6;

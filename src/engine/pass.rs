@@ -6,10 +6,10 @@ use super::context::Context;
 use super::options::{ApplyOptions, Drift};
 use super::survey::{self, Offer, Survey};
 use super::{Engine, drift, nodes, waves};
-use crate::cluster::records::Changes;
 use crate::error::Error;
 use crate::report::{Outcome, Report};
 use crate::source::Channel;
+use crate::state::records::Changes;
 
 impl Engine {
     /// Installs or upgrades every addon that is due. An addon or channel that fails does not stop the others.

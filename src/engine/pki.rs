@@ -12,13 +12,12 @@ use super::context::Context;
 use super::setback::Setback;
 use super::stages::{BRIEFLY, FIRST_PAUSE, LONGEST_PAUSE, PATIENTLY};
 use crate::channel::Addon;
-use crate::cluster::{Api, Call, Class, HOME, PRUNE_ANNOTATION, escaped};
+use crate::cluster::{Api, Call, Class, HOME, PRUNE_ANNOTATION, SECRETS, escaped};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::BOOKKEEPER;
 use crate::report::{Action, AddonReport, Event, ObjectReport};
 
-const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 const ISSUERS: &str = "/apis/cert-manager.io/v1/namespaces/kube-system/issuers";
 
 /// What became of an addon's PKI.
@@ -79,7 +78,7 @@ async fn create_if_missing(
         let mut object = body.await?;
         (object["apiVersion"], object["kind"]) = (id.api_version.as_str().into(), id.kind.as_str().into());
         object["metadata"] = json!({"name": id.name, "annotations": {PRUNE_ANNOTATION: "false"}});
-        let patience = if cx.catalog.is_redefined(id.group_kind()) { PATIENTLY } else { BRIEFLY };
+        let patience = if cx.discovery.is_redefined(id.group_kind()) { PATIENTLY } else { BRIEFLY };
         let (give_up, mut pause) = (Instant::now() + patience, FIRST_PAUSE);
         loop {
             let setback = match cx.api.send(Call::create(collection, &object, BOOKKEEPER).metadata_only()).await {

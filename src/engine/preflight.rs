@@ -69,7 +69,7 @@ async fn resolve(cx: &Context<'_>, releases: &mut [Release]) {
     let versions: BTreeSet<_> =
         releases.iter().flat_map(|release| &release.items).map(|item| item.object.id.api_version.clone()).collect();
     // Only to fetch the documents side by side; the loop below meets any failure again.
-    each(cx.api.concurrency(), &versions, |version| cx.catalog.resource(&cx.api, version, "")).await;
+    each(cx.api.concurrency(), &versions, |version| cx.discovery.resource(&cx.api, version, "")).await;
     for release in releases {
         for item in &mut release.items {
             if let Err(setback) = item.resolve(cx, &release.origin).await {

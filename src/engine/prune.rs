@@ -5,16 +5,16 @@ use super::claims::Neighbours;
 use super::context::Context;
 use super::guards;
 use super::kinds::{DEFINITION, deletion_rank, takes_claims_along};
-use crate::cluster::records::Standing;
 use crate::cluster::{Call, Resource, each};
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::{Action, Event, ObjectReport};
+use crate::state::records::AddonState;
 
 /// Settles every candidate, stopping after the first rank in which one fails.
 pub(super) async fn run(
     cx: &Context<'_>,
-    addon: &Standing,
+    addon: &AddonState,
     candidates: &mut [Candidate],
     neighbours: &Neighbours<'_>,
     dry_run: bool,
@@ -39,7 +39,7 @@ fn same_rank(a: &Candidate, b: &Candidate) -> bool {
 /// Deletes or spares one candidate, judged as it is now and not as it was listed.
 pub(super) async fn settle(
     cx: &Context<'_>,
-    addon: &Standing,
+    addon: &AddonState,
     candidate: &mut Candidate,
     neighbours: &Neighbours<'_>,
     spared: &[ObjectRef],
@@ -63,7 +63,7 @@ pub(super) async fn settle(
 
 async fn delete_unless_protected(
     cx: &Context<'_>,
-    addon: &Standing,
+    addon: &AddonState,
     candidate: &Candidate,
     neighbours: &Neighbours<'_>,
     spared: &[ObjectRef],

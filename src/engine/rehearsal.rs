@@ -85,7 +85,7 @@ async fn change(cx: &Context<'_>, trial: &Trial<'_>, live: &Value, consent: Cons
     if !live["metadata"]["deletionTimestamp"].is_null() {
         return Err(Setback::BeingDeleted);
     }
-    let mut history = history::read(trial, &cx.catalog, live).await?;
+    let mut history = history::read(trial, &cx.discovery, live).await?;
     let takeover = Takeover::plan(live, trial.manifest, &history);
     let is_repaired = takeover.is_needed();
     if !is_repaired && is_settled(live, trial.manifest, &history.entries) {

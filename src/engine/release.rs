@@ -10,16 +10,16 @@ use super::recreate::Consent;
 use super::setback::Setback;
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::cluster::Resource;
-use crate::cluster::records::{Note, Standing};
-use crate::cluster::revision::Revision;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::report::{Addition, AddonReport, ObjectReport, Outcome};
+use crate::state::records::{AddonState, Note};
+use crate::state::revision::Revision;
 
 /// A release of an addon on its way into the cluster.
 pub(super) struct Release {
-    pub standing: Standing,
+    pub standing: AddonState,
     pub record: Record,
     /// Where the objects were read, for errors.
     pub origin: String,
@@ -57,7 +57,7 @@ pub(super) enum State {
 }
 
 impl Release {
-    pub fn new(standing: &Standing, record: Record, origin: String, revision: Revision) -> Self {
+    pub fn new(standing: &AddonState, record: Record, origin: String, revision: Revision) -> Self {
         let mut report = AddonReport::new(&standing.name, &standing.namespace, Outcome::Due);
         (report.installed, report.offered) = (standing.record.clone(), Some(record.clone()));
         let item = |object| Item { object, resource: None, exists: false, state: State::Open, view: None };
@@ -165,7 +165,7 @@ impl Item {
             return Ok(resource.clone());
         }
         let id = &self.object.id;
-        let resource = cx.catalog.resource(&cx.api, &id.api_version, &id.kind).await?.ok_or(Setback::NotServed)?;
+        let resource = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await?.ok_or(Setback::NotServed)?;
         match (resource.namespaced, &id.namespace) {
             (true, None) => {
                 let message = format!("{origin}, line {}: metadata.namespace is missing", self.object.line());

@@ -11,12 +11,12 @@ use super::prune;
 use super::survey::{self, Survey};
 use super::{Engine, contents};
 use crate::channel::RECORD_PREFIX;
-use crate::cluster::records::{self, Changes, Standing};
 use crate::cluster::{each, optional};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
+use crate::state::records::{self, AddonState, Changes};
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
@@ -90,7 +90,7 @@ async fn survey_recorded_channels(cx: &Context<'_>) -> Result<Survey, Error> {
 }
 
 /// What any of the addon's revisions declared and still exists, and what its prune block selects.
-async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candidate>, Error> {
+async fn candidates(cx: &Context<'_>, standing: &AddonState) -> Result<Vec<Candidate>, Error> {
     let contents = contents::of(cx, standing).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => error.with_hint(format!(
             "Delete them by hand, then the record: kubectl annotate namespace {} {RECORD_PREFIX}{}-",
@@ -110,14 +110,14 @@ async fn candidates(cx: &Context<'_>, standing: &Standing) -> Result<Vec<Candida
 }
 
 async fn candidate(cx: &Context<'_>, id: ObjectRef) -> Result<Option<Candidate>, Error> {
-    let Some(resource) = cx.catalog.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
+    let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
     let live = cx.api.metadata(&resource.path(&id)).await.map_err(|failure| Error::from(failure).on_object(&id))?;
     let grounds = Grounds { kind_is_named: false, claims_are_named: false, label_is_vouched_for: true };
     Ok(live.map(|_| Candidate { id, resource, grounds, selector: None, report: None }))
 }
 
 /// The record goes first: with it gone the addon is not installed, whatever becomes of its revisions.
-async fn forget(cx: &Context<'_>, standing: &Standing) -> Result<(), Error> {
+async fn forget(cx: &Context<'_>, standing: &AddonState) -> Result<(), Error> {
     let name = &standing.name;
     let written = Changes::default()
         .record(name, None)

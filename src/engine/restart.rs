@@ -8,11 +8,11 @@ use super::pods::{self, Family};
 use super::turnover::{Target, Turnover};
 use super::{Engine, contents, wait};
 use crate::cluster::Failure;
-use crate::cluster::records::{self, Standing};
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, Event, ObjectReport, Outcome, Report};
+use crate::state::records::{self, AddonState};
 
 impl Engine {
     /// Replaces the pods of an addon's DaemonSets, Deployments, StatefulSets and ReplicaSets, so that their init
@@ -35,7 +35,7 @@ impl Engine {
     }
 }
 
-async fn restart(cx: &Context<'_>, standing: &Standing, options: &RestartOptions) -> AddonReport {
+async fn restart(cx: &Context<'_>, standing: &AddonState, options: &RestartOptions) -> AddonReport {
     let addon = standing.name.as_str();
     let mut report = AddonReport::new(addon, &standing.namespace, Outcome::Current);
     report.installed = standing.record.clone();
@@ -77,7 +77,7 @@ async fn restart(cx: &Context<'_>, standing: &Standing, options: &RestartOptions
     report
 }
 
-async fn targets(cx: &Context<'_>, standing: &Standing, node: Option<&str>) -> Result<Vec<Target>, Error> {
+async fn targets(cx: &Context<'_>, standing: &AddonState, node: Option<&str>) -> Result<Vec<Target>, Error> {
     let (mut targets, mut taken) = (Vec::new(), HashSet::new());
     for workload in contents::of(cx, standing).await?.objects {
         // A Job's pods are there to finish, and a bare pod would never come back.

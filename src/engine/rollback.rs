@@ -7,10 +7,10 @@ use super::survey::Survey;
 use super::wait::until_healthy;
 use super::{Engine, install};
 use crate::channel::{PruneRule, Record};
-use crate::cluster::records::{self, Note, Standing};
-use crate::cluster::revisions::{Revisions, Stored};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome, Report};
+use crate::state::records::{self, AddonState, Note};
+use crate::state::revisions::{Revisions, Stored};
 use crate::text::shortened;
 
 /// The note is an annotation, and all of a Namespace's share 256 KiB.
@@ -72,7 +72,7 @@ async fn on_request(cx: &Context<'_>, addon: &str, options: &RollbackOptions) ->
 }
 
 /// The revision to go back to, and the release that is left by it.
-fn choose<'r>(revisions: &'r Revisions, standing: &Standing) -> Option<(&'r Stored, Record)> {
+fn choose<'r>(revisions: &'r Revisions, standing: &AddonState) -> Option<(&'r Stored, Record)> {
     let (recorded, current) = (standing.record.clone()?, revisions.current(standing));
     // After an upgrade that never got its record, the release to go back to is the recorded one. A rollback that
     // never did is taken up again.
@@ -90,7 +90,7 @@ fn choose<'r>(revisions: &'r Revisions, standing: &Standing) -> Option<(&'r Stor
     Some((target?, recorded))
 }
 
-fn no_revision(revisions: &Revisions, standing: &Standing) -> Error {
+fn no_revision(revisions: &Revisions, standing: &AddonState) -> Error {
     let (message, hint) = match revisions.current(standing) {
         Some(current) if current.header.replaces.is_none() => {
             ("there is no earlier revision: this is its first release", "`channels remove` deletes it")
@@ -110,7 +110,7 @@ fn no_revision(revisions: &Revisions, standing: &Standing) -> Error {
 /// What the release that is left added is pruned by its rules as well as by the target's.
 async fn restore(
     cx: &Context<'_>,
-    standing: &Standing,
+    standing: &AddonState,
     target: &Stored,
     left: Note,
     left_rules: Vec<PruneRule>,

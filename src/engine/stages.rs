@@ -74,7 +74,7 @@ async fn retry(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbou
             break;
         }
         for item in items().filter(|item| matches!(item.state, State::Stalled(_)) && item.resource.is_none()) {
-            cx.catalog.forget(&item.object.id.api_version);
+            cx.discovery.forget(&item.object.id.api_version);
         }
         // A webhook that has gone can bring the next blocker to light.
         if pause == FIRST_PAUSE || !deleted.is_empty() {
@@ -91,7 +91,7 @@ async fn retry(cx: &Context<'_>, releases: &mut [Release], neighbours: &Neighbou
 
 fn patience(cx: &Context<'_>, item: &Item, unblocked: bool) -> Duration {
     let State::Stalled(setback) = &item.state else { return Duration::ZERO };
-    let is_redefined = cx.catalog.is_redefined(item.object.id.group_kind());
+    let is_redefined = cx.discovery.is_redefined(item.object.id.group_kind());
     match setback.class() {
         Some(Class::NotFound) if is_redefined => PATIENTLY,
         // The server may still hold the old schema.
@@ -132,7 +132,7 @@ async fn attempt_one(cx: &Context<'_>, item: &mut Item, addon: &str, origin: &st
     item.state = match written {
         Ok(report) => {
             if item.object.id.group_kind() == DEFINITION && !is_idle {
-                cx.catalog.redefine(Resource::defined_by(&item.object.json()));
+                cx.discovery.redefine(Resource::defined_by(&item.object.json()));
             }
             cx.emit(Event::ObjectFinished { addon, report: &report });
             State::Done(Box::new(report))

@@ -9,11 +9,11 @@ use super::options::{ApplyOptions, DEFAULT_CONCURRENCY};
 use super::survey::{self, Offer};
 use super::{Engine, checkup};
 use crate::channel::Location;
-use crate::cluster::records::{self, Standing};
 use crate::cluster::{Call, each};
 use crate::error::Error;
 use crate::report::{AddonStatus, LastFailure, Outcome, State, Status};
 use crate::source::Channel;
+use crate::state::records::{self, AddonState};
 use crate::text::printable;
 
 /// Each addon that is looked at has its revision in memory.
@@ -21,7 +21,7 @@ const ADDONS_AT_ONCE: usize = 4;
 
 /// An addon that is installed, on offer, or both.
 struct Subject {
-    standing: Standing,
+    standing: AddonState,
     offer: Option<Offer>,
     state: State,
 }
@@ -51,7 +51,7 @@ impl Engine {
 async fn subjects(cx: &Context<'_>, channels: &[Channel], errors: &mut Vec<Error>) -> Result<Vec<Subject>, Error> {
     let (given, recorded) = tokio::join!(survey::take(cx, channels), records::all(&cx.api));
     let (given, recorded) = (given?, recorded?);
-    let key = |standing: &Standing| (standing.name.clone(), standing.namespace.clone());
+    let key = |standing: &AddonState| (standing.name.clone(), standing.namespace.clone());
     let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (key(&offer.standing), offer)).collect();
     let strays: BTreeMap<_, _> =
         recorded.into_iter().map(|one| (key(&one), one)).filter(|(key, _)| !offers.contains_key(key)).collect();
@@ -102,7 +102,7 @@ fn identity(url: &str) -> Option<String> {
     Some(Location::parse(url).ok()?.absolute().to_string())
 }
 
-fn origin(standing: &Standing) -> Option<String> {
+fn origin(standing: &AddonState) -> Option<String> {
     identity(&standing.record.as_ref()?.channel)
 }
 

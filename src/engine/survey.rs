@@ -6,11 +6,11 @@ use super::context::Context;
 use super::options::ApplyOptions;
 use super::pki;
 use crate::channel::Addon;
-use crate::cluster::records::{self, Standing};
 use crate::cluster::{HOME, each};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Outcome};
 use crate::source::Channel;
+use crate::state::records::{self, AddonState};
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -22,7 +22,7 @@ pub(super) struct Survey {
 /// An addon that a channel offers.
 pub(super) struct Offer {
     pub addon: Addon,
-    pub standing: Standing,
+    pub standing: AddonState,
     pub pki_due: bool,
 }
 
@@ -64,7 +64,7 @@ pub(super) async fn take(cx: &Context<'_>, channels: &[Channel]) -> Result<Surve
     let offer = |(mut addon, pki_due): (Addon, bool)| {
         let known = annotations[&addon.namespace].as_ref();
         addon.fault = addon.fault.or(known.err().cloned());
-        let standing = Standing::from_annotations(&addon.namespace, &addon.name, known.unwrap_or(&BTreeMap::new()));
+        let standing = AddonState::from_annotations(&addon.namespace, &addon.name, known.unwrap_or(&BTreeMap::new()));
         Offer { addon, standing, pki_due }
     };
     Ok(Survey { offers: addons.into_iter().zip(pki_due).map(offer).collect(), unread })

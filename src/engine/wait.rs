@@ -12,7 +12,7 @@ use super::context::Context;
 use super::pods::diagnose;
 use crate::cluster::{Call, Change, Failure, Resource, Watch, each, optional};
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Rollout, Sighting};
+use crate::health::{self, Observation, Rollout};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
@@ -21,7 +21,7 @@ use crate::text::printable;
 const MOST_NAMESPACES: usize = 4;
 const MOST_DIAGNOSES: usize = 3;
 
-type Looks = Vec<(ObjectRef, Option<Sighting>)>;
+type Looks = Vec<(ObjectRef, Option<Observation>)>;
 
 /// The error is `Unhealthy` only if an object was read, at the very end, and found so: callers roll back on that.
 pub(super) async fn until_healthy(
@@ -46,13 +46,13 @@ pub(super) async fn read(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<
 }
 
 async fn resource_of(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Arc<Resource>>, Failure> {
-    if let Ok(Some(resource)) = cx.catalog.resource(&cx.api, &object.api_version, &object.kind).await {
+    if let Ok(Some(resource)) = cx.discovery.resource(&cx.api, &object.api_version, &object.kind).await {
         return Ok(Some(resource));
     }
-    // The catalog may have asked before the kind's CRD was there.
-    cx.catalog.forget(&object.api_version);
-    match cx.catalog.resource(&cx.api, &object.api_version, &object.kind).await? {
-        None => cx.catalog.any_version(&cx.api, object.group(), &object.kind).await,
+    // The discovery may have asked before the kind's CRD was there.
+    cx.discovery.forget(&object.api_version);
+    match cx.discovery.resource(&cx.api, &object.api_version, &object.kind).await? {
+        None => cx.discovery.any_version(&cx.api, object.group(), &object.kind).await,
         found => Ok(found),
     }
 }
@@ -63,8 +63,8 @@ async fn follow(cx: &Context<'_>, addon: &str, rollout: &mut Rollout) -> Result<
     let looks = each(cx.api.concurrency(), &objects, |object| look(cx, object)).await;
     for (object, look) in objects.iter().zip(looks) {
         // One that cannot be read is left to its watch, which is more patient.
-        if let Ok(sighting) = look {
-            rollout.see(object, sighting);
+        if let Ok(observation) = look {
+            rollout.see(object, observation);
         }
     }
     // A workload that is healthy now may not stay so while the others are waited for.
@@ -80,14 +80,14 @@ async fn follow(cx: &Context<'_>, addon: &str, rollout: &mut Rollout) -> Result<
             return Ok(());
         }
         let Some(looks) = changes.next().await else { return Ok(()) };
-        for (object, sighting) in looks? {
-            rollout.see(&object, sighting);
+        for (object, observation) in looks? {
+            rollout.see(&object, observation);
         }
     }
 }
 
-async fn look(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Sighting>, Failure> {
-    Ok(read(cx, object).await?.map(|(_, live)| Sighting::of(object, &live)))
+async fn look(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Observation>, Failure> {
+    Ok(read(cx, object).await?.map(|(_, live)| Observation::of(object, &live)))
 }
 
 fn tell(cx: &Context<'_>, addon: &str, rollout: &Rollout, told: &mut Option<(usize, String)>) {
@@ -127,7 +127,7 @@ fn watch<'a>(cx: &'a Context<'_>, group: Vec<&'a ObjectRef>) -> BoxStream<'a, Re
         let keep = move |live: &Value| {
             let object =
                 *names.get(&place(live["metadata"]["namespace"].as_str(), live["metadata"]["name"].as_str()?))?;
-            Some((object.clone(), Sighting::of(object, live)))
+            Some((object.clone(), Observation::of(object, live)))
         };
         let watch = Watch::new(&cx.api, Call::get(&resource.collection(namespace)).query("fieldSelector", &only), keep);
         let changes = stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) });
@@ -140,9 +140,9 @@ fn place(namespace: Option<&str>, name: &str) -> String {
     format!("{}/{name}", namespace.unwrap_or_default())
 }
 
-fn looks(group: &[&ObjectRef], change: Change<(ObjectRef, Sighting)>) -> Looks {
+fn looks(group: &[&ObjectRef], change: Change<(ObjectRef, Observation)>) -> Looks {
     match change {
-        Change::Written((object, sighting)) => vec![(object, Some(sighting))],
+        Change::Written((object, observation)) => vec![(object, Some(observation))],
         Change::Deleted((object, last)) => vec![(object.clone(), Some(last)), (object, None)],
         Change::Listed(found) => {
             let mut found: HashMap<_, _> = found.into_iter().collect();
@@ -159,7 +159,7 @@ async fn conclude(cx: &Context<'_>, mut rollout: Rollout, timeout: Duration) -> 
     for (object, read) in pending.iter().zip(reads) {
         match read.map(|found| found.map(|(_, live)| live)) {
             Ok(live) => {
-                rollout.see(object, live.as_ref().map(|live| Sighting::of(object, live)));
+                rollout.see(object, live.as_ref().map(|live| Observation::of(object, live)));
                 seen.insert(object, live);
             }
             Err(failure) => unread = Some(failure.while_("reading its health").on_object(object)),

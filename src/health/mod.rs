@@ -7,7 +7,7 @@ mod workload;
 use serde_json::Value;
 
 pub(crate) use self::pod::{Pod, distinct_troubles};
-pub(crate) use self::rollout::{Rollout, Sighting};
+pub(crate) use self::rollout::{Observation, Rollout};
 pub(crate) use self::workload::{has_pods, replica_failure, selector};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

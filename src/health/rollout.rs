@@ -9,13 +9,13 @@ use crate::identity::ObjectRef;
 
 /// One look at an object.
 #[derive(Clone, Debug)]
-pub(crate) struct Sighting {
+pub(crate) struct Observation {
     verdict: Verdict,
     stalled: bool,
     expires: bool,
 }
 
-impl Sighting {
+impl Observation {
     pub fn of(object: &ObjectRef, live: &Value) -> Self {
         let kind = object.group_kind();
         Self { verdict: assess(kind, live), stalled: stall(live).is_some(), expires: expires(kind, live) }
@@ -26,7 +26,7 @@ impl Sighting {
 pub(crate) struct Rollout(BTreeMap<ObjectRef, Progress>);
 
 struct Progress {
-    last: Option<Sighting>,
+    last: Option<Observation>,
     verdict: Verdict,
     /// It has been stalled at every look, so that may be the last release's doing, which this one is to cure.
     always_stalled: bool,
@@ -43,18 +43,18 @@ impl Rollout {
     }
 
     /// Takes in a look at `object`; `None` if it does not exist.
-    pub fn see(&mut self, object: &ObjectRef, sighting: Option<Sighting>) {
+    pub fn see(&mut self, object: &ObjectRef, observation: Option<Observation>) {
         let Some(progress) = self.0.get_mut(object) else { return };
-        progress.verdict = match (&sighting, &progress.last) {
-            (Some(sighting), _) => sighting.verdict.clone(),
+        progress.verdict = match (&observation, &progress.last) {
+            (Some(observation), _) => observation.verdict.clone(),
             // A Job can finish and be cleaned away between two looks, or before the first.
             (None, None) if object.group_kind() == ("batch", "Job") => Verdict::Healthy,
-            (None, Some(Sighting { expires: true, verdict: failed @ Verdict::Failed(_), .. })) => failed.clone(),
-            (None, Some(Sighting { expires: true, .. })) => Verdict::Healthy,
+            (None, Some(Observation { expires: true, verdict: failed @ Verdict::Failed(_), .. })) => failed.clone(),
+            (None, Some(Observation { expires: true, .. })) => Verdict::Healthy,
             (None, _) => Verdict::Progressing("it does not exist".into()),
         };
-        progress.always_stalled &= sighting.as_ref().is_some_and(|sighting| sighting.stalled);
-        progress.last = sighting.or(progress.last.take());
+        progress.always_stalled &= observation.as_ref().is_some_and(|observation| observation.stalled);
+        progress.last = observation.or(progress.last.take());
     }
 
     pub fn total(&self) -> usize {
@@ -88,7 +88,7 @@ mod tests {
         let object = ObjectRef::new(api_version, kind, Some("a"), "b");
         let mut rollout = Rollout::new([&object]);
         for live in looks {
-            rollout.see(&object, live.as_ref().map(|live| Sighting::of(&object, live)));
+            rollout.see(&object, live.as_ref().map(|live| Observation::of(&object, live)));
         }
         rollout
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Api, Call, Failure, HOME, Metadata, escaped};
 use crate::channel::{RECORD_PREFIX, Record};
+use crate::cluster::{Api, Call, Failure, HOME, Metadata, escaped};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -18,7 +18,7 @@ const NOTE_VERSION: u32 = 1;
 
 /// All that the cluster remembers of one addon, revisions aside.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Standing {
+pub(crate) struct AddonState {
     pub namespace: String,
     pub name: String,
     pub record: Option<Record>,
@@ -63,7 +63,7 @@ impl Note {
     }
 }
 
-impl Standing {
+impl AddonState {
     pub fn from_annotations(namespace: &str, name: &str, annotations: &BTreeMap<String, String>) -> Self {
         let text = |prefix: &str| annotations.get(&format!("{prefix}{name}"));
         let note = |prefix| text(prefix).and_then(|text| serde_json::from_str::<Note>(text).ok());
@@ -86,24 +86,24 @@ pub(crate) async fn annotations(api: &Api, namespace: &str) -> Result<BTreeMap<S
 }
 
 /// Every addon that is recorded or held, sorted by namespace and name.
-pub(crate) async fn all(api: &Api) -> Result<Vec<Standing>, Error> {
+pub(crate) async fn all(api: &Api) -> Result<Vec<AddonState>, Error> {
     let listed = api.list_metadata(Call::get("/api/v1/namespaces"), |namespace| Some(standings(&namespace))).await;
     Ok(listed.map_err(|failure| failure.while_("listing Namespaces"))?.into_iter().flatten().collect())
 }
 
-fn standings(namespace: &Metadata) -> Vec<Standing> {
+fn standings(namespace: &Metadata) -> Vec<AddonState> {
     let names = namespace
         .annotations
         .keys()
         .filter_map(|key| key.strip_prefix(RECORD_PREFIX).or(key.strip_prefix(HOLD_PREFIX)));
     let names: std::collections::BTreeSet<_> = names.collect();
     let standings =
-        names.into_iter().map(|name| Standing::from_annotations(&namespace.name, name, &namespace.annotations));
+        names.into_iter().map(|name| AddonState::from_annotations(&namespace.name, name, &namespace.annotations));
     standings.filter(|standing| standing.record.is_some() || standing.held).collect()
 }
 
 /// The addon that a person calls `NAME` or `NAMESPACE/NAME`.
-pub(crate) async fn find(api: &Api, addon: &str) -> Result<Standing, Error> {
+pub(crate) async fn find(api: &Api, addon: &str) -> Result<AddonState, Error> {
     let (namespace, name) = addon.split_once('/').map_or((None, addon), |(namespace, name)| (Some(namespace), name));
     let mut known = all(api).await?;
     let closest = known
@@ -168,9 +168,9 @@ fn path(namespace: &str) -> String {
 mod tests {
     use super::*;
 
-    fn standing(annotations: &[(&str, &str)]) -> Standing {
+    fn standing(annotations: &[(&str, &str)]) -> AddonState {
         let annotations = annotations.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        Standing::from_annotations("kube-system", "dns", &annotations)
+        AddonState::from_annotations("kube-system", "dns", &annotations)
     }
 
     #[test]

@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 
-use super::records::Standing;
-use super::revision::{self, FORMAT_VERSION, Header, Revision, damaged, digest};
-use super::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, escaped};
-use crate::channel::Record;
+use super::records::AddonState;
+use super::revision::{self, FORMAT_VERSION, Header, Revision, damaged};
+use crate::channel::{Record, sha256};
+use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, escaped};
 use crate::error::Error;
 use crate::ownership::BOOKKEEPER;
 
-const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 /// The label that finds a revision's Secrets, the annotation with its header, and their type.
 const MARK: &str = "channels/revision";
 const KEPT: usize = 3;
@@ -54,14 +53,14 @@ impl Revisions {
     }
 
     /// The revision of an addon's `release`.
-    pub fn holding(&self, standing: &Standing, release: &Record) -> Option<&Stored> {
+    pub fn holding(&self, standing: &AddonState, release: &Record) -> Option<&Stored> {
         self.of(&standing.namespace, &standing.name)
             .into_iter()
             .find(|stored| stored.header.record.same_release(release))
     }
 
     /// The revision of the recorded release. There is none if kOps installed that.
-    pub fn current(&self, standing: &Standing) -> Option<&Stored> {
+    pub fn current(&self, standing: &AddonState) -> Option<&Stored> {
         self.holding(standing, standing.record.as_ref()?)
     }
 
@@ -73,7 +72,7 @@ impl Revisions {
     pub async fn store(
         &self,
         api: &Api,
-        standing: &Standing,
+        standing: &AddonState,
         record: &Record,
         revision: &Revision,
     ) -> Result<(), Failure> {
@@ -92,7 +91,7 @@ impl Revisions {
             addon: standing.name.clone(),
             sequence: all.first().map_or(1, |newest| newest.header.sequence.saturating_add(1)),
             parts: packed.len().div_ceil(PART_SIZE),
-            digest: digest(&packed),
+            digest: sha256(&packed),
             record: record.clone(),
             replaces,
         };
@@ -109,7 +108,7 @@ impl Revisions {
         Ok(())
     }
 
-    pub async fn delete_all(&self, api: &Api, standing: &Standing) -> Result<(), Failure> {
+    pub async fn delete_all(&self, api: &Api, standing: &AddonState) -> Result<(), Failure> {
         for stored in self.even_partial(&standing.namespace, &standing.name) {
             stored.delete(api).await?;
         }
@@ -142,7 +141,7 @@ impl Stored {
             let part = secret["data"]["part"].as_str().unwrap_or_default();
             BASE64_STANDARD.decode_vec(part, &mut packed).map_err(|_| damaged("a part is not base64"))?;
         }
-        if digest(&packed) != self.header.digest {
+        if sha256(&packed) != self.header.digest {
             return Err(damaged("it does not match its digest"));
         }
         revision::decode(&packed)
@@ -180,7 +179,7 @@ async fn create(api: &Api, header: &Header, index: usize, part: &[u8]) -> Result
 fn secret_name(header: &Header, index: usize) -> String {
     let readable: String =
         header.addon.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
-    let unique = digest(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
+    let unique = sha256(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
     format!("channels-{readable}-{}-{}-{index}", header.sequence, &unique[..10])
 }
 

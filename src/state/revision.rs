@@ -7,7 +7,6 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::error::{Error, ErrorKind};
@@ -49,10 +48,6 @@ struct Body<'a> {
     rolling_update: Option<NodeScope>,
     #[serde(borrow)]
     objects: Vec<&'a RawValue>,
-}
-
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 pub(crate) fn encode(revision: &Revision) -> std::io::Result<Vec<u8>> {

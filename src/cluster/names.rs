@@ -1,0 +1,10 @@
+//! Names that several parts of the program have to agree on.
+
+/// Where the lock and the revisions are kept, and records by default.
+pub(crate) const HOME: &str = "kube-system";
+
+/// The Secrets in [`HOME`].
+pub(crate) const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
+
+/// Set to "false", it keeps every prune off an object.
+pub(crate) const PRUNE_ANNOTATION: &str = "channels/prune";

@@ -1,0 +1,5 @@
+//! What the cluster remembers of addons.
+
+pub(crate) mod records;
+pub(crate) mod revision;
+pub(crate) mod revisions;
