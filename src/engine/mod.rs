@@ -1,57 +1,20 @@
 //! The verbs: one pass over channels, and a file for each of the others.
 
-mod additions;
-mod blockers;
-mod candidates;
-mod checkup;
-mod claims;
-mod contents;
-mod context;
-mod defaults;
-mod diff;
-mod drift;
-mod guards;
-mod handover;
-mod history;
-mod hold;
-mod inconclusive;
 mod install;
-mod installed;
-mod kinds;
-mod leftovers;
-mod load;
-mod nodes;
-mod options;
-mod pass;
-mod pki;
-mod plan;
-mod pods;
-mod preflight;
+mod model;
+mod object;
+mod observe;
 mod prune;
-mod recreate;
-mod rehearsal;
-mod release;
-mod remove;
-mod restart;
-mod rewrite;
-mod rollback;
-mod setback;
-mod stages;
-mod status;
-mod survey;
-mod trial;
-mod turnover;
-mod view;
-mod wait;
-mod waves;
-mod write;
+mod resolve;
+mod rules;
+mod verbs;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::installed::Installed;
-pub use self::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
+pub use self::model::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
+pub use self::verbs::installed::Installed;
 use crate::cluster::Kubeconfig;
 use crate::error::Error;
 use crate::report::Event;

@@ -1,0 +1,65 @@
+//! What a pass writes on Nodes.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use crate::channel::NodeScope;
+use crate::cluster::{Api, Call, Metadata, each, escaped, optional};
+use crate::error::{Error, ErrorKind};
+use crate::ownership::BOOKKEEPER;
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const CONTROL_PLANE_LABELS: [&str; 3] =
+    [CONTROL_PLANE, "kops.k8s.io/kops-controller-pki", "node.kubernetes.io/exclude-from-external-load-balancers"];
+const LABEL_MANAGER: &str = "kops-channels";
+const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
+
+/// Gives a Node the control-plane labels and `extra`, unless it has them.
+pub(crate) async fn label(api: &Api, name: &str, extra: &BTreeMap<String, String>) -> Result<(), Error> {
+    let mut labels: BTreeMap<_, _> = CONTROL_PLANE_LABELS.iter().map(|key| (key.to_string(), String::new())).collect();
+    labels.extend(extra.clone());
+    let doing = format!("labelling the Node {name}");
+    let node = api.metadata(&path(name)).await.map_err(|failure| failure.while_(&doing))?.ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("{doing}: there is no such Node"))
+            .retryable(true)
+            .with_hint("Wait for its kubelet to register, or check --node-name")
+    })?;
+    if labels.iter().any(|(key, value)| node.labels.get(key) != Some(value)) {
+        let call = Call::merge_patch(&path(name), &json!({"metadata": {"labels": labels}}), LABEL_MANAGER);
+        api.send(call.metadata_only()).await.map_err(|failure| match Error::from(failure.clone()).kind() {
+            ErrorKind::Rejected => failure.while_(&doing).with_hint("Check --node-labels"),
+            _ => failure.while_(&doing),
+        })?;
+    }
+    Ok(())
+}
+
+/// Asks kOps' next rolling update to replace the Nodes in `scope`.
+pub(crate) async fn mark_for_update(api: &Api, scope: NodeScope) -> Result<(), Error> {
+    let selectors: &[&str] = match scope {
+        NodeScope::ControlPlane => {
+            &[CONTROL_PLANE, "node-role.kubernetes.io/master,!node-role.kubernetes.io/control-plane"]
+        }
+        NodeScope::Workers => &["node-role.kubernetes.io/node"],
+        NodeScope::All => &[""],
+    };
+    let patch = json!({"metadata": {"annotations": {NEEDS_UPDATE: ""}}});
+    for selector in selectors {
+        let unmarked = |node: Metadata| (!node.annotations.contains_key(NEEDS_UPDATE)).then_some(node.name);
+        let listed = api.list_metadata(Call::get("/api/v1/nodes").query("labelSelector", selector), unmarked).await;
+        let names = listed.map_err(|failure| failure.while_("listing the Nodes that need a rolling update"))?;
+        let marked = each(api.concurrency(), &names, |name| {
+            api.send(Call::merge_patch(&path(name), &patch, BOOKKEEPER).metadata_only())
+        });
+        for (outcome, name) in marked.await.into_iter().zip(&names) {
+            optional(outcome)
+                .map_err(|failure| failure.while_(&format!("marking the Node {name} for a rolling update")))?;
+        }
+    }
+    Ok(())
+}
+
+fn path(name: &str) -> String {
+    format!("/api/v1/nodes/{}", escaped(name))
+}

@@ -1,0 +1,119 @@
+//! Deleting a workload's pods one by one, and seeing each replaced.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::cluster::{Change, Failure, Watch, escaped};
+use crate::engine::model::context::Context;
+use crate::engine::model::options::RestartOptions;
+use crate::engine::observe::pods::{self as pods, OwnedPods};
+use crate::error::{Error, ErrorKind};
+use crate::health::Pod;
+use crate::identity::ObjectRef;
+use crate::report::Event;
+use crate::text::printable;
+
+/// A workload, and those of its pods that are to go.
+pub(crate) struct Target {
+    pub workload: ObjectRef,
+    pub family: OwnedPods,
+    pub pods: Vec<Pod>,
+}
+
+type Member<'a> = Box<dyn Fn(&Value) -> Option<Pod> + Send + Sync + 'a>;
+
+/// Follows one workload's pods while they are replaced.
+pub(crate) struct PodReplacer<'a> {
+    cx: &'a Context<'a>,
+    target: &'a Target,
+    watch: Watch<'a, Member<'a>>,
+    pods: HashMap<String, Pod>,
+    /// The UIDs of the old pods, and of new ones that have been counted as a replacement.
+    spent: HashSet<String>,
+    replaced: usize,
+}
+
+impl<'a> PodReplacer<'a> {
+    pub fn new(cx: &'a Context<'a>, target: &'a Target) -> Self {
+        let member: Member<'a> = Box::new(|pod| target.family.member(pod));
+        let (watch, spent) =
+            (Watch::new(&cx.api, target.family.listing.clone(), member), target.pods.iter().map(|pod| pod.uid.clone()));
+        Self { cx, target, watch, pods: HashMap::new(), spent: spent.collect(), replaced: 0 }
+    }
+
+    /// Deletes `old` and, unless a node was named, waits until a new pod in its place is ready.
+    pub async fn replace(&mut self, addon: &str, old: &Pod, options: &RestartOptions) -> Result<(), Error> {
+        let (cx, workload) = (self.cx, &self.target.workload);
+        let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", escaped(&old.name));
+        cx.api.delete(&path, &old.uid).await?;
+        if options.node.is_some() {
+            return Ok(());
+        }
+        let detail = format!("{workload}: waiting for a pod in the place of {}", printable(&old.name));
+        cx.emit(Event::WaitingForHealth {
+            addon,
+            healthy: self.replaced,
+            total: self.target.pods.len(),
+            detail: &detail,
+        });
+        match tokio::time::timeout(options.timeout, self.until_replaced(old)).await {
+            Ok(ended) => ended.map_err(|failure| failure.while_("watching for its replacement")),
+            Err(_) => self.look_once_more(old, options.timeout).await,
+        }
+    }
+
+    async fn until_replaced(&mut self, old: &Pod) -> Result<(), Failure> {
+        while !self.count_replacement(old) {
+            match self.watch.next().await? {
+                Change::Listed(pods) => self.know(pods),
+                Change::Written(pod) => drop(self.pods.insert(pod.uid.clone(), pod)),
+                Change::Deleted(pod) => drop(self.pods.remove(&pod.uid)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn look_once_more(&mut self, old: &Pod, timeout: Duration) -> Result<(), Error> {
+        let pods =
+            self.target.family.pods(self.cx).await.map_err(|failure| failure.while_("looking for its replacement"))?;
+        self.know(pods);
+        if self.count_replacement(old) {
+            return Ok(());
+        }
+        let successor = self.successors(old).next().cloned();
+        let why = match successor {
+            Some(successor) => pods::describe(self.cx, &successor).await,
+            None if self.pods.contains_key(&old.uid) => "it has not stopped".into(),
+            None => format!("{} has made no new pod", self.target.workload),
+        };
+        let error = Error::new(
+            ErrorKind::Unhealthy,
+            format!("it was deleted, and has no ready replacement after {timeout:?}: {why}"),
+        );
+        Err(error.with_hint(
+            "The remaining pods were left alone. Cure this, or allow more time with --timeout, and restart again",
+        ))
+    }
+
+    fn know(&mut self, pods: Vec<Pod>) {
+        self.pods = pods.into_iter().map(|pod| (pod.uid.clone(), pod)).collect();
+    }
+
+    fn count_replacement(&mut self, old: &Pod) -> bool {
+        let Some(uid) = self.successors(old).find(|pod| pod.ready).map(|pod| pod.uid.clone()) else { return false };
+        self.replaced += 1;
+        self.spent.insert(uid)
+    }
+
+    fn successors(&self, old: &Pod) -> impl Iterator<Item = &Pod> {
+        let takes_its_place = |pod: &Pod| match self.target.workload.kind.as_str() {
+            "DaemonSet" => pod.node == old.node,
+            "StatefulSet" => pod.name == old.name,
+            _ => true,
+        };
+        self.pods.values().filter(move |pod| !pod.terminating && !self.spent.contains(&pod.uid) && takes_its_place(pod))
+    }
+}

@@ -1,0 +1,111 @@
+//! The questions that dry runs can answer about one object. Nothing here changes the cluster.
+
+use serde_json::{Value, json};
+
+use crate::cluster::{Api, Call, Class, Failure, Resource, optional};
+use crate::identity::ObjectRef;
+use crate::ownership::{APPLIER, BOOKKEEPER};
+
+pub(crate) struct DryRun<'a> {
+    pub api: &'a Api,
+    pub resource: &'a Resource,
+    pub id: ObjectRef,
+    pub path: String,
+    pub manifest: &'a Value,
+}
+
+impl<'a> DryRun<'a> {
+    pub fn new(api: &'a Api, resource: &'a Resource, manifest: &'a Value) -> Self {
+        let metadata = &manifest["metadata"];
+        let (namespace, name) = (metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+        let id = ObjectRef::new(&resource.api_version, &resource.kind, namespace, name);
+        Self { api, resource, path: resource.path(&id), id, manifest }
+    }
+
+    pub async fn live(&self) -> Result<Option<Value>, Failure> {
+        optional(self.api.object(Call::get(&self.path)).await)
+    }
+
+    /// What applying the manifest would give, with ownership as it is.
+    pub async fn apply(&self) -> Result<Value, Failure> {
+        self.api.object(Call::apply(&self.path, self.manifest.to_string().into()).dry_run()).await
+    }
+
+    /// The live object with the managedFields that its first apply would give it.
+    pub async fn apply_nothing(&self) -> Result<Value, Failure> {
+        let id = &self.id;
+        let nothing = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
+        self.api.object(Call::apply(&self.path, nothing.to_string().into()).dry_run()).await
+    }
+
+    /// What the server would make of `live` turned into `wanted`. As a patch it needs no resourceVersion, so a
+    /// controller that keeps writing the status cannot disturb a series of these.
+    pub async fn update(&self, live: &Value, wanted: &Value) -> Result<Value, Failure> {
+        self.api.object(Call::json_patch(&self.path, &difference(live, wanted).into(), BOOKKEEPER).dry_run()).await
+    }
+
+    /// What a fresh install would give, under another name. Some kinds allow only one name, and have no twin.
+    pub async fn twin(&self) -> Option<Value> {
+        let mut twin = without_addresses(self.manifest, &addresses(self.manifest));
+        let name = &self.id.name;
+        let stem = name[..name.floor_char_boundary(name.len().saturating_sub(5))].trim_end_matches('.');
+        twin["metadata"]["name"] = format!("{stem}tw{:03x}", fastrand::u16(..0x1000)).into();
+        let mut twin = self.create(&twin).await.ok()?;
+        twin["metadata"]["name"] = name.as_str().into();
+        Some(twin)
+    }
+
+    /// Whether the manifest is valid by itself, once the addresses in `freed` are free.
+    /// The server validates before it notices that the name is taken.
+    pub async fn valid_alone(&self, freed: &[&Value]) -> Result<(), Failure> {
+        match self.create(&without_addresses(self.manifest, freed)).await {
+            Err(failure) if failure.class != Class::AlreadyExists => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    async fn create(&self, object: &Value) -> Result<Value, Failure> {
+        let collection = self.resource.collection(self.id.namespace.as_deref());
+        self.api.object(Call::create(&collection, object, APPLIER).dry_run()).await
+    }
+}
+
+/// The steps of a JSON patch that turns `live` into `wanted`, apart from what the server keeps for itself.
+pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
+    let names = [live, wanted].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
+    let top = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
+    let mut pointers: Vec<_> = top.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect();
+    pointers.extend(["labels", "annotations", "finalizers", "ownerReferences"].map(|name| format!("/metadata/{name}")));
+    pointers.sort();
+    pointers.dedup();
+    let changed = pointers.iter().filter(|pointer| live.pointer(pointer) != wanted.pointer(pointer));
+    changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect()
+}
+
+/// The addresses and node ports that a Service holds or asks for.
+pub(crate) fn addresses(service: &Value) -> Vec<&Value> {
+    let spec = &service["spec"];
+    let items = |name: &str| spec[name].as_array().into_iter().flatten();
+    let all = items("clusterIPs")
+        .chain(items("ports").map(|port| &port["nodePort"]))
+        .chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
+    all.filter(|address| !address.is_null() && **address != "None" && **address != "" && **address != 0).collect()
+}
+
+/// The server hands out addresses before it validates, so one that is taken hides every other fault.
+fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
+    let mut copy = object.clone();
+    let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";
+    if let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
+        let is_freed = |pointer: &str| object.pointer(pointer).is_some_and(|address| freed.contains(&address));
+        if is_freed("/spec/clusterIP") || is_freed("/spec/clusterIPs/0") {
+            spec.retain(|name, _| name != "clusterIP" && name != "clusterIPs");
+        }
+        spec.retain(|name, port| name != "healthCheckNodePort" || !freed.contains(&&*port));
+        let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+        for port in ports.filter_map(Value::as_object_mut) {
+            port.retain(|name, port| name != "nodePort" || !freed.contains(&&*port));
+        }
+    }
+    copy
+}

@@ -1,0 +1,161 @@
+//! Rule 5: finding, by experiment, the undeclared parts with which an object is invalid.
+//!
+//! The server's error cannot be trusted to name them: it may name the field to keep, or just `spec`.
+
+use serde_json::Value;
+
+use crate::cluster::{Class, Failure};
+use crate::engine::object::dry_run::DryRun;
+use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
+
+/// Halving finds a handful of parts among hundreds in far fewer.
+const MOST_DRY_RUNS: usize = 400;
+
+pub(crate) enum Finding {
+    /// Without these parts the object is valid, and becomes this.
+    Leftovers(Vec<Path>, Value),
+    /// It would be valid only without these parts, which others added.
+    InTheWay(Vec<Path>),
+    /// No removal helps: the change itself is refused, in these words.
+    ChangeRefused(Failure),
+    GaveUp,
+}
+
+/// Looks into `wanted`, the invalid object that an apply would make of `live`.
+pub(crate) async fn find(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    wanted: &Value,
+    takeover: &Takeover<'_>,
+    shape: &Shape,
+) -> Result<Finding, Failure> {
+    let parts = undeclared(wanted, dry_run.manifest, shape);
+    let verdict = judge(dry_run, live, &without(wanted, &parts)).await?;
+    let mut search = Search { dry_run, live, wanted, takeover, shape, removed: parts.clone(), verdict, dry_runs: 0 };
+    search.put_back(parts).await?;
+    if search.verdict.is_err() {
+        // Parts that are valid only together get a second chance.
+        search.put_back(search.removed.clone()).await?;
+    }
+    let Search { removed, verdict, dry_runs, .. } = search;
+    let theirs: Vec<_> = removed.iter().filter(|path| !takeover.may_be_leftover(path)).cloned().collect();
+    Ok(match verdict {
+        _ if dry_runs >= MOST_DRY_RUNS => Finding::GaveUp,
+        Err(refusal) => Finding::ChangeRefused(refusal),
+        Ok(result) if theirs.is_empty() => Finding::Leftovers(removed, result),
+        Ok(_) => Finding::InTheWay(theirs),
+    })
+}
+
+/// Those of `parts` whose removal from `base` draws a refusal that `counts`.
+pub(crate) async fn unremovable(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    base: &Value,
+    parts: Vec<Path>,
+    counts: fn(&Failure) -> bool,
+) -> Result<Vec<Path>, Failure> {
+    let (mut groups, mut found) = (vec![parts], Vec::new());
+    for _ in 0..MOST_DRY_RUNS {
+        let Some(mut group) = groups.pop().filter(|group| !group.is_empty()) else { break };
+        if judge(dry_run, live, &without(base, &group)).await?.is_err_and(|refusal| counts(&refusal)) {
+            if group.len() == 1 {
+                found.extend(group)
+            } else {
+                groups.extend([group.split_off(group.len() / 2), group])
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The object that would result, or why it is invalid.
+type Verdict = Result<Value, Failure>;
+
+pub(crate) async fn judge(dry_run: &DryRun<'_>, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
+    match dry_run.update(live, wanted).await {
+        Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
+            Err(failure)
+        }
+        verdict => Ok(verdict),
+    }
+}
+
+struct Search<'a> {
+    dry_run: &'a DryRun<'a>,
+    live: &'a Value,
+    wanted: &'a Value,
+    takeover: &'a Takeover<'a>,
+    shape: &'a Shape,
+    removed: Vec<Path>,
+    /// On `wanted` without `removed`.
+    verdict: Verdict,
+    dry_runs: usize,
+}
+
+impl Search<'_> {
+    /// Puts back as many of `parts` as do no harm. Where either of two could stay, it is the one that others added.
+    async fn put_back(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
+        parts.sort_by_key(|path| self.takeover.may_be_leftover(path));
+        let mut groups = vec![parts];
+        while let Some(mut group) = groups.pop() {
+            if group.is_empty() || self.try_swap(&group, &[]).await? {
+                continue;
+            }
+            match &group[..] {
+                [part] => self.look_inside(part).await?,
+                _ => groups.extend([group.split_off(group.len() / 2), group]),
+            }
+        }
+        Ok(())
+    }
+
+    /// If `part` does no harm when empty, the fault is in what it holds, and the rest of that can stay.
+    async fn look_inside(&mut self, part: &Path) -> Result<(), Failure> {
+        let inside = lookup(self.wanted, part).map(|value| self.shape.parts(part, value)).unwrap_or_default();
+        let inside: Vec<_> = inside.into_iter().map(|(path, _)| path).collect();
+        if inside.is_empty() || !self.try_swap(std::slice::from_ref(part), &inside).await? {
+            return Ok(());
+        }
+        Box::pin(self.put_back(inside.clone())).await?;
+        // A fresh install would not have the empty shell.
+        if inside.iter().all(|path| self.removed.contains(path) && self.takeover.may_be_leftover(path)) {
+            self.try_swap(&inside, std::slice::from_ref(part)).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts `back` back and takes `out` out, unless that gives the server something new to object to.
+    async fn try_swap(&mut self, back: &[Path], out: &[Path]) -> Result<bool, Failure> {
+        if self.dry_runs >= MOST_DRY_RUNS {
+            return Ok(false);
+        }
+        self.dry_runs += 1;
+        let removed: Vec<_> = self.removed.iter().filter(|path| !back.contains(path)).chain(out).cloned().collect();
+        let verdict = judge(self.dry_run, self.live, &without(self.wanted, &removed)).await?;
+        let harmless = is_no_worse(&verdict, &self.verdict);
+        if harmless {
+            (self.removed, self.verdict) = (removed, verdict);
+        }
+        Ok(harmless)
+    }
+}
+
+/// Removing everything can itself be invalid, as with a claim's volume, so "valid" is too strict a test on the way.
+fn is_no_worse(new: &Verdict, old: &Verdict) -> bool {
+    let mut known = objections(old);
+    objections(new).iter().all(|objection| {
+        known.iter().position(|other| other == objection).map(|index| known.swap_remove(index)).is_some()
+    })
+}
+
+/// Without list indexes, which shift as items come and go.
+fn objections(verdict: &Verdict) -> Vec<String> {
+    match verdict {
+        Ok(_) => Vec::new(),
+        Err(refusal) if refusal.causes.is_empty() => vec![refusal.message.clone()],
+        Err(refusal) => {
+            refusal.causes.iter().map(|cause| cause.field.replace(char::is_numeric, "") + &cause.reason).collect()
+        }
+    }
+}

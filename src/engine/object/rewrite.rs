@@ -1,0 +1,29 @@
+//! Upgrading an object that the server cannot apply to at all, because it breaks its own schema: it has two list items
+//! with one key, or its CRD has changed a field's type. A plain update still works, and makes it fit again.
+
+use serde_json::{Value, json};
+
+use crate::cluster::Failure;
+use crate::engine::object::dry_run::{DryRun, addresses, difference};
+use crate::ownership::{Entry, FieldSet, History, Shape, Takeover, entries_of, leaves, merged, without};
+
+/// A JSON patch that does what the apply would have done, and the object that it gives.
+pub(crate) async fn plan(dry_run: &DryRun<'_>, live: &Value, refusal: Failure) -> Result<(Value, Value), Failure> {
+    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.twin().await.as_ref().and_then(entries_of)) else {
+        return Err(dry_run.valid_alone(&addresses(live)).await.err().unwrap_or(refusal));
+    };
+    let shape = Shape::of(entries.iter().chain(&fresh));
+    if entries.is_empty() {
+        // The server stops tracking such an object. This is the entry that it would give it, if it could.
+        let everything = leaves(live, &[], &shape).into_iter().collect::<FieldSet>().with_ancestors();
+        entries.push(Entry::new("before-first-apply", "Update", &dry_run.id.api_version, everything));
+    }
+    let removals = Takeover::plan(live, dry_run.manifest, &History { entries, ..History::default() }).removals();
+    let wanted = without(&merged(live, dry_run.manifest, &shape), &removals);
+    let result = dry_run.update(live, &wanted).await?;
+
+    let mut patch =
+        vec![json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]})];
+    patch.extend(difference(live, &wanted));
+    Ok((patch.into(), result))
+}

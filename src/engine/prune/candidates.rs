@@ -1,0 +1,157 @@
+//! Listing what prune blocks select and releases no longer declare.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::channel::ADDON_LABEL;
+use crate::channel::{PruneRule, Selector};
+use crate::cluster::{Call, Failure, Metadata, Resource, each};
+use crate::engine::model::context::Context;
+use crate::engine::rules::guards::Grounds;
+use crate::engine::rules::kinds::deletion_rank;
+use crate::error::{Error, ErrorKind};
+use crate::identity::{ObjectKey, ObjectRef};
+use crate::report::ObjectReport;
+
+/// A live object that an addon no longer declares.
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    pub id: ObjectRef,
+    pub resource: Arc<Resource>,
+    pub grounds: Grounds,
+    /// What it was found by, which must still match when it is deleted.
+    pub selector: Option<Arc<Selector>>,
+    pub report: Option<ObjectReport>,
+}
+
+/// One addon's prune block, and what it keeps.
+pub(crate) struct Wanted {
+    pub rules: Vec<PruneRule>,
+    pub kept: HashSet<ObjectKey>,
+}
+
+/// Rules that one listing can serve.
+struct Batch<'a> {
+    rules: Vec<(usize, &'a PruneRule, Arc<Selector>)>,
+    /// The label keys that all of them require.
+    shared_selector: String,
+}
+
+/// Each addon's candidates. All addons share one listing of each kind, where their selectors allow.
+pub(crate) async fn list(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Result<Vec<Candidate>, Error>> {
+    let mut results: Vec<Result<Vec<Candidate>, Error>> = wanted.iter().map(|_| Ok(Vec::new())).collect();
+    let mut batches = BTreeMap::new();
+    for (index, rule) in
+        wanted.iter().enumerate().flat_map(|(index, one)| one.rules.iter().map(move |rule| (index, rule)))
+    {
+        // Channels are checked for this when they are read; a stored revision has only this check.
+        let is_selective = !(rule.label_selector.is_empty() && rule.field_selector.is_empty());
+        let Some(selector) = Selector::parse(&rule.label_selector).ok().filter(|_| is_selective) else {
+            results[index] = Err(Error::new(
+                ErrorKind::InvalidFile,
+                format!("the prune entry for {} has no valid labelSelector", rule.kind),
+            ));
+            continue;
+        };
+        let keys = Vec::from_iter(selector.keys().collect::<BTreeSet<_>>()).join(",");
+        let shared_selector = if keys.is_empty() { rule.label_selector.clone() } else { keys };
+        let key = (&rule.group, &rule.kind, &rule.field_selector, shared_selector.clone());
+        batches.entry(key).or_insert(Batch { rules: Vec::new(), shared_selector }).rules.push((
+            index,
+            rule,
+            Arc::new(selector),
+        ));
+    }
+    let batches: Vec<_> = batches.into_values().collect();
+    let listed = each(cx.api.concurrency(), &batches, |batch| batch.list(cx, &wanted)).await;
+    for (batch, found) in batches.iter().zip(listed) {
+        match found {
+            Ok(found) => found
+                .into_iter()
+                .for_each(|(index, candidate)| _ = results[index].as_mut().map(|list| list.push(candidate))),
+            Err(failure) => {
+                for (index, rule, _) in &batch.rules {
+                    results[*index] = Err(failure.clone().while_(&format!("listing each {} to prune", rule.kind)));
+                }
+            }
+        }
+    }
+    results.iter_mut().flatten().for_each(order);
+    results
+}
+
+/// One addon's candidates.
+pub(crate) async fn of(cx: &Context<'_>, wanted: Wanted) -> Result<Vec<Candidate>, Error> {
+    list(cx, vec![wanted]).await.pop().unwrap_or(Ok(Vec::new()))
+}
+
+/// Sorts candidates into the order of their deletion, each object once.
+pub(crate) fn order(candidates: &mut Vec<Candidate>) {
+    candidates.sort_by_cached_key(|candidate| {
+        (deletion_rank(&candidate.id), candidate.id.key(), !candidate.grounds.kind_is_named)
+    });
+    candidates.dedup_by_key(|candidate| candidate.id.key());
+}
+
+impl Batch<'_> {
+    async fn list(&self, cx: &Context<'_>, wanted: &[Wanted]) -> Result<Vec<(usize, Candidate)>, Failure> {
+        let (_, first, _) = self.rules[0];
+        let Some(resource) = cx.discovery.any_version(&cx.api, &first.group, &first.kind).await? else {
+            return Ok(Vec::new());
+        };
+        let is_alone = self.rules.iter().all(|(_, rule, _)| rule.label_selector == first.label_selector);
+        let selector = if is_alone { &first.label_selector } else { &self.shared_selector };
+        let mut namespaces: BTreeSet<_> =
+            self.rules.iter().flat_map(|(_, rule, _)| &rule.namespaces).map(|name| Some(name.as_str())).collect();
+        if !resource.namespaced || self.rules.iter().any(|(_, rule, _)| rule.namespaces.is_empty()) {
+            namespaces = [None].into();
+        }
+        let (mut found, mut matching) = (Vec::new(), HashMap::new());
+        for namespace in namespaces {
+            let call = Call::get(&resource.collection(namespace))
+                .query("labelSelector", selector)
+                .query("fieldSelector", &first.field_selector);
+            let sort = |live: Metadata| {
+                Some(self.claimants(&resource, live, wanted, &mut matching)).filter(|claims| !claims.is_empty())
+            };
+            found.extend(cx.api.list_metadata(call, sort).await?.into_iter().flatten());
+        }
+        Ok(found)
+    }
+
+    /// The addons that would prune `live`. `matching` remembers the rules for each set of labels, as objects share them.
+    fn claimants(
+        &self,
+        resource: &Arc<Resource>,
+        live: Metadata,
+        wanted: &[Wanted],
+        matching: &mut HashMap<BTreeMap<String, String>, Vec<usize>>,
+    ) -> Vec<(usize, Candidate)> {
+        let id = ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name);
+        let rules = matching.entry(live.labels).or_insert_with_key(|labels| {
+            (0..self.rules.len()).filter(|at| self.rules[*at].2.matches(labels)).collect()
+        });
+        let claim = |at: &usize| {
+            let (index, rule, selector) = &self.rules[*at];
+            // A block that is limited to namespaces says nothing of cluster-scoped objects.
+            let is_in_scope =
+                rule.namespaces.is_empty() || id.namespace.as_ref().is_some_and(|name| rule.namespaces.contains(name));
+            let claims_are_named = wanted[*index].rules.iter().any(|rule| rule.kind == "PersistentVolumeClaim");
+            let grounds = Grounds {
+                kind_is_named: true,
+                claims_are_named,
+                label_is_vouched_for: selector.keys().any(|key| key == ADDON_LABEL),
+            };
+            let candidate = || Candidate {
+                id: id.clone(),
+                resource: resource.clone(),
+                grounds,
+                selector: Some(selector.clone()),
+                report: None,
+            };
+            (is_in_scope && live.deletion_timestamp.is_none() && !wanted[*index].kept.contains(&id.key()))
+                .then(|| (*index, candidate()))
+        };
+        rules.iter().filter_map(claim).collect()
+    }
+}

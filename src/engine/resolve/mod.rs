@@ -1,0 +1,3 @@
+pub(crate) mod inventory;
+pub(crate) mod load;
+pub(crate) mod survey;
