@@ -6,7 +6,7 @@ use super::Addon;
 use crate::error::{Error, ErrorKind};
 
 /// Fails on the first unknown name or cycle.
-pub(crate) fn check_dependencies(addons: &[Addon]) -> Result<(), Error> {
+pub(crate) fn check_dependencies<'a>(addons: impl IntoIterator<Item = &'a Addon>) -> Result<(), Error> {
     dependency_errors(addons).into_iter().next().map_or(Ok(()), Err)
 }
 

@@ -179,6 +179,11 @@ impl fmt::Debug for Location {
     }
 }
 
+/// The same for a location however it is spelt: as a relative path, or with the password that a record leaves out.
+pub(crate) fn canonical(url: &str) -> Option<String> {
+    Some(Location::parse(url).ok().filter(|_| !url.is_empty())?.absolute().to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

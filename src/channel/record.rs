@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::location::canonical;
+
 /// kOps takes every annotation with this prefix for a record.
 pub(crate) const RECORD_PREFIX: &str = "addons.k8s.io/";
 
@@ -47,6 +49,16 @@ impl Record {
 
     pub(crate) fn to_annotation(&self) -> String {
         serde_json::to_string(self).expect("a record is strings and a number")
+    }
+
+    /// Whether both name one channel, however each spells it.
+    pub(crate) fn same_channel(&self, other: &Self) -> bool {
+        self.origin().is_some_and(|origin| other.origin() == Some(origin))
+    }
+
+    /// The channel that it names, in its one spelling.
+    pub(crate) fn origin(&self) -> Option<String> {
+        canonical(&self.channel)
     }
 
     /// The channel does not count: a state store may move.

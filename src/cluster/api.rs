@@ -75,8 +75,7 @@ impl Api {
         Self { renew_deadline: Some(renew_deadline), ..self.clone() }
     }
 
-    /// Ignores cancellation, for the second half of a pair of writes.
-    pub fn uninterruptible(&self) -> Self {
+    pub(super) fn uninterruptible(&self) -> Self {
         Self { cancel: CancellationToken::new(), ..self.clone() }
     }
 

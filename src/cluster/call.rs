@@ -18,6 +18,7 @@ pub(crate) fn escaped(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }
 
+/// A request that changes nothing: a read, or the dry run of a [`Write`].
 #[derive(Clone)]
 pub(crate) struct Call {
     method: Method,
@@ -47,37 +48,6 @@ impl Call {
         Self::new(Method::GET, path, JSON, Bytes::new())
     }
 
-    /// A forced server-side apply.
-    pub fn apply(path: &str, object: Bytes) -> Self {
-        Self::new(Method::PATCH, path, "application/apply-patch+yaml", object)
-            .query("fieldManager", APPLIER)
-            .query("force", "true")
-    }
-
-    pub fn create(collection: &str, object: &Value, manager: &str) -> Self {
-        Self::new(Method::POST, collection, JSON, object.to_string()).query("fieldManager", manager)
-    }
-
-    pub fn replace(path: &str, object: &Value, manager: &str) -> Self {
-        Self::new(Method::PUT, path, JSON, object.to_string()).conditional_as(object).query("fieldManager", manager)
-    }
-
-    pub fn merge_patch(path: &str, patch: &Value, manager: &str) -> Self {
-        Self::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string())
-            .conditional_as(patch)
-            .query("fieldManager", manager)
-    }
-
-    pub fn json_patch(path: &str, patch: &Value, manager: &str) -> Self {
-        Self::new(Method::PATCH, path, "application/json-patch+json", patch.to_string()).query("fieldManager", manager)
-    }
-
-    /// Deletes the object with this UID, and never a successor of the same name.
-    pub fn delete(path: &str, uid: &str) -> Self {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
-        Self::new(Method::DELETE, path, JSON, options.to_string())
-    }
-
     /// Adds a parameter, unless its value is empty.
     pub fn query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
@@ -85,10 +55,6 @@ impl Call {
             self.uri = format!("{}{separator}{name}={}", self.uri, escaped(value));
         }
         self
-    }
-
-    pub fn dry_run(self) -> Self {
-        Self { dry_run: true, ..self.query("dryRun", "All") }
     }
 
     /// Asks for the object's metadata alone, which spares the server encoding the rest.
@@ -126,6 +92,48 @@ impl Call {
             .header(CONTENT_TYPE, self.content_type)
             .header(USER_AGENT, concat!("channels/", env!("CARGO_PKG_VERSION")))
             .body(self.body.clone().into())
+    }
+}
+
+/// A request that changes the cluster. Only a [`Writer`](super::Writer) sends it.
+#[derive(Clone)]
+pub(crate) struct Write(pub(super) Call);
+
+impl Write {
+    /// A forced server-side apply.
+    pub fn apply(path: &str, object: Bytes) -> Self {
+        let call = Call::new(Method::PATCH, path, "application/apply-patch+yaml", object);
+        Self(call.query("fieldManager", APPLIER).query("force", "true"))
+    }
+
+    pub fn create(collection: &str, object: &Value, manager: &str) -> Self {
+        Self(Call::new(Method::POST, collection, JSON, object.to_string()).query("fieldManager", manager))
+    }
+
+    pub fn replace(path: &str, object: &Value, manager: &str) -> Self {
+        let call = Call::new(Method::PUT, path, JSON, object.to_string());
+        Self(call.conditional_as(object).query("fieldManager", manager))
+    }
+
+    pub fn merge_patch(path: &str, patch: &Value, manager: &str) -> Self {
+        let call = Call::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string());
+        Self(call.conditional_as(patch).query("fieldManager", manager))
+    }
+
+    pub fn json_patch(path: &str, patch: &Value, manager: &str) -> Self {
+        let call = Call::new(Method::PATCH, path, "application/json-patch+json", patch.to_string());
+        Self(call.query("fieldManager", manager))
+    }
+
+    /// Deletes the object with this UID, and never a successor of the same name.
+    pub fn delete(path: &str, uid: &str) -> Self {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        Self(Call::new(Method::DELETE, path, JSON, options.to_string()))
+    }
+
+    /// Asks what the write would do, without doing it.
+    pub fn dry_run(self) -> Call {
+        Call { dry_run: true, ..self.0.query("dryRun", "All") }
     }
 }
 

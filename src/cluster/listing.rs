@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::api::{Api, optional};
+use super::api::{Api, optional, unreadable};
 use super::call::Call;
 use super::failure::{Class, Failure};
 use crate::manifest::read_json;
@@ -28,6 +28,12 @@ pub(crate) struct Metadata {
     pub deletion_timestamp: Option<String>,
     pub owner_references: Vec<Owner>,
     pub managed_fields: Vec<ManagedFieldsEntry>,
+}
+
+impl Metadata {
+    pub fn of(object: &Value) -> Result<Self, Failure> {
+        Self::deserialize(&object["metadata"]).map_err(unreadable)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -117,10 +123,5 @@ impl Api {
             self.read(Call::get(collection).metadata_list().query("limit", &PAGE.to_string())).await?;
         let names = page.items.into_iter().flatten().map(|item| item.metadata.name);
         Ok(page.metadata.next.is_empty().then(|| names.collect()))
-    }
-
-    /// Deletes the object with this UID. That it is gone or replaced already is success.
-    pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
-        optional(self.send(Call::delete(path, uid)).await).map(drop)
     }
 }

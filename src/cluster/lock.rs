@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::api::{Api, RenewDeadline, optional};
-use super::call::Call;
+use super::call::{Call, Write};
 use super::failure::{Class, Failure};
 use super::names::PRUNE_ANNOTATION;
 use crate::error::{Error, ErrorKind};
@@ -36,11 +36,10 @@ pub(crate) enum Lock {
     Held(Box<Held>),
     /// Nobody can take the Lease, for this reason. Stopping would also stop the release that cures it.
     Unavailable(String),
-    Unneeded,
 }
 
 pub(crate) struct Held {
-    claim: Claim,
+    contender: Contender,
     renew_deadline: RenewDeadline,
     /// Dropping it ends the task.
     renewal: JoinSet<()>,
@@ -49,12 +48,12 @@ pub(crate) struct Held {
 impl Lock {
     /// Waits for the Lease, calling `waiting` with each holder that is in the way.
     pub async fn acquire(api: &Api, waiting: impl Fn(&str)) -> Result<Self, Error> {
-        let claim = Claim { api: api.clone(), identity: identity() };
-        match claim.wait_and_take(waiting).await {
+        let contender = Contender { api: api.clone(), identity: identity() };
+        match contender.wait_and_take(waiting).await {
             Ok(Ok(sent)) => {
                 let renew_deadline = RenewDeadline::new(sent + TRUSTED_FOR);
-                let renewal = JoinSet::from_iter([claim.clone().keep_renewing(renew_deadline.clone())]);
-                Ok(Self::Held(Box::new(Held { claim, renew_deadline, renewal })))
+                let renewal = JoinSet::from_iter([contender.clone().keep_renewing(renew_deadline.clone())]);
+                Ok(Self::Held(Box::new(Held { contender, renew_deadline, renewal })))
             }
             Ok(Err(holder)) => {
                 let message =
@@ -77,9 +76,15 @@ impl Lock {
         if let Self::Unavailable(reason) = self { Some(reason) } else { None }
     }
 
-    /// An `api` that sends nothing once the lock is lost.
-    pub fn fence(&self, api: &Api) -> Api {
-        if let Self::Held(held) = self { api.fenced(held.renew_deadline.clone()) } else { api.clone() }
+    /// The writer for the work under this lock. It sends nothing once the lock is lost.
+    pub fn writer(&self, api: &Api) -> Writer {
+        Writer(if let Self::Held(held) = self { api.fenced(held.renew_deadline.clone()) } else { api.clone() })
+    }
+
+    /// A writer for what cannot clash with an upgrade, and must not wait for one: holds, Events, a Node's own labels
+    /// and the deletion of pods.
+    pub fn waive(api: &Api) -> Writer {
+        Writer(api.clone())
     }
 
     /// Frees the Lease. If that fails, it expires.
@@ -88,11 +93,43 @@ impl Lock {
         drop(held.renewal);
         held.renew_deadline.set(Instant::now());
         for _ in 0..3 {
-            match held.claim.set_if_ours("holderIdentity", "").await {
+            match held.contender.set_if_ours("holderIdentity", "").await {
                 Err(failure) if failure.is_transient() => sleep(FIRST_POLL).await,
                 _ => return,
             }
         }
+    }
+}
+
+/// The only way to change the cluster. It comes from a [`Lock`].
+#[derive(Clone)]
+pub(crate) struct Writer(Api);
+
+impl Writer {
+    /// For reads that belong with the writes, and stop when those do.
+    pub fn api(&self) -> &Api {
+        &self.0
+    }
+
+    /// Ignores cancellation, for the second half of a pair of writes.
+    pub fn uninterruptible(&self) -> Self {
+        Self(self.0.uninterruptible())
+    }
+
+    /// Sends `write`, again if the failure is one that passes.
+    pub async fn send(&self, write: Write) -> Result<(), Failure> {
+        self.0.send(write.0.metadata_only()).await.map(drop)
+    }
+
+    /// As [`Api::send_once`].
+    #[cfg(feature = "cli")]
+    pub async fn send_once(&self, write: Write, deadline: Duration) -> Result<(), Failure> {
+        self.0.send_once(&write.0, deadline).await.map(drop)
+    }
+
+    /// Deletes the object with this UID. That it is gone or replaced already is success.
+    pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
+        optional(self.0.send(Write::delete(path, uid).0).await).map(drop)
     }
 }
 
@@ -101,12 +138,12 @@ fn shuts_everybody_out(failure: &Failure) -> bool {
 }
 
 #[derive(Clone)]
-struct Claim {
+struct Contender {
     api: Api,
     identity: String,
 }
 
-impl Claim {
+impl Contender {
     /// When the write that won the Lease was sent, or else who kept it to the end.
     async fn wait_and_take(&self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
         let (began, mut poll) = (Instant::now(), FIRST_POLL);
@@ -145,10 +182,10 @@ impl Claim {
             "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
         });
         if seen.is_null() {
-            return Call::create(LEASES, &lease, BOOKKEEPER).metadata_only();
+            return Write::create(LEASES, &lease, BOOKKEEPER).0.metadata_only();
         }
         lease["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
-        Call::replace(LEASE, &lease, BOOKKEEPER).metadata_only()
+        Write::replace(LEASE, &lease, BOOKKEEPER).0.metadata_only()
     }
 
     async fn keep_renewing(self, renew_deadline: RenewDeadline) {
@@ -176,7 +213,7 @@ impl Claim {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "add", "path": format!("/spec/{field}"), "value": value},
         ]);
-        self.api.send_once(&Call::json_patch(LEASE, &patch, BOOKKEEPER), REQUEST_DEADLINE).await.map(drop)
+        self.api.send_once(&Write::json_patch(LEASE, &patch, BOOKKEEPER).0, REQUEST_DEADLINE).await.map(drop)
     }
 }
 

@@ -1,8 +1,8 @@
 //! I/O with the API server. It knows nothing of addons.
 //!
-//! A [`Call`] is a request as data, and [`Api`] sends it with bounds and retries. A request that fails gives a
-//! [`Failure`]. [`Discovery`] finds a kind's place in the API, [`Watch`] follows a collection, and [`Lock`] keeps
-//! other nodes from writing at the same time.
+//! A [`Call`] is a read or a dry run as data, and [`Api`] sends it with bounds and retries. A [`Write`] needs a
+//! [`Writer`], which only the [`Lock`] hands out. A request that fails gives a [`Failure`]. [`Discovery`] finds a
+//! kind's place in the API, and [`Watch`] follows a collection.
 
 mod api;
 mod call;
@@ -17,12 +17,12 @@ mod transport;
 mod watch;
 
 pub(crate) use self::api::{Api, optional};
-pub(crate) use self::call::{Call, escaped};
+pub(crate) use self::call::{Call, Write, escaped};
 pub(crate) use self::concurrent::each;
 pub use self::connect::Kubeconfig;
 pub(crate) use self::discovery::{Discovery, Resource};
 pub(crate) use self::failure::{Class, Failure};
-pub(crate) use self::listing::{ManagedFieldsEntry, Metadata};
-pub(crate) use self::lock::Lock;
+pub(crate) use self::listing::Metadata;
+pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, SECRETS};
 pub(crate) use self::watch::{Change, Watch};

@@ -1,4 +1,15 @@
-//! The verbs: one pass over channels, and a file for each of the others.
+//! Everything that is done to addons. Each folder imports only from those before it:
+//!
+//! | Folder | Job |
+//! | --- | --- |
+//! | `model` | The types that a pass hands from step to step |
+//! | `rules` | The decisions, as pure functions |
+//! | `resolve` | From channels and the cluster's state to offers, releases and inventories |
+//! | `object` | Planning and writing one object, with its repair |
+//! | `prune` | Deleting |
+//! | `observe` | Health, diagnoses and diffs, which only read |
+//! | `install` | The pipeline from a release to its record |
+//! | `verbs` | The public methods of [`Engine`] |
 
 mod install;
 mod model;
@@ -13,9 +24,10 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::model::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
-pub use self::verbs::installed::Installed;
-use crate::cluster::Kubeconfig;
+pub use self::model::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
+use self::model::{Context, Observer};
+pub use self::verbs::Installed;
+use crate::cluster::{Api, Kubeconfig};
 use crate::error::Error;
 use crate::report::Event;
 use crate::source::{Source, Sources};
@@ -35,7 +47,7 @@ use crate::source::{Source, Sources};
 pub struct Engine {
     client: kube::Client,
     pub(crate) sources: Sources,
-    observer: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+    observer: Observer,
     pub(crate) cancel: CancellationToken,
 }
 
@@ -91,6 +103,14 @@ impl Engine {
     pub fn cancel(&self) {
         self.cancel.cancel();
     }
+
+    pub(crate) fn api(&self, concurrency: usize) -> Api {
+        Api::new(self.client.clone(), concurrency, self.cancel.clone())
+    }
+
+    fn context(&self, concurrency: usize) -> Context {
+        Context::new(self.api(concurrency), self.sources.clone(), self.observer.clone())
+    }
 }
 
 impl std::fmt::Debug for Engine {
@@ -111,6 +131,7 @@ mod tests {
             _ = (engine.apply(&[], &options).await, engine.plan(&[], &options).await, engine.diff(&[], &options).await);
             _ = (engine.rollback("", &RollbackOptions::new()).await, engine.remove("", &RemoveOptions::new()).await);
             _ = (engine.installed().await, engine.hold("").await, Engine::connect(&Kubeconfig::new()).await);
+            _ = (engine.status(&[]).await, engine.restart("", &RestartOptions::new()).await);
         }
     }
 }

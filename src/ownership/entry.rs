@@ -100,6 +100,11 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten().map(Entry::from_json).collect()
 }
 
+/// All that the `chosen` ones of `entries` hold.
+pub(crate) fn fields_of(entries: &[Entry], chosen: impl Fn(&Entry) -> bool) -> FieldSet {
+    entries.iter().filter(|entry| chosen(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
+}
+
 /// Undoes the step from `before` to `after` in `now`, keeping whatever others have written since.
 pub(crate) fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
     let held = |entries: &[Entry], writer: &Entry| {

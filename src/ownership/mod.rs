@@ -14,7 +14,7 @@ mod settled;
 mod shape;
 mod takeover;
 
-pub(crate) use self::entry::{Entry, Role, entries_of, reverted};
+pub(crate) use self::entry::{Entry, Role, entries_of, fields_of, reverted};
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::merge::{merged, without};
 pub(crate) use self::parts::{beyond, leaves, obstructive_nulls, undeclared};

@@ -40,6 +40,14 @@ pub struct Report {
 }
 
 impl Report {
+    /// The report of a call on one addon.
+    pub(crate) fn of_one(outcome: Result<AddonReport, Error>, warnings: Vec<String>) -> Self {
+        match outcome {
+            Ok(addon) => Self { addons: vec![addon], errors: Vec::new(), warnings },
+            Err(error) => Self { addons: Vec::new(), errors: vec![error], warnings },
+        }
+    }
+
     /// Every failure: first those of the whole call, then one for each addon that failed.
     pub fn failures(&self) -> impl Iterator<Item = &Error> {
         self.errors.iter().chain(self.addons.iter().filter_map(|addon| addon.error.as_ref()))

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::notice::{Notice, Topic};
-use crate::cluster::{Api, Call, Class, Failure, HOME, each, escaped};
+use crate::cluster::{Api, Call, Class, Failure, HOME, Lock, Write, each, escaped};
 use crate::engine::Engine;
 use crate::error::ErrorKind;
 use crate::report::Outcome;
@@ -86,16 +86,17 @@ fn reason(notice: &Notice<'_>) -> Option<&'static str> {
 impl Draft<'_> {
     async fn send(&self, api: &Api) -> Result<(), Failure> {
         let (event, collection) = (self.body(), format!("/api/v1/namespaces/{}/events", escaped(self.namespace())));
-        match api.send_once(&Call::create(&collection, &event, COMPONENT), DEADLINE).await {
+        let writer = Lock::waive(api);
+        match writer.send_once(Write::create(&collection, &event, COMPONENT), DEADLINE).await {
             Err(failure) if failure.class == Class::AlreadyExists => {}
-            settled => return settled.map(drop),
+            settled => return settled,
         }
         let path = format!("{collection}/{}", self.name);
         let earlier: Value =
             serde_json::from_slice(&api.send_once(&Call::get(&path), DEADLINE).await?).unwrap_or_default();
         let count = earlier["count"].as_i64().unwrap_or(1).saturating_add(1);
         let patch = json!({"count": count, "lastTimestamp": event["lastTimestamp"], "message": event["message"]});
-        api.send_once(&Call::merge_patch(&path, &patch, COMPONENT), DEADLINE).await.map(drop)
+        writer.send_once(Write::merge_patch(&path, &patch, COMPONENT), DEADLINE).await
     }
 
     fn namespace(&self) -> &str {

@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::release::Release;
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_OBJECTS, Object, read_json};
@@ -15,14 +16,6 @@ use crate::manifest::{MAX_OBJECTS, Object, read_json};
 pub(crate) const FORMAT_VERSION: u32 = 1;
 /// JSON can be larger than the 64 MiB of YAML that it came from.
 const UNPACKED_LIMIT: u64 = 256 << 20;
-
-/// What it takes to apply a release again without its channel.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Revision {
-    pub objects: Vec<Object>,
-    pub prune: Vec<PruneRule>,
-    pub rolling_update: Option<NodeScope>,
-}
 
 /// On each of a revision's Secrets, so that a listing of metadata tells all there is to choose from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,21 +43,18 @@ struct Body<'a> {
     objects: Vec<&'a RawValue>,
 }
 
-pub(crate) fn encode(revision: &Revision) -> std::io::Result<Vec<u8>> {
-    let texts: Vec<_> = revision.objects.iter().map(Object::json).collect();
+pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
+    let texts: Vec<_> = release.objects.iter().map(Object::json).collect();
     let objects = texts.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>()?;
-    let body = Body {
-        version: FORMAT_VERSION,
-        prune: revision.prune.clone(),
-        rolling_update: revision.rolling_update,
-        objects,
-    };
+    let body =
+        Body { version: FORMAT_VERSION, prune: release.prune.clone(), rolling_update: release.rolling_update, objects };
     let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
     packer.write_all(&serde_json::to_vec(&body)?)?;
     packer.finish()
 }
 
-pub(crate) fn decode(packed: &[u8]) -> Result<Revision, Error> {
+/// The release, but for its record and origin, which are in the header.
+pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
     let mut text = Vec::new();
     GzDecoder::new(packed).take(UNPACKED_LIMIT).read_to_end(&mut text).map_err(|_| damaged("it is not gzip"))?;
     // serde's messages can quote the text, and the text can hold Secrets.
@@ -77,7 +67,7 @@ pub(crate) fn decode(packed: &[u8]) -> Result<Revision, Error> {
         Object::from_value(read_json(text.get().as_bytes()).map_err(|_| damaged("it is nested too deeply"))?)
     };
     let objects = body.objects.iter().map(object).collect::<Result<_, _>>()?;
-    Ok(Revision { objects, prune: body.prune, rolling_update: body.rolling_update })
+    Ok(Release { objects, prune: body.prune, rolling_update: body.rolling_update, ..Release::default() })
 }
 
 pub(crate) fn check_version(version: u32) -> Result<(), Error> {
@@ -133,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_cut_revision_is_damaged() {
-        let whole = encode(&Revision::default()).unwrap();
+        let whole = encode(&Release::default()).unwrap();
         assert!(decode(&whole[..whole.len() - 4]).unwrap_err().message().contains("damaged"));
     }
 }

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 
-use super::records::AddonState;
-use super::revision::{self, FORMAT_VERSION, Header, Revision, damaged};
+use super::addon::{AddonId, AddonState};
+use super::release::Release;
+use super::revision::{self, FORMAT_VERSION, Header, damaged};
 use crate::channel::{Record, sha256};
-use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, escaped};
-use crate::error::Error;
+use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, escaped};
+use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
 /// The label that finds a revision's Secrets, the annotation with its header, and their type.
@@ -45,50 +46,42 @@ impl Revisions {
     }
 
     /// An addon's revisions, newest first. One whose writer died half-way does not count.
-    pub fn of(&self, namespace: &str, addon: &str) -> Vec<&Stored> {
-        self.even_partial(namespace, addon)
-            .into_iter()
-            .filter(|stored| stored.secrets.len() == stored.header.parts)
-            .collect()
+    pub fn of(&self, addon: &AddonId) -> Vec<&Stored> {
+        self.even_partial(addon).into_iter().filter(|stored| stored.secrets.len() == stored.header.parts).collect()
     }
 
     /// The revision of an addon's `release`.
-    pub fn holding(&self, standing: &AddonState, release: &Record) -> Option<&Stored> {
-        self.of(&standing.namespace, &standing.name)
-            .into_iter()
-            .find(|stored| stored.header.record.same_release(release))
+    pub fn holding(&self, addon: &AddonId, release: &Record) -> Option<&Stored> {
+        self.of(addon).into_iter().find(|stored| stored.header.record.same_release(release))
     }
 
     /// The revision of the recorded release. There is none if kOps installed that.
-    pub fn current(&self, standing: &AddonState) -> Option<&Stored> {
-        self.holding(standing, standing.record.as_ref()?)
+    pub fn current(&self, state: &AddonState) -> Option<&Stored> {
+        self.holding(&state.id, state.record.as_ref()?)
     }
 
-    fn even_partial(&self, namespace: &str, addon: &str) -> Vec<&Stored> {
-        self.0.iter().filter(|stored| stored.header.namespace == namespace && stored.header.addon == addon).collect()
+    fn even_partial(&self, addon: &AddonId) -> Vec<&Stored> {
+        self.0
+            .iter()
+            .filter(|stored| stored.header.namespace == addon.namespace && stored.header.addon == addon.name)
+            .collect()
     }
 
-    /// Stores `revision` as the addon's newest, unless it is that already, and deletes those beyond the last three.
-    pub async fn store(
-        &self,
-        api: &Api,
-        standing: &AddonState,
-        record: &Record,
-        revision: &Revision,
-    ) -> Result<(), Failure> {
-        let packed = revision::encode(revision).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
-        let (all, whole) =
-            (self.even_partial(&standing.namespace, &standing.name), self.of(&standing.namespace, &standing.name));
-        let replaces = match &standing.record {
+    /// Stores `release` as the addon's newest, unless it is that already, and deletes those beyond the last three.
+    pub async fn store(&self, writer: &Writer, state: &AddonState, release: &Release) -> Result<(), Failure> {
+        let record = &release.record;
+        let packed = revision::encode(release).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
+        let (all, whole) = (self.even_partial(&state.id), self.of(&state.id));
+        let replaces = match &state.record {
             Some(recorded) if recorded.same_release(record) => {
-                self.current(standing).and_then(|stored| stored.header.replaces.clone())
+                self.current(state).and_then(|stored| stored.header.replaces.clone())
             }
             other => other.clone(),
         };
         let header = Header {
             version: FORMAT_VERSION,
-            namespace: standing.namespace.clone(),
-            addon: standing.name.clone(),
+            namespace: state.id.namespace.clone(),
+            addon: state.id.name.clone(),
             sequence: all.first().map_or(1, |newest| newest.header.sequence.saturating_add(1)),
             parts: packed.len().div_ceil(PART_SIZE),
             digest: sha256(&packed),
@@ -98,19 +91,29 @@ impl Revisions {
         if whole.first().is_some_and(|newest| Header { sequence: header.sequence, ..newest.header.clone() } == header) {
             return Ok(());
         }
-        for (index, part) in packed.chunks(PART_SIZE).enumerate() {
-            create(api, &header, index, part).await?;
-        }
+        create(writer, &header, &packed).await?;
         let kept = survivors(&header, &whole);
         for stored in all.into_iter().filter(|stored| !kept.contains(&stored.header.sequence)) {
-            stored.delete(api).await?;
+            stored.delete(writer).await?;
         }
         Ok(())
     }
 
-    pub async fn delete_all(&self, api: &Api, standing: &AddonState) -> Result<(), Failure> {
-        for stored in self.even_partial(&standing.namespace, &standing.name) {
-            stored.delete(api).await?;
+    /// Stores the addon's revisions once more, for its record in `namespace`. A damaged one is left behind.
+    pub async fn copy_all(&self, writer: &Writer, addon: &AddonId, namespace: &str) -> Result<(), Error> {
+        for stored in self.of(addon) {
+            let packed = match stored.packed(writer.api()).await {
+                Err(error) if error.kind() == ErrorKind::InvalidFile => continue,
+                other => other?,
+            };
+            create(writer, &Header { namespace: namespace.into(), ..stored.header.clone() }, &packed).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_all(&self, writer: &Writer, addon: &AddonId) -> Result<(), Failure> {
+        for stored in self.even_partial(addon) {
+            stored.delete(writer).await?;
         }
         Ok(())
     }
@@ -129,7 +132,16 @@ fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
 }
 
 impl Stored {
-    pub async fn load(&self, api: &Api) -> Result<Revision, Error> {
+    pub async fn load(&self, api: &Api) -> Result<Release, Error> {
+        let release = revision::decode(&self.packed(api).await?)?;
+        Ok(Release {
+            record: self.header.record.clone(),
+            origin: format!("revision {}", self.header.sequence),
+            ..release
+        })
+    }
+
+    async fn packed(&self, api: &Api) -> Result<Vec<u8>, Error> {
         revision::check_version(self.header.version)?;
         let mut packed = Vec::new();
         for index in 0..self.secrets.len() {
@@ -144,18 +156,25 @@ impl Stored {
         if sha256(&packed) != self.header.digest {
             return Err(damaged("it does not match its digest"));
         }
-        revision::decode(&packed)
+        Ok(packed)
     }
 
-    async fn delete(&self, api: &Api) -> Result<(), Failure> {
+    async fn delete(&self, writer: &Writer) -> Result<(), Failure> {
         for (name, uid) in &self.secrets {
-            api.delete(&path(name), uid).await?;
+            writer.delete(&path(name), uid).await?;
         }
         Ok(())
     }
 }
 
-async fn create(api: &Api, header: &Header, index: usize, part: &[u8]) -> Result<(), Failure> {
+async fn create(writer: &Writer, header: &Header, packed: &[u8]) -> Result<(), Failure> {
+    for (index, part) in packed.chunks(PART_SIZE).enumerate() {
+        create_part(writer, header, index, part).await?;
+    }
+    Ok(())
+}
+
+async fn create_part(writer: &Writer, header: &Header, index: usize, part: &[u8]) -> Result<(), Failure> {
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -168,10 +187,10 @@ async fn create(api: &Api, header: &Header, index: usize, part: &[u8]) -> Result
         "immutable": true,
         "data": {"part": BASE64_STANDARD.encode(part)},
     });
-    match api.send(Call::create(SECRETS, &secret, BOOKKEEPER).metadata_only()).await {
+    match writer.send(Write::create(SECRETS, &secret, BOOKKEEPER)).await {
         // The name stands for the content, so this is our own write, whose reply was lost.
         Err(failure) if failure.class == Class::AlreadyExists => Ok(()),
-        other => other.map(drop),
+        other => other,
     }
 }
 

@@ -1,143 +1,132 @@
-//! Applying the objects of several releases: stage by stage, and side by side within a stage.
+//! Applying the objects of several change sets: stage by stage, and side by side within a stage.
 
 use std::cmp::Reverse;
-use std::time::Duration;
+use std::collections::HashMap;
 
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Class, Resource, each};
-use crate::engine::install::pki;
-use crate::engine::install::unblock as blockers;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
-use crate::engine::model::plan::Plan;
-use crate::engine::model::refusal::Refusal;
-use crate::engine::model::release::{Item, Release, State};
-use crate::engine::object::recreate::Consent;
+use super::{pki, unblock};
+use crate::cluster::{Resource, each};
+use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Phase, Plan, Progress, Refusal, Step};
+use crate::engine::object::plan::locate;
 use crate::engine::object::write::write;
-use crate::engine::prune::other_addons::OtherAddons;
-use crate::engine::rules::kinds::{DEFINITION, Stage};
-use crate::report::Event;
+use crate::engine::prune::Pruner;
+use crate::engine::resolve::Locked;
+use crate::engine::rules::kinds::CRD;
+use crate::engine::rules::order::Stage;
+use crate::engine::rules::refusal::{self, Evidence};
+use crate::report::{Event, ObjectReport};
 
-/// For what nothing in the pass is known to cure. It covers the lag of the server's own caches.
-pub(crate) const BRIEFLY: Duration = Duration::from_secs(2);
-/// For what the pass has just cured. With several API servers, a new CRD alone takes five seconds to be served.
-pub(crate) const PATIENTLY: Duration = Duration::from_secs(15);
-pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(20);
-pub(crate) const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-
-/// Applies the releases that have begun, and makes the PKI of `pki_due`. Returns how each of those went.
-pub(crate) async fn run(
-    cx: &Context<'_>,
-    releases: &mut [Release],
-    others: &OtherAddons<'_>,
-    options: &ApplyOptions,
+/// Applies the change sets that have begun, and makes the PKI of the addons in `pki_due` on the way.
+pub(super) async fn run(
+    locked: &Locked,
+    pruner: &Pruner<'_>,
+    addons: &mut [Progress],
     pki_due: &[String],
-) -> Vec<pki::Made> {
+) -> HashMap<String, pki::Made> {
     // A failed object does not hold back its addon's later stages, which may be the fix.
     for stage in [Stage::Namespaces, Stage::Foundations, Stage::Workloads] {
-        attempt(cx, releases, options, |item| is_waiting(item) && Stage::of(&item.object, item.exists) == stage).await;
+        attempt(locked, addons, |change, step| matches!(step, Step::Waiting) && Stage::of(change) == stage).await;
     }
-    retry(cx, releases, others, options).await;
-    let made = each(cx.api.concurrency(), pki_due, |name| pki::ensure(cx, name)).await;
+    retry(locked, pruner, addons).await;
+    let made = each(locked.cx.api.concurrency(), pki_due, |name| pki::ensure(locked, name)).await;
+    let made: HashMap<_, _> = pki_due.iter().cloned().zip(made).collect();
 
-    for release in releases.iter_mut().filter(|release| release.has_begun) {
-        let lacks_pki = made.iter().find(|made| made.addon == release.name()).and_then(pki::Made::error);
-        let holds_back = lacks_pki.filter(|_| release.items.iter().any(is_waiting));
-        settle(cx, release);
-        holds_back.into_iter().for_each(|error| release.report.fail(error.clone()));
+    // A new webhook would have no certificate without its addon's PKI.
+    for addon in addons.iter_mut().filter(|addon| addon.steps.iter().any(|step| matches!(step, Step::Waiting))) {
+        if let Some(error) = made.get(addon.set.intent.name()).and_then(|made| made.error.clone()) {
+            addon.fail(error);
+        }
     }
-    attempt(cx, releases, options, is_waiting).await;
-    retry(cx, releases, others, options).await;
-    releases.iter_mut().filter(|release| release.has_begun).for_each(|release| settle(cx, release));
+    attempt(locked, addons, |_, step| matches!(step, Step::Waiting)).await;
+    retry(locked, pruner, addons).await;
     made
 }
 
-fn is_waiting(item: &Item) -> bool {
-    matches!(item.state, State::Open | State::New | State::Planned(_))
-}
-
-fn settle(cx: &Context<'_>, release: &mut Release) {
-    for item in release.stalled() {
-        cx.emit(Event::ObjectFinished { addon: release.name(), report: &item.report(true) });
-    }
-    release.fail_stalled();
-}
-
-/// Tries stalled objects again for as long as there is reason to hope, deleting what is due for pruning and in the way.
-async fn retry(cx: &Context<'_>, releases: &mut [Release], others: &OtherAddons<'_>, options: &ApplyOptions) {
-    let (began, mut pause, mut deleted) = (Instant::now(), FIRST_PAUSE, Vec::new());
-    loop {
+/// Tries refused objects again for as long as a cure may take effect, and then fails their addons.
+async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
+    let cx = &locked.cx;
+    let began = Instant::now();
+    let mut deleted = Vec::new();
+    for attempts in 0.. {
         let waited = began.elapsed();
-        let is_hopeful = |item: &Item, unblocked| waited < patience(cx, item, unblocked);
-        let items = || releases.iter().filter(|release| !release.is_failed()).flat_map(|release| &release.items);
-        if !items().any(|item| is_hopeful(item, !deleted.is_empty())) {
+        let has_hope = |change: &ObjectChange, refusal: &Refusal, has_unblocked| {
+            let is_redefined = cx.discovery.is_redefined(change.object.id.group_kind());
+            let evidence = Evidence { has_written: true, is_redefined, has_unblocked, ..Evidence::default() };
+            refusal::cure(refusal, evidence).is_some_and(|cure| waited < cure.patience())
+        };
+        let refused = || addons.iter().filter(|addon| !addon.is_failed()).flat_map(Progress::refused);
+        if !refused().any(|(change, refusal)| has_hope(change, refusal, !deleted.is_empty())) {
             break;
         }
-        for item in items().filter(|item| matches!(item.state, State::Stalled(_)) && item.resource.is_none()) {
-            cx.discovery.forget(&item.object.id.api_version);
+        for (change, _) in refused().filter(|(change, _)| change.resource.is_none()) {
+            cx.discovery.forget(&change.object.id.api_version);
         }
         // A webhook that has gone can bring the next blocker to light.
-        if pause == FIRST_PAUSE || !deleted.is_empty() {
-            deleted.extend(Box::pin(blockers::clear(cx, releases, others)).await);
+        if attempts == 0 || !deleted.is_empty() {
+            deleted.extend(Box::pin(unblock::delete_blockers(pruner, addons)).await);
         }
-        if cx.api.unless_cancelled(sleep(pause)).await.is_err() {
+        if cx.api.unless_cancelled(sleep(refusal::pause(attempts))).await.is_err() {
             break;
         }
-        pause = (pause * 2).min(LONGEST_PAUSE);
-        attempt(cx, releases, options, |item| is_hopeful(item, !deleted.is_empty())).await;
+        let has_unblocked = !deleted.is_empty();
+        attempt(
+            locked,
+            addons,
+            |change, step| matches!(step, Step::Refused(it) if has_hope(change, it, has_unblocked)),
+        )
+        .await;
     }
-    blockers::restore_useless(cx, releases, deleted).await;
+    unblock::restore_useless(locked, addons, deleted).await;
+    addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| give_up(cx, addon));
 }
 
-fn patience(cx: &Context<'_>, item: &Item, unblocked: bool) -> Duration {
-    let State::Stalled(refusal) = &item.state else { return Duration::ZERO };
-    let is_redefined = cx.discovery.is_redefined(item.object.id.group_kind());
-    match refusal.class() {
-        Some(Class::NotFound) if is_redefined => PATIENTLY,
-        // The server may still hold the old schema.
-        Some(Class::Malformed | Class::Invalid | Class::Unmergeable) if is_redefined => 2 * BRIEFLY,
-        Some(Class::AddressTaken | Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_)) if unblocked => {
-            PATIENTLY
-        }
-        Some(Class::Denied(_)) => BRIEFLY,
-        _ if refusal.may_pass() => BRIEFLY,
-        _ => Duration::ZERO,
+/// Fails the addon if any of its objects is refused.
+pub(super) fn give_up(cx: &Context, addon: &mut Progress) {
+    for (change, refusal) in addon.refused().filter(|_| addon.phase == Phase::Begun) {
+        let report = ObjectReport::failed(&change.object.id, refusal.to_error(&change.object.id));
+        cx.emit(Event::ObjectFinished { addon: addon.set.intent.name(), report: &report });
+    }
+    if let Some(error) = refusal::most_telling(addon.refused().map(|(change, refusal)| (&change.object.id, refusal))) {
+        addon.fail(error);
     }
 }
 
-async fn attempt(cx: &Context<'_>, releases: &mut [Release], options: &ApplyOptions, chosen: impl Fn(&Item) -> bool) {
+async fn attempt(locked: &Locked, addons: &mut [Progress], chosen: impl Fn(&ObjectChange, &Step) -> bool) {
     let mut work = Vec::new();
-    for release in releases.iter_mut().filter(|release| !release.is_failed()) {
-        let (consent, names) = (release.consent(options), (release.standing.name.as_str(), release.origin.as_str()));
-        work.extend(release.items.iter_mut().filter(|item| chosen(item)).map(|item| (item, names, consent)));
+    for Progress { set, steps, .. } in addons.iter_mut().filter(|addon| !addon.is_failed()) {
+        let set = &**set;
+        let objects = set.changes.iter().zip(steps).filter(|(change, step)| chosen(change, step));
+        work.extend(objects.map(|(change, step)| (set, change, step)));
     }
     // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(item, ..)| Reverse(item.object.json().len()));
-    each(cx.api.concurrency(), work, |(item, (addon, origin), consent)| attempt_one(cx, item, addon, origin, consent))
-        .await;
+    work.sort_by_key(|(_, change, _)| Reverse(change.object.json().len()));
+    each(locked.cx.api.concurrency(), work, |(set, change, step)| attempt_one(locked, set, change, step)).await;
 }
 
-async fn attempt_one(cx: &Context<'_>, item: &mut Item, addon: &str, origin: &str, consent: Consent) {
-    let plan = match std::mem::replace(&mut item.state, State::Open) {
-        State::Planned(plan) => Some(plan),
-        State::New => Some(Plan::Create),
+async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, step: &mut Step) {
+    let cx = &locked.cx;
+    let object = &change.object;
+    let plan = match (&*step, &change.change) {
+        (Step::Waiting, Change::Planned(plan)) => Some(plan),
+        (Step::Waiting, Change::New) => Some(&Plan::Create),
         _ => None,
     };
-    let is_idle = matches!(plan, Some(Plan::Leave));
-    let written: Result<_, Refusal> = async {
-        let resource = item.resolve(cx, origin).await?;
-        write(cx, &resource, &item.object, plan, consent).await
-    }
-    .await;
-    item.state = match written {
+    let written = async {
+        let resource = match &change.resource {
+            Some(resource) => resource.clone(),
+            None => locate(cx, object, &set.intent.release.origin).await?,
+        };
+        write(locked, &resource, object, plan, set.recreate).await
+    };
+    *step = match written.await {
         Ok(report) => {
-            if item.object.id.group_kind() == DEFINITION && !is_idle {
-                cx.discovery.redefine(Resource::defined_by(&item.object.json()));
+            if object.id.group_kind() == CRD && !change.is_idle() {
+                cx.discovery.redefine(Resource::defined_by(&object.json()));
             }
-            cx.emit(Event::ObjectFinished { addon, report: &report });
-            State::Done(Box::new(report))
+            cx.emit(Event::ObjectFinished { addon: set.intent.name(), report: &report });
+            Step::Applied(Box::new(report))
         }
-        Err(refusal) => State::Stalled(refusal),
+        Err(refusal) => Step::Refused(refusal),
     };
 }

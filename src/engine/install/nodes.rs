@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::channel::NodeScope;
-use crate::cluster::{Api, Call, Metadata, each, escaped, optional};
+use crate::cluster::{Call, Metadata, Write, Writer, each, optional};
+use crate::engine::observe::pods::node_path;
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -16,18 +17,19 @@ const LABEL_MANAGER: &str = "kops-channels";
 const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
 
 /// Gives a Node the control-plane labels and `extra`, unless it has them.
-pub(crate) async fn label(api: &Api, name: &str, extra: &BTreeMap<String, String>) -> Result<(), Error> {
+pub(crate) async fn label(writer: &Writer, name: &str, extra: &BTreeMap<String, String>) -> Result<(), Error> {
     let mut labels: BTreeMap<_, _> = CONTROL_PLANE_LABELS.iter().map(|key| (key.to_string(), String::new())).collect();
     labels.extend(extra.clone());
     let doing = format!("labelling the Node {name}");
-    let node = api.metadata(&path(name)).await.map_err(|failure| failure.while_(&doing))?.ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("{doing}: there is no such Node"))
-            .retryable(true)
-            .with_hint("Wait for its kubelet to register, or check --node-name")
-    })?;
+    let node =
+        writer.api().metadata(&node_path(name)).await.map_err(|failure| failure.while_(&doing))?.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("{doing}: there is no such Node"))
+                .retryable(true)
+                .with_hint("Wait for its kubelet to register, or check --node-name")
+        })?;
     if labels.iter().any(|(key, value)| node.labels.get(key) != Some(value)) {
-        let call = Call::merge_patch(&path(name), &json!({"metadata": {"labels": labels}}), LABEL_MANAGER);
-        api.send(call.metadata_only()).await.map_err(|failure| match Error::from(failure.clone()).kind() {
+        let patch = Write::merge_patch(&node_path(name), &json!({"metadata": {"labels": labels}}), LABEL_MANAGER);
+        writer.send(patch).await.map_err(|failure| match Error::from(failure.clone()).kind() {
             ErrorKind::Rejected => failure.while_(&doing).with_hint("Check --node-labels"),
             _ => failure.while_(&doing),
         })?;
@@ -36,7 +38,7 @@ pub(crate) async fn label(api: &Api, name: &str, extra: &BTreeMap<String, String
 }
 
 /// Asks kOps' next rolling update to replace the Nodes in `scope`.
-pub(crate) async fn mark_for_update(api: &Api, scope: NodeScope) -> Result<(), Error> {
+pub(crate) async fn mark_for_update(writer: &Writer, scope: NodeScope) -> Result<(), Error> {
     let selectors: &[&str] = match scope {
         NodeScope::ControlPlane => {
             &[CONTROL_PLANE, "node-role.kubernetes.io/master,!node-role.kubernetes.io/control-plane"]
@@ -47,10 +49,11 @@ pub(crate) async fn mark_for_update(api: &Api, scope: NodeScope) -> Result<(), E
     let patch = json!({"metadata": {"annotations": {NEEDS_UPDATE: ""}}});
     for selector in selectors {
         let unmarked = |node: Metadata| (!node.annotations.contains_key(NEEDS_UPDATE)).then_some(node.name);
-        let listed = api.list_metadata(Call::get("/api/v1/nodes").query("labelSelector", selector), unmarked).await;
+        let listed =
+            writer.api().list_metadata(Call::get("/api/v1/nodes").query("labelSelector", selector), unmarked).await;
         let names = listed.map_err(|failure| failure.while_("listing the Nodes that need a rolling update"))?;
-        let marked = each(api.concurrency(), &names, |name| {
-            api.send(Call::merge_patch(&path(name), &patch, BOOKKEEPER).metadata_only())
+        let marked = each(writer.api().concurrency(), &names, |name| {
+            writer.send(Write::merge_patch(&node_path(name), &patch, BOOKKEEPER))
         });
         for (outcome, name) in marked.await.into_iter().zip(&names) {
             optional(outcome)
@@ -58,8 +61,4 @@ pub(crate) async fn mark_for_update(api: &Api, scope: NodeScope) -> Result<(), E
         }
     }
     Ok(())
-}
-
-fn path(name: &str) -> String {
-    format!("/api/v1/nodes/{}", escaped(name))
 }

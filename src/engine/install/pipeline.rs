@@ -1,161 +1,131 @@
-//! Taking releases from their dry run to their record. The caller holds the lock.
+//! Taking releases from their dry run to their record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::plan::{Purpose, change_sets};
+use super::{apply, nodes, pki};
 use crate::cluster::{Class, Failure, each};
-use crate::engine::install::apply as stages;
-use crate::engine::install::nodes;
-use crate::engine::install::pki;
-use crate::engine::install::plan::{self as preflight, Purpose};
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
-use crate::engine::model::plan::Plan;
-use crate::engine::model::release::{Release, State};
+use crate::engine::model::{ApplyOptions, Context, Intent, Phase, Progress, Survey};
 use crate::engine::observe::wait::until_healthy;
-use crate::engine::prune::candidates;
-use crate::engine::prune::delete as prune;
-use crate::engine::prune::other_addons::OtherAddons;
-use crate::engine::resolve::survey::Survey;
-use crate::engine::rules::kinds::{API_SERVICE, holds_data};
+use crate::engine::prune::{Data, OtherAddons, Pruner};
+use crate::engine::resolve::Locked;
 use crate::error::Error;
-use crate::identity::ObjectRef;
-use crate::report::{Event, Outcome};
-use crate::state::records::{Changes, Note};
+use crate::report::Event;
+use crate::state::Note;
+use crate::state::records::Changes;
 
-/// Installs `releases` together, and makes the PKI of the addons in `pki_due` on the way.
-pub(crate) async fn run(
-    cx: &Context<'_>,
-    releases: &mut [Release],
+/// Installs `intents` together, and makes the PKI of the addons in `pki_due` on the way.
+pub(super) async fn run(
+    locked: &Locked,
+    intents: Vec<Intent>,
     survey: &Survey,
     options: &ApplyOptions,
     pki_due: &[String],
-) -> Vec<pki::Made> {
-    releases.iter().for_each(|release| cx.emit(Event::AddonStarted { addon: release.name() }));
-    let wants_revisions = !releases.is_empty();
-    tokio::join!(preflight::run(cx, releases, options, Purpose::Apply), async {
-        // Fetched early, beside other requests; whoever needs the list meets any failure again.
+) -> (Vec<Progress>, HashMap<String, pki::Made>) {
+    let Locked { cx, writer, .. } = locked;
+    intents.iter().for_each(|intent| cx.emit(Event::AddonStarted { addon: intent.name() }));
+    let wants_revisions = !intents.is_empty();
+    let (sets, ()) = tokio::join!(change_sets(cx, intents, options, Purpose::Apply), async {
+        // They are fetched early, beside other requests. Whoever needs them meets any failure again.
         if wants_revisions {
             _ = cx.revisions().await;
         }
     });
-    announce(cx, releases).await;
-    let others = OtherAddons::new(survey, releases, options.verify_hashes);
-    let made = stages::run(cx, releases, &others, options, pki_due).await;
+    let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
+    begin(locked, &mut addons).await;
+    let pruner =
+        Pruner { cx, writer: Some(writer), others: OtherAddons::around(survey, &addons, options.verify_hashes) };
+    let made = apply::run(locked, &pruner, &mut addons, pki_due).await;
 
-    let whole: Vec<_> = releases.iter_mut().filter(|release| !release.is_failed()).collect();
+    let applied: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
     // Each wait has its own timeout, so none may queue behind another.
-    let limit = if options.wait.is_some() { whole.len() } else { cx.api.concurrency() };
-    each(limit, whole, |release| conclude(cx, release, &others, options)).await;
-    record(cx, releases.iter_mut().collect()).await;
-    made
+    let limit = if options.wait.is_some() { applied.len() } else { cx.api.concurrency() };
+    each(limit, applied, |addon| conclude(locked, &pruner, addon, options)).await;
+    record(locked, addons.iter_mut().collect()).await;
+    (addons, made)
 }
 
-/// Rehearses `releases` and their prunes, and writes nothing.
-pub(crate) async fn show(cx: &Context<'_>, releases: &mut [Release], survey: &Survey, options: &ApplyOptions) {
-    preflight::run(cx, releases, options, Purpose::Show).await;
-    releases.iter_mut().for_each(Release::fail_stalled);
-    let others = OtherAddons::new(survey, releases, options.verify_hashes);
-    for release in releases {
-        if !release.is_failed()
-            && let Err(error) = prune_dropped(cx, release, &others, true).await
+/// Plans `intents` and judges their deletions, and writes nothing.
+pub(crate) async fn preview(
+    cx: &Context,
+    intents: Vec<Intent>,
+    survey: &Survey,
+    options: &ApplyOptions,
+) -> Vec<Progress> {
+    let mut addons: Vec<_> =
+        change_sets(cx, intents, options, Purpose::Show).await.into_iter().map(Progress::new).collect();
+    addons.iter_mut().for_each(|addon| apply::give_up(cx, addon));
+    let pruner = Pruner { cx, writer: None, others: OtherAddons::around(survey, &addons, options.verify_hashes) };
+    for addon in &mut addons {
+        if !addon.is_failed()
+            && let Err(error) = pruner.prune(addon, Data::Delete).await
         {
-            release.report.fail(error);
+            addon.fail(error);
         }
     }
+    addons
 }
 
 /// Notes each upgrade before its first write. If it never ends and the channel goes back to the recorded release,
 /// that note is all that tells that the objects are not the recorded release's.
-async fn announce(cx: &Context<'_>, releases: &mut [Release]) {
-    let writes = |release: &Release| {
-        let prunes = release.candidates.as_ref().is_none_or(|candidates| !candidates.is_empty());
-        prunes || release.items.iter().any(|item| !matches!(item.state, State::Planned(Plan::Leave)))
+async fn begin(locked: &Locked, addons: &mut [Progress]) {
+    let needs_note = |addon: &&mut Progress| {
+        let Intent { addon: state, release, .. } = &addon.set.intent;
+        let writes = addon.set.may_delete() || !addon.set.changes.iter().all(|change| change.is_idle());
+        let is_noted = state.pending.as_ref().is_some_and(|note| note.names(&release.record));
+        !addon.is_failed() && addon.set.intent.is_upgrade() && writes && !is_noted
     };
-    releases.iter_mut().for_each(|release| release.has_begun = !release.is_failed());
-    let mut upgrades: Vec<_> =
-        releases.iter_mut().filter(|release| release.has_begun && release.is_upgrade() && writes(release)).collect();
-    upgrades.retain(|release| !release.standing.pending.as_ref().is_some_and(|note| note.names(&release.record)));
-    let note = |changes: &mut Changes, release: &Release| {
-        let name = release.name();
-        match release.leaving {
-            Some(_) => changes.pending(name, Some(&Note::of_rollback(&release.record))),
-            None => changes.pending(name, Some(&Note::new(&release.record, None))).skip(name, None),
+    let note = |changes: &mut Changes, intent: &Intent| {
+        let (name, record) = (intent.name(), &intent.release.record);
+        match intent.rollback {
+            Some(_) => changes.pending(name, Some(&Note::of_rollback(record))),
+            None => changes.pending(name, Some(&Note::new(record, None))).skip(name, None),
         };
     };
-    for (release, failure) in annotate(cx, upgrades, note).await {
-        // The release may be what mends a webhook.
-        if let Some(failure) =
-            failure.filter(|failure| !matches!(failure.class, Class::WebhookDown(_) | Class::Denied(_)))
-        {
-            release.has_begun = false;
-            release.report.fail(failure.while_("noting that the upgrade begins"));
+    let upgrades = addons.iter_mut().filter(needs_note).collect();
+    for (addon, written) in annotate(locked, upgrades, note).await {
+        match written {
+            // The release may be what mends a webhook.
+            Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
+            Err(failure) => addon.fail(failure.while_("noting that the upgrade begins")),
         }
     }
+    addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| addon.phase = Phase::Begun);
 }
 
-async fn conclude(cx: &Context<'_>, release: &mut Release, others: &OtherAddons<'_>, options: &ApplyOptions) {
+async fn conclude(locked: &Locked, pruner: &Pruner<'_>, addon: &mut Progress, options: &ApplyOptions) {
+    let set = addon.set.clone();
     let steps = async {
         if let Some(timeout) = options.wait {
-            // No rollback brings data back, so what may hold some waits until the release is healthy.
-            let may_hold_data = |id: &ObjectRef| holds_data(id) || id.kind == "StatefulSet";
-            let all = release.candidates.iter_mut().flatten();
-            for candidate in all.filter(|candidate| !may_hold_data(&candidate.id) && candidate.report.is_none()) {
-                prune::settle(cx, &release.standing, candidate, others, &[], false).await?;
-            }
-            let objects = release.object_ids();
-            Box::pin(until_healthy(cx, release.name(), &objects, timeout)).await?;
+            // The old pods may hold a port that the new ones need, so not all pruning can wait.
+            pruner.prune(addon, Data::LeaveForLater).await?;
+            let objects: Vec<_> = set.intent.release.ids().cloned().collect();
+            Box::pin(until_healthy(&locked.cx, set.intent.name(), &objects, timeout)).await?;
         }
-        prune_dropped(cx, release, others, false).await?;
-        if let Some(scope) = release.rolling_update.filter(|_| release.is_upgrade()) {
-            nodes::mark_for_update(&cx.api, scope).await?;
+        pruner.prune(addon, Data::Delete).await?;
+        if let Some(scope) = set.nodes {
+            nodes::mark_for_update(&locked.writer, scope).await?;
         }
-        store_revision(cx, release).await
+        store_revision(locked, &set.intent).await
     };
     match steps.await {
-        Err(error) => release.report.fail(error),
+        Err(error) => addon.fail(error),
         // One slow rollout must not keep the others' records back.
-        Ok(()) if options.wait.is_some() => record(cx, vec![release]).await,
+        Ok(()) if options.wait.is_some() => record(locked, vec![addon]).await,
         Ok(()) => {}
     }
 }
 
-async fn prune_dropped(
-    cx: &Context<'_>,
-    release: &mut Release,
-    others: &OtherAddons<'_>,
-    dry_run: bool,
-) -> Result<(), Error> {
-    let mut earlier = Vec::new();
-    if release.candidates.is_none() {
-        // A dead aggregated API that is itself due for pruning can be why the listing failed.
-        let mut apis = release.wanted();
-        apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
-        earlier = candidates::of(cx, apis).await?;
-        prune::run(cx, &release.standing, &mut earlier, others, dry_run).await?;
-        for (version, group) in earlier.iter().filter_map(|api| api.id.name.split_once('.')) {
-            cx.discovery.forget(&format!("{group}/{version}"));
-        }
-        release.candidates = Some(candidates::of(cx, release.wanted()).await?);
-    }
-    let candidates = release.candidates.get_or_insert_default();
-    candidates.splice(..0, earlier);
-    candidates::order(candidates);
-    prune::run(cx, &release.standing, candidates, others, dry_run).await
-}
-
-async fn store_revision(cx: &Context<'_>, release: &Release) -> Result<(), Error> {
-    if release.leaving.is_some() {
+async fn store_revision(Locked { cx, writer, .. }: &Locked, intent: &Intent) -> Result<(), Error> {
+    if intent.rollback.is_some() {
         return Ok(());
     }
-    let store =
-        async { cx.revisions().await?.store(&cx.api, &release.standing, &release.record, &release.revision()).await };
-    match store.await {
+    match async { cx.revisions().await?.store(writer, &intent.addon, &intent.release).await }.await {
         // A quota, a missing permission or a webhook on Secrets must not keep the addon due for ever.
-        Err(failure) if matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_)) => {
+        Err(Failure { class: Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_), message, .. }) => {
+            let name = intent.name();
             cx.warn(format!(
-                "addon {}: no revision was stored, so there will be no rolling back to this release: {}",
-                release.name(),
-                failure.message
+                "addon {name}: no revision was stored, so there will be no rolling back to this release: {message}"
             ));
             Ok(())
         }
@@ -163,41 +133,37 @@ async fn store_revision(cx: &Context<'_>, release: &Release) -> Result<(), Error
     }
 }
 
-async fn record(cx: &Context<'_>, mut releases: Vec<&mut Release>) {
-    releases.retain(|release| release.report.outcome == Outcome::Due);
-    let change = |changes: &mut Changes, release: &Release| {
-        changes.record(release.name(), Some(&release.record)).skip(release.name(), release.leaving.as_ref());
+async fn record(locked: &Locked, mut addons: Vec<&mut Progress>) {
+    addons.retain(|addon| addon.phase == Phase::Begun && !addon.is_failed());
+    let change = |changes: &mut Changes, intent: &Intent| {
+        let skip = intent.rollback.as_ref().map(|rollback| &rollback.skip);
+        changes.record(intent.name(), Some(&intent.release.record)).skip(intent.name(), skip);
     };
-    for (release, failure) in annotate(cx, releases, change).await {
-        match failure {
-            Some(failure) => {
-                release.report.fail(failure.while_(&format!("writing the record in {}", release.standing.namespace)))
-            }
-            None if release.leaving.is_some() => release.report.outcome = Outcome::RolledBack,
-            None => release.report.outcome = Outcome::Updated,
+    for (addon, written) in annotate(locked, addons, change).await {
+        let doing = format!("writing the record in {}", addon.set.intent.addon.id.namespace);
+        match written {
+            Ok(()) => addon.phase = Phase::Recorded,
+            Err(failure) => addon.fail(failure.while_(&doing)),
         }
     }
 }
 
-/// Makes `change` for each release, in one write to each Namespace.
-async fn annotate<'r>(
-    cx: &Context<'_>,
-    releases: Vec<&'r mut Release>,
-    change: impl Fn(&mut Changes, &Release),
-) -> Vec<(&'r mut Release, Option<Failure>)> {
-    let mut by_namespace: BTreeMap<String, Changes> = BTreeMap::new();
-    for release in &releases {
-        change(by_namespace.entry(release.standing.namespace.clone()).or_default(), release);
+/// Makes `change` for each addon, in one write to each Namespace.
+async fn annotate<'p>(
+    locked: &Locked,
+    addons: Vec<&'p mut Progress>,
+    change: impl Fn(&mut Changes, &Intent),
+) -> Vec<(&'p mut Progress, Result<(), Failure>)> {
+    let mut by_namespace: BTreeMap<String, (Changes, Vec<_>)> = BTreeMap::new();
+    for addon in addons {
+        let (changes, members) = by_namespace.entry(addon.set.intent.addon.id.namespace.clone()).or_default();
+        change(changes, &addon.set.intent);
+        members.push(addon);
     }
-    let mut failures = BTreeMap::new();
-    for (namespace, changes) in by_namespace {
-        if let Err(failure) = changes.write(&cx.api, &namespace).await {
-            failures.insert(namespace, failure);
-        }
+    let mut outcomes = Vec::new();
+    for (namespace, (changes, members)) in by_namespace {
+        let written = changes.write(&locked.writer, &namespace).await;
+        outcomes.extend(members.into_iter().map(|addon| (addon, written.clone())));
     }
-    let outcome = |release: &'r mut Release| {
-        let failure = failures.get(&release.standing.namespace).cloned();
-        (release, failure)
-    };
-    releases.into_iter().map(outcome).collect()
+    outcomes
 }

@@ -8,95 +8,83 @@ use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 use tokio::time::{Instant, sleep};
 
-use crate::channel::Addon;
-use crate::cluster::{Api, Call, Class, HOME, PRUNE_ANNOTATION, SECRETS, escaped};
-use crate::engine::install::apply::{BRIEFLY, FIRST_PAUSE, LONGEST_PAUSE, PATIENTLY};
-use crate::engine::model::context::Context;
-use crate::engine::model::refusal::Refusal;
+use crate::cluster::{Class, PRUNE_ANNOTATION, Resource, Write};
+use crate::engine::model::Refusal;
+use crate::engine::resolve::Locked;
+use crate::engine::resolve::survey::pki_objects;
+use crate::engine::rules::refusal::{Cure, Evidence, cure, pause};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::BOOKKEEPER;
-use crate::report::{Action, AddonReport, Event, ObjectReport};
-
-const ISSUERS: &str = "/apis/cert-manager.io/v1/namespaces/kube-system/issuers";
+use crate::report::{Action, Event, ObjectReport};
 
 /// What became of an addon's PKI.
+#[derive(Default)]
 pub(crate) struct Made {
-    pub addon: String,
-    objects: Vec<ObjectReport>,
+    pub objects: Vec<ObjectReport>,
+    pub error: Option<Error>,
 }
 
-impl Made {
-    pub fn error(&self) -> Option<&Error> {
-        self.objects.iter().find_map(|object| object.error.as_ref())
+pub(crate) async fn ensure(locked: &Locked, addon: &str) -> Made {
+    let objects = pki_objects(addon);
+    let mut made = Made::default();
+    for (resource, id) in &objects {
+        let body = async {
+            if id.kind == "Secret" {
+                generate(addon).await
+            } else {
+                Ok(json!({"spec": {"ca": {"secretName": objects[0].1.name}}}))
+            }
+        };
+        let report = match create_if_missing(locked, resource, id, body).await {
+            Ok(action) => ObjectReport::new(id, action),
+            Err(refusal) => ObjectReport::failed(id, made.error.insert(refusal.to_error(id)).clone()),
+        };
+        locked.cx.emit(Event::ObjectFinished { addon, report: &report });
+        made.objects.push(report);
+        if made.error.is_some() {
+            break;
+        }
     }
-
-    pub fn add_to(self, report: &mut AddonReport) {
-        self.error().into_iter().for_each(|error| report.fail(error.clone()));
-        report.objects.extend(self.objects);
-    }
-}
-
-/// If the server does not tell, it counts as due, and making it then says what is wrong.
-pub(crate) async fn is_due(api: &Api, addon: &Addon) -> bool {
-    if !addon.needs_pki || addon.fault.is_some() {
-        return false;
-    }
-    let (secret, issuer) =
-        (format!("{SECRETS}/{}-ca", escaped(&addon.name)), format!("{ISSUERS}/{}", escaped(&addon.name)));
-    !matches!(tokio::join!(api.metadata(&secret), api.metadata(&issuer)), (Ok(Some(_)), Ok(Some(_))))
-}
-
-pub(crate) async fn ensure(cx: &Context<'_>, addon: &str) -> Made {
-    let secret = ObjectRef::new("v1", "Secret", Some(HOME), &format!("{addon}-ca"));
-    let issuer = ObjectRef::new("cert-manager.io/v1", "Issuer", Some(HOME), addon);
-    let name = addon.to_owned();
-    let ca = async move {
-        let generated = tokio::task::spawn_blocking(move || authority(&name).map_err(|error| error.to_string())).await;
-        let failed = |reason| Error::new(ErrorKind::Config, format!("cannot make a CA: {reason}"));
-        generated.unwrap_or_else(|error| Err(error.to_string())).map_err(|reason| Refusal::Final(failed(reason)))
-    };
-    let mut objects = vec![create_if_missing(cx, SECRETS, &secret, ca).await];
-    if objects[0].error.is_none() {
-        let body = json!({"spec": {"ca": {"secretName": secret.name}}});
-        objects.push(create_if_missing(cx, ISSUERS, &issuer, std::future::ready(Ok(body))).await);
-    }
-    objects.iter().for_each(|report| cx.emit(Event::ObjectFinished { addon, report }));
-    Made { addon: addon.into(), objects }
+    made
 }
 
 async fn create_if_missing(
-    cx: &Context<'_>,
-    collection: &str,
+    Locked { cx, writer, .. }: &Locked,
+    resource: &Resource,
     id: &ObjectRef,
     body: impl Future<Output = Result<Value, Refusal>>,
-) -> ObjectReport {
-    let outcome = async {
-        if cx.api.metadata(&format!("{collection}/{}", escaped(&id.name))).await?.is_some() {
-            return Ok(Action::Unchanged);
+) -> Result<Action, Refusal> {
+    if cx.api.metadata(&resource.path(id)).await?.is_some() {
+        return Ok(Action::Unchanged);
+    }
+    let mut object = body.await?;
+    object["apiVersion"] = id.api_version.as_str().into();
+    object["kind"] = id.kind.as_str().into();
+    object["metadata"] = json!({"name": id.name, "annotations": {PRUNE_ANNOTATION: "false"}});
+    let create = Write::create(&resource.collection(id.namespace.as_deref()), &object, BOOKKEEPER);
+    // If cert-manager came with this pass, its webhook needs as long to start as its kinds do to be served.
+    let is_new = cx.discovery.is_redefined(id.group_kind());
+    let give_up = Instant::now() + if is_new { Cure::NewKind } else { Cure::OtherObjects }.patience();
+    for attempts in 0.. {
+        let refusal = match writer.send(create.clone()).await {
+            Err(failure) if failure.class == Class::NotFound => Refusal::NotServed,
+            Err(failure) if failure.class != Class::AlreadyExists => failure.into(),
+            _ => break,
+        };
+        if cure(&refusal, Evidence::default()).is_none() || Instant::now() > give_up {
+            return Err(refusal);
         }
-        let mut object = body.await?;
-        (object["apiVersion"], object["kind"]) = (id.api_version.as_str().into(), id.kind.as_str().into());
-        object["metadata"] = json!({"name": id.name, "annotations": {PRUNE_ANNOTATION: "false"}});
-        let patience = if cx.discovery.is_redefined(id.group_kind()) { PATIENTLY } else { BRIEFLY };
-        let (give_up, mut pause) = (Instant::now() + patience, FIRST_PAUSE);
-        loop {
-            let refusal = match cx.api.send(Call::create(collection, &object, BOOKKEEPER).metadata_only()).await {
-                Err(failure) if failure.class == Class::NotFound => Refusal::NotServed,
-                Err(failure) if failure.class != Class::AlreadyExists => failure.into(),
-                _ => return Ok(Action::Created),
-            };
-            if !refusal.may_pass() || Instant::now() > give_up {
-                return Err(refusal);
-            }
-            cx.api.unless_cancelled(sleep(pause)).await?;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    };
-    outcome.await.map_or_else(
-        |refusal: Refusal| ObjectReport::failed(id, refusal.into_error(id)),
-        |action| ObjectReport::new(id, action),
-    )
+        cx.api.unless_cancelled(sleep(pause(attempts))).await?;
+    }
+    Ok(Action::Created)
+}
+
+async fn generate(addon: &str) -> Result<Value, Refusal> {
+    let name = addon.to_owned();
+    let generated = tokio::task::spawn_blocking(move || authority(&name).map_err(|error| error.to_string())).await;
+    let failed = |reason| Refusal::Final(Error::new(ErrorKind::Config, format!("cannot make a CA: {reason}")));
+    generated.unwrap_or_else(|error| Err(error.to_string())).map_err(failed)
 }
 
 /// The body of a TLS Secret with a new self-signed CA, as kOps makes it.

@@ -1,20 +1,16 @@
-//! The dry run of whole releases. A definite rejection stops a release here, and leaves the installed one whole.
+//! Making change sets, by dry runs of whole releases. A final refusal stops a release here, before its first write.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use crate::cluster::each;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
-use crate::engine::model::plan::Plan;
-use crate::engine::model::refusal::Refusal;
-use crate::engine::model::release::{Item, Release, State};
-use crate::engine::object::plan::rehearse;
-use crate::engine::object::recreate::Consent;
-use crate::engine::observe::text_diff as view;
-use crate::engine::prune::candidates;
-use crate::engine::rules::refusal as inconclusive;
-use crate::error::ErrorKind;
+use crate::cluster::{Call, Class, each};
+use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Plan, RecreateConsent};
+use crate::engine::object::plan::{locate, plan};
+use crate::engine::observe::text_diff;
+use crate::engine::prune::candidates::{self, Query};
+use crate::engine::resolve::load::drop_stray_namespaces;
+use crate::engine::rules::kinds::{ADMISSION, interceptor_names};
+use crate::engine::rules::refusal::{self, Evidence};
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -22,123 +18,169 @@ const WORTH_A_LISTING: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Apply,
-    /// Also renders each change.
+    /// Lists nothing to prune.
+    FindDrift,
+    /// Also gives each change a preview.
     Show,
 }
 
-/// Plans every object, lists what a prune would look at, and fails the releases that must not begin.
-pub(crate) async fn run(cx: &Context<'_>, releases: &mut [Release], options: &ApplyOptions, purpose: Purpose) {
-    resolve(cx, releases).await;
-    let wanted = releases.iter().map(Release::wanted).collect();
-    let rehearsals = async {
+/// One change set for each intent, in the same order.
+pub(crate) async fn change_sets(
+    cx: &Context,
+    mut intents: Vec<Intent>,
+    options: &ApplyOptions,
+    purpose: Purpose,
+) -> Vec<ChangeSet> {
+    drop_stray_namespaces(cx, intents.iter_mut().map(|intent| &mut intent.release).collect()).await;
+    let mut sets = Vec::new();
+    for intent in intents {
+        sets.push(located(cx, intent, options).await);
+    }
+
+    let (intents, mut objects): (Vec<_>, Vec<_>) = sets.iter_mut().map(Unplanned::split).unzip();
+    let queries = intents.into_iter().filter(|_| purpose != Purpose::FindDrift).map(Query::of).collect();
+    let (listed, ()) = tokio::join!(candidates::list(cx, queries), async {
         if purpose == Purpose::Apply {
-            find_new(cx, releases).await;
+            find_new(cx, &mut objects).await;
         }
-        rehearse_all(cx, releases, options, purpose, |_, item| matches!(item.state, State::Open)).await;
-    };
-    let (listed, ()) = tokio::join!(candidates::list(cx, wanted), rehearsals);
-    for (release, candidates) in releases.iter_mut().zip(listed) {
-        // A failed listing is tried again after the apply, which may be its cure.
-        release.candidates = candidates.ok();
+        plan_objects(cx, objects, purpose, |change| matches!(change, Change::Deferred)).await;
+    });
+    for (set, candidates) in sets.iter_mut().zip(listed) {
+        set.deletions = candidates.ok();
     }
 
-    let guarded: Vec<_> = releases.iter().map(has_something_to_lose).collect();
-    rehearse_all(cx, releases, options, purpose, |index, item| guarded[index] && matches!(item.state, State::New))
-        .await;
+    // A first install saves the dry runs of new objects. One that turns out to replace something needs them after all.
+    let guarded: Vec<_> = sets.iter().map(refusal::has_something_to_lose).collect();
+    let unchecked = sets.iter_mut().zip(&guarded).filter(|(_, is_guarded)| **is_guarded);
+    let unchecked = unchecked.map(|(set, _)| Unplanned { trusts_new: false, ..Unplanned::split(set).1 }).collect();
+    plan_objects(cx, unchecked, purpose, |change| matches!(change, Change::New)).await;
 
-    inconclusive::reopen(cx, releases).await;
-    for (release, guarded) in releases.iter_mut().zip(guarded) {
-        let is_bad_file = |item: &Item| matches!(&item.state, State::Stalled(Refusal::Final(error)) if error.kind() == ErrorKind::InvalidFile);
-        // If the server could not be asked, there is no telling what there is to lose.
-        let is_unknown =
-            |item: &Item| matches!(&item.state, State::Stalled(Refusal::Refused(failure)) if failure.is_transient());
-        if guarded || release.items.iter().any(|item| is_bad_file(item) || is_unknown(item)) {
-            release.fail_stalled();
-        }
+    for set in &mut sets {
+        defer_curable(cx, set).await;
     }
-}
-
-/// Of a first install, whatever can be applied is. Objects that would change or go make it an upgrade, record or not.
-fn has_something_to_lose(release: &Release) -> bool {
-    let would_change =
-        |item: &Item| item.exists && matches!(&item.state, State::Planned(plan) if plan.changes_content());
-    release.standing.record.is_some()
-        || release.items.iter().any(would_change)
-        || release.candidates.as_ref().is_some_and(|candidates| !candidates.is_empty())
-}
-
-async fn resolve(cx: &Context<'_>, releases: &mut [Release]) {
-    let versions: BTreeSet<_> =
-        releases.iter().flat_map(|release| &release.items).map(|item| item.object.id.api_version.clone()).collect();
-    // Only to fetch the documents side by side; the loop below meets any failure again.
-    each(cx.api.concurrency(), &versions, |version| cx.discovery.resource(&cx.api, version, "")).await;
-    for release in releases {
-        for item in &mut release.items {
-            if let Err(refusal) = item.resolve(cx, &release.origin).await {
-                item.state = State::Stalled(refusal);
+    let redefined = refusal::redefined_kinds(&sets);
+    for (set, is_guarded) in sets.iter_mut().zip(guarded) {
+        for one in set.changes.iter_mut().filter(|one| one.resource.is_some() && !matches!(one.change, Change::New)) {
+            if redefined.iter().any(|resource| resource.group_kind() == one.object.id.group_kind()) {
+                one.change = Change::Deferred;
             }
         }
-        // Dropping a stray namespace can make two documents one object. The last wins, as it does in a file.
-        let last: HashMap<_, _> =
-            release.items.iter().enumerate().map(|(index, item)| (item.object.id.key(), index)).collect();
-        let mut indexes = 0..;
-        release.items.retain(|item| last.get(&item.object.id.key()).copied() == indexes.next());
+        if is_guarded || set.refusals().any(|(_, refusal)| refusal::stops_a_first_install(refusal)) {
+            set.error = refusal::most_telling(set.refusals());
+        }
+    }
+    sets
+}
+
+/// A change set in which each object has its place in the API, and no plan yet.
+async fn located(cx: &Context, intent: Intent, options: &ApplyOptions) -> ChangeSet {
+    let mut changes = Vec::new();
+    for object in intent.release.objects.iter().cloned() {
+        let (resource, exists, change) = match locate(cx, &object, &intent.release.origin).await {
+            Ok(resource) => (Some(resource), None, Change::Deferred),
+            Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
+        };
+        changes.push(ObjectChange { object, resource, exists, change, preview: None });
+    }
+    let recreate = match (options.recreate, &intent.rollback) {
+        (true, _) => RecreateConsent::Caller,
+        (false, Some(_)) => RecreateConsent::LiveObject,
+        (false, None) => RecreateConsent::Nobody,
+    };
+    let nodes = intent.release.rolling_update.filter(|_| intent.is_upgrade());
+    ChangeSet { intent, recreate, changes, deletions: Some(Vec::new()), nodes, error: None }
+}
+
+/// The objects of one change set, while they are planned.
+struct Unplanned<'a> {
+    changes: &'a mut [ObjectChange],
+    recreate: RecreateConsent,
+    /// Whether an object that does not exist may go without a dry run.
+    trusts_new: bool,
+}
+
+impl<'a> Unplanned<'a> {
+    fn split(ChangeSet { intent, changes, recreate, .. }: &'a mut ChangeSet) -> (&'a Intent, Self) {
+        (intent, Self { changes, recreate: *recreate, trusts_new: intent.addon.record.is_none() })
     }
 }
 
 /// Marks the objects of unrecorded addons that a listing shows not to exist.
-async fn find_new(cx: &Context<'_>, releases: &mut [Release]) {
-    let mut collections: HashMap<String, Vec<&mut Item>> = HashMap::new();
-    for release in releases.iter_mut().filter(|release| release.standing.record.is_none()) {
-        for item in &mut release.items {
-            if let Some(resource) = &item.resource {
-                collections.entry(resource.collection(item.object.id.namespace.as_deref())).or_default().push(item);
-            }
+async fn find_new(cx: &Context, sets: &mut [Unplanned<'_>]) {
+    let mut collections: HashMap<String, Vec<&mut ObjectChange>> = HashMap::new();
+    for one in sets.iter_mut().filter(|set| set.trusts_new).flat_map(|set| set.changes.iter_mut()) {
+        if let Some(resource) = &one.resource {
+            collections.entry(resource.collection(one.object.id.namespace.as_deref())).or_default().push(one);
         }
     }
-    collections.retain(|_, items| items.len() >= WORTH_A_LISTING);
-    let mark = |(collection, items): (String, _)| mark_new(cx, collection, items);
-    each(cx.api.concurrency(), collections, mark).await;
+    collections.retain(|_, changes| changes.len() >= WORTH_A_LISTING);
+    each(cx.api.concurrency(), collections, |(collection, changes)| mark_new(cx, collection, changes)).await;
 }
 
-async fn mark_new(cx: &Context<'_>, collection: String, items: Vec<&mut Item>) {
+async fn mark_new(cx: &Context, collection: String, changes: Vec<&mut ObjectChange>) {
     // Without the listing, each object is asked for by name.
     let Ok(Some(names)) = cx.api.names_if_few(&collection).await else { return };
     let names: HashSet<_> = names.into_iter().collect();
-    items.into_iter().filter(|item| !names.contains(&item.object.id.name)).for_each(|item| item.state = State::New);
+    for one in changes.into_iter().filter(|one| !names.contains(&one.object.id.name)) {
+        (one.exists, one.change) = (Some(false), Change::New);
+    }
 }
 
-async fn rehearse_all(
-    cx: &Context<'_>,
-    releases: &mut [Release],
-    options: &ApplyOptions,
-    purpose: Purpose,
-    chosen: impl Fn(usize, &Item) -> bool,
-) {
+async fn plan_objects(cx: &Context, sets: Vec<Unplanned<'_>>, purpose: Purpose, chosen: fn(&Change) -> bool) {
     let mut work = Vec::new();
-    for (index, release) in releases.iter_mut().enumerate() {
-        let (consent, is_unrecorded) = (release.consent(options), release.standing.record.is_none());
-        for item in release.items.iter_mut().filter(|item| chosen(index, item)) {
-            let trust_new = is_unrecorded && purpose == Purpose::Apply && matches!(item.state, State::Open);
-            work.push((item, consent, trust_new));
-        }
+    for Unplanned { changes, recreate, trusts_new } in sets {
+        let trusts_new = trusts_new && purpose == Purpose::Apply;
+        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (one, recreate, trusts_new)));
     }
     // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(item, ..)| Reverse(item.object.json().len()));
-    each(cx.api.concurrency(), work, |(item, consent, trust_new)| rehearse_one(cx, item, consent, trust_new, purpose))
+    work.sort_by_key(|(one, ..)| Reverse(one.object.json().len()));
+    each(cx.api.concurrency(), work, |(one, recreate, trusts_new)| plan_object(cx, one, recreate, trusts_new, purpose))
         .await;
 }
 
-async fn rehearse_one(cx: &Context<'_>, item: &mut Item, consent: Consent, trust_new: bool, purpose: Purpose) {
-    let Some(resource) = item.resource.clone() else { return };
-    let rehearsal = rehearse(cx, &resource, &item.object, consent, trust_new).await;
+async fn plan_object(
+    cx: &Context,
+    one: &mut ObjectChange,
+    recreate: RecreateConsent,
+    trusts_new: bool,
+    purpose: Purpose,
+) {
+    let Some(resource) = &one.resource else { return };
+    let planned = plan(cx, resource, &one.object, recreate, trusts_new).await;
     if purpose == Purpose::Show {
-        item.view = Some(Box::new(Box::pin(view::of(cx, &resource, &item.object, &rehearsal)).await));
+        let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned)).await;
+        one.preview = Some(Box::new(preview));
     }
-    item.exists = rehearsal.live.is_some();
-    item.state = match rehearsal.outcome {
-        Ok((Plan::Create, None)) => State::New,
-        Ok((plan, _)) => State::Planned(plan),
-        Err(refusal) => State::Stalled(refusal),
+    one.exists = planned.exists;
+    one.change = match planned.outcome {
+        Ok((Plan::Create, None)) => Change::New,
+        Ok((plan, _)) => Change::Planned(plan),
+        Err(refusal) => Change::Refused(refusal),
     };
+}
+
+/// An object whose refusal the pass itself may cure is planned again when its turn comes.
+async fn defer_curable(cx: &Context, set: &mut ChangeSet) {
+    let is_denied = set.refusals().any(|(_, refusal)| matches!(refusal.class(), Some(Class::Denied(_))));
+    let own_interceptors = if is_denied { own_interceptors(cx, set).await } else { Vec::new() };
+    let ChangeSet { intent, changes, deletions, .. } = set;
+    for one in changes {
+        let Change::Refused(refusal) = &one.change else { continue };
+        let own = intent.release.ids().chain(deletions.iter().flatten().map(|candidate| &candidate.id));
+        let is_own_api = refusal.is_transient() && refusal::is_own_api(&one.object.id, own);
+        let evidence = Evidence { own_interceptors: &own_interceptors, is_own_api, ..Evidence::default() };
+        if refusal::cure(refusal, evidence).is_some() {
+            one.change = Change::Deferred;
+        }
+    }
+}
+
+/// The webhooks and policies in force that the release declares or drops.
+async fn own_interceptors(cx: &Context, set: &ChangeSet) -> Vec<String> {
+    let declared = set.changes.iter().filter_map(|one| Some((&one.object.id, one.resource.as_ref()?)));
+    let dropped = set.deletions.iter().flatten().map(|candidate| (&candidate.id, &candidate.resource));
+    let own = declared.chain(dropped).filter(|(id, _)| id.group() == ADMISSION);
+    let calls: Vec<_> = own.map(|(id, resource)| Call::get(&resource.path(id))).collect();
+    let live = each(cx.api.concurrency(), calls, |call| cx.api.object(call)).await;
+    live.iter().flatten().flat_map(interceptor_names).map(Into::into).collect()
 }

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::{Change, Failure, Watch, escaped};
-use crate::engine::model::context::Context;
-use crate::engine::model::options::RestartOptions;
-use crate::engine::observe::pods::{self as pods, OwnedPods};
+use crate::cluster::{Change, Failure, Lock, Watch, escaped};
+use crate::engine::model::{Context, RestartOptions};
+use crate::engine::observe::pods::{self, OwnedPods};
 use crate::error::{Error, ErrorKind};
 use crate::health::Pod;
 use crate::identity::ObjectRef;
@@ -18,7 +17,7 @@ use crate::text::printable;
 /// A workload, and those of its pods that are to go.
 pub(crate) struct Target {
     pub workload: ObjectRef,
-    pub family: OwnedPods,
+    pub owned: OwnedPods,
     pub pods: Vec<Pod>,
 }
 
@@ -26,7 +25,7 @@ type Member<'a> = Box<dyn Fn(&Value) -> Option<Pod> + Send + Sync + 'a>;
 
 /// Follows one workload's pods while they are replaced.
 pub(crate) struct PodReplacer<'a> {
-    cx: &'a Context<'a>,
+    cx: &'a Context,
     target: &'a Target,
     watch: Watch<'a, Member<'a>>,
     pods: HashMap<String, Pod>,
@@ -36,10 +35,10 @@ pub(crate) struct PodReplacer<'a> {
 }
 
 impl<'a> PodReplacer<'a> {
-    pub fn new(cx: &'a Context<'a>, target: &'a Target) -> Self {
-        let member: Member<'a> = Box::new(|pod| target.family.member(pod));
+    pub fn new(cx: &'a Context, target: &'a Target) -> Self {
+        let member: Member<'a> = Box::new(|pod| target.owned.member(pod));
         let (watch, spent) =
-            (Watch::new(&cx.api, target.family.listing.clone(), member), target.pods.iter().map(|pod| pod.uid.clone()));
+            (Watch::new(&cx.api, target.owned.listing.clone(), member), target.pods.iter().map(|pod| pod.uid.clone()));
         Self { cx, target, watch, pods: HashMap::new(), spent: spent.collect(), replaced: 0 }
     }
 
@@ -48,7 +47,7 @@ impl<'a> PodReplacer<'a> {
         let (cx, workload) = (self.cx, &self.target.workload);
         let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}", escaped(&old.name));
-        cx.api.delete(&path, &old.uid).await?;
+        Lock::waive(&cx.api).delete(&path, &old.uid).await?;
         if options.node.is_some() {
             return Ok(());
         }
@@ -78,7 +77,7 @@ impl<'a> PodReplacer<'a> {
 
     async fn look_once_more(&mut self, old: &Pod, timeout: Duration) -> Result<(), Error> {
         let pods =
-            self.target.family.pods(self.cx).await.map_err(|failure| failure.while_("looking for its replacement"))?;
+            self.target.owned.pods(self.cx).await.map_err(|failure| failure.while_("looking for its replacement"))?;
         self.know(pods);
         if self.count_replacement(old) {
             return Ok(());

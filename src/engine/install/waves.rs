@@ -2,170 +2,199 @@
 
 use std::collections::HashMap;
 
-use crate::engine::install::pipeline as install;
-use crate::engine::install::pki;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
-use crate::engine::model::release::Release;
+use super::{pipeline, pki, revert};
+use crate::engine::model::{ApplyOptions, Context, Decision, Intent, Offer, Phase, Progress, Survey};
 use crate::engine::observe::wait::until_healthy;
-use crate::engine::resolve::load;
-use crate::engine::resolve::survey::{Offer, Survey};
-use crate::engine::verbs::rollback;
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::{Locked, load};
 use crate::error::{Error, ErrorKind};
-use crate::identity::ObjectKey;
 use crate::report::{AddonReport, Event, Outcome};
+use crate::state::relocate;
 
-/// Does the work that `reports` call for, and brings them up to date.
+/// Acts on `decisions`. `reports` has one for each, and is brought up to date as addons finish.
 pub(crate) async fn run(
-    cx: &Context<'_>,
+    locked: &Locked,
     survey: &Survey,
+    decisions: &[(&Offer, Decision)],
     reports: &mut [AddonReport],
     options: &ApplyOptions,
 ) -> Result<(), Error> {
-    let offers = survey.offers.iter().map(|offer| (offer.addon.name.as_str(), offer)).collect();
-    let places = reports.iter().enumerate().map(|(place, report)| (report.name.clone(), place)).collect();
-    let mut waves = Waves { cx, survey, options, offers, places, reports };
-    let mut waiting = waves.load().await?;
-    let mut pki_due: Vec<_> =
-        waves.reports.iter().filter(|report| report.pki_due).map(|report| report.name.clone()).collect();
+    let mut waves = Waves { locked, survey, options, addons: HashMap::new() };
+    for ((offer, decision), report) in decisions.iter().zip(reports) {
+        let turn = match decision {
+            _ if decision.applies() => Turn::Waiting,
+            _ if decision.error().is_some() => Turn::Failed,
+            _ => Turn::NotDue,
+        };
+        waves.addons.insert(&offer.addon.name, Addon { offer, turn, report });
+    }
+    let due: Vec<_> = decisions.iter().filter(|(_, decision)| decision.applies()).map(|(offer, _)| *offer).collect();
+    let mut waiting = waves.load(&due).await?;
+    let lacking_pki = decisions.iter().filter(|(offer, _)| !offer.missing_pki.is_empty());
+    let mut pki_due: Vec<_> = lacking_pki.map(|(offer, _)| offer.addon.name.clone()).collect();
 
     while !waiting.is_empty() || !pki_due.is_empty() {
-        let is_ready: Vec<_> =
-            waiting.iter().map(|release| waves.dependencies(release).iter().all(|name| !waves.is_due(name))).collect();
         // Only a cycle, which goes unchecked while a channel is unreadable, leaves none ready. Those then fail below.
-        let (is_stuck, mut is_ready) = (!is_ready.contains(&true), is_ready.into_iter());
-        let ready: Vec<_> = waiting.extract_if(.., |_| is_ready.next() == Some(true) || is_stuck).collect();
+        let is_stuck = !waiting.iter().any(|intent| waves.is_ready(intent));
+        let ready: Vec<_> = waiting.extract_if(.., |intent| is_stuck || waves.is_ready(intent)).collect();
         let mut wave = Vec::new();
-        for release in ready {
-            match waves.check_dependencies(&release).await {
-                Ok(()) => wave.push(release),
-                Err(error) => waves.finish(AddonReport {
-                    outcome: Outcome::Skipped,
-                    error: Some(error.in_addon(release.name())),
-                    ..release.report
+        for intent in ready {
+            match waves.check_dependencies(&intent).await {
+                Ok(()) => wave.push(intent),
+                Err(error) => waves.finish(intent.name(), Turn::Failed, |report| {
+                    report.fail(error);
+                    report.outcome = Outcome::Skipped;
                 }),
             }
         }
-        // PKI is made even for an addon that failed; after the last wave, as that may bring cert-manager.
-        let pki_now: Vec<_> = pki_due
-            .extract_if(.., |name| waiting.is_empty() || wave.iter().any(|release| release.name() == name))
-            .collect();
-        waves.install(wave, &pki_now).await;
+        // PKI is made even for an addon that failed, but then after the last wave, as that may bring cert-manager.
+        let is_now = |name: &mut String| waiting.is_empty() || wave.iter().any(|intent| intent.name() == name);
+        let pki_now: Vec<_> = pki_due.extract_if(.., is_now).collect();
+        Box::pin(waves.install(wave, &pki_now)).await;
     }
     Ok(())
 }
 
 struct Waves<'a> {
-    cx: &'a Context<'a>,
+    locked: &'a Locked,
     survey: &'a Survey,
     options: &'a ApplyOptions,
-    offers: HashMap<&'a str, &'a Offer>,
-    places: HashMap<String, usize>,
-    reports: &'a mut [AddonReport],
+    /// Those that the caller chose, by name.
+    addons: HashMap<&'a str, Addon<'a>>,
 }
 
-impl<'a> Waves<'a> {
-    async fn load(&mut self) -> Result<Vec<Release>, Error> {
-        let due: Vec<_> = self.survey.offers.iter().filter(|offer| self.is_due(&offer.addon.name)).collect();
-        let mut releases = Vec::new();
-        for (offer, loaded) in due.iter().zip(load::releases(self.cx, &due, self.options.verify_hashes).await?) {
+struct Addon<'a> {
+    offer: &'a Offer,
+    turn: Turn,
+    report: &'a mut AddonReport,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    NotDue,
+    Waiting,
+    Installed,
+    Failed,
+}
+
+impl Waves<'_> {
+    async fn load(&mut self, due: &[&Offer]) -> Result<Vec<Intent>, Error> {
+        let cx = &self.locked.cx;
+        let mut intents = Vec::new();
+        for (offer, loaded) in due.iter().zip(load::intents(cx, due, self.options.verify_hashes).await?) {
             match loaded {
-                Ok(release) => releases.push(release),
-                Err(error) => {
-                    let mut report = offer.report(self.options);
-                    report.fail(error);
-                    self.finish(report);
+                Ok(intent) => intents.push(intent),
+                Err(error) => self.finish(&offer.addon.name, Turn::Failed, |report| report.fail(error)),
+            }
+        }
+        warn_of_rivals(cx, &intents);
+        Ok(intents)
+    }
+
+    async fn install(&mut self, wave: Vec<Intent>, pki_due: &[String]) {
+        let (addons, mut made) = pipeline::run(self.locked, wave, self.survey, self.options, pki_due).await;
+        for addon in addons {
+            let name = addon.set.intent.name();
+            let pki = made.remove(name).unwrap_or_default();
+            let (report, is_installed) = self.conclude(&addon).await;
+            let turn = if is_installed && pki.error.is_none() { Turn::Installed } else { Turn::Failed };
+            self.finish(name, turn, |old| {
+                *old = AddonReport { pki_due: old.pki_due, ..report };
+                add_pki(old, pki);
+            });
+        }
+        for (name, pki) in pki_due.iter().filter_map(|name| made.remove_entry(name)) {
+            let is_all_there_was = self.turn(&name) == Turn::NotDue;
+            self.finish(&name, self.turn(&name), |report| {
+                if is_all_there_was && matches!(report.outcome, Outcome::Due | Outcome::Drifted) {
+                    report.outcome = Outcome::Updated;
                 }
+                add_pki(report, pki);
+            });
+        }
+    }
+
+    /// Rolls back a failed addon if that was asked for, and moves the record of one whose entry has moved.
+    async fn conclude(&self, addon: &Progress) -> (AddonReport, bool) {
+        if addon.is_failed() && self.options.rollback_on_failure {
+            return (Box::pin(revert::after_failure(self.locked, addon, self.survey, self.options)).await, false);
+        }
+        let mut report = addon.report();
+        let offer = self.addons[addon.set.intent.name()].offer;
+        if addon.phase == Phase::Recorded && offer.has_moved() {
+            if let Err(error) = Box::pin(relocate(&self.locked.writer, &offer.state.id, &offer.addon.namespace)).await {
+                report.fail(error);
+                return (report, false);
             }
+            report.namespace.clone_from(&offer.addon.namespace);
         }
-        warn_of_rivals(self.cx, &releases);
-        Ok(releases)
+        (report, !addon.is_failed())
     }
 
-    async fn install(&mut self, mut wave: Vec<Release>, pki_due: &[String]) {
-        let mut made = install::run(self.cx, &mut wave, self.survey, self.options, pki_due).await;
-        for release in wave {
-            let pki = made.iter().position(|made| made.addon == release.name()).map(|place| made.swap_remove(place));
-            let mut report = if self.options.rollback_on_failure && rollback::is_called_for(&release) {
-                Box::pin(rollback::after_failure(self.cx, release, self.survey, self.options)).await
-            } else {
-                release.into_report()
+    fn finish(&mut self, name: &str, turn: Turn, tell: impl FnOnce(&mut AddonReport)) {
+        let Some(addon) = self.addons.get_mut(name) else { return };
+        addon.turn = turn;
+        tell(addon.report);
+        self.locked.cx.emit(Event::AddonFinished { report: addon.report });
+    }
+
+    fn turn(&self, name: &str) -> Turn {
+        self.addons.get(name).map_or(Turn::NotDue, |addon| addon.turn)
+    }
+
+    fn is_ready(&self, intent: &Intent) -> bool {
+        self.addons[intent.name()].offer.addon.depends_on.iter().all(|name| self.turn(name) != Turn::Waiting)
+    }
+
+    async fn check_dependencies(&self, intent: &Intent) -> Result<(), Error> {
+        for name in &self.addons[intent.name()].offer.addon.depends_on {
+            let offer = self.survey.offers.iter().find(|offer| offer.addon.name == *name);
+            let why = match (offer, self.turn(name)) {
+                (None, _) => "no channel that could be read offers".into(),
+                (_, Turn::Failed) => "failed".into(),
+                (_, Turn::Waiting) => "in turn waits for it".into(),
+                (_, Turn::Installed) => continue,
+                (Some(offer), _) if offer.state.record.is_none() => "is not installed".into(),
+                (Some(offer), _) => match self.wait_for(offer).await {
+                    Ok(()) => continue,
+                    Err(error) => format!("is not healthy: {}", error.message()),
+                },
             };
-            pki.into_iter().for_each(|pki| pki.add_to(&mut report));
-            self.finish(report);
-        }
-        made.into_iter().for_each(|pki| self.add_pki(pki));
-    }
-
-    fn add_pki(&mut self, pki: pki::Made) {
-        let mut report = self.reports[self.places[&pki.addon]].clone();
-        pki.add_to(&mut report);
-        if report.error.is_none() && matches!(report.outcome, Outcome::Current | Outcome::Drifted) {
-            report.outcome = Outcome::Updated;
-        }
-        self.finish(report);
-    }
-
-    fn finish(&mut self, report: AddonReport) {
-        self.cx.emit(Event::AddonFinished { report: &report });
-        let place = self.places[&report.name];
-        self.reports[place] = report;
-    }
-
-    fn report(&self, name: &str) -> Option<&AddonReport> {
-        self.places.get(name).map(|place| &self.reports[*place])
-    }
-
-    fn is_due(&self, name: &str) -> bool {
-        self.report(name).is_some_and(|report| report.outcome == Outcome::Due)
-    }
-
-    fn dependencies(&self, release: &Release) -> &'a [String] {
-        &self.offers[release.name()].addon.depends_on
-    }
-
-    async fn check_dependencies(&self, release: &Release) -> Result<(), Error> {
-        for name in self.dependencies(release) {
-            let unmet = |why: &str| {
-                Error::new(ErrorKind::Dependency, format!("it was skipped, as it depends on {name}, which {why}"))
-                    .retryable(true)
-                    .with_hint(format!("See to {name} first"))
-            };
-            let offer = self.offers.get(name.as_str()).ok_or_else(|| unmet("no channel that could be read offers"))?;
-            match self.report(name) {
-                Some(report) if report.error.is_some() => return Err(unmet("failed")),
-                Some(report) if report.outcome == Outcome::Due => return Err(unmet("in turn waits for it")),
-                Some(report) if report.outcome == Outcome::Updated => {}
-                _ if offer.standing.record.is_none() => return Err(unmet("is not installed")),
-                _ => self
-                    .wait_for(offer)
-                    .await
-                    .map_err(|error| unmet(&format!("is not healthy: {}", error.message())))?,
-            }
+            let error =
+                Error::new(ErrorKind::Dependency, format!("it was skipped, as it depends on {name}, which {why}"));
+            return Err(error.retryable(true).with_hint(format!("See to {name} first")));
         }
         Ok(())
     }
 
     /// With a wait, a dependency has to be healthy even if this pass did not touch it.
     async fn wait_for(&self, dependency: &Offer) -> Result<(), Error> {
+        let cx = &self.locked.cx;
         let Some(timeout) = self.options.wait else { return Ok(()) };
-        let objects = crate::engine::resolve::inventory::of(self.cx, &dependency.standing).await?.objects;
-        Box::pin(until_healthy(self.cx, &dependency.addon.name, &objects, timeout)).await
+        let inventory = Box::pin(inventory::of(cx, &dependency.state, Some(dependency), Depth::Labels)).await?;
+        Box::pin(until_healthy(cx, &dependency.addon.name, &inventory.current, timeout)).await
     }
 }
 
+fn add_pki(report: &mut AddonReport, pki: pki::Made) {
+    if let Some(error) = pki.error {
+        report.fail(error);
+    }
+    report.objects.extend(pki.objects);
+}
+
 /// All addons apply as one field manager, so the server cannot tell that two of them disagree.
-fn warn_of_rivals(cx: &Context<'_>, releases: &[Release]) {
-    let mut first: HashMap<ObjectKey, _> = HashMap::new();
-    for (addon, object) in
-        releases.iter().flat_map(|release| release.items.iter().map(|item| (release.name(), &item.object)))
-    {
-        let (other, json) = first.entry(object.id.key()).or_insert((addon, object.json()));
-        if *other != addon && *json != object.json() {
-            cx.warn(format!(
-                "{} is declared differently by the addons {other} and {addon}; whichever is applied last wins",
-                object.id
-            ));
+fn warn_of_rivals(cx: &Context, intents: &[Intent]) {
+    let mut first = HashMap::new();
+    for intent in intents {
+        for object in &intent.release.objects {
+            let (addon, id) = (intent.name(), &object.id);
+            let (other, json) = first.entry(id.key()).or_insert((addon, object.json()));
+            if *other != addon && *json != object.json() {
+                cx.warn(format!(
+                    "{id} is declared differently by the addons {other} and {addon}; whichever is applied last wins"
+                ));
+            }
         }
     }
 }

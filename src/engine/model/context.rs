@@ -5,44 +5,40 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::OnceCell;
 
 use crate::channel::Addon;
-use crate::cluster::{Api, Call, Discovery, Failure, Lock};
-use crate::engine::Engine;
+use crate::cluster::{Api, Call, Discovery, Failure};
 use crate::error::{Error, ErrorKind};
-use crate::manifest::Object;
-use crate::report::{AddonReport, Event, Report};
-use crate::state::revisions::Revisions;
+use crate::report::Event;
+use crate::source::Sources;
+use crate::state::{Release, Revisions};
 use crate::text::printable;
 
-pub(crate) struct Context<'a> {
-    pub engine: &'a Engine,
+pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// It can read, make dry runs and warn, and remembers what it has read. It cannot write.
+pub(crate) struct Context {
     pub api: Api,
     pub discovery: Discovery,
+    pub sources: Sources,
+    observer: Observer,
     version: OnceCell<semver::Version>,
     revisions: OnceCell<Result<Arc<Revisions>, Failure>>,
-    warnings: Mutex<Vec<String>>,
+    warnings: Arc<Mutex<Vec<String>>>,
 }
 
-impl Engine {
-    pub(crate) fn api(&self, concurrency: usize) -> Api {
-        Api::new(self.client.clone(), concurrency, self.cancel.clone())
+impl Context {
+    pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
+        let (discovery, version, revisions, warnings) = Default::default();
+        Self { api, discovery, sources, observer, version, revisions, warnings }
     }
 
-    pub(crate) fn context(&self, concurrency: usize) -> Context<'_> {
-        let (api, discovery) = (self.api(concurrency), Discovery::default());
-        Context {
-            engine: self,
-            api,
-            discovery,
-            version: OnceCell::new(),
-            revisions: OnceCell::new(),
-            warnings: Mutex::default(),
-        }
+    /// A context for the same call that has forgotten whatever another node may have changed.
+    pub fn renewed(&self, api: Api) -> Self {
+        let blank = Self::new(api, self.sources.clone(), self.observer.clone());
+        Self { version: self.version.clone(), warnings: self.warnings.clone(), ..blank }
     }
-}
 
-impl Context<'_> {
     pub fn emit(&self, event: Event<'_>) {
-        (self.engine.observer)(event);
+        (self.observer)(event);
     }
 
     /// Adds a warning to the report, once.
@@ -54,32 +50,8 @@ impl Context<'_> {
         }
     }
 
-    pub fn into_warnings(self) -> Vec<String> {
-        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The report of a call on one addon.
-    pub fn into_report(self, outcome: Result<AddonReport, Error>) -> Report {
-        let (addons, errors) =
-            outcome.map_or_else(|error| (Vec::new(), vec![error]), |addon| (vec![addon], Vec::new()));
-        Report { addons, errors, warnings: self.into_warnings() }
-    }
-
-    /// A dry run needs no lock.
-    pub async fn lock_unless(&mut self, dry_run: bool) -> Result<Lock, Error> {
-        if dry_run { Ok(Lock::Unneeded) } else { self.lock().await }
-    }
-
-    /// Waits for the cluster-wide lock. From then on, requests are sent only while it is held.
-    pub async fn lock(&mut self) -> Result<Lock, Error> {
-        let lock = Lock::acquire(&self.api, |holder| self.emit(Event::WaitingForLock { holder })).await?;
-        if let Some(reason) = lock.unavailable() {
-            self.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));
-        }
-        self.api = lock.fence(&self.api);
-        // The last holder may have changed both.
-        (self.discovery, self.revisions) = Default::default();
-        Ok(lock)
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub async fn server_version(&self) -> Result<&semver::Version, Error> {
@@ -94,9 +66,15 @@ impl Context<'_> {
         self.version.get_or_try_init(ask).await
     }
 
-    /// Fetches, verifies and parses an addon's manifest.
-    pub async fn manifest(&self, addon: &Addon, verify_hash: bool) -> Result<Vec<Object>, Error> {
-        self.api.unless_cancelled(self.engine.sources.manifest(addon, verify_hash)).await?
+    /// Fetches, verifies and parses the release that a channel's entry offers.
+    pub async fn release(&self, addon: &Addon, verify_hash: bool) -> Result<Release, Error> {
+        Ok(Release {
+            objects: self.api.unless_cancelled(self.sources.manifest(addon, verify_hash)).await??,
+            record: addon.record(),
+            origin: addon.manifest.to_string(),
+            prune: addon.prune.clone(),
+            rolling_update: addon.rolling_update,
+        })
     }
 
     /// The stored revisions of every addon, as they were when first asked for.

@@ -1,5 +1,28 @@
-pub(crate) mod context;
-pub(crate) mod options;
-pub(crate) mod plan;
-pub(crate) mod refusal;
-pub(crate) mod release;
+//! The engine's types. Data flows one way through them, and nothing reads a report in order to decide:
+//!
+//! ```text
+//! Offer (channel entry + AddonState) -> Decision -> Release -> ChangeSet -> Progress -> Report
+//!                                                                  `-> diff, drift, status
+//! ```
+//!
+//! [`AddonId`], [`AddonState`] and [`Release`] are defined in `state`, since the cluster stores them.
+
+mod change_set;
+mod context;
+mod decision;
+mod offer;
+mod options;
+mod plan;
+mod progress;
+mod refusal;
+
+pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Rollback};
+pub(crate) use self::context::{Context, Observer};
+pub(crate) use self::decision::{Cause, Decision};
+pub(crate) use self::offer::{Offer, Survey};
+pub(crate) use self::options::DEFAULT_CONCURRENCY;
+pub use self::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
+pub(crate) use self::plan::{OwnersPatch, Plan, RecreateConsent};
+pub(crate) use self::progress::{Deletion, Fate, Phase, Progress, Step};
+pub(crate) use self::refusal::Refusal;
+pub(crate) use crate::state::{AddonId, AddonState, Release};

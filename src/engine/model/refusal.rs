@@ -1,4 +1,4 @@
-//! Why an object is not applied yet, and whether that can change within the pass.
+//! Why an object cannot be applied as things are. `rules::refusal` judges whether that can change.
 
 use crate::cluster::{Class, Failure};
 use crate::error::{Error, ErrorKind};
@@ -6,43 +6,34 @@ use crate::identity::ObjectRef;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Refusal {
-    Refused(Failure),
+    /// A request about it failed.
+    Server(Failure),
     NotServed,
     /// An apply would succeed, and the object would then vanish.
     BeingDeleted,
-    /// Looked into, and explained.
+    /// It has been looked into, and this explains it.
     Final(Error),
 }
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
-        Self::Refused(failure)
+        Self::Server(failure)
     }
 }
 
 impl Refusal {
     pub fn class(&self) -> Option<&Class> {
-        if let Self::Refused(failure) = self { Some(&failure.class) } else { None }
+        if let Self::Server(failure) = self { Some(&failure.class) } else { None }
     }
 
-    /// Whether other objects of the pass may cure it: a namespace, a Role, a quota, a CRD, a webhook's pods, or the
-    /// end of a Service that holds its address.
-    pub fn may_pass(&self) -> bool {
-        match self {
-            Self::Refused(failure) => {
-                matches!(
-                    failure.class,
-                    Class::Forbidden | Class::NotFound | Class::AddressTaken | Class::WebhookDown(_)
-                )
-            }
-            Self::NotServed | Self::BeingDeleted => true,
-            Self::Final(_) => false,
-        }
+    /// Whether the server gave no answer about the object at all.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Server(failure) if failure.is_transient())
     }
 
-    pub fn into_error(self, object: &ObjectRef) -> Error {
+    pub fn to_error(&self, object: &ObjectRef) -> Error {
         let error = match self {
-            Self::Refused(failure) => failure.into(),
+            Self::Server(failure) => failure.clone().into(),
             Self::NotServed => {
                 let message = format!("the cluster does not serve {} at {}", object.kind, object.api_version);
                 Error::new(ErrorKind::KindNotServed, message).retryable(true).with_hint(
@@ -52,7 +43,7 @@ impl Refusal {
             Self::BeingDeleted => Error::new(ErrorKind::Unavailable, "it is being deleted")
                 .retryable(true)
                 .with_hint("Try again once it is gone; if it lingers, see what its finalizers wait for"),
-            Self::Final(error) => error,
+            Self::Final(error) => error.clone(),
         };
         error.on_object(object)
     }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Call, Class, Failure, Resource, optional};
+use crate::cluster::{Api, Call, Class, Failure, Resource, Write, optional};
+use crate::engine::rules::kinds::addresses;
 use crate::identity::ObjectRef;
 use crate::ownership::{APPLIER, BOOKKEEPER};
 
@@ -12,6 +13,26 @@ pub(crate) struct DryRun<'a> {
     pub id: ObjectRef,
     pub path: String,
     pub manifest: &'a Value,
+}
+
+/// The object that an update would give, or why that is invalid.
+pub(crate) type Verdict = Result<Value, Failure>;
+
+/// Says whether one object may follow another. The repair rules ask the server through this, and their tests a table.
+pub(crate) trait Validator: Sync {
+    /// Fails if there is no answer about the object itself.
+    fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<Verdict, Failure>> + Send;
+}
+
+impl Validator for DryRun<'_> {
+    async fn validate(&self, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
+        match self.update(live, wanted).await {
+            Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
+                Err(failure)
+            }
+            verdict => Ok(verdict),
+        }
+    }
 }
 
 impl<'a> DryRun<'a> {
@@ -28,31 +49,31 @@ impl<'a> DryRun<'a> {
 
     /// What applying the manifest would give, with ownership as it is.
     pub async fn apply(&self) -> Result<Value, Failure> {
-        self.api.object(Call::apply(&self.path, self.manifest.to_string().into()).dry_run()).await
+        self.api.object(Write::apply(&self.path, self.manifest.to_string().into()).dry_run()).await
     }
 
     /// The live object with the managedFields that its first apply would give it.
     pub async fn apply_nothing(&self) -> Result<Value, Failure> {
         let id = &self.id;
         let nothing = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
-        self.api.object(Call::apply(&self.path, nothing.to_string().into()).dry_run()).await
+        self.api.object(Write::apply(&self.path, nothing.to_string().into()).dry_run()).await
     }
 
     /// What the server would make of `live` turned into `wanted`. As a patch it needs no resourceVersion, so a
     /// controller that keeps writing the status cannot disturb a series of these.
     pub async fn update(&self, live: &Value, wanted: &Value) -> Result<Value, Failure> {
-        self.api.object(Call::json_patch(&self.path, &difference(live, wanted).into(), BOOKKEEPER).dry_run()).await
+        self.api.object(Write::json_patch(&self.path, &difference(live, wanted).into(), BOOKKEEPER).dry_run()).await
     }
 
-    /// What a fresh install would give, under another name. Some kinds allow only one name, and have no twin.
-    pub async fn twin(&self) -> Option<Value> {
-        let mut twin = without_addresses(self.manifest, &addresses(self.manifest));
+    /// What a fresh install would give, under another name. `None` also for the kinds that allow only one name.
+    pub async fn fresh_install(&self) -> Option<Value> {
+        let mut copy = without_addresses(self.manifest, &addresses(self.manifest));
         let name = &self.id.name;
         let stem = name[..name.floor_char_boundary(name.len().saturating_sub(5))].trim_end_matches('.');
-        twin["metadata"]["name"] = format!("{stem}tw{:03x}", fastrand::u16(..0x1000)).into();
-        let mut twin = self.create(&twin).await.ok()?;
-        twin["metadata"]["name"] = name.as_str().into();
-        Some(twin)
+        copy["metadata"]["name"] = format!("{stem}tw{:03x}", fastrand::u16(..0x1000)).into();
+        let mut copy = self.create(&copy).await.ok()?;
+        copy["metadata"]["name"] = name.as_str().into();
+        Some(copy)
     }
 
     /// Whether the manifest is valid by itself, once the addresses in `freed` are free.
@@ -66,7 +87,7 @@ impl<'a> DryRun<'a> {
 
     async fn create(&self, object: &Value) -> Result<Value, Failure> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
-        self.api.object(Call::create(&collection, object, APPLIER).dry_run()).await
+        self.api.object(Write::create(&collection, object, APPLIER).dry_run()).await
     }
 }
 
@@ -80,16 +101,6 @@ pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
     pointers.dedup();
     let changed = pointers.iter().filter(|pointer| live.pointer(pointer) != wanted.pointer(pointer));
     changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect()
-}
-
-/// The addresses and node ports that a Service holds or asks for.
-pub(crate) fn addresses(service: &Value) -> Vec<&Value> {
-    let spec = &service["spec"];
-    let items = |name: &str| spec[name].as_array().into_iter().flatten();
-    let all = items("clusterIPs")
-        .chain(items("ports").map(|port| &port["nodePort"]))
-        .chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
-    all.filter(|address| !address.is_null() && **address != "None" && **address != "" && **address != 0).collect()
 }
 
 /// The server hands out addresses before it validates, so one that is taken hides every other fault.

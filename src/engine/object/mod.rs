@@ -1,6 +1,8 @@
+//! One object: [`plan`] works out its change with dry runs, and [`write`] carries that out.
+
 pub(crate) mod dry_run;
 pub(crate) mod plan;
 pub(crate) mod recreate;
-pub(crate) mod repair;
-pub(crate) mod rewrite;
+mod repair;
+mod rewrite;
 pub(crate) mod write;

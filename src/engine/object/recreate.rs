@@ -5,32 +5,24 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Api, Call, Class, Failure, Resource};
-use crate::engine::object::dry_run::{DryRun, addresses};
-use crate::engine::rules::kinds::{holds_data, is_binding};
+use super::dry_run::DryRun;
+use crate::cluster::{Class, Failure, Resource, Write, Writer};
+use crate::engine::model::RecreateConsent;
+use crate::engine::rules::guards::forbids_recreating;
+use crate::engine::rules::kinds::share_an_address;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::Object;
 use crate::ownership::APPLIER;
 
-const OPT_IN: &str = "channels/recreate";
 /// A pod's default grace period, and a little.
 const PATIENCE: Duration = Duration::from_secs(40);
 const POLL: Duration = Duration::from_millis(100);
-
-/// Whose word allows recreating an object, besides its manifest's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Consent {
-    Nobody,
-    /// The release that is being rolled back, which may have recreated it on the way in.
-    LiveObject,
-    Caller,
-}
 
 /// Whether `live` may be deleted to make way for the manifest, whose change the server refused with `rejection`.
 pub(crate) fn check(
     dry_run: &DryRun<'_>,
     live: &Value,
-    consent: Consent,
+    consent: RecreateConsent,
     rejection: &Failure,
     valid_alone: Result<(), Failure>,
 ) -> Result<(), Error> {
@@ -38,27 +30,11 @@ pub(crate) fn check(
         Err(Error::new(ErrorKind::Immutable, format!("it cannot be changed in place: {}", brief(rejection)))
             .with_hint(hint))
     };
-    let opts_in = |object: &Value| object["metadata"]["annotations"][OPT_IN] == "true";
-    let deletes_claims = crate::engine::rules::kinds::takes_claims_along(live);
     if rejection.message.contains("status.storedVersions") {
         return refuse("Rewrite its resources at the new version, then take the old one out of status.storedVersions");
     }
-    if holds_data(&dry_run.id) || deletes_claims {
-        return refuse(
-            "It is never recreated, as data would go with it: keep the field as it is, or replace the object yourself",
-        );
-    }
-    if !live["metadata"]["finalizers"].as_array().is_none_or(Vec::is_empty) {
-        return refuse(
-            "It is never recreated, as it has a finalizer: keep the field as it is, or replace the object yourself",
-        );
-    }
-    let allowed =
-        consent == Consent::Caller || opts_in(dry_run.manifest) || consent == Consent::LiveObject && opts_in(live);
-    if !allowed && !is_binding(&dry_run.id) {
-        return refuse(&format!(
-            "If the object is the addon's and may be deleted and made anew, annotate it {OPT_IN}: \"true\" in the manifest, or pass --recreate"
-        ));
+    if let Some(hint) = forbids_recreating(&dry_run.id, live, dry_run.manifest, consent) {
+        return refuse(&hint);
     }
     valid_alone.map_err(|failure| failure.while_("it has to be recreated, and its replacement cannot be shown valid"))
 }
@@ -77,21 +53,26 @@ fn brief(rejection: &Failure) -> String {
 }
 
 /// Deletes `live` and applies `object`. If that fails after all, the old object is put back.
-pub(crate) async fn replace(api: &Api, resource: &Resource, object: &Object, live: &Value) -> Result<(), Failure> {
+pub(crate) async fn replace(
+    writer: &Writer,
+    resource: &Resource,
+    object: &Object,
+    live: &Value,
+) -> Result<(), Failure> {
     let (path, uid) = (resource.path(&object.id), live["metadata"]["uid"].as_str().unwrap_or_default());
-    api.unless_cancelled(std::future::ready(())).await?;
-    let api = api.uninterruptible();
-    api.delete(&path, uid).await?;
+    writer.api().unless_cancelled(std::future::ready(())).await?;
+    let writer = writer.uninterruptible();
+    writer.delete(&path, uid).await?;
     // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for.
-    let keeps_an_address = addresses(&object.value()).iter().any(|wanted| addresses(live).contains(wanted));
+    let keeps_an_address = share_an_address(&object.value(), live);
     let give_up = Instant::now() + PATIENCE;
     let mut failure = loop {
-        let failure = match api.metadata(&path).await {
+        let failure = match writer.api().metadata(&path).await {
             Ok(Some(lingering)) if lingering.uid == uid => {
                 Failure::new(Class::Conflict, "the object that it replaces is still being deleted")
             }
-            _ => match api.send(Call::apply(&path, object.json()).metadata_only()).await {
-                Ok(_) => return Ok(()),
+            _ => match writer.send(Write::apply(&path, object.json())).await {
+                Ok(()) => return Ok(()),
                 Err(failure) => failure,
             },
         };
@@ -101,18 +82,18 @@ pub(crate) async fn replace(api: &Api, resource: &Resource, object: &Object, liv
         }
         sleep(POLL).await;
     };
-    let restored = put_back(&api, resource, live).await;
+    let restored = put_back(&writer, resource, live).await;
     let fate = if restored.is_ok() { "was put back" } else { "is gone" };
     failure.message = format!("{} (it was deleted to be recreated, and the old object {fate})", failure.message);
     Err(failure)
 }
 
 /// Creates a deleted object again, with its owners but without what the server made for its old UID.
-pub(crate) async fn put_back(api: &Api, resource: &Resource, live: &Value) -> Result<(), Failure> {
+pub(crate) async fn put_back(writer: &Writer, resource: &Resource, live: &Value) -> Result<(), Failure> {
     let mut old = Object::from_value(live.clone()).map_or_else(|_| live.clone(), |object| object.value());
     for name in ["managedFields", "ownerReferences"] {
         old["metadata"][name] = live["metadata"][name].clone();
     }
-    let call = Call::create(&resource.collection(live["metadata"]["namespace"].as_str()), &old, APPLIER);
-    api.uninterruptible().send(call.metadata_only()).await.map(drop)
+    let create = Write::create(&resource.collection(live["metadata"]["namespace"].as_str()), &old, APPLIER);
+    writer.uninterruptible().send(create).await
 }

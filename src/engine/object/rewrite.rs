@@ -3,13 +3,15 @@
 
 use serde_json::{Value, json};
 
+use super::dry_run::{DryRun, difference};
 use crate::cluster::Failure;
-use crate::engine::object::dry_run::{DryRun, addresses, difference};
+use crate::engine::rules::kinds::addresses;
 use crate::ownership::{Entry, FieldSet, History, Shape, Takeover, entries_of, leaves, merged, without};
 
 /// A JSON patch that does what the apply would have done, and the object that it gives.
 pub(crate) async fn plan(dry_run: &DryRun<'_>, live: &Value, refusal: Failure) -> Result<(Value, Value), Failure> {
-    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.twin().await.as_ref().and_then(entries_of)) else {
+    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_install().await.as_ref().and_then(entries_of))
+    else {
         return Err(dry_run.valid_alone(&addresses(live)).await.err().unwrap_or(refusal));
     };
     let shape = Shape::of(entries.iter().chain(&fresh));

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::channel::RECORD_PREFIX;
 use crate::cluster::Resource;
-use crate::engine::model::context::Context;
+use crate::engine::model::Context;
 use crate::engine::object::dry_run::DryRun;
 use crate::ownership::{BOOKKEEPER, LAST_APPLIED, Path, Shape, beyond, entries_of, spelt, undeclared};
 use crate::report::Addition;
@@ -17,7 +17,7 @@ const ALLOCATED: [&str; 5] =
     ["clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "deployment.kubernetes.io/revision\"]"];
 
 /// Compares `live` with a dry run of a fresh install, which tells defaults from additions.
-pub(crate) async fn of(cx: &Context<'_>, resource: &Resource, manifest: &Value, live: &Value) -> Vec<Addition> {
+pub(crate) async fn of(cx: &Context, resource: &Resource, manifest: &Value, live: &Value) -> Vec<Addition> {
     let entries = entries_of(live).unwrap_or_default();
     let shape = Shape::of(&entries);
     let undeclared = undeclared(live, manifest, &shape);
@@ -29,7 +29,7 @@ pub(crate) async fn of(cx: &Context<'_>, resource: &Resource, manifest: &Value, 
         let owners: BTreeSet<_> = holders.map(|entry| printable(&entry.manager).into_owned()).collect();
         Addition { path: printable(&spelt(path)).into_owned(), owners: owners.into_iter().collect() }
     };
-    let mut additions: Vec<_> = match DryRun::new(&cx.api, resource, manifest).twin().await {
+    let mut additions: Vec<_> = match DryRun::new(&cx.api, resource, manifest).fresh_install().await {
         Some(fresh) => beyond(live, manifest, &fresh, &shape).iter().map(addition).collect(),
         // Then only an owner tells a part from a default.
         None => undeclared.iter().map(addition).filter(|addition| !addition.owners.is_empty()).collect(),

@@ -1,4 +1,6 @@
-pub(crate) mod additions;
+//! Looking at an addon's objects: their health, their pods, and how they differ from a release. It only reads.
+
+mod additions;
 pub(crate) mod health;
 pub(crate) mod pods;
 pub(crate) mod text_diff;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::cluster::{Call, Failure, Metadata, escaped};
-use crate::engine::model::context::Context;
+use crate::engine::model::Context;
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
 
@@ -21,7 +21,7 @@ pub(crate) struct OwnedPods {
 }
 
 impl OwnedPods {
-    pub async fn of(cx: &Context<'_>, workload: &ObjectRef, live: &Value) -> Result<Self, Failure> {
+    pub async fn of(cx: &Context, workload: &ObjectRef, live: &Value) -> Result<Self, Failure> {
         let (namespace, selector) =
             (escaped(workload.namespace.as_deref().unwrap_or_default()).to_string(), health::selector(live));
         let listing = |root, plural| {
@@ -42,7 +42,7 @@ impl OwnedPods {
         Some(Pod::from(pod)).filter(|pod| pod.controller.as_ref().is_some_and(|uid| self.controllers.contains(uid)))
     }
 
-    pub async fn pods(&self, cx: &Context<'_>) -> Result<Vec<Pod>, Failure> {
+    pub async fn pods(&self, cx: &Context) -> Result<Vec<Pod>, Failure> {
         Ok(cx.api.list_objects(self.listing.clone(), |pod| self.member(pod)).await?.0)
     }
 }
@@ -55,7 +55,7 @@ pub(crate) struct Diagnosis {
 }
 
 /// Adds to `reason` what the object's pods can tell.
-pub(crate) async fn diagnose(cx: &Context<'_>, object: &ObjectRef, live: &Value, reason: &str) -> Diagnosis {
+pub(crate) async fn diagnose(cx: &Context, object: &ObjectRef, live: &Value, reason: &str) -> Diagnosis {
     let mut findings = vec![reason.to_owned()];
     findings.extend(health::replica_failure(live));
     let mut is_fault = findings.len() > 1;
@@ -72,7 +72,7 @@ pub(crate) async fn diagnose(cx: &Context<'_>, object: &ObjectRef, live: &Value,
 }
 
 /// A pod's trouble, with its node's operating system if that can be read.
-pub(crate) async fn describe(cx: &Context<'_>, pod: &Pod) -> String {
+pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     let node = node(cx, pod).await.unwrap_or_default();
     let os = node["metadata"]["labels"]["kubernetes.io/os"]
         .as_str()
@@ -81,7 +81,7 @@ pub(crate) async fn describe(cx: &Context<'_>, pod: &Pod) -> String {
 }
 
 /// The pod's Node, if it has one that can be read.
-pub(crate) async fn node(cx: &Context<'_>, pod: &Pod) -> Option<Value> {
+pub(crate) async fn node(cx: &Context, pod: &Pod) -> Option<Value> {
     cx.api.object(Call::get(&node_path(pod.node.as_ref()?))).await.ok()
 }
 
@@ -89,7 +89,7 @@ pub(crate) fn node_path(name: &str) -> String {
     format!("/api/v1/nodes/{}", escaped(name))
 }
 
-async fn pods_of(cx: &Context<'_>, object: &ObjectRef, live: &Value) -> Result<Vec<Pod>, Failure> {
+async fn pods_of(cx: &Context, object: &ObjectRef, live: &Value) -> Result<Vec<Pod>, Failure> {
     match object.group_kind() {
         ("", "Pod") => Ok(vec![Pod::from(live)]),
         kind if health::has_pods(kind) => OwnedPods::of(cx, object, live).await?.pods(cx).await,

@@ -2,37 +2,34 @@
 
 use serde_json::Value;
 
-use crate::cluster::Resource;
-use crate::engine::model::context::Context;
-use crate::engine::model::plan::Plan;
-use crate::engine::object::plan::Rehearsal;
-use crate::engine::observe::additions;
+use super::additions;
+use crate::cluster::{Class, Resource};
+use crate::engine::model::{Context, Plan, Preview};
+use crate::engine::object::plan::Planned;
 use crate::engine::rules::kinds::SECRET;
 use crate::identity::ObjectRef;
 use crate::manifest::{Object, to_yaml};
 use crate::ownership::{LAST_APPLIED, Shape, content, entries_of, merged};
-use crate::report::Addition;
 
-/// The change that a rehearsal foresees, and what the object would then have beyond a fresh install.
-pub(crate) async fn of(
-    cx: &Context<'_>,
-    resource: &Resource,
-    object: &Object,
-    rehearsal: &Rehearsal,
-) -> (String, Vec<Addition>) {
-    let (live, manifest) = (rehearsal.live.as_ref(), object.value());
-    let foreseen = match (&rehearsal.outcome, live) {
+/// The change that a plan foresees, and what the object would then have beyond a fresh install.
+pub(crate) async fn preview(cx: &Context, resource: &Resource, object: &Object, planned: &Planned) -> Preview {
+    let manifest = object.value();
+    let live = planned.live.as_ref();
+    let foreseen = match (&planned.outcome, live) {
         (Ok((_, Some(result))), _) => result.clone(),
         (Ok((Plan::Leave, None)), Some(live)) => live.clone(),
         // The server would not say, so this is what the manifest asks for.
         (Err(_), Some(live)) => merged(live, &manifest, &Shape::of(&entries_of(live).unwrap_or_default())),
         _ => manifest.clone(),
     };
-    let additions = match &rehearsal.outcome {
-        Ok((Plan::Leave | Plan::Update { .. }, _)) => additions::of(cx, resource, &manifest, &foreseen).await,
-        _ => Vec::new(),
+    let is_updated_in_place = match &planned.outcome {
+        Ok((plan, _)) => matches!(plan, Plan::Leave | Plan::Update { .. }),
+        // Those who may only read get no dry run, and can still be told what others have added.
+        Err(refusal) => live.is_some() && refusal.class() == Some(&Class::Forbidden),
     };
-    (unified(&object.id, live, Some(&foreseen)), additions)
+    let additions =
+        if is_updated_in_place { additions::of(cx, resource, &manifest, &foreseen).await } else { Vec::new() };
+    Preview { diff: unified(&object.id, live, Some(&foreseen)), additions }
 }
 
 /// Empty if the two have the same content.

@@ -8,9 +8,9 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use serde_json::Value;
 
+use super::pods::diagnose;
 use crate::cluster::{Call, Change, Failure, Resource, Watch, each, optional};
-use crate::engine::model::context::Context;
-use crate::engine::observe::pods::diagnose;
+use crate::engine::model::Context;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Observation, Rollout};
 use crate::identity::ObjectRef;
@@ -21,11 +21,11 @@ use crate::text::printable;
 const MOST_NAMESPACES: usize = 4;
 const MOST_DIAGNOSES: usize = 3;
 
-type Looks = Vec<(ObjectRef, Option<Observation>)>;
+type Observations = Vec<(ObjectRef, Option<Observation>)>;
 
 /// The error is `Unhealthy` only if an object was read, at the very end, and found so: callers roll back on that.
 pub(crate) async fn until_healthy(
-    cx: &Context<'_>,
+    cx: &Context,
     addon: &str,
     objects: &[ObjectRef],
     timeout: Duration,
@@ -40,12 +40,12 @@ pub(crate) async fn until_healthy(
 }
 
 /// The object as it is now, at any version that is served.
-pub(crate) async fn read(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<(Arc<Resource>, Value)>, Failure> {
+pub(crate) async fn read(cx: &Context, object: &ObjectRef) -> Result<Option<(Arc<Resource>, Value)>, Failure> {
     let Some(resource) = resource_of(cx, object).await? else { return Ok(None) };
     Ok(optional(cx.api.object(Call::get(&resource.path(object))).await)?.map(|live| (resource, live)))
 }
 
-async fn resource_of(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Arc<Resource>>, Failure> {
+async fn resource_of(cx: &Context, object: &ObjectRef) -> Result<Option<Arc<Resource>>, Failure> {
     if let Ok(Some(resource)) = cx.discovery.resource(&cx.api, &object.api_version, &object.kind).await {
         return Ok(Some(resource));
     }
@@ -58,7 +58,7 @@ async fn resource_of(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Arc<
 }
 
 /// Returns once all is healthy or something has failed.
-async fn follow(cx: &Context<'_>, addon: &str, rollout: &mut Rollout) -> Result<(), Failure> {
+async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout) -> Result<(), Failure> {
     let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let looks = each(cx.api.concurrency(), &objects, |object| look(cx, object)).await;
     for (object, look) in objects.iter().zip(looks) {
@@ -86,11 +86,11 @@ async fn follow(cx: &Context<'_>, addon: &str, rollout: &mut Rollout) -> Result<
     }
 }
 
-async fn look(cx: &Context<'_>, object: &ObjectRef) -> Result<Option<Observation>, Failure> {
+async fn look(cx: &Context, object: &ObjectRef) -> Result<Option<Observation>, Failure> {
     Ok(read(cx, object).await?.map(|(_, live)| Observation::of(object, &live)))
 }
 
-fn tell(cx: &Context<'_>, addon: &str, rollout: &Rollout, told: &mut Option<(usize, String)>) {
+fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, String)>) {
     let (total, first) = (rollout.total(), rollout.pending().next());
     let detail = first.map_or("healthy".into(), |(object, reason)| format!("{object}: {}", printable(reason)));
     let state = (total - rollout.pending().count(), detail);
@@ -111,7 +111,7 @@ fn groups<'a>(objects: &[&'a ObjectRef]) -> Vec<Vec<&'a ObjectRef>> {
 }
 
 /// Sends nothing until it is polled.
-fn watch<'a>(cx: &'a Context<'_>, group: Vec<&'a ObjectRef>) -> BoxStream<'a, Result<Looks, Failure>> {
+fn watch<'a>(cx: &'a Context, group: Vec<&'a ObjectRef>) -> BoxStream<'a, Result<Observations, Failure>> {
     let start = async move {
         let first = group[0];
         let resource = match resource_of(cx, first).await {
@@ -140,7 +140,7 @@ fn place(namespace: Option<&str>, name: &str) -> String {
     format!("{}/{name}", namespace.unwrap_or_default())
 }
 
-fn looks(group: &[&ObjectRef], change: Change<(ObjectRef, Observation)>) -> Looks {
+fn looks(group: &[&ObjectRef], change: Change<(ObjectRef, Observation)>) -> Observations {
     match change {
         Change::Written((object, observation)) => vec![(object, Some(observation))],
         Change::Deleted((object, last)) => vec![(object.clone(), Some(last)), (object, None)],
@@ -152,7 +152,7 @@ fn looks(group: &[&ObjectRef], change: Change<(ObjectRef, Observation)>) -> Look
 }
 
 /// Reads again what was not healthy, since a watch's silence may be the network's, and explains what still is not.
-async fn conclude(cx: &Context<'_>, mut rollout: Rollout, timeout: Duration) -> Result<(), Error> {
+async fn conclude(cx: &Context, mut rollout: Rollout, timeout: Duration) -> Result<(), Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| read(cx, object)).await;
     let (mut seen, mut unread) = (HashMap::new(), None);

@@ -3,31 +3,38 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::channel::ADDON_LABEL;
 use crate::channel::{PruneRule, Selector};
 use crate::cluster::{Call, Failure, Metadata, Resource, each};
-use crate::engine::model::context::Context;
-use crate::engine::rules::guards::Grounds;
-use crate::engine::rules::kinds::deletion_rank;
+use crate::engine::model::{Candidate, Context, DataConsent, Intent};
+use crate::engine::rules::kinds::data_kind;
+use crate::engine::rules::order::deletion_rank;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
-use crate::report::ObjectReport;
-
-/// A live object that an addon no longer declares.
-#[derive(Clone)]
-pub(crate) struct Candidate {
-    pub id: ObjectRef,
-    pub resource: Arc<Resource>,
-    pub grounds: Grounds,
-    /// What it was found by, which must still match when it is deleted.
-    pub selector: Option<Arc<Selector>>,
-    pub report: Option<ObjectReport>,
-}
 
 /// One addon's prune block, and what it keeps.
-pub(crate) struct Wanted {
+pub(crate) struct Query<'a> {
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
+    /// The only objects that may take data with them, if there is such a limit.
+    pub created: Option<&'a HashSet<ObjectKey>>,
+}
+
+impl<'a> Query<'a> {
+    pub fn of(Intent { release, rollback, .. }: &'a Intent) -> Self {
+        let prunable = release.ids().filter(|id| release.prune.iter().any(|rule| rule.kind == id.kind));
+        let created = rollback.as_ref().and_then(|rollback| rollback.created.as_ref());
+        Self { rules: release.prune.clone(), kept: prunable.map(ObjectRef::key).collect(), created }
+    }
+
+    fn data_consent(&self, id: &ObjectRef) -> DataConsent {
+        if !self.rules.iter().any(|rule| data_kind(id) == Some((&rule.group, &rule.kind))) {
+            DataConsent::KindNotNamed
+        } else if self.created.is_some_and(|created| !created.contains(&id.key())) {
+            DataConsent::PredatesRelease
+        } else {
+            DataConsent::Given
+        }
+    }
 }
 
 /// Rules that one listing can serve.
@@ -38,11 +45,11 @@ struct Batch<'a> {
 }
 
 /// Each addon's candidates. All addons share one listing of each kind, where their selectors allow.
-pub(crate) async fn list(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Result<Vec<Candidate>, Error>> {
-    let mut results: Vec<Result<Vec<Candidate>, Error>> = wanted.iter().map(|_| Ok(Vec::new())).collect();
+pub(crate) async fn list(cx: &Context, queries: Vec<Query<'_>>) -> Vec<Result<Vec<Candidate>, Error>> {
+    let mut results: Vec<Result<Vec<Candidate>, Error>> = queries.iter().map(|_| Ok(Vec::new())).collect();
     let mut batches = BTreeMap::new();
     for (index, rule) in
-        wanted.iter().enumerate().flat_map(|(index, one)| one.rules.iter().map(move |rule| (index, rule)))
+        queries.iter().enumerate().flat_map(|(index, one)| one.rules.iter().map(move |rule| (index, rule)))
     {
         // Channels are checked for this when they are read; a stored revision has only this check.
         let is_selective = !(rule.label_selector.is_empty() && rule.field_selector.is_empty());
@@ -63,12 +70,16 @@ pub(crate) async fn list(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Result<Ve
         ));
     }
     let batches: Vec<_> = batches.into_values().collect();
-    let listed = each(cx.api.concurrency(), &batches, |batch| batch.list(cx, &wanted)).await;
+    let listed = each(cx.api.concurrency(), &batches, |batch| batch.list(cx, &queries)).await;
     for (batch, found) in batches.iter().zip(listed) {
         match found {
-            Ok(found) => found
-                .into_iter()
-                .for_each(|(index, candidate)| _ = results[index].as_mut().map(|list| list.push(candidate))),
+            Ok(found) => {
+                for (index, candidate) in found {
+                    if let Ok(candidates) = &mut results[index] {
+                        candidates.push(candidate);
+                    }
+                }
+            }
             Err(failure) => {
                 for (index, rule, _) in &batch.rules {
                     results[*index] = Err(failure.clone().while_(&format!("listing each {} to prune", rule.kind)));
@@ -81,20 +92,18 @@ pub(crate) async fn list(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Result<Ve
 }
 
 /// One addon's candidates.
-pub(crate) async fn of(cx: &Context<'_>, wanted: Wanted) -> Result<Vec<Candidate>, Error> {
-    list(cx, vec![wanted]).await.pop().unwrap_or(Ok(Vec::new()))
+pub(crate) async fn of(cx: &Context, query: Query<'_>) -> Result<Vec<Candidate>, Error> {
+    list(cx, vec![query]).await.pop().unwrap_or(Ok(Vec::new()))
 }
 
 /// Sorts candidates into the order of their deletion, each object once.
 pub(crate) fn order(candidates: &mut Vec<Candidate>) {
-    candidates.sort_by_cached_key(|candidate| {
-        (deletion_rank(&candidate.id), candidate.id.key(), !candidate.grounds.kind_is_named)
-    });
+    candidates.sort_by_cached_key(|candidate| (deletion_rank(&candidate.id), candidate.id.key(), candidate.data));
     candidates.dedup_by_key(|candidate| candidate.id.key());
 }
 
 impl Batch<'_> {
-    async fn list(&self, cx: &Context<'_>, wanted: &[Wanted]) -> Result<Vec<(usize, Candidate)>, Failure> {
+    async fn list(&self, cx: &Context, queries: &[Query<'_>]) -> Result<Vec<(usize, Candidate)>, Failure> {
         let (_, first, _) = self.rules[0];
         let Some(resource) = cx.discovery.any_version(&cx.api, &first.group, &first.kind).await? else {
             return Ok(Vec::new());
@@ -112,7 +121,7 @@ impl Batch<'_> {
                 .query("labelSelector", selector)
                 .query("fieldSelector", &first.field_selector);
             let sort = |live: Metadata| {
-                Some(self.claimants(&resource, live, wanted, &mut matching)).filter(|claims| !claims.is_empty())
+                Some(self.pruners(&resource, live, queries, &mut matching)).filter(|found| !found.is_empty())
             };
             found.extend(cx.api.list_metadata(call, sort).await?.into_iter().flatten());
         }
@@ -120,38 +129,31 @@ impl Batch<'_> {
     }
 
     /// The addons that would prune `live`. `matching` remembers the rules for each set of labels, as objects share them.
-    fn claimants(
+    fn pruners(
         &self,
         resource: &Arc<Resource>,
         live: Metadata,
-        wanted: &[Wanted],
+        queries: &[Query<'_>],
         matching: &mut HashMap<BTreeMap<String, String>, Vec<usize>>,
     ) -> Vec<(usize, Candidate)> {
         let id = ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name);
         let rules = matching.entry(live.labels).or_insert_with_key(|labels| {
             (0..self.rules.len()).filter(|at| self.rules[*at].2.matches(labels)).collect()
         });
-        let claim = |at: &usize| {
+        let prunes = |at: &usize| {
             let (index, rule, selector) = &self.rules[*at];
             // A block that is limited to namespaces says nothing of cluster-scoped objects.
             let is_in_scope =
                 rule.namespaces.is_empty() || id.namespace.as_ref().is_some_and(|name| rule.namespaces.contains(name));
-            let claims_are_named = wanted[*index].rules.iter().any(|rule| rule.kind == "PersistentVolumeClaim");
-            let grounds = Grounds {
-                kind_is_named: true,
-                claims_are_named,
-                label_is_vouched_for: selector.keys().any(|key| key == ADDON_LABEL),
-            };
             let candidate = || Candidate {
                 id: id.clone(),
                 resource: resource.clone(),
-                grounds,
                 selector: Some(selector.clone()),
-                report: None,
+                data: queries[*index].data_consent(&id),
             };
-            (is_in_scope && live.deletion_timestamp.is_none() && !wanted[*index].kept.contains(&id.key()))
+            (is_in_scope && live.deletion_timestamp.is_none() && !queries[*index].kept.contains(&id.key()))
                 .then(|| (*index, candidate()))
         };
-        rules.iter().filter_map(claim).collect()
+        rules.iter().filter_map(prunes).collect()
     }
 }

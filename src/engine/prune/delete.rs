@@ -1,102 +1,105 @@
 //! Deleting what an addon no longer has, unless a guard spares it.
 
-use crate::cluster::{Call, Resource, each};
-use crate::engine::model::context::Context;
-use crate::engine::prune::candidates::Candidate;
-use crate::engine::prune::other_addons::OtherAddons;
-use crate::engine::rules::guards;
-use crate::engine::rules::kinds::{DEFINITION, deletion_rank, takes_claims_along};
+use super::candidates::{self, Query};
+use super::other_addons::OtherAddons;
+use crate::cluster::{Call, Metadata, Writer, each, optional};
+use crate::engine::model::{AddonId, Candidate, Context, Deletion, Fate, Progress};
+use crate::engine::rules::guards::Target;
+use crate::engine::rules::kinds::{API_SERVICE, data_lost_with};
+use crate::engine::rules::order::deletion_rank;
 use crate::error::Error;
 use crate::identity::ObjectRef;
-use crate::report::{Action, Event, ObjectReport};
-use crate::state::records::AddonState;
+use crate::report::Event;
 
-/// Settles every candidate, stopping after the first rank in which one fails.
-pub(crate) async fn run(
-    cx: &Context<'_>,
-    addon: &AddonState,
-    candidates: &mut [Candidate],
-    others: &OtherAddons<'_>,
-    dry_run: bool,
-) -> Result<(), Error> {
-    let mut spared = Vec::new();
-    for rank in candidates.chunk_by_mut(same_rank) {
-        let open: Vec<_> = rank.iter_mut().filter(|candidate| candidate.report.is_none()).collect();
-        let settled =
-            each(cx.api.concurrency(), open, |candidate| settle(cx, addon, candidate, others, &spared, dry_run)).await;
-        settled.into_iter().collect::<Result<(), _>>()?;
-        let reports = rank.iter().filter_map(|candidate| candidate.report.as_ref());
-        spared.extend(reports.filter(|report| report.action == Action::Skipped).map(|report| report.object.clone()));
-    }
-    Ok(())
+pub(crate) struct Pruner<'a> {
+    pub cx: &'a Context,
+    /// Without one, it only tells what would be deleted.
+    pub writer: Option<&'a Writer>,
+    pub others: OtherAddons<'a>,
 }
 
-fn same_rank(a: &Candidate, b: &Candidate) -> bool {
-    deletion_rank(&a.id) == deletion_rank(&b.id)
+/// What to do about objects that would take data with them. No rollback brings that back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Data {
+    LeaveForLater,
+    Delete,
 }
 
-/// Deletes or spares one candidate, judged as it is now and not as it was listed.
-pub(crate) async fn settle(
-    cx: &Context<'_>,
-    addon: &AddonState,
-    candidate: &mut Candidate,
-    others: &OtherAddons<'_>,
-    spared: &[ObjectRef],
-    dry_run: bool,
-) -> Result<(), Error> {
-    let id = &candidate.id;
-    let outcome = delete_unless_protected(cx, addon, candidate, others, spared, dry_run)
-        .await
-        .map_err(|error| error.on_object(id));
-    let report = match &outcome {
-        Ok(None) => ObjectReport::new(id, Action::Pruned),
-        Ok(Some(reason)) => ObjectReport::skipped(id, &format!("not deleted: {reason}")),
-        Err(error) => ObjectReport::failed(id, error.clone()),
-    };
-    if !dry_run {
-        cx.emit(Event::ObjectFinished { addon: &addon.name, report: &report });
+impl Pruner<'_> {
+    /// Prunes what a release drops.
+    pub async fn prune(&self, progress: &mut Progress, data: Data) -> Result<(), Error> {
+        let Progress { set, deletions, .. } = progress;
+        let addon = &set.intent.addon.id;
+        if deletions.is_none() {
+            // A dead aggregated API that is itself due for pruning can be why the listing failed.
+            let mut apis = Query::of(&set.intent);
+            apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
+            let first = deletions.insert(Deletion::of_all(candidates::of(self.cx, apis).await?));
+            self.delete_all(addon, first, data).await?;
+            for (version, group) in first.iter().filter_map(|api| api.candidate.id.name.split_once('.')) {
+                self.cx.discovery.forget(&format!("{group}/{version}"));
+            }
+            let mut rest = candidates::of(self.cx, Query::of(&set.intent)).await?;
+            rest.retain(|candidate| candidate.id.group_kind() != API_SERVICE);
+            first.extend(Deletion::of_all(rest));
+        }
+        self.delete_all(addon, deletions.get_or_insert_default(), data).await
     }
-    candidate.report = Some(report);
-    outcome.map(drop)
+
+    /// Decides the open ones of `deletions`, which are sorted by rank. It stops after a rank in which one fails.
+    pub async fn delete_all(&self, addon: &AddonId, deletions: &mut [Deletion], data: Data) -> Result<(), Error> {
+        let mut spared = Vec::new();
+        for rank in deletions.chunk_by_mut(same_rank) {
+            let open: Vec<_> = rank.iter_mut().filter(|deletion| deletion.fate.is_none()).collect();
+            each(self.cx.api.concurrency(), open, |deletion| self.delete(addon, deletion, &spared, data)).await;
+            for Deletion { candidate, fate } in rank {
+                match fate {
+                    Some(Fate::Failed(error)) => return Err(error.clone()),
+                    Some(Fate::Spared(_)) => spared.push(candidate.id.clone()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides one deletion, by the object as it is now and not as it was listed.
+    pub async fn delete(&self, addon: &AddonId, deletion: &mut Deletion, spared: &[ObjectRef], data: Data) {
+        let candidate = &deletion.candidate;
+        let fate = self.delete_unless_protected(addon, candidate, spared, data).await;
+        deletion.fate = fate.unwrap_or_else(|error| Some(Fate::Failed(error.on_object(&candidate.id))));
+        if let Some(report) = deletion.report().filter(|_| self.writer.is_some()) {
+            self.cx.emit(Event::ObjectFinished { addon: &addon.name, report: &report });
+        }
+    }
+
+    async fn delete_unless_protected(
+        &self,
+        addon: &AddonId,
+        candidate: &Candidate,
+        spared: &[ObjectRef],
+        data: Data,
+    ) -> Result<Option<Fate>, Error> {
+        let path = candidate.resource.path(&candidate.id);
+        let Some(live) = optional(self.cx.api.object(Call::get(&path)).await)? else { return Ok(Some(Fate::Deleted)) };
+        let target = Target { candidate, live: &live, metadata: &Metadata::of(&live)? };
+        let protection = match target.protection(spared) {
+            None => self.others.declarations(self.cx).await?.protection(addon, &target),
+            found => found,
+        };
+        if let Some(reason) = protection {
+            return Ok(Some(Fate::Spared(format!("not deleted: {reason}"))));
+        }
+        if data == Data::LeaveForLater && data_lost_with(&candidate.id, &live).is_some() {
+            return Ok(None);
+        }
+        if let Some(writer) = self.writer {
+            writer.delete(&path, &target.metadata.uid).await?;
+        }
+        Ok(Some(Fate::Deleted))
+    }
 }
 
-async fn delete_unless_protected(
-    cx: &Context<'_>,
-    addon: &AddonState,
-    candidate: &Candidate,
-    others: &OtherAddons<'_>,
-    spared: &[ObjectRef],
-    dry_run: bool,
-) -> Result<Option<String>, Error> {
-    let Candidate { id, resource, grounds, selector, .. } = candidate;
-    let path = resource.path(id);
-    let Some(live) = cx.api.metadata(&path).await? else { return Ok(None) };
-    if let Some(reason) = guards::protect(id, &live, *grounds) {
-        return Ok(Some(reason));
-    }
-    if id.kind == "StatefulSet"
-        && !grounds.claims_are_named
-        && takes_claims_along(&cx.api.object(Call::get(&path)).await?)
-    {
-        return Ok(Some("data would go with it, and no prune block names the kind PersistentVolumeClaim".into()));
-    }
-    let defined = if id.group_kind() == DEFINITION {
-        Resource::defined_by(&cx.api.send(Call::get(&path)).await?)
-    } else {
-        Vec::new()
-    };
-    let defines = defined.first().map(Resource::group_kind);
-    if let Some(inside) = spared.iter().find(|other| guards::contains(id, defines, other)) {
-        return Ok(Some(format!("{inside}, which is spared, would go with it")));
-    }
-    if let Some(reason) = others.claims(cx).await?.protect(&addon.name, id, &live, *grounds, defines) {
-        return Ok(Some(reason));
-    }
-    if selector.as_ref().is_some_and(|selector| !selector.matches(&live.labels)) {
-        return Ok(Some("its labels no longer match".into()));
-    }
-    if !dry_run {
-        cx.api.delete(&path, &live.uid).await?;
-    }
-    Ok(None)
+fn same_rank(one: &Deletion, other: &Deletion) -> bool {
+    deletion_rank(&one.candidate.id) == deletion_rank(&other.candidate.id)
 }

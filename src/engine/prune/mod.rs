@@ -1,3 +1,8 @@
+//! Deleting an addon's objects: [`candidates`] lists them, and a [`Pruner`] deletes each that `rules::guards` allows.
+
 pub(crate) mod candidates;
-pub(crate) mod delete;
-pub(crate) mod other_addons;
+mod delete;
+mod other_addons;
+
+pub(crate) use self::delete::{Data, Pruner};
+pub(crate) use self::other_addons::OtherAddons;

@@ -1,106 +1,95 @@
 //! Consulting the other addons before a deletion. Objects move between addons, and all of them write as `kops`.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::cluster::{Class, each};
-use crate::engine::model::context::Context;
-use crate::engine::model::release::Release;
-use crate::engine::resolve::survey::{Offer, Survey};
+use crate::cluster::each;
+use crate::engine::model::{AddonState, ChangeSet, Context, Offer, Progress, Survey};
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::rules::due;
 use crate::engine::rules::guards::Declarations;
 use crate::error::{Error, ErrorKind};
-use crate::identity::ObjectRef;
-use crate::state::records::{self, AddonState};
+use crate::state::records;
 
 /// The addons around those that are being changed. Nothing is read until there is something to delete.
 pub(crate) struct OtherAddons<'a> {
     survey: &'a Survey,
-    /// The addons whose installed releases no longer count, with what takes their place.
-    changing: Vec<(AddonState, Vec<ObjectRef>)>,
+    /// The releases that take the place of their addons' installed ones.
+    arriving: Vec<Arc<ChangeSet>>,
+    removed: Option<&'a AddonState>,
     verify_hashes: bool,
-    claims: OnceCell<Result<Declarations, Error>>,
+    declarations: OnceCell<Result<Declarations, Error>>,
 }
 
 impl<'a> OtherAddons<'a> {
-    pub fn new(survey: &'a Survey, releases: &[Release], verify_hashes: bool) -> Self {
-        let may_delete =
-            releases.iter().any(|release| release.candidates.as_ref().is_none_or(|candidates| !candidates.is_empty()));
-        let going_ahead = releases.iter().filter(|release| may_delete && !release.is_failed());
-        let changing = going_ahead.map(|release| (release.standing.clone(), release.object_ids())).collect();
-        Self { survey, changing, verify_hashes, claims: OnceCell::new() }
+    pub fn around(survey: &'a Survey, addons: &[Progress], verify_hashes: bool) -> Self {
+        let arriving = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
+        Self { survey, arriving, removed: None, verify_hashes, declarations: OnceCell::new() }
     }
 
     /// For the removal of `addon`.
-    pub fn without(survey: &'a Survey, addon: &AddonState) -> Self {
-        Self { survey, changing: vec![(addon.clone(), Vec::new())], verify_hashes: true, claims: OnceCell::new() }
+    pub fn without(survey: &'a Survey, addon: &'a AddonState) -> Self {
+        Self { removed: Some(addon), ..Self::around(survey, &[], true) }
     }
 
-    pub async fn claims(&self, cx: &Context<'_>) -> Result<&Declarations, Error> {
-        self.claims.get_or_init(|| Box::pin(self.gather(cx))).await.as_ref().map_err(Error::clone)
+    pub(super) async fn declarations(&self, cx: &Context) -> Result<&Declarations, Error> {
+        self.declarations.get_or_init(|| Box::pin(self.gather(cx))).await.as_ref().map_err(Error::clone)
     }
 
-    async fn gather(&self, cx: &Context<'_>) -> Result<Declarations, Error> {
+    /// Whether `other` is an addon whose installed release no longer counts, or a record that one left behind.
+    fn is_changing(&self, other: &AddonState) -> bool {
+        let is_same = |addon: &AddonState| {
+            addon.id == other.id || addon.record.as_ref().is_some_and(|record| other.is_of(&addon.id.name, record))
+        };
+        self.arriving.iter().map(|set| &set.intent.addon).chain(self.removed).any(is_same)
+    }
+
+    async fn gather(&self, cx: &Context) -> Result<Declarations, Error> {
         if let Some(error) = self.survey.unread.first() {
             return Err(put_off("a channel", error));
         }
-        let is_changing = |other: &AddonState| self.changing.iter().any(|(own, _)| own.name == other.name);
-        let mut claims = Declarations::default();
-        for (standing, objects) in &self.changing {
-            claims.add_addon(&standing.name, &standing.namespace);
-            objects.iter().for_each(|object| claims.add_object(&standing.name, object));
+        let mut declarations = Declarations::default();
+        for ChangeSet { intent, .. } in self.arriving.iter().map(Arc::as_ref) {
+            declarations.add(&intent.addon.id, intent.release.ids());
+        }
+        if let Some(addon) = self.removed {
+            declarations.add(&addon.id, []);
         }
 
+        let offers = &self.survey.offers;
         let mut recorded = match records::all(&cx.api).await {
             Err(error) if error.kind() == ErrorKind::Forbidden => {
-                self.survey.offers.iter().map(|offer| offer.standing.clone()).collect()
+                offers.iter().map(|offer| offer.state.clone()).collect()
             }
             other => other?,
         };
-        recorded.retain(|standing| !is_changing(standing));
-        let installed = each(cx.api.concurrency(), &recorded, |standing| installed_objects(cx, standing)).await;
-        let mut known = BTreeSet::new();
-        for (standing, objects) in recorded.iter().zip(installed) {
-            claims.add_addon(&standing.name, &standing.namespace);
-            if let Some(objects) = objects? {
-                objects.iter().for_each(|object| claims.add_object(&standing.name, object));
-                known.insert(&standing.name);
-            }
+        recorded.retain(|addon| !self.is_changing(addon));
+        let inventories = each(cx.api.concurrency(), &recorded, |addon| {
+            inventory::of(cx, addon, offers.iter().find(|offer| offer.state.id == addon.id), Depth::Releases)
+        });
+        let mut known = HashSet::new();
+        for (addon, inventory) in recorded.iter().zip(inventories.await) {
+            let inventory = inventory?;
+            declarations.add(&addon.id, inventory.in_use());
+            if inventory.release.is_some() { _ = known.insert(&addon.id) } else { declarations.add_unknown(&addon.id) }
         }
 
-        let mut offers: Vec<&Offer> = self.survey.offers.iter().collect();
-        offers.retain(|offer| !is_changing(&offer.standing) && (offer.differs() || !known.contains(&offer.addon.name)));
-        let offered = each(cx.api.concurrency(), offers.clone(), |offer| self.offered_objects(cx, offer)).await;
-        for (offer, objects) in offers.into_iter().zip(offered) {
-            claims.add_addon(&offer.addon.name, &offer.addon.namespace);
-            match objects {
-                Ok(objects) => objects.iter().for_each(|object| claims.add_object(&offer.addon.name, object)),
-                // An addon that is up to date has put its labels on what it has, unless the store is merely down.
-                Err(error)
-                    if !offer.differs() && (!error.is_retryable() || error.kind() == ErrorKind::HashMismatch) => {}
+        // An object may be on its way to an addon whose new release has not begun.
+        let is_unread = |offer: &&Offer| due::difference(offer).is_some() || !known.contains(&offer.state.id);
+        let offers: Vec<_> = offers.iter().filter(|offer| !self.is_changing(&offer.state)).filter(is_unread).collect();
+        let releases = each(cx.api.concurrency(), offers.clone(), |offer| cx.release(&offer.addon, self.verify_hashes));
+        for (offer, release) in offers.into_iter().zip(releases.await) {
+            let is_store_down = |error: &Error| error.is_retryable() && error.kind() != ErrorKind::HashMismatch;
+            match release {
+                Ok(release) => declarations.add(&offer.state.id, release.ids()),
+                // An addon that is up to date has put its labels on what it has.
+                Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
                 Err(error) => return Err(put_off(&format!("the addon {}", offer.addon.name), &error)),
             }
         }
-        Ok(claims)
-    }
-
-    async fn offered_objects(&self, cx: &Context<'_>, offer: &Offer) -> Result<Vec<ObjectRef>, Error> {
-        let objects = cx.manifest(&offer.addon, self.verify_hashes).await?;
-        Ok(objects.into_iter().map(|object| object.id).collect())
-    }
-}
-
-/// The objects of the addon's current revision, if it has one that can be read.
-async fn installed_objects(cx: &Context<'_>, standing: &AddonState) -> Result<Option<Vec<ObjectRef>>, Error> {
-    let revisions = match cx.revisions().await {
-        Err(failure) if failure.class == Class::Forbidden => return Ok(None),
-        other => other.map_err(|failure| failure.while_("listing revisions"))?,
-    };
-    let Some(stored) = revisions.current(standing) else { return Ok(None) };
-    match stored.load(&cx.api).await {
-        Ok(revision) => Ok(Some(revision.objects.into_iter().map(|object| object.id).collect())),
-        Err(error) if error.is_retryable() => Err(error),
-        Err(_) => Ok(None),
+        Ok(declarations)
     }
 }
 

@@ -1,66 +1,64 @@
-//! Which objects an installed addon has: by its revision, else by its channel, else by kOps' label.
+//! Finding out which objects an installed addon has: by its revisions, else by its channel, else by kOps' label.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::channel::ADDON_LABEL;
-use crate::channel::PruneRule;
+use super::load::drop_stray_namespaces;
+use crate::channel::{ADDON_LABEL, Addon, Record};
 use crate::cluster::{Call, Class, Failure, Metadata, Resource, each};
-use crate::engine::model::context::Context;
+use crate::engine::model::{AddonState, Context, Offer, Release};
+use crate::engine::rules::inventory::{Findings, Inventory};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::manifest::Object;
 use crate::source::Channel;
-use crate::state::records::AddonState;
-use crate::state::revision::{Header, Revision};
-use crate::state::revisions::{Revisions, Stored};
+use crate::state::{Revisions, Stored};
 
-pub(crate) struct Contents {
-    pub objects: Vec<ObjectRef>,
-    /// The objects as declared; none if they were found by their label.
-    pub manifests: Vec<Object>,
-    pub prune: Vec<PruneRule>,
+/// How much to read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    /// The recorded release, and one that is on its way in.
+    Releases,
+    /// If neither is known, also every kind for the addon's label. It is an error if that finds nothing either.
+    Labels,
+    /// Also the older revisions.
+    History,
 }
 
-impl Contents {
-    pub async fn declared(cx: &Context<'_>, objects: Vec<Object>, prune: Vec<PruneRule>) -> Self {
-        let mut manifests = Vec::new();
-        for object in objects {
-            let resource = cx.discovery.any_version(&cx.api, object.id.group(), &object.id.kind).await;
-            let is_cluster_scoped = resource.is_ok_and(|found| found.is_some_and(|found| !found.namespaced));
-            manifests.push(if is_cluster_scoped { object.without_namespace() } else { object });
-        }
-        Self { objects: manifests.iter().map(|object| object.id.clone()).collect(), manifests, prune }
+/// `offer` is what the addon's channel has now, if that has been read.
+pub(crate) async fn of(
+    cx: &Context,
+    addon: &AddonState,
+    offer: Option<&Offer>,
+    depth: Depth,
+) -> Result<Inventory, Error> {
+    let revisions = revisions(cx).await?;
+    let mut findings = Findings::default();
+    if let Some(record) = &addon.record {
+        findings.recorded = find(cx, &revisions, addon, offer, record).await?;
     }
-}
-
-pub(crate) async fn of(cx: &Context<'_>, standing: &AddonState) -> Result<Contents, Error> {
-    let mut declared = None;
-    if let Some(stored) = revisions(cx).await?.current(standing) {
-        declared = load(cx, stored).await?;
+    if let Some(note) = &addon.pending {
+        findings.pending = find(cx, &revisions, addon, offer, &note.release()).await?;
     }
-    if declared.is_none() {
-        declared = from_channel(cx, standing).await;
+    if depth >= Depth::Labels && findings.recorded.is_none() && findings.pending.is_none() {
+        findings.labelled = labelled(cx, &addon.id.name).await?;
     }
-    Ok(match declared {
-        Some(Revision { objects, prune, .. }) => Contents::declared(cx, objects, prune).await,
-        None => Contents { objects: labelled(cx, &standing.name).await?, manifests: Vec::new(), prune: Vec::new() },
-    })
-}
-
-/// Whatever any of the addon's stored revisions declares.
-pub(crate) async fn of_all_revisions(cx: &Context<'_>, standing: &AddonState) -> Result<BTreeSet<ObjectRef>, Error> {
-    let mut objects = BTreeSet::new();
-    for stored in revisions(cx).await?.of(&standing.namespace, &standing.name) {
-        if let Some(revision) = load(cx, stored).await? {
-            objects.extend(Contents::declared(cx, revision.objects, Vec::new()).await.objects);
+    if depth == Depth::History {
+        let is_recorded =
+            |stored: &Stored| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
+        for stored in revisions.of(&addon.id) {
+            if !is_recorded(stored)
+                && let Some(mut release) = load(cx, stored).await?
+            {
+                drop_stray_namespaces(cx, vec![&mut release]).await;
+                findings.earlier.extend(release.ids().cloned());
+            }
         }
     }
-    Ok(objects)
+    drop_stray_namespaces(cx, findings.recorded.iter_mut().chain(&mut findings.pending).collect()).await;
+    Ok(Inventory::of(findings))
 }
 
 /// Many who may look at a cluster may not read its Secrets.
-async fn revisions(cx: &Context<'_>) -> Result<Arc<Revisions>, Error> {
+async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
     match cx.revisions().await {
         Err(failure) if failure.class == Class::Forbidden => {
             cx.warn(format!("going on without the stored revisions: {}", failure.message));
@@ -70,34 +68,53 @@ async fn revisions(cx: &Context<'_>) -> Result<Arc<Revisions>, Error> {
     }
 }
 
+/// The addon's release `wanted`, if a revision has it or the channel still offers it.
+async fn find(
+    cx: &Context,
+    revisions: &Revisions,
+    addon: &AddonState,
+    offer: Option<&Offer>,
+    wanted: &Record,
+) -> Result<Option<Release>, Error> {
+    if let Some(stored) = revisions.holding(&addon.id, wanted)
+        && let Some(release) = load(cx, stored).await?
+    {
+        return Ok(Some(release));
+    }
+    let is_wanted = |entry: &Addon| entry.fault.is_none() && entry.record().same_release(wanted);
+    let entry = match offer.map(|offer| &offer.addon) {
+        Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
+        _ => entry_in_own_channel(cx, addon).await,
+    };
+    let Some(entry) = entry.filter(is_wanted) else { return Ok(None) };
+    Ok(cx.release(&entry, true).await.ok())
+}
+
 /// A damaged revision must not make an addon impossible to look at or to remove.
-async fn load(cx: &Context<'_>, stored: &Stored) -> Result<Option<Revision>, Error> {
+async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
     match stored.load(&cx.api).await {
         Err(error) if !error.is_retryable() => {
-            let Header { addon, sequence, .. } = &stored.header;
-            cx.warn(format!("addon {addon}: going on without revision {sequence}: {}", error.message()));
+            let header = &stored.header;
+            cx.warn(format!(
+                "addon {}: going on without revision {}: {}",
+                header.addon,
+                header.sequence,
+                error.message()
+            ));
             Ok(None)
         }
         other => other.map(Some),
     }
 }
 
-/// The recorded release, if the channel that the record names still offers it.
-async fn from_channel(cx: &Context<'_>, standing: &AddonState) -> Option<Revision> {
-    let record = standing.record.as_ref().filter(|record| !record.channel.is_empty())?;
-    let fetched = cx.api.unless_cancelled(cx.engine.sources.fetch(&Channel::url(&record.channel))).await.ok()?.ok()?;
-    let mut offered = fetched.select(cx.server_version().await.ok()?).addons.into_iter();
-    let addon = offered
-        .find(|addon| addon.name == standing.name && addon.fault.is_none() && addon.record().same_release(record))?;
-    Some(Revision {
-        objects: cx.manifest(&addon, true).await.ok()?,
-        prune: addon.prune,
-        rolling_update: addon.rolling_update,
-    })
+async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon> {
+    let url = addon.record.as_ref().map(|record| &record.channel).filter(|url| !url.is_empty())?;
+    let fetched = cx.api.unless_cancelled(cx.sources.fetch(&Channel::url(url))).await.ok()?.ok()?;
+    fetched.select(cx.server_version().await.ok()?).addons.into_iter().find(|entry| entry.name == addon.id.name)
 }
 
 /// What carries the addon's label, but for what controllers made and labelled alike.
-async fn labelled(cx: &Context<'_>, addon: &str) -> Result<Vec<ObjectRef>, Error> {
+async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
     let (resources, silent) =
         cx.discovery.deletable(&cx.api).await.map_err(|failure| failure.while_("listing kinds"))?;
     for version in silent {
@@ -110,7 +127,8 @@ async fn labelled(cx: &Context<'_>, addon: &str) -> Result<Vec<ObjectRef>, Error
     }
     if objects.is_empty() {
         let message = format!(
-            "its objects are unknown: it has no revision, its channel no longer has the installed release, and nothing is labelled {selector}"
+            "its objects are unknown: it has no revision, its channel no longer has the installed release, \
+             and nothing is labelled {selector}"
         );
         let hint = "`channels apply channel --reapply` adopts an addon that a channel offers";
         return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(addon));
@@ -118,7 +136,7 @@ async fn labelled(cx: &Context<'_>, addon: &str) -> Result<Vec<ObjectRef>, Error
     Ok(objects)
 }
 
-async fn list(cx: &Context<'_>, resource: &Resource, selector: &str) -> Result<Vec<ObjectRef>, Failure> {
+async fn list(cx: &Context, resource: &Resource, selector: &str) -> Result<Vec<ObjectRef>, Failure> {
     let own = |live: Metadata| {
         let is_made = live.owner_references.iter().any(|owner| owner.controller);
         (!is_made).then(|| ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name))

@@ -1,47 +1,64 @@
-//! From offers to releases: fetching, verifying and parsing their manifests.
+//! From offers to releases: fetching their manifests, and fitting the objects to their kinds.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::cluster::each;
-use crate::engine::model::context::Context;
-use crate::engine::model::release::Release;
-use crate::engine::resolve::survey::Offer;
+use crate::cluster::{Resource, each};
+use crate::engine::model::{Context, Intent, Offer, Release};
+use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::MAX_OBJECTS;
-use crate::state::revision::Revision;
+use crate::manifest::{MAX_OBJECTS, Object};
 
 /// Each may be as large as the limit on a file.
 const FILES_AT_ONCE: usize = 6;
 
-/// A release for each offer, or why its file is bad. It fails as a whole only past the limit on objects.
-pub(crate) async fn releases(
-    cx: &Context<'_>,
+/// The intent to install each offer, or why its file is bad. It fails as a whole only past the limit on objects.
+pub(crate) async fn intents(
+    cx: &Context,
     offers: &[&Offer],
-    verify_hashes: bool,
-) -> Result<Vec<Result<Release, Error>>, Error> {
+    verify: bool,
+) -> Result<Vec<Result<Intent, Error>>, Error> {
     let count = AtomicUsize::new(0);
-    let loaded = each(FILES_AT_ONCE, offers.to_vec(), |offer| release(cx, offer, verify_hashes, &count)).await;
+    let loaded = each(FILES_AT_ONCE, offers.to_vec(), |offer| intent(cx, offer, verify, &count)).await;
     if count.into_inner() > MAX_OBJECTS { Err(too_many()) } else { Ok(loaded) }
 }
 
-async fn release(cx: &Context<'_>, offer: &Offer, verify_hashes: bool, count: &AtomicUsize) -> Result<Release, Error> {
-    let addon = &offer.addon;
-    addon.fault.clone().map_or(Ok(()), Err)?;
+async fn intent(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize) -> Result<Intent, Error> {
+    offer.addon.fault.clone().map_or(Ok(()), Err)?;
     if count.load(Ordering::Relaxed) > MAX_OBJECTS {
         return Err(too_many());
     }
-    let objects = cx.manifest(addon, verify_hashes).await?;
-    count.fetch_add(objects.len(), Ordering::Relaxed);
-    let revision = Revision { objects, prune: addon.prune.clone(), rolling_update: addon.rolling_update };
-    let mut release = Release::new(&offer.standing, addon.record(), addon.manifest.to_string(), revision);
-    release.report.pki_due = offer.pki_due;
-    Ok(release)
+    let release = cx.release(&offer.addon, verify).await?;
+    count.fetch_add(release.objects.len(), Ordering::Relaxed);
+    Ok(Intent { addon: offer.state.clone(), release, rollback: None })
 }
 
 fn too_many() -> Error {
-    Error::new(
-        ErrorKind::InvalidFile,
-        format!("the addons have more than {MAX_OBJECTS} objects, the limit for one pass"),
-    )
-    .with_hint("Take a few at a time, with --addon")
+    let message = format!("the addons have more than {MAX_OBJECTS} objects, the limit for one pass");
+    Error::new(ErrorKind::InvalidFile, message).with_hint("Take a few at a time, with --addon")
+}
+
+/// Finishes making `releases`: takes the namespace off each object whose kind has none.
+pub(crate) async fn drop_stray_namespaces(cx: &Context, mut releases: Vec<&mut Release>) {
+    let kinds: BTreeSet<_> = releases.iter().flat_map(|release| &release.objects).map(kind_of).collect();
+    let found =
+        each(cx.api.concurrency(), &kinds, |(version, kind)| cx.discovery.resource(&cx.api, version, kind)).await;
+    let mut resources: Vec<_> = found.into_iter().flatten().flatten().map(|resource| (*resource).clone()).collect();
+    if resources.len() < kinds.len() {
+        let crds = releases.iter().flat_map(|release| &release.objects).filter(|object| object.id.group_kind() == CRD);
+        resources.extend(crds.flat_map(|crd| Resource::defined_by(&crd.json())));
+    }
+    let cluster_scoped: BTreeSet<_> = resources.iter().filter(|it| !it.namespaced).map(Resource::group_kind).collect();
+    let is_stray = |object: &Object| object.id.namespace.is_some() && cluster_scoped.contains(&object.id.group_kind());
+    for Release { objects, .. } in releases.iter_mut().filter(|release| release.objects.iter().any(is_stray)) {
+        objects.iter_mut().filter(|object| is_stray(object)).for_each(|object| *object = object.without_namespace());
+        // That can make two documents one object. The last wins, as it does in a file.
+        let last: HashMap<_, _> = objects.iter().enumerate().map(|(index, object)| (object.id.key(), index)).collect();
+        let mut indexes = 0..;
+        objects.retain(|object| last.get(&object.id.key()).copied() == indexes.next());
+    }
+}
+
+fn kind_of(object: &Object) -> (String, String) {
+    (object.id.api_version.clone(), object.id.kind.clone())
 }

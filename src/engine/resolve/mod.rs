@@ -1,3 +1,8 @@
+//! From channels and the cluster's state to offers and releases. It only reads, apart from taking the lock.
+
 pub(crate) mod inventory;
 pub(crate) mod load;
+mod lock;
 pub(crate) mod survey;
+
+pub(crate) use self::lock::Locked;

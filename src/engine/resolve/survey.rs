@@ -1,47 +1,26 @@
-//! What the channels offer, beside what the cluster has recorded.
+//! Reading what the channels offer, and what the cluster has recorded of each offer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::channel::Addon;
-use crate::cluster::{HOME, each};
-use crate::engine::install::pki;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
+use crate::cluster::{Api, HOME, Resource, each};
+use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey};
 use crate::error::{Error, ErrorKind};
-use crate::report::{AddonReport, Outcome};
+use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::records::{self, AddonState};
-
-#[derive(Default)]
-pub(crate) struct Survey {
-    pub offers: Vec<Offer>,
-    /// Why some channels could not be read.
-    pub unread: Vec<Error>,
-}
-
-/// An addon that a channel offers.
-pub(crate) struct Offer {
-    pub addon: Addon,
-    pub standing: AddonState,
-    pub pki_due: bool,
-}
+use crate::state::records;
 
 /// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
-pub(crate) async fn take(cx: &Context<'_>, channels: &[Channel]) -> Result<Survey, Error> {
-    let fetches =
-        cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.engine.sources.fetch(channel)));
+pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
+    let fetches = cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.sources.fetch(channel)));
     let (fetched, version, home) = tokio::join!(fetches, cx.server_version(), records::annotations(&cx.api, HOME));
     let (fetched, version, home) = (fetched?, version?, home?);
 
-    let (mut addons, mut places, mut unread) = (Vec::<Addon>::new(), BTreeMap::new(), Vec::new());
-    for selected in fetched.into_iter().map(|fetched| fetched.map(|file| file.select(version))) {
-        let selected = match selected {
-            Ok(selected) => selected,
-            Err(error) => {
-                unread.push(error);
-                continue;
-            }
-        };
+    let mut addons = Vec::<Addon>::new();
+    let mut places = BTreeMap::new();
+    let mut unread = Vec::new();
+    for file in fetched.into_iter().filter_map(|file| file.map_err(|error| unread.push(error)).ok()) {
+        let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
         // As within one channel: of two addons with one name, the later wins if it differs.
         for addon in selected.addons {
@@ -55,73 +34,70 @@ pub(crate) async fn take(cx: &Context<'_>, channels: &[Channel]) -> Result<Surve
 
     let elsewhere: BTreeSet<_> =
         addons.iter().map(|addon| addon.namespace.clone()).filter(|namespace| namespace != HOME).collect();
-    let (read, pki_due) = tokio::join!(
+    let (read, missing_pki) = tokio::join!(
         each(cx.api.concurrency(), &elsewhere, |namespace| records::annotations(&cx.api, namespace)),
-        each(cx.api.concurrency(), &addons, |addon| pki::is_due(&cx.api, addon)),
+        each(cx.api.concurrency(), &addons, |addon| missing_pki(&cx.api, addon)),
     );
     let mut annotations: BTreeMap<_, _> = elsewhere.into_iter().zip(read).collect();
     annotations.insert(HOME.into(), Ok(home));
-    let offer = |(mut addon, pki_due): (Addon, bool)| {
+    let offer = |(mut addon, missing_pki): (Addon, _)| {
         let known = annotations[&addon.namespace].as_ref();
         addon.fault = addon.fault.or(known.err().cloned());
-        let standing = AddonState::from_annotations(&addon.namespace, &addon.name, known.unwrap_or(&BTreeMap::new()));
-        Offer { addon, standing, pki_due }
+        let id = AddonId::new(&addon.namespace, &addon.name);
+        Offer { state: AddonState::from_annotations(id, known.unwrap_or(&BTreeMap::new())), addon, missing_pki }
     };
-    Ok(Survey { offers: addons.into_iter().zip(pki_due).map(offer).collect(), unread })
+    let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
+    find_moved(&cx.api, &mut offers).await?;
+    Ok(Survey { offers, unread })
 }
 
-impl Survey {
-    /// The offers that `options` ask for, or why the call must not go on.
-    pub fn chosen(&self, options: &ApplyOptions) -> Result<Vec<&Offer>, Error> {
-        // With a channel missing, a name that nobody knows is no surprise, and must not stop the other channels.
-        if self.unread.is_empty() {
-            crate::channel::check_dependencies(
-                &self.offers.iter().map(|offer| offer.addon.clone()).collect::<Vec<_>>(),
-            )?;
-            if let Some(name) =
-                options.only.iter().find(|name| self.offers.iter().all(|offer| offer.addon.name != **name))
-            {
-                let message = format!("no channel offers an addon named {name} to this cluster");
-                return Err(Error::new(ErrorKind::NotFound, message)
-                    .with_hint("`channels status CHANNEL` lists those that are offered"));
-            }
-        }
-        Ok(self
-            .offers
-            .iter()
-            .filter(|offer| options.only.is_empty() || options.only.contains(&offer.addon.name))
-            .collect())
+/// An addon without a record may have one in the Namespace that its entry used to name.
+async fn find_moved(api: &Api, offers: &mut [Offer]) -> Result<(), Error> {
+    let is_unrecorded = |offer: &Offer| {
+        offer.state.record.is_none()
+            && !offer.state.held
+            && offer.addon.fault.is_none()
+            && !offer.addon.channel.is_empty()
+    };
+    if !offers.iter().any(is_unrecorded) {
+        return Ok(());
     }
+    let recorded = match records::all(api).await {
+        Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(()),
+        other => other?,
+    };
+    for offer in offers.iter_mut().filter(|offer| is_unrecorded(offer)) {
+        let offered = offer.addon.record();
+        let earlier: Vec<_> = recorded.iter().filter(|other| other.is_of(&offer.addon.name, &offered)).collect();
+        // Of several, there is no telling which was the last.
+        if let [only] = earlier[..] {
+            offer.state = only.clone();
+        }
+    }
+    Ok(())
 }
 
-impl Offer {
-    /// Whether the cluster is not known to have the offered release.
-    pub fn differs(&self) -> bool {
-        self.addon.is_due(self.standing.record.as_ref()) || self.standing.pending.is_some()
-    }
+/// The Secret and the Issuer that `needsPKI` asks for.
+pub(crate) fn pki_objects(addon: &str) -> [(Resource, ObjectRef); 2] {
+    let object = |api_version: &str, kind: &str, plural: &str, name: &str| {
+        let resource =
+            Resource { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced: true };
+        (resource, ObjectRef::new(api_version, kind, Some(HOME), name))
+    };
+    [
+        object("v1", "Secret", "secrets", &format!("{addon}-ca")),
+        object("cert-manager.io/v1", "Issuer", "issuers", addon),
+    ]
+}
 
-    /// Where the addon stands before any work: current, due, held, skipped or failed.
-    pub fn report(&self, options: &ApplyOptions) -> AddonReport {
-        let Self { addon, standing, pki_due } = self;
-        let mut report = AddonReport::new(&addon.name, &addon.namespace, Outcome::Current);
-        let offered = addon.record();
-        let skip = standing.skip.as_ref().filter(|skip| skip.names(&offered) && !options.reapply);
-        let backing_off = options.backing_off.get(&addon.name).filter(|(release, _)| release.same_release(&offered));
-        if standing.held {
-            report.outcome = Outcome::Held;
-        } else if let Some(skip) = skip {
-            report.outcome = Outcome::Skipped;
-            report.error = skip.failure.as_ref().map(|failure| {
-                Error::new(ErrorKind::Unhealthy, format!("this release failed and was rolled back: {failure}"))
-                    .with_hint("Publish a fixed release, or try this one again with --reapply")
-                    .in_addon(&addon.name)
-            });
-        } else if self.differs() || options.reapply {
-            report.outcome = Outcome::Due;
-            if let Some(error) = addon.fault.as_ref().or(backing_off.map(|(_, error)| error)) {
-                report.fail(error.clone());
-            }
-        }
-        AddonReport { installed: standing.record.clone(), offered: Some(offered), pki_due: *pki_due, ..report }
+/// What the server does not tell of counts as missing, and making it then says what is wrong.
+async fn missing_pki(api: &Api, addon: &Addon) -> Vec<ObjectRef> {
+    if !addon.needs_pki || addon.fault.is_some() {
+        return Vec::new();
     }
+    let look = async |(resource, id): (Resource, ObjectRef)| {
+        let exists = matches!(api.metadata(&resource.path(&id)).await, Ok(Some(_)));
+        (!exists).then_some(id)
+    };
+    each(2, pki_objects(&addon.name), look).await.into_iter().flatten().collect()
 }

@@ -1,105 +1,153 @@
-//! Every reason not to delete an object.
+//! May this object be deleted? Every reason why not is here, for a prune, a removal and a recreation alike.
 
 use std::collections::{BTreeSet, HashMap};
 
+use serde_json::Value;
+
+use super::kinds::{CRD, NAMESPACE, RBAC, data_lost_with};
+use crate::channel::ADDON_LABEL;
 use crate::cluster::{Metadata, PRUNE_ANNOTATION};
-use crate::engine::rules::kinds::{DEFINITION, NAMESPACE, holds_data};
+use crate::engine::model::{AddonId, Candidate, DataConsent, RecreateConsent};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Role;
 
-use crate::channel::ADDON_LABEL;
+const RECREATE_ANNOTATION: &str = "channels/recreate";
 
-/// Why an object is taken to be an addon's.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Grounds {
-    /// A prune block names its kind.
-    pub kind_is_named: bool,
-    /// A prune block names PersistentVolumeClaim.
-    pub claims_are_named: bool,
-    /// The addon declared it, or selects it by the very label that names an addon.
-    pub label_is_vouched_for: bool,
+/// A candidate, as it is just before its deletion.
+pub(crate) struct Target<'a> {
+    pub candidate: &'a Candidate,
+    pub live: &'a Value,
+    pub metadata: &'a Metadata,
 }
 
-/// What the addons in a cluster lay claim to.
+impl Target<'_> {
+    /// Why it has to stay, as far as it and the objects that were `spared` before it tell.
+    pub fn protection(&self, spared: &[ObjectRef]) -> Option<String> {
+        let Self { candidate, live, metadata } = self;
+        let managers = &metadata.managed_fields;
+        let was_installed = managers
+            .iter()
+            .any(|entry| Role::of(&entry.manager, &entry.operation, &entry.subresource).may_be_installer());
+        if metadata.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
+            return Some(format!("it is annotated {PRUNE_ANNOTATION}: \"false\""));
+        }
+        if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.controller) {
+            return Some(format!("it is controlled by {} {}", owner.kind, owner.name));
+        }
+        // Operators and controllers copy labels.
+        if let Some(first) = managers.first().filter(|_| !was_installed) {
+            return Some(format!("it was written by {}, and never by an installer of addons", first.manager));
+        }
+        match (data_lost_with(&candidate.id, live), candidate.data) {
+            (Some((_, kind)), DataConsent::KindNotNamed) => {
+                return Some(format!("data would go with it, and no prune block names the kind {kind}"));
+            }
+            (Some(_), DataConsent::PredatesRelease) => {
+                return Some("data would go with it, and it was there before the release that is rolled back".into());
+            }
+            _ => {}
+        }
+        if let Some(inside) = spared.iter().find(|other| self.contains(other)) {
+            return Some(format!("{inside}, which is spared, would go with it"));
+        }
+        let is_selected = candidate.selector.as_ref().is_none_or(|selector| selector.matches(&metadata.labels));
+        (!is_selected).then(|| "its labels no longer match".into())
+    }
+
+    fn contains(&self, other: &ObjectRef) -> bool {
+        let id = &self.candidate.id;
+        id.group_kind() == NAMESPACE && other.namespace.as_ref() == Some(&id.name)
+            || self.defined_kind() == Some(other.group_kind())
+    }
+
+    fn defined_kind(&self) -> Option<(&str, &str)> {
+        let spec = &self.live["spec"];
+        spec["group"].as_str().zip(spec["names"]["kind"].as_str()).filter(|_| self.candidate.id.group_kind() == CRD)
+    }
+}
+
+/// What the addons in a cluster declare. Each map gives one of the addons that have a use for its key.
 #[derive(Debug, Default)]
 pub(crate) struct Declarations {
     names: BTreeSet<String>,
-    declared: HashMap<ObjectKey, Vec<String>>,
-    /// By namespace and by API group, one addon that has something there.
-    namespaces: HashMap<String, String>,
-    groups: HashMap<(String, String), String>,
+    /// The addons of which only the label is known.
+    unknown: HashMap<String, AddonId>,
+    objects: HashMap<ObjectKey, AddonId>,
+    namespaces: HashMap<String, AddonId>,
+    kinds: HashMap<(String, String), AddonId>,
 }
 
 impl Declarations {
-    pub fn add_addon(&mut self, addon: &str, record_namespace: &str) {
-        self.names.insert(addon.into());
-        self.namespaces.entry(record_namespace.into()).or_insert_with(|| addon.into());
-    }
-
-    pub fn add_object(&mut self, addon: &str, object: &ObjectRef) {
-        // A manifest may give a cluster-scoped object a namespace.
-        for key in [ObjectKey { namespace: None, ..object.key() }, object.key()] {
-            let addons = self.declared.entry(key).or_default();
-            if addons.last().is_none_or(|last| last != addon) {
-                addons.push(addon.into());
+    pub fn add<'a>(&mut self, addon: &AddonId, objects: impl IntoIterator<Item = &'a ObjectRef>) {
+        self.names.insert(addon.name.clone());
+        self.namespaces.entry(addon.namespace.clone()).or_insert_with(|| addon.clone());
+        for object in objects {
+            // A manifest may give a cluster-scoped object a namespace.
+            for key in [ObjectKey { namespace: None, ..object.key() }, object.key()] {
+                self.objects.entry(key).or_insert_with(|| addon.clone());
             }
+            if let Some(namespace) = &object.namespace {
+                self.namespaces.entry(namespace.clone()).or_insert_with(|| addon.clone());
+            }
+            self.kinds.entry((object.group().into(), object.kind.clone())).or_insert_with(|| addon.clone());
         }
-        if let Some(namespace) = &object.namespace {
-            self.namespaces.entry(namespace.clone()).or_insert_with(|| addon.into());
-        }
-        self.groups.entry((object.group().into(), object.kind.clone())).or_insert_with(|| addon.into());
     }
 
-    /// Why the object has to stay for an addon's sake. For a CRD, `defines` is its group and kind.
-    pub fn protect(
-        &self,
-        addon: &str,
-        id: &ObjectRef,
-        live: &Metadata,
-        grounds: Grounds,
-        defines: Option<(&str, &str)>,
-    ) -> Option<String> {
-        if let Some(other) = self.declared.get(&id.key()).and_then(|addons| addons.first()) {
+    pub fn add_unknown(&mut self, addon: &AddonId) {
+        self.add(addon, []);
+        self.unknown.insert(addon.name.clone(), addon.clone());
+    }
+
+    /// Why the target, which `addon` is about to delete, has to stay for an addon's sake.
+    pub fn protection(&self, addon: &AddonId, target: &Target<'_>) -> Option<String> {
+        let Candidate { id, selector, .. } = target.candidate;
+        if let Some(other) = self.objects.get(&id.key()) {
             return Some(format!("the addon {other} declares it"));
         }
-        let label = live.labels.get(ADDON_LABEL).filter(|label| *label != addon);
-        if let Some(other) = label.filter(|label| self.names.contains(*label) || !grounds.label_is_vouched_for) {
-            return Some(format!("it is labelled for the addon {other}"));
-        }
-        match id.group_kind() {
-            NAMESPACE => {
-                self.namespaces.get(&id.name).map(|user| format!("the addon {user} has objects or its record in it"))
+        if let Some(label) = target.metadata.labels.get(ADDON_LABEL) {
+            // An addon that was renamed may still declare its old label, or select by it.
+            let is_vouched_for = selector.as_ref().is_none_or(|selector| selector.keys().any(|key| key == ADDON_LABEL));
+            if let Some(other) = self.unknown.get(label) {
+                return Some(format!("it is labelled for the addon {other}"));
             }
-            DEFINITION => {
-                let user = defines.and_then(|(group, kind)| self.groups.get(&(group.into(), kind.into())));
-                user.map(|user| format!("the addon {user} has resources of its kind"))
+            if *label != addon.name && (self.names.contains(label) || !is_vouched_for) {
+                return Some(format!("it is labelled for the addon {label}"));
             }
-            _ => None,
         }
+        if let Some(user) = self.namespaces.get(&id.name).filter(|_| id.group_kind() == NAMESPACE) {
+            return Some(format!("the addon {user} has objects or its record in it"));
+        }
+        let (group, kind) = target.defined_kind()?;
+        let user = self.kinds.get(&(group.into(), kind.into()))?;
+        Some(format!("the addon {user} has resources of its kind"))
     }
 }
 
-/// Why the object has to stay, as far as it tells itself.
-pub(crate) fn protect(id: &ObjectRef, live: &Metadata, grounds: Grounds) -> Option<String> {
-    let by_installer = |writer: &crate::cluster::ManagedFieldsEntry| {
-        Role::of(&writer.manager, &writer.operation, &writer.subresource).may_be_installer()
-    };
-    if live.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
-        Some(format!("it is annotated {PRUNE_ANNOTATION}: \"false\""))
-    } else if let Some(owner) = live.owner_references.iter().find(|owner| owner.controller) {
-        Some(format!("it is controlled by {} {}", owner.kind, owner.name))
-    } else if let Some(writer) = live.managed_fields.first().filter(|_| !live.managed_fields.iter().any(by_installer)) {
-        // Operators and controllers copy labels.
-        Some(format!("it was written by {}, and never by an installer of addons", writer.manager))
-    } else if holds_data(id) && !grounds.kind_is_named {
-        Some(format!("data would go with it, and no prune block names the kind {}", id.kind))
-    } else {
-        None
+/// What to tell the user if `live` may not be deleted to make way for `manifest`.
+pub(crate) fn forbids_recreating(
+    id: &ObjectRef,
+    live: &Value,
+    manifest: &Value,
+    consent: RecreateConsent,
+) -> Option<String> {
+    let never =
+        |why| format!("It is never recreated, as {why}: keep the field as it is, or replace the object yourself");
+    if data_lost_with(id, live).is_some() {
+        return Some(never("data would go with it"));
     }
-}
-
-/// Whether deleting `container` would delete `other`. For a CRD, `defines` is its group and kind.
-pub(crate) fn contains(container: &ObjectRef, defines: Option<(&str, &str)>, other: &ObjectRef) -> bool {
-    container.group_kind() == NAMESPACE && other.namespace.as_ref() == Some(&container.name)
-        || defines == Some(other.group_kind())
+    if !live["metadata"]["finalizers"][0].is_null() {
+        return Some(never("it has a finalizer"));
+    }
+    let opts_in = |object: &Value| object["metadata"]["annotations"][RECREATE_ANNOTATION] == "true";
+    // A binding is nothing but its manifest, and cannot be pointed at another role in place.
+    let is_allowed = matches!(id.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))
+        || opts_in(manifest)
+        || consent == RecreateConsent::Caller
+        || consent == RecreateConsent::LiveObject && opts_in(live);
+    (!is_allowed).then(|| {
+        format!(
+            "If the object is the addon's and may be deleted and made anew, \
+             annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, or pass --recreate"
+        )
+    })
 }

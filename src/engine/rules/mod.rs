@@ -1,4 +1,19 @@
+//! The decisions, as plain functions of data: nothing here is async or has a client.
+//!
+//! | Question | Answer |
+//! | --- | --- |
+//! | Is the addon due? | [`due::decide`] |
+//! | Can this refusal be cured, and by what? | [`refusal::cure`] |
+//! | May this object be deleted, and would data go with it? | [`guards`], and [`kinds::data_lost_with`] |
+//! | Has this object drifted? | [`drift::has_drifted`] |
+//! | Which objects does the addon have? | [`inventory::Inventory::of`] |
+
 pub(crate) mod drift;
+pub(crate) mod due;
 pub(crate) mod guards;
+pub(crate) mod inventory;
 pub(crate) mod kinds;
+pub(crate) mod order;
 pub(crate) mod refusal;
+#[cfg(test)]
+mod tests;

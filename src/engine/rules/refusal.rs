@@ -1,100 +1,151 @@
-//! Refusals in a dry run that the pass itself may cure. Such objects are planned again when their turn comes.
+//! Can this refusal be cured, and by what?
 
 use std::collections::HashSet;
+use std::time::Duration;
 
-use crate::cluster::{Call, Class, Failure, Resource};
-use crate::engine::install::unblock::interceptors;
-use crate::engine::model::context::Context;
-use crate::engine::model::refusal::Refusal;
-use crate::engine::model::release::{Item, Release, State};
-use crate::engine::rules::kinds::{ADMISSION, API_SERVICE, DEFINITION};
+use serde_json::Value;
+
+use super::kinds::{ADMISSION, API_SERVICE, CRD, SERVICE, interceptor_names, share_an_address};
+use crate::cluster::{Class, Resource};
+use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
+use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::manifest::Object;
 
-pub(crate) async fn reopen(cx: &Context<'_>, releases: &mut [Release]) {
-    for release in releases.iter_mut() {
-        reopen_own_denials(cx, release).await;
-    }
-    reopen_curable(releases);
+/// Kinds that the server names when it forbids an object for their sake.
+const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
+
+/// What the pass has done or will do that may bear on a refusal.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Evidence<'a> {
+    /// The webhooks and policies of the object's own addon.
+    pub own_interceptors: &'a [String],
+    /// Whether the object's own addon has the APIService for its kind.
+    pub is_own_api: bool,
+    /// Whether the pass has begun to write.
+    pub has_written: bool,
+    /// Whether the pass has written the CRD of the object's kind.
+    pub is_redefined: bool,
+    /// Whether the pass has deleted an object that was in the way.
+    pub has_unblocked: bool,
 }
 
-/// A release may cure a denial by its addon's own webhook or policy, with new rules or new pods, but no other.
-async fn reopen_own_denials(cx: &Context<'_>, release: &mut Release) {
-    let denier = |item: &Item| match &item.state {
-        State::Stalled(Refusal::Refused(Failure { class: Class::Denied(name), .. })) => Some(name.clone()),
-        _ => None,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cure {
+    /// Another object of the pass: a Namespace, a Role, a quota, a CRD, a webhook's rules or pods.
+    OtherObjects,
+    /// The server's noticing that a CRD has a new schema.
+    NewSchema,
+    /// The server's noticing that there is a new kind.
+    NewKind,
+    /// The server's noticing that the object in the way is gone.
+    Deletion,
+}
+
+/// `None` if the refusal is final.
+pub(crate) fn cure(refusal: &Refusal, evidence: Evidence<'_>) -> Option<Cure> {
+    use Class::*;
+    let class = match refusal {
+        Refusal::Server(failure) => &failure.class,
+        Refusal::NotServed | Refusal::BeingDeleted => return Some(Cure::OtherObjects),
+        Refusal::Final(_) => return None,
     };
-    if release.items.iter().all(|item| denier(item).is_none()) {
-        return;
-    }
-    let declared = release.items.iter().filter_map(|item| Some((&item.object.id, item.resource.as_ref()?)));
-    let dropped = release.candidates.iter().flatten().map(|candidate| (&candidate.id, &candidate.resource));
-    let paths: Vec<_> = declared
-        .chain(dropped)
-        .filter(|(id, _)| id.group() == ADMISSION)
-        .map(|(id, resource)| resource.path(id))
-        .collect();
-    for path in paths {
-        let live = cx.api.object(Call::get(&path)).await.unwrap_or_default();
-        let denied = release
-            .items
-            .iter_mut()
-            .filter(|item| denier(item).is_some_and(|name| interceptors(&live).contains(&name.as_str())));
-        denied.for_each(|item| item.state = State::Open);
+    match class {
+        NotFound if evidence.is_redefined => Some(Cure::NewKind),
+        Malformed | Invalid | Unmergeable if evidence.is_redefined => Some(Cure::NewSchema),
+        AddressTaken | Forbidden | WebhookDown(_) | Denied(_) if evidence.has_unblocked => Some(Cure::Deletion),
+        AddressTaken | Forbidden | WebhookDown(_) | NotFound => Some(Cure::OtherObjects),
+        // Somebody else's denial is no reason to begin. Once the pass has begun, asking again costs nothing.
+        Denied(name) if evidence.has_written || evidence.own_interceptors.contains(name) => Some(Cure::OtherObjects),
+        Overloaded if evidence.is_own_api => Some(Cure::OtherObjects),
+        _ => None,
     }
 }
 
-fn reopen_curable(releases: &mut [Release]) {
-    for release in releases.iter_mut() {
-        let candidates = release.candidates.iter().flatten().map(|candidate| &candidate.id);
-        let own: Vec<&ObjectRef> = release.items.iter().map(|item| &item.object.id).chain(candidates).collect();
-        let own_apis: Vec<_> =
-            own.iter().filter(|id| id.group_kind() == API_SERVICE).map(|id| id.name.clone()).collect();
-        for item in &mut release.items {
-            let State::Stalled(refusal) = &item.state else { continue };
-            let is_own_api = || {
-                item.object
-                    .id
-                    .api_version
-                    .split_once('/')
-                    .is_some_and(|(group, version)| own_apis.contains(&format!("{version}.{group}")))
-            };
-            let is_inconclusive = match refusal.class() {
-                Some(Class::Overloaded) => is_own_api(),
-                _ => refusal.may_pass(),
-            };
-            if is_inconclusive {
-                item.state = State::Open;
-            }
-        }
-    }
-    let redefined = redefined_kinds(releases);
-    for item in releases.iter_mut().flat_map(|release| &mut release.items) {
-        let is_judged = item.resource.is_some() && !matches!(item.state, State::New);
-        if is_judged && redefined.iter().any(|resource| resource.group_kind() == item.object.id.group_kind()) {
-            item.state = State::Open;
-        }
+impl Cure {
+    /// How long it may take to have its effect.
+    pub fn patience(self) -> Duration {
+        Duration::from_secs(match self {
+            // This covers the lag of the server's own caches.
+            Self::OtherObjects => 2,
+            Self::NewSchema => 4,
+            // With several API servers, a new CRD alone takes five seconds to be served.
+            Self::NewKind | Self::Deletion => 15,
+        })
     }
 }
 
-/// The kinds whose CRDs are about to change.
-fn redefined_kinds(releases: &[Release]) -> Vec<Resource> {
-    let custom: HashSet<_> =
-        releases.iter().flat_map(|release| &release.items).map(|item| item.object.id.group()).collect();
+/// The pause before a refused object is tried again, after `attempts` such tries.
+pub(crate) fn pause(attempts: u32) -> Duration {
+    Duration::from_millis((20 << attempts.min(5)).min(500))
+}
+
+/// Whether one of `own`, an addon's objects, is the APIService that serves `object`.
+pub(crate) fn is_own_api<'a>(object: &ObjectRef, mut own: impl Iterator<Item = &'a ObjectRef>) -> bool {
+    let Some((group, version)) = object.api_version.split_once('/') else { return false };
+    own.any(|id| id.group_kind() == API_SERVICE && id.name == format!("{version}.{group}"))
+}
+
+/// Whether an object of this kind can be the reason why another is refused.
+pub(crate) fn can_block(id: &ObjectRef) -> bool {
+    id.group_kind() == SERVICE || id.group() == ADMISSION || NAMED_IN_REFUSALS.contains(&id.group_kind())
+}
+
+/// Whether deleting `blocker`, which is `live`, would cure the refusal of `object`.
+pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &ObjectRef, live: &Value) -> bool {
+    let Refusal::Server(failure) = refusal else { return false };
+    match (&failure.class, blocker.group_kind()) {
+        (Class::AddressTaken, SERVICE) => share_an_address(&object.value(), live),
+        (Class::WebhookDown(name) | Class::Denied(name), (ADMISSION, _)) => {
+            interceptor_names(live).any(|it| it == name)
+        }
+        (Class::Forbidden, kind) if NAMED_IN_REFUSALS.contains(&kind) => {
+            blocker.namespace == object.id.namespace
+                && failure.message.split([' ', ',']).any(|word| word == blocker.name)
+        }
+        _ => false,
+    }
+}
+
+/// The kinds whose CRDs are about to change. Dry runs of their resources were judged by the old schema, and are void.
+pub(crate) fn redefined_kinds(sets: &[ChangeSet]) -> Vec<Resource> {
+    let groups: HashSet<_> = sets.iter().flat_map(|set| set.intent.release.ids()).map(ObjectRef::group).collect();
+    let is_changing = |crd: &&ObjectChange| {
+        crd.object.id.group_kind() == CRD
+            && crd.object.id.name.split_once('.').is_some_and(|(_, group)| groups.contains(group))
+            && !matches!(&crd.change, Change::Planned(plan) if !plan.changes_content())
+    };
     let mut kinds = Vec::new();
-    for release in releases {
-        let changing = release.items.iter().filter(|item| {
-            let id = &item.object.id;
-            let is_used = id.name.split_once('.').is_some_and(|(_, group)| custom.contains(group));
-            id.group_kind() == DEFINITION
-                && is_used
-                && !matches!(&item.state, State::Planned(plan) if !plan.changes_content())
-        });
-        let own: Vec<_> = changing.flat_map(|item| Resource::defined_by(&item.object.json())).collect();
-        let is_own = |item: &Item| own.iter().any(|resource| resource.group_kind() == item.object.id.group_kind());
-        // A release that is rejected for another reason will change no CRD.
-        if release.items.iter().all(|item| !matches!(item.state, State::Stalled(_)) || is_own(item)) {
+    for set in sets {
+        let changing = set.changes.iter().filter(is_changing);
+        let own: Vec<_> = changing.flat_map(|crd| Resource::defined_by(&crd.object.json())).collect();
+        // A release that is refused for another reason will change no CRD.
+        if set.refusals().all(|(id, _)| own.iter().any(|resource| resource.group_kind() == id.group_kind())) {
             kinds.extend(own);
         }
     }
     kinds
+}
+
+/// Whether the cluster has something that a half-applied release would break. Objects that would change or go count
+/// as that, even if the addon has no record.
+pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
+    let would_change = |one: &ObjectChange| {
+        one.exists == Some(true) && matches!(&one.change, Change::Planned(plan) if plan.changes_content())
+    };
+    set.intent.addon.record.is_some()
+        || set.changes.iter().any(would_change)
+        || set.deletions.as_ref().is_some_and(|candidates| !candidates.is_empty())
+}
+
+/// Whether the refusal stops even a first install, which otherwise applies every object that is valid.
+pub(crate) fn stops_a_first_install(refusal: &Refusal) -> bool {
+    // If the server could not be asked, there is no telling what there is to lose.
+    refusal.is_transient() || matches!(refusal, Refusal::Final(error) if error.kind() == ErrorKind::InvalidFile)
+}
+
+/// The error to report for an addon with these refusals: one that is likely to be the cause of the others.
+pub(crate) fn most_telling<'a>(refusals: impl Iterator<Item = (&'a ObjectRef, &'a Refusal)>) -> Option<Error> {
+    let errors = refusals.map(|(id, refusal)| (cure(refusal, Evidence::default()).is_some(), refusal.to_error(id)));
+    errors.min_by_key(|(is_curable, error)| (*is_curable, error.is_retryable())).map(|(_, error)| error)
 }

@@ -1,18 +1,23 @@
 //! One pass over the channels.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
 
+use crate::channel::Record;
+use crate::cluster::Lock;
 use crate::engine::Engine;
-use crate::engine::install::nodes;
-use crate::engine::install::waves;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::{ApplyOptions, Drift};
-use crate::engine::resolve::survey::{self as survey, Offer, Survey};
-use crate::engine::rules::drift;
+use crate::engine::install::plan::{Purpose, change_sets};
+use crate::engine::install::{nodes, waves};
+use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Offer, Survey};
+use crate::engine::resolve::{Locked, load, survey};
+use crate::engine::rules::drift::has_drifted;
+use crate::engine::rules::due;
 use crate::error::Error;
-use crate::report::{Outcome, Report};
+use crate::report::{ObjectReport, Report};
 use crate::source::Channel;
 use crate::state::records::Changes;
+
+/// By addon, the release that was found to have drifted, and the objects that have.
+type Drifted = HashMap<String, (Record, Vec<ObjectReport>)>;
 
 impl Engine {
     /// Installs or upgrades every addon that is due. An addon or channel that fails does not stop the others.
@@ -28,15 +33,15 @@ impl Engine {
     /// # Ok(()) }
     /// ```
     pub async fn apply(&self, channels: &[Channel], options: &ApplyOptions) -> Report {
-        let (mut cx, mut report) = (self.context(options.concurrency), Report::default());
-        let api = cx.api.clone();
+        let cx = self.context(options.concurrency);
+        let mut report = Report::default();
         let label = async {
             let Some((name, labels)) = &options.node else { return Ok(()) };
-            nodes::label(&api, name, labels).await
+            nodes::label(&Lock::waive(&cx.api), name, labels).await
         };
-        let (labelled, passed) = tokio::join!(label, Box::pin(pass(&mut cx, channels, options, &mut report)));
+        let (labelled, passed) = tokio::join!(label, Box::pin(pass(&cx, channels, options, &mut report)));
         report.errors.extend(passed.err().into_iter().chain(labelled.err()));
-        Report { warnings: cx.into_warnings(), ..report }
+        Report { warnings: cx.warnings(), ..report }
     }
 
     /// Tells which addons are due, from the records alone. [`Engine::diff`] tells what that would do to objects.
@@ -50,72 +55,93 @@ impl Engine {
     /// # }
     /// ```
     pub async fn plan(&self, channels: &[Channel], options: &ApplyOptions) -> Report {
-        let (cx, mut report) = (self.context(options.concurrency), Report::default());
-        if let Err(error) = Box::pin(look(&cx, channels, options, &mut report)).await {
+        let cx = self.context(options.concurrency);
+        let mut report = Report::default();
+        let survey = Box::pin(survey::take(&cx, channels)).await;
+        if let Err(error) = survey.and_then(|survey| decide(&survey, &Drifted::new(), options, &mut report).map(drop)) {
             report.errors.push(error);
         }
-        for addon in report.addons.iter_mut().filter(|addon| addon.pki_due && addon.outcome == Outcome::Current) {
-            addon.outcome = Outcome::Due;
-        }
-        Report { warnings: cx.into_warnings(), ..report }
+        Report { warnings: cx.warnings(), ..report }
     }
 }
 
-/// Fills `report` with where each chosen addon stands.
-async fn look(
-    cx: &Context<'_>,
-    channels: &[Channel],
-    options: &ApplyOptions,
-    report: &mut Report,
-) -> Result<Survey, Error> {
+async fn pass(cx: &Context, channels: &[Channel], options: &ApplyOptions, report: &mut Report) -> Result<(), Error> {
     let survey = survey::take(cx, channels).await?;
-    report.errors.clone_from(&survey.unread);
-    report.addons = survey.chosen(options)?.iter().map(|offer| offer.report(options)).collect();
-    Ok(survey)
-}
-
-async fn pass(
-    cx: &mut Context<'_>,
-    channels: &[Channel],
-    options: &ApplyOptions,
-    report: &mut Report,
-) -> Result<(), Error> {
-    let survey = look(cx, channels, options, report).await?;
-    end_skips(cx, &survey.chosen(options)?).await;
-    let drifted = match options.drift {
-        Drift::Ignore => Vec::new(),
-        Drift::Report | Drift::Correct => Box::pin(drift::find(cx, &survey, &report.addons, options)).await,
+    let mut drifted = Drifted::new();
+    let mut decisions = decide(&survey, &drifted, options, report)?;
+    if options.drift != Drift::Ignore {
+        drifted = Box::pin(find_drift(cx, &decisions, options)).await;
+        decisions = decide(&survey, &drifted, options, report)?;
+    }
+    let has_work = |(offer, decision): &(&Offer, Decision)| {
+        decision.applies() || !offer.missing_pki.is_empty() || due::skip_has_ended(offer)
     };
-    drift::mark(&mut report.addons, &drifted, options);
-    let is_idle = |report: &Report| report.addons.iter().all(|addon| addon.outcome != Outcome::Due && !addon.pki_due);
-    if is_idle(report) {
+    if !decisions.iter().any(has_work) {
         return Ok(());
     }
 
-    let lock = cx.lock().await?;
+    let (locked, survey) = Locked::with_survey(cx, channels).await?;
     let work = async {
-        // While we waited, the last holder may have done the work, or the channel may have moved on.
-        let survey = look(cx, channels, options, report).await?;
-        drift::mark(&mut report.addons, &drifted, options);
-        Box::pin(waves::run(cx, &survey, &mut report.addons, options)).await
+        let decisions = decide(&survey, &drifted, options, report)?;
+        end_skips(&locked, &decisions).await;
+        Box::pin(waves::run(&locked, &survey, &decisions, &mut report.addons, options)).await
     };
     let outcome = work.await;
-    lock.release().await;
+    locked.release().await;
     outcome
 }
 
-/// A release is skipped only until the channel offers another, be that the installed one.
-async fn end_skips(cx: &Context<'_>, offers: &[&Offer]) {
-    let has_ended = |offer: &Offer| offer.standing.skip.is_some() && !offer.differs();
-    let namespaces: BTreeSet<_> =
-        offers.iter().filter(|offer| has_ended(offer)).map(|offer| &offer.addon.namespace).collect();
-    for namespace in namespaces {
-        let mut changes = Changes::default();
-        for offer in offers.iter().filter(|offer| has_ended(offer) && offer.addon.namespace == *namespace) {
-            changes.skip(&offer.addon.name, None);
+/// Decides about each chosen addon, and makes `report` tell that.
+fn decide<'s>(
+    survey: &'s Survey,
+    drifted: &Drifted,
+    options: &ApplyOptions,
+    report: &mut Report,
+) -> Result<Vec<(&'s Offer, Decision)>, Error> {
+    report.errors.clone_from(&survey.unread);
+    let chosen = due::chosen(survey, options)?;
+    report.addons.clear();
+    let decide = |offer: &'s Offer| {
+        let drift = drifted.get(&offer.addon.name).filter(|(release, _)| *release == offer.addon.record());
+        let decision = due::decide(offer, drift.is_some(), options);
+        let mut addon = decision.report(offer);
+        if let (Decision::Drifted, Some((_, objects))) = (&decision, drift) {
+            addon.objects.clone_from(objects);
         }
-        if let Err(failure) = changes.write(&cx.api, namespace).await {
-            cx.warn(failure.while_(&format!("clearing the notes of rollbacks in {namespace}")).to_string());
+        report.addons.push(addon);
+        (offer, decision)
+    };
+    Ok(chosen.into_iter().map(decide).collect())
+}
+
+/// Looks at the objects of the addons that are up to date by their records.
+async fn find_drift(cx: &Context, decisions: &[(&Offer, Decision)], options: &ApplyOptions) -> Drifted {
+    let current: Vec<_> =
+        decisions.iter().filter(|(_, decision)| decision.is_up_to_date()).map(|(offer, _)| *offer).collect();
+    let unchecked = |error: Error| cx.warn(format!("cannot look for drift: {error}"));
+    let loaded = load::intents(cx, &current, options.verify_hashes).await.unwrap_or_else(|error| vec![Err(error)]);
+    let intents = loaded.into_iter().filter_map(|intent| intent.map_err(unchecked).ok()).collect();
+    let mut drifted = Drifted::new();
+    for set in change_sets(cx, intents, options, Purpose::FindDrift).await {
+        let name = set.intent.name();
+        let objects: Vec<_> = set.changes.iter().filter(|one| has_drifted(one)).map(|one| one.report()).collect();
+        if let Some(error) = set.error.clone().filter(Error::is_retryable) {
+            unchecked(error.in_addon(name));
+        } else if !objects.is_empty() {
+            drifted.insert(name.into(), (set.intent.release.record.clone(), objects));
+        }
+    }
+    drifted
+}
+
+async fn end_skips(locked: &Locked, decisions: &[(&Offer, Decision)]) {
+    let mut by_namespace: BTreeMap<_, Changes> = BTreeMap::new();
+    for (offer, _) in decisions.iter().filter(|(offer, _)| due::skip_has_ended(offer)) {
+        by_namespace.entry(&offer.state.id.namespace).or_default().skip(&offer.addon.name, None);
+    }
+    for (namespace, changes) in by_namespace {
+        if let Err(failure) = changes.write(&locked.writer, namespace).await {
+            locked.cx.warn(failure.while_(&format!("clearing the notes of rollbacks in {namespace}")).to_string());
         }
     }
 }

@@ -2,15 +2,14 @@
 
 use crate::cluster::{Call, each, optional};
 use crate::engine::Engine;
-use crate::engine::install::pipeline as install;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::ApplyOptions;
-use crate::engine::model::release::Release;
-use crate::engine::observe::text_diff as view;
-use crate::engine::resolve::load;
-use crate::engine::resolve::survey;
+use crate::engine::install::pipeline;
+use crate::engine::model::{ApplyOptions, Context, Deletion, Drift, Fate, Offer, Plan, Preview, Progress};
+use crate::engine::observe::text_diff::unified;
+use crate::engine::resolve::{load, survey};
+use crate::engine::rules::drift::has_drifted;
+use crate::engine::rules::due;
 use crate::error::Error;
-use crate::report::{Action, AddonDiff, Diff, ObjectDiff, Outcome};
+use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome};
 use crate::source::Channel;
 
 impl Engine {
@@ -27,66 +26,63 @@ impl Engine {
     /// # }
     /// ```
     pub async fn diff(&self, channels: &[Channel], options: &ApplyOptions) -> Diff {
-        let (cx, mut diff) = (self.context(options.concurrency), Diff::default());
-        if let Err(error) = Box::pin(compare(&cx, channels, options, &mut diff)).await {
+        let cx = self.context(options.concurrency);
+        let mut diff = Diff::default();
+        if let Err(error) = Box::pin(compare(&cx, channels, &options.clone().drift(Drift::Report), &mut diff)).await {
             diff.errors.push(error);
         }
-        Diff { warnings: cx.into_warnings(), ..diff }
+        Diff { warnings: cx.warnings(), ..diff }
     }
 }
 
-async fn compare(cx: &Context<'_>, channels: &[Channel], options: &ApplyOptions, diff: &mut Diff) -> Result<(), Error> {
+async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, diff: &mut Diff) -> Result<(), Error> {
     let survey = survey::take(cx, channels).await?;
     diff.errors.clone_from(&survey.unread);
-    let offers = survey.chosen(options)?;
-    let (mut releases, mut bad_files) = (Vec::new(), Vec::new());
-    for loaded in load::releases(cx, &offers, options.verify_hashes).await? {
-        bad_files.push(loaded.map(|release| releases.push(release)).err());
-    }
-    install::show(cx, &mut releases, &survey, options).await;
+    let offers = due::chosen(&survey, options)?;
+    let mut intents = Vec::new();
+    let loaded = load::intents(cx, &offers, options.verify_hashes).await?;
+    let bad_files: Vec<_> = loaded.into_iter().map(|intent| intent.map(|intent| intents.push(intent)).err()).collect();
+    let mut planned = pipeline::preview(cx, intents, &survey, options).await.into_iter();
 
-    let mut releases = releases.into_iter();
     for (offer, bad_file) in offers.into_iter().zip(bad_files) {
         let name = offer.addon.name.clone();
-        let (error, objects) = match bad_file {
-            Some(error) => (Some(error.in_addon(&name)), Vec::new()),
-            None => {
-                let Some(release) = releases.next() else { break };
-                (release.report.error.clone(), objects(cx, release).await?)
-            }
+        let progress = if bad_file.is_none() { planned.next() } else { None };
+        let (error, is_drifted, objects) = match &progress {
+            Some(it) => (it.error.clone(), it.set.changes.iter().any(has_drifted), objects(cx, offer, it).await?),
+            None => (bad_file, false, Vec::new()),
         };
-        let outcome = match offer.report(options).outcome {
-            _ if error.is_some() => Outcome::Failed,
-            Outcome::Current if objects.iter().any(ObjectDiff::is_change) => Outcome::Drifted,
-            outcome => outcome,
+        let outcome = if error.is_some() {
+            Outcome::Failed
+        } else {
+            due::decide(offer, is_drifted, options).report(offer).outcome
         };
-        diff.addons.push(AddonDiff { name, outcome, error, objects });
+        diff.addons.push(AddonDiff { error: error.map(|error| error.in_addon(&name)), name, outcome, objects });
     }
     Ok(())
 }
 
-async fn objects(cx: &Context<'_>, release: Release) -> Result<Vec<ObjectDiff>, Error> {
+async fn objects(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Vec<ObjectDiff>, Error> {
     let mut objects = Vec::new();
-    for mut item in release.items {
-        // An object of a kind that is not served yet has had no rehearsal.
-        let as_new = || (view::unified(&item.object.id, None, Some(&item.object.value())), Vec::new());
-        let (diff, additions) = item.view.take().map_or_else(as_new, |view| *view);
-        objects.push(ObjectDiff { report: item.report(false), diff, additions });
+    for one in &progress.set.changes {
+        // An object of a kind that is not served yet has had no dry run.
+        let as_new =
+            || Preview { diff: unified(&one.object.id, None, Some(&one.object.value())), ..Preview::default() };
+        let Preview { diff, additions } = one.preview.as_deref().cloned().unwrap_or_else(as_new);
+        objects.push(ObjectDiff { report: one.report(), diff, additions });
     }
-    let candidates = release.candidates.into_iter().flatten();
-    let settled: Vec<_> =
-        candidates.filter_map(|candidate| Some((candidate.resource.path(&candidate.id), candidate.report?))).collect();
-    let pruned = each(cx.api.concurrency(), settled, async |(path, report)| {
-        let live =
-            if report.action == Action::Pruned { optional(cx.api.object(Call::get(&path)).await)? } else { None };
-        Ok::<_, Error>(ObjectDiff {
-            diff: view::unified(&report.object, live.as_ref(), None),
-            report,
-            additions: Vec::new(),
-        })
-    });
-    for object in pruned.await {
-        objects.push(object?);
+    let deletions = progress.deletions.as_deref().unwrap_or_default();
+    for deleted in each(cx.api.concurrency(), deletions, |deletion| deleted(cx, deletion)).await {
+        objects.extend(deleted?);
     }
+    let created = |id| ObjectDiff { report: Plan::Create.report(id), diff: String::new(), additions: Vec::new() };
+    objects.extend(offer.missing_pki.iter().map(created));
     Ok(objects)
+}
+
+async fn deleted(cx: &Context, deletion: &Deletion) -> Result<Option<ObjectDiff>, Error> {
+    let Some(report) = deletion.report() else { return Ok(None) };
+    let path = deletion.candidate.resource.path(&report.object);
+    let live =
+        if deletion.fate == Some(Fate::Deleted) { optional(cx.api.object(Call::get(&path)).await)? } else { None };
+    Ok(Some(ObjectDiff { diff: unified(&report.object, live.as_ref(), None), report, additions: Vec::new() }))
 }

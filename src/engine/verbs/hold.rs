@@ -1,5 +1,6 @@
 //! `hold` and `unhold`.
 
+use crate::cluster::Lock;
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::state::records::{self, Changes};
@@ -26,8 +27,8 @@ impl Engine {
 
     async fn set_hold(&self, addon: &str, held: bool) -> Result<(), Error> {
         let api = self.api(1);
-        let standing = records::find(&api, addon).await?;
-        let written = Changes::default().hold(&standing.name, held).write(&api, &standing.namespace).await;
-        written.map_err(|failure| failure.while_("writing the hold").in_addon(&standing.name))
+        let id = records::find(&api, addon).await?.id;
+        let written = Changes::default().hold(&id.name, held).write(&Lock::waive(&api), &id.namespace).await;
+        written.map_err(|failure| failure.while_("writing the hold").in_addon(&id.name))
     }
 }

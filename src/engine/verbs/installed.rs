@@ -31,9 +31,9 @@ pub struct Installed {
 impl Engine {
     /// Every recorded addon, sorted by namespace and name. See [`Installed`].
     pub async fn installed(&self) -> Result<Vec<Installed>, Error> {
-        let standings = records::all(&self.api(1)).await?.into_iter();
-        Ok(standings
-            .filter_map(|one| Some(Installed { record: one.record?, namespace: one.namespace, name: one.name }))
+        let states = records::all(&self.api(1)).await?.into_iter();
+        Ok(states
+            .filter_map(|one| Some(Installed { record: one.record?, namespace: one.id.namespace, name: one.id.name }))
             .collect())
     }
 }

@@ -1,8 +1,12 @@
-pub(crate) mod apply;
-pub(crate) mod diff;
-pub(crate) mod hold;
-pub(crate) mod installed;
-pub(crate) mod remove;
-pub(crate) mod restart;
-pub(crate) mod rollback;
-pub(crate) mod status;
+//! The public methods of [`Engine`](super::Engine), a file for each verb. Nothing else imports them.
+
+mod apply;
+mod diff;
+mod hold;
+mod installed;
+mod remove;
+mod restart;
+mod rollback;
+mod status;
+
+pub use self::installed::Installed;

@@ -3,21 +3,21 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::channel::RECORD_PREFIX;
-use crate::cluster::{each, optional};
+use crate::cluster::{Writer, each, optional};
 use crate::engine::Engine;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::{DEFAULT_CONCURRENCY, RemoveOptions};
-use crate::engine::prune::candidates::{self as candidates, Candidate, Wanted};
-use crate::engine::prune::delete as prune;
-use crate::engine::prune::other_addons::OtherAddons;
-use crate::engine::resolve::inventory as contents;
-use crate::engine::resolve::survey::{self as survey, Survey};
-use crate::engine::rules::guards::Grounds;
+use crate::engine::model::{
+    AddonId, AddonState, Candidate, Context, DEFAULT_CONCURRENCY, DataConsent, Deletion, RemoveOptions, Survey,
+};
+use crate::engine::prune::candidates::{self, Query};
+use crate::engine::prune::{Data, OtherAddons, Pruner};
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::{Locked, survey};
+use crate::engine::rules::inventory::moved_to;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
-use crate::state::records::{self, AddonState, Changes};
+use crate::state::records::{self, Changes};
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
@@ -29,107 +29,93 @@ impl Engine {
     /// # Ok(()) }
     /// ```
     pub async fn remove(&self, addon: &str, options: &RemoveOptions) -> Report {
-        let mut cx = self.context(DEFAULT_CONCURRENCY);
+        let cx = self.context(DEFAULT_CONCURRENCY);
         let outcome = async {
-            let lock = cx.lock_unless(options.dry_run).await?;
-            let outcome = Box::pin(remove(&cx, addon, options.dry_run)).await;
-            lock.release().await;
+            if options.dry_run {
+                return Box::pin(remove(&cx, None, &records::find(&cx.api, addon).await?)).await;
+            }
+            let (locked, addon) = Locked::with_addon(&cx, addon).await?;
+            let outcome = Box::pin(remove(&locked.cx, Some(&locked.writer), &addon)).await;
+            locked.release().await;
             outcome
         };
-        let outcome = outcome.await;
-        cx.into_report(outcome)
+        Report::of_one(outcome.await, cx.warnings())
     }
 }
 
-async fn remove(cx: &Context<'_>, addon: &str, dry_run: bool) -> Result<AddonReport, Error> {
-    let standing = records::find(&cx.api, addon).await?;
-    let survey = survey_recorded_channels(cx).await?;
-    if survey.offers.iter().any(|offer| offer.addon.name == standing.name) {
-        cx.warn(format!(
-            "a channel still offers {}, so the next pass over that channel installs it again",
-            standing.name
-        ));
-    }
-    let moved = survey
-        .offers
-        .iter()
-        .find(|offer| offer.addon.name == standing.name && offer.addon.namespace != standing.namespace);
-    let mut candidates = match moved {
-        Some(offer) => {
-            cx.warn(format!("{} has moved to {}, so no object is deleted", standing.name, offer.addon.namespace));
-            Vec::new()
+/// Without a `writer`, it only tells what would be done.
+async fn remove(cx: &Context, writer: Option<&Writer>, addon: &AddonState) -> Result<AddonReport, Error> {
+    let AddonId { name, namespace } = &addon.id;
+    let recorded = records::all(&cx.api).await?;
+    let survey = survey_channels_of(cx, &recorded).await?;
+    let mut deletions = Vec::new();
+    if let Some(heir) = moved_to(addon, &recorded, &survey) {
+        cx.warn(format!("{name} has a place in {heir} as well, which keeps its objects, so no object is deleted"));
+    } else {
+        if survey.offers.iter().any(|offer| offer.addon.name == *name) {
+            cx.warn(format!("a channel still offers {name}, so the next pass over that channel installs it again"));
         }
-        None => candidates(cx, &standing).await.map_err(|error| error.in_addon(&standing.name))?,
-    };
+        deletions = Deletion::of_all(candidates(cx, addon, &survey).await.map_err(|error| error.in_addon(name))?);
+    }
 
-    let mut report =
-        AddonReport::new(&standing.name, &standing.namespace, if dry_run { Outcome::Due } else { Outcome::Removed });
-    report.installed.clone_from(&standing.record);
-    let steps = async {
-        prune::run(cx, &standing, &mut candidates, &OtherAddons::without(&survey, &standing), dry_run).await?;
-        if dry_run { Ok(()) } else { forget(cx, &standing).await }
+    let pruner = Pruner { cx, writer, others: OtherAddons::without(&survey, addon) };
+    let mut outcome = pruner.delete_all(&addon.id, &mut deletions, Data::Delete).await;
+    if let (Some(writer), Ok(())) = (writer, &outcome) {
+        outcome = forget(cx, writer, &addon.id).await;
+    }
+    let mut report = AddonReport {
+        installed: addon.record.clone(),
+        objects: deletions.iter().filter_map(Deletion::report).collect(),
+        ..AddonReport::new(name, namespace, if writer.is_some() { Outcome::Removed } else { Outcome::Due })
     };
-    if let Err(error) = steps.await {
+    if let Err(error) = outcome {
         report.fail(error);
     }
-    report.objects = candidates.into_iter().filter_map(|candidate| candidate.report).collect();
-    if !dry_run {
+    if writer.is_some() {
         cx.emit(Event::AddonFinished { report: &report });
     }
     Ok(report)
 }
 
 /// A channel that is gone for good is a common reason to remove an addon, so one that cannot be read only warns.
-async fn survey_recorded_channels(cx: &Context<'_>) -> Result<Survey, Error> {
-    let recorded = records::all(&cx.api).await?.into_iter().filter_map(|standing| standing.record);
-    let urls: BTreeSet<_> = recorded.map(|record| record.channel).filter(|url| !url.is_empty()).collect();
-    let mut survey = survey::take(cx, &urls.into_iter().map(Channel::url).collect::<Vec<_>>()).await?;
+async fn survey_channels_of(cx: &Context, addons: &[AddonState]) -> Result<Survey, Error> {
+    let urls: BTreeSet<_> = addons.iter().filter_map(|addon| Some(&addon.record.as_ref()?.channel)).collect();
+    let channels: Vec<_> = urls.into_iter().filter(|url| !url.is_empty()).map(Channel::url).collect();
+    let mut survey = survey::take(cx, &channels).await?;
     for error in survey.unread.drain(..) {
         cx.warn(format!("other addons' objects are known only by their revisions and labels: {}", error.message()));
     }
     Ok(survey)
 }
 
-/// What any of the addon's revisions declared and still exists, and what its prune block selects.
-async fn candidates(cx: &Context<'_>, standing: &AddonState) -> Result<Vec<Candidate>, Error> {
-    let contents = contents::of(cx, standing).await.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => error.with_hint(format!(
-            "Delete them by hand, then the record: kubectl annotate namespace {} {RECORD_PREFIX}{}-",
-            standing.namespace, standing.name
-        )),
-        _ => error,
-    })?;
-    let mut objects = contents::of_all_revisions(cx, standing).await?;
-    objects.extend(contents.objects);
-    let wanted = Wanted { rules: contents.prune, kept: HashSet::new() };
-    let mut candidates = candidates::of(cx, wanted).await?;
-    for found in each(cx.api.concurrency(), objects, |id| candidate(cx, id)).await {
+/// What any of the addon's releases declared and still exists, and what its prune block selects.
+async fn candidates(cx: &Context, addon: &AddonState, survey: &Survey) -> Result<Vec<Candidate>, Error> {
+    let AddonId { name, namespace } = &addon.id;
+    let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
+    let by_hand =
+        format!("Delete them by hand, then the record: kubectl annotate namespace {namespace} {RECORD_PREFIX}{name}-");
+    let inventory = inventory::of(cx, addon, offer, Depth::History).await;
+    let inventory = inventory
+        .map_err(|error| if error.kind() == ErrorKind::NotFound { error.with_hint(by_hand) } else { error })?;
+    let rules = inventory.release.as_ref().map(|release| release.prune.clone()).unwrap_or_default();
+    let mut candidates = candidates::of(cx, Query { rules, kept: HashSet::new(), created: None }).await?;
+    let declared: Vec<_> = inventory.in_use().chain(&inventory.dropped).collect();
+    for found in each(cx.api.concurrency(), declared, |id| candidate(cx, id)).await {
         candidates.extend(found?);
     }
     candidates::order(&mut candidates);
     Ok(candidates)
 }
 
-async fn candidate(cx: &Context<'_>, id: ObjectRef) -> Result<Option<Candidate>, Error> {
+async fn candidate(cx: &Context, id: &ObjectRef) -> Result<Option<Candidate>, Error> {
     let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
-    let live = cx.api.metadata(&resource.path(&id)).await.map_err(|failure| Error::from(failure).on_object(&id))?;
-    let grounds = Grounds { kind_is_named: false, claims_are_named: false, label_is_vouched_for: true };
-    Ok(live.map(|_| Candidate { id, resource, grounds, selector: None, report: None }))
+    let live = cx.api.metadata(&resource.path(id)).await.map_err(|failure| Error::from(failure).on_object(id))?;
+    Ok(live.map(|_| Candidate { id: id.clone(), resource, selector: None, data: DataConsent::KindNotNamed }))
 }
 
 /// The record goes first: with it gone the addon is not installed, whatever becomes of its revisions.
-async fn forget(cx: &Context<'_>, standing: &AddonState) -> Result<(), Error> {
-    let name = &standing.name;
-    let written = Changes::default()
-        .record(name, None)
-        .hold(name, false)
-        .skip(name, None)
-        .write(&cx.api, &standing.namespace)
-        .await;
+async fn forget(cx: &Context, writer: &Writer, addon: &AddonId) -> Result<(), Error> {
+    let written = Changes::default().state(&addon.name, &AddonState::default()).write(writer, &addon.namespace).await;
     optional(written).map_err(|failure| failure.while_("removing the record"))?;
-    cx.revisions()
-        .await?
-        .delete_all(&cx.api, standing)
-        .await
-        .map_err(|failure| failure.while_("deleting the revisions"))
+    cx.revisions().await?.delete_all(writer, addon).await.map_err(|failure| failure.while_("deleting the revisions"))
 }

@@ -5,16 +5,15 @@ use std::collections::HashSet;
 use crate::cluster::Failure;
 use crate::engine::Engine;
 use crate::engine::install::replace_pods::{PodReplacer, Target};
-use crate::engine::model::context::Context;
-use crate::engine::model::options::{DEFAULT_CONCURRENCY, RestartOptions};
-use crate::engine::observe::pods::{self as pods, OwnedPods};
+use crate::engine::model::{AddonState, Context, DEFAULT_CONCURRENCY, RestartOptions};
+use crate::engine::observe::pods::{self, OwnedPods};
 use crate::engine::observe::wait;
-use crate::engine::resolve::inventory as contents;
+use crate::engine::resolve::inventory::{self, Depth};
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, Event, ObjectReport, Outcome, Report};
-use crate::state::records::{self, AddonState};
+use crate::state::records;
 
 impl Engine {
     /// Replaces the pods of an addon's DaemonSets, Deployments, StatefulSets and ReplicaSets, so that their init
@@ -30,24 +29,24 @@ impl Engine {
         // It takes no lock: a restart can last an hour, and must not keep a fix from being applied meanwhile.
         let cx = self.context(DEFAULT_CONCURRENCY);
         let outcome = match records::find(&cx.api, addon).await {
-            Ok(standing) => Ok(Box::pin(restart(&cx, &standing, options)).await),
+            Ok(state) => Ok(Box::pin(restart(&cx, &state, options)).await),
             Err(error) => Err(error),
         };
-        cx.into_report(outcome)
+        Report::of_one(outcome, cx.warnings())
     }
 }
 
-async fn restart(cx: &Context<'_>, standing: &AddonState, options: &RestartOptions) -> AddonReport {
-    let addon = standing.name.as_str();
-    let mut report = AddonReport::new(addon, &standing.namespace, Outcome::Current);
-    report.installed = standing.record.clone();
+async fn restart(cx: &Context, state: &AddonState, options: &RestartOptions) -> AddonReport {
+    let addon = state.id.name.as_str();
+    let mut report = AddonReport::new(addon, &state.id.namespace, Outcome::Current);
+    report.installed = state.record.clone();
     cx.emit(Event::AddonStarted { addon });
-    let targets = targets(cx, standing, options.node.as_deref()).await.unwrap_or_else(|error| {
+    let targets = targets(cx, state, options.node.as_deref()).await.unwrap_or_else(|error| {
         report.fail(error);
         Vec::new()
     });
     for target in &targets {
-        let mut turnover = PodReplacer::new(cx, target);
+        let mut replacer = PodReplacer::new(cx, target);
         for pod in &target.pods {
             let object = ObjectRef::new("v1", "Pod", target.workload.namespace.as_deref(), &pod.name);
             let done = if report.error.is_some() {
@@ -60,7 +59,7 @@ async fn restart(cx: &Context<'_>, standing: &AddonState, options: &RestartOptio
                 ObjectReport::new(&object, Action::Recreated)
             } else {
                 report.outcome = Outcome::Restarted;
-                let replaced = turnover.replace(addon, pod, options).await;
+                let replaced = replacer.replace(addon, pod, options).await;
                 replaced.map_or_else(
                     |error| ObjectReport::failed(&object, error),
                     |()| ObjectReport::new(&object, Action::Recreated),
@@ -79,24 +78,24 @@ async fn restart(cx: &Context<'_>, standing: &AddonState, options: &RestartOptio
     report
 }
 
-async fn targets(cx: &Context<'_>, standing: &AddonState, node: Option<&str>) -> Result<Vec<Target>, Error> {
+async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result<Vec<Target>, Error> {
     let (mut targets, mut taken) = (Vec::new(), HashSet::new());
-    for workload in contents::of(cx, standing).await?.objects {
+    for workload in inventory::of(cx, state, None, Depth::Labels).await?.current {
         // A Job's pods are there to finish, and a bare pod would never come back.
         if !health::has_pods(workload.group_kind()) || workload.kind == "Job" {
             continue;
         }
         let blame = |failure: Failure| failure.while_("finding its pods").on_object(&workload);
         let Some((_, live)) = wait::read(cx, &workload).await.map_err(blame)? else { continue };
-        let family = OwnedPods::of(cx, &workload, &live).await.map_err(blame)?;
-        let mut pods = family.pods(cx).await.map_err(blame)?;
+        let owned = OwnedPods::of(cx, &workload, &live).await.map_err(blame)?;
+        let mut pods = owned.pods(cx).await.map_err(blame)?;
         pods.retain(|pod| {
             !pod.finished && !pod.terminating && node.is_none_or(|node| pod.node.as_deref() == Some(node))
         });
         pods.retain(|pod| taken.insert(pod.uid.clone()));
         // Those that are not ready go first: if no new pod can start, the restart then ends without costing a good one.
         pods.sort_by(|one, other| (one.ready, &one.name).cmp(&(other.ready, &other.name)));
-        targets.push(Target { workload, family, pods });
+        targets.push(Target { workload, owned, pods });
     }
     if targets.is_empty() {
         let error =
@@ -110,12 +109,12 @@ async fn targets(cx: &Context<'_>, standing: &AddonState, node: Option<&str>) ->
             let error = Error::new(ErrorKind::NotFound, format!("there is no node named {node}"));
             return Err(error.with_hint("`kubectl get nodes` lists them"));
         }
-        cx.warn(format!("{} has no pods{}", standing.name, node.map(|node| format!(" on {node}")).unwrap_or_default()));
+        cx.warn(format!("{} has no pods{}", state.id.name, node.map(|node| format!(" on {node}")).unwrap_or_default()));
     }
     Ok(targets)
 }
 
 /// A node without its network plugin is not ready either, and that is the very one to restart on: only silence counts.
-async fn is_on_a_lost_node(cx: &Context<'_>, pod: &Pod) -> bool {
+async fn is_on_a_lost_node(cx: &Context, pod: &Pod) -> bool {
     !pod.ready && pods::node(cx, pod).await.is_some_and(|node| health::is_silent_node(&node))
 }

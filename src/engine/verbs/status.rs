@@ -4,17 +4,22 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::channel::Location;
+use crate::channel::{Record, canonical};
 use crate::cluster::{Call, each};
 use crate::engine::Engine;
-use crate::engine::model::context::Context;
-use crate::engine::model::options::{ApplyOptions, DEFAULT_CONCURRENCY};
-use crate::engine::observe::health as checkup;
-use crate::engine::resolve::survey::{self as survey, Offer};
-use crate::error::Error;
-use crate::report::{AddonStatus, LastFailure, Outcome, State, Status};
+use crate::engine::install::pipeline;
+use crate::engine::model::{
+    AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Fate, Intent, Offer, Survey,
+};
+use crate::engine::observe::{health, wait};
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::survey;
+use crate::engine::rules::due;
+use crate::error::{Error, ErrorKind};
+use crate::identity::{ObjectKey, ObjectRef};
+use crate::report::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::state::records::{self, AddonState};
+use crate::state::records;
 use crate::text::printable;
 
 /// Each addon that is looked at has its revision in memory.
@@ -22,7 +27,7 @@ const ADDONS_AT_ONCE: usize = 4;
 
 /// An addon that is installed, on offer, or both.
 struct Subject {
-    standing: AddonState,
+    addon: AddonState,
     offer: Option<Offer>,
     state: State,
 }
@@ -40,109 +45,149 @@ impl Engine {
     /// # }
     /// ```
     pub async fn status(&self, channels: &[Channel]) -> Status {
-        let (cx, mut status) = (self.context(DEFAULT_CONCURRENCY), Status::default());
+        let cx = self.context(DEFAULT_CONCURRENCY);
+        let mut status = Status::default();
         match Box::pin(subjects(&cx, channels, &mut status.errors)).await {
-            Ok(subjects) => status.addons = Box::pin(describe(&cx, &subjects, &mut status.errors)).await,
+            Ok(subjects) => status.addons = Box::pin(describe_all(&cx, &subjects, &mut status.errors)).await,
             Err(error) => status.errors.push(error),
         }
-        Status { warnings: cx.into_warnings(), ..status }
+        Status { warnings: cx.warnings(), ..status }
     }
 }
 
-async fn subjects(cx: &Context<'_>, channels: &[Channel], errors: &mut Vec<Error>) -> Result<Vec<Subject>, Error> {
+async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -> Result<Vec<Subject>, Error> {
     let (given, recorded) = tokio::join!(survey::take(cx, channels), records::all(&cx.api));
-    let (given, recorded) = (given?, recorded?);
-    let key = |standing: &AddonState| (standing.name.clone(), standing.namespace.clone());
-    let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (key(&offer.standing), offer)).collect();
-    let strays: BTreeMap<_, _> =
-        recorded.into_iter().map(|one| (key(&one), one)).filter(|(key, _)| !offers.contains_key(key)).collect();
+    let (given, mut strays) = (given?, recorded?);
+    let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (offer.state.id.clone(), offer)).collect();
+    strays.retain(|addon| !offers.contains_key(&addon.id));
+    let origin = |addon: &AddonState| addon.record.as_ref().and_then(Record::origin);
 
-    let mut read: HashSet<_> = channels.iter().filter_map(|channel| identity(&channel.to_string())).collect();
-    let urls = strays.values().filter_map(|standing| Some(&standing.record.as_ref()?.channel));
-    let mut others: BTreeMap<_, _> = urls.filter_map(|url| Some((identity(url)?, [Channel::url(url)]))).collect();
-    others.retain(|identity, _| !read.contains(identity));
+    let mut read: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    let records = strays.iter().filter_map(|addon| addon.record.as_ref());
+    let mut others: BTreeMap<_, _> =
+        records.filter_map(|it| Some((it.origin()?, [Channel::url(&it.channel)]))).collect();
+    others.retain(|url, _| !read.contains(url));
     let surveys = each(cx.api.concurrency(), others.values(), |channel| survey::take(cx, channel)).await;
-    for (identity, survey) in others.keys().zip(surveys) {
+    for (url, survey) in others.keys().zip(surveys) {
         let survey = survey?;
         match survey.unread.into_iter().next() {
-            None => _ = read.insert(identity.clone()),
+            None => _ = read.insert(url.clone()),
             Some(error) if channels.is_empty() => errors.push(error),
             Some(error) => cx.warn(format!("some addons came from a channel that was not given: {}", error.message())),
         }
-        for offer in
-            survey.offers.into_iter().filter(|offer| channels.is_empty() || strays.contains_key(&key(&offer.standing)))
-        {
+        for offer in survey.offers {
+            let id = offer.state.id.clone();
+            let is_asked_for = channels.is_empty() || strays.iter().any(|addon| addon.id == id);
             // Of several offers, that of the channel which the addon came from counts.
-            if origin(&offer.standing).as_ref() == Some(identity) || !offers.contains_key(&key(&offer.standing)) {
-                offers.insert(key(&offer.standing), offer);
+            if is_asked_for && (origin(&offer.state).as_ref() == Some(url) || !offers.contains_key(&id)) {
+                offers.insert(id, offer);
             }
         }
     }
 
     let mut subjects = BTreeMap::new();
-    for (key, standing) in strays {
+    for addon in strays {
         // While a given channel cannot be read, the addon may be in that one.
-        let has_left = given.unread.is_empty() && origin(&standing).is_some_and(|origin| read.contains(&origin));
-        let state = match (has_left, standing.held) {
+        let has_left = given.unread.is_empty() && origin(&addon).is_some_and(|origin| read.contains(&origin));
+        let state = match (has_left, addon.held) {
             (true, _) => State::Orphaned,
             (false, true) => State::Held,
             (false, false) => State::Unknown,
         };
-        subjects.insert(key, Subject { standing, offer: None, state });
+        subjects.insert(addon.id.clone(), Subject { addon, offer: None, state });
     }
-    for (key, offer) in offers {
-        errors.extend(offer.addon.fault.clone().map(|fault| fault.in_addon(&offer.addon.name)));
-        subjects.insert(key, Subject { standing: offer.standing.clone(), state: state_of(&offer), offer: Some(offer) });
+    for (id, offer) in offers {
+        errors.extend(offer.addon.fault.clone().map(|fault| fault.in_addon(&id.name)));
+        let state = match due::decide(&offer, false, &ApplyOptions::new()) {
+            Decision::Current | Decision::Drifted => State::Current,
+            Decision::Due(_) | Decision::Invalid(_) => State::Due,
+            Decision::Held => State::Held,
+            Decision::Skipped(_) => State::Skipped,
+        };
+        subjects.insert(id, Subject { addon: offer.state.clone(), offer: Some(offer), state });
     }
     errors.extend(given.unread);
     Ok(subjects.into_values().collect())
 }
 
-/// The same for a channel however it is spelt: as a relative path, or with the password that a record leaves out.
-fn identity(url: &str) -> Option<String> {
-    Some(Location::parse(url).ok()?.absolute().to_string())
-}
-
-fn origin(standing: &AddonState) -> Option<String> {
-    identity(&standing.record.as_ref()?.channel)
-}
-
-fn state_of(offer: &Offer) -> State {
-    match offer.report(&ApplyOptions::new()).outcome {
-        Outcome::Held => State::Held,
-        Outcome::Skipped => State::Skipped,
-        Outcome::Current if !offer.pki_due => State::Current,
-        _ => State::Due,
-    }
-}
-
-async fn describe(cx: &Context<'_>, subjects: &[Subject], errors: &mut Vec<Error>) -> Vec<AddonStatus> {
-    let checkups = each(ADDONS_AT_ONCE, subjects, |subject| checkup::of(cx, &subject.standing, subject.offer.as_ref()));
-    let (checkups, failures) = tokio::join!(checkups, last_failures(cx));
+async fn describe_all(cx: &Context, subjects: &[Subject], errors: &mut Vec<Error>) -> Vec<AddonStatus> {
+    let (described, failures) = tokio::join!(each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)), last_failures(cx));
     // What has moved to another addon is no leftover.
-    let declared: HashSet<_> = checkups.iter().flat_map(|checkup| checkup.declared.iter().cloned()).collect();
-    let mut addons = Vec::new();
-    for (Subject { standing, offer, state }, mut checkup) in subjects.iter().zip(checkups) {
-        errors.extend(checkup.error.map(|error| error.in_addon(&standing.name)));
-        checkup.leftovers.retain(|object| !declared.contains(&object.key()));
-        addons.push(AddonStatus {
-            name: standing.name.clone(),
-            namespace: standing.namespace.clone(),
-            state: *state,
-            installed: standing.record.clone(),
-            offered: offer.as_ref().map(|offer| offer.addon.record()),
-            health: checkup.health,
-            reason: checkup.reason,
-            last_failure: failures.get(&standing.name).cloned(),
-            leftovers: checkup.leftovers,
-            additions: checkup.additions,
-        });
+    let declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
+    let finish = |(mut status, _, error): (AddonStatus, _, Option<Error>)| {
+        errors.extend(error.map(|error| error.in_addon(&status.name)));
+        status.leftovers.retain(|object| !declared.contains(&object.key()));
+        AddonStatus { last_failure: failures.get(&status.name).cloned(), ..status }
+    };
+    described.into_iter().map(finish).collect()
+}
+
+/// The addon's status, the objects that it declares, and what kept the status from being whole.
+async fn describe(
+    cx: &Context,
+    Subject { addon, offer, state }: &Subject,
+) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
+    let mut status = AddonStatus {
+        name: addon.id.name.clone(),
+        namespace: addon.id.namespace.clone(),
+        state: *state,
+        installed: addon.record.clone(),
+        offered: offer.as_ref().map(|offer| offer.addon.record()),
+        health: Health::Unknown,
+        reason: Some("it is not installed".into()),
+        last_failure: None,
+        leftovers: Vec::new(),
+        additions: Vec::new(),
+    };
+    if addon.record.is_none() {
+        return (status, Vec::new(), None);
     }
-    addons
+    let inventory = match Box::pin(inventory::of(cx, addon, offer.as_ref(), Depth::History)).await {
+        Ok(inventory) => inventory,
+        Err(error) => {
+            status.reason = Some(error.message().into());
+            // An unknown inventory is reported, but is not an error.
+            return (status, Vec::new(), Some(error).filter(|error| error.kind() != ErrorKind::NotFound));
+        }
+    };
+    let error;
+    (status.health, status.reason, error) = health::of(cx, &inventory).await;
+
+    let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
+    if let Some(mut release) = inventory.release {
+        release.prune.retain(|rule| dropped.iter().any(|id| id.kind == rule.kind));
+        let intents = vec![Intent { addon: addon.clone(), release, rollback: None }];
+        for planned in Box::pin(pipeline::preview(cx, intents, &Survey::default(), &ApplyOptions::new())).await {
+            let previews = planned.set.changes.iter().filter_map(|one| Some((&one.object.id, one.preview.as_ref()?)));
+            let added = previews.filter(|(_, preview)| !preview.additions.is_empty());
+            status.additions =
+                added.map(|(id, it)| ObjectAdditions { object: id.clone(), additions: it.additions.clone() }).collect();
+            let pruned =
+                planned.deletions.iter().flatten().filter(|deletion| !matches!(deletion.fate, Some(Fate::Spared(_))));
+            let pruned: HashSet<_> = pruned.map(|deletion| deletion.candidate.id.key()).collect();
+            dropped.retain(|id| !pruned.contains(&id.key()));
+        }
+    }
+    status.leftovers = existing(cx, &addon.id.name, dropped).await;
+    (status, inventory.current.iter().map(ObjectRef::key).collect(), error)
+}
+
+async fn existing(cx: &Context, addon: &str, mut objects: Vec<ObjectRef>) -> Vec<ObjectRef> {
+    objects.sort_by_key(ObjectRef::key);
+    let mut found = each(cx.api.concurrency(), &objects, |id| wait::read(cx, id)).await.into_iter();
+    objects.retain(|_| match found.next() {
+        Some(Ok(Some((_, live)))) => live["metadata"]["deletionTimestamp"].is_null(),
+        Some(Err(failure)) => {
+            cx.warn(format!("what earlier revisions of {addon} left is not shown: {}", failure.message));
+            false
+        }
+        _ => false,
+    });
+    objects
 }
 
 /// By addon. Events are a courtesy, so that they cannot be read only warns.
-async fn last_failures(cx: &Context<'_>) -> HashMap<String, LastFailure> {
+async fn last_failures(cx: &Context) -> HashMap<String, LastFailure> {
     let failure = |event: &Value| {
         let addon = event["metadata"]["annotations"]["channels/addon"].as_str()?;
         let time = event["lastTimestamp"].as_str().or(event["metadata"]["creationTimestamp"].as_str())?;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::entry::{Entry, Role};
+use super::entry::{Entry, Role, fields_of};
 use super::evidence::{is_stored_as, last_applied};
 use super::field_set::FieldSet;
 use super::path::{Path, Step, is_list_key, lookup, spelt};
@@ -39,6 +39,10 @@ pub(crate) struct Takeover<'a> {
 }
 
 impl Takeover<'_> {
+    pub fn manifest(&self) -> &Value {
+        self.manifest
+    }
+
     pub fn is_needed(&self) -> bool {
         !self.log.is_empty()
     }
@@ -142,16 +146,12 @@ impl Takeover<'_> {
         self.others.iter().any(|entry| entry.fields.contains(path))
     }
 
-    fn held_before(&self, by: impl Fn(Role) -> bool) -> FieldSet {
-        self.before.iter().filter(|entry| by(entry.role())).flat_map(|entry| entry.fields.iter().cloned()).collect()
-    }
-
     fn applied(&self) -> FieldSet {
-        self.held_before(|role| role == Role::Ours)
+        fields_of(&self.before, |entry| entry.role() == Role::Ours)
     }
 
     fn installed(&self) -> FieldSet {
-        self.held_before(Role::is_installer)
+        fields_of(&self.before, |entry| entry.role().is_installer())
     }
 }
 

@@ -4,16 +4,17 @@
 
 use serde_json::Value;
 
-use crate::cluster::{Class, Failure};
-use crate::engine::object::dry_run::DryRun;
+use crate::cluster::Failure;
+use crate::engine::object::dry_run::{Validator, Verdict};
 use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
 
 /// Halving finds a handful of parts among hundreds in far fewer.
 const MOST_DRY_RUNS: usize = 400;
 
+#[derive(Debug, PartialEq)]
 pub(crate) enum Finding {
     /// Without these parts the object is valid, and becomes this.
-    Leftovers(Vec<Path>, Value),
+    Removable(Vec<Path>, Value),
     /// It would be valid only without these parts, which others added.
     InTheWay(Vec<Path>),
     /// No removal helps: the change itself is refused, in these words.
@@ -23,15 +24,15 @@ pub(crate) enum Finding {
 
 /// Looks into `wanted`, the invalid object that an apply would make of `live`.
 pub(crate) async fn find(
-    dry_run: &DryRun<'_>,
+    server: &impl Validator,
     live: &Value,
     wanted: &Value,
     takeover: &Takeover<'_>,
     shape: &Shape,
 ) -> Result<Finding, Failure> {
-    let parts = undeclared(wanted, dry_run.manifest, shape);
-    let verdict = judge(dry_run, live, &without(wanted, &parts)).await?;
-    let mut search = Search { dry_run, live, wanted, takeover, shape, removed: parts.clone(), verdict, dry_runs: 0 };
+    let parts = undeclared(wanted, takeover.manifest(), shape);
+    let verdict = server.validate(live, &without(wanted, &parts)).await?;
+    let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), verdict, dry_runs: 0 };
     search.put_back(parts).await?;
     if search.verdict.is_err() {
         // Parts that are valid only together get a second chance.
@@ -42,14 +43,14 @@ pub(crate) async fn find(
     Ok(match verdict {
         _ if dry_runs >= MOST_DRY_RUNS => Finding::GaveUp,
         Err(refusal) => Finding::ChangeRefused(refusal),
-        Ok(result) if theirs.is_empty() => Finding::Leftovers(removed, result),
+        Ok(result) if theirs.is_empty() => Finding::Removable(removed, result),
         Ok(_) => Finding::InTheWay(theirs),
     })
 }
 
 /// Those of `parts` whose removal from `base` draws a refusal that `counts`.
 pub(crate) async fn unremovable(
-    dry_run: &DryRun<'_>,
+    server: &impl Validator,
     live: &Value,
     base: &Value,
     parts: Vec<Path>,
@@ -58,7 +59,7 @@ pub(crate) async fn unremovable(
     let (mut groups, mut found) = (vec![parts], Vec::new());
     for _ in 0..MOST_DRY_RUNS {
         let Some(mut group) = groups.pop().filter(|group| !group.is_empty()) else { break };
-        if judge(dry_run, live, &without(base, &group)).await?.is_err_and(|refusal| counts(&refusal)) {
+        if server.validate(live, &without(base, &group)).await?.is_err_and(|refusal| counts(&refusal)) {
             if group.len() == 1 {
                 found.extend(group)
             } else {
@@ -69,20 +70,8 @@ pub(crate) async fn unremovable(
     Ok(found)
 }
 
-/// The object that would result, or why it is invalid.
-type Verdict = Result<Value, Failure>;
-
-pub(crate) async fn judge(dry_run: &DryRun<'_>, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
-    match dry_run.update(live, wanted).await {
-        Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
-            Err(failure)
-        }
-        verdict => Ok(verdict),
-    }
-}
-
-struct Search<'a> {
-    dry_run: &'a DryRun<'a>,
+struct Search<'a, V> {
+    server: &'a V,
     live: &'a Value,
     wanted: &'a Value,
     takeover: &'a Takeover<'a>,
@@ -93,7 +82,7 @@ struct Search<'a> {
     dry_runs: usize,
 }
 
-impl Search<'_> {
+impl<V: Validator> Search<'_, V> {
     /// Puts back as many of `parts` as do no harm. Where either of two could stay, it is the one that others added.
     async fn put_back(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
         parts.sort_by_key(|path| self.takeover.may_be_leftover(path));
@@ -132,7 +121,7 @@ impl Search<'_> {
         }
         self.dry_runs += 1;
         let removed: Vec<_> = self.removed.iter().filter(|path| !back.contains(path)).chain(out).cloned().collect();
-        let verdict = judge(self.dry_run, self.live, &without(self.wanted, &removed)).await?;
+        let verdict = self.server.validate(self.live, &without(self.wanted, &removed)).await?;
         let harmless = is_no_worse(&verdict, &self.verdict);
         if harmless {
             (self.removed, self.verdict) = (removed, verdict);

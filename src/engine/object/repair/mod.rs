@@ -1,4 +1,8 @@
-pub(crate) mod blocking_fields;
-pub(crate) mod owners;
-pub(crate) mod patch;
-pub(crate) mod stale_defaults;
+//! The parts of a repair that need the server. Rules 1 to 4 are in `ownership`, and docs/repair.md has all six.
+
+pub(super) mod blocking_fields;
+pub(super) mod owners;
+pub(super) mod patch;
+pub(super) mod stale_defaults;
+#[cfg(test)]
+mod tests;

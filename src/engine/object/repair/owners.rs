@@ -1,11 +1,11 @@
-//! Asking the server about an object's past.
+//! Asking the server who owns an object's fields, and at which API versions.
 
 use serde_json::Value;
 
 use crate::cluster::{Class, Discovery, Failure};
 use crate::engine::object::dry_run::DryRun;
 use crate::identity::group_of;
-use crate::ownership::{BOOKKEEPER, Entry, FieldSet, History, Path, Shape, entries_of, lookup, undeclared, without};
+use crate::ownership::{BOOKKEEPER, Entry, History, Path, Shape, entries_of, fields_of, lookup, undeclared, without};
 
 pub(crate) async fn read(dry_run: &DryRun<'_>, discovery: &Discovery, live: &Value) -> Result<History, Failure> {
     let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
@@ -32,13 +32,13 @@ async fn respelt(dry_run: &DryRun<'_>, live: &Value, history: &History) -> Resul
     let is_elsewhere = |entry: &Entry| {
         entry.api_version != dry_run.id.api_version && !history.dead_versions.contains(&entry.api_version)
     };
-    let mut foreign = held(&history.entries, |entry| entry.role().is_installer() && is_elsewhere(entry));
+    let mut foreign = fields_of(&history.entries, |entry| entry.role().is_installer() && is_elsewhere(entry));
     foreign.take(|path| lookup(live, path).is_some());
     if foreign.is_empty() {
         return Ok(Vec::new());
     }
     let is_other = |entry: &Entry| !entry.role().is_installer() && entry.manager != BOOKKEEPER;
-    let others_alone = held(&history.entries, is_other).difference(&foreign);
+    let others_alone = fields_of(&history.entries, is_other).difference(&foreign);
     let mut found = Vec::new();
     for part in undeclared(live, dry_run.manifest, &Shape::of(&history.entries)) {
         let after = match dry_run.update(live, &without(live, std::slice::from_ref(&part))).await {
@@ -46,15 +46,11 @@ async fn respelt(dry_run: &DryRun<'_>, live: &Value, history: &History) -> Resul
             Err(failure) if failure.class == Class::Invalid => continue,
             Err(failure) => return Err(failure),
         };
-        let installer_loses = !foreign.difference(&held(&after, |entry| entry.role().is_installer())).is_empty();
+        let installer_loses = !foreign.difference(&fields_of(&after, |entry| entry.role().is_installer())).is_empty();
         // No entries at all means that the server gave up on them, which tells nothing.
-        if !after.is_empty() && installer_loses && others_alone.difference(&held(&after, is_other)).is_empty() {
+        if !after.is_empty() && installer_loses && others_alone.difference(&fields_of(&after, is_other)).is_empty() {
             found.push(part);
         }
     }
     Ok(found)
-}
-
-fn held(entries: &[Entry], by: impl Fn(&Entry) -> bool) -> FieldSet {
-    entries.iter().filter(|entry| by(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
 }

@@ -4,62 +4,52 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Call, Class, Failure};
+use crate::cluster::{Call, Class, Failure, Write, Writer};
+use crate::engine::model::OwnersPatch;
 use crate::manifest::read_json;
-use crate::ownership::{BOOKKEEPER, Entry, Path, Repair, Takeover, entries_of, reverted, spelt};
+use crate::ownership::{BOOKKEEPER, Entry, Path, Takeover, entries_of, reverted, spelt};
 use crate::text::printable;
 
 const UNDO_ATTEMPTS: usize = 5;
 
-/// The two states are kept as JSON text, which is far smaller than field sets are: a pass may hold thousands.
-#[derive(Clone, Debug)]
-pub(crate) struct OwnersPatch {
-    before: String,
-    after: String,
-    pub repairs: Vec<Repair>,
-    pub note: Option<String>,
+/// The patch that takes `live` from the owners before `takeover` to those after it.
+pub(crate) fn of(live: &Value, takeover: &Takeover<'_>, pinned: &[Path]) -> OwnersPatch {
+    let kept: Vec<_> = pinned.iter().map(|path| spelt(path)).collect();
+    let note = format!("the release drops {}, but the server does not allow removing it", kept.join(" and "));
+    OwnersPatch {
+        before: patch(live, takeover.before()).to_string(),
+        after: patch(live, &takeover.after()).to_string(),
+        repairs: takeover.repairs(),
+        note: (!kept.is_empty()).then(|| printable(&note).into_owned()),
+    }
 }
 
-impl OwnersPatch {
-    pub fn new(live: &Value, takeover: &Takeover<'_>, pinned: &[Path]) -> Self {
-        let kept: Vec<_> = pinned.iter().map(|path| spelt(path)).collect();
-        let note = format!("the release drops {}, but the server does not allow removing it", kept.join(" and "));
-        Self {
-            before: patch(live, takeover.before()).to_string(),
-            after: patch(live, &takeover.after()).to_string(),
-            repairs: takeover.repairs(),
-            note: (!kept.is_empty()).then(|| printable(&note).into_owned()),
+/// Fails with a conflict if the object has changed since the repair was worked out.
+pub(crate) async fn write(writer: &Writer, path: &str, repair: &OwnersPatch) -> Result<(), Failure> {
+    let after = parsed(&repair.after);
+    match writer.send(Write::merge_patch(path, &after, BOOKKEEPER)).await {
+        // The write may have landed although its reply was lost.
+        Err(failure) if failure.class == Class::Conflict || failure.is_transient() => {
+            let now = writer.uninterruptible().api().object(Call::get(path).metadata_only()).await?;
+            if ownership(&now) == ownership(&after) { Ok(()) } else { Err(failure) }
         }
+        other => other,
     }
+}
 
-    /// Fails with a conflict if the object has changed since the repair was worked out.
-    pub async fn make(&self, api: &Api, path: &str) -> Result<(), Failure> {
-        let after = parsed(&self.after);
-        match api.send(Call::merge_patch(path, &after, BOOKKEEPER).metadata_only()).await {
-            // The write may have landed although its reply was lost.
-            Err(failure) if failure.class == Class::Conflict || failure.is_transient() => {
-                let now = api.uninterruptible().object(Call::get(path).metadata_only()).await?;
-                let landed = ownership(&now) == ownership(&after);
-                if landed { Ok(()) } else { Err(failure) }
-            }
-            other => other.map(drop),
+pub(crate) async fn undo(writer: &Writer, path: &str, repair: &OwnersPatch) -> Result<(), Failure> {
+    let entries = |object: &Value| entries_of(object).unwrap_or_default();
+    let (before, after) = (entries(&parsed(&repair.before)), entries(&parsed(&repair.after)));
+    let mut outcome = Ok(());
+    for _ in 0..UNDO_ATTEMPTS {
+        let now = writer.api().object(Call::get(path).metadata_only()).await?;
+        let patch = patch(&now, &reverted(&entries(&now), &before, &after));
+        outcome = writer.send(Write::merge_patch(path, &patch, BOOKKEEPER)).await;
+        if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
+            break;
         }
     }
-
-    pub async fn undo(&self, api: &Api, path: &str) -> Result<(), Failure> {
-        let entries = |object: &Value| entries_of(object).unwrap_or_default();
-        let (before, after) = (entries(&parsed(&self.before)), entries(&parsed(&self.after)));
-        let mut outcome = Ok(());
-        for _ in 0..UNDO_ATTEMPTS {
-            let now = api.object(Call::get(path).metadata_only()).await?;
-            let patch = patch(&now, &reverted(&entries(&now), &before, &after));
-            outcome = api.send(Call::merge_patch(path, &patch, BOOKKEEPER).metadata_only()).await.map(drop);
-            if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
-                break;
-            }
-        }
-        outcome
-    }
+    outcome
 }
 
 /// Sets managedFields, on condition that the object is still as `seen`.

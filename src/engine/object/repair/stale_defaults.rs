@@ -5,19 +5,18 @@
 use serde_json::Value;
 
 use crate::cluster::Failure;
-use crate::engine::object::dry_run::DryRun;
-use crate::engine::object::repair::blocking_fields::judge;
+use crate::engine::object::dry_run::Validator;
 use crate::ownership::{Path, RepairReason, Shape, Takeover, content, leaves, lookup, undeclared, without};
 
 /// Adds the stale defaults in `result`, the outcome of an apply to `live`, to `takeover`. Returns the outcome then.
 pub(crate) async fn take_stale(
-    dry_run: &DryRun<'_>,
+    server: &impl Validator,
     live: &Value,
     result: Value,
     takeover: &mut Takeover<'_>,
     shape: &Shape,
 ) -> Result<Value, Failure> {
-    let mut suspects = undeclared(&result, dry_run.manifest, shape);
+    let mut suspects = undeclared(&result, takeover.manifest(), shape);
     // Asking costs a dry run, so only where something that a default may follow from has changed.
     suspects.retain(|part| {
         takeover.is_unclaimed(part) && (takeover.was_ours(part) || has_changed_surroundings(part, live, &result))
@@ -25,21 +24,21 @@ pub(crate) async fn take_stale(
     if suspects.is_empty() {
         return Ok(result);
     }
-    let Ok(refilled) = judge(dry_run, live, &without(&result, &suspects)).await? else { return Ok(result) };
+    let Ok(refilled) = server.validate(live, &without(&result, &suspects)).await? else { return Ok(result) };
     let mut stale = Vec::new();
     for part in suspects.into_iter().filter(|part| lookup(&refilled, part) != lookup(&result, part)) {
         // What the server puts back when it is taken from the live object is the server's own.
         let mut carried_over = leaves(&result, &part, shape);
         carried_over.retain(|leaf| lookup(&result, leaf) == lookup(live, leaf));
         let emptied = without(live, &carried_over);
-        if judge(dry_run, live, &emptied).await?.is_ok_and(|again| content(&again) == content(live)) {
+        if server.validate(live, &emptied).await?.is_ok_and(|again| content(&again) == content(live)) {
             stale.push(part);
         }
     }
     if stale.is_empty() {
         return Ok(result);
     }
-    let Ok(renewed) = judge(dry_run, live, &without(&result, &stale)).await? else { return Ok(result) };
+    let Ok(renewed) = server.validate(live, &without(&result, &stale)).await? else { return Ok(result) };
     stale.iter().for_each(|part| takeover.take_whole(part, RepairReason::StaleDefault));
     Ok(renewed)
 }

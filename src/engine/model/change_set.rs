@@ -1,0 +1,134 @@
+//! What it takes to bring the cluster to one release.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::plan::{Plan, RecreateConsent};
+use super::refusal::Refusal;
+use crate::channel::{NodeScope, Selector};
+use crate::cluster::Resource;
+use crate::error::Error;
+use crate::identity::{ObjectKey, ObjectRef};
+use crate::manifest::Object;
+use crate::report::{Action, Addition, ObjectReport};
+use crate::state::{AddonState, Note, Release};
+
+/// A release that an addon is to go to.
+pub(crate) struct Intent {
+    pub addon: AddonState,
+    pub release: Release,
+    pub rollback: Option<Rollback>,
+}
+
+pub(crate) struct Rollback {
+    /// The release that is left, and skipped from then on.
+    pub skip: Note,
+    /// What that release created, if this is known. No other data is deleted then.
+    pub created: Option<HashSet<ObjectKey>>,
+}
+
+/// The plan for one intent, worked out with dry runs. `apply` carries it out, and `diff`, drift and `status` read it.
+pub(crate) struct ChangeSet {
+    pub intent: Intent,
+    pub recreate: RecreateConsent,
+    /// One for each object of the release.
+    pub changes: Vec<ObjectChange>,
+    /// What a prune would look at. `None` if the listing failed, which the apply may cure.
+    pub deletions: Option<Vec<Candidate>>,
+    /// The Nodes to mark for a rolling update.
+    pub nodes: Option<NodeScope>,
+    /// Why it must not begin.
+    pub error: Option<Error>,
+}
+
+pub(crate) struct ObjectChange {
+    pub object: Object,
+    /// `None` while its kind is not served.
+    pub resource: Option<Arc<Resource>>,
+    /// `None` if it could not be read.
+    pub exists: Option<bool>,
+    pub change: Change,
+    pub preview: Option<Box<Preview>>,
+}
+
+pub(crate) enum Change {
+    /// It does not exist, and has had no dry run.
+    New,
+    Planned(Plan),
+    /// It can be planned only after an earlier stage.
+    Deferred,
+    Refused(Refusal),
+}
+
+/// A change as people see it.
+#[derive(Clone, Default)]
+pub(crate) struct Preview {
+    pub diff: String,
+    /// What the object would still have beyond a fresh install.
+    pub additions: Vec<Addition>,
+}
+
+/// A live object that an addon no longer declares.
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    pub id: ObjectRef,
+    pub resource: Arc<Resource>,
+    /// The selector that found it, which must still match when it is deleted. `None` if the addon declared it.
+    pub selector: Option<Arc<Selector>>,
+    pub data: DataConsent,
+}
+
+/// Whether a deletion may take data with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum DataConsent {
+    /// A prune block names the kind that holds the data.
+    Given,
+    KindNotNamed,
+    /// The object is older than the release that is being rolled back.
+    PredatesRelease,
+}
+
+impl Intent {
+    pub fn name(&self) -> &str {
+        &self.addon.id.name
+    }
+
+    /// Whether it replaces another release, as opposed to a first install or the same release again.
+    pub fn is_upgrade(&self) -> bool {
+        self.addon.record.as_ref().is_some_and(|recorded| !recorded.same_release(&self.release.record))
+    }
+}
+
+impl ChangeSet {
+    pub fn refusals(&self) -> impl Iterator<Item = (&ObjectRef, &Refusal)> {
+        self.changes.iter().filter_map(|one| match &one.change {
+            Change::Refused(refusal) => Some((&one.object.id, refusal)),
+            _ => None,
+        })
+    }
+
+    pub fn may_delete(&self) -> bool {
+        self.deletions.as_ref().is_none_or(|candidates| !candidates.is_empty())
+    }
+}
+
+impl ObjectChange {
+    pub fn is_idle(&self) -> bool {
+        matches!(self.change, Change::Planned(Plan::Leave))
+    }
+
+    /// What would be done.
+    pub fn report(&self) -> ObjectReport {
+        let id = &self.object.id;
+        match &self.change {
+            Change::New => Plan::Create.report(id),
+            Change::Planned(plan) => plan.report(id),
+            Change::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
+            Change::Deferred => {
+                let guess = if self.exists == Some(true) { Action::Configured } else { Action::Created };
+                let note = "the server cannot check this until more of the release is in place";
+                ObjectReport { note: Some(note.into()), ..ObjectReport::new(id, guess) }
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! What the channels offer, beside what the cluster has recorded.
+
+use crate::channel::Addon;
+use crate::error::Error;
+use crate::identity::ObjectRef;
+use crate::state::AddonState;
+
+/// All that some channels offer to this cluster.
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub offers: Vec<Offer>,
+    /// Why some channels could not be read.
+    pub unread: Vec<Error>,
+}
+
+/// An addon that a channel offers.
+pub(crate) struct Offer {
+    pub addon: Addon,
+    /// After the entry's namespace has changed, this is in the old one until a pass moves it.
+    pub state: AddonState,
+    /// What `needsPKI` asks for and the cluster lacks.
+    pub missing_pki: Vec<ObjectRef>,
+}
+
+impl Offer {
+    pub fn has_moved(&self) -> bool {
+        self.state.id.namespace != self.addon.namespace
+    }
+}

@@ -1,0 +1,122 @@
+//! How far a change set has been carried out.
+
+use std::sync::Arc;
+
+use super::change_set::{Candidate, Change, ChangeSet, ObjectChange};
+use super::refusal::Refusal;
+use crate::error::Error;
+use crate::report::{Action, AddonReport, ObjectReport, Outcome};
+
+pub(crate) struct Progress {
+    pub set: Arc<ChangeSet>,
+    pub phase: Phase,
+    /// One for each of the set's changes.
+    pub steps: Vec<Step>,
+    /// `None` until the set's deletions could be listed.
+    pub deletions: Option<Vec<Deletion>>,
+    /// The first failure, since later ones tend to follow from it.
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Planned,
+    /// Objects may have changed.
+    Begun,
+    Recorded,
+}
+
+pub(crate) enum Step {
+    Waiting,
+    Refused(Refusal),
+    Applied(Box<ObjectReport>),
+}
+
+pub(crate) struct Deletion {
+    pub candidate: Candidate,
+    /// `None` until it has been judged.
+    pub fate: Option<Fate>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Fate {
+    Deleted,
+    /// With the reason.
+    Spared(String),
+    Failed(Error),
+}
+
+impl Progress {
+    pub fn new(set: ChangeSet) -> Self {
+        let step = |one: &ObjectChange| match &one.change {
+            Change::Refused(refusal) => Step::Refused(refusal.clone()),
+            _ => Step::Waiting,
+        };
+        Self {
+            phase: Phase::Planned,
+            steps: set.changes.iter().map(step).collect(),
+            deletions: set.deletions.clone().map(Deletion::of_all),
+            error: set.error.clone(),
+            set: Arc::new(set),
+        }
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    pub fn is_failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub fn refused(&self) -> impl Iterator<Item = (&ObjectChange, &Refusal)> {
+        self.set.changes.iter().zip(&self.steps).filter_map(|(change, step)| match step {
+            Step::Refused(refusal) => Some((change, refusal)),
+            _ => None,
+        })
+    }
+
+    /// What was done or, if nothing has begun, what would be.
+    pub fn report(&self) -> AddonReport {
+        let intent = &self.set.intent;
+        let outcome = match (self.phase, &intent.rollback) {
+            (Phase::Recorded, Some(_)) => Outcome::RolledBack,
+            (Phase::Recorded, None) => Outcome::Updated,
+            _ => Outcome::Due,
+        };
+        let applied = self.set.changes.iter().zip(&self.steps).map(|(change, step)| {
+            let id = &change.object.id;
+            match step {
+                Step::Applied(report) => (**report).clone(),
+                Step::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
+                Step::Waiting if change.is_idle() || !self.is_failed() => change.report(),
+                Step::Waiting => ObjectReport::skipped(id, "not applied, as the addon failed"),
+            }
+        });
+        let mut report = AddonReport {
+            installed: intent.addon.record.clone(),
+            offered: Some(intent.release.record.clone()),
+            objects: applied.chain(self.deletions.iter().flatten().filter_map(Deletion::report)).collect(),
+            ..AddonReport::new(intent.name(), &intent.addon.id.namespace, outcome)
+        };
+        if let Some(error) = &self.error {
+            report.fail(error.clone());
+        }
+        report
+    }
+}
+
+impl Deletion {
+    pub fn of_all(candidates: Vec<Candidate>) -> Vec<Self> {
+        candidates.into_iter().map(|candidate| Self { candidate, fate: None }).collect()
+    }
+
+    pub fn report(&self) -> Option<ObjectReport> {
+        let id = &self.candidate.id;
+        Some(match self.fate.as_ref()? {
+            Fate::Deleted => ObjectReport::new(id, Action::Pruned),
+            Fate::Spared(reason) => ObjectReport::skipped(id, reason),
+            Fate::Failed(error) => ObjectReport::failed(id, error.clone()),
+        })
+    }
+}

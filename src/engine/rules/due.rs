@@ -1,0 +1,62 @@
+//! Is the addon due?
+
+use crate::channel::check_dependencies;
+use crate::engine::model::{ApplyOptions, Cause, Decision, Drift, Offer, Survey};
+use crate::error::{Error, ErrorKind};
+
+/// What a pass with these `options` does about the addon. `has_drifted` is false if nobody has looked.
+pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -> Decision {
+    let offered = offer.addon.record();
+    if offer.state.held {
+        return Decision::Held;
+    }
+    if let Some(skip) = offer.state.skip.as_ref().filter(|skip| skip.names(&offered) && !options.reapply) {
+        return Decision::Skipped(skip.failure.as_ref().map(|failure| {
+            Error::new(ErrorKind::Unhealthy, format!("this release failed and was rolled back: {failure}"))
+                .with_hint("Publish a fixed release, or try this one again with --reapply")
+        }));
+    }
+    let cause = match difference(offer) {
+        Some(cause) => cause,
+        None if offer.has_moved() => Cause::Moved,
+        None if options.reapply => Cause::Reapply,
+        None if has_drifted && options.drift == Drift::Correct => Cause::Drift,
+        None if has_drifted => return Decision::Drifted,
+        None if !offer.missing_pki.is_empty() => return Decision::Due(Cause::MissingPki),
+        None => return Decision::Current,
+    };
+    let backing_off = options.backing_off.get(&offer.addon.name).filter(|(release, _)| release.same_release(&offered));
+    match offer.addon.fault.as_ref().or(backing_off.map(|(_, error)| error)) {
+        Some(error) => Decision::Invalid(error.clone()),
+        None => Decision::Due(cause),
+    }
+}
+
+/// Why the cluster is not known to have the offered release, if it is not.
+pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
+    if offer.addon.is_due(offer.state.record.as_ref()) {
+        Some(Cause::NewRelease)
+    } else {
+        offer.state.pending.as_ref().map(|_| Cause::Unfinished)
+    }
+}
+
+/// A release is skipped only until the channel offers another, even if that is the installed one.
+pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
+    offer.state.skip.is_some() && difference(offer).is_none()
+}
+
+/// The offers that `options` ask for, or why the call must not go on.
+pub(crate) fn chosen<'a>(survey: &'a Survey, options: &ApplyOptions) -> Result<Vec<&'a Offer>, Error> {
+    let Survey { offers, unread } = survey;
+    // With a channel missing, a name that nobody knows is no surprise, and must not stop the other channels.
+    if unread.is_empty() {
+        check_dependencies(offers.iter().map(|offer| &offer.addon))?;
+        if let Some(name) = options.only.iter().find(|name| offers.iter().all(|offer| offer.addon.name != **name)) {
+            let message = format!("no channel offers an addon named {name} to this cluster");
+            let hint = "`channels status CHANNEL` lists those that are offered";
+            return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint));
+        }
+    }
+    Ok(offers.iter().filter(|offer| options.only.is_empty() || options.only.contains(&offer.addon.name)).collect())
+}

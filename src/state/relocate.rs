@@ -1,0 +1,27 @@
+//! Moving an addon's state to another Namespace, after its channel entry has moved there.
+
+use super::addon::{AddonId, AddonState};
+use super::records::{self, Changes};
+use super::revisions::Revisions;
+use crate::cluster::{Class, Writer};
+use crate::error::Error;
+
+/// Everything is written in the new place before anything is deleted in the old. So a crash leaves at worst a spare
+/// record, whose removal deletes no object.
+pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) -> Result<(), Error> {
+    let doing = format!("moving the record from {} to {namespace}", addon.namespace);
+    let revisions = match Revisions::list(writer.api()).await {
+        Err(failure) if failure.class == Class::Forbidden => Revisions::default(),
+        other => other.map_err(|failure| failure.while_(&doing))?,
+    };
+    revisions.copy_all(writer, addon, namespace).await?;
+
+    let annotations = records::annotations(writer.api(), &addon.namespace).await?;
+    let state = AddonState::from_annotations(addon.clone(), &annotations);
+    let steps = async {
+        Changes::default().state(&addon.name, &state).write(writer, namespace).await?;
+        revisions.delete_all(writer, addon).await?;
+        Changes::default().state(&addon.name, &AddonState::default()).write(writer, &addon.namespace).await
+    };
+    steps.await.map_err(|failure| failure.while_(&doing))
+}
