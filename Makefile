@@ -13,7 +13,7 @@ DEB_ROOT := $(TARGET)/deb
 # Lets the harness fetch etcd, Kubernetes and MinIO if they are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test test-matrix bench soak install dist deb
+.PHONY: build demo test test-matrix api bench soak install dist deb
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -30,6 +30,9 @@ test-matrix:
 	set -e; for version in $(K8S_VERSIONS); do \
 		echo "Kubernetes $$version"; K8S_VERSION=$$version $(CARGO) test --locked --test suite $(ARGS); \
 	done
+
+api:
+	@CARGO="$(CARGO)" .ci/api
 
 bench:
 	$(CARGO) bench --locked --bench apply -- $(ARGS)
