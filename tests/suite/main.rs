@@ -19,6 +19,7 @@ mod inputs;
 mod kubelet;
 mod library;
 mod order;
+mod released;
 mod remove;
 mod repair;
 mod requests;
