@@ -5,3 +5,4 @@ mod flags;
 mod json;
 mod library;
 mod service;
+mod state;
