@@ -1,4 +1,4 @@
-//! Bytes to text, in the encodings and with the line ends that editors and shells write.
+//! Bytes to text: UTF-8, or UTF-16 with a byte-order mark, with any line ends.
 
 use std::borrow::Cow;
 
@@ -12,56 +12,31 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Flaw> {
         let message = format!("the file is larger than the limit of {} MiB", MAX_FILE_BYTES / MIB);
         return Err(Flaw::new(Position::START, message).with_hint("Split it into several addons"));
     }
-    let mut text = match bytes {
-        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => {
-            return Err(Flaw::new(Position::START, "the file is compressed").with_hint("Store it as plain text"));
-        }
-        [0xff, 0xfe, 0, 0, ..] => utf32(bytes, u32::from_le_bytes)?.into(),
-        [0, 0, 0xfe, 0xff, ..] => utf32(bytes, u32::from_be_bytes)?.into(),
-        [0xff, 0xfe, ..] | [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?.into(),
-        [0xfe, 0xff, ..] | [0, 1..=127, 0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?.into(),
-        _ => Cow::Borrowed(utf8(bytes)?.trim_start_matches(BYTE_ORDER_MARK)),
-    };
+    let (mut text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // Files joined with `cat` keep a byte-order mark each.
+    if text.starts_with(BYTE_ORDER_MARK) {
+        text = text.trim_start_matches(BYTE_ORDER_MARK).to_owned().into();
+    }
     for spelling in ["\r\n", "\r", "\n\u{feff}"] {
         if text.contains(spelling) {
             text = text.replace(spelling, "\n").into();
         }
     }
-    match text.bytes().position(|byte| byte < b' ' && !matches!(byte, b'\t' | b'\n')) {
-        None => Ok(text),
-        Some(offset) => {
-            let message = format!("the control character U+{:04X} is not allowed", text.as_bytes()[offset]);
-            Err(Flaw::new(Position::after(&text[..offset]), message)
-                .with_hint("Remove it, or write it as an escape in double quotes"))
-        }
+
+    let refuse = |offset, message, hint| Err(Flaw::new(Position::after(&text[..offset]), message).with_hint(hint));
+    if let Some(offset) = text.find('\0') {
+        let message = "the file has a NUL byte, so it may be compressed, UTF-32, or UTF-16 without a byte-order mark";
+        return refuse(offset, message.into(), "Save it as plain text in UTF-8");
     }
-}
-
-fn utf8(bytes: &[u8]) -> Result<&str, Flaw> {
-    str::from_utf8(bytes).map_err(|error| malformed(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]), "UTF-8"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Flaw> {
-    let (units, rest) = bytes.as_chunks();
-    collect(char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok), rest, "UTF-16")
-}
-
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, Flaw> {
-    let (units, rest) = bytes.as_chunks();
-    collect(units.iter().copied().map(unit).map(char::from_u32), rest, "UTF-32")
-}
-
-fn collect(characters: impl Iterator<Item = Option<char>>, rest: &[u8], encoding: &str) -> Result<String, Flaw> {
-    let mut text = String::new();
-    for character in characters.skip_while(|character| *character == Some(BYTE_ORDER_MARK)) {
-        text.push(character.ok_or_else(|| malformed(&text, encoding))?);
+    if is_malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return refuse(offset, format!("the text is not valid {}", encoding.name()), "Save the file as UTF-8");
     }
-    if rest.is_empty() { Ok(text) } else { Err(malformed(&text, encoding)) }
-}
-
-fn malformed(valid: &str, encoding: &str) -> Flaw {
-    Flaw::new(Position::after(valid), format!("the text is not valid {encoding}")).with_hint("Save the file as UTF-8")
+    if let Some(offset) = text.bytes().position(|byte| byte < b' ' && !matches!(byte, b'\t' | b'\n')) {
+        let message = format!("the control character U+{:04X} is not allowed", text.as_bytes()[offset]);
+        return refuse(offset, message, "Remove it, or write it as an escape in double quotes");
+    }
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -70,27 +45,38 @@ mod tests {
 
     const TEXT: &str = "a: é😀\nb: c\n";
 
+    fn utf16(text: &str) -> [Vec<u8>; 2] {
+        [u16::to_le_bytes, u16::to_be_bytes].map(|unit| text.encode_utf16().flat_map(unit).collect())
+    }
+
     #[test]
     fn every_encoding_and_line_end_gives_the_same_text() {
-        for mark in ["", "\u{feff}"] {
-            for line_end in ["\n", "\r\n", "\r"] {
-                let text = format!("{mark}{}", TEXT.replace('\n', line_end));
-                let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-                let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-                for bytes in [text.as_bytes(), &little, &big] {
-                    assert_eq!(decode(bytes).unwrap(), TEXT, "{bytes:?}");
-                }
+        for line_end in ["\n", "\r\n", "\r"] {
+            let text = TEXT.replace('\n', line_end);
+            let marked = format!("\u{feff}{text}");
+            let [little, big] = utf16(&marked);
+            for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big] {
+                assert_eq!(decode(bytes).unwrap(), TEXT, "{bytes:?}");
             }
         }
-        for unit in [u32::to_le_bytes, u32::to_be_bytes] {
-            let bytes: Vec<_> = format!("\u{feff}{TEXT}").chars().flat_map(|c| unit(c.into())).collect();
-            assert_eq!(decode(&bytes).unwrap(), TEXT);
+    }
+
+    #[test]
+    fn other_encodings_are_refused_by_name() {
+        let marked = format!("\u{feff}{TEXT}");
+        let utf32 =
+            [u32::to_le_bytes, u32::to_be_bytes].map(|unit| marked.chars().flat_map(|c| unit(c.into())).collect());
+        for (files, words) in [(utf16(TEXT), "UTF-16 without a byte-order mark"), (utf32, "UTF-32")] {
+            for bytes in files {
+                let flaw = decode(&bytes).unwrap_err();
+                assert!(flaw.message.contains(words) && flaw.hint.unwrap().contains("UTF-8"), "{bytes:?}");
+            }
         }
     }
 
     #[test]
     fn joined_files_lose_all_their_marks() {
-        assert_eq!(decode("\u{feff}a: 1\n\u{feff}---\n\u{feff}b: 2".as_bytes()).unwrap(), "a: 1\n---\nb: 2");
+        assert_eq!(decode("\u{feff}\u{feff}a: 1\n\u{feff}---\n\u{feff}b: 2".as_bytes()).unwrap(), "a: 1\n---\nb: 2");
     }
 
     #[test]
@@ -100,8 +86,8 @@ mod tests {
             (b"\xff\xfea\0:\0 ", 1, 3, "not valid UTF-16"),
             (b"\xff\xfea\0\x00\xd8b\0", 1, 2, "not valid UTF-16"),
             (b"a: 1\n\n  \x1b[2J", 3, 3, "U+001B"),
-            (&[0; 512], 1, 1, "U+0000"),
-            (b"\x1f\x8b\x08", 1, 1, "compressed"),
+            (&[0; 512], 1, 1, "NUL"),
+            (b"\x1f\x8b\x08\0", 1, 4, "compressed"),
             (&vec![b' '; MAX_FILE_BYTES + 1], 1, 1, "64 MiB"),
         ] {
             let flaw = decode(bytes).unwrap_err();
