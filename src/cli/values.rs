@@ -3,34 +3,15 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 8] =
-    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("μs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
 /// Go's limit, which also keeps every sum with an instant in range.
-const LONGEST: f64 = i64::MAX as f64 / 1e9;
+const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = seconds(text.strip_prefix('+').unwrap_or(text));
-    match seconds.ok_or("give numbers with the units h, m, s or ms, such as 1m30s or 1.5h")? {
-        seconds if seconds > LONGEST => Err("that is longer than 292 years".into()),
-        seconds => Ok(Duration::from_secs_f64(seconds)),
-    }
-}
-
-fn seconds(mut text: &str) -> Option<f64> {
-    if text == "0" {
-        return Some(0.0);
-    }
-    let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut total = 0.0;
-    loop {
-        let (number, rest) = text.split_at(text.find(|c| !in_number(c))?);
-        let (unit, rest) = rest.split_at(rest.find(in_number).unwrap_or(rest.len()));
-        total += number.parse::<f64>().ok()? * UNITS.iter().find(|(name, _)| *name == unit)?.1;
-        if rest.is_empty() {
-            return Some(total);
-        }
-        text = rest;
-    }
+    // kube's parser also takes an empty text and a last 0 without a unit, which Go's does not.
+    let has_unit = text.ends_with(char::is_alphabetic) || matches!(text, "0" | "+0");
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| has_unit && !parsed.is_negative());
+    let time = Duration::from(parsed.ok_or("give numbers with the units h, m, s or ms, such as 1m30s or 1.5h")?);
+    if time > LONGEST { Err("that is longer than 292 years".into()) } else { Ok(time) }
 }
 
 pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {

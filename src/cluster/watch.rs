@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::BytesMut;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::api::{Api, unreadable};
 use super::call::Call;
@@ -42,7 +44,8 @@ pub(crate) struct Watch<'a, K> {
 
 struct Session {
     body: kube::client::Body,
-    lines: Lines,
+    lines: AnyDelimiterCodec,
+    unread: BytesMut,
     deadline: Instant,
 }
 
@@ -90,8 +93,7 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
         let call = self.collection.clone().query("watch", "true").query("resourceVersion", version);
         let call = call.query("allowWatchBookmarks", "true").query("timeoutSeconds", &SESSION.as_secs().to_string());
         let body = self.api.stream(call).await?;
-        self.session =
-            Some(Session { body, lines: Lines::default(), deadline: Instant::now() + SESSION + SESSION_GRACE });
+        self.session = Some(Session::new(body));
         Ok(None)
     }
 
@@ -116,66 +118,21 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
 }
 
 impl Session {
+    fn new(body: kube::client::Body) -> Self {
+        let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), EVENT_LIMIT);
+        Self { body, lines, unread: BytesMut::new(), deadline: Instant::now() + SESSION + SESSION_GRACE }
+    }
+
     /// `None` when the stream has ended, in whatever way.
     async fn event(&mut self) -> Result<Option<Value>, Failure> {
         loop {
-            if let Some(line) = self.lines.next() {
-                return read_json(line).map(Some).map_err(unreadable);
-            }
-            if self.lines.pending() > EVENT_LIMIT {
-                return Err(Failure::new(Class::Overloaded, "an event of the watch has no end"));
+            match self.lines.decode(&mut self.unread) {
+                Ok(Some(line)) => return read_json(&line).map(Some).map_err(unreadable),
+                Ok(None) => {}
+                Err(_) => return Err(Failure::new(Class::Overloaded, "an event of the watch has no end")),
             }
             let Ok(Some(Ok(frame))) = timeout_at(self.deadline, self.body.frame()).await else { return Ok(None) };
-            self.lines.push(frame.data_ref().map_or(&[], |data| data));
-        }
-    }
-}
-
-/// Cuts a stream into lines, wherever its chunks end.
-#[derive(Default)]
-struct Lines {
-    buffer: Vec<u8>,
-    /// Where the next line begins.
-    start: usize,
-    /// There is no line break between `start` and here.
-    searched: usize,
-}
-
-impl Lines {
-    fn push(&mut self, chunk: &[u8]) {
-        self.buffer.drain(..self.start);
-        (self.start, self.searched) = (0, self.searched - self.start);
-        self.buffer.extend_from_slice(chunk);
-    }
-
-    fn next(&mut self) -> Option<&[u8]> {
-        let found = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n');
-        self.searched = found.map_or(self.buffer.len(), |offset| self.searched + offset + 1);
-        found.map(|_| &self.buffer[std::mem::replace(&mut self.start, self.searched)..self.searched])
-    }
-
-    fn pending(&self) -> usize {
-        self.buffer.len() - self.start
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn lines_come_whole_however_the_stream_is_cut() {
-        let stream = b"first\nsecond line\n3\nunfinished";
-        for size in 1..=stream.len() {
-            let (mut lines, mut read) = (Lines::default(), Vec::new());
-            for chunk in stream.chunks(size) {
-                lines.push(chunk);
-                while let Some(line) = lines.next() {
-                    read.push(String::from_utf8(line.to_vec()).unwrap());
-                }
-            }
-            assert_eq!(read, ["first\n", "second line\n", "3\n"]);
-            assert_eq!(lines.pending(), "unfinished".len());
+            self.unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
     }
 }
