@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::error::{Ending, Stop};
 use super::flags::{Format, Global, Pass, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
-use super::{Ending, Stop, logging, values};
+use super::{logging, values};
 use crate::channel::Record;
 use crate::engine::Engine;
 use crate::error::Error;

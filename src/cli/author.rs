@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::error::Ending;
 use super::flags::{Format, Global, LogFormat, channels};
+use super::logging;
 use super::output::{print, print_json, print_line, table, tell};
-use super::{Ending, logging};
 use crate::authoring::{self, Severity};
 
 /// Check channels and their manifests, without a cluster

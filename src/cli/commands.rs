@@ -1,9 +1,10 @@
 //! The list of commands. Each has its flags, its help and its output in a file of its own.
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use super::error::Ending;
 use super::flags::Global;
-use super::{Ending, apply, author, diff, get, manual, serve, status, steer};
+use super::{apply, author, diff, get, grammar, manual, serve, status, steer};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
@@ -91,8 +92,48 @@ impl Cli {
             Command::Restart(command) => command.run(global).await,
             Command::Validate(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
-            Command::Completion(command) => command.run(),
-            Command::Man(command) => command.run(),
+            Command::Completion(command) => command.run(grammar::documented(Self::command())),
+            Command::Man(command) => command.run(grammar::documented(Self::command())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Arg, Command};
+
+    use super::*;
+
+    #[test]
+    fn is_consistent() {
+        grammar::accepted(Cli::command()).debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        fn check(command: &Command) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  channels ")).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = example.split_whitespace().take_while(|word| !matches!(*word, ">" | "|"));
+                grammar::accepted(Cli::command())
+                    .try_get_matches_from(words)
+                    .unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+            command.get_subcommands().filter(|command| !command.is_hide_set()).for_each(check);
+        }
+        check(&grammar::documented(Cli::command()));
+    }
+
+    #[test]
+    fn the_manual_names_every_flag() {
+        fn check(command: &Command) {
+            for long in command.get_arguments().filter_map(Arg::get_long) {
+                assert!(include_str!("../../docs/commands.md").contains(&format!("--{long}")), "--{long} is missing");
+            }
+            command.get_subcommands().for_each(check);
+        }
+        check(&grammar::documented(Cli::command()));
     }
 }

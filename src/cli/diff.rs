@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::Ending;
+use super::error::Ending;
 use super::flags::{Format, Global, Scope, channels};
 use super::output::{print, print_json, tell, wants_colour};
 use super::session::Session;

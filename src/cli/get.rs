@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::Ending;
+use super::error::Ending;
 use super::flags::{Format, Global};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;

@@ -1,8 +1,7 @@
 //! What makes the command line kOps': Go's booleans, variables for flags, and the flags that are only tolerated.
 
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, ArgAction, Command};
 
-use super::commands::Cli;
 use super::values;
 
 /// klog's flags and kOps' `--config`, on every command.
@@ -67,19 +66,19 @@ impl Ignored {
 }
 
 /// The one definition behind parsing, help, man pages and completions.
-pub(super) fn documented() -> Command {
-    with_go_booleans(with_variables())
+pub(super) fn documented(commands: Command) -> Command {
+    with_go_booleans(with_variables(commands))
 }
 
 /// [`documented`], and the flags that are accepted without a word.
-pub(super) fn accepted() -> Command {
-    let tolerant = with_variables().args(KLOG.flags().map(|flag| flag.global(true)));
+pub(super) fn accepted(commands: Command) -> Command {
+    let tolerant = with_variables(commands).args(KLOG.flags().map(|flag| flag.global(true)));
     with_go_booleans(tolerant.mut_subcommand("serve", |serve| serve.args(PROTOKUBE.flags())))
 }
 
 /// kOps fixes the command line of what runs on a node, so that has to be set up through the environment.
-fn with_variables() -> Command {
-    Cli::command().mut_args(with_variable).mut_subcommands(|command| match command.get_name() {
+fn with_variables(commands: Command) -> Command {
+    commands.mut_args(with_variable).mut_subcommands(|command| match command.get_name() {
         "serve" => command.mut_args(with_variable),
         "apply" => command.mut_subcommands(|channel| channel.mut_args(with_variable)),
         _ => command,
@@ -112,40 +111,4 @@ fn with_go_booleans(command: Command) -> Command {
             flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
         optional_value.value_name("BOOL").value_parser(values::boolean)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn is_consistent() {
-        accepted().debug_assert();
-    }
-
-    #[test]
-    fn every_command_has_an_example_that_parses() {
-        fn check(command: &Command) {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  channels ")).collect();
-            assert!(!examples.is_empty(), "{} has no example", command.get_name());
-            for example in examples {
-                let words = example.split_whitespace().take_while(|word| !matches!(*word, ">" | "|"));
-                accepted().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
-            }
-            command.get_subcommands().filter(|command| !command.is_hide_set()).for_each(check);
-        }
-        check(&documented());
-    }
-
-    #[test]
-    fn the_manual_names_every_flag() {
-        fn check(command: &Command) {
-            for long in command.get_arguments().filter_map(Arg::get_long) {
-                assert!(include_str!("../../docs/commands.md").contains(&format!("--{long}")), "--{long} is missing");
-            }
-            command.get_subcommands().for_each(check);
-        }
-        check(&documented());
-    }
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{Ending, grammar, output};
+use super::error::Ending;
+use super::output;
 use crate::error::{Error, ErrorKind};
 
 /// Print a shell's completion script
@@ -20,10 +21,10 @@ pub(super) struct Completion {
 }
 
 impl Completion {
-    pub fn run(&self) -> Ending {
+    pub fn run(&self, mut definition: Command) -> Ending {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut grammar::documented(), "channels", &mut script);
+        clap_complete::generate(self.shell, &mut definition, "channels", &mut script);
         output::print(&String::from_utf8_lossy(&script))?;
         Ok(0)
     }
@@ -37,9 +38,8 @@ pub(super) struct Man {
 }
 
 impl Man {
-    pub fn run(&self) -> Ending {
-        let written = std::fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(grammar::documented(), &self.dir));
+    pub fn run(&self, definition: Command) -> Ending {
+        let written = std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(definition, &self.dir));
         written.map_err(|error| {
             Error::new(ErrorKind::Config, format!("cannot write to {}: {error}", self.dir.display()))
         })?;

@@ -4,6 +4,7 @@ mod apply;
 mod author;
 mod commands;
 mod diff;
+mod error;
 mod flags;
 mod get;
 mod grammar;
@@ -19,32 +20,20 @@ mod values;
 
 use std::process::ExitCode;
 
-use clap::FromArgMatches;
+use clap::{CommandFactory, FromArgMatches};
 
 use self::commands::Cli;
+use self::error::{Ending, Stop};
 use self::flags::Format;
 use crate::error::{Error, ErrorKind};
 use crate::report::Report;
 
 const WRONG_CALL: u8 = 2;
 
-/// A command's exit code, or why it stopped before it had anything to show.
-type Ending = Result<u8, Stop>;
-
-enum Stop {
-    WrongCall(&'static str),
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
 /// The whole of the `channels` binary. It is no part of the library's interface.
 pub fn run_command_line() -> ExitCode {
-    let cli = Cli::from_arg_matches(&grammar::accepted().get_matches()).unwrap_or_else(|error| error.exit());
+    let matches = grammar::accepted(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     ExitCode::from(match run(&cli) {
         Ok(code) => code,
         Err(Stop::WrongCall(reason)) => {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::error::{Ending, Stop};
 use super::flags::{Format, Global, Pass, channels};
 use super::output::print_json;
-use super::{Ending, Stop, logging, values};
+use super::{logging, values};
 use crate::report::Report;
 use crate::service::{self, Job};
 

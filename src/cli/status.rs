@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use super::Ending;
 use super::diff::describe;
+use super::error::Ending;
 use super::flags::{Format, Global, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;

@@ -5,10 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
+use super::error::Ending;
 use super::flags::{Format, Global, Wait};
 use super::output::{print, print_json, print_line};
 use super::session::Session;
-use super::{Ending, values};
+use super::values;
 use crate::engine::{RemoveOptions, RestartOptions, RollbackOptions};
 use crate::report::{Action, Outcome, Report};
 use crate::service::{Topic, notices, release};

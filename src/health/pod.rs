@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::{condition, described, items, joined, text};
+use super::conditions::{condition, described, items, joined, text};
 
 /// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
 const MESSAGE_END: usize = 300;

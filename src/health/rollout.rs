@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Verdict, assess, expires, stall};
+use super::kinds::{assess, expires, stall};
+use super::verdict::Verdict;
 use crate::identity::ObjectRef;
 
 /// One look at an object.

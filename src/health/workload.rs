@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Verdict, condition, described, unobserved};
+use super::conditions::{condition, described};
+use super::verdict::{Verdict, unobserved};
 
 /// Whether the kind's pods are found through [`selector`].
 pub(crate) fn has_pods(group_kind: (&str, &str)) -> bool {

@@ -2,8 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::APPLIER;
 use super::field_set::FieldSet;
+
+/// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
+pub(crate) const APPLIER: &str = "kops";
+/// The field manager of records, revisions and the lock, which no apply may take for its own.
+pub(crate) const BOOKKEEPER: &str = "channels";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::LAST_APPLIED;
 use crate::manifest::{Object, read_json};
+
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The manifest that kubectl last applied to `live`.
 pub(super) fn last_applied(live: &Value) -> Option<Value> {

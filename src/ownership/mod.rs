@@ -14,7 +14,8 @@ mod settled;
 mod shape;
 mod takeover;
 
-pub(crate) use self::entry::{Entry, Role, entries_of, fields_of, reverted};
+pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, entries_of, fields_of, reverted};
+pub(crate) use self::evidence::LAST_APPLIED;
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::merge::{merged, without};
 pub(crate) use self::parts::{beyond, leaves, obstructive_nulls, undeclared};
@@ -23,9 +24,3 @@ pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, is_settled};
 pub(crate) use self::shape::Shape;
 pub(crate) use self::takeover::{History, Takeover};
-
-/// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
-pub(crate) const APPLIER: &str = "kops";
-/// The field manager of records, revisions and the lock, which no apply may take for its own.
-pub(crate) const BOOKKEEPER: &str = "channels";
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

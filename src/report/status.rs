@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use super::{Addition, words};
+use super::Addition;
 use crate::channel::Record;
 use crate::error::Error;
 use crate::identity::ObjectRef;
+use crate::text::words;
 
 /// The state of every addon that is installed or on offer.
 ///

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::OBJECTS_TARGET;
 use super::notice::{Notice, Topic};
 use crate::error::ErrorKind;
 use crate::report::{Event, Report};
 use crate::text::printable;
+
+/// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
+pub(crate) const OBJECTS_TARGET: &str = "addon_channels::objects";
 
 /// Bounds the memory that a failure with ever new words can take.
 const MOST_REMEMBERED: usize = 256;

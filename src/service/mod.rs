@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::board::Board;
 pub(crate) use self::events::Announcer;
 use self::log::Log;
-pub(crate) use self::log::waiting;
+pub(crate) use self::log::{OBJECTS_TARGET, waiting};
 pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call, release, short_hash};
 use self::schedule::Schedule;
 pub(crate) use self::signals::Signals;
@@ -29,9 +29,6 @@ use crate::engine::{ApplyOptions, Engine};
 use crate::error::Error;
 use crate::report::{Outcome, Report};
 use crate::source::{Channel, Sources};
-
-/// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
-pub(crate) const OBJECTS_TARGET: &str = "addon_channels::objects";
 
 /// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It
 /// outlasts the longest wait for the lock.

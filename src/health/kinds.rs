@@ -1,0 +1,193 @@
+//! The health rule for each kind.
+
+use serde_json::Value;
+
+use super::conditions::{condition, described};
+use super::pod::Pod;
+use super::verdict::{Verdict, unobserved};
+use super::workload;
+
+/// Built-in groups in which only the kinds that have a rule below report on themselves.
+const QUIET_GROUPS: [&str; 12] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apps",
+    "autoscaling",
+    "batch",
+    "coordination.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "rbac.authorization.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+fn rule(group_kind: (&str, &str)) -> Option<fn(&Value) -> Verdict> {
+    Some(match group_kind {
+        ("", "PersistentVolumeClaim") => claim,
+        ("", "Pod") => bare_pod,
+        ("apps", "DaemonSet") => workload::daemon_set,
+        ("apps", "Deployment") => workload::deployment,
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => workload::replica_set,
+        ("apps", "StatefulSet") => workload::stateful_set,
+        ("batch", "Job") => workload::job,
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => definition,
+        ("apiregistration.k8s.io", "APIService") => api_service,
+        _ => return None,
+    })
+}
+
+/// Whether an object of this kind has nothing to wait for once it is written.
+pub(crate) fn is_healthy_by_existing(group_kind: (&str, &str)) -> bool {
+    rule(group_kind).is_none() && QUIET_GROUPS.contains(&group_kind.0)
+}
+
+/// The kind is given apart, because the items of a listing do not carry theirs.
+pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
+    let generations = object["metadata"]["generation"].as_i64().zip(object["status"]["observedGeneration"].as_i64());
+    if object["metadata"]["deletionTimestamp"].is_string() && !expires(group_kind, object) {
+        Verdict::Progressing("it is being deleted".into())
+    } else if is_healthy_by_existing(group_kind) {
+        Verdict::Healthy
+    } else if generations.is_some_and(|(written, seen)| written != seen) {
+        unobserved()
+    } else if let Some(reconciling) = condition(object, "Reconciling", "True") {
+        Verdict::Progressing(described(reconciling))
+    } else if let Some(stall) = stall(object) {
+        Verdict::Failed(described(stall))
+    } else {
+        rule(group_kind).unwrap_or(custom)(object)
+    }
+}
+
+/// The condition by which a controller says that it has given up, which it takes back if things improve.
+pub(super) fn stall(object: &Value) -> Option<&Value> {
+    let overdue =
+        condition(object, "Progressing", "False").filter(|found| found["reason"] == "ProgressDeadlineExceeded");
+    overdue.or_else(|| condition(object, "Stalled", "True"))
+}
+
+/// Whether the cluster deletes the object once its work is done, so that its absence is no fault.
+pub(crate) fn expires(group_kind: (&str, &str), object: &Value) -> bool {
+    group_kind == ("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
+/// Whether a Node's kubelet has stopped reporting.
+pub(crate) fn is_silent_node(node: &Value) -> bool {
+    condition(node, "Ready", "Unknown").is_some()
+}
+
+/// Of a custom resource's own conditions only `Ready` has an agreed meaning. Any other may be false when all is well:
+/// <https://github.com/kubernetes/kops/issues/16148>.
+fn custom(object: &Value) -> Verdict {
+    let unready = condition(object, "Ready", "False").or_else(|| condition(object, "Ready", "Unknown"));
+    unready.map_or(Verdict::Healthy, |unready| Verdict::Progressing(described(unready)))
+}
+
+fn claim(claim: &Value) -> Verdict {
+    if claim["status"]["phase"] == "Bound" { Verdict::Healthy } else { Verdict::Progressing("it is not bound".into()) }
+}
+
+/// kstatus fails a pod in a crash loop at once. Many run well after a few restarts, so here it has time.
+fn bare_pod(pod: &Value) -> Verdict {
+    let pod = Pod::from(pod);
+    if pod.ready || pod.finished { Verdict::Healthy } else { Verdict::Progressing("it is not ready".into()) }
+}
+
+fn definition(crd: &Value) -> Verdict {
+    let refused = condition(crd, "Established", "False").filter(|found| found["reason"] != "Installing");
+    match condition(crd, "NamesAccepted", "False").or(refused) {
+        Some(refusal) => Verdict::Failed(described(refusal)),
+        None if condition(crd, "Established", "True").is_some() => Verdict::Healthy,
+        None => Verdict::Progressing("it is not established".into()),
+    }
+}
+
+fn api_service(service: &Value) -> Verdict {
+    match condition(service, "Available", "False") {
+        Some(unavailable) => Verdict::Progressing(described(unavailable)),
+        None if condition(service, "Available", "True").is_some() => Verdict::Healthy,
+        None => Verdict::Progressing("it is not available".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const WIDGET: (&str, &str) = ("example.org", "Widget");
+
+    fn with_conditions(conditions: &[(&str, &str, &str)]) -> Value {
+        let each =
+            conditions.iter().map(|(name, status, reason)| json!({"type": name, "status": status, "reason": reason}));
+        json!({"status": {"conditions": each.collect::<Vec<_>>()}})
+    }
+
+    #[test]
+    fn unknown_conditions_mean_nothing() {
+        let object = with_conditions(&[("Degraded", "False", ""), ("Available", "False", ""), ("Failed", "True", "")]);
+        assert_eq!(assess(WIDGET, &object), Verdict::Healthy);
+        let budget = with_conditions(&[("DisruptionAllowed", "False", "InsufficientPods")]);
+        assert_eq!(assess(("policy", "PodDisruptionBudget"), &budget), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_custom_resource_speaks_through_the_standard_conditions() {
+        let verdict = |name, status, reason| assess(WIDGET, &with_conditions(&[(name, status, reason)]));
+        assert_eq!(verdict("Ready", "True", ""), Verdict::Healthy);
+        assert_eq!(verdict("Ready", "Unknown", ""), Verdict::Progressing("Ready is Unknown".into()));
+        assert_eq!(verdict("Reconciling", "True", "Busy"), Verdict::Progressing("Busy".into()));
+        assert_eq!(verdict("Stalled", "True", "NoKey"), Verdict::Failed("NoKey".into()));
+        assert_eq!(verdict("Stalled", "False", ""), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_status_of_an_earlier_generation_says_nothing() {
+        let mut object = with_conditions(&[("Stalled", "True", "")]);
+        (object["metadata"]["generation"], object["status"]["observedGeneration"]) = (2.into(), 1.into());
+        assert_eq!(assess(WIDGET, &object), unobserved());
+    }
+
+    #[test]
+    fn an_api_service_must_be_available() {
+        let verdict = |conditions| assess(("apiregistration.k8s.io", "APIService"), &with_conditions(conditions));
+        assert!(matches!(verdict(&[]), Verdict::Progressing(_)));
+        assert_eq!(verdict(&[("Available", "False", "NoEndpoints")]), Verdict::Progressing("NoEndpoints".into()));
+        assert_eq!(verdict(&[("Available", "True", "")]), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_definition_must_be_established() {
+        let verdict = |conditions| definition(&with_conditions(conditions));
+        assert!(matches!(verdict(&[("Established", "False", "Installing")]), Verdict::Progressing(_)));
+        assert_eq!(verdict(&[("NamesAccepted", "False", "KindConflict")]), Verdict::Failed("KindConflict".into()));
+        assert_eq!(verdict(&[("Established", "True", "")]), Verdict::Healthy);
+    }
+
+    #[test]
+    fn only_a_job_that_expires_may_be_on_its_way_out() {
+        let mut job = with_conditions(&[("Complete", "True", "")]);
+        job["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+        assert!(matches!(assess(("batch", "Job"), &job), Verdict::Progressing(_)));
+        job["spec"]["ttlSecondsAfterFinished"] = 0.into();
+        assert_eq!(assess(("batch", "Job"), &job), Verdict::Healthy);
+    }
+
+    #[test]
+    fn a_namesake_in_another_group_gets_no_built_in_rule() {
+        assert_eq!(assess(("example.org", "DaemonSet"), &json!({})), Verdict::Healthy);
+        assert!(is_healthy_by_existing(("", "Service")) && !is_healthy_by_existing(("example.org", "Service")));
+    }
+
+    #[test]
+    fn a_status_of_any_shape_is_read_without_a_panic() {
+        for status in
+            [json!("up"), json!([1]), json!({"conditions": {"Ready": false}}), json!({"conditions": [7, null]})]
+        {
+            assert_eq!(assess(WIDGET, &json!({"status": status})), Verdict::Healthy);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What happened to each addon of a call.
+
+use serde::Serialize;
+
+use super::ObjectReport;
+use crate::channel::Record;
+use crate::error::Error;
+use crate::text::words;
+
+/// Everything that one call did, or would do. It comes back whole, also when parts of the work failed.
+///
+/// ```
+/// # fn example(report: addon_channels::Report) {
+/// for addon in &report.addons {
+///     println!("{}: {}", addon.name, addon.outcome);
+/// }
+/// for error in report.failures() {
+///     eprintln!("{error}");
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+#[must_use = "a report may hold failures"]
+pub struct Report {
+    /// Each addon, in the order of its channel.
+    pub addons: Vec<AddonReport>,
+    /// Failures that belong to no addon, such as a channel that could not be read.
+    pub errors: Vec<Error>,
+    /// What deserves a look but failed nothing.
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// The report of a call on one addon.
+    pub(crate) fn of_one(outcome: Result<AddonReport, Error>, warnings: Vec<String>) -> Self {
+        match outcome {
+            Ok(addon) => Self { addons: vec![addon], errors: Vec::new(), warnings },
+            Err(error) => Self { addons: Vec::new(), errors: vec![error], warnings },
+        }
+    }
+
+    /// Every failure: first those of the whole call, then one for each addon that failed.
+    pub fn failures(&self) -> impl Iterator<Item = &Error> {
+        self.errors.iter().chain(self.addons.iter().filter_map(|addon| addon.error.as_ref()))
+    }
+
+    /// Whether nothing failed.
+    pub fn is_success(&self) -> bool {
+        self.failures().next().is_none()
+    }
+
+    /// The report if nothing failed, or else the first failure, for use with `?`.
+    pub fn into_result(self) -> Result<Self, Error> {
+        let failure = self.failures().next().cloned();
+        failure.map_or(Ok(self), Err)
+    }
+}
+
+/// What happened to one addon.
+///
+/// ```
+/// # fn example(addon: &addon_channels::AddonReport) {
+/// let repairs: usize = addon.objects.iter().map(|object| object.repairs.len()).sum();
+/// println!("{} needed {repairs} repairs", addon.name);
+/// # }
+/// ```
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AddonReport {
+    /// The addon's name.
+    pub name: String,
+    /// The Namespace that holds its record.
+    pub namespace: String,
+    /// Where it stands now.
+    pub outcome: Outcome,
+    /// Why it failed. If several objects did, this is the first; each has its own in `objects`.
+    pub error: Option<Error>,
+    /// The release that was recorded when the call began.
+    pub installed: Option<Record>,
+    /// The release that the channel offers, or that a rollback goes back to.
+    pub offered: Option<Record>,
+    /// Whether its CA or Issuer was missing.
+    pub pki_due: bool,
+    /// Its objects, if the call got as far as looking at them.
+    pub objects: Vec<ObjectReport>,
+}
+
+impl AddonReport {
+    pub(crate) fn new(name: &str, namespace: &str, outcome: Outcome) -> Self {
+        let (name, namespace) = (name.into(), namespace.into());
+        Self {
+            name,
+            namespace,
+            outcome,
+            error: None,
+            installed: None,
+            offered: None,
+            pki_due: false,
+            objects: Vec::new(),
+        }
+    }
+
+    /// Marks the addon as failed. The first cause stands, since later ones tend to follow from it.
+    pub(crate) fn fail(&mut self, error: Error) {
+        self.outcome = Outcome::Failed;
+        self.error.get_or_insert(error.in_addon(&self.name));
+    }
+}
+
+words! {
+    /// Where an addon stands after a call.
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::Outcome::RolledBack.to_string(), "rolled-back");
+    /// ```
+    Outcome {
+        /// The channel's release was installed already.
+        Current = "current",
+        /// There is work to do, and the call only planned it.
+        Due = "due",
+        /// The release was applied and recorded, or missing PKI was made.
+        Updated = "updated",
+        /// The channel's release is recorded, but objects have changed or gone since.
+        Drifted = "drifted",
+        /// A person holds the addon, so it was left alone.
+        Held = "held",
+        /// The offered release was rolled back earlier, or a dependency failed. `error` tells of any failure.
+        Skipped = "skipped",
+        /// An earlier revision was put back. If a failed release was the reason, `error` says how it failed.
+        RolledBack = "rolled-back",
+        /// Its objects and its record were deleted.
+        Removed = "removed",
+        /// Its pods were replaced.
+        Restarted = "restarted",
+        /// See `error`.
+        Failed = "failed",
+    }
+}
