@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::error::{Ending, Stop};
+use super::error::{CommandError, CommandResult};
 use super::flags::{Format, Global, Pass, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
@@ -49,9 +49,9 @@ pub(super) struct ApplyChannel {
 }
 
 impl ApplyChannel {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let (channels, format, write) = (channels(&self.locations), global.output, self.yes);
-        let options = self.pass.options(self.pass.node_name().is_some()).map_err(Stop::WrongCall)?;
+        let options = self.pass.options(self.pass.node_name().is_some()).map_err(CommandError::Usage)?;
         if let Some(interval) = self.interval.filter(|interval| !interval.is_zero()) {
             logging::start(self.pass.log_format, global.verbosity)?;
             // The addons matter more than an output that nobody can read.
@@ -67,14 +67,14 @@ impl ApplyChannel {
         };
         let report = session.call(pass).await?;
         if format == Format::Json {
-            session.tell(notices(&report));
+            session.print_notices(notices(&report));
             print_json(&report)?;
         } else {
-            show(&report, format, write, |addon| session.tell(notices_of_addon(addon)))?;
-            session.tell(notices_of_call(&report.warnings, &report.errors));
+            show(&report, format, write, |addon| session.print_notices(notices_of_addon(addon)))?;
+            session.print_notices(notices_of_call(&report.warnings, &report.errors));
         }
         if write {
-            session.announce(&report).await;
+            session.record_events(&report).await;
         }
         Ok((!report.is_success()).into())
     }

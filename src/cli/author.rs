@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::{Format, Global, LogFormat, channels};
 use super::logging;
-use super::output::{print, print_json, print_line, table, tell};
+use super::output::{print, print_json, print_line, print_stderr, table};
 use crate::authoring::{self, Severity};
 
 /// Check channels and their manifests, without a cluster
@@ -27,7 +27,7 @@ pub(super) struct Validate {
 }
 
 impl Validate {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         logging::start(Some(LogFormat::Text), global.verbosity)?;
         let validation = authoring::validate(&channels(&self.locations)).await;
         if global.output == Format::Json {
@@ -65,9 +65,9 @@ pub(super) struct Build {
 }
 
 impl Build {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let built = authoring::build(&self.dir).await?;
-        built.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+        built.warnings.iter().for_each(|warning| print_stderr(&format!("warning: {warning}")));
         if global.output == Format::Json {
             print_json(&built)?;
         } else {

@@ -2,9 +2,9 @@
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::Global;
-use super::{apply, author, diff, get, grammar, manual, serve, status, steer};
+use super::{addon, apply, author, diff, get, manual, parser, serve, status};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
@@ -44,11 +44,11 @@ enum Command {
     Diff(diff::Diff),
     Status(status::Status),
     Serve(serve::Serve),
-    Rollback(steer::Rollback),
-    Hold(steer::Hold),
-    Unhold(steer::Unhold),
-    Remove(steer::Remove),
-    Restart(steer::Restart),
+    Rollback(addon::Rollback),
+    Hold(addon::Hold),
+    Unhold(addon::Unhold),
+    Remove(addon::Remove),
+    Restart(addon::Restart),
     Validate(author::Validate),
     Build(author::Build),
     Completion(manual::Completion),
@@ -74,10 +74,10 @@ impl Cli {
 
     /// The exit code of a command that could not do its work.
     pub fn failure_code(&self) -> u8 {
-        if matches!(self.command, Command::Diff(_)) { diff::TROUBLE } else { 1 }
+        if matches!(self.command, Command::Diff(_)) { diff::FAILURE_CODE } else { 1 }
     }
 
-    pub async fn run(&self) -> Ending {
+    pub async fn run(&self) -> CommandResult {
         let global = &self.global;
         match &self.command {
             Command::Apply(Apply::Channel(command)) => command.run(global).await,
@@ -92,8 +92,8 @@ impl Cli {
             Command::Restart(command) => command.run(global).await,
             Command::Validate(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
-            Command::Completion(command) => command.run(grammar::documented(Self::command())),
-            Command::Man(command) => command.run(grammar::documented(Self::command())),
+            Command::Completion(command) => command.run(parser::documented(Self::command())),
+            Command::Man(command) => command.run(parser::documented(Self::command())),
         }
     }
 }
@@ -106,7 +106,7 @@ mod tests {
 
     #[test]
     fn is_consistent() {
-        grammar::accepted(Cli::command()).debug_assert();
+        parser::accepted(Cli::command()).debug_assert();
     }
 
     #[test]
@@ -117,13 +117,13 @@ mod tests {
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
                 let words = example.split_whitespace().take_while(|word| !matches!(*word, ">" | "|"));
-                grammar::accepted(Cli::command())
+                parser::accepted(Cli::command())
                     .try_get_matches_from(words)
                     .unwrap_or_else(|error| panic!("{example}: {error}"));
             }
             command.get_subcommands().filter(|command| !command.is_hide_set()).for_each(check);
         }
-        check(&grammar::documented(Cli::command()));
+        check(&parser::documented(Cli::command()));
     }
 
     #[test]
@@ -134,6 +134,6 @@ mod tests {
             }
             command.get_subcommands().for_each(check);
         }
-        check(&grammar::documented(Cli::command()));
+        check(&parser::documented(Cli::command()));
     }
 }

@@ -2,15 +2,15 @@
 
 use clap::Args;
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::{Format, Global, Scope, channels};
-use super::output::{print, print_json, tell, wants_colour};
+use super::output::{print, print_json, print_stderr, wants_colour};
 use super::session::Session;
 use crate::report::{Action, Addition, AddonDiff, ObjectDiff};
 use crate::service::notices_of_call;
 use crate::text::printable;
 
-pub(super) const TROUBLE: u8 = 2;
+pub(super) const FAILURE_CODE: u8 = 2;
 
 /// Show what applying channels would change
 ///
@@ -34,7 +34,7 @@ pub(super) struct Diff {
 }
 
 impl Diff {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let (session, channels) = (Session::open(global).await?, channels(&self.locations));
         let diff = session.call(async |engine| engine.diff(&channels, &self.scope.options()).await).await?;
         if global.output == Format::Json {
@@ -43,9 +43,9 @@ impl Diff {
             let colour = wants_colour();
             print(&diff.addons.iter().flat_map(lines).map(|line| paint(&line, colour)).collect::<String>())?;
         }
-        session.tell(notices_of_call(&diff.warnings, &[]));
-        diff.failures().for_each(|error| tell(&format!("error: {error}")));
-        Ok(if diff.failures().next().is_some() { TROUBLE } else { diff.has_changes().into() })
+        session.print_notices(notices_of_call(&diff.warnings, &[]));
+        diff.failures().for_each(|error| print_stderr(&format!("error: {error}")));
+        Ok(if diff.failures().next().is_some() { FAILURE_CODE } else { diff.has_changes().into() })
     }
 }
 
@@ -65,7 +65,7 @@ fn lines(addon: &AddonDiff) -> Vec<String> {
 
 fn changes(object: &ObjectDiff) -> Vec<String> {
     let report = &object.report;
-    let fate = match report.action {
+    let action = match report.action {
         Action::Failed => "would fail".into(),
         Action::Unchanged if report.repairs.is_empty() => return Vec::new(),
         Action::Unchanged => "would be repaired".into(),
@@ -73,7 +73,7 @@ fn changes(object: &ObjectDiff) -> Vec<String> {
     };
     let note = report.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
     let repairs = report.repairs.iter().map(|repair| format!("#   repair: {repair}"));
-    [format!("# {} {fate}{note}", report.object)]
+    [format!("# {} {action}{note}", report.object)]
         .into_iter()
         .chain(repairs)
         .chain(object.diff.lines().map(Into::into))

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::{Format, Global};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
@@ -19,7 +19,7 @@ Examples:
 pub(super) struct GetAddons;
 
 impl GetAddons {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let addons = Session::open(global).await?.call(async |engine| engine.installed().await).await??;
         if global.output == Format::Json {
             print_json(&json!({"addons": addons}))?;

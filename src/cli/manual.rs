@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::output;
 use crate::error::{Error, ErrorKind};
 
@@ -21,7 +21,7 @@ pub(super) struct Completion {
 }
 
 impl Completion {
-    pub fn run(&self, mut definition: Command) -> Ending {
+    pub fn run(&self, mut definition: Command) -> CommandResult {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition, "channels", &mut script);
@@ -38,7 +38,7 @@ pub(super) struct Man {
 }
 
 impl Man {
-    pub fn run(&self, definition: Command) -> Ending {
+    pub fn run(&self, definition: Command) -> CommandResult {
         let written = std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(definition, &self.dir));
         written.map_err(|error| {
             Error::new(ErrorKind::Config, format!("cannot write to {}: {error}", self.dir.display()))

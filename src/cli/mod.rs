@@ -1,5 +1,6 @@
 //! The command line: flags in, a report rendered out.
 
+mod addon;
 mod apply;
 mod author;
 mod commands;
@@ -7,15 +8,14 @@ mod diff;
 mod error;
 mod flags;
 mod get;
-mod grammar;
 mod logging;
 mod manual;
 mod output;
+mod parser;
 mod progress;
 mod serve;
 mod session;
 mod status;
-mod steer;
 mod values;
 
 use std::process::ExitCode;
@@ -23,25 +23,25 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 
 use self::commands::Cli;
-use self::error::{Ending, Stop};
+use self::error::{CommandError, CommandResult};
 use self::flags::Format;
 use crate::error::{Error, ErrorKind};
 use crate::report::Report;
 
-const WRONG_CALL: u8 = 2;
+const USAGE_ERROR: u8 = 2;
 
 /// The whole of the `channels` binary. It is no part of the library's interface.
 pub fn run_command_line() -> ExitCode {
-    let matches = grammar::accepted(Cli::command()).get_matches();
+    let matches = parser::accepted(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     ExitCode::from(match run(&cli) {
         Ok(code) => code,
-        Err(Stop::WrongCall(reason)) => {
-            output::tell(&format!("error: {reason}"));
-            WRONG_CALL
+        Err(CommandError::Usage(reason)) => {
+            output::print_stderr(&format!("error: {reason}"));
+            USAGE_ERROR
         }
-        Err(Stop::Failed(error)) => {
-            output::tell(&format!("error: {error}"));
+        Err(CommandError::Failed(error)) => {
+            output::print_stderr(&format!("error: {error}"));
             if cli.global().output == Format::Json {
                 // The failure is told already, and may be that nothing can be printed.
                 let _ = output::print_json(&Report { errors: vec![error], ..Report::default() });
@@ -51,12 +51,12 @@ pub fn run_command_line() -> ExitCode {
     })
 }
 
-fn run(cli: &Cli) -> Ending {
+fn run(cli: &Cli) -> CommandResult {
     // The server's work is the cost of a pass; more threads would only take memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
     let runtime = runtime.map_err(|error| Error::new(ErrorKind::Config, format!("cannot start: {error}")))?;
-    let ending = runtime.block_on(Box::pin(cli.run()));
+    let result = runtime.block_on(Box::pin(cli.run()));
     // A name lookup or a file read that hangs must not keep the process.
     runtime.shutdown_background();
-    ending
+    result
 }

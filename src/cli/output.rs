@@ -45,7 +45,7 @@ fn unwritable(error: impl std::fmt::Display) -> Error {
 }
 
 /// A line on standard error, where a failure to write has nobody left to be told to.
-pub(super) fn tell(line: &str) {
+pub(super) fn print_stderr(line: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(line)).as_bytes());
 }
 

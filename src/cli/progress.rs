@@ -44,7 +44,7 @@ impl Progress {
             Self::Lines(last) => {
                 let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
                 if *last != line {
-                    output::tell(&line);
+                    output::print_stderr(&line);
                     *last = line;
                 }
             }

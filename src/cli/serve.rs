@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::error::{Ending, Stop};
+use super::error::{CommandError, CommandResult};
 use super::flags::{Format, Global, Pass, channels};
 use super::output::print_json;
 use super::{logging, values};
@@ -46,14 +46,14 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         if self.gossip {
-            return Err(Stop::WrongCall(
+            return Err(CommandError::Usage(
                 "--gossip=true asks for gossip DNS, which channels does not provide, and without which this cluster's \
                  nodes cannot find each other. Keep protokube running for DNS, or move the cluster off gossip",
             ));
         }
-        let job = self.master.then(|| self.job(global)).transpose().map_err(Stop::WrongCall)?;
+        let job = self.master.then(|| self.job(global)).transpose().map_err(CommandError::Usage)?;
         logging::start(self.pass.log_format, global.verbosity)?;
         service::run(job, self.pass.listen).await?;
         Ok(0)

@@ -8,7 +8,7 @@ use super::{logging, output};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::report::{Outcome, Report};
-use crate::service::{Announcer, Notice, Signals, Topic, notices};
+use crate::service::{EventRecorder, Notice, Signals, Topic, notices};
 
 pub(super) struct Session {
     engine: Engine,
@@ -43,8 +43,8 @@ impl Session {
         ended
     }
 
-    /// Tells what standard output does not.
-    pub fn tell<'a>(&self, notices: impl IntoIterator<Item = Notice<'a>>) {
+    /// Prints to standard error, or logs, what standard output leaves out.
+    pub fn print_notices<'a>(&self, notices: impl IntoIterator<Item = Notice<'a>>) {
         for notice in notices {
             if self.logs {
                 notice.log();
@@ -54,24 +54,24 @@ impl Session {
                 Topic::Updated => {}
                 Topic::Waiting if notice.addon.is_some_and(|addon| addon.outcome == Outcome::Due) => {}
                 Topic::Write if self.verbosity < logging::EACH_OBJECT => {}
-                Topic::Failure(_) => output::tell(&format!("error: {notice}")),
-                Topic::Warning => output::tell(&format!("warning: {notice}")),
+                Topic::Failure(_) => output::print_stderr(&format!("error: {notice}")),
+                Topic::Warning => output::print_stderr(&format!("warning: {notice}")),
                 Topic::Repaired => {
-                    output::tell(&notice.headline);
-                    notice.details.iter().for_each(|detail| output::tell(&format!("  {detail}")));
+                    output::print_stderr(&notice.headline);
+                    notice.details.iter().for_each(|detail| output::print_stderr(&format!("  {detail}")));
                 }
                 Topic::Deletion | Topic::Write => {
-                    output::tell(&[&[notice.headline], &*notice.details].concat().join(": "))
+                    output::print_stderr(&[&[notice.headline], &*notice.details].concat().join(": "))
                 }
-                Topic::Waiting | Topic::Drifted | Topic::RolledBack => output::tell(&notice.to_string()),
+                Topic::Waiting | Topic::Drifted | Topic::RolledBack => output::print_stderr(&notice.to_string()),
             }
         }
     }
 
     /// Sends Events, but none for a plain update, whose time is better spent returning.
-    pub async fn announce(&self, report: &Report) {
+    pub async fn record_events(&self, report: &Report) {
         let mut notices = notices(report);
         notices.retain(|notice| notice.topic != Topic::Updated);
-        Announcer::default().send(&self.engine, &notices).await;
+        EventRecorder::default().record(&self.engine, &notices).await;
     }
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::diff::describe;
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::{Format, Global, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
@@ -28,7 +28,7 @@ pub(super) struct Status {
 }
 
 impl Status {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let (session, channels) = (Session::open(global).await?, channels(&self.locations));
         let status = session.call(async |engine| engine.status(&channels).await).await?;
         if global.output == Format::Json {
@@ -42,7 +42,7 @@ impl Status {
         } else if status.errors.is_empty() {
             print_line("No managed addons found")?;
         }
-        session.tell(notices_of_call(&status.warnings, &status.errors));
+        session.print_notices(notices_of_call(&status.warnings, &status.errors));
         Ok((!status.errors.is_empty()).into())
     }
 }

@@ -25,11 +25,11 @@ const MESSAGE_LIMIT: usize = 1024;
 
 /// Sends at most one Event for each addon and reason in a pass, and the same one at most once in [`RENEWAL`].
 #[derive(Default)]
-pub(crate) struct Announcer {
+pub(crate) struct EventRecorder {
     sent: BTreeMap<String, Instant>,
 }
 
-struct Draft<'a> {
+struct PendingEvent<'a> {
     /// Follows from the content, so that repeats, from any node, count up in one Event.
     name: String,
     reason: &'static str,
@@ -38,33 +38,34 @@ struct Draft<'a> {
     others: usize,
 }
 
-impl Announcer {
-    pub async fn send(&mut self, engine: &Engine, notices: &[Notice<'_>]) {
-        let (api, drafts) = (engine.api(CONCURRENCY), self.due(notices, Instant::now()));
-        let sending = each(CONCURRENCY, &drafts, |draft| draft.send(&api));
+impl EventRecorder {
+    pub async fn record(&mut self, engine: &Engine, notices: &[Notice<'_>]) {
+        let (api, events) = (engine.api(CONCURRENCY), self.due(notices, Instant::now()));
+        let sending = each(CONCURRENCY, &events, |event| event.send(&api));
         let Ok(results) = tokio::time::timeout(DEADLINE, sending).await else {
             return tracing::debug!("gave up on sending Events after {} s", DEADLINE.as_secs());
         };
-        for (draft, result) in drafts.into_iter().zip(results) {
+        for (event, result) in events.into_iter().zip(results) {
             if let Err(failure) = &result {
                 tracing::debug!("cannot send an Event: {}", failure.message);
             }
             if !result.is_err_and(|failure| failure.is_transient()) {
-                self.sent.insert(draft.name, Instant::now());
+                self.sent.insert(event.name, Instant::now());
             }
         }
     }
 
-    fn due<'a>(&mut self, notices: &'a [Notice<'a>], now: Instant) -> Vec<Draft<'a>> {
+    fn due<'a>(&mut self, notices: &'a [Notice<'a>], now: Instant) -> Vec<PendingEvent<'a>> {
         self.sent.retain(|_, at| now.duration_since(*at) < RENEWAL);
-        let mut drafts = BTreeMap::new();
+        let mut events = BTreeMap::new();
         for notice in notices {
             let Some(reason) = reason(notice) else { continue };
-            let draft = || Draft { name: format!("{COMPONENT}.{}", notice.fingerprint()), reason, notice, others: 0 };
+            let event =
+                || PendingEvent { name: format!("{COMPONENT}.{}", notice.fingerprint()), reason, notice, others: 0 };
             let key = (notice.addon.map(|addon| &addon.name), reason);
-            drafts.entry(key).and_modify(|draft: &mut Draft<'_>| draft.others += 1).or_insert_with(draft);
+            events.entry(key).and_modify(|event: &mut PendingEvent<'_>| event.others += 1).or_insert_with(event);
         }
-        drafts.into_values().filter(|draft| !self.sent.contains_key(&draft.name)).collect()
+        events.into_values().filter(|event| !self.sent.contains_key(&event.name)).collect()
     }
 }
 
@@ -83,7 +84,7 @@ fn reason(notice: &Notice<'_>) -> Option<&'static str> {
     }
 }
 
-impl Draft<'_> {
+impl PendingEvent<'_> {
     async fn send(&self, api: &Api) -> Result<(), Failure> {
         let (event, collection) = (self.body(), format!("/api/v1/namespaces/{}/events", escaped(self.namespace())));
         let writer = Lock::waive(api);
@@ -141,9 +142,9 @@ mod tests {
     fn a_lasting_failure_is_renewed_before_the_server_forgets_it() {
         let mut addon = AddonReport::new("dns", "kube-system", Outcome::Due);
         addon.fail(Error::new(ErrorKind::Rejected, "no"));
-        let (notices, mut announcer, start) = (notices_of_addon(&addon), Announcer::default(), Instant::now());
-        let name = announcer.due(&notices, start).remove(0).name;
-        announcer.sent.insert(name, start);
-        assert_eq!([RENEWAL / 2, RENEWAL].map(|later| announcer.due(&notices, start + later).len()), [0, 1]);
+        let (notices, mut recorder, start) = (notices_of_addon(&addon), EventRecorder::default(), Instant::now());
+        let name = recorder.due(&notices, start).remove(0).name;
+        recorder.sent.insert(name, start);
+        assert_eq!([RENEWAL / 2, RENEWAL].map(|later| recorder.due(&notices, start + later).len()), [0, 1]);
     }
 }

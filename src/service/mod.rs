@@ -1,6 +1,5 @@
 //! The loop behind `serve` and `apply channel --interval`, and all that tells an operator how it is doing.
 
-mod board;
 mod events;
 mod log;
 mod metrics;
@@ -8,6 +7,7 @@ mod notice;
 mod probes;
 mod schedule;
 mod signals;
+mod status;
 mod systemd;
 
 use std::net::SocketAddr;
@@ -17,13 +17,13 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use self::board::Board;
-pub(crate) use self::events::Announcer;
+pub(crate) use self::events::EventRecorder;
 use self::log::Log;
 pub(crate) use self::log::{OBJECTS_TARGET, waiting};
 pub(crate) use self::notice::{Notice, Topic, notices, notices_of_addon, notices_of_call, release, short_hash};
 use self::schedule::Schedule;
 pub(crate) use self::signals::Signals;
+use self::status::ServiceStatus;
 use crate::cluster::Kubeconfig;
 use crate::engine::{ApplyOptions, Engine};
 use crate::error::Error;
@@ -49,21 +49,21 @@ pub(crate) struct Job {
 /// Answers probes, and repeats `job` if there is one, until a signal says stop.
 pub(crate) async fn run(job: Option<Job>, listen: SocketAddr) -> Result<(), Error> {
     let wait = job.as_ref().and_then(|job| job.options.wait).unwrap_or_default();
-    let board = Arc::new(Board::new(STALL_LIMIT.saturating_add(wait)));
+    let status = Arc::new(ServiceStatus::new(STALL_LIMIT.saturating_add(wait)));
     let (stop, wake) = (CancellationToken::new(), Notify::new());
     let signals = Signals::new()?.with_hangup(&wake)?;
-    let address = probes::start(listen, board.clone()).await?;
+    let address = probes::start(listen, status.clone()).await?;
     tracing::info!("channels {} started; probes and metrics are on http://{address}", env!("CARGO_PKG_VERSION"));
 
     let work = async {
         let Some(job) = job else {
             tracing::info!("this is not a control-plane node, so there is nothing to do");
-            board.idle();
-            systemd::ready(&board.summary());
+            status.idle();
+            systemd::ready(&status.summary());
             return stop.cancelled().await;
         };
-        systemd::ready(&board.summary());
-        Service::new(job, board.clone(), stop.clone()).repeat(&wake).await;
+        systemd::ready(&status.summary());
+        Service::new(job, status.clone(), stop.clone()).repeat(&wake).await;
     };
     let drain = || {
         tracing::info!("stopping, once the writes in flight have finished");
@@ -73,36 +73,36 @@ pub(crate) async fn run(job: Option<Job>, listen: SocketAddr) -> Result<(), Erro
     // One task runs both, so whatever blocks the loop also starves the watchdog.
     tokio::select! {
         ended = signals.guard(work, drain) => ended,
-        never = systemd::feed_watchdog(|| board.is_alive(Instant::now())) => match never {},
+        never = systemd::feed_watchdog(|| status.is_alive(Instant::now())) => match never {},
     }
 }
 
 struct Service {
     job: Job,
-    board: Arc<Board>,
+    status: Arc<ServiceStatus>,
     stop: CancellationToken,
     /// Outlives each pass's engine, for what it remembers of the stores.
     sources: Sources,
     schedule: Schedule,
     log: Log,
-    announcer: Announcer,
+    recorder: EventRecorder,
 }
 
 impl Service {
-    fn new(job: Job, board: Arc<Board>, stop: CancellationToken) -> Self {
-        let (sources, log, announcer) = Default::default();
-        Self { schedule: Schedule::new(job.interval), job, board, stop, sources, log, announcer }
+    fn new(job: Job, status: Arc<ServiceStatus>, stop: CancellationToken) -> Self {
+        let (sources, log, recorder) = Default::default();
+        Self { schedule: Schedule::new(job.interval), job, status, stop, sources, log, recorder }
     }
 
     async fn repeat(mut self, wake: &Notify) {
         loop {
             self.pass().await;
             let pause = self.schedule.pause(fastrand::f64());
-            self.board.expect_progress_after(pause);
+            self.status.expect_progress_after(pause);
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return,
-                () = wake.notified() => self.schedule.forgive(),
+                () = wake.notified() => self.schedule.reset_backoff(),
                 () = tokio::time::sleep(pause) => {}
             }
         }
@@ -110,7 +110,7 @@ impl Service {
 
     async fn pass(&mut self) {
         let start = Instant::now();
-        self.board.expect_progress_after(Duration::ZERO);
+        self.status.expect_progress_after(Duration::ZERO);
         self.job.options.backing_off = self.schedule.backing_off(start);
         let engine = self.connect().await;
         let Job { channels, options, .. } = &self.job;
@@ -119,28 +119,28 @@ impl Service {
             Ok(engine) => engine.plan(channels, options).await,
             Err(error) => Report { errors: vec![error.clone()], ..Report::default() },
         };
-        self.schedule.learn(&report, &options.backing_off, Instant::now());
+        self.schedule.record_pass(&report, &options.backing_off, Instant::now());
         // Asked for once, not once a minute: it would also bring back each release that is rolled back.
         self.job.options.reapply &=
             report.addons.is_empty() || report.addons.iter().any(|addon| addon.outcome == Outcome::Due);
 
-        self.board.post(&report, start.elapsed());
-        systemd::status(&self.board.summary());
+        self.status.record_pass(&report, start.elapsed());
+        systemd::status(&self.status.summary());
         let notices = notices(&report);
         if self.log.write(&report, &notices) {
             (self.job.show)(&report);
         }
-        tracing::debug!("the pass took {:.3} s: {}", start.elapsed().as_secs_f64(), self.board.summary());
+        tracing::debug!("the pass took {:.3} s: {}", start.elapsed().as_secs_f64(), self.status.summary());
         if let (Ok(engine), true) = (&engine, self.job.write) {
-            self.announcer.send(engine, &notices).await;
+            self.recorder.record(engine, &notices).await;
         }
     }
 
     /// Each pass has a new client, since one never reloads its certificates.
     async fn connect(&self) -> Result<Engine, Error> {
-        let board = self.board.clone();
+        let status = self.status.clone();
         let mut engine = Engine::connect(&self.job.kubeconfig).await?.on_event(move |event| {
-            board.expect_progress_after(Duration::ZERO);
+            status.expect_progress_after(Duration::ZERO);
             log::progress(event);
         });
         (engine.sources, engine.cancel) = (self.sources.clone(), self.stop.clone());

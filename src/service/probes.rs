@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use super::board::Board;
+use super::status::ServiceStatus;
 use crate::error::{Error, ErrorKind};
 
 /// With this bound and the next, clients that say nothing cannot use up the descriptors that a pass needs.
@@ -23,25 +23,25 @@ const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Starts answering in the background, and returns the address with its real port.
-pub(super) async fn start(address: SocketAddr, board: Arc<Board>) -> Result<SocketAddr, Error> {
+pub(super) async fn start(address: SocketAddr, status: Arc<ServiceStatus>) -> Result<SocketAddr, Error> {
     let refuse = |error| {
         Error::new(ErrorKind::Config, format!("cannot listen on {address}: {error}"))
             .with_hint("Stop the other copy of channels on this node, or give --listen another address")
     };
     let listener = TcpListener::bind(address).await.map_err(refuse)?;
     let address = listener.local_addr().map_err(refuse)?;
-    tokio::spawn(accept(listener, board));
+    tokio::spawn(accept(listener, status));
     Ok(address)
 }
 
-async fn accept(listener: TcpListener, board: Arc<Board>) {
+async fn accept(listener: TcpListener, status: Arc<ServiceStatus>) {
     let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let board = board.clone();
+                let status = status.clone();
                 tokio::spawn(async move {
-                    converse(stream, &board).await;
+                    serve_connection(stream, &status).await;
                     drop(slot);
                 });
             }
@@ -53,29 +53,29 @@ async fn accept(listener: TcpListener, board: Arc<Board>) {
     }
 }
 
-async fn converse(stream: TcpStream, board: &Board) {
-    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, board))));
+async fn serve_connection(stream: TcpStream, status: &ServiceStatus) {
+    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, status))));
     let connection =
         http1::Builder::new().keep_alive(false).max_buf_size(16 << 10).serve_connection(TokioIo::new(stream), service);
     // A client's own trouble is none of ours.
     let _ = tokio::time::timeout(CONNECTION_LIFETIME, connection).await;
 }
 
-fn answer<B>(request: &Request<B>, board: &Board) -> Response<String> {
-    let line = |status, text: &str| reply(status, PLAIN_TEXT, format!("{text}\n"));
+fn answer<B>(request: &Request<B>, status: &ServiceStatus) -> Response<String> {
+    let line = |code, text: &str| reply(code, PLAIN_TEXT, format!("{text}\n"));
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         let mut refusal = line(StatusCode::METHOD_NOT_ALLOWED, "use GET");
         refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         return refusal;
     }
     match request.uri().path() {
-        "/healthz" if board.is_alive(Instant::now()) => line(StatusCode::OK, "ok"),
+        "/healthz" if status.is_alive(Instant::now()) => line(StatusCode::OK, "ok"),
         "/healthz" => line(StatusCode::SERVICE_UNAVAILABLE, "the loop has stalled"),
-        "/readyz" => match board.readiness() {
+        "/readyz" => match status.readiness() {
             Ok(summary) => line(StatusCode::OK, &summary),
             Err(reasons) => line(StatusCode::SERVICE_UNAVAILABLE, &reasons.join("\n")),
         },
-        "/metrics" => reply(StatusCode::OK, OPEN_METRICS, board.metrics()),
+        "/metrics" => reply(StatusCode::OK, OPEN_METRICS, status.metrics()),
         _ => line(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
     }
 }
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_stalled_loop_is_unhealthy() {
-        let health = |limit| answer(&Request::get("/healthz").body(()).unwrap(), &Board::new(limit)).status();
+        let health = |limit| answer(&Request::get("/healthz").body(()).unwrap(), &ServiceStatus::new(limit)).status();
         assert_eq!([Duration::MAX, Duration::ZERO].map(health), [200, 503]);
     }
 }

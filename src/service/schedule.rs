@@ -49,12 +49,12 @@ impl Schedule {
     }
 
     /// Lets the next pass try everything.
-    pub fn forgive(&mut self) {
+    pub fn reset_backoff(&mut self) {
         self.broken.clear();
     }
 
     /// Takes in a pass that ended at `now`, and that was told to leave out `left_out`.
-    pub fn learn(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
+    pub fn record_pass(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
         self.had_good_pass |= report.is_success();
         if !self.had_good_pass {
             return;
@@ -110,7 +110,7 @@ mod tests {
 
     fn after_a_good_pass() -> Schedule {
         let mut schedule = Schedule::new(MINUTE);
-        schedule.learn(&Report::default(), &BackingOff::new(), Instant::now());
+        schedule.record_pass(&Report::default(), &BackingOff::new(), Instant::now());
         schedule
     }
 
@@ -119,7 +119,7 @@ mod tests {
         let tried = |minute: &u32| {
             let now = start + MINUTE * *minute;
             let left_out = schedule.backing_off(now);
-            schedule.learn(report, &left_out, now + Duration::from_secs(1));
+            schedule.record_pass(report, &left_out, now + Duration::from_secs(1));
             left_out.is_empty()
         };
         (0..passes).filter(tried).collect()
@@ -150,7 +150,7 @@ mod tests {
         let (mut schedule, start) = (after_a_good_pass(), Instant::now());
         attempts(&mut schedule, &failed("1", ErrorKind::Rejected), start, 20);
         let now = start + MINUTE * 20;
-        schedule.learn(&failed("2", ErrorKind::Rejected), &schedule.backing_off(now), now);
+        schedule.record_pass(&failed("2", ErrorKind::Rejected), &schedule.backing_off(now), now);
         assert!(schedule.backing_off(now + MINUTE).is_empty());
     }
 

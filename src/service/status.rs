@@ -1,4 +1,4 @@
-//! What the loop posts, and the probes, the metrics and systemd read.
+//! The state of the loop, which the probes, the metrics and systemd report.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::metrics::Metrics;
 use crate::report::Report;
 
-pub(super) struct Board {
+pub(super) struct ServiceStatus {
     stall_limit: Duration,
     state: Mutex<State>,
 }
@@ -20,7 +20,7 @@ struct State {
     metrics: Metrics,
 }
 
-impl Board {
+impl ServiceStatus {
     pub fn new(stall_limit: Duration) -> Self {
         let readiness = Err(vec!["the first pass has not finished".into()]);
         let state = State { progress_due: Some(Instant::now()), readiness, metrics: Metrics::new() };
@@ -41,10 +41,10 @@ impl Board {
         self.state().progress_due.is_none_or(|due| now.saturating_duration_since(due) < self.stall_limit)
     }
 
-    pub fn post(&self, report: &Report, took: Duration) {
+    pub fn record_pass(&self, report: &Report, took: Duration) {
         let failures: Vec<_> = report.failures().map(ToString::to_string).collect();
         let mut state = self.state();
-        state.readiness = if failures.is_empty() { Ok(tally(report)) } else { Err(failures) };
+        state.readiness = if failures.is_empty() { Ok(count_outcomes(report)) } else { Err(failures) };
         state.metrics.record(report, took);
     }
 
@@ -67,7 +67,7 @@ impl Board {
 }
 
 /// Such as `ok: 9 current, 1 updated`.
-fn tally(report: &Report) -> String {
+fn count_outcomes(report: &Report) -> String {
     let mut counts = BTreeMap::new();
     for addon in &report.addons {
         *counts.entry(addon.outcome).or_insert(0) += 1;
@@ -84,17 +84,17 @@ mod tests {
 
     #[test]
     fn a_pass_without_progress_is_not_alive_but_a_long_pause_is() {
-        let board = Board::new(MINUTE * 15);
-        board.expect_progress_after(Duration::ZERO);
-        assert_eq!([14, 16].map(|minutes| board.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
-        board.expect_progress_after(MINUTE * 60);
-        assert_eq!([74, 76].map(|minutes| board.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
+        let status = ServiceStatus::new(MINUTE * 15);
+        status.expect_progress_after(Duration::ZERO);
+        assert_eq!([14, 16].map(|minutes| status.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
+        status.expect_progress_after(MINUTE * 60);
+        assert_eq!([74, 76].map(|minutes| status.is_alive(Instant::now() + MINUTE * minutes)), [true, false]);
     }
 
     #[test]
     fn a_service_without_a_job_never_stalls() {
-        let board = Board::new(MINUTE);
-        board.idle();
-        assert!(board.is_alive(Instant::now() + MINUTE * 10_000) && board.readiness().is_ok());
+        let status = ServiceStatus::new(MINUTE);
+        status.idle();
+        assert!(status.is_alive(Instant::now() + MINUTE * 10_000) && status.readiness().is_ok());
     }
 }

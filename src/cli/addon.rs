@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use super::error::Ending;
+use super::error::CommandResult;
 use super::flags::{Format, Global, Wait};
 use super::output::{print, print_json, print_line};
 use super::session::Session;
@@ -45,13 +45,13 @@ pub(super) struct Rollback {
 }
 
 impl Rollback {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate);
         let options = if self.wait.wait { options.wait(self.wait.timeout) } else { options };
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.rollback(&self.addon.name, &options).await).await?;
         if report.addons.iter().any(|addon| addon.outcome == Outcome::RolledBack) {
-            session.announce(&report).await;
+            session.record_events(&report).await;
         }
         show(&session, global, &report, ["roll back", "Rolled back"])
     }
@@ -76,7 +76,7 @@ pub(super) struct Remove {
 }
 
 impl Remove {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let (session, options) = (Session::open(global).await?, RemoveOptions::new().dry_run(!self.yes));
         let report = session.call(async |engine| engine.remove(&self.addon.name, &options).await).await?;
         show(&session, global, &report, ["remove", "Removed"])
@@ -109,7 +109,7 @@ pub(super) struct Restart {
 }
 
 impl Restart {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         let options = RestartOptions::new().dry_run(!self.yes).timeout(self.timeout);
         let options = self.node.iter().fold(options, RestartOptions::node);
         let session = Session::open(global).await?;
@@ -130,7 +130,7 @@ pub(super) struct Hold {
 }
 
 impl Hold {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         Session::open(global).await?.call(async |engine| engine.hold(&self.addon.name).await).await??;
         show_hold(global, &self.addon, true)
     }
@@ -145,13 +145,13 @@ pub(super) struct Unhold {
 }
 
 impl Unhold {
-    pub async fn run(&self, global: &Global) -> Ending {
+    pub async fn run(&self, global: &Global) -> CommandResult {
         Session::open(global).await?.call(async |engine| engine.unhold(&self.addon.name).await).await??;
         show_hold(global, &self.addon, false)
     }
 }
 
-fn show_hold(global: &Global, addon: &Addon, held: bool) -> Ending {
+fn show_hold(global: &Global, addon: &Addon, held: bool) -> CommandResult {
     match global.output {
         Format::Json => print_json(&json!({"addons": [{"name": addon.name, "held": held}]}))?,
         Format::Text => print_line(&format!("{} \"{}\"", if held { "Held" } else { "No longer holding" }, addon.name))?,
@@ -160,7 +160,7 @@ fn show_hold(global: &Global, addon: &Addon, held: bool) -> Ending {
 }
 
 /// A line for each object that is touched or spared, and then the outcome.
-fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&str; 2]) -> Ending {
+fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&str; 2]) -> CommandResult {
     if global.output == Format::Json {
         print_json(report)?;
     }
@@ -182,6 +182,8 @@ fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&st
             _ => print_line(&format!("{done} \"{}\"", addon.name))?,
         }
     }
-    session.tell(notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)));
+    session.print_notices(
+        notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)),
+    );
     Ok((!report.is_success()).into())
 }
