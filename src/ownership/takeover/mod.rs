@@ -1,6 +1,8 @@
 //! The managedFields that an object should have before a release is applied to it.
 
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
