@@ -45,7 +45,8 @@ pub(super) fn normalise(object: &mut Value) -> Result<ObjectRef, Defect> {
     match id.group_kind() {
         ("", "ConfigMap") => check_text_map(object, &["data"])?,
         ("", "Secret") => fold_string_data(object)?,
-        // A controller writes these rules, and an apply would wipe them each time.
+        // A controller writes these rules, and an apply would wipe them each time:
+        // <https://github.com/kubernetes/website/pull/56495>.
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
             remove(object, "", &["rules"]);
         }
@@ -143,7 +144,8 @@ fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     }
 }
 
-/// The server stores only `data`, so a key applied through `stringData` could never be removed again.
+/// The server stores only `data`, so a key applied through `stringData` could never be removed again:
+/// <https://github.com/kubernetes/kubernetes/issues/108008>.
 fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     check_text_map(secret, &["data"])?;
     check_text_map(secret, &["stringData"])?;

@@ -51,7 +51,8 @@ fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -
 pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
     let mut object = object.clone();
     for path in paths {
-        // A list that breaks its schema can have two items with one key.
+        // A list that breaks its schema can have two items with one key:
+        // <https://github.com/kubernetes/kubernetes/issues/113482>.
         while remove(&mut object, path).is_some() && !matches!(path.last(), Some(Step::Index(_))) {}
     }
     object

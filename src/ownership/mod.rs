@@ -1,7 +1,8 @@
 //! Who owns which fields, which managedFields an object should have, and what an apply would then leave.
 //!
 //! Server-side apply removes a field only if our entry holds it and no other entry does. Everything here serves to
-//! make that true of what a release drops, and of nothing else.
+//! make that true of what a release drops, and of nothing else. Kubernetes itself leaves such fields stuck:
+//! <https://github.com/kubernetes/kubernetes/issues/99003>.
 
 mod entry;
 mod evidence;

@@ -10,7 +10,8 @@ use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::path::{Path, Step, child, lookup};
 use crate::ownership::{APPLIER, BOOKKEEPER, Entry, FieldSet, LAST_APPLIED, RepairReason, Role};
 
-/// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed.
+/// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:
+/// <https://github.com/kubernetes/kubernetes/issues/72519>.
 const ALIASES: [(&str, &str); 2] = [("serviceAccountName", "serviceAccount"), ("serviceAccount", "serviceAccountName")];
 
 impl<'a> Takeover<'a> {
@@ -28,6 +29,8 @@ impl<'a> Takeover<'a> {
         this
     }
 
+    /// An entry at a version that is no longer served can make every apply fail:
+    /// <https://github.com/kubernetes/kubernetes/issues/111937>.
     fn relabel_dead_versions(&mut self, history: &History) {
         for mut entry in history.entries.iter().cloned() {
             if history.dead_versions.contains(&entry.api_version) {
@@ -38,6 +41,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
+    /// The server takes an update and an apply for two owners, even under one manager name:
+    /// <https://github.com/kubernetes/kubernetes/issues/99003>.
     fn merge_predecessors(&mut self, pinned: &[Path]) {
         for mut entry in self.before.clone() {
             let role = entry.role();
