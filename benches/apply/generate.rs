@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::lab::{merged, reference};
+use crate::lab::{addon_object, reference, workload_body};
 use crate::release::Release;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -47,10 +47,7 @@ struct Addon(String);
 impl Addon {
     fn object(&self, api_version: &str, kind: &str, name: &str, body: Value) -> Value {
         let namespace = if kind.starts_with("Cluster") || kind.starts_with("Custom") { "" } else { "kube-system" };
-        let mut object = reference(api_version, kind, namespace, name);
-        object["metadata"]["labels"] =
-            json!({"addon.kops.k8s.io/name": self.0, "app.kubernetes.io/managed-by": "kops"});
-        merged(&object, body)
+        addon_object(&self.0, &reference(api_version, kind, namespace, name), body)
     }
 
     fn access(&self, version: usize) -> [Value; 4] {
@@ -85,13 +82,7 @@ impl Addon {
         let pod = json!({
             "containers": [container], "volumes": [{"name": "state", "emptyDir": {}}], "tolerations": [{"operator": "Exists"}],
         });
-        let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
-        self.object(
-            "apps/v1",
-            kind,
-            name,
-            json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}),
-        )
+        self.object("apps/v1", kind, name, workload_body(name, pod))
     }
 
     fn service_and_budget(&self) -> [Value; 2] {

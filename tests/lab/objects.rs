@@ -24,13 +24,22 @@ pub fn merged(base: &Value, changes: Value) -> Value {
     fields.into()
 }
 
+/// The object that `reference` names, with the labels of `addon`, and with `body` [`merged`] in.
+pub fn addon_object(addon: &str, reference: &Value, body: Value) -> Value {
+    let labels = json!({"addon.kops.k8s.io/name": addon, "app.kubernetes.io/managed-by": "kops"});
+    merged(&merged(reference, json!({"metadata": {"labels": labels}})), body)
+}
+
+/// The body of a DaemonSet, Deployment or StatefulSet whose pods have the spec `pod` and the label `app=NAME`.
+pub fn workload_body(name: &str, pod: Value) -> Value {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template}})
+}
+
 impl Case {
     /// `body` is [`merged`] in, so it may hold metadata too.
     pub fn object(&self, api_version: &str, kind: &str, name: &str, body: Value) -> Value {
-        let mut object = reference(api_version, kind, &self.ns, name);
-        object["metadata"]["labels"] =
-            json!({"addon.kops.k8s.io/name": self.name, "app.kubernetes.io/managed-by": "kops"});
-        merged(&object, body)
+        addon_object(&self.name, &reference(api_version, kind, &self.ns, name), body)
     }
 
     /// A cluster-scoped object, which is deleted when the case ends.
@@ -48,13 +57,7 @@ impl Case {
     /// A DaemonSet, Deployment or StatefulSet with the container `main`; `pod` is [`merged`] into the pod's spec.
     pub fn workload(&self, kind: &str, name: &str, pod: Value) -> Value {
         let pod = merged(&json!({"containers": [{"name": "main", "image": "example.org/main:1"}]}), pod);
-        let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
-        self.object(
-            "apps/v1",
-            kind,
-            name,
-            json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}),
-        )
+        self.object("apps/v1", kind, name, workload_body(name, pod))
     }
 
     /// The API group of this case's CRDs.

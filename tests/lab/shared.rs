@@ -73,7 +73,7 @@ fn tidy(api: &Api) {
     api.forget_kinds();
 }
 
-pub(super) fn forget_records(api: &Api, namespace: &str) {
+pub fn forget_records(api: &Api, namespace: &str) {
     let blank = json!({"metadata": {"annotations": null}});
     let _ = api.try_call("PATCH", &format!("/api/v1/namespaces/{namespace}"), Some(&blank));
 }

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::json::assert_has;
-use crate::lab::{Case, Output, merged, reference};
+use crate::lab::{Case, Output, forget_records, merged, reference};
 
 const CLUSTER: &str = include_str!("../../../testdata/released/cluster.jsonl");
 const CHANNEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/released/channel/channel.yaml");
@@ -97,8 +97,7 @@ impl Drop for Restored {
             let _ = self.0.api.try_call("DELETE", &format!("/{root}/namespaces/{NAMESPACE}/{resource}"), None);
         }
         let _ = self.0.api.try_call("DELETE", &format!("/api/v1/namespaces/{NAMESPACE}/events"), None);
-        let blank = json!({"metadata": {"annotations": null}});
-        let _ = self.0.api.try_call("PATCH", &format!("/api/v1/namespaces/{NAMESPACE}"), Some(&blank));
+        forget_records(&self.0.api, NAMESPACE);
     }
 }
 
