@@ -17,6 +17,7 @@ mod harness;
 mod hold;
 mod inputs;
 mod kubelet;
+mod layers;
 mod library;
 mod order;
 mod released;
