@@ -10,6 +10,7 @@ use super::api::{Api, optional};
 use super::call::{Call, escaped};
 use super::concurrent::each;
 use super::failure::Failure;
+use super::listing::Metadata;
 use crate::identity::{ObjectRef, group_of};
 
 /// A kind at one version, and its place in the API.
@@ -29,6 +30,11 @@ impl Resource {
             Some(namespace) => format!("{root}/namespaces/{}/{plural}", escaped(namespace)),
             None => format!("{root}/{plural}"),
         }
+    }
+
+    /// The name of one of its objects.
+    pub fn object(&self, metadata: &Metadata) -> ObjectRef {
+        ObjectRef::new(&self.api_version, &self.kind, metadata.namespace.as_deref(), &metadata.name)
     }
 
     pub fn path(&self, object: &ObjectRef) -> String {
@@ -157,8 +163,24 @@ impl Discovery {
         Ok(None)
     }
 
+    /// The objects of all kinds that `selector` matches and no controller made, and the versions that did not answer.
+    pub async fn labelled(&self, api: &Api, selector: &str) -> Result<(Vec<ObjectRef>, Vec<String>), Failure> {
+        let (resources, silent) = self.deletable(api).await?;
+        let listings = each(api.concurrency(), &resources, |resource| {
+            api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), |live| {
+                let is_made = live.owner_references.iter().any(|owner| owner.controller);
+                (!is_made).then(|| resource.object(&live))
+            })
+        });
+        let mut objects = Vec::new();
+        for listed in listings.await {
+            objects.extend(optional(listed)?.into_iter().flatten());
+        }
+        Ok((objects, silent))
+    }
+
     /// Every kind that can be listed and deleted, once, and the versions that did not answer.
-    pub async fn deletable(&self, api: &Api) -> Result<(Vec<Arc<Resource>>, Vec<String>), Failure> {
+    async fn deletable(&self, api: &Api) -> Result<(Vec<Arc<Resource>>, Vec<String>), Failure> {
         let index = self.document(api, "/apis".into()).await?;
         let mut versions = vec!["v1".to_owned()];
         versions

@@ -104,6 +104,19 @@ impl Failure {
         self.class == Class::Invalid && IMMUTABLE_WORDINGS.iter().any(|wording| self.message.contains(wording))
     }
 
+    /// The server quotes a whole struct as the invalid value, which buries the field and the reason.
+    pub fn brief(&self) -> String {
+        let causes = self.causes.iter().map(|cause| {
+            let message = cause.message.lines().next().unwrap_or_default();
+            let reason = message
+                .strip_prefix("Invalid value: ")
+                .and_then(|rest| rest.rsplit_once(": "))
+                .map_or(message, |(_, reason)| reason);
+            format!("{}: {}", cause.field, reason.trim_end_matches('.'))
+        });
+        if self.causes.is_empty() { self.message.clone() } else { causes.collect::<Vec<_>>().join(", ") }
+    }
+
     /// For a request about a Secret. Servers and webhooks quote values in any encoding, so nothing of their text
     /// is kept but field names and fixed phrases.
     pub fn without_values(mut self) -> Self {
@@ -167,7 +180,8 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         409 | 410 => Class::Conflict,
         422 if says(&["already allocated"]) => Class::AddressTaken,
         422 => Class::Invalid,
-        // These permanent failures are reported as internal errors.
+        // These permanent failures are reported as internal errors:
+        // https://github.com/kubernetes/kubernetes/issues/118476
         500 if says(&["duplicate nodePort"]) => Class::Invalid,
         500 if says(&["typed live object", "manager for existing fields"]) => Class::Untypable,
         500 if says(&["typed patch object", "convert new object", "request is too large", "larger than max"]) => {

@@ -12,7 +12,9 @@ mod discovery;
 mod failure;
 mod listing;
 mod lock;
+mod named;
 mod names;
+mod pods;
 mod transport;
 mod watch;
 
@@ -25,4 +27,5 @@ pub(crate) use self::failure::{Class, Failure};
 pub(crate) use self::listing::Metadata;
 pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, SECRETS};
+pub(crate) use self::pods::{OwnedPods, node_path};
 pub(crate) use self::watch::{Change, Watch};

@@ -1,5 +1,7 @@
 //! Bytes to objects: YAML as kubectl reads it, checked and normalised.
 
+mod addresses;
+mod authority;
 mod emit;
 mod encoding;
 mod flaw;
@@ -16,6 +18,8 @@ mod syntax;
 mod tree;
 mod yaml;
 
+pub(crate) use addresses::{addresses, share_an_address, without_addresses};
+pub(crate) use authority::authority;
 pub(crate) use emit::to_yaml;
 pub(crate) use encoding::decode;
 pub(crate) use flaw::{Flaw, Position};

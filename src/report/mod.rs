@@ -5,9 +5,11 @@ mod diff;
 mod event;
 mod object;
 mod status;
+mod unified;
 
 pub use self::addon::{AddonReport, Outcome, Report};
 pub use self::diff::{Addition, AddonDiff, Diff, ObjectDiff};
 pub use self::event::Event;
 pub use self::object::{Action, ObjectReport};
 pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
+pub(crate) use self::unified::unified;

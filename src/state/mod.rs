@@ -4,6 +4,8 @@
 //! and writes. Its last releases are kept in Secrets, as [`Revisions`], each of which loads as a [`Release`].
 
 mod addon;
+mod failures;
+mod previous;
 pub(crate) mod records;
 mod release;
 mod relocate;
@@ -11,6 +13,7 @@ pub(crate) mod revision;
 mod revisions;
 
 pub(crate) use self::addon::{AddonId, AddonState, Note};
+pub(crate) use self::failures::last_failures;
 pub(crate) use self::release::Release;
 pub(crate) use self::relocate::relocate;
 pub(crate) use self::revisions::{Revisions, Stored};

@@ -1,7 +1,6 @@
 //! Applying the objects of several change sets: stage by stage, and side by side within a stage.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use tokio::time::{Instant, sleep};
 
@@ -17,20 +16,15 @@ use crate::engine::rules::order::Stage;
 use crate::engine::rules::refusal::{self, Evidence};
 use crate::report::{Event, ObjectReport};
 
-/// Applies the change sets that have begun, and makes the PKI of the addons in `pki_due` on the way.
-pub(super) async fn run(
-    locked: &Locked,
-    pruner: &Pruner<'_>,
-    addons: &mut [Progress],
-    pki_due: &[String],
-) -> HashMap<String, pki::Made> {
+/// Applies the change sets that have begun, and makes the PKI of the addons in `pki` on the way.
+pub(super) async fn run(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress], pki: &[String]) -> pki::ByAddon {
     // A failed object does not hold back its addon's later stages, which may be the fix.
     for stage in [Stage::Namespaces, Stage::Foundations, Stage::Workloads] {
         attempt(locked, addons, |change, step| matches!(step, Step::Waiting) && Stage::of(change) == stage).await;
     }
     retry(locked, pruner, addons).await;
-    let made = each(locked.cx.api.concurrency(), pki_due, |name| pki::ensure(locked, name)).await;
-    let made: HashMap<_, _> = pki_due.iter().cloned().zip(made).collect();
+    let made = each(locked.cx.api.concurrency(), pki, |name| pki::ensure(locked, name)).await;
+    let made: pki::ByAddon = pki.iter().cloned().zip(made).collect();
 
     // A new webhook would have no certificate without its addon's PKI.
     for addon in addons.iter_mut().filter(|addon| addon.steps.iter().any(|step| matches!(step, Step::Waiting))) {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::channel::NodeScope;
-use crate::cluster::{Call, Metadata, Write, Writer, each, optional};
-use crate::engine::observe::pods::node_path;
+use crate::cluster::{Call, Metadata, Write, Writer, each, node_path, optional};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 

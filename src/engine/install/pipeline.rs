@@ -1,6 +1,6 @@
 //! Taking releases from their dry run to their record.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::plan::{Purpose, change_sets};
 use super::{apply, nodes, pki};
@@ -14,15 +14,17 @@ use crate::report::Event;
 use crate::state::Note;
 use crate::state::records::Changes;
 
+/// What every step of one pass needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub locked: &'a Locked,
+    pub survey: &'a Survey,
+    pub options: &'a ApplyOptions,
+}
+
 /// Installs `intents` together, and makes the PKI of the addons in `pki_due` on the way.
-pub(super) async fn run(
-    locked: &Locked,
-    intents: Vec<Intent>,
-    survey: &Survey,
-    options: &ApplyOptions,
-    pki_due: &[String],
-) -> (Vec<Progress>, HashMap<String, pki::Made>) {
-    let Locked { cx, writer, .. } = locked;
+pub(super) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
+    let Pass { locked: locked @ Locked { cx, writer, .. }, survey, options } = pass;
     intents.iter().for_each(|intent| cx.emit(Event::AddonStarted { addon: intent.name() }));
     let wants_revisions = !intents.is_empty();
     let (sets, ()) = tokio::join!(change_sets(cx, intents, options, Purpose::Apply), async {

@@ -1,11 +1,8 @@
 //! `needsPKI`: a CA in a Secret, and a cert-manager Issuer for it. Neither is ever overwritten.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyPair, KeyUsagePurpose, RsaKeySize,
-};
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
-use time::{Duration, OffsetDateTime};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Class, PRUNE_ANNOTATION, Resource, Write};
@@ -15,8 +12,11 @@ use crate::engine::resolve::survey::pki_objects;
 use crate::engine::rules::refusal::{Cure, Evidence, cure, pause};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::manifest::authority;
 use crate::ownership::BOOKKEEPER;
 use crate::report::{Action, Event, ObjectReport};
+
+pub(crate) type ByAddon = HashMap<String, Made>;
 
 /// What became of an addon's PKI.
 #[derive(Default)]
@@ -85,19 +85,4 @@ async fn generate(addon: &str) -> Result<Value, Refusal> {
     let generated = tokio::task::spawn_blocking(move || authority(&name).map_err(|error| error.to_string())).await;
     let failed = |reason| Refusal::Final(Error::new(ErrorKind::Config, format!("cannot make a CA: {reason}")));
     generated.unwrap_or_else(|error| Err(error.to_string())).map_err(failed)
-}
-
-/// The body of a TLS Secret with a new self-signed CA, as kOps makes it.
-fn authority(name: &str) -> Result<Value, rcgen::Error> {
-    let key = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048)?;
-    let mut params = CertificateParams::new([name.to_owned()])?;
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let now = OffsetDateTime::now_utc();
-    (params.not_before, params.not_after) = (now - Duration::hours(48), now + Duration::days(3650));
-    let (certificate, key) =
-        (BASE64_STANDARD.encode(params.self_signed(&key)?.pem()), BASE64_STANDARD.encode(key.serialize_pem()));
-    Ok(json!({"type": "kubernetes.io/tls", "data": {"tls.crt": certificate, "tls.key": key}}))
 }

@@ -37,13 +37,12 @@ pub(crate) async fn change_sets(
         sets.push(located(cx, intent, options).await);
     }
 
-    let (intents, mut objects): (Vec<_>, Vec<_>) = sets.iter_mut().map(Unplanned::split).unzip();
-    let queries = intents.into_iter().filter(|_| purpose != Purpose::FindDrift).map(Query::of).collect();
+    let queries = sets.iter().filter(|_| purpose != Purpose::FindDrift).map(|set| Query::of(&set.intent)).collect();
     let (listed, ()) = tokio::join!(candidates::list(cx, queries), async {
         if purpose == Purpose::Apply {
-            find_new(cx, &mut objects).await;
+            find_new(cx, &mut sets).await;
         }
-        plan_objects(cx, objects, purpose, |change| matches!(change, Change::Deferred)).await;
+        plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred)).await;
     });
     for (set, candidates) in sets.iter_mut().zip(listed) {
         set.deletions = candidates.ok();
@@ -51,8 +50,7 @@ pub(crate) async fn change_sets(
 
     // A first install saves the dry runs of new objects. One that turns out to replace something needs them after all.
     let guarded: Vec<_> = sets.iter().map(refusal::has_something_to_lose).collect();
-    let unchecked = sets.iter_mut().zip(&guarded).filter(|(_, is_guarded)| **is_guarded);
-    let unchecked = unchecked.map(|(set, _)| Unplanned { trusts_new: false, ..Unplanned::split(set).1 }).collect();
+    let unchecked = sets.iter_mut().zip(&guarded).filter_map(|(set, is_guarded)| is_guarded.then_some(set)).collect();
     plan_objects(cx, unchecked, purpose, |change| matches!(change, Change::New)).await;
 
     for set in &mut sets {
@@ -91,24 +89,10 @@ async fn located(cx: &Context, intent: Intent, options: &ApplyOptions) -> Change
     ChangeSet { intent, recreate, changes, deletions: Some(Vec::new()), nodes, error: None }
 }
 
-/// The objects of one change set, while they are planned.
-struct Unplanned<'a> {
-    changes: &'a mut [ObjectChange],
-    recreate: RecreateConsent,
-    /// Whether an object that does not exist may go without a dry run.
-    trusts_new: bool,
-}
-
-impl<'a> Unplanned<'a> {
-    fn split(ChangeSet { intent, changes, recreate, .. }: &'a mut ChangeSet) -> (&'a Intent, Self) {
-        (intent, Self { changes, recreate: *recreate, trusts_new: intent.addon.record.is_none() })
-    }
-}
-
 /// Marks the objects of unrecorded addons that a listing shows not to exist.
-async fn find_new(cx: &Context, sets: &mut [Unplanned<'_>]) {
+async fn find_new(cx: &Context, sets: &mut [ChangeSet]) {
     let mut collections: HashMap<String, Vec<&mut ObjectChange>> = HashMap::new();
-    for one in sets.iter_mut().filter(|set| set.trusts_new).flat_map(|set| set.changes.iter_mut()) {
+    for one in sets.iter_mut().filter(|set| set.intent.addon.record.is_none()).flat_map(|set| &mut set.changes) {
         if let Some(resource) = &one.resource {
             collections.entry(resource.collection(one.object.id.namespace.as_deref())).or_default().push(one);
         }
@@ -126,26 +110,20 @@ async fn mark_new(cx: &Context, collection: String, changes: Vec<&mut ObjectChan
     }
 }
 
-async fn plan_objects(cx: &Context, sets: Vec<Unplanned<'_>>, purpose: Purpose, chosen: fn(&Change) -> bool) {
+async fn plan_objects(cx: &Context, sets: Vec<&mut ChangeSet>, purpose: Purpose, chosen: fn(&Change) -> bool) {
     let mut work = Vec::new();
-    for Unplanned { changes, recreate, trusts_new } in sets {
-        let trusts_new = trusts_new && purpose == Purpose::Apply;
-        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (one, recreate, trusts_new)));
+    for ChangeSet { intent, changes, recreate, .. } in sets {
+        let is_first_install = purpose == Purpose::Apply && intent.addon.record.is_none();
+        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (one, *recreate, is_first_install)));
     }
     // The server takes longest over the largest, which would otherwise be the last to end.
     work.sort_by_key(|(one, ..)| Reverse(one.object.json().len()));
-    each(cx.api.concurrency(), work, |(one, recreate, trusts_new)| plan_object(cx, one, recreate, trusts_new, purpose))
-        .await;
+    each(cx.api.concurrency(), work, |(one, recreate, is_first)| plan_one(cx, one, recreate, is_first, purpose)).await;
 }
 
-async fn plan_object(
-    cx: &Context,
-    one: &mut ObjectChange,
-    recreate: RecreateConsent,
-    trusts_new: bool,
-    purpose: Purpose,
-) {
+async fn plan_one(cx: &Context, one: &mut ObjectChange, recreate: RecreateConsent, is_first: bool, purpose: Purpose) {
     let Some(resource) = &one.resource else { return };
+    let trusts_new = is_first && !matches!(one.change, Change::New);
     let planned = plan(cx, resource, &one.object, recreate, trusts_new).await;
     if purpose == Purpose::Show {
         let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned)).await;

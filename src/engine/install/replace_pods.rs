@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::{Change, Failure, Lock, Watch, escaped};
+use crate::cluster::{Change, Failure, Lock, OwnedPods, Watch, escaped};
 use crate::engine::model::{Context, RestartOptions};
-use crate::engine::observe::pods::{self, OwnedPods};
+use crate::engine::observe::pods;
 use crate::error::{Error, ErrorKind};
 use crate::health::Pod;
 use crate::identity::ObjectRef;
@@ -76,8 +76,12 @@ impl<'a> PodReplacer<'a> {
     }
 
     async fn look_once_more(&mut self, old: &Pod, timeout: Duration) -> Result<(), Error> {
-        let pods =
-            self.target.owned.pods(self.cx).await.map_err(|failure| failure.while_("looking for its replacement"))?;
+        let pods = self
+            .target
+            .owned
+            .pods(&self.cx.api)
+            .await
+            .map_err(|failure| failure.while_("looking for its replacement"))?;
         self.know(pods);
         if self.count_replacement(old) {
             return Ok(());

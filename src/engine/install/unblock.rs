@@ -8,9 +8,10 @@ use crate::engine::object::dry_run::DryRun;
 use crate::engine::object::recreate::put_back;
 use crate::engine::prune::{Data, Pruner};
 use crate::engine::resolve::Locked;
-use crate::engine::rules::kinds::{SERVICE, addresses};
+use crate::engine::rules::kinds::SERVICE;
 use crate::engine::rules::refusal::{Evidence, can_block, cure, is_blocked_by};
 use crate::identity::ObjectRef;
+use crate::manifest::addresses;
 
 /// An object that is due for pruning, and may be in the way.
 pub(super) struct Blocker {

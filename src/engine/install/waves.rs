@@ -2,24 +2,23 @@
 
 use std::collections::HashMap;
 
-use super::{pipeline, pki, revert};
-use crate::engine::model::{ApplyOptions, Context, Decision, Intent, Offer, Phase, Progress, Survey};
+use super::pipeline::{self, Pass};
+use super::{pki, revert};
+use crate::engine::model::{Context, Decision, Intent, Offer, Phase, Progress};
 use crate::engine::observe::wait::until_healthy;
 use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::{Locked, load};
+use crate::engine::resolve::load;
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome};
 use crate::state::relocate;
 
 /// Acts on `decisions`. `reports` has one for each, and is brought up to date as addons finish.
 pub(crate) async fn run(
-    locked: &Locked,
-    survey: &Survey,
+    pass: Pass<'_>,
     decisions: &[(&Offer, Decision)],
     reports: &mut [AddonReport],
-    options: &ApplyOptions,
 ) -> Result<(), Error> {
-    let mut waves = Waves { locked, survey, options, addons: HashMap::new() };
+    let mut waves = Waves { pass, addons: HashMap::new() };
     for ((offer, decision), report) in decisions.iter().zip(reports) {
         let turn = match decision {
             _ if decision.applies() => Turn::Waiting,
@@ -56,9 +55,7 @@ pub(crate) async fn run(
 }
 
 struct Waves<'a> {
-    locked: &'a Locked,
-    survey: &'a Survey,
-    options: &'a ApplyOptions,
+    pass: Pass<'a>,
     /// Those that the caller chose, by name.
     addons: HashMap<&'a str, Addon<'a>>,
 }
@@ -79,9 +76,9 @@ enum Turn {
 
 impl Waves<'_> {
     async fn load(&mut self, due: &[&Offer]) -> Result<Vec<Intent>, Error> {
-        let cx = &self.locked.cx;
+        let cx = &self.pass.locked.cx;
         let mut intents = Vec::new();
-        for (offer, loaded) in due.iter().zip(load::intents(cx, due, self.options.verify_hashes).await?) {
+        for (offer, loaded) in due.iter().zip(load::intents(cx, due, self.pass.options.verify_hashes).await?) {
             match loaded {
                 Ok(intent) => intents.push(intent),
                 Err(error) => self.finish(&offer.addon.name, Turn::Failed, |report| report.fail(error)),
@@ -92,7 +89,7 @@ impl Waves<'_> {
     }
 
     async fn install(&mut self, wave: Vec<Intent>, pki_due: &[String]) {
-        let (addons, mut made) = pipeline::run(self.locked, wave, self.survey, self.options, pki_due).await;
+        let (addons, mut made) = pipeline::run(self.pass, wave, pki_due).await;
         for addon in addons {
             let name = addon.set.intent.name();
             let pki = made.remove(name).unwrap_or_default();
@@ -116,13 +113,15 @@ impl Waves<'_> {
 
     /// Rolls back a failed addon if that was asked for, and moves the record of one whose entry has moved.
     async fn conclude(&self, addon: &Progress) -> (AddonReport, bool) {
-        if addon.is_failed() && self.options.rollback_on_failure {
-            return (Box::pin(revert::after_failure(self.locked, addon, self.survey, self.options)).await, false);
+        if addon.is_failed() && self.pass.options.rollback_on_failure {
+            return (Box::pin(revert::after_failure(self.pass, addon)).await, false);
         }
         let mut report = addon.report();
         let offer = self.addons[addon.set.intent.name()].offer;
         if addon.phase == Phase::Recorded && offer.has_moved() {
-            if let Err(error) = Box::pin(relocate(&self.locked.writer, &offer.state.id, &offer.addon.namespace)).await {
+            if let Err(error) =
+                Box::pin(relocate(&self.pass.locked.writer, &offer.state.id, &offer.addon.namespace)).await
+            {
                 report.fail(error);
                 return (report, false);
             }
@@ -135,7 +134,7 @@ impl Waves<'_> {
         let Some(addon) = self.addons.get_mut(name) else { return };
         addon.turn = turn;
         tell(addon.report);
-        self.locked.cx.emit(Event::AddonFinished { report: addon.report });
+        self.pass.locked.cx.emit(Event::AddonFinished { report: addon.report });
     }
 
     fn turn(&self, name: &str) -> Turn {
@@ -148,7 +147,7 @@ impl Waves<'_> {
 
     async fn check_dependencies(&self, intent: &Intent) -> Result<(), Error> {
         for name in &self.addons[intent.name()].offer.addon.depends_on {
-            let offer = self.survey.offers.iter().find(|offer| offer.addon.name == *name);
+            let offer = self.pass.survey.offers.iter().find(|offer| offer.addon.name == *name);
             let why = match (offer, self.turn(name)) {
                 (None, _) => "no channel that could be read offers".into(),
                 (_, Turn::Failed) => "failed".into(),
@@ -169,8 +168,8 @@ impl Waves<'_> {
 
     /// With a wait, a dependency has to be healthy even if this pass did not touch it.
     async fn wait_for(&self, dependency: &Offer) -> Result<(), Error> {
-        let cx = &self.locked.cx;
-        let Some(timeout) = self.options.wait else { return Ok(()) };
+        let cx = &self.pass.locked.cx;
+        let Some(timeout) = self.pass.options.wait else { return Ok(()) };
         let inventory = Box::pin(inventory::of(cx, &dependency.state, Some(dependency), Depth::Labels)).await?;
         Box::pin(until_healthy(cx, &dependency.addon.name, &inventory.current, timeout)).await
     }

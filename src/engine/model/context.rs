@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::channel::Addon;
 use crate::cluster::{Api, Call, Discovery, Failure};
 use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::source::Sources;
 use crate::state::{Release, Revisions};
@@ -52,6 +54,11 @@ impl Context {
 
     pub fn warnings(&self) -> Vec<String> {
         self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The object as it is now, at any version that is served.
+    pub async fn read(&self, object: &ObjectRef) -> Result<Option<Value>, Failure> {
+        self.discovery.read(&self.api, object).await
     }
 
     pub async fn server_version(&self) -> Result<&semver::Version, Error> {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Call, Class, Failure, Resource, Write, optional};
-use crate::engine::rules::kinds::addresses;
 use crate::identity::ObjectRef;
-use crate::ownership::{APPLIER, BOOKKEEPER};
+use crate::manifest::{addresses, without_addresses};
+use crate::ownership::{APPLIER, BOOKKEEPER, difference};
 
 pub(crate) struct DryRun<'a> {
     pub api: &'a Api,
@@ -89,34 +89,4 @@ impl<'a> DryRun<'a> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
         self.api.object(Write::create(&collection, object, APPLIER).dry_run()).await
     }
-}
-
-/// The steps of a JSON patch that turns `live` into `wanted`, apart from what the server keeps for itself.
-pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
-    let names = [live, wanted].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
-    let top = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
-    let mut pointers: Vec<_> = top.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect();
-    pointers.extend(["labels", "annotations", "finalizers", "ownerReferences"].map(|name| format!("/metadata/{name}")));
-    pointers.sort();
-    pointers.dedup();
-    let changed = pointers.iter().filter(|pointer| live.pointer(pointer) != wanted.pointer(pointer));
-    changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect()
-}
-
-/// The server hands out addresses before it validates, so one that is taken hides every other fault.
-fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
-    let mut copy = object.clone();
-    let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";
-    if let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
-        let is_freed = |pointer: &str| object.pointer(pointer).is_some_and(|address| freed.contains(&address));
-        if is_freed("/spec/clusterIP") || is_freed("/spec/clusterIPs/0") {
-            spec.retain(|name, _| name != "clusterIP" && name != "clusterIPs");
-        }
-        spec.retain(|name, port| name != "healthCheckNodePort" || !freed.contains(&&*port));
-        let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
-        for port in ports.filter_map(Value::as_object_mut) {
-            port.retain(|name, port| name != "nodePort" || !freed.contains(&&*port));
-        }
-    }
-    copy
 }

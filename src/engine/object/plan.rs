@@ -10,9 +10,8 @@ use super::repair::{owners, patch, stale_defaults};
 use super::{recreate, rewrite};
 use crate::cluster::{Class, Failure, Resource};
 use crate::engine::model::{Context, Plan, RecreateConsent, Refusal};
-use crate::engine::rules::kinds::addresses;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::Object;
+use crate::manifest::{Object, addresses};
 use crate::ownership::{
     Entry, History, Path, RepairReason, Role, Shape, Takeover, content, entries_of, is_settled, lookup, merged,
     obstructive_nulls, spelt, without,

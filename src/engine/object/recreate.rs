@@ -9,9 +9,8 @@ use super::dry_run::DryRun;
 use crate::cluster::{Class, Failure, Resource, Write, Writer};
 use crate::engine::model::RecreateConsent;
 use crate::engine::rules::guards::forbids_recreating;
-use crate::engine::rules::kinds::share_an_address;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::Object;
+use crate::manifest::{Object, share_an_address};
 use crate::ownership::APPLIER;
 
 /// A pod's default grace period, and a little.
@@ -27,7 +26,7 @@ pub(crate) fn check(
     valid_alone: Result<(), Failure>,
 ) -> Result<(), Error> {
     let refuse = |hint: &str| {
-        Err(Error::new(ErrorKind::Immutable, format!("it cannot be changed in place: {}", brief(rejection)))
+        Err(Error::new(ErrorKind::Immutable, format!("it cannot be changed in place: {}", rejection.brief()))
             .with_hint(hint))
     };
     if rejection.message.contains("status.storedVersions") {
@@ -37,19 +36,6 @@ pub(crate) fn check(
         return refuse(&hint);
     }
     valid_alone.map_err(|failure| failure.while_("it has to be recreated, and its replacement cannot be shown valid"))
-}
-
-/// The server quotes a whole struct as the invalid value, which buries the field and the reason.
-fn brief(rejection: &Failure) -> String {
-    let causes = rejection.causes.iter().map(|cause| {
-        let message = cause.message.lines().next().unwrap_or_default();
-        let reason = message
-            .strip_prefix("Invalid value: ")
-            .and_then(|rest| rest.rsplit_once(": "))
-            .map_or(message, |(_, reason)| reason);
-        format!("{}: {}", cause.field, reason.trim_end_matches('.'))
-    });
-    if rejection.causes.is_empty() { rejection.message.clone() } else { causes.collect::<Vec<_>>().join(", ") }
 }
 
 /// Deletes `live` and applies `object`. If that fails after all, the old object is put back.
@@ -63,7 +49,8 @@ pub(crate) async fn replace(
     writer.api().unless_cancelled(std::future::ready(())).await?;
     let writer = writer.uninterruptible();
     writer.delete(&path, uid).await?;
-    // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for.
+    // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for:
+    // https://github.com/kubernetes/kubernetes/pull/67038
     let keeps_an_address = share_an_address(&object.value(), live);
     let give_up = Instant::now() + PATIENCE;
     let mut failure = loop {

@@ -1,12 +1,13 @@
 //! Upgrading an object that the server cannot apply to at all, because it breaks its own schema: it has two list items
 //! with one key, or its CRD has changed a field's type. A plain update still works, and makes it fit again.
+//! See <https://github.com/kubernetes/kubernetes/issues/113482>.
 
 use serde_json::{Value, json};
 
-use super::dry_run::{DryRun, difference};
+use super::dry_run::DryRun;
 use crate::cluster::Failure;
-use crate::engine::rules::kinds::addresses;
-use crate::ownership::{Entry, FieldSet, History, Shape, Takeover, entries_of, leaves, merged, without};
+use crate::manifest::addresses;
+use crate::ownership::{Entry, FieldSet, History, Shape, Takeover, difference, entries_of, leaves, merged, without};
 
 /// A JSON patch that does what the apply would have done, and the object that it gives.
 pub(crate) async fn plan(dry_run: &DryRun<'_>, live: &Value, refusal: Failure) -> Result<(Value, Value), Failure> {

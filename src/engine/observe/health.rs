@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{pods, wait};
+use super::pods;
 use crate::cluster::each;
 use crate::engine::model::Context;
 use crate::engine::rules::inventory::Inventory;
@@ -37,7 +37,7 @@ pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> (Health, Option<S
 
 /// `None` if it is healthy.
 async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> Result<Option<(Health, String)>, Error> {
-    let Some((_, live)) = wait::read(cx, id).await? else {
+    let Some(live) = cx.read(id).await? else {
         let has_expired = manifest.is_some_and(|manifest| health::expires(id.group_kind(), &manifest.value()));
         return Ok((!has_expired).then(|| (Health::Unhealthy, "it does not exist".into())));
     };

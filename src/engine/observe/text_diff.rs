@@ -1,15 +1,12 @@
 //! An object's change as a unified diff.
 
-use serde_json::Value;
-
 use super::additions;
 use crate::cluster::{Class, Resource};
 use crate::engine::model::{Context, Plan, Preview};
 use crate::engine::object::plan::Planned;
-use crate::engine::rules::kinds::SECRET;
-use crate::identity::ObjectRef;
-use crate::manifest::{Object, to_yaml};
-use crate::ownership::{LAST_APPLIED, Shape, content, entries_of, merged};
+use crate::manifest::Object;
+use crate::ownership::{Shape, entries_of, merged};
+use crate::report::unified;
 
 /// The change that a plan foresees, and what the object would then have beyond a fresh install.
 pub(crate) async fn preview(cx: &Context, resource: &Resource, object: &Object, planned: &Planned) -> Preview {
@@ -30,55 +27,4 @@ pub(crate) async fn preview(cx: &Context, resource: &Resource, object: &Object, 
     let additions =
         if is_updated_in_place { additions::of(cx, resource, &manifest, &foreseen).await } else { Vec::new() };
     Preview { diff: unified(&object.id, live, Some(&foreseen)), additions }
-}
-
-/// Empty if the two have the same content.
-pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>) -> String {
-    let (mut before, mut after) = (before.map(content), after.map(content));
-    if before == after {
-        return String::new();
-    }
-    let is_secret = id.group_kind() == SECRET;
-    // Other tools, too, keep a copy of the whole object in an annotation.
-    mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
-    mask(&mut before, &mut after, "/data", |_| is_secret);
-    let [old, new] = [before, after].map(|object| object.as_ref().map(to_yaml).unwrap_or_default());
-    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(&old, &new);
-    diff.unified_diff().header(&format!("{id} (live)"), &format!("{id} (applied)")).to_string()
-}
-
-/// Hides the chosen values of the map at `pointer`, but not whether they change.
-fn mask(before: &mut Option<Value>, after: &mut Option<Value>, pointer: &str, chosen: impl Fn(&str) -> bool) {
-    let original = |object: &Option<Value>| {
-        object.as_ref().and_then(|object| object.pointer(pointer)).cloned().unwrap_or_default()
-    };
-    let (old, new) = (original(before), original(after));
-    for (object, other, side) in [(before, new, "*** (before)"), (after, old, "*** (after)")] {
-        let map = object.as_mut().and_then(|object| object.pointer_mut(pointer)?.as_object_mut());
-        for (key, value) in map.into_iter().flatten().filter(|(key, _)| chosen(key)) {
-            *value = if other.get(key).is_some_and(|other| other != value) { side } else { "***" }.into();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_secrets_changed_key_shows_and_its_values_do_not() {
-        let secret = |value| json!({"metadata": {"annotations": {LAST_APPLIED: value}}, "data": {"changed": value, "same": "hunter0"}});
-        let diff = unified(
-            &ObjectRef::new("v1", "Secret", Some("a"), "b"),
-            Some(&secret("hunter1")),
-            Some(&secret("hunter2")),
-        );
-        let marked = |sign, key| diff.lines().any(|line| line.starts_with(sign) && line.contains(key));
-        assert!(
-            marked('-', "changed") && marked('+', "changed") && !marked('+', "same") && !diff.contains("hunter"),
-            "{diff}"
-        );
-    }
 }

@@ -12,24 +12,24 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 
 /// One addon's prune block, and what it keeps.
-pub(crate) struct Query<'a> {
+pub(crate) struct Query {
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
     /// The only objects that may take data with them, if there is such a limit.
-    pub created: Option<&'a HashSet<ObjectKey>>,
+    pub created: Option<HashSet<ObjectKey>>,
 }
 
-impl<'a> Query<'a> {
-    pub fn of(Intent { release, rollback, .. }: &'a Intent) -> Self {
+impl Query {
+    pub fn of(Intent { release, rollback, .. }: &Intent) -> Self {
         let prunable = release.ids().filter(|id| release.prune.iter().any(|rule| rule.kind == id.kind));
-        let created = rollback.as_ref().and_then(|rollback| rollback.created.as_ref());
+        let created = rollback.as_ref().and_then(|rollback| rollback.created.clone());
         Self { rules: release.prune.clone(), kept: prunable.map(ObjectRef::key).collect(), created }
     }
 
     fn data_consent(&self, id: &ObjectRef) -> DataConsent {
         if !self.rules.iter().any(|rule| data_kind(id) == Some((&rule.group, &rule.kind))) {
             DataConsent::KindNotNamed
-        } else if self.created.is_some_and(|created| !created.contains(&id.key())) {
+        } else if self.created.as_ref().is_some_and(|created| !created.contains(&id.key())) {
             DataConsent::PredatesRelease
         } else {
             DataConsent::Given
@@ -45,7 +45,7 @@ struct Batch<'a> {
 }
 
 /// Each addon's candidates. All addons share one listing of each kind, where their selectors allow.
-pub(crate) async fn list(cx: &Context, queries: Vec<Query<'_>>) -> Vec<Result<Vec<Candidate>, Error>> {
+pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Candidate>, Error>> {
     let mut results: Vec<Result<Vec<Candidate>, Error>> = queries.iter().map(|_| Ok(Vec::new())).collect();
     let mut batches = BTreeMap::new();
     for (index, rule) in
@@ -92,7 +92,7 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query<'_>>) -> Vec<Result<Ve
 }
 
 /// One addon's candidates.
-pub(crate) async fn of(cx: &Context, query: Query<'_>) -> Result<Vec<Candidate>, Error> {
+pub(crate) async fn of(cx: &Context, query: Query) -> Result<Vec<Candidate>, Error> {
     list(cx, vec![query]).await.pop().unwrap_or(Ok(Vec::new()))
 }
 
@@ -103,7 +103,7 @@ pub(crate) fn order(candidates: &mut Vec<Candidate>) {
 }
 
 impl Batch<'_> {
-    async fn list(&self, cx: &Context, queries: &[Query<'_>]) -> Result<Vec<(usize, Candidate)>, Failure> {
+    async fn list(&self, cx: &Context, queries: &[Query]) -> Result<Vec<(usize, Candidate)>, Failure> {
         let (_, first, _) = self.rules[0];
         let Some(resource) = cx.discovery.any_version(&cx.api, &first.group, &first.kind).await? else {
             return Ok(Vec::new());
@@ -133,10 +133,10 @@ impl Batch<'_> {
         &self,
         resource: &Arc<Resource>,
         live: Metadata,
-        queries: &[Query<'_>],
+        queries: &[Query],
         matching: &mut HashMap<BTreeMap<String, String>, Vec<usize>>,
     ) -> Vec<(usize, Candidate)> {
-        let id = ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name);
+        let id = resource.object(&live);
         let rules = matching.entry(live.labels).or_insert_with_key(|labels| {
             (0..self.rules.len()).filter(|at| self.rules[*at].2.matches(labels)).collect()
         });

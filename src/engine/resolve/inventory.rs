@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::load::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, Record};
-use crate::cluster::{Call, Class, Failure, Metadata, Resource, each};
+use crate::cluster::Class;
 use crate::engine::model::{AddonState, Context, Offer, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};
 use crate::error::{Error, ErrorKind};
@@ -113,17 +113,12 @@ async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon>
     fetched.select(cx.server_version().await.ok()?).addons.into_iter().find(|entry| entry.name == addon.id.name)
 }
 
-/// What carries the addon's label, but for what controllers made and labelled alike.
 async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
-    let (resources, silent) =
-        cx.discovery.deletable(&cx.api).await.map_err(|failure| failure.while_("listing kinds"))?;
+    let selector = format!("{ADDON_LABEL}={addon}");
+    let found = cx.discovery.labelled(&cx.api, &selector).await;
+    let (objects, silent) = found.map_err(|failure| failure.while_(&format!("listing what is labelled {selector}")))?;
     for version in silent {
         cx.warn(format!("{version} does not answer, so objects of its kinds were not looked for"));
-    }
-    let selector = format!("{ADDON_LABEL}={addon}");
-    let mut objects = Vec::new();
-    for listed in each(cx.api.concurrency(), &resources, |resource| list(cx, resource, &selector)).await {
-        objects.extend(listed.map_err(|failure| failure.while_(&format!("listing what is labelled {selector}")))?);
     }
     if objects.is_empty() {
         let message = format!(
@@ -134,15 +129,4 @@ async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
         return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(addon));
     }
     Ok(objects)
-}
-
-async fn list(cx: &Context, resource: &Resource, selector: &str) -> Result<Vec<ObjectRef>, Failure> {
-    let own = |live: Metadata| {
-        let is_made = live.owner_references.iter().any(|owner| owner.controller);
-        (!is_made).then(|| ObjectRef::new(&resource.api_version, &resource.kind, live.namespace.as_deref(), &live.name))
-    };
-    match cx.api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), own).await {
-        Err(failure) if failure.class == Class::NotFound => Ok(Vec::new()),
-        other => other,
-    }
 }

@@ -40,17 +40,3 @@ pub(crate) fn interceptor_names(object: &Value) -> impl Iterator<Item = &str> {
     let webhooks = object["webhooks"].as_array().into_iter().flatten().map(|webhook| &webhook["name"]);
     webhooks.chain([&object["spec"]["policyName"], &object["metadata"]["name"]]).filter_map(Value::as_str)
 }
-
-/// The addresses and node ports that a Service holds or asks for.
-pub(crate) fn addresses(service: &Value) -> Vec<&Value> {
-    let spec = &service["spec"];
-    let items = |name: &str| spec[name].as_array().into_iter().flatten();
-    let all = items("clusterIPs")
-        .chain(items("ports").map(|port| &port["nodePort"]))
-        .chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
-    all.filter(|address| !address.is_null() && **address != "None" && **address != "" && **address != 0).collect()
-}
-
-pub(crate) fn share_an_address(one: &Value, other: &Value) -> bool {
-    addresses(one).iter().any(|address| addresses(other).contains(address))
-}

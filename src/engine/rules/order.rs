@@ -27,7 +27,8 @@ impl Stage {
             CRD => Self::Foundations,
             _ if intercepts(&object.id) && *exists != Some(true) => Self::NewInterceptors,
             ("", "Pod" | "ReplicationController") => Self::Workloads,
-            // A controller deletes a token whose account it cannot find.
+            // A controller deletes a token whose account it cannot find:
+            // https://github.com/kubernetes/kubernetes/issues/109401
             SECRET if object.value()["type"] == "kubernetes.io/service-account-token" => Self::Workloads,
             (group, _) if SUPPORTING.contains(&group) => Self::Foundations,
             _ => Self::Workloads,

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::kinds::{ADMISSION, API_SERVICE, CRD, SERVICE, interceptor_names, share_an_address};
+use super::kinds::{ADMISSION, API_SERVICE, CRD, SERVICE, interceptor_names};
 use crate::cluster::{Class, Resource};
 use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::manifest::Object;
+use crate::manifest::{Object, share_an_address};
 
 /// Kinds that the server names when it forbids an object for their sake.
 const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
@@ -69,7 +69,8 @@ impl Cure {
             // This covers the lag of the server's own caches.
             Self::OtherObjects => 2,
             Self::NewSchema => 4,
-            // With several API servers, a new CRD alone takes five seconds to be served.
+            // With several API servers, a new CRD alone takes five seconds to be served:
+            // https://github.com/kubernetes/kubernetes/pull/63068
             Self::NewKind | Self::Deletion => 15,
         })
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::channel::Record;
 use crate::cluster::Lock;
 use crate::engine::Engine;
+use crate::engine::install::pipeline::Pass;
 use crate::engine::install::plan::{Purpose, change_sets};
 use crate::engine::install::{nodes, waves};
 use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Offer, Survey};
@@ -84,7 +85,7 @@ async fn pass(cx: &Context, channels: &[Channel], options: &ApplyOptions, report
     let work = async {
         let decisions = decide(&survey, &drifted, options, report)?;
         end_skips(&locked, &decisions).await;
-        Box::pin(waves::run(&locked, &survey, &decisions, &mut report.addons, options)).await
+        Box::pin(waves::run(Pass { locked: &locked, survey: &survey, options }, &decisions, &mut report.addons)).await
     };
     let outcome = work.await;
     locked.release().await;

@@ -4,12 +4,11 @@ use crate::cluster::{Call, each, optional};
 use crate::engine::Engine;
 use crate::engine::install::pipeline;
 use crate::engine::model::{ApplyOptions, Context, Deletion, Drift, Fate, Offer, Plan, Preview, Progress};
-use crate::engine::observe::text_diff::unified;
 use crate::engine::resolve::{load, survey};
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::due;
 use crate::error::Error;
-use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome};
+use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome, unified};
 use crate::source::Channel;
 
 impl Engine {

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::cluster::Failure;
+use crate::cluster::{Failure, OwnedPods, node_path};
 use crate::engine::Engine;
 use crate::engine::install::replace_pods::{PodReplacer, Target};
 use crate::engine::model::{AddonState, Context, DEFAULT_CONCURRENCY, RestartOptions};
-use crate::engine::observe::pods::{self, OwnedPods};
-use crate::engine::observe::wait;
+use crate::engine::observe::pods;
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
@@ -86,9 +85,9 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
             continue;
         }
         let blame = |failure: Failure| failure.while_("finding its pods").on_object(&workload);
-        let Some((_, live)) = wait::read(cx, &workload).await.map_err(blame)? else { continue };
-        let owned = OwnedPods::of(cx, &workload, &live).await.map_err(blame)?;
-        let mut pods = owned.pods(cx).await.map_err(blame)?;
+        let Some(live) = cx.read(&workload).await.map_err(blame)? else { continue };
+        let owned = OwnedPods::of(&cx.api, &workload, &live).await.map_err(blame)?;
+        let mut pods = owned.pods(&cx.api).await.map_err(blame)?;
         pods.retain(|pod| {
             !pod.finished && !pod.terminating && node.is_none_or(|node| pod.node.as_deref() == Some(node))
         });
@@ -104,7 +103,7 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
     }
     if taken.is_empty() {
         if let Some(node) = node
-            && cx.api.metadata(&pods::node_path(node)).await?.is_none()
+            && cx.api.metadata(&node_path(node)).await?.is_none()
         {
             let error = Error::new(ErrorKind::NotFound, format!("there is no node named {node}"));
             return Err(error.with_hint("`kubectl get nodes` lists them"));

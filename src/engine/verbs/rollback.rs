@@ -1,7 +1,8 @@
 //! `rollback`.
 
 use crate::engine::Engine;
-use crate::engine::install::{pipeline, revert};
+use crate::engine::install::pipeline::{self, Pass};
+use crate::engine::install::revert;
 use crate::engine::model::{AddonState, Context, Phase, RollbackOptions, Survey};
 use crate::engine::observe::wait::until_healthy;
 use crate::engine::resolve::Locked;
@@ -41,7 +42,7 @@ async fn preview(cx: &Context, addon: &str, options: &RollbackOptions) -> Result
 async fn roll_back(locked: &Locked, addon: AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
     let cx = &locked.cx;
     let intent = revert::to_previous(cx, addon).await?;
-    let mut progress = revert::run(locked, intent, &Survey::default(), &options.apply).await;
+    let mut progress = revert::run(Pass { locked, survey: &Survey::default(), options: &options.apply }, intent).await;
     if let Some(timeout) = options.apply.wait.filter(|_| progress.phase == Phase::Recorded) {
         let objects: Vec<_> = progress.set.intent.release.ids().cloned().collect();
         progress.error = until_healthy(cx, progress.set.intent.name(), &objects, timeout).await.err();

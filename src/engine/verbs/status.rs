@@ -1,26 +1,23 @@
 //! `status`: how each addon stands to its channel, and what the cluster tells of it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-
-use serde_json::Value;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::channel::{Record, canonical};
-use crate::cluster::{Call, each};
+use crate::cluster::each;
 use crate::engine::Engine;
 use crate::engine::install::pipeline;
 use crate::engine::model::{
     AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Fate, Intent, Offer, Survey,
 };
-use crate::engine::observe::{health, wait};
+use crate::engine::observe::health;
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::survey;
 use crate::engine::rules::due;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
-use crate::report::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
+use crate::report::{AddonStatus, Health, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::state::records;
-use crate::text::printable;
+use crate::state::{last_failures, records};
 
 /// Each addon that is looked at has its revision in memory.
 const ADDONS_AT_ONCE: usize = 4;
@@ -111,7 +108,13 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
 }
 
 async fn describe_all(cx: &Context, subjects: &[Subject], errors: &mut Vec<Error>) -> Vec<AddonStatus> {
-    let (described, failures) = tokio::join!(each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)), last_failures(cx));
+    let (described, failures) =
+        tokio::join!(each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)), last_failures(&cx.api));
+    let failures = failures
+        .inspect_err(|failure| {
+            cx.warn(format!("past failures are not shown, as Events cannot be listed: {}", failure.message))
+        })
+        .unwrap_or_default();
     // What has moved to another addon is no leftover.
     let declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
     let finish = |(mut status, _, error): (AddonStatus, _, Option<Error>)| {
@@ -174,9 +177,9 @@ async fn describe(
 
 async fn existing(cx: &Context, addon: &str, mut objects: Vec<ObjectRef>) -> Vec<ObjectRef> {
     objects.sort_by_key(ObjectRef::key);
-    let mut found = each(cx.api.concurrency(), &objects, |id| wait::read(cx, id)).await.into_iter();
+    let mut found = each(cx.api.concurrency(), &objects, |id| cx.read(id)).await.into_iter();
     objects.retain(|_| match found.next() {
-        Some(Ok(Some((_, live)))) => live["metadata"]["deletionTimestamp"].is_null(),
+        Some(Ok(Some(live))) => live["metadata"]["deletionTimestamp"].is_null(),
         Some(Err(failure)) => {
             cx.warn(format!("what earlier revisions of {addon} left is not shown: {}", failure.message));
             false
@@ -184,22 +187,4 @@ async fn existing(cx: &Context, addon: &str, mut objects: Vec<ObjectRef>) -> Vec
         _ => false,
     });
     objects
-}
-
-/// By addon. Events are a courtesy, so that they cannot be read only warns.
-async fn last_failures(cx: &Context) -> HashMap<String, LastFailure> {
-    let failure = |event: &Value| {
-        let addon = event["metadata"]["annotations"]["channels/addon"].as_str()?;
-        let time = event["lastTimestamp"].as_str().or(event["metadata"]["creationTimestamp"].as_str())?;
-        let message = printable(event["message"].as_str()?).into_owned();
-        Some((addon.to_owned(), LastFailure { time: time.into(), message }))
-    };
-    let listing = Call::get("/api/v1/events").query("fieldSelector", "source=channels,type=Warning,reason!=Drifted");
-    let (mut failures, _) = cx.api.list_objects(listing, failure).await.unwrap_or_else(|failure| {
-        cx.warn(format!("past failures are not shown, as Events cannot be listed: {}", failure.message));
-        Default::default()
-    });
-    // The server gives all times in UTC, to the second, so they sort as text. Of one addon's, the last stays.
-    failures.sort_by(|(_, one), (_, other)| one.time.cmp(&other.time));
-    failures.into_iter().collect()
 }

@@ -2,12 +2,12 @@
 //!
 //! A repair arms the next apply, ours or kOps'. So it is made just before our apply, and undone if that fails.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::{Call, Class, Failure, Write, Writer};
 use crate::engine::model::OwnersPatch;
 use crate::manifest::read_json;
-use crate::ownership::{BOOKKEEPER, Entry, Path, Takeover, entries_of, reverted, spelt};
+use crate::ownership::{BOOKKEEPER, Path, Takeover, entries_of, have_same_owners, owners_patch, reverted, spelt};
 use crate::text::printable;
 
 const UNDO_ATTEMPTS: usize = 5;
@@ -17,8 +17,8 @@ pub(crate) fn of(live: &Value, takeover: &Takeover<'_>, pinned: &[Path]) -> Owne
     let kept: Vec<_> = pinned.iter().map(|path| spelt(path)).collect();
     let note = format!("the release drops {}, but the server does not allow removing it", kept.join(" and "));
     OwnersPatch {
-        before: patch(live, takeover.before()).to_string(),
-        after: patch(live, &takeover.after()).to_string(),
+        before: owners_patch(live, takeover.before()).to_string(),
+        after: owners_patch(live, &takeover.after()).to_string(),
         repairs: takeover.repairs(),
         note: (!kept.is_empty()).then(|| printable(&note).into_owned()),
     }
@@ -31,7 +31,7 @@ pub(crate) async fn write(writer: &Writer, path: &str, repair: &OwnersPatch) -> 
         // The write may have landed although its reply was lost.
         Err(failure) if failure.class == Class::Conflict || failure.is_transient() => {
             let now = writer.uninterruptible().api().object(Call::get(path).metadata_only()).await?;
-            if ownership(&now) == ownership(&after) { Ok(()) } else { Err(failure) }
+            if have_same_owners(&now, &after) { Ok(()) } else { Err(failure) }
         }
         other => other,
     }
@@ -43,7 +43,7 @@ pub(crate) async fn undo(writer: &Writer, path: &str, repair: &OwnersPatch) -> R
     let mut outcome = Ok(());
     for _ in 0..UNDO_ATTEMPTS {
         let now = writer.api().object(Call::get(path).metadata_only()).await?;
-        let patch = patch(&now, &reverted(&entries(&now), &before, &after));
+        let patch = owners_patch(&now, &reverted(&entries(&now), &before, &after));
         outcome = writer.send(Write::merge_patch(path, &patch, BOOKKEEPER)).await;
         if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
             break;
@@ -52,21 +52,6 @@ pub(crate) async fn undo(writer: &Writer, path: &str, repair: &OwnersPatch) -> R
     outcome
 }
 
-/// Sets managedFields, on condition that the object is still as `seen`.
-fn patch(seen: &Value, entries: &[Entry]) -> Value {
-    let entries: Vec<_> = entries.iter().map(Entry::to_json).collect();
-    json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"], "managedFields": entries}})
-}
-
 fn parsed(patch: &str) -> Value {
     read_json(patch.as_bytes()).unwrap_or_default()
-}
-
-/// The entries that a repair may touch, in a form that compares.
-fn ownership(object: &Value) -> Vec<(String, String, String)> {
-    let entries = entries_of(object).into_iter().flatten().filter(|entry| entry.subresource.is_empty());
-    let mut entries: Vec<_> =
-        entries.map(|entry| (entry.manager, entry.api_version, entry.fields.to_json().to_string())).collect();
-    entries.sort();
-    entries
 }

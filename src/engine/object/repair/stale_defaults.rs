@@ -1,6 +1,7 @@
 //! Rule 6: defaults that belong to the old release, such as `rollingUpdate` after a change to `OnDelete`.
 //!
 //! They are valid, so nothing complains, and nobody ever asked for them.
+//! See <https://github.com/kubernetes/kubernetes/issues/24198> for the same with kubectl's apply.
 
 use serde_json::Value;
 

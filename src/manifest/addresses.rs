@@ -1,0 +1,35 @@
+//! The addresses and node ports in a Service, of which no two Services may share one.
+
+use serde_json::Value;
+
+/// The addresses and node ports that a Service holds or asks for.
+pub(crate) fn addresses(service: &Value) -> Vec<&Value> {
+    let spec = &service["spec"];
+    let items = |name: &str| spec[name].as_array().into_iter().flatten();
+    let all = items("clusterIPs")
+        .chain(items("ports").map(|port| &port["nodePort"]))
+        .chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
+    all.filter(|address| !address.is_null() && **address != "None" && **address != "" && **address != 0).collect()
+}
+
+pub(crate) fn share_an_address(one: &Value, other: &Value) -> bool {
+    addresses(one).iter().any(|address| addresses(other).contains(address))
+}
+
+/// The server hands out addresses before it validates, so one that is taken hides every other fault.
+pub(crate) fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
+    let mut copy = object.clone();
+    let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";
+    if let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
+        let is_freed = |pointer: &str| object.pointer(pointer).is_some_and(|address| freed.contains(&address));
+        if is_freed("/spec/clusterIP") || is_freed("/spec/clusterIPs/0") {
+            spec.retain(|name, _| name != "clusterIP" && name != "clusterIPs");
+        }
+        spec.retain(|name, port| name != "healthCheckNodePort" || !freed.contains(&&*port));
+        let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+        for port in ports.filter_map(Value::as_object_mut) {
+            port.retain(|name, port| name != "nodePort" || !freed.contains(&&*port));
+        }
+    }
+    copy
+}
