@@ -60,8 +60,8 @@ impl Rollback {
 /// Delete an addon's objects, and then its record
 ///
 /// This is for an addon that has left its channel, which `status` shows as orphaned: one that is still there comes back
-/// with the next pass. Namespaces, CRDs, volumes and their claims are spared, and so is what another addon or a
-/// controller owns.
+/// with the next pass. Namespaces, CRDs, volumes, claims and StatefulSets that delete their claims are spared, and so is
+/// what another addon or a controller owns.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -121,7 +121,7 @@ fn of_object<'a>(addon: &'a AddonReport, report: &'a ObjectReport) -> impl Itera
     let topic = match report.action {
         Action::Pruned | Action::Recreated => Some(Topic::Deletion),
         // In an addon that failed, it only follows from the failure.
-        Action::Skipped if addon.error.is_none() => Some(Topic::Deletion),
+        Action::Skipped if addon.error.is_none() || addon.outcome == Outcome::RolledBack => Some(Topic::Deletion),
         Action::Created | Action::Configured => Some(Topic::Write),
         _ => None,
     };

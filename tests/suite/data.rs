@@ -110,3 +110,49 @@ fn a_blank_manifest_counts_only_with_its_own_hash() {
     case.release(blank(""));
     assert!(!case.api.exists(&settings));
 }
+
+#[test]
+fn an_automatic_rollback_deletes_only_the_data_that_the_failed_release_brought() {
+    let case = Case::new();
+    let [left_behind, taken_over, brought] = ["Widget", "Gadget", "Gizmo"].map(|kind| case.crd(kind, &["v1"]));
+    case.converge(&[&left_behind, &taken_over]);
+    case.converge(&[]);
+    case.publish(case.addon(&[&unhealthy(&case), &taken_over, &brought]).pruning(&[CRD]));
+    case.try_apply(&FAIL_FAST).fails().says("was there before");
+    assert!(case.api.exists(&left_behind) && case.api.exists(&taken_over) && !case.api.exists(&brought));
+}
+
+#[test]
+fn a_record_moves_with_its_entry_and_takes_its_hold_and_revisions_along() {
+    let case = Case::new();
+    let home = format!("{}-home", case.ns);
+    let namespace = case.cluster_object("v1", "Namespace", &home, json!({}));
+    let first = case.converge(&[&case.config_map("settings", "1")]);
+    let second = case.addon(&[&namespace, &case.config_map("settings", "2")]).with("namespace", home.as_str());
+    case.run(&["hold", &case.name]).succeeds();
+    case.publish(&second);
+    assert!(case.writes_during(|| case.apply(&[])).is_empty());
+
+    case.run(&["unhold", &case.name]).succeeds();
+    assert_eq!(crate::status::of(&case, &[])["state"], "due");
+    case.release(second);
+    assert_eq!(case.record(), None);
+    assert_eq!(crate::rollback::revision_secrets(&case).len(), 2);
+
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    assert!(case.is_recorded(&first.with("namespace", home.as_str())));
+    assert_eq!(case.api.live(&case.config_map("settings", ""))["data"]["key"], "1");
+}
+
+#[test]
+fn addons_of_one_name_from_two_channels_keep_their_records_and_objects() {
+    let case = Case::new();
+    let (ours, theirs) = (case.config_map("ours", "1"), case.config_map("theirs", "1"));
+    let namesake = case.addon(&[&theirs]).with("namespace", case.ns.as_str());
+    case.run(&["apply", "channel", &case.write_channel("other.yaml", &[&namesake]), "--yes"]).succeeds();
+    case.release(case.addon(&[&ours]).pruning(&["ConfigMap"]));
+    assert!(case.is_recorded(&namesake) && case.api.exists(&theirs));
+
+    case.run(&["remove", &format!("kube-system/{}", case.name), "--yes"]).succeeds();
+    assert!(case.api.exists(&theirs) && !case.api.exists(&ours));
+}

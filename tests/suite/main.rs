@@ -3,6 +3,7 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod agreement;
 mod authoring;
 mod cli;
 mod clouds;

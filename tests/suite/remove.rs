@@ -104,6 +104,16 @@ fn says_so_when_nothing_tells_what_belongs_to_an_addon() {
 }
 
 #[test]
+fn another_addons_unreadable_manifest_only_warns() {
+    let (case, other) = (Case::new(), Case::new());
+    let settings = case.config_map("a", "1");
+    orphan(&case, &[&settings]);
+    other.publish(other.converge(&[]).with("manifestHash", "0".repeat(64)));
+    remove(&case).succeeds().says("known only by their revisions and labels");
+    assert!(!case.api.exists(&settings));
+}
+
+#[test]
 fn says_that_an_addon_still_on_offer_will_come_back() {
     let case = Case::new();
     case.converge(&[&case.config_map("a", "1")]);

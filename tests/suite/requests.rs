@@ -35,7 +35,7 @@ fn a_first_install_sends_each_object_once_and_writes_the_records_together() {
 }
 
 #[test]
-fn one_changed_object_of_thirty_is_the_only_one_rehearsed_and_written() {
+fn one_changed_object_of_thirty_is_the_only_one_with_a_dry_run_and_a_write() {
     let case = Case::new();
     case.release(maps(&case, 30, 0));
     case.publish(maps(&case, 30, 1));

@@ -5,4 +5,4 @@ mod delete;
 mod other_addons;
 
 pub(crate) use self::delete::{Data, Pruner};
-pub(crate) use self::other_addons::OtherAddons;
+pub(crate) use self::other_addons::{OtherAddons, known_only_by_labels};

@@ -86,11 +86,17 @@ impl<'a> OtherAddons<'a> {
                 Ok(release) => declarations.add(&offer.state.id, release.ids()),
                 // An addon that is up to date has put its labels on what it has.
                 Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
+                // A removal is asked for by a person, and some other addon's broken upload must not stand in its way.
+                Err(error) if self.removed.is_some() => cx.warn(known_only_by_labels(&error)),
                 Err(error) => return Err(put_off(&format!("the addon {}", offer.addon.name), &error)),
             }
         }
         Ok(declarations)
     }
+}
+
+pub(crate) fn known_only_by_labels(cause: &Error) -> String {
+    format!("other addons' objects are known only by their revisions and labels: {}", cause.message())
 }
 
 fn put_off(what: &str, cause: &Error) -> Error {

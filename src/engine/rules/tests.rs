@@ -1,1 +1,261 @@
+//! A table for each question.
 
+use serde_json::{Value, json};
+
+use super::guards::{Declarations, Target, forbids_recreating};
+use super::inventory::{Findings, Inventory, moved_to};
+use super::refusal::{Cure, Evidence, cure};
+use super::{drift, due, kinds};
+use crate::channel::{Addon, Manifest, Record, Selector};
+use crate::cluster::{Class, Failure, Metadata, Resource};
+use crate::engine::model::*;
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::manifest::Object;
+use crate::state::Note;
+
+fn entry(hash: &str) -> Addon {
+    let manifest = Manifest::Inline { file: "dns.yaml".into(), contents: "".into() };
+    Addon { hash: hash.into(), ..Addon::new("dns", "s3://state/channel.yaml", manifest) }
+}
+
+/// Release 1 is recorded, and offered.
+fn offer() -> Offer {
+    let state = AddonState {
+        id: AddonId::new("kube-system", "dns"),
+        record: Some(entry("1").record()),
+        ..AddonState::default()
+    };
+    Offer { addon: entry("1"), state, missing_pki: Vec::new() }
+}
+
+fn note(hash: &str) -> Option<Note> {
+    Some(Note::new(&entry(hash).record(), None))
+}
+
+fn id(kind: &str, name: &str) -> ObjectRef {
+    let version = match kind {
+        "StatefulSet" => "apps/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "RoleBinding" => "rbac.authorization.k8s.io/v1",
+        "Widget" => "example.org/v1",
+        _ => "v1",
+    };
+    ObjectRef::new(version, kind, (!["Namespace", "CustomResourceDefinition"].contains(&kind)).then_some("team"), name)
+}
+
+fn map(name: &str) -> Object {
+    Object::from_value(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "team"}}),
+    )
+    .unwrap()
+}
+
+fn refused(class: Class) -> Refusal {
+    Failure::new(class, "no").into()
+}
+
+fn fault() -> Error {
+    Error::new(ErrorKind::InvalidFile, "a mistake")
+}
+
+#[test]
+fn is_the_addon_due() {
+    use Cause::{MissingPki, Moved, NewRelease, Reapply, Unfinished};
+    use Decision::*;
+    type Setup = fn(&mut Offer, &mut ApplyOptions);
+    let table: [(Setup, bool, Decision); 17] = [
+        (|_, _| (), false, Current),
+        (|it, _| it.state.record = None, false, Due(NewRelease)),
+        (|it, _| it.addon = entry("2"), false, Due(NewRelease)),
+        (|it, _| it.addon.id = "k8s-1.30".into(), false, Due(NewRelease)),
+        (|it, _| it.addon.channel = "s3://moved/channel.yaml".into(), false, Current),
+        (|it, _| it.state.pending = note("2"), false, Due(Unfinished)),
+        (|it, _| it.addon.namespace = "team".into(), false, Due(Moved)),
+        (|it, _| it.missing_pki = vec![id("Secret", "dns-ca")], false, Due(MissingPki)),
+        (|_, options| options.reapply = true, false, Due(Reapply)),
+        (|_, _| (), true, Drifted),
+        (|_, options| options.drift = Drift::Correct, true, Due(Cause::Drift)),
+        (|it, options| (it.state.held, options.reapply) = (true, true), true, Held),
+        (|it, _| (it.addon, it.state.skip) = (entry("2"), note("2")), false, Skipped(None)),
+        (|it, _| (it.addon, it.state.skip) = (entry("3"), note("2")), false, Due(NewRelease)),
+        (
+            |it, options| (it.addon, it.state.skip, options.reapply) = (entry("2"), note("2"), true),
+            false,
+            Due(NewRelease),
+        ),
+        (|it, _| it.addon.fault = Some(fault()), false, Current),
+        (|it, _| it.addon = Addon { fault: Some(fault()), ..entry("2") }, false, Invalid(fault())),
+    ];
+    for (row, (setup, has_drifted, expected)) in table.into_iter().enumerate() {
+        let (mut offer, mut options) = (offer(), ApplyOptions::new());
+        setup(&mut offer, &mut options);
+        assert_eq!(due::decide(&offer, has_drifted, &options), expected, "row {row}");
+    }
+}
+
+#[test]
+fn a_release_that_backs_off_is_not_due_and_another_is() {
+    let mut options = ApplyOptions::new();
+    options.backing_off.insert("dns".into(), (entry("2").record(), fault()));
+    let decide = |hash| due::decide(&Offer { addon: entry(hash), ..offer() }, false, &options);
+    assert_eq!([decide("2"), decide("3")], [Decision::Invalid(fault()), Decision::Due(Cause::NewRelease)]);
+}
+
+#[test]
+fn can_this_refusal_be_cured() {
+    let none = Evidence::default();
+    let own = ["own.example.org".to_owned()];
+    let denied = |name: &str| refused(Class::Denied(name.into()));
+    let table = [
+        (refused(Class::Invalid), none, None),
+        (refused(Class::Invalid), Evidence { is_redefined: true, ..none }, Some(Cure::NewSchema)),
+        (refused(Class::NotFound), Evidence { is_redefined: true, ..none }, Some(Cure::NewKind)),
+        (refused(Class::Forbidden), none, Some(Cure::OtherObjects)),
+        (refused(Class::AddressTaken), Evidence { has_unblocked: true, ..none }, Some(Cure::Deletion)),
+        (refused(Class::WebhookDown("any".into())), none, Some(Cure::OtherObjects)),
+        (denied("own.example.org"), Evidence { own_interceptors: &own, ..none }, Some(Cure::OtherObjects)),
+        (denied("other.example.org"), Evidence { own_interceptors: &own, ..none }, None),
+        (refused(Class::Overloaded), none, None),
+        (refused(Class::Overloaded), Evidence { is_own_api: true, ..none }, Some(Cure::OtherObjects)),
+        (refused(Class::Unauthorized), Evidence { has_written: true, has_unblocked: true, ..none }, None),
+        (Refusal::BeingDeleted, none, Some(Cure::OtherObjects)),
+        (Refusal::Final(fault()), Evidence { is_redefined: true, ..none }, None),
+    ];
+    for (refusal, evidence, expected) in table {
+        assert_eq!(cure(&refusal, evidence), expected, "{refusal:?} with {evidence:?}");
+    }
+}
+
+fn stateful_set(when_deleted: &str, claims: Value) -> Value {
+    json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted}, "volumeClaimTemplates": claims}})
+}
+
+#[test]
+fn would_data_be_deleted() {
+    for (kind, live, expected) in [
+        ("Namespace", json!({}), Some("Namespace")),
+        ("CustomResourceDefinition", json!({}), Some("CustomResourceDefinition")),
+        ("PersistentVolume", json!({}), Some("PersistentVolume")),
+        ("PersistentVolumeClaim", json!({}), Some("PersistentVolumeClaim")),
+        ("StatefulSet", stateful_set("Delete", json!([{}])), Some("PersistentVolumeClaim")),
+        ("StatefulSet", stateful_set("Retain", json!([{}])), None),
+        ("StatefulSet", stateful_set("Delete", json!([])), None),
+        ("Widget", stateful_set("Delete", json!([{}])), None),
+        ("ConfigMap", json!({}), None),
+    ] {
+        let id = id(kind, "a");
+        assert_eq!(kinds::data_lost_with(&id, &live).map(|(_, kind)| kind), expected, "{kind} {live}");
+        // The same answer keeps it from being recreated, whoever asks for that.
+        assert_eq!(forbids_recreating(&id, &live, &json!({}), RecreateConsent::Caller).is_some(), expected.is_some());
+    }
+}
+
+#[test]
+fn may_this_object_be_deleted() {
+    use DataConsent::*;
+    let dns = AddonId::new("kube-system", "dns");
+    let mut declarations = Declarations::default();
+    declarations.add(&AddonId::new("kube-system", "other"), [&id("ConfigMap", "shared"), &id("Widget", "w")]);
+    declarations.add_unknown(&AddonId::new("elsewhere", "namesake"));
+    let meta = |metadata| json!({"metadata": metadata});
+    let labelled = |addon| meta(json!({"labels": {"addon.kops.k8s.io/name": addon}}));
+    let written_by = |manager| meta(json!({"managedFields": [{"manager": manager, "operation": "Update"}]}));
+    let defining = |kind| json!({"metadata": {}, "spec": {"group": "example.org", "names": {"kind": kind}}});
+    let crd = "CustomResourceDefinition";
+    for (object, live, selector, data, reason) in [
+        (id("ConfigMap", "a"), labelled("dns"), Some("addon.kops.k8s.io/name=dns"), KindNotNamed, ""),
+        (id("ConfigMap", "a"), labelled("dns"), Some("tier=web"), KindNotNamed, "no longer match"),
+        (id("ConfigMap", "a"), meta(json!({"annotations": {"channels/prune": "False"}})), None, Given, "annotated"),
+        (id("ConfigMap", "a"), meta(json!({"ownerReferences": [{"controller": true}]})), None, Given, "controlled"),
+        (id("ConfigMap", "a"), written_by("operator"), None, Given, "written by operator"),
+        (id("ConfigMap", "a"), written_by("kubectl"), None, Given, ""),
+        (id("ConfigMap", "shared"), labelled("dns"), None, Given, "the addon other declares it"),
+        (id("ConfigMap", "a"), labelled("other"), None, Given, "labelled for the addon other"),
+        (id("ConfigMap", "a"), labelled("namesake"), None, Given, "the addon elsewhere/namesake"),
+        (id("ConfigMap", "a"), labelled("old-name"), None, Given, ""),
+        (id("ConfigMap", "a"), labelled("stranger"), Some("!keep"), Given, "labelled for the addon stranger"),
+        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, Given, ""),
+        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, KindNotNamed, "no prune block names"),
+        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, PredatesRelease, "was there before"),
+        (id("Namespace", "team"), meta(json!({})), None, Given, "which is spared, would go with it"),
+        (id("Namespace", "elsewhere"), meta(json!({})), None, Given, "its record in it"),
+        (id(crd, "widgets.example.org"), defining("Widget"), None, Given, "has resources of its kind"),
+        (id(crd, "gadgets.example.org"), defining("Gadget"), None, Given, ""),
+    ] {
+        let resource =
+            Resource { api_version: "v1".into(), kind: String::new(), plural: String::new(), namespaced: true };
+        let selector = selector.map(|text| Selector::parse(text).unwrap().into());
+        let candidate = Candidate { id: object, resource: resource.into(), selector, data };
+        let target = Target { candidate: &candidate, live: &live, metadata: &Metadata::of(&live).unwrap() };
+        let found = target.protection(&[id("Secret", "kept")]).or_else(|| declarations.protection(&dns, &target));
+        assert!(
+            found.as_ref().map_or(reason.is_empty(), |found| !reason.is_empty() && found.contains(reason)),
+            "{live}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn has_it_drifted() {
+    let update = |changes_content| Change::Planned(Plan::Update { changes_content, repair: None, body: None });
+    for (row, (change, exists, expected)) in [
+        (Change::Planned(Plan::Leave), Some(true), false),
+        (update(false), Some(true), false),
+        (update(true), Some(true), true),
+        (Change::Planned(Plan::Create), Some(false), true),
+        (Change::Deferred, Some(true), false),
+        (Change::Deferred, Some(false), true),
+        (Change::Deferred, None, false),
+        (Change::Refused(Refusal::Final(fault())), Some(true), true),
+        (Change::Refused(refused(Class::Unreachable)), None, false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let object = ObjectChange { object: map("a"), resource: None, exists, change, preview: None };
+        assert_eq!(drift::has_drifted(&object), expected, "row {row}");
+    }
+}
+
+#[test]
+fn which_objects_does_the_addon_have() {
+    let objects = |names: &str| names.chars().map(|name| map(&name.to_string())).collect::<Vec<_>>();
+    let release = |names: Option<&str>| names.map(|names| Release { objects: objects(names), ..Release::default() });
+    let ids = |names| objects(names).into_iter().map(|object| object.id).collect();
+    // Each letter is an object: pending, recorded, earlier and labelled give current, outgoing and dropped.
+    for (pending, recorded, earlier, labelled, expected) in [
+        (None, Some("ab"), "", "", ["ab", "", ""]),
+        (None, Some("ab"), "bcc", "x", ["ab", "", "c"]),
+        (Some("bc"), Some("ab"), "ad", "", ["bc", "a", "d"]),
+        (Some("bc"), None, "", "x", ["bc", "", ""]),
+        (None, None, "ax", "x", ["x", "", "a"]),
+        (None, Some(""), "", "x", ["", "", ""]),
+    ] {
+        let (pending, recorded) = (release(pending), release(recorded));
+        let found = Inventory::of(Findings { pending, recorded, earlier: ids(earlier), labelled: ids(labelled) });
+        assert_eq!([found.current, found.outgoing, found.dropped], expected.map(ids));
+    }
+}
+
+#[test]
+fn a_record_has_no_objects_once_its_addon_has_moved() {
+    let old = offer().state;
+    let elsewhere = |channel: &str| {
+        let record = Some(Record { channel: channel.into(), ..entry("1").record() });
+        AddonState { id: AddonId::new("team", "dns"), record, ..AddonState::default() }
+    };
+    for (other_channel, offered_in, expected) in [
+        (None, Some("kube-system"), None),
+        (None, Some("team"), Some("team")),
+        (Some("s3://state/channel.yaml"), None, Some("team")),
+        (Some("s3://state/channel.yaml"), Some("kube-system"), None),
+        (Some("s3://other/channel.yaml"), None, None),
+    ] {
+        let recorded: Vec<_> = other_channel.map(elsewhere).into_iter().chain([old.clone()]).collect();
+        let offers =
+            offered_in.map(|namespace| Offer { addon: Addon { namespace: namespace.into(), ..entry("1") }, ..offer() });
+        let survey = Survey { offers: Vec::from_iter(offers), unread: Vec::new() };
+        assert_eq!(moved_to(&old, &recorded, &survey), expected, "{other_channel:?} {offered_in:?}");
+    }
+}

@@ -9,7 +9,7 @@ use crate::engine::model::{
     AddonId, AddonState, Candidate, Context, DEFAULT_CONCURRENCY, DataConsent, Deletion, RemoveOptions, Survey,
 };
 use crate::engine::prune::candidates::{self, Query};
-use crate::engine::prune::{Data, OtherAddons, Pruner};
+use crate::engine::prune::{Data, OtherAddons, Pruner, known_only_by_labels};
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::{Locked, survey};
 use crate::engine::rules::inventory::moved_to;
@@ -21,7 +21,7 @@ use crate::state::records::{self, Changes};
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
-    /// addon declares, what others wrote, and Namespaces, CRDs and volumes that no prune block names.
+    /// addon declares, what others wrote, and what holds data of a kind that no prune block names.
     ///
     /// ```no_run
     /// # async fn example(engine: addon_channels::Engine) -> Result<(), addon_channels::Error> {
@@ -83,7 +83,7 @@ async fn survey_channels_of(cx: &Context, addons: &[AddonState]) -> Result<Surve
     let channels: Vec<_> = urls.into_iter().filter(|url| !url.is_empty()).map(Channel::url).collect();
     let mut survey = survey::take(cx, &channels).await?;
     for error in survey.unread.drain(..) {
-        cx.warn(format!("other addons' objects are known only by their revisions and labels: {}", error.message()));
+        cx.warn(known_only_by_labels(&error));
     }
     Ok(survey)
 }

@@ -11,7 +11,6 @@ use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
 /// Halving finds a handful of parts among hundreds in far fewer.
 const MOST_DRY_RUNS: usize = 400;
 
-#[derive(Debug, PartialEq)]
 pub(crate) enum Finding {
     /// Without these parts the object is valid, and becomes this.
     Removable(Vec<Path>, Value),
