@@ -48,7 +48,7 @@ pub async fn validate(channels: &[Channel]) -> Validation {
     Validation { addons: addons.len(), objects: addons.iter().map(|addon| addon.objects.len()).sum(), problems }
 }
 
-fn check_file(Fetched { file, entries, notes }: &Fetched) -> Vec<Problem> {
+fn check_file(Fetched { file, entries, notes, .. }: &Fetched) -> Vec<Problem> {
     let mut problems = noted(file, notes);
     if entries.is_empty() {
         problems.push(Problem::warning(file, Flaw::new(Position::START, "the channel has no addons")));

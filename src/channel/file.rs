@@ -24,6 +24,8 @@ pub(crate) struct Fetched {
     pub entries: Vec<Entry>,
     /// On the file as a whole.
     pub notes: Notes,
+    /// Whether it has no document at all, as after an upload that failed.
+    pub is_blank: bool,
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +41,7 @@ impl Fetched {
         let text = decode(contents)?;
         let mut documents = documents(&text);
         let Some(first) = documents.next().transpose()? else {
-            return Ok(Self { file, ..Self::default() });
+            return Ok(Self { file, is_blank: true, ..Self::default() });
         };
         if !is_channel(&first)? {
             // Without a kind it is no manifest either, but perhaps an error page. Say so now, not in the name of an addon.
@@ -58,7 +60,7 @@ impl Fetched {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
             notes.slips.push(flaw.with_hint("Move it to a file of its own"));
         }
-        Ok(Self { file, entries, notes })
+        Ok(Self { file, entries, notes, is_blank: false })
     }
 
     /// A channel of one addon, whose manifest is at hand.

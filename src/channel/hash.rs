@@ -22,8 +22,8 @@ pub(crate) fn is_sha256(hash: &str) -> bool {
 /// A failed upload leaves an empty file, which would prune the whole addon. So only its own SHA-256 shows that an
 /// empty manifest is meant, and that holds even where hashes are not verified.
 pub(crate) fn check_upload(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
-    // A longer file is not decoded for this, as it is no trace of an upload that failed.
-    let is_blank = manifest.len() <= 4096 && decode(manifest).is_ok_and(|text| text.trim().is_empty());
+    let is_blank =
+        !manifest.iter().any(u8::is_ascii_graphic) && decode(manifest).is_ok_and(|text| text.trim().is_empty());
     if !is_blank || is_sha256(expected) && check_hash(file, manifest, expected).is_ok() {
         return Ok(());
     }

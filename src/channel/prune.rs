@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Selector;
 use super::fields::{Fields, Notes};
 use super::names::is_dns_label;
+use crate::identity::ObjectRef;
 use crate::manifest::{Flaw, Node};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,13 @@ pub(crate) struct PruneRule {
     pub label_selector: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub field_selector: String,
+}
+
+impl PruneRule {
+    /// A rule that is limited to namespaces says nothing of cluster-scoped objects.
+    pub fn covers(&self, object: &ObjectRef) -> bool {
+        self.namespaces.is_empty() || object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name))
+    }
 }
 
 /// Leaves out a rule with a mistake, so that nothing can ever be deleted by it.

@@ -25,6 +25,8 @@ pub(crate) struct Metadata {
     pub uid: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    /// In UTC and to the second, so that times compare as text.
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub owner_references: Vec<Owner>,
     pub managed_fields: Vec<ManagedFieldsEntry>,

@@ -5,7 +5,7 @@ use crate::identity::ObjectRef;
 use crate::manifest::Object;
 
 /// What should be installed. It is made from a channel's entry and its manifest, or from a stored revision, and it
-/// never changes afterwards.
+/// never changes once it is in a change set.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Release {
     /// What the cluster records once it is installed.

@@ -7,14 +7,20 @@ use crate::cluster::{Class, Writer};
 use crate::error::Error;
 
 /// Everything is written in the new place before anything is deleted in the old. So a crash leaves at worst a spare
-/// record, whose removal deletes no object.
-pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) -> Result<(), Error> {
+/// record, whose removal deletes no object. It returns why the revisions could not come along, if they could not.
+pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) -> Result<Option<Error>, Error> {
     let doing = format!("moving the record from {} to {namespace}", addon.namespace);
+    // An empty change shows that the Namespace is there, before anything is copied for it.
+    Changes::default().write(writer, namespace).await.map_err(|failure| failure.while_(&doing))?;
     let revisions = match Revisions::list(writer.api()).await {
         Err(failure) if failure.class == Class::Forbidden => Revisions::default(),
         other => other.map_err(|failure| failure.while_(&doing))?,
     };
-    revisions.copy_all(writer, addon, namespace).await?;
+    let lost = match revisions.copy_all(writer, addon, namespace).await {
+        // A quota or a policy on Secrets must not keep the addon due for ever.
+        Err(error) if !error.is_retryable() => Some(error),
+        other => other.map(|()| None)?,
+    };
 
     let annotations = records::annotations(writer.api(), &addon.namespace).await?;
     let state = AddonState::from_annotations(addon.clone(), &annotations);
@@ -23,5 +29,5 @@ pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) 
         revisions.delete_all(writer, addon).await?;
         Changes::default().state(&addon.name, &AddonState::default()).write(writer, &addon.namespace).await
     };
-    steps.await.map_err(|failure| failure.while_(&doing))
+    steps.await.map(|()| lost).map_err(|failure| failure.while_(&doing))
 }

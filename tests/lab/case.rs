@@ -140,6 +140,9 @@ impl Drop for Case {
         for path in paths.chain([format!("/api/v1/namespaces/{}/services", self.ns)]) {
             let _ = self.api.try_call("DELETE", &path, None);
         }
-        forget_records(&self.api, &self.ns);
+        let namespaces = objects.iter().filter(|object| object["kind"] == "Namespace");
+        for name in namespaces.filter_map(|namespace| namespace["metadata"]["name"].as_str()).chain([&*self.ns]) {
+            forget_records(&self.api, name);
+        }
     }
 }

@@ -93,12 +93,13 @@ fn a_blank_manifest_counts_only_with_its_own_hash() {
     let case = Case::new();
     let settings = case.config_map("settings", "1");
     let installed = case.release(case.addon(&[&settings]).pruning(&["ConfigMap"]));
-    let blank = |text| Addon::new(&case.name, text).pruning(&["ConfigMap"]);
+    let blank = |text: &str| Addon::new(&case.name, text).pruning(&["ConfigMap"]);
 
     for (text, hash, flags) in [
         ("", "2", &[][..]),
         ("", "", &[]),
         ("\u{feff}\r\n", "2", &[]),
+        (&"\n".repeat(5000), "2", &[]),
         ("", &"0".repeat(64), &["--verify-hashes=false"]),
     ] {
         case.publish(blank(text).with("manifestHash", hash));
@@ -155,4 +156,64 @@ fn addons_of_one_name_from_two_channels_keep_their_records_and_objects() {
 
     case.run(&["remove", &format!("kube-system/{}", case.name), "--yes"]).succeeds();
     assert!(case.api.exists(&theirs) && !case.api.exists(&ours));
+}
+
+#[test]
+fn a_definition_stays_while_another_addon_may_still_need_it_for_a_rollback() {
+    let (case, user) = (Case::new(), Case::new());
+    let crd = case.crd("Widget", &["v1"]);
+    let widget = merged(&case.custom("Widget", "v1", "one", json!({})), json!({"metadata": {"labels": null}}));
+    case.publish_all(&[&case.addon(&[&crd]), &user.addon(&[&widget])]);
+    case.apply(&[]);
+    case.publish_all(&[&case.addon(&[]).pruning(&[CRD]), &user.addon(&[&unhealthy(&user)])]);
+    case.try_apply(&FAIL_FAST).fails().says("previous release is back");
+    assert!(case.api.exists(&crd) && case.api.exists(&widget));
+}
+
+#[test]
+fn an_upload_that_failed_elsewhere_puts_off_the_deletion_of_data() {
+    let case = Case::new();
+    let crd = case.crd("Widget", &["v1"]);
+    case.release(case.addon(&[&crd]).pruning(&[CRD]));
+    case.publish(Addon::new("heir", "").with("manifestHash", "1"));
+    case.run(&["remove", &case.name, "--yes"]).fails().says("put off");
+
+    case.publish(case.addon(&[]).pruning(&[CRD]));
+    let blank = case.write("blank.yaml", "");
+    case.try_apply(&[blank.to_str().unwrap()]).fails().says("blank.yaml is empty");
+    assert!(case.api.exists(&crd));
+}
+
+#[test]
+fn a_stateful_set_stays_for_a_claim_that_is_to_stay() {
+    let case = Case::new();
+    let database = database(&case, "db", "Delete");
+    case.converge(&[&database]);
+    let marked = json!({"metadata": {"name": "data-db-0", "labels": null, "annotations": {"channels/prune": "false"}}});
+    case.api.create(&merged(&claim(&case), marked), "kube-controller-manager");
+    case.release(case.addon(&[]).pruning(&["apps/StatefulSet", "PersistentVolumeClaim"]));
+    assert!(case.api.exists(&database));
+}
+
+#[test]
+fn the_namespace_that_a_record_moves_into_is_not_pruned() {
+    let case = Case::new();
+    let home = format!("{}-home", case.ns);
+    let namespace = case.cluster_object("v1", "Namespace", &home, json!({}));
+    case.converge(&[&namespace]);
+    let moved = case.publish(case.addon(&[]).pruning(&["Namespace"]).with("namespace", home.as_str()));
+    case.run(&["remove", &case.name, "--yes"]).fails().says("has yet to follow");
+    case.release(moved);
+    assert!(case.api.exists(&namespace));
+}
+
+#[test]
+fn a_record_that_a_move_left_behind_is_not_rolled_back() {
+    let case = Case::new();
+    case.converge(&[&case.config_map("a", "1")]);
+    let old_record = case.record().unwrap();
+    case.release(case.addon(&[&case.config_map("a", "2")]).with("namespace", case.ns.as_str()));
+    case.set_record(&old_record);
+    case.run(&["rollback", &format!("kube-system/{}", case.name), "--yes"]).fails().says("may be the old one");
+    case.run(&["rollback", &format!("{}/{}", case.ns, case.name), "--yes"]).succeeds();
 }

@@ -1,11 +1,12 @@
 //! Taking releases from their dry run to their record.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::plan::{Purpose, change_sets};
 use super::{apply, nodes, pki};
 use crate::cluster::{Class, Failure, each};
-use crate::engine::model::{ApplyOptions, Context, Intent, Phase, Progress, Survey};
+use crate::engine::model::{ApplyOptions, ChangeSet, Context, Intent, Phase, Progress, Survey};
 use crate::engine::observe::wait::until_healthy;
 use crate::engine::prune::{Data, OtherAddons, Pruner};
 use crate::engine::resolve::Locked;
@@ -42,7 +43,8 @@ pub(super) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     let applied: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
     // Each wait has its own timeout, so none may queue behind another.
     let limit = if options.wait.is_some() { applied.len() } else { cx.api.concurrency() };
-    each(limit, applied, |addon| conclude(locked, &pruner, addon, options)).await;
+    let landing: Vec<_> = applied.iter().filter(|_| options.wait.is_none()).map(|addon| addon.set.clone()).collect();
+    each(limit, applied, |addon| conclude(pass, &pruner, addon, &landing)).await;
     record(locked, addons.iter_mut().collect()).await;
     (addons, made)
 }
@@ -95,16 +97,18 @@ async fn begin(locked: &Locked, addons: &mut [Progress]) {
     addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| addon.phase = Phase::Begun);
 }
 
-async fn conclude(locked: &Locked, pruner: &Pruner<'_>, addon: &mut Progress, options: &ApplyOptions) {
+async fn conclude(pass: Pass<'_>, pruner: &Pruner<'_>, addon: &mut Progress, landing: &[Arc<ChangeSet>]) {
+    let Pass { locked, survey, options } = pass;
     let set = addon.set.clone();
     let steps = async {
+        // The old pods may hold a port that the new ones need, so not all pruning can wait.
+        pruner.prune(addon, Data::LeaveForLater).await?;
         if let Some(timeout) = options.wait {
-            // The old pods may hold a port that the new ones need, so not all pruning can wait.
-            pruner.prune(addon, Data::LeaveForLater).await?;
             let objects: Vec<_> = set.intent.release.ids().cloned().collect();
             Box::pin(until_healthy(&locked.cx, set.intent.name(), &objects, timeout)).await?;
         }
-        pruner.prune(addon, Data::Delete).await?;
+        let others = OtherAddons::for_data(survey, addon, landing, options.verify_hashes);
+        Pruner { others, ..*pruner }.prune(addon, Data::Delete).await?;
         if let Some(scope) = set.nodes {
             nodes::mark_for_update(&locked.writer, scope).await?;
         }

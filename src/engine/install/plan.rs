@@ -113,20 +113,19 @@ async fn mark_new(cx: &Context, collection: String, changes: Vec<&mut ObjectChan
 async fn plan_objects(cx: &Context, sets: Vec<&mut ChangeSet>, purpose: Purpose, chosen: fn(&Change) -> bool) {
     let mut work = Vec::new();
     for ChangeSet { intent, changes, recreate, .. } in sets {
-        let is_first_install = purpose == Purpose::Apply && intent.addon.record.is_none();
-        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (one, *recreate, is_first_install)));
+        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (&*intent, one, *recreate)));
     }
     // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(one, ..)| Reverse(one.object.json().len()));
-    each(cx.api.concurrency(), work, |(one, recreate, is_first)| plan_one(cx, one, recreate, is_first, purpose)).await;
+    work.sort_by_key(|(_, one, _)| Reverse(one.object.json().len()));
+    each(cx.api.concurrency(), work, |(intent, one, recreate)| plan_one(cx, intent, one, recreate, purpose)).await;
 }
 
-async fn plan_one(cx: &Context, one: &mut ObjectChange, recreate: RecreateConsent, is_first: bool, purpose: Purpose) {
+async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, recreate: RecreateConsent, purpose: Purpose) {
     let Some(resource) = &one.resource else { return };
-    let trusts_new = is_first && !matches!(one.change, Change::New);
+    let trusts_new = purpose == Purpose::Apply && intent.addon.record.is_none() && !matches!(one.change, Change::New);
     let planned = plan(cx, resource, &one.object, recreate, trusts_new).await;
     if purpose == Purpose::Show {
-        let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned)).await;
+        let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
         one.preview = Some(Box::new(preview));
     }
     one.exists = planned.exists;

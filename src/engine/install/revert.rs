@@ -2,10 +2,13 @@
 
 use super::pipeline::{self, Pass};
 use crate::channel::PruneRule;
-use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Phase, Progress, Rollback};
+use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Phase, Progress, Rollback, Survey};
+use crate::engine::resolve::survey;
+use crate::engine::rules::inventory::moved_to;
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Outcome};
-use crate::state::{Note, Stored};
+use crate::source::Channel;
+use crate::state::{Note, Stored, records};
 use crate::text::shortened;
 
 /// The note is an annotation, and all of a Namespace's share 256 KiB.
@@ -13,6 +16,7 @@ const FAILURE_LIMIT: usize = 1000;
 
 /// The intent to go back one release.
 pub(crate) async fn to_previous(cx: &Context, addon: AddonState) -> Result<Intent, Error> {
+    check_is_live(cx, &addon).await?;
     let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
     let (target, left) = revisions.previous(&addon).ok_or_else(|| revisions.no_previous(&addon))?;
     let left_rules = match revisions.holding(&addon.id, &left) {
@@ -23,6 +27,22 @@ pub(crate) async fn to_previous(cx: &Context, addon: AddonState) -> Result<Inten
     let still_skipped = |skip: &Note| revisions.current(&addon).is_some() && !skip.names(&target.header.record);
     let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
     intent(cx, addon, target, Rollback { skip, created: None }, left_rules).await
+}
+
+/// A record that a move left behind knows only old releases, and going back to one would prune the live addon.
+async fn check_is_live(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+    let recorded = records::all(&cx.api).await?;
+    let Some(record) = addon.record.as_ref().filter(|_| moved_to(addon, &recorded, &Survey::default()).is_some())
+    else {
+        return Ok(());
+    };
+    let survey = survey::take(cx, &[Channel::url(&record.channel)]).await?;
+    let Some(heir) = moved_to(addon, &recorded, &survey) else { return Ok(()) };
+    let error =
+        Error::new(ErrorKind::Config, format!("it is also recorded in {heir}, and this record may be the old one"));
+    Err(error
+        .with_hint("Remove the old record with `channels remove NAMESPACE/NAME`, which deletes no object")
+        .in_addon(&addon.id.name))
 }
 
 /// Carries out a rollback. It is recorded without a wait: an unhealthy old release is no reason to bring back the new.

@@ -7,7 +7,7 @@ use super::{pki, revert};
 use crate::engine::model::{Context, Decision, Intent, Offer, Phase, Progress};
 use crate::engine::observe::wait::until_healthy;
 use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::load;
+use crate::engine::resolve::{Locked, load};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome};
 use crate::state::relocate;
@@ -119,11 +119,16 @@ impl Waves<'_> {
         let mut report = addon.report();
         let offer = self.addons[addon.set.intent.name()].offer;
         if addon.phase == Phase::Recorded && offer.has_moved() {
-            if let Err(error) =
-                Box::pin(relocate(&self.pass.locked.writer, &offer.state.id, &offer.addon.namespace)).await
-            {
-                report.fail(error);
-                return (report, false);
+            let Locked { cx, writer, .. } = self.pass.locked;
+            match Box::pin(relocate(writer, &offer.state.id, &offer.addon.namespace)).await {
+                Ok(None) => {}
+                Ok(Some(lost)) => {
+                    cx.warn(format!("addon {}: its revisions could not move with its record: {lost}", report.name))
+                }
+                Err(error) => {
+                    report.fail(error);
+                    return (report, false);
+                }
             }
             report.namespace.clone_from(&offer.addon.namespace);
         }

@@ -11,6 +11,8 @@ pub(crate) struct Survey {
     pub offers: Vec<Offer>,
     /// Why some channels could not be read.
     pub unread: Vec<Error>,
+    /// The channels whose files are empty. kOps takes those for channels without addons, but an upload may have failed.
+    pub blank: Vec<String>,
 }
 
 /// An addon that a channel offers.

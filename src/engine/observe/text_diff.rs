@@ -1,7 +1,7 @@
 //! An object's change as a unified diff.
 
 use super::additions;
-use crate::cluster::{Class, Resource};
+use crate::cluster::Resource;
 use crate::engine::model::{Context, Plan, Preview};
 use crate::engine::object::plan::Planned;
 use crate::manifest::Object;
@@ -9,7 +9,13 @@ use crate::ownership::{Shape, entries_of, merged};
 use crate::report::unified;
 
 /// The change that a plan foresees, and what the object would then have beyond a fresh install.
-pub(crate) async fn preview(cx: &Context, resource: &Resource, object: &Object, planned: &Planned) -> Preview {
+pub(crate) async fn preview(
+    cx: &Context,
+    resource: &Resource,
+    object: &Object,
+    planned: &Planned,
+    is_upgrade: bool,
+) -> Preview {
     let manifest = object.value();
     let live = planned.live.as_ref();
     let foreseen = match (&planned.outcome, live) {
@@ -19,11 +25,9 @@ pub(crate) async fn preview(cx: &Context, resource: &Resource, object: &Object, 
         (Err(_), Some(live)) => merged(live, &manifest, &Shape::of(&entries_of(live).unwrap_or_default())),
         _ => manifest.clone(),
     };
-    let is_updated_in_place = match &planned.outcome {
-        Ok((plan, _)) => matches!(plan, Plan::Leave | Plan::Update { .. }),
-        // Those who may only read get no dry run, and can still be told what others have added.
-        Err(refusal) => live.is_some() && refusal.class() == Some(&Class::Forbidden),
-    };
+    // What an upgrade that cannot be planned would drop is not to be told from what others added.
+    let is_updated_in_place = matches!(planned.outcome, Ok((Plan::Leave | Plan::Update { .. }, _)))
+        || !is_upgrade && planned.outcome.is_err() && live.is_some();
     let additions =
         if is_updated_in_place { additions::of(cx, resource, &manifest, &foreseen).await } else { Vec::new() };
     Preview { diff: unified(&object.id, live, Some(&foreseen)), additions }

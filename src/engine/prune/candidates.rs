@@ -27,7 +27,7 @@ impl Query {
     }
 
     fn data_consent(&self, id: &ObjectRef) -> DataConsent {
-        if !self.rules.iter().any(|rule| data_kind(id) == Some((&rule.group, &rule.kind))) {
+        if !self.rules.iter().any(|rule| data_kind(id) == Some((&rule.group, &rule.kind)) && rule.covers(id)) {
             DataConsent::KindNotNamed
         } else if self.created.as_ref().is_some_and(|created| !created.contains(&id.key())) {
             DataConsent::PredatesRelease
@@ -142,16 +142,13 @@ impl Batch<'_> {
         });
         let prunes = |at: &usize| {
             let (index, rule, selector) = &self.rules[*at];
-            // A block that is limited to namespaces says nothing of cluster-scoped objects.
-            let is_in_scope =
-                rule.namespaces.is_empty() || id.namespace.as_ref().is_some_and(|name| rule.namespaces.contains(name));
             let candidate = || Candidate {
                 id: id.clone(),
                 resource: resource.clone(),
                 selector: Some(selector.clone()),
                 data: queries[*index].data_consent(&id),
             };
-            (is_in_scope && live.deletion_timestamp.is_none() && !queries[*index].kept.contains(&id.key()))
+            (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].kept.contains(&id.key()))
                 .then(|| (*index, candidate()))
         };
         rules.iter().filter_map(prunes).collect()

@@ -2,7 +2,7 @@
 
 use super::candidates::{self, Query};
 use super::other_addons::OtherAddons;
-use crate::cluster::{Call, Metadata, Writer, each, optional};
+use crate::cluster::{Call, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, Deletion, Fate, Progress};
 use crate::engine::rules::guards::Target;
 use crate::engine::rules::kinds::{API_SERVICE, data_lost_with};
@@ -82,16 +82,28 @@ impl Pruner<'_> {
     ) -> Result<Option<Fate>, Error> {
         let path = candidate.resource.path(&candidate.id);
         let Some(live) = optional(self.cx.api.object(Call::get(&path)).await)? else { return Ok(Some(Fate::Deleted)) };
-        let target = Target { candidate, live: &live, metadata: &Metadata::of(&live)? };
-        let protection = match target.protection(spared) {
-            None => self.others.declarations(self.cx).await?.protection(addon, &target),
-            found => found,
+        let lost = data_lost_with(&candidate.id, &live);
+        let claims = match (lost, &candidate.id.namespace) {
+            (Some(kind), Some(namespace)) if kind != candidate.id.group_kind() => {
+                let listing = format!("/api/v1/namespaces/{}/persistentvolumeclaims", escaped(namespace));
+                self.cx.api.list_metadata(Call::get(&listing), Some).await?
+            }
+            _ => Vec::new(),
         };
-        if let Some(reason) = protection {
-            return Ok(Some(Fate::Spared(format!("not deleted: {reason}"))));
+        let target = Target { candidate, live: &live, metadata: &Metadata::of(&live)?, claims: &claims };
+        let spare = |reason| Ok(Some(Fate::Spared(format!("not deleted: {reason}"))));
+        if let Some(reason) = target.protection(spared) {
+            return spare(reason);
         }
-        if data == Data::LeaveForLater && data_lost_with(&candidate.id, &live).is_some() {
+        if data == Data::LeaveForLater && lost.is_some() {
             return Ok(None);
+        }
+        let declarations = self.others.declarations(self.cx).await?;
+        if let Some(reason) = declarations.protection(addon, &target) {
+            return spare(reason);
+        }
+        if let Some(gap) = declarations.gap.clone().filter(|_| lost.is_some()) {
+            return Err(gap);
         }
         if let Some(writer) = self.writer {
             writer.delete(&path, &target.metadata.uid).await?;

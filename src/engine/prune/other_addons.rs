@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use crate::cluster::each;
-use crate::engine::model::{AddonState, ChangeSet, Context, Offer, Progress, Survey};
+use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Progress, Survey};
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::rules::due;
 use crate::engine::rules::guards::Declarations;
@@ -27,6 +27,12 @@ impl<'a> OtherAddons<'a> {
     pub fn around(survey: &'a Survey, addons: &[Progress], verify_hashes: bool) -> Self {
         let arriving = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
         Self { survey, arriving, removed: None, verify_hashes, declarations: OnceCell::new() }
+    }
+
+    /// Another addon's installed release keeps its claim to data until that addon can no longer be rolled back.
+    pub fn for_data(survey: &'a Survey, addon: &Progress, landing: &[Arc<ChangeSet>], verify_hashes: bool) -> Self {
+        let arriving = landing.iter().chain([&addon.set]).cloned().collect();
+        Self { arriving, ..Self::around(survey, &[], verify_hashes) }
     }
 
     /// For the removal of `addon`.
@@ -58,7 +64,14 @@ impl<'a> OtherAddons<'a> {
             declarations.add(&addon.id, []);
         }
 
+        if let Some(channel) = self.survey.blank.first() {
+            declarations.gap =
+                Some(put_off("a channel", &Error::new(ErrorKind::InvalidFile, format!("{channel} is empty"))));
+        }
         let offers = &self.survey.offers;
+        for offer in offers.iter().filter(|offer| offer.has_moved()) {
+            declarations.add(&AddonId::new(&offer.addon.namespace, &offer.addon.name), []);
+        }
         let mut recorded = match records::all(&cx.api).await {
             Err(error) if error.kind() == ErrorKind::Forbidden => {
                 offers.iter().map(|offer| offer.state.clone()).collect()
@@ -86,8 +99,11 @@ impl<'a> OtherAddons<'a> {
                 Ok(release) => declarations.add(&offer.state.id, release.ids()),
                 // An addon that is up to date has put its labels on what it has.
                 Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
-                // A removal is asked for by a person, and some other addon's broken upload must not stand in its way.
-                Err(error) if self.removed.is_some() => cx.warn(known_only_by_labels(&error)),
+                // A removal is asked for by a person, and some other addon's broken upload holds up only the loss of data.
+                Err(error) if self.removed.is_some() => {
+                    cx.warn(known_only_by_labels(&error));
+                    declarations.gap = Some(put_off(&format!("the addon {}", offer.addon.name), &error));
+                }
                 Err(error) => return Err(put_off(&format!("the addon {}", offer.addon.name), &error)),
             }
         }

@@ -1,6 +1,9 @@
 //! Finding out which objects an installed addon has: by its revisions, else by its channel, else by kOps' label.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
 
 use super::load::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, Record};
@@ -11,6 +14,9 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
 use crate::state::{Revisions, Stored};
+
+/// A record may name a store that is long gone, and a prune may be waiting for the answer.
+const OLD_CHANNEL_DEADLINE: Duration = Duration::from_secs(5);
 
 /// How much to read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +115,9 @@ async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
 
 async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon> {
     let url = addon.record.as_ref().map(|record| &record.channel).filter(|url| !url.is_empty())?;
-    let fetched = cx.api.unless_cancelled(cx.sources.fetch(&Channel::url(url))).await.ok()?.ok()?;
+    let channel = Channel::url(url);
+    let fetched =
+        cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await.ok()?.ok()?.ok()?;
     fetched.select(cx.server_version().await.ok()?).addons.into_iter().find(|entry| entry.name == addon.id.name)
 }
 

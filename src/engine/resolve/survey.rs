@@ -19,7 +19,9 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
+    let mut blank = Vec::new();
     for file in fetched.into_iter().filter_map(|file| file.map_err(|error| unread.push(error)).ok()) {
+        blank.extend(file.is_blank.then(|| file.file.clone()));
         let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
         // As within one channel: of two addons with one name, the later wins if it differs.
@@ -48,7 +50,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
-    Ok(Survey { offers, unread })
+    Ok(Survey { offers, unread, blank })
 }
 
 /// An addon without a record may have one in the Namespace that its entry used to name.

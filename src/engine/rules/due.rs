@@ -48,7 +48,7 @@ pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
 
 /// The offers that `options` ask for, or why the call must not go on.
 pub(crate) fn chosen<'a>(survey: &'a Survey, options: &ApplyOptions) -> Result<Vec<&'a Offer>, Error> {
-    let Survey { offers, unread } = survey;
+    let Survey { offers, unread, .. } = survey;
     // With a channel missing, a name that nobody knows is no surprise, and must not stop the other channels.
     if unread.is_empty() {
         check_dependencies(offers.iter().map(|offer| &offer.addon))?;

@@ -1,4 +1,4 @@
-//! May this object be deleted? Every reason why not is here, for a prune, a removal and a recreation alike.
+//! May this object be deleted? These are the guards of a prune, a removal, a rollback and a recreation alike.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,6 +8,7 @@ use super::kinds::{CRD, NAMESPACE, RBAC, data_lost_with};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::{Metadata, PRUNE_ANNOTATION};
 use crate::engine::model::{AddonId, Candidate, DataConsent, RecreateConsent};
+use crate::error::Error;
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Role;
 
@@ -18,17 +19,19 @@ pub(crate) struct Target<'a> {
     pub candidate: &'a Candidate,
     pub live: &'a Value,
     pub metadata: &'a Metadata,
+    /// For a StatefulSet that would take its claims with it, all the claims in its namespace.
+    pub claims: &'a [Metadata],
 }
 
 impl Target<'_> {
     /// Why it has to stay, as far as it and the objects that were `spared` before it tell.
     pub fn protection(&self, spared: &[ObjectRef]) -> Option<String> {
-        let Self { candidate, live, metadata } = self;
+        let Self { candidate, live, metadata, .. } = self;
         let managers = &metadata.managed_fields;
         let was_installed = managers
             .iter()
             .any(|entry| Role::of(&entry.manager, &entry.operation, &entry.subresource).may_be_installer());
-        if metadata.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
+        if opts_out(metadata) {
             return Some(format!("it is annotated {PRUNE_ANNOTATION}: \"false\""));
         }
         if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.controller) {
@@ -47,11 +50,26 @@ impl Target<'_> {
             }
             _ => {}
         }
+        let is_older = |claim: &Metadata| claim.creation_timestamp < metadata.creation_timestamp;
+        if let Some(claim) = self.own_claims().find(|claim| opts_out(claim) || is_older(claim)) {
+            return Some(format!("the claim {}, which is older or is annotated to stay, would go with it", claim.name));
+        }
         if let Some(inside) = spared.iter().find(|other| self.contains(other)) {
             return Some(format!("{inside}, which is spared, would go with it"));
         }
         let is_selected = candidate.selector.as_ref().is_none_or(|selector| selector.matches(&metadata.labels));
         (!is_selected).then(|| "its labels no longer match".into())
+    }
+
+    /// The controller names a claim after its template, the StatefulSet and the pod's ordinal.
+    fn own_claims(&self) -> impl Iterator<Item = &Metadata> {
+        let templates = self.live["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
+        let stems: Vec<_> = templates
+            .filter_map(|it| Some(format!("{}-{}", it["metadata"]["name"].as_str()?, self.metadata.name)))
+            .collect();
+        self.claims
+            .iter()
+            .filter(move |claim| claim.name.rsplit_once('-').is_some_and(|(stem, _)| stems.iter().any(|it| it == stem)))
     }
 
     fn contains(&self, other: &ObjectRef) -> bool {
@@ -66,9 +84,15 @@ impl Target<'_> {
     }
 }
 
+fn opts_out(object: &Metadata) -> bool {
+    object.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false"))
+}
+
 /// What the addons in a cluster declare. Each map gives one of the addons that have a use for its key.
 #[derive(Debug, Default)]
 pub(crate) struct Declarations {
+    /// Why some addon may declare more than is known here. No data is deleted then.
+    pub gap: Option<Error>,
     names: BTreeSet<String>,
     /// The addons of which only the label is known.
     unknown: HashMap<String, AddonId>,
@@ -107,8 +131,9 @@ impl Declarations {
         if let Some(label) = target.metadata.labels.get(ADDON_LABEL) {
             // An addon that was renamed may still declare its old label, or select by it.
             let is_vouched_for = selector.as_ref().is_none_or(|selector| selector.keys().any(|key| key == ADDON_LABEL));
-            if let Some(other) = self.unknown.get(label) {
-                return Some(format!("it is labelled for the addon {other}"));
+            if let Some(AddonId { name, namespace }) = self.unknown.get(label).filter(|other| other.name == addon.name)
+            {
+                return Some(format!("it may belong to {namespace}/{name}, a record whose objects are unknown"));
             }
             if *label != addon.name && (self.names.contains(label) || !is_vouched_for) {
                 return Some(format!("it is labelled for the addon {label}"));

@@ -172,7 +172,7 @@ fn may_this_object_be_deleted() {
         (id("ConfigMap", "a"), written_by("kubectl"), None, Given, ""),
         (id("ConfigMap", "shared"), labelled("dns"), None, Given, "the addon other declares it"),
         (id("ConfigMap", "a"), labelled("other"), None, Given, "labelled for the addon other"),
-        (id("ConfigMap", "a"), labelled("namesake"), None, Given, "the addon elsewhere/namesake"),
+        (id("ConfigMap", "a"), labelled("namesake"), None, Given, "labelled for the addon namesake"),
         (id("ConfigMap", "a"), labelled("old-name"), None, Given, ""),
         (id("ConfigMap", "a"), labelled("stranger"), Some("!keep"), Given, "labelled for the addon stranger"),
         (id("PersistentVolumeClaim", "a"), meta(json!({})), None, Given, ""),
@@ -187,7 +187,8 @@ fn may_this_object_be_deleted() {
             Resource { api_version: "v1".into(), kind: String::new(), plural: String::new(), namespaced: true };
         let selector = selector.map(|text| Selector::parse(text).unwrap().into());
         let candidate = Candidate { id: object, resource: resource.into(), selector, data };
-        let target = Target { candidate: &candidate, live: &live, metadata: &Metadata::of(&live).unwrap() };
+        let target =
+            Target { candidate: &candidate, live: &live, metadata: &Metadata::of(&live).unwrap(), claims: &[] };
         let found = target.protection(&[id("Secret", "kept")]).or_else(|| declarations.protection(&dns, &target));
         assert!(
             found.as_ref().map_or(reason.is_empty(), |found| !reason.is_empty() && found.contains(reason)),
@@ -255,7 +256,7 @@ fn a_record_has_no_objects_once_its_addon_has_moved() {
         let recorded: Vec<_> = other_channel.map(elsewhere).into_iter().chain([old.clone()]).collect();
         let offers =
             offered_in.map(|namespace| Offer { addon: Addon { namespace: namespace.into(), ..entry("1") }, ..offer() });
-        let survey = Survey { offers: Vec::from_iter(offers), unread: Vec::new() };
+        let survey = Survey { offers: Vec::from_iter(offers), ..Survey::default() };
         assert_eq!(moved_to(&old, &recorded, &survey), expected, "{other_channel:?} {offered_in:?}");
     }
 }

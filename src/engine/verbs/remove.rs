@@ -50,7 +50,14 @@ async fn remove(cx: &Context, writer: Option<&Writer>, addon: &AddonState) -> Re
     let survey = survey_channels_of(cx, &recorded).await?;
     let mut deletions = Vec::new();
     if let Some(heir) = moved_to(addon, &recorded, &survey) {
-        cx.warn(format!("{name} has a place in {heir} as well, which keeps its objects, so no object is deleted"));
+        if !recorded.iter().any(|other| other.id == AddonId::new(heir, name)) {
+            let error = Error::new(
+                ErrorKind::Config,
+                format!("its channel has moved it to {heir}, and its record has yet to follow"),
+            );
+            return Err(error.with_hint("Apply the channel, or take the addon out of it").in_addon(name));
+        }
+        cx.warn(format!("{name} is also recorded in {heir}, which keeps its objects, so no object is deleted"));
     } else {
         if survey.offers.iter().any(|offer| offer.addon.name == *name) {
             cx.warn(format!("a channel still offers {name}, so the next pass over that channel installs it again"));

@@ -68,6 +68,7 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
     for (url, survey) in others.keys().zip(surveys) {
         let survey = survey?;
         match survey.unread.into_iter().next() {
+            None if !survey.blank.is_empty() => {}
             None => _ = read.insert(url.clone()),
             Some(error) if channels.is_empty() => errors.push(error),
             Some(error) => cx.warn(format!("some addons came from a channel that was not given: {}", error.message())),
@@ -85,7 +86,9 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
     let mut subjects = BTreeMap::new();
     for addon in strays {
         // While a given channel cannot be read, the addon may be in that one.
-        let has_left = given.unread.is_empty() && origin(&addon).is_some_and(|origin| read.contains(&origin));
+        let has_left = given.unread.is_empty()
+            && given.blank.is_empty()
+            && origin(&addon).is_some_and(|origin| read.contains(&origin));
         let state = match (has_left, addon.held) {
             (true, _) => State::Orphaned,
             (false, true) => State::Held,
