@@ -13,7 +13,7 @@ DEB_ROOT := $(TARGET)/deb
 # Lets the harness fetch etcd, Kubernetes and MinIO if they are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test test-matrix api bench soak install dist deb
+.PHONY: build demo test crashes test-matrix api bench soak install dist deb
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -24,6 +24,10 @@ demo:
 
 test:
 	$(CARGO) test --locked $(ARGS)
+
+# Kills the binary before and after every write of every verb; `make test` tries a sample.
+crashes:
+	CRASH_TRIALS=all $(CARGO) test --locked --test suite crashes:: -- --nocapture
 
 test-matrix:
 	$(CARGO) build --locked --example installer

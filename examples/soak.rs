@@ -1,4 +1,4 @@
-//! `make soak`: three services under new releases, kills, API server restarts and injected faults.
+//! `make soak`: three services under new releases, rollbacks, removals, kills, API server restarts and injected faults.
 //!
 //! Usage: `soak BINARY [PASSES] [MIB]`. The first service is never killed; its passes are counted, and its memory must
 //! stay flat. No service may ever take more than `MIB`.
@@ -10,16 +10,20 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use lab::{Addon, Call, Case, Fault, Options, Reply, Server, Service, until, within};
+use lab::{Addon, Call, Case, Fault, Options, Reply, Running, Server, Service, until, within};
 use serde_json::{Value, json};
 
-const ADDONS: usize = 3;
+const ADDONS: usize = 4;
 const LASTING_MAPS: usize = 10;
 const PASSES_PER_RELEASE: u64 = 10;
+/// The last addon is also rolled back or removed, after every so many releases.
+const RELEASES_PER_COMMAND: u64 = 3;
 const KILLS: u64 = 6;
 const RESTARTS: u64 = 3;
 const ALLOWED_GROWTH_MIB: f64 = 2.0;
 const TIME_PER_PASS: Duration = Duration::from_millis(1500);
+
+const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 
 static FAULTY: AtomicBool = AtomicBool::new(true);
 static FAULTS: AtomicU64 = AtomicU64::new(0);
@@ -33,6 +37,7 @@ fn main() {
 
     let case = Case::private(Options::default());
     let mut addons: Vec<_> = (0..ADDONS).map(|_| Tracked::new(case.sibling())).collect();
+    addons[ADDONS - 1].is_steered = true;
     publish(&case, &addons);
     let root = case.dir().to_owned();
     let store = Server::start(
@@ -47,6 +52,8 @@ fn main() {
 
     let (start, mut memory, mut peak) = (Instant::now(), Vec::new(), 0f64);
     let (mut releases, mut kills, mut restarts, mut takeovers) = (0, 0, 0, Vec::new());
+    let mut command: Option<Running> = None;
+    let mut commands = BTreeMap::new();
     while let done = services[0].passes()
         && done < passes
     {
@@ -55,6 +62,17 @@ fn main() {
             releases += 1;
             addons[fastrand::usize(..ADDONS)].offered += 1;
             publish(&case, &addons);
+            if releases % RELEASES_PER_COMMAND == 0 && command.as_mut().is_none_or(|last| !last.is_running()) {
+                let verb = if fastrand::u8(..3) == 0 { "remove" } else { "rollback" };
+                let call = Call::of(&binary, &[verb, &addons[ADDONS - 1].case.name, "--yes"]);
+                let ended =
+                    command.replace(call.env("KUBECONFIG", &proxy.kubeconfig).start()).map(|mut last| last.wait());
+                if let Some(ended) = ended {
+                    assert!(matches!(ended.code, Some(0 | 1)), "{ended}");
+                    let said = ["Rolled back", "Removed"].into_iter().find(|word| ended.stdout.contains(word));
+                    *commands.entry(said.unwrap_or("refused or failed")).or_insert(0) += 1;
+                }
+            }
             if kills < done * (KILLS + 1) / passes {
                 let holder = within(Duration::from_secs(1), || (1..3).find(|node| holds_lock(&case, &services[*node])));
                 let victim = &mut services[holder.unwrap_or(1)];
@@ -81,7 +99,13 @@ fn main() {
     }
 
     FAULTY.store(false, Relaxed);
+    command.iter_mut().for_each(|last| _ = last.wait());
+    addons[ADDONS - 1].offered += 1;
+    publish(&case, &addons);
     until("the last releases are recorded", || addons.iter().all(|addon| case.is_recorded(&addon.release())));
+    until("no journal is unfinished", || {
+        case.api.list(&format!("{SECRETS}?labelSelector=channels/unfinished")).is_empty()
+    });
     services.iter().for_each(Service::wait_ready);
     addons.iter_mut().for_each(Tracked::check_settled);
     let quarters = [0, 1, 2, 3].map(|quarter| {
@@ -90,6 +114,7 @@ fn main() {
     });
     println!("Passes of the first service: {passes}, in {} s", start.elapsed().as_secs());
     println!("Releases: {releases}; kills: {kills}; API server restarts: {restarts}");
+    println!("Rollbacks and removals: {commands:?}");
     println!("Seconds until a killed holder's lock was taken over: {takeovers:.1?}");
     println!("Injected faults: {}; checks of the cluster, all good: {}", FAULTS.load(Relaxed), memory.len());
     println!("Its resident memory, the most in each quarter of the run: {quarters:.1?} MiB");
@@ -107,6 +132,8 @@ struct Tracked {
     /// The number of the release that the channel offers.
     offered: u64,
     recorded: u64,
+    /// Whether it is rolled back and removed, so that it may go back.
+    is_steered: bool,
     /// The UID and the release of each object that every release has.
     seen: BTreeMap<String, (Value, u64)>,
 }
@@ -115,7 +142,7 @@ impl Tracked {
     fn new(case: Case) -> Self {
         // It has the addon's labels but another writer, so no prune may take it.
         case.api.create(&case.config_map("lasting-stranger", "0"), "operator");
-        Self { case, offered: 1, recorded: 0, seen: BTreeMap::new() }
+        Self { case, offered: 1, recorded: 0, is_steered: false, seen: BTreeMap::new() }
     }
 
     /// Changes every object, adds one, and drops the one that the last release added.
@@ -133,6 +160,9 @@ impl Tracked {
 
     /// Nothing is lost, nothing goes back, and the record is not ahead. Returns the number of ConfigMaps.
     fn check(&mut self) -> usize {
+        if self.is_steered {
+            return self.check_whole();
+        }
         // The record is read first, so that work going on meanwhile can only put the objects ahead of it.
         let recorded = self.case.record().map_or(0, |record| number(&record["id"]));
         assert!(recorded >= self.recorded, "the record of {} went back to {recorded}", self.case.name);
@@ -158,6 +188,27 @@ impl Tracked {
             assert!(now.get(name).is_some_and(|it| it.0 == *uid && it.1 >= *release), "{name} was lost or went back");
         }
         self.seen = now;
+        maps.len()
+    }
+
+    /// Whenever its journal has no open entry, its objects are those of its record, no more and no less.
+    fn check_whole(&self) -> usize {
+        let api = &self.case.api;
+        let journal = || {
+            api.list(&format!("{SECRETS}?labelSelector=channels/journal={}", self.case.name)).pop().unwrap_or_default()
+        };
+        let (before, record) = (journal(), self.case.record());
+        let maps = api.list(&format!("/api/v1/namespaces/{}/configmaps", self.case.ns));
+        let header: Value =
+            serde_json::from_str(before["metadata"]["annotations"]["channels/journal"].as_str().unwrap_or("{}"))
+                .unwrap();
+        if header["head"]["open"].is_null() && journal() == before && self.case.record() == record {
+            let own = maps.iter().filter(|map| map["metadata"]["name"] != "lasting-stranger");
+            let found: Vec<_> = own.map(|map| number(&map["data"]["key"])).collect();
+            let expected = record.map(|record| vec![number(&record["id"]); LASTING_MAPS + 1]).unwrap_or_default();
+            assert_eq!(found, expected, "{} is not whole", self.case.name);
+            assert_eq!(maps.len(), found.len() + 1, "the stranger was deleted");
+        }
         maps.len()
     }
 

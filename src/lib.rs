@@ -36,7 +36,7 @@ pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
 pub use ownership::{Repair, RepairReason};
 pub use report::{
-    Action, Addition, AddonDiff, AddonReport, AddonStatus, Diff, Event, Health, LastFailure, ObjectAdditions,
-    ObjectDiff, ObjectReport, Outcome, Report, State, Status,
+    Action, Addition, AddonDiff, AddonReport, AddonStatus, Diff, Event, Health, History, HistoryEntry, HistoryOutcome,
+    LastFailure, ObjectAdditions, ObjectDiff, ObjectReport, Outcome, Report, State, Status,
 };
 pub use source::{Channel, Source};

@@ -9,3 +9,8 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 pub(crate) fn with_scheme(url: &str, scheme: &str) -> String {
     if url.contains("://") { url.into() } else { format!("{scheme}://{url}") }
 }
+
+/// This machine's name, for people who want to know which node did something.
+pub(crate) fn host_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("channels".into(), |name| name.trim().into())
+}

@@ -32,6 +32,8 @@ pub(crate) struct Fetched {
 pub(crate) struct Selected {
     pub addons: Vec<Addon>,
     pub warnings: Vec<String>,
+    /// The names in entries that are for other versions of Kubernetes.
+    pub out_of_range: Vec<String>,
 }
 
 impl Fetched {
@@ -79,12 +81,13 @@ impl Fetched {
     pub fn select(&self, version: &Version) -> Selected {
         let mut addons = Vec::<Addon>::new();
         let mut places = HashMap::new();
+        let mut out_of_range = Vec::new();
         let mut warnings: Vec<_> = self.notes.slips.iter().collect();
         for Entry { addon, range, notes, .. } in &self.entries {
             warnings.extend(&notes.slips);
             match range {
                 Some(Err(flaw)) => warnings.push(flaw),
-                Some(Ok(range)) if !range.contains(version) => {}
+                Some(Ok(range)) if !range.contains(version) => out_of_range.push(addon.name.clone()),
                 _ => {
                     let place = *places.entry(&addon.name).or_insert(addons.len());
                     match addons.get_mut(place) {
@@ -96,7 +99,7 @@ impl Fetched {
             }
         }
         let warnings = warnings.into_iter().map(|flaw| flaw.clone().into_error(&self.file).to_string()).collect();
-        Selected { addons, warnings }
+        Selected { addons, warnings, out_of_range }
     }
 }
 
@@ -157,7 +160,7 @@ mod tests {
 
     #[test]
     fn every_field_is_read() {
-        let Selected { addons, warnings } = select(&[
+        let Selected { addons, warnings, .. } = select(&[
             "id: 1.10, manifestHash: 0123, namespace: team, needsPki: yes, needsRollingUpdate: workers, dependsOn: [a], \
              version: 1.0, own: 1, prune: {kinds: [{group: apps, kind: Job, namespaces: [a], labelSelector: a=b}]}",
         ]);
@@ -189,7 +192,7 @@ mod tests {
 
     #[test]
     fn a_bad_range_and_a_misspelt_field_are_warnings() {
-        let Selected { addons, warnings } =
+        let Selected { addons, warnings, .. } =
             select(&["name: a, kubernetesVersion: '>=1.30'", "name: b, manifestHsah: 1"]);
         assert!(matches!(&addons[..], [b] if b.name == "b" && b.fault.is_none()));
         assert!(warnings[0].contains("line 5") && warnings[0].contains("skipped"), "{warnings:?}");

@@ -18,7 +18,7 @@ pub(super) const SYSTEM_GENERATION: i64 = 1;
 /// println!("{} from {}", record.manifest_hash, record.channel);
 /// # }
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Record {

@@ -49,6 +49,11 @@ impl Selector {
         })
     }
 
+    /// Whether it names the values that the label `key` may have.
+    pub fn gives_value(&self, key: &str) -> bool {
+        self.0.iter().any(|(own, test)| own == key && matches!(test, Test::In(_)))
+    }
+
     /// The labels that every matching object has.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, test)| !matches!(test, Test::Absent | Test::NotIn(_))).map(|(key, _)| key.as_str())

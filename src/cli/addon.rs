@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::error::CommandResult;
 use super::flags::{Format, Global, Wait};
-use super::output::{print, print_json, print_line};
+use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use super::values;
 use crate::engine::{RemoveOptions, RestartOptions, RollbackOptions};
@@ -30,10 +30,14 @@ struct Addon {
 #[command(after_help = "\
 Examples:
   channels rollback coredns.addons.k8s.io
-  channels rollback coredns.addons.k8s.io --yes --wait")]
+  channels rollback coredns.addons.k8s.io --yes --wait
+  channels rollback coredns.addons.k8s.io --to=7 --yes")]
 pub(super) struct Rollback {
     #[command(flatten)]
     addon: Addon,
+    /// The revision to go to, as `history` lists it; by default the previous release
+    #[arg(long, value_name = "REVISION")]
+    to: Option<u64>,
     /// Roll back; without this, only show what would be done
     #[arg(short, long)]
     yes: bool,
@@ -46,7 +50,8 @@ pub(super) struct Rollback {
 
 impl Rollback {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate);
+        let options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate).settle(self.wait.settle);
+        let options = self.to.into_iter().fold(options, RollbackOptions::to);
         let options = if self.wait.wait { options.wait(self.wait.timeout) } else { options };
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.rollback(&self.addon.name, &options).await).await?;
@@ -54,6 +59,38 @@ impl Rollback {
             session.record_events(&report).await;
         }
         show(&session, global, &report, ["roll back", "Rolled back"])
+    }
+}
+
+/// List an addon's installs, upgrades and rollbacks
+///
+/// The last 20 are kept in the cluster, and come oldest first. `rollback --to` takes their numbers.
+#[derive(Args)]
+#[command(after_help = "Example:\n  channels history coredns.addons.k8s.io")]
+pub(super) struct History {
+    #[command(flatten)]
+    addon: Addon,
+}
+
+impl History {
+    pub async fn run(&self, global: &Global) -> CommandResult {
+        let addon = Session::open(global).await?.call(async |engine| engine.history(&self.addon.name).await).await??;
+        if global.output == Format::Json {
+            print_json(&json!({"addons": [addon]}))?;
+            return Ok(0);
+        }
+        let rows = addon.history.iter().cloned().map(|it| {
+            let hash = it.manifest_hash.chars().take(12).collect();
+            [it.revision.to_string(), it.time, it.outcome.to_string(), it.id, hash, it.images.join(","), it.by]
+        });
+        print(&table(["REVISION", "TIME", "OUTCOME", "ID", "HASH", "IMAGES", "BY"], rows))?;
+        for entry in &addon.history {
+            entry
+                .failure
+                .iter()
+                .try_for_each(|failure| print_line(&format!("revision {} failed: {failure}", entry.revision)))?;
+        }
+        Ok(0)
     }
 }
 
@@ -165,7 +202,9 @@ fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&st
         print_json(report)?;
     }
     for addon in report.addons.iter().filter(|_| global.output == Format::Text) {
-        if let (Outcome::Due, Some(from), Some(to)) = (addon.outcome, &addon.installed, &addon.offered) {
+        if let (Outcome::Due, Some(from), Some(to)) =
+            (addon.outcome, addon.unfinished.as_ref().or(addon.installed.as_ref()), &addon.offered)
+        {
             print_line(&format!("\"{}\" would go from {} to {}", addon.name, release(Some(from)), release(Some(to))))?;
         }
         let would = if addon.outcome == Outcome::Due { "would be " } else { "" };

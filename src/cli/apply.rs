@@ -110,6 +110,9 @@ fn row(addon: &AddonReport) -> Option<[String; 4]> {
         |offered: &&Record| addon.pki_due && addon.installed.as_ref().is_some_and(|it| it.same_release(offered));
     let update = addon.offered.as_ref().filter(|offered| !only_pki(offered));
     let pki = if addon.pki_due { "yes" } else { "no" };
-    matches!(addon.outcome, Outcome::Due | Outcome::Updated | Outcome::RolledBack | Outcome::Failed)
-        .then(|| [addon.name.clone(), hash(addon.installed.as_ref()), hash(update), pki.into()])
+    matches!(
+        addon.outcome,
+        Outcome::Due | Outcome::Updated | Outcome::RolledBack | Outcome::Failed | Outcome::RollingOut
+    )
+    .then(|| [addon.name.clone(), hash(addon.installed.as_ref()), hash(update), pki.into()])
 }

@@ -79,6 +79,9 @@ pub(super) struct Wait {
     /// How long to wait for health, such as 90s or 10m
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::positive_duration)]
     pub timeout: Duration,
+    /// How long a new pod without a readiness probe must stay ready; twice that if it has restarted
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
+    pub settle: Duration,
 }
 
 // What `apply channel` and `serve` have in common.
@@ -95,6 +98,9 @@ pub(super) struct Pass {
     /// Put the previous revision back if an upgrade fails, and skip that release from then on; implies --wait
     #[arg(long)]
     rollback_on_failure: bool,
+    /// Apply whatever the server accepts of a release that it partly refuses; nothing is pruned or recorded then
+    #[arg(long)]
+    allow_partial: bool,
     /// What to do about an up-to-date addon whose objects were edited or deleted
     #[arg(long, value_name = "MODE", default_value = "ignore")]
     drift: DriftMode,
@@ -140,6 +146,7 @@ impl Pass {
         };
         let mut options =
             self.scope.options().reapply(self.reapply).rollback_on_failure(self.rollback_on_failure).drift(drift);
+        options = options.allow_partial(self.allow_partial).settle(self.wait.settle);
         if self.wait.wait || self.rollback_on_failure {
             options = options.wait(self.wait.timeout);
         }

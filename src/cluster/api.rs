@@ -1,12 +1,14 @@
 //! Sending requests: bounded in number and in time, retried, and fenced by the lock.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -26,6 +28,7 @@ const LATER_DEADLINE: Duration = Duration::from_secs(35);
 const RETRY_BUDGET: Duration = Duration::from_secs(45);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 256 << 20;
+static HTTP_DATE: DateTimeParser = DateTimeParser::new();
 
 /// The one way to the API server. Clones share the bound on requests in flight.
 #[derive(Clone)]
@@ -43,6 +46,8 @@ struct Traffic {
     quiet_until: Mutex<Instant>,
     /// Once one request has given up on reaching the server, the rest try only once.
     down: AtomicBool,
+    /// How many seconds the API server's clock is ahead of ours.
+    skew: AtomicI64,
 }
 
 /// Until when the holder of the Lease may send requests. Each renewal moves it.
@@ -66,7 +71,13 @@ impl RenewDeadline {
 impl Api {
     pub fn new(client: kube::Client, concurrency: usize, cancel: CancellationToken) -> Self {
         let (slots, quiet_until) = (Semaphore::new(concurrency), Mutex::new(Instant::now()));
-        let traffic = Arc::new(Traffic { limit: concurrency, slots, quiet_until, down: AtomicBool::new(false) });
+        let traffic = Arc::new(Traffic {
+            limit: concurrency,
+            slots,
+            quiet_until,
+            down: AtomicBool::new(false),
+            skew: AtomicI64::new(0),
+        });
         Self { client, traffic, cancel, renew_deadline: None }
     }
 
@@ -81,6 +92,11 @@ impl Api {
 
     pub fn concurrency(&self) -> usize {
         self.traffic.limit
+    }
+
+    /// The API server's time, in seconds since 1970. Deadlines pass from node to node, so no node's own clock counts.
+    pub fn now(&self) -> i64 {
+        Timestamp::now().as_second().saturating_add(self.traffic.skew.load(Ordering::Relaxed))
     }
 
     /// Runs `work`, which must be safe to drop, until it ends or the caller cancels.
@@ -161,6 +177,11 @@ impl Api {
         let request = call.request().map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
         let reply = self.client.send(request).await.map_err(|error| unreachable(&error))?;
         self.traffic.down.store(false, Ordering::Relaxed);
+        let date =
+            reply.headers().get(http::header::DATE).and_then(|date| HTTP_DATE.parse_timestamp(date.as_bytes()).ok());
+        if let Some(date) = date {
+            self.traffic.skew.store(date.as_second() - Timestamp::now().as_second(), Ordering::Relaxed);
+        }
         let status = reply.status();
         tracing::trace!("{call}: {}", status.as_u16());
         if status.is_success() {

@@ -125,15 +125,22 @@ impl Write {
         Self(call.query("fieldManager", manager))
     }
 
-    /// Deletes the object with this UID, and never a successor of the same name.
-    pub fn delete(path: &str, uid: &str) -> Self {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
-        Self(Call::new(Method::DELETE, path, JSON, options.to_string()))
+    /// Deletes the object with this UID, and never a successor of the same name. With a `version`, it fails with a
+    /// conflict if the object has changed since.
+    pub fn delete(path: &str, uid: &str, version: Option<&str>) -> Self {
+        let options =
+            json!({"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}});
+        Self(Call { conditional: version.is_some(), ..Call::new(Method::DELETE, path, JSON, options.to_string()) })
     }
 
     /// Asks what the write would do, without doing it.
     pub fn dry_run(self) -> Call {
-        Call { dry_run: true, ..self.0.query("dryRun", "All") }
+        let mut call = Call { dry_run: true, ..self.0.query("dryRun", "All") };
+        // A DELETE that has a body takes all its options from there, and would really delete.
+        if call.method == Method::DELETE {
+            call.body = json!({"dryRun": ["All"]}).to_string().into();
+        }
+        call
     }
 }
 

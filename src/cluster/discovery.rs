@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::api::{Api, optional};
 use super::call::{Call, escaped};
 use super::concurrent::each;
-use super::failure::Failure;
+use super::failure::{Class, Failure};
 use super::listing::Metadata;
 use crate::identity::{ObjectRef, group_of};
 
@@ -163,18 +163,31 @@ impl Discovery {
         Ok(None)
     }
 
-    /// The objects of all kinds that `selector` matches and no controller made, and the versions that did not answer.
-    pub async fn labelled(&self, api: &Api, selector: &str) -> Result<(Vec<ObjectRef>, Vec<String>), Failure> {
-        let (resources, silent) = self.deletable(api).await?;
+    /// The objects of all kinds that no controller made and whose `label` has one of `values`, each with that value.
+    /// It also gives the versions that did not answer.
+    pub async fn labelled(
+        &self,
+        api: &Api,
+        label: &str,
+        values: &[&str],
+    ) -> Result<(Vec<(ObjectRef, String)>, Vec<String>), Failure> {
+        let (resources, mut silent) = self.deletable(api).await?;
+        let selector = &format!("{label} in ({})", values.join(","));
         let listings = each(api.concurrency(), &resources, |resource| {
             api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), |live| {
                 let is_made = live.owner_references.iter().any(|owner| owner.controller);
-                (!is_made).then(|| resource.object(&live))
+                Some((resource.object(&live), live.labels.get(label).filter(|_| !is_made)?.clone()))
             })
         });
         let mut objects = Vec::new();
-        for listed in listings.await {
-            objects.extend(optional(listed)?.into_iter().flatten());
+        for (resource, listed) in resources.iter().zip(listings.await) {
+            match optional(listed) {
+                // One kind's conversion webhook or aggregated server is no reason to know nothing of the others.
+                Err(Failure { class: Class::WebhookDown(_) | Class::Overloaded, .. }) => {
+                    silent.push(resource.api_version.clone())
+                }
+                listed => objects.extend(listed?.into_iter().flatten()),
+            }
         }
         Ok((objects, silent))
     }

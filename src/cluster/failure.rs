@@ -43,6 +43,16 @@ pub(crate) enum Class {
     LockLost,
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ForbiddenBy<'a> {
+    /// RBAC: the user lacks a permission, or would grant one that it lacks.
+    Authorization,
+    /// The ResourceQuota of this name.
+    Quota(&'a str),
+    /// Any other admission plugin, such as PodSecurity or LimitRanger.
+    Admission,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Cause {
@@ -92,12 +102,36 @@ impl Failure {
         if message.is_empty() {
             message = format!("HTTP {code}: {}", shortened(String::from_utf8_lossy(body).trim(), 200));
         }
-        Self { class: classify(code, &reason, &message), message, causes: details.causes }
+        Self { class: classify(code, &reason, &message, &details.causes), message, causes: details.causes }
     }
 
     /// Whether asking again, unchanged and at once, is worth it.
     pub fn is_transient(&self) -> bool {
         matches!(self.class, Class::Unreachable | Class::Overloaded)
+    }
+
+    /// Which part of the server has forbidden the request. Nothing but the text tells that.
+    pub fn forbidden_by(&self) -> ForbiddenBy<'_> {
+        let why = why_forbidden(&self.message).unwrap_or_default();
+        let quota = ["exceeded quota: ", "failed quota: ", "status unknown for quota: "]
+            .iter()
+            .find_map(|it| why.strip_prefix(it));
+        match quota.and_then(|rest| rest.split([',', ':', ' ']).next()) {
+            Some(name) => ForbiddenBy::Quota(name),
+            None if why.starts_with("User \"") || why.starts_with("user \"") => ForbiddenBy::Authorization,
+            None => ForbiddenBy::Admission,
+        }
+    }
+
+    /// Whether it is the object's Namespace that was not found.
+    pub fn lacks_namespace(&self) -> bool {
+        self.class == Class::NotFound && self.message.starts_with("namespaces \"")
+    }
+
+    /// Whether `name` is a whole word of the message.
+    pub fn mentions(&self, name: &str) -> bool {
+        let words = self.message.split(|c: char| !c.is_alphanumeric() && !"-._:".contains(c));
+        words.map(|word| word.trim_end_matches(['.', ':'])).any(|word| word == name)
     }
 
     pub fn says_immutable(&self) -> bool {
@@ -133,7 +167,7 @@ impl Failure {
                 return self;
             }
             (Class::Forbidden, _) if self.message.contains(" is forbidden: exceeded quota: ") => return self,
-            (Class::NotFound, _) if self.message.starts_with("namespaces \"") => return self,
+            (Class::NotFound, _) if self.lacks_namespace() => return self,
             (Class::WebhookDown(name), _) => format!("failed calling webhook {name:?}"),
             (Class::Denied(name), _) => format!("{name:?} denied the request"),
             (Class::Malformed, Some(field)) => format!("{field}: field not declared in schema"),
@@ -151,24 +185,32 @@ impl Failure {
     }
 }
 
-fn classify(code: u16, reason: &str, message: &str) -> Class {
-    let name_after = |phrase: &str| {
-        let name = message.split_once(phrase)?.1.split(['"', '\'', ' ']).find(|word| !word.is_empty())?;
+/// A message quotes the user's values, so a phrase counts only where the server itself would put it.
+fn classify(code: u16, reason: &str, message: &str, causes: &[Cause]) -> Class {
+    let name_after = |text: &str, phrase: &str| {
+        let name = text.strip_prefix(phrase)?.split(['"', '\'', ' ']).find(|word| !word.is_empty())?;
         Some(name.to_owned())
     };
-    let down = name_after("failed calling webhook").or_else(|| name_after("conversion webhook for"));
+    let internal = message.strip_prefix("Internal error occurred: ").unwrap_or(message);
+    let conversion = internal.split_once("conversion webhook for").filter(|(before, _)| !before.contains('"'));
+    let down = name_after(internal, "failed calling webhook").or_else(|| name_after(conversion?.1, ""));
     if let Some(name) = down.filter(|_| code >= 500) {
         return Class::WebhookDown(name);
     }
-    let webhook = name_after("admission webhook").filter(|_| message.starts_with("admission webhook"));
-    if let Some(name) = webhook.or_else(|| name_after("is forbidden: ValidatingAdmissionPolicy '")) {
+    if let Some(name) = name_after(message, "admission webhook") {
         // A webhook with side effects refuses every dry run, which says nothing about the object.
-        return if message.contains("does not support dry run") {
-            Class::WebhookDown(name)
-        } else {
-            Class::Denied(name)
-        };
+        let is_unasked = message == format!("admission webhook \"{name}\" does not support dry run");
+        return if is_unasked { Class::WebhookDown(name) } else { Class::Denied(name) };
     }
+    if let Some(name) = why_forbidden(message).and_then(|why| name_after(why, "ValidatingAdmissionPolicy '")) {
+        return Class::Denied(name);
+    }
+    let is_taken = |cause: &Cause| {
+        ["clusterIP", "nodePort", "NodePort"]
+            .iter()
+            .any(|field| cause.field.starts_with("spec.") && cause.field.contains(field))
+            && cause.message.ends_with("is already allocated")
+    };
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {
         401 => Class::Unauthorized,
@@ -178,7 +220,7 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         // A deletion's precondition: the object that was meant is gone.
         409 if says(&["UID in precondition", "UID in the precondition"]) => Class::NotFound,
         409 | 410 => Class::Conflict,
-        422 if says(&["already allocated"]) => Class::AddressTaken,
+        422 if causes.iter().any(is_taken) => Class::AddressTaken,
         422 => Class::Invalid,
         // These permanent failures are reported as internal errors:
         // https://github.com/kubernetes/kubernetes/issues/118476
@@ -191,6 +233,11 @@ fn classify(code: u16, reason: &str, message: &str) -> Class {
         408 | 429 | 500.. => Class::Overloaded,
         _ => Class::Malformed,
     }
+}
+
+/// What follows `configmaps "a" is forbidden: `.
+fn why_forbidden(message: &str) -> Option<&str> {
+    message.split_once(" is forbidden: ").filter(|(subject, _)| !subject.contains(": ")).map(|(_, why)| why)
 }
 
 impl From<Failure> for Error {
@@ -243,6 +290,23 @@ mod tests {
         );
         let down = reply(500, r#"Internal error occurred: failed calling webhook "a.example.org": no endpoints"#);
         assert_eq!(down.class, Class::WebhookDown("a.example.org".into()));
+    }
+
+    #[test]
+    fn a_quoted_value_is_not_taken_for_the_servers_own_words() {
+        for value in ["already allocated", "x is forbidden: ValidatingAdmissionPolicy 'a'", "failed calling webhook a"]
+        {
+            assert_eq!(
+                reply(422, &format!(r#"ConfigMap "a" is invalid: labels: Invalid value: "{value}""#)).class,
+                Class::Invalid
+            );
+            assert_eq!(
+                reply(500, &format!(r#"failed to create typed patch object: got "{value}""#)).class,
+                Class::Malformed
+            );
+        }
+        let denial = r#"admission webhook "a" denied the request: this does not support dry run"#;
+        assert_eq!(reply(400, denial).class, Class::Denied("a".into()));
     }
 
     #[test]

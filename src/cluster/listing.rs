@@ -23,6 +23,8 @@ pub(crate) struct Metadata {
     pub name: String,
     pub namespace: Option<String>,
     pub uid: String,
+    pub resource_version: String,
+    pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     /// In UTC and to the second, so that times compare as text.

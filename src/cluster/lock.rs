@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::api::{Api, RenewDeadline, optional};
 use super::call::{Call, Write};
 use super::failure::{Class, Failure};
+use super::listing::Metadata;
 use super::names::PRUNE_ANNOTATION;
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
@@ -129,7 +130,20 @@ impl Writer {
 
     /// Deletes the object with this UID. That it is gone or replaced already is success.
     pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
-        optional(self.0.send(Write::delete(path, uid).0).await).map(drop)
+        optional(self.0.send(Write::delete(path, uid, None).0).await).map(drop)
+    }
+
+    /// Deletes the very version that was `seen`. It gives false if the object has changed since.
+    pub async fn delete_unchanged(&self, path: &str, seen: &Metadata) -> Result<bool, Failure> {
+        match optional(self.0.send(Write::delete(path, &seen.uid, Some(&seen.resource_version)).0).await) {
+            Err(failure) if failure.class == Class::Conflict => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    /// As [`Writer::send`], and gives the object's metadata as it is after the write.
+    pub async fn send_and_read(&self, write: Write) -> Result<Metadata, Failure> {
+        Metadata::of(&self.0.object(write.0.metadata_only()).await?)
     }
 }
 
@@ -228,6 +242,5 @@ fn now() -> String {
 
 /// Names the machine and the process, and differs for each acquisition.
 fn identity() -> String {
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "channels".into());
-    format!("{}_{}_{:08x}", host.trim(), std::process::id(), fastrand::u32(..))
+    format!("{}_{}_{:08x}", crate::settings::host_name(), std::process::id(), fastrand::u32(..))
 }

@@ -23,7 +23,7 @@ pub(crate) use self::call::{Call, Write, escaped};
 pub(crate) use self::concurrent::each;
 pub use self::connect::Kubeconfig;
 pub(crate) use self::discovery::{Discovery, Resource};
-pub(crate) use self::failure::{Class, Failure};
+pub(crate) use self::failure::{Class, Failure, ForbiddenBy};
 pub(crate) use self::listing::Metadata;
 pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, SECRETS};

@@ -131,7 +131,7 @@ mod tests {
             _ = (engine.apply(&[], &options).await, engine.plan(&[], &options).await, engine.diff(&[], &options).await);
             _ = (engine.rollback("", &RollbackOptions::new()).await, engine.remove("", &RemoveOptions::new()).await);
             _ = (engine.installed().await, engine.hold("").await, Engine::connect(&Kubeconfig::new()).await);
-            _ = (engine.status(&[]).await, engine.restart("", &RestartOptions::new()).await);
+            _ = (engine.history("").await, engine.status(&[]).await, engine.restart("", &RestartOptions::new()).await);
         }
     }
 }

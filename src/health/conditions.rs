@@ -23,3 +23,8 @@ pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+/// A time in an object, in seconds since 1970.
+pub(super) fn seconds(time: &Value) -> Option<i64> {
+    Some(time.as_str()?.parse::<k8s_openapi::jiff::Timestamp>().ok()?.as_second())
+}

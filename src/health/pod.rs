@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::conditions::{condition, described, items, joined, text};
+use super::conditions::{condition, described, items, joined, seconds, text};
 
 /// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
 const MESSAGE_END: usize = 300;
@@ -25,6 +25,15 @@ pub(crate) struct Pod {
     pub finished: bool,
     pub terminating: bool,
     pub trouble: Option<Trouble>,
+    /// In seconds since 1970, by the API server's clock.
+    pub created: i64,
+    /// Whether a container has no readiness probe, and so counts as ready whenever it runs.
+    pub lacks_probe: bool,
+    pub restarts: i64,
+    /// When its readiness last changed, as its kubelet tells it.
+    pub ready_since: String,
+    /// For a DaemonSet's pod, the generation of the template that it was made from.
+    pub generation: String,
 }
 
 /// Why a pod is not ready.
@@ -53,6 +62,13 @@ impl From<&Value> for Pod {
             ready,
             finished: matches!(phase, "Succeeded" | "Failed"),
             terminating: metadata["deletionTimestamp"].is_string(),
+            created: seconds(&metadata["creationTimestamp"]).unwrap_or_default(),
+            lacks_probe: lacks_probe(&pod["spec"]),
+            restarts: items(&pod["status"]["containerStatuses"])
+                .filter_map(|it| it["restartCount"].as_i64())
+                .fold(0, i64::saturating_add),
+            ready_since: condition(pod, "Ready", "True").map_or("", |ready| text(&ready["lastTransitionTime"])).into(),
+            generation: text(&metadata["labels"]["pod-template-generation"]).into(),
             trouble: (!ready && phase != "Succeeded").then(|| Trouble::of(pod)),
         }
     }
@@ -66,6 +82,10 @@ impl Pod {
         let (what, detail) = self.trouble.as_ref().map_or(("", ""), |trouble| (&trouble.what, &trouble.detail));
         joined(&[&format!("pod {}{node}{os}", self.name), what, detail])
     }
+}
+
+pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
+    items(&pod_spec["containers"]).any(|container| container["readinessProbe"].is_null())
 }
 
 /// One pod for each way in which `pods` are in trouble, with how many share it. If any has a fault, the merely slow

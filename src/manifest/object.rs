@@ -3,7 +3,9 @@
 use std::fmt;
 
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::normalise::{Defect, normalise};
 use super::{Position, read_json};
@@ -64,6 +66,20 @@ impl Object {
 fn compact(value: &Value) -> Bytes {
     let json = serde_json::to_vec(value).expect("a Value has only string keys");
     json.into_boxed_slice().into()
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_slice::<&RawValue>(&self.json).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value =
+            read_json(<&RawValue>::deserialize(deserializer)?.get().as_bytes()).map_err(serde::de::Error::custom)?;
+        Self::from_value(value).map_err(serde::de::Error::custom)
+    }
 }
 
 /// Leaves out the body, which may be a Secret's.

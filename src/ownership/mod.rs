@@ -14,6 +14,7 @@ mod path;
 mod repair;
 mod settled;
 mod shape;
+mod snapshot;
 mod takeover;
 
 pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, entries_of, fields_of, reverted};
@@ -26,4 +27,5 @@ pub(crate) use self::path::{Path, lookup, spelt};
 pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, is_settled};
 pub(crate) use self::shape::Shape;
+pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::takeover::{History, Takeover};

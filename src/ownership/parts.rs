@@ -3,8 +3,10 @@
 use serde_json::Value;
 
 use super::entry::entries_of;
+use super::field_set::FieldSet;
+use super::merge::without;
 use super::path::{Path, Step, lookup};
-use super::settled::content;
+use super::settled::{content, is_identity};
 use super::shape::Shape;
 
 /// The largest parts of `object` that `manifest` does not declare.
@@ -32,6 +34,16 @@ pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Sh
         lookup(manifest, path).is_none() && differs(path, value)
     });
     found
+}
+
+/// `object` with nothing but its name and the parts that `fields` has something in.
+pub(super) fn only(object: &Value, fields: &FieldSet, shape: &Shape) -> Value {
+    let whole = content(object);
+    let mut rest = Vec::new();
+    collect(&whole, &[], shape, &mut rest, &|path, _| {
+        !fields.has_under(path) && !is_identity(path) && path != [Step::field("metadata")]
+    });
+    without(&whole, &rest)
 }
 
 /// The smallest parts of `object` under `path`.

@@ -60,7 +60,7 @@ fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool
 }
 
 /// These fields have no owner.
-fn is_identity(path: &[Step]) -> bool {
+pub(super) fn is_identity(path: &[Step]) -> bool {
     match path {
         [Step::Field(name)] => name == "apiVersion" || name == "kind",
         [Step::Field(parent), Step::Field(name)] => parent == "metadata" && (name == "name" || name == "namespace"),

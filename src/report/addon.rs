@@ -1,8 +1,10 @@
 //! What happened to each addon of a call.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
-use super::ObjectReport;
+use super::object::{Action, ObjectReport};
 use crate::channel::Record;
 use crate::error::Error;
 use crate::text::words;
@@ -81,6 +83,9 @@ pub struct AddonReport {
     pub installed: Option<Record>,
     /// The release that the channel offers, or that a rollback goes back to.
     pub offered: Option<Record>,
+    /// For a rollback, the release that it leaves, if that began and was never recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Record>,
     /// Whether its CA or Issuer was missing.
     pub pki_due: bool,
     /// Its objects, if the call got as far as looking at them.
@@ -97,9 +102,41 @@ impl AddonReport {
             error: None,
             installed: None,
             offered: None,
+            unfinished: None,
             pki_due: false,
             objects: Vec::new(),
         }
+    }
+
+    /// This report, of a later step of one upgrade, with what the `earlier` steps did to objects.
+    pub(crate) fn following(mut self, earlier: Vec<ObjectReport>) -> Self {
+        let places: HashMap<_, _> =
+            self.objects.iter().enumerate().map(|(place, it)| (it.object.clone(), place)).collect();
+        for report in earlier {
+            match places.get(&report.object).map(|place| &mut self.objects[*place]) {
+                Some(later) if later.action == Action::Unchanged => *later = report,
+                Some(_) => {}
+                None => self.objects.push(report),
+            }
+        }
+        self
+    }
+
+    /// This report, of a rollback, after what the failed `upgrade` did to objects.
+    pub(crate) fn after_failure(mut self, mut upgrade: Vec<ObjectReport>, cause: Error) -> Self {
+        for report in self.objects.iter_mut().filter(|report| report.action != Action::Unchanged) {
+            report.note =
+                Some(report.note.take().map_or("by the rollback".into(), |note| format!("by the rollback: {note}")));
+        }
+        upgrade.retain(|report| !matches!(report.action, Action::Unchanged | Action::Skipped));
+        self.objects.splice(..0, upgrade);
+        let cause = cause.in_addon(&self.name).retryable(false);
+        self.error = Some(match self.error {
+            Some(error) => cause.with_hint(format!("It could not be rolled back: {error}")),
+            None => cause
+                .with_hint("The previous release is back. Publish a fixed one, or try this one again with --reapply"),
+        });
+        self
     }
 
     /// Marks the addon as failed. The first cause stands, since later ones tend to follow from it.
@@ -136,5 +173,7 @@ words! {
         Restarted = "restarted",
         /// See `error`.
         Failed = "failed",
+        /// Its objects are applied, and a later pass records it once they are healthy.
+        RollingOut = "rolling-out",
     }
 }

@@ -3,6 +3,7 @@
 mod addon;
 mod diff;
 mod event;
+mod history;
 mod object;
 mod status;
 mod unified;
@@ -10,6 +11,7 @@ mod unified;
 pub use self::addon::{AddonReport, Outcome, Report};
 pub use self::diff::{Addition, AddonDiff, Diff, ObjectDiff};
 pub use self::event::Event;
+pub use self::history::{History, HistoryEntry, HistoryOutcome};
 pub use self::object::{Action, ObjectReport};
 pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
 pub(crate) use self::unified::unified;

@@ -34,6 +34,9 @@ use crate::source::{Channel, Sources};
 /// outlasts the longest wait for the lock.
 const STALL_LIMIT: Duration = Duration::from_secs(20 * 60);
 
+/// A pass waits for health for one interval, but no less than this, and leaves the rest to the next pass.
+const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+
 /// What the loop does.
 pub(crate) struct Job {
     pub kubeconfig: Kubeconfig,
@@ -89,7 +92,8 @@ struct Service {
 }
 
 impl Service {
-    fn new(job: Job, status: Arc<ServiceStatus>, stop: CancellationToken) -> Self {
+    fn new(mut job: Job, status: Arc<ServiceStatus>, stop: CancellationToken) -> Self {
+        job.options.longest_wait = Some(job.interval.max(SHORTEST_WAIT));
         let (sources, log, recorder) = Default::default();
         Self { schedule: Schedule::new(job.interval), job, status, stop, sources, log, recorder }
     }

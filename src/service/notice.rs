@@ -155,7 +155,16 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
         Outcome::RolledBack if addon.error.is_some() => {
             (Topic::RolledBack, format!("rolled back to {installed}, as {offered} failed"))
         }
-        Outcome::RolledBack => (Topic::RolledBack, format!("rolled back from {installed} to {offered}")),
+        Outcome::RolledBack => (
+            Topic::RolledBack,
+            format!(
+                "rolled back from {} to {offered}",
+                release(addon.unfinished.as_ref().or(addon.installed.as_ref()))
+            ),
+        ),
+        Outcome::RollingOut => {
+            (Topic::Waiting, format!("{offered} is rolling out, and is recorded once it is healthy"))
+        }
         Outcome::Due => (Topic::Waiting, format!("{offered} is due")),
         Outcome::Held if is_new => (Topic::Waiting, format!("held, so {offered} waits for `channels unhold`")),
         Outcome::Skipped if addon.error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Dependency) => {

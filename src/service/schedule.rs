@@ -18,6 +18,8 @@ type BackingOff = BTreeMap<String, (Record, Error)>;
 pub(super) struct Schedule {
     interval: Duration,
     had_good_pass: bool,
+    /// Whether the last pass left a rollout for the next to conclude.
+    is_rolling_out: bool,
     broken: BTreeMap<String, Broken>,
 }
 
@@ -30,12 +32,12 @@ struct Broken {
 
 impl Schedule {
     pub fn new(interval: Duration) -> Self {
-        Self { interval, had_good_pass: false, broken: BTreeMap::new() }
+        Self { interval, had_good_pass: false, is_rolling_out: false, broken: BTreeMap::new() }
     }
 
     /// The time until the next pass; `chance` is from 0 to 1.
     pub fn pause(&self, chance: f64) -> Duration {
-        if self.had_good_pass {
+        if self.had_good_pass && !self.is_rolling_out {
             self.interval.mul_f64(1.0 + JITTER * (2.0 * chance - 1.0))
         } else {
             self.interval.min(FIRST_RETRY)
@@ -55,7 +57,8 @@ impl Schedule {
 
     /// Takes in a pass that ended at `now`, and that was told to leave out `left_out`.
     pub fn record_pass(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
-        self.had_good_pass |= report.is_success();
+        self.is_rolling_out = report.addons.iter().any(|addon| addon.outcome == Outcome::RollingOut);
+        self.had_good_pass |= report.is_success() && !self.is_rolling_out;
         if !self.had_good_pass {
             return;
         }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::metrics::Metrics;
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 
 pub(super) struct ServiceStatus {
     stall_limit: Duration,
@@ -44,8 +44,16 @@ impl ServiceStatus {
     pub fn record_pass(&self, report: &Report, took: Duration) {
         let failures: Vec<_> = report.failures().map(ToString::to_string).collect();
         let mut state = self.state();
-        state.readiness = if failures.is_empty() { Ok(count_outcomes(report)) } else { Err(failures) };
+        let rolling_out = report.addons.iter().find(|addon| addon.outcome == Outcome::RollingOut);
+        state.readiness = match rolling_out {
+            _ if !failures.is_empty() => Err(failures),
+            // A rollout does not take readiness away, but neither does it give it.
+            Some(addon) if state.readiness.is_err() => Err(vec![format!("addon {} is rolling out", addon.name)]),
+            _ => Ok(count_outcomes(report)),
+        };
+        let is_ready = state.readiness.is_ok();
         state.metrics.record(report, took);
+        state.metrics.set_ready(is_ready);
     }
 
     pub fn readiness(&self) -> Result<String, Vec<String>> {

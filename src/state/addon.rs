@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
+use super::entry::Head;
+use super::note::Note;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::HOME;
 
@@ -12,7 +12,6 @@ use crate::cluster::HOME;
 pub(super) const HOLD_PREFIX: &str = "hold.channels/";
 pub(super) const SKIP_PREFIX: &str = "skip.channels/";
 pub(super) const PENDING_PREFIX: &str = "pending.channels/";
-const NOTE_VERSION: u32 = 1;
 
 /// Which addon: the Namespace that holds its record, and its name. It displays as a person would type it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,7 +33,7 @@ impl fmt::Display for AddonId {
 }
 
 /// All that the cluster remembers of one addon, revisions aside.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct AddonState {
     pub id: AddonId,
     pub record: Option<Record>,
@@ -43,6 +42,8 @@ pub(crate) struct AddonState {
     pub skip: Option<Note>,
     /// An upgrade that began and has not been recorded: objects may be of either release.
     pub pending: Option<Note>,
+    /// What is unfinished in its journal.
+    pub journal: Head,
 }
 
 impl AddonState {
@@ -53,46 +54,17 @@ impl AddonState {
         let is_unrecorded = |note: &Note| !record.as_ref().is_some_and(|record| note.names(record));
         let note = |prefix| text(prefix).and_then(|text| serde_json::from_str(text).ok()).filter(is_unrecorded);
         let held = text(HOLD_PREFIX).is_some_and(|value| value != "false");
-        Self { skip: note(SKIP_PREFIX), pending: note(PENDING_PREFIX), held, record, id }
+        Self { skip: note(SKIP_PREFIX), pending: note(PENDING_PREFIX), held, record, id, journal: Head::default() }
+    }
+
+    /// The channel that it came from; empty if there is none.
+    pub fn channel(&self) -> &str {
+        self.record.as_ref().map_or(&self.journal.channel, |record| &record.channel)
     }
 
     /// Whether this is a record of the addon that the channel of `record` calls `name`, in whichever Namespace.
     pub fn is_of(&self, name: &str, record: &Record) -> bool {
         self.id.name == name && self.record.as_ref().is_some_and(|own| own.same_channel(record))
-    }
-}
-
-/// Names a release in a skip or pending annotation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Note {
-    version: u32,
-    id: String,
-    manifest_hash: String,
-    /// How the release failed, unless a person asked for the rollback.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    /// Whether a pending release is one that a rollback leads to.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub rollback: bool,
-}
-
-impl Note {
-    pub fn new(release: &Record, failure: Option<String>) -> Self {
-        let Record { id, manifest_hash, .. } = release.clone();
-        Self { version: NOTE_VERSION, id, manifest_hash, failure, rollback: false }
-    }
-
-    pub fn of_rollback(target: &Record) -> Self {
-        Self { rollback: true, ..Self::new(target, None) }
-    }
-
-    pub fn names(&self, release: &Record) -> bool {
-        (&self.id, &self.manifest_hash) == (&release.id, &release.manifest_hash)
-    }
-
-    pub fn release(&self) -> Record {
-        Record { id: self.id.clone(), manifest_hash: self.manifest_hash.clone(), ..Record::default() }
     }
 }
 

@@ -12,7 +12,9 @@ impl Revisions {
         let current = self.current(addon);
         // After an upgrade that never got its record, the release to go back to is the recorded one. A rollback that
         // never did is taken up again.
-        if let Some(pending) = addon.pending.as_ref().filter(|pending| !pending.rollback) {
+        if let Some(pending) =
+            addon.pending.as_ref().filter(|pending| !pending.rollback && addon.journal.open.is_none())
+        {
             return Some((current?, pending.release()));
         }
         let is_skipped = |stored: &Stored| addon.skip.as_ref().is_some_and(|skip| skip.names(&stored.header.record));
@@ -27,6 +29,9 @@ impl Revisions {
     /// Why there is nothing to go back to.
     pub fn no_previous(&self, addon: &AddonState) -> Error {
         let (message, hint) = match self.current(addon) {
+            _ if addon.record.is_none() => {
+                ("there is no earlier revision: its first install has not landed", "`channels remove` deletes it")
+            }
             Some(current) if current.header.replaces.is_none() => {
                 ("there is no earlier revision: this is its first release", "`channels remove` deletes it")
             }
@@ -34,11 +39,7 @@ impl Revisions {
                 "no revision of the release before this one is stored: kOps installed that, or it is too old",
                 "Publish that release in the channel again",
             ),
-            None => (
-                "there is no revision to go back to, as kOps installed it",
-                "Publish the earlier release again. `channels apply channel --reapply` adopts an addon, \
-             so that its next upgrade can be rolled back",
-            ),
+            None => ("there is no revision to go back to, as kOps installed it", "Publish the earlier release again"),
         };
         Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(&addon.id.name)
     }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::addon::{AddonId, AddonState, HOLD_PREFIX, Note, PENDING_PREFIX, SKIP_PREFIX};
+use super::addon::{AddonId, AddonState, HOLD_PREFIX, PENDING_PREFIX, SKIP_PREFIX};
+use super::note::Note;
 use crate::channel::{RECORD_PREFIX, Record};
-use crate::cluster::{Api, Call, Failure, HOME, Metadata, Write, Writer, escaped};
+use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -37,10 +38,9 @@ fn states(namespace: &Metadata) -> Vec<AddonState> {
     states.filter(|state| state.record.is_some() || state.held).collect()
 }
 
-/// The addon that a person calls `NAME` or `NAMESPACE/NAME`.
-pub(crate) async fn find(api: &Api, addon: &str) -> Result<AddonState, Error> {
+/// That of the `known` addons which a person calls `NAME` or `NAMESPACE/NAME`.
+pub(crate) fn pick(mut known: Vec<AddonState>, addon: &str) -> Result<AddonState, Error> {
     let (namespace, name) = addon.split_once('/').map_or((None, addon), |(namespace, name)| (Some(namespace), name));
-    let mut known = all(api).await?;
     let closest = known
         .iter()
         .map(|other| (strsim::jaro_winkler(name, &other.id.name), other.id.name.clone()))
@@ -63,7 +63,7 @@ pub(crate) async fn find(api: &Api, addon: &str) -> Result<AddonState, Error> {
 }
 
 /// Changes to one Namespace's annotations, made in a single write.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Changes(BTreeMap<String, Value>);
 
 impl Changes {
@@ -95,10 +95,63 @@ impl Changes {
         self
     }
 
+    /// By how many bytes they make `annotations` longer, if they do.
+    pub fn growth(&self, annotations: &BTreeMap<String, String>) -> usize {
+        let old = self.0.keys().filter_map(|key| Some(key.len() + annotations.get(key)?.len()));
+        let new = self.0.iter().filter_map(|(key, value)| Some(key.len() + value.as_str()?.len()));
+        new.sum::<usize>().saturating_sub(old.sum())
+    }
+
+    /// The same, but without the failures in skip notes if there is no room for those. The journal has them too.
+    pub fn to_fit(&self, annotations: &BTreeMap<String, String>) -> Self {
+        let mut changes = self.clone();
+        for (_, value) in changes
+            .0
+            .iter_mut()
+            .filter(|(key, _)| key.starts_with(SKIP_PREFIX) && self.growth(annotations) > room(annotations))
+        {
+            if let Some(note) = value.as_str().and_then(|text| serde_json::from_str::<Note>(text).ok()) {
+                *value = json!(Note::new(&note.release(), note.failure.map(|_| "see its history".into())))
+                    .to_string()
+                    .into();
+            }
+        }
+        changes
+    }
+
+    /// Writes them whatever the annotations are by now.
     pub async fn write(&self, writer: &Writer, namespace: &str) -> Result<(), Failure> {
         let patch = json!({"metadata": {"annotations": self.0}});
         writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await
     }
+}
+
+/// How many more bytes of annotations the API server allows.
+pub(crate) fn room(annotations: &BTreeMap<String, String>) -> usize {
+    (256usize << 10).saturating_sub(annotations.iter().map(|(key, value)| key.len() + value.len()).sum())
+}
+
+/// Makes the `changes` for the annotations as they are. The write holds only for that version of the Namespace, so it
+/// cannot land late, over what the next holder of the lock has recorded.
+pub(crate) async fn update(
+    writer: &Writer,
+    namespace: &str,
+    changes: impl Fn(&BTreeMap<String, String>) -> Changes,
+) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    for _ in 0..10 {
+        let seen = Metadata::of(&writer.api().object(Call::get(&path(namespace)).metadata_only()).await?)?;
+        let Changes(changes) = changes(&seen.annotations);
+        if changes.iter().all(|(key, value)| seen.annotations.get(key).map(String::as_str) == value.as_str()) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": changes}});
+        outcome = writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await;
+        if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
+            break;
+        }
+    }
+    outcome
 }
 
 fn path(namespace: &str) -> String {

@@ -1,6 +1,7 @@
 //! Moving an addon's state to another Namespace, after its channel entry has moved there.
 
 use super::addon::{AddonId, AddonState};
+use super::journal::Journal;
 use super::records::{self, Changes};
 use super::revisions::Revisions;
 use crate::cluster::{Class, Writer};
@@ -16,7 +17,15 @@ pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) 
         Err(failure) if failure.class == Class::Forbidden => Revisions::default(),
         other => other.map_err(|failure| failure.while_(&doing))?,
     };
-    let lost = match revisions.copy_all(writer, addon, namespace).await {
+    let mut journal = Journal::new(addon.clone());
+    let copies = async {
+        revisions.copy_all(writer, addon, namespace).await?;
+        journal = Journal::load(writer.api(), addon).await?.0;
+        let mut moved = Journal::load(writer.api(), &AddonId::new(namespace, &addon.name)).await?.0;
+        (moved.head, moved.body) = (journal.head.clone(), journal.body.clone());
+        Ok::<_, Error>(moved.save(writer).await?)
+    };
+    let lost = match copies.await {
         // A quota or a policy on Secrets must not keep the addon due for ever.
         Err(error) if !error.is_retryable() => Some(error),
         other => other.map(|()| None)?,
@@ -27,6 +36,7 @@ pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) 
     let steps = async {
         Changes::default().state(&addon.name, &state).write(writer, namespace).await?;
         revisions.delete_all(writer, addon).await?;
+        journal.delete(writer).await?;
         Changes::default().state(&addon.name, &AddonState::default()).write(writer, &addon.namespace).await
     };
     steps.await.map(|()| lost).map_err(|failure| failure.while_(&doing))

@@ -1,21 +1,15 @@
 //! The stored form of a revision: a header in an annotation, and gzipped JSON split over as many Secrets as it takes.
 
-use std::io::{Read, Write};
-
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::packing::{pack, unpack};
 use super::release::Release;
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_OBJECTS, Object, read_json};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
-/// JSON can be larger than the 64 MiB of YAML that it came from.
-const UNPACKED_LIMIT: u64 = 256 << 20;
 
 /// On each of a revision's Secrets, so that a listing of metadata tells all there is to choose from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,15 +42,12 @@ pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
     let objects = texts.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>()?;
     let body =
         Body { version: FORMAT_VERSION, prune: release.prune.clone(), rolling_update: release.rolling_update, objects };
-    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-    packer.write_all(&serde_json::to_vec(&body)?)?;
-    packer.finish()
+    pack(&serde_json::to_vec(&body)?)
 }
 
 /// The release, but for its record and origin, which are in the header.
 pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
-    let mut text = Vec::new();
-    GzDecoder::new(packed).take(UNPACKED_LIMIT).read_to_end(&mut text).map_err(|_| damaged("it is not gzip"))?;
+    let text = unpack(packed).ok_or_else(|| damaged("it is not gzip"))?;
     // serde's messages can quote the text, and the text can hold Secrets.
     let body: Body<'_> = serde_json::from_slice(&text).map_err(|_| damaged("it is not the expected JSON"))?;
     check_version(body.version)?;
@@ -90,9 +81,7 @@ mod tests {
     use super::*;
 
     fn packed(text: &str) -> Vec<u8> {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        packer.write_all(text.as_bytes()).unwrap();
-        packer.finish().unwrap()
+        pack(text.as_bytes()).unwrap()
     }
 
     #[test]

@@ -4,26 +4,28 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::addon::{AddonId, AddonState};
+use super::packing::{PART_SIZE, readable, secret_path};
 use super::release::Release;
 use super::revision::{self, FORMAT_VERSION, Header, damaged};
 use crate::channel::{Record, sha256};
-use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, escaped};
+use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
 /// The label that finds a revision's Secrets, the annotation with its header, and their type.
 const MARK: &str = "channels/revision";
 const KEPT: usize = 3;
-/// A Secret holds 1 MiB.
-const PART_SIZE: usize = 900 << 10;
 
 /// A revision in the cluster, not yet loaded.
 #[derive(Clone, Debug)]
 pub(crate) struct Stored {
     pub header: Header,
+    /// When it was stored, in seconds since 1970.
+    pub time: i64,
     /// The UID of each of its Secrets, by name.
     secrets: BTreeMap<String, String>,
 }
@@ -34,13 +36,30 @@ pub(crate) struct Revisions(Vec<Stored>);
 
 impl Revisions {
     pub async fn list(api: &Api) -> Result<Self, Failure> {
-        let read = |secret: Metadata| {
-            Some((serde_json::from_str::<Header>(secret.annotations.get(MARK)?).ok()?, secret.name, secret.uid))
-        };
+        Self::select(api, MARK).await
+    }
+
+    /// Those of one addon, and of its namesakes.
+    pub async fn list_of(api: &Api, addon: &AddonId) -> Result<Self, Failure> {
+        Self::select(api, &format!("{MARK}={}", addon.name)).await
+    }
+
+    async fn select(api: &Api, selector: &str) -> Result<Self, Failure> {
+        let read =
+            |secret: Metadata| Some((serde_json::from_str::<Header>(secret.annotations.get(MARK)?).ok()?, secret));
         let mut stored = BTreeMap::new();
-        for (header, name, uid) in api.list_metadata(Call::get(SECRETS).query("labelSelector", MARK), read).await? {
+        for (header, secret) in api.list_metadata(Call::get(SECRETS).query("labelSelector", selector), read).await? {
             let key = (Reverse(header.sequence), secret_name(&header, 0));
-            stored.entry(key).or_insert(Stored { header, secrets: BTreeMap::new() }).secrets.insert(name, uid);
+            let time = secret
+                .creation_timestamp
+                .and_then(|time| time.parse::<Timestamp>().ok())
+                .unwrap_or_default()
+                .as_second();
+            stored
+                .entry(key)
+                .or_insert(Stored { header, time, secrets: BTreeMap::new() })
+                .secrets
+                .insert(secret.name, secret.uid);
         }
         Ok(Self(stored.into_values().collect()))
     }
@@ -67,14 +86,18 @@ impl Revisions {
             .collect()
     }
 
-    /// Stores `release` as the addon's newest, unless it is that already, and deletes those beyond the last three.
+    /// Stores `release` as the addon's newest, unless it is that already.
     pub async fn store(&self, writer: &Writer, state: &AddonState, release: &Release) -> Result<(), Failure> {
         let record = &release.record;
         let packed = revision::encode(release).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
         let (all, whole) = (self.even_partial(&state.id), self.of(&state.id));
         let replaces = match &state.record {
             Some(recorded) if recorded.same_release(record) => {
-                self.current(state).and_then(|stored| stored.header.replaces.clone())
+                match self.current(state) {
+                    Some(stored) => stored.header.replaces.clone(),
+                    // kOps installed it, over the newest release that we know.
+                    None => whole.first().map(|stored| stored.header.record.clone()),
+                }
             }
             other => other.clone(),
         };
@@ -91,10 +114,19 @@ impl Revisions {
         if whole.first().is_some_and(|newest| Header { sequence: header.sequence, ..newest.header.clone() } == header) {
             return Ok(());
         }
-        create(writer, &header, &packed).await?;
-        let kept = survivors(&header, &whole);
-        for stored in all.into_iter().filter(|stored| !kept.contains(&stored.header.sequence)) {
-            stored.delete(writer).await?;
+        create(writer, &header, &packed).await
+    }
+
+    /// Deletes the revisions beyond the last three, and those that lack a part.
+    pub async fn trim(&self, writer: &Writer, state: &AddonState) -> Result<(), Failure> {
+        let whole = self.of(&state.id);
+        let anchor = self.current(state).or(whole.first().copied()).map(|stored| &stored.header);
+        let mut kept = anchor.map(|anchor| survivors(anchor, &whole)).unwrap_or_default();
+        kept.extend(anchor.map(|anchor| anchor.sequence));
+        for stored in self.even_partial(&state.id) {
+            if !kept.contains(&stored.header.sequence) || stored.secrets.len() != stored.header.parts {
+                stored.delete(writer).await?;
+            }
         }
         Ok(())
     }
@@ -147,7 +179,7 @@ impl Stored {
         for index in 0..self.secrets.len() {
             let name = secret_name(&self.header, index);
             let secret = api
-                .object(Call::get(&path(&name)))
+                .object(Call::get(&secret_path(&name)))
                 .await
                 .map_err(|failure| failure.while_(&format!("reading the Secret {name}")))?;
             let part = secret["data"]["part"].as_str().unwrap_or_default();
@@ -161,7 +193,7 @@ impl Stored {
 
     async fn delete(&self, writer: &Writer) -> Result<(), Failure> {
         for (name, uid) in &self.secrets {
-            writer.delete(&path(name), uid).await?;
+            writer.delete(&secret_path(name), uid).await?;
         }
         Ok(())
     }
@@ -196,14 +228,9 @@ async fn create_part(writer: &Writer, header: &Header, index: usize, part: &[u8]
 
 /// Part of the stored format: Secrets are found again by this name.
 fn secret_name(header: &Header, index: usize) -> String {
-    let readable: String =
-        header.addon.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    let readable = readable(&header.addon);
     let unique = sha256(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
     format!("channels-{readable}-{}-{}-{index}", header.sequence, &unique[..10])
-}
-
-fn path(name: &str) -> String {
-    format!("{SECRETS}/{}", escaped(name))
 }
 
 #[cfg(test)]
@@ -223,7 +250,7 @@ mod tests {
             record: record(hash),
             replaces: Some(record(replaces)),
         };
-        Stored { header, secrets: BTreeMap::new() }
+        Stored { header, time: 0, secrets: BTreeMap::new() }
     }
 
     #[test]

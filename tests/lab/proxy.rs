@@ -1,7 +1,8 @@
 //! A proxy in front of the API server that makes chosen requests go wrong.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -31,16 +32,27 @@ pub struct Proxy {
     /// Leads to the cluster through this proxy.
     pub kubeconfig: PathBuf,
     pub server: Server,
+    forwarding: Arc<AtomicUsize>,
+}
+
+impl Proxy {
+    /// How many requests it has taken in and not yet seen the server answer.
+    pub fn forwarding(&self) -> usize {
+        self.forwarding.load(Ordering::SeqCst)
+    }
 }
 
 impl Case {
     /// `decide` sees one request at a time, before the server does, and gives `None` to pass it on.
     pub fn proxy(&self, decide: impl FnMut(&Request) -> Option<Fault> + Send + 'static) -> Proxy {
         let (decide, client, upstream) = (Mutex::new(decide), loopback_client(), self.cluster.url.clone());
+        let forwarding = Arc::new(AtomicUsize::new(0));
+        let count = forwarding.clone();
         let server = Server::start(move |request| {
+            count.fetch_add(1, Ordering::SeqCst);
             let fault = decide.lock().unwrap()(request);
             let forward = || forward(&client, &upstream, request).unwrap_or(Reply::Reset);
-            match fault {
+            let reply = match fault {
                 None => forward(),
                 Some(Fault::Status(code)) => failure(code),
                 Some(Fault::Reply(reply)) => reply,
@@ -54,10 +66,12 @@ impl Case {
                     sleep(wait);
                     forward()
                 }
-            }
+            };
+            count.fetch_sub(1, Ordering::SeqCst);
+            reply
         });
         let config = kubeconfig(json!({"server": server.url}), json!({"token": "channels"}));
-        Proxy { kubeconfig: self.write(&format!("kubeconfig-{}", server.port), config), server }
+        Proxy { kubeconfig: self.write(&format!("kubeconfig-{}", server.port), config), server, forwarding }
     }
 }
 

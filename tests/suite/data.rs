@@ -119,7 +119,7 @@ fn an_automatic_rollback_deletes_only_the_data_that_the_failed_release_brought()
     case.converge(&[&left_behind, &taken_over]);
     case.converge(&[]);
     case.publish(case.addon(&[&unhealthy(&case), &taken_over, &brought]).pruning(&[CRD]));
-    case.try_apply(&FAIL_FAST).fails().says("was there before");
+    case.try_apply(&FAIL_FAST).fails().says("rolled back");
     assert!(case.api.exists(&left_behind) && case.api.exists(&taken_over) && !case.api.exists(&brought));
 }
 

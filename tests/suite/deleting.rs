@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, Fault, merged, reference};
+use crate::lab::{Addon, Case, Fault, merged, reference, until};
 
 fn maps(case: &Case, objects: &[&Value]) -> Addon {
     case.addon(objects).pruning(&["ConfigMap"])
@@ -238,4 +238,73 @@ fn an_addon_whose_record_moves_does_not_spare_objects_from_itself() {
     case.converge(&[&dropped]);
     case.release(maps(&case, &[]).with("namespace", case.ns.as_str()));
     assert!(!case.api.exists(&dropped));
+}
+
+#[test]
+fn an_object_that_is_marked_to_stay_just_before_its_deletion_stays() {
+    let case = Case::new();
+    let dropped = case.config_map("dropped", "x");
+    case.release(maps(&case, &[&dropped]));
+    let (api, object) = (case.api.clone(), dropped.clone());
+    let proxy = case.proxy(move |request| {
+        if request.method == "DELETE" && request.path().contains("configmaps") {
+            api.patch(&object, "admin", json!({"metadata": {"annotations": {"channels/prune": "false"}}}));
+        }
+        None
+    });
+    case.publish(maps(&case, &[]));
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds().says("annotated");
+    assert!(case.api.exists(&dropped));
+}
+
+#[test]
+fn a_workload_outlasts_the_objects_whose_finalizers_it_may_serve() {
+    let case = Case::new();
+    let operator = case.workload("Deployment", "operator", json!({}));
+    let served = merged(&case.config_map("served", "x"), json!({"metadata": {"finalizers": ["example.org/cleanup"]}}));
+    case.converge(&[&operator, &served]);
+    case.publish(case.addon(&[]).pruning(&["ConfigMap", "apps/Deployment"]));
+    let mut process = case.apply_call(&[]).start();
+    until("the finalizer is waited for", || {
+        !case.api.exists(&served)
+            && case.requests().iter().filter(|sent| sent.name == "served" && sent.verb == "get").count() > 5
+    });
+    assert!(case.api.exists(&operator));
+    case.api.patch(&served, "operator", json!({"metadata": {"finalizers": null}}));
+    process.wait().succeeds();
+    assert!(!case.api.exists(&operator));
+}
+
+#[test]
+fn what_old_pods_may_use_outlasts_the_wait_and_the_old_pods_do_not() {
+    let case = Case::new();
+    let (settings, old) = (case.config_map("settings", "x"), case.workload("DaemonSet", "old", json!({})));
+    case.converge(&[&settings, &old]);
+    case.publish(
+        case.addon(&[&case.workload("DaemonSet", "new", json!({}))]).pruning(&["ConfigMap", "apps/DaemonSet"]),
+    );
+    case.try_apply(&["--wait", "--timeout=100ms"]).fails();
+    assert!(case.api.exists(&settings) && !case.api.exists(&old));
+}
+
+#[test]
+fn a_selector_that_only_asks_for_the_label_vouches_for_no_value() {
+    let case = Case::new();
+    let theirs = case.api.apply(
+        &merged(&case.config_map("theirs", "x"), json!({"metadata": {"labels": {"addon.kops.k8s.io/name": "other"}}})),
+        "kops",
+    );
+    let rule = json!({"kind": "ConfigMap", "namespaces": [case.ns], "labelSelector": "addon.kops.k8s.io/name"});
+    case.release(case.addon(&[]).with("prune", json!({"kinds": [rule]})));
+    assert!(case.api.exists(&theirs));
+}
+
+#[test]
+fn a_prune_also_looks_in_the_previous_releases_namespaces() {
+    let (case, other) = (Case::new(), Case::new());
+    let far = merged(&case.config_map("far", "x"), json!({"metadata": {"namespace": other.ns}}));
+    let prune = |namespaces: Value| json!({"kinds": [merged(&maps(&case, &[]).entry["prune"]["kinds"][0], json!({"namespaces": namespaces}))]});
+    case.release(case.addon(&[&far]).with("prune", prune(json!([case.ns, other.ns]))));
+    case.release(case.addon(&[]).with("prune", prune(json!([case.ns]))));
+    assert!(!case.api.exists(&far));
 }

@@ -66,7 +66,7 @@ impl Kubelets {
     #[track_caller]
     pub fn roll_out(&self, objects: &[&Value]) -> crate::lab::Addon {
         let release = self.publish(self.addon(objects));
-        self.apply(&["--wait", "--timeout=90s"]);
+        self.apply(&["--wait", "--timeout=90s", "--settle=0"]);
         release
     }
 

@@ -16,11 +16,11 @@ fn count(sent: &[Sent], resource: &str, verb: &str) -> usize {
 }
 
 #[test]
-fn an_idle_pass_asks_for_the_version_and_the_records() {
+fn an_idle_pass_asks_for_the_version_the_records_and_unfinished_journals() {
     let case = Case::new();
     case.release(maps(&case, 3, 0));
     let sent = case.requests_during(|| case.apply(&[]));
-    assert_eq!(sent.len(), 2, "{sent:?}");
+    assert_eq!(sent.len(), 3, "{sent:?}");
 }
 
 #[test]

@@ -136,27 +136,44 @@ fn a_damaged_revision_changes_nothing() {
 }
 
 #[test]
-fn what_kops_installed_has_no_revision_until_it_is_adopted() {
+fn what_kops_installed_has_nothing_before_it() {
     let case = Case::new();
-    let first = release_with_kops(&case, "one");
-    rollback(&case).fails().says("no revision").says("--reapply");
-    case.apply(&["--reapply"]);
-    release(&case, "two");
-    rollback(&case).succeeds();
-    assert!(value(&case) == "one" && case.is_recorded(&first));
+    release_with_kops(&case, "one");
+    rollback(&case).fails().says("no revision").says("kOps installed it");
 }
 
 #[test]
-fn an_upgrade_from_what_kops_installed_cannot_be_rolled_back_and_says_so() {
+fn an_upgrade_from_what_kops_installed_can_be_rolled_back() {
     let case = Case::new();
-    release_with_kops(&case, "one");
+    let first = release_with_kops(&case, "one");
     release(&case, "two");
-    rollback(&case).fails().says("kOps installed that");
-    assert_eq!(value(&case), "two");
+    rollback(&case).succeeds();
+    assert!(value(&case) == "one" && case.is_recorded(&first));
 
-    release_with_kops(&case, "three");
-    case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({}))]));
-    case.try_apply(&["--wait", "--timeout=100ms", "--rollback-on-failure"]).fails().says("could not be rolled back");
+    let third = release_with_kops(&case, "three");
+    let agent = case.workload("DaemonSet", "agent", json!({}));
+    case.publish(case.addon(&[&agent]));
+    case.try_apply(&["--wait", "--timeout=100ms", "--rollback-on-failure"]).fails().says("release is back");
+    assert!(value(&case) == "three" && case.is_recorded(&third) && !case.api.exists(&agent));
+}
+
+#[test]
+fn a_rollback_brings_back_what_others_had_set_unless_they_have_set_it_again() {
+    let case = Case::new();
+    let setup = json!({"initContainers": [{"name": "setup", "image": "example.org/setup"}]});
+    let agent = case.workload("DaemonSet", "agent", setup);
+    let pod = |spec| json!({"spec": {"template": {"spec": spec}}});
+    case.converge(&[&agent]);
+    let debug = json!([{"name": "DEBUG", "value": "1"}]);
+    let edit = json!({"initContainers": [{"name": "setup", "env": debug}], "dnsPolicy": "Default"});
+    case.api.edit(&agent, "kubectl-edit", pod(edit));
+    case.converge(&[&case.workload("DaemonSet", "agent", json!({"dnsPolicy": "ClusterFirst"}))]);
+    case.api.edit(&agent, "kubectl-edit", pod(json!({"dnsPolicy": "ClusterFirstWithHostNet"})));
+
+    rollback(&case).succeeds();
+    case.converge(&[&agent, &case.config_map("next", "1")]);
+    let spec = &case.api.live(&agent)["spec"]["template"]["spec"];
+    assert_eq!((&spec["initContainers"][0]["env"], &spec["dnsPolicy"]), (&debug, &json!("ClusterFirstWithHostNet")));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `--wait` and `--rollback-on-failure`, against the real workload controllers.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use crate::kubelet::{Kubelets, crashing, ended, image, ready, running, unschedulable};
@@ -72,7 +74,7 @@ fn without_rollback_a_failed_release_stays_unrecorded_until_it_is_healthy() {
     assert!(case.is_recorded(&good));
 
     case.behave(|_| ready());
-    case.apply(&["--wait"]);
+    case.apply(&["--wait", "--settle=0"]);
     assert!(case.is_recorded(&bad));
 }
 
@@ -81,13 +83,46 @@ fn pods_that_crash_a_few_times_and_then_run_are_no_failure() {
     let case = Kubelets::start();
     case.behave(crashes_on_windows);
     let release = case.publish(case.addon(&[&case.workload("DaemonSet", "proxy", running("bad"))]));
-    let mut install = case.apply_call(&["--wait", "--rollback-on-failure"]).start();
+    let mut install = case.apply_call(&["--wait", "--rollback-on-failure", "--settle=1s"]).start();
     case.until_a_pod_crashes();
     install.wait_for("2 of 3 pods are ready");
     assert!(install.is_running() && case.record().is_none());
 
     case.behave(|_| ready());
     install.wait().succeeds().never_says("\u{1b}").never_says("\r");
+    assert!(case.is_recorded(&release));
+}
+
+/// What a kubelet reports of a container without a probe that crashes every 700 ms: ready, nearly always.
+fn restarting(since: Instant) -> Value {
+    let restarts = since.elapsed().as_millis() as u64 / 700;
+    let container = json!({"name": "main", "image": "x", "imageID": "x", "ready": true, "restartCount": restarts});
+    merged(&ready(), json!({"containerStatuses": [container]}))
+}
+
+#[test]
+fn a_crash_loop_without_a_probe_does_not_pass_for_healthy() {
+    let case = Kubelets::start();
+    let start = Instant::now();
+    case.behave(move |pod| if image(pod) == "bad" { restarting(start) } else { ready() });
+    let proxy = |image| case.workload("DaemonSet", "proxy", running(image));
+    let good = case.roll_out(&[&proxy("good")]);
+    case.publish(case.addon(&[&proxy("bad")]));
+
+    case.try_apply(&[SHORT, "--settle=2s", "--rollback-on-failure"]).fails().says("does not stay ready");
+    assert!(image(&case.api.live(&proxy(""))) == "good" && case.is_recorded(&good));
+}
+
+#[test]
+fn a_pod_on_a_cordoned_node_does_not_count_against_a_release() {
+    let case = Kubelets::start();
+    case.behave(crashes_on_windows);
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "win-1"}});
+    let release = case.publish(case.addon(&[&case.workload("DaemonSet", "proxy", running("bad"))]));
+    case.api.patch(&node, "test", json!({"spec": {"unschedulable": true}}));
+    let output = case.try_apply(&["--wait", "--timeout=60s", "--settle=1s"]);
+    case.api.patch(&node, "test", json!({"spec": {"unschedulable": null}}));
+    output.succeeds();
     assert!(case.is_recorded(&release));
 }
 

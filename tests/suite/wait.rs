@@ -43,19 +43,21 @@ fn follows_changes_through_one_watch_without_polling() {
         upgrade.wait_for("0 of 1 pods are ready");
         std::thread::sleep(Duration::from_secs(2));
     });
-    assert!(requests.iter().all(|sent| sent.resource == "leases"), "{requests:?}");
+    assert!(requests.iter().all(|sent| sent.resource == "nodes"), "{requests:?}");
     report(&case, &agent(&case, "new"), 1);
     upgrade.wait().succeeds();
 }
 
 #[test]
-fn what_is_healthy_by_existing_is_neither_read_nor_watched() {
+fn what_is_healthy_by_existing_is_not_watched() {
     let case = Case::new();
     let service = case.object("v1", "Service", "a", json!({"spec": {"ports": [{"port": 53}]}}));
     case.publish(case.addon(&[&case.config_map("a", "1"), &service]));
     let requests = case.requests_during(|| case.apply(&["--wait"]));
     let after_applying = requests.iter().rev().take_while(|sent| !(sent.is_write() && sent.name == "a"));
-    assert_eq!(after_applying.filter(|sent| ["configmaps", "services"].contains(&sent.resource.as_str())).count(), 0);
+    let verbs = after_applying.filter(|sent| ["configmaps", "services"].contains(&sent.resource.as_str()));
+    // Each is read once, when the lock is taken again for the record.
+    assert_eq!(verbs.map(|sent| sent.verb.as_str()).collect::<Vec<_>>(), ["get", "get"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{pki, unblock};
 use crate::cluster::{Resource, each};
-use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Phase, Plan, Progress, Refusal, Step};
+use crate::engine::model::{Change, ChangeSet, Context, Milestone, ObjectChange, Plan, Progress, Refusal, Step};
 use crate::engine::object::plan::locate;
 use crate::engine::object::write::write;
 use crate::engine::prune::Pruner;
@@ -15,6 +15,7 @@ use crate::engine::rules::kinds::CRD;
 use crate::engine::rules::order::Stage;
 use crate::engine::rules::refusal::{self, Evidence};
 use crate::report::{Event, ObjectReport};
+use crate::state::Phase;
 
 /// Applies the change sets that have begun, and makes the PKI of the addons in `pki` on the way.
 pub(super) async fn run(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress], pki: &[String]) -> pki::ByAddon {
@@ -47,7 +48,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         let has_hope = |change: &ObjectChange, refusal: &Refusal, has_unblocked| {
             let is_redefined = cx.discovery.is_redefined(change.object.id.group_kind());
             let evidence = Evidence { has_written: true, is_redefined, has_unblocked, ..Evidence::default() };
-            refusal::cure(refusal, evidence).is_some_and(|cure| waited < cure.patience())
+            refusal::cure(&change.object.id, refusal, evidence).is_some_and(|cure| waited < cure.patience())
         };
         let refused = || addons.iter().filter(|addon| !addon.is_failed()).flat_map(Progress::refused);
         if !refused().any(|(change, refusal)| has_hope(change, refusal, !deleted.is_empty())) {
@@ -77,7 +78,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
 
 /// Fails the addon if any of its objects is refused.
 pub(super) fn give_up(cx: &Context, addon: &mut Progress) {
-    for (change, refusal) in addon.refused().filter(|_| addon.phase == Phase::Begun) {
+    for (change, refusal) in addon.refused().filter(|_| addon.reached == Milestone::Begun) {
         let report = ObjectReport::failed(&change.object.id, refusal.to_error(&change.object.id));
         cx.emit(Event::ObjectFinished { addon: addon.set.intent.name(), report: &report });
     }
@@ -109,7 +110,7 @@ async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, st
     let written = async {
         let resource = match &change.resource {
             Some(resource) => resource.clone(),
-            None => locate(cx, object, &set.intent.release.origin).await?,
+            None => locate(cx, object, &set.intent.work.release.origin).await?,
         };
         write(locked, &resource, object, plan, set.recreate).await
     };
@@ -118,7 +119,10 @@ async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, st
             if object.id.group_kind() == CRD && !change.is_idle() {
                 cx.discovery.redefine(Resource::defined_by(&object.json()));
             }
-            cx.emit(Event::ObjectFinished { addon: set.intent.name(), report: &report });
+            // After a wait the objects are only looked at once more, and they have been told of.
+            if !(change.is_idle() && set.intent.entry.phase == Phase::Healthy) {
+                cx.emit(Event::ObjectFinished { addon: set.intent.name(), report: &report });
+            }
             Step::Applied(Box::new(report))
         }
         Err(refusal) => Step::Refused(refusal),

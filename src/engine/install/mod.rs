@@ -1,14 +1,26 @@
-//! The pipeline from releases to their records.
+//! From what is due to its record.
 //!
-//! [`waves`] takes the due addons in the order of their dependencies. For each wave, [`pipeline`] has [`plan`] make the
-//! change sets and `apply` carry them out, and then prunes, waits and records. [`revert`] goes back to a revision.
+//! A pass keeps an [`agenda`], takes a [`turn`] with the lock, and does its [`waits`] between turns. In a turn,
+//! [`recover`] first brings the journals up to date, and [`intents`] says what each addon is to go to. For each wave of
+//! addons, the [`pipeline`] has [`plan`] make the change sets, `begin` write the journals, and `apply` the objects. It
+//! then prunes and records. [`removal`] is the same for an addon that is to go.
 
+pub(crate) mod agenda;
 mod apply;
+mod begin;
+mod experiment;
+pub(crate) mod intents;
+mod journal;
+mod judge;
 pub(crate) mod nodes;
+pub(crate) mod pass;
 pub(crate) mod pipeline;
 mod pki;
 pub(crate) mod plan;
+pub(crate) mod recover;
+pub(crate) mod removal;
 pub(crate) mod replace_pods;
-pub(crate) mod revert;
+pub(crate) mod turn;
 mod unblock;
-pub(crate) mod waves;
+mod undo;
+pub(crate) mod waits;

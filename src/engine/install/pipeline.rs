@@ -1,51 +1,52 @@
-//! Taking releases from their dry run to their record.
+//! Taking intents from their dry run to their record, or to the wait for their health.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::begin::by_namespace;
+use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, trim_revisions};
+use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
-use super::{apply, nodes, pki};
-use crate::cluster::{Class, Failure, each};
-use crate::engine::model::{ApplyOptions, ChangeSet, Context, Intent, Phase, Progress, Survey};
-use crate::engine::observe::wait::until_healthy;
-use crate::engine::prune::{Data, OtherAddons, Pruner};
-use crate::engine::resolve::Locked;
-use crate::error::Error;
-use crate::report::Event;
-use crate::state::Note;
-use crate::state::records::Changes;
+use super::{apply, begin, experiment, nodes, pki, undo};
+use crate::cluster::{Class, each};
+use crate::engine::model::{AddonState, ApplyOptions, ChangeSet, Context, Fate, Intent, Milestone, Progress, Survey};
+use crate::engine::prune::{OtherAddons, Pruner, Reach};
+use crate::engine::resolve::{Locked, journal};
+use crate::error::{Error, ErrorKind};
+use crate::state::records::{self, Changes};
+use crate::state::{Phase, Verb};
 
-/// What every step of one pass needs.
-#[derive(Clone, Copy)]
-pub(crate) struct Pass<'a> {
-    pub locked: &'a Locked,
-    pub survey: &'a Survey,
-    pub options: &'a ApplyOptions,
-}
-
-/// Installs `intents` together, and makes the PKI of the addons in `pki_due` on the way.
-pub(super) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
+/// Carries out `intents` together, and makes the PKI of the addons in `pki_due` on the way.
+pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
     let Pass { locked: locked @ Locked { cx, writer, .. }, survey, options } = pass;
-    intents.iter().for_each(|intent| cx.emit(Event::AddonStarted { addon: intent.name() }));
-    let wants_revisions = !intents.is_empty();
-    let (sets, ()) = tokio::join!(change_sets(cx, intents, options, Purpose::Apply), async {
-        // They are fetched early, beside other requests. Whoever needs them meets any failure again.
-        if wants_revisions {
-            _ = cx.revisions().await;
-        }
-    });
+    let began = cx.api.now();
+    let states: Vec<_> = intents.iter().map(|intent| intent.addon.clone()).collect();
+    let journals = each(cx.api.concurrency(), &states, |addon| journal::load_whole(cx, addon));
+    let (sets, journals) = tokio::join!(change_sets(cx, intents, options, Purpose::Apply), journals);
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
-    begin(locked, &mut addons).await;
+    for (addon, journal) in addons.iter_mut().zip(journals) {
+        match journal {
+            Ok(journal) => addon.journal = journal,
+            Err(error) => addon.error = Some(error),
+        }
+        Box::pin(experiment::run(pass, addon)).await;
+    }
+    Box::pin(begin::run(locked, &mut addons)).await;
+
+    let going_ahead = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
     let pruner =
-        Pruner { cx, writer: Some(writer), others: OtherAddons::around(survey, &addons, options.verify_hashes) };
+        Pruner { cx, writer: Some(writer), others: OtherAddons::around(survey, going_ahead, options.verify_hashes) };
     let made = apply::run(locked, &pruner, &mut addons, pki_due).await;
+    for addon in addons.iter().filter(|addon| addon.reached == Milestone::Begun) {
+        Box::pin(undo::give_back(locked, addon)).await;
+    }
 
     let applied: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
-    // Each wait has its own timeout, so none may queue behind another.
-    let limit = if options.wait.is_some() { applied.len() } else { cx.api.concurrency() };
-    let landing: Vec<_> = applied.iter().filter(|_| options.wait.is_none()).map(|addon| addon.set.clone()).collect();
-    each(limit, applied, |addon| conclude(pass, &pruner, addon, &landing)).await;
-    record(locked, addons.iter_mut().collect()).await;
+    let landing: Vec<_> = applied.iter().filter(|addon| addon.may_finish()).map(|addon| addon.set.clone()).collect();
+    // Another addon's installed release keeps its claim to data until that addon can no longer be rolled back.
+    let last_pruner = Pruner { others: OtherAddons::around(survey, landing, options.verify_hashes), ..pruner };
+    each(cx.api.concurrency(), applied, |addon| finish(locked, [&pruner, &last_pruner], addon)).await;
+    record(locked, &mut addons).await;
+    each(cx.api.concurrency(), addons.iter_mut(), |addon| conclude(pass, addon, began)).await;
     (addons, made)
 }
 
@@ -59,10 +60,12 @@ pub(crate) async fn preview(
     let mut addons: Vec<_> =
         change_sets(cx, intents, options, Purpose::Show).await.into_iter().map(Progress::new).collect();
     addons.iter_mut().for_each(|addon| apply::give_up(cx, addon));
-    let pruner = Pruner { cx, writer: None, others: OtherAddons::around(survey, &addons, options.verify_hashes) };
+    let going_ahead: Vec<Arc<ChangeSet>> =
+        addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
+    let pruner = Pruner { cx, writer: None, others: OtherAddons::around(survey, going_ahead, options.verify_hashes) };
     for addon in &mut addons {
         if !addon.is_failed()
-            && let Err(error) = pruner.prune(addon, Data::Delete).await
+            && let Err(error) = pruner.prune(addon, Reach::Everything).await
         {
             addon.fail(error);
         }
@@ -70,68 +73,36 @@ pub(crate) async fn preview(
     addons
 }
 
-/// Notes each upgrade before its first write. If it never ends and the channel goes back to the recorded release,
-/// that note is all that tells that the objects are not the recorded release's.
-async fn begin(locked: &Locked, addons: &mut [Progress]) {
-    let needs_note = |addon: &&mut Progress| {
-        let Intent { addon: state, release, .. } = &addon.set.intent;
-        let writes = addon.set.may_delete() || !addon.set.changes.iter().all(|change| change.is_idle());
-        let is_noted = state.pending.as_ref().is_some_and(|note| note.names(&release.record));
-        !addon.is_failed() && addon.set.intent.is_upgrade() && writes && !is_noted
-    };
-    let note = |changes: &mut Changes, intent: &Intent| {
-        let (name, record) = (intent.name(), &intent.release.record);
-        match intent.rollback {
-            Some(_) => changes.pending(name, Some(&Note::of_rollback(record))),
-            None => changes.pending(name, Some(&Note::new(record, None))).skip(name, None),
-        };
-    };
-    let upgrades = addons.iter_mut().filter(needs_note).collect();
-    for (addon, written) in annotate(locked, upgrades, note).await {
-        match written {
-            // The release may be what mends a webhook.
-            Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
-            Err(failure) => addon.fail(failure.while_("noting that the upgrade begins")),
-        }
-    }
-    addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| addon.phase = Phase::Begun);
-}
-
-async fn conclude(pass: Pass<'_>, pruner: &Pruner<'_>, addon: &mut Progress, landing: &[Arc<ChangeSet>]) {
-    let Pass { locked, survey, options } = pass;
+/// All that comes between an addon's last apply and its wait or its record.
+async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon: &mut Progress) {
     let set = addon.set.clone();
     let steps = async {
-        // The old pods may hold a port that the new ones need, so not all pruning can wait.
-        pruner.prune(addon, Data::LeaveForLater).await?;
-        if let Some(timeout) = options.wait {
-            let objects: Vec<_> = set.intent.release.ids().cloned().collect();
-            Box::pin(until_healthy(&locked.cx, set.intent.name(), &objects, timeout)).await?;
+        if !addon.may_finish() {
+            // The old pods may hold a port that the new ones need, so not all pruning can wait.
+            return pruner.prune(addon, Reach::NeitherDataNorWhatPodsUse).await;
         }
-        let others = OtherAddons::for_data(survey, addon, landing, options.verify_hashes);
-        Pruner { others, ..*pruner }.prune(addon, Data::Delete).await?;
+        pruner.prune(addon, Reach::NoData).await?;
+        addon.reached = Milestone::Finishing;
+        last_pruner.prune(addon, Reach::Everything).await?;
         if let Some(scope) = set.nodes {
             nodes::mark_for_update(&locked.writer, scope).await?;
         }
         store_revision(locked, &set.intent).await
     };
-    match steps.await {
-        Err(error) => addon.fail(error),
-        // One slow rollout must not keep the others' records back.
-        Ok(()) if options.wait.is_some() => record(locked, vec![addon]).await,
-        Ok(()) => {}
+    if let Err(error) = steps.await {
+        addon.fail(error);
     }
 }
 
 async fn store_revision(Locked { cx, writer, .. }: &Locked, intent: &Intent) -> Result<(), Error> {
-    if intent.rollback.is_some() {
+    if intent.is_rollback() || intent.is_recheck {
         return Ok(());
     }
-    match async { cx.revisions().await?.store(writer, &intent.addon, &intent.release).await }.await {
-        // A quota, a missing permission or a webhook on Secrets must not keep the addon due for ever.
-        Err(Failure { class: Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_), message, .. }) => {
-            let name = intent.name();
+    match async { cx.revisions().await?.store(writer, &intent.addon, &intent.work.release).await }.await {
+        Err(failure) if shuts_out_secrets(&failure) => {
+            let (name, why) = (intent.name(), failure.message);
             cx.warn(format!(
-                "addon {name}: no revision was stored, so there will be no rolling back to this release: {message}"
+                "addon {name}: no revision was stored, so there will be no rolling back to this release: {why}"
             ));
             Ok(())
         }
@@ -139,37 +110,85 @@ async fn store_revision(Locked { cx, writer, .. }: &Locked, intent: &Intent) -> 
     }
 }
 
-async fn record(locked: &Locked, mut addons: Vec<&mut Progress>) {
-    addons.retain(|addon| addon.phase == Phase::Begun && !addon.is_failed());
-    let change = |changes: &mut Changes, intent: &Intent| {
-        let skip = intent.rollback.as_ref().map(|rollback| &rollback.skip);
-        changes.record(intent.name(), Some(&intent.release.record)).skip(intent.name(), skip);
-    };
-    for (addon, written) in annotate(locked, addons, change).await {
-        let doing = format!("writing the record in {}", addon.set.intent.addon.id.namespace);
-        match written {
-            Ok(()) => addon.phase = Phase::Recorded,
-            Err(failure) => addon.fail(failure.while_(&doing)),
+/// Writes the records, in one write to each Namespace.
+async fn record(locked: &Locked, addons: &mut [Progress]) {
+    let finishing = addons.iter_mut().filter(|addon| addon.reached == Milestone::Finishing && !addon.is_failed());
+    for (namespace, members) in by_namespace(finishing) {
+        let mut changes = Changes::default();
+        for intent in members.iter().map(|addon| &addon.set.intent) {
+            changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), intent.entry.skip.as_ref());
+        }
+        let written = records::update(&locked.writer, &namespace, |annotations| changes.to_fit(annotations)).await;
+        for addon in members {
+            match &written {
+                Ok(()) => addon.reached = Milestone::Recorded,
+                Err(failure) => addon.fail(failure.clone().while_(&format!("writing the record in {namespace}"))),
+            }
         }
     }
 }
 
-/// Makes `change` for each addon, in one write to each Namespace.
-async fn annotate<'p>(
-    locked: &Locked,
-    addons: Vec<&'p mut Progress>,
-    change: impl Fn(&mut Changes, &Intent),
-) -> Vec<(&'p mut Progress, Result<(), Failure>)> {
-    let mut by_namespace: BTreeMap<String, (Changes, Vec<_>)> = BTreeMap::new();
-    for addon in addons {
-        let (changes, members) = by_namespace.entry(addon.set.intent.addon.id.namespace.clone()).or_default();
-        change(changes, &addon.set.intent);
-        members.push(addon);
+/// Makes the journal say how far the addon has come. Its objects were first looked at when the pass `began`.
+async fn conclude(pass: Pass<'_>, addon: &mut Progress, began: i64) {
+    let locked = pass.locked;
+    let set = addon.set.clone();
+    let outcome = match addon.reached {
+        Milestone::Planned if addon.journal.body.experiment.is_empty() => return,
+        Milestone::Planned => Box::pin(experiment::abandon(pass, &set.intent.addon, &mut addon.journal)).await,
+        _ => advance(locked, addon, began).await,
+    };
+    if let Some(error) = outcome.as_ref().err().or(addon.error.as_ref()) {
+        Box::pin(doubt_if_lock_lost(locked, &set.intent.addon.id, error)).await;
     }
-    let mut outcomes = Vec::new();
-    for (namespace, (changes, members)) in by_namespace {
-        let written = changes.write(&locked.writer, &namespace).await;
-        outcomes.extend(members.into_iter().map(|addon| (addon, written.clone())));
+    match outcome {
+        // The record is written, which is what counts, and the next pass sees that.
+        Err(error) if addon.reached == Milestone::Recorded => {
+            locked.cx.warn(format!("addon {}: {error}", set.intent.name()))
+        }
+        Err(error) => addon.fail(error),
+        Ok(()) => {}
     }
-    outcomes
+}
+
+async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<(), Error> {
+    let now = locked.cx.api.now();
+    let is_in_doubt = addon.refused().any(|(_, refusal)| refusal.class() == Some(&Class::Unreachable));
+    let Progress { set, reached, deletions, error, journal, .. } = addon;
+    let intent = &set.intent;
+    let head = journal.head.clone();
+    let deleted = deletions.iter().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let deleted: Vec<_> = deleted.map(|deletion| deletion.candidate.id.clone()).collect();
+    journal.take_from_inventory(deleted.iter());
+    journal.body.undo.repairs.clear();
+    match (*reached, error.as_ref(), &mut journal.head.open) {
+        (Milestone::Recorded, ..) => {
+            trim_revisions(locked, &AddonState { record: Some(intent.entry.to.clone()), ..intent.addon.clone() })
+                .await?;
+            if intent.entry.is_undo() {
+                // What the release only took over, or never got to create, is not the addon's.
+                let undo = std::mem::take(&mut journal.body.undo);
+                let spared: Vec<_> = deletions.iter().flatten().map(|deletion| deletion.candidate.id.key()).collect();
+                let foreign = undo.changed.iter().filter(|it| !it.was_installed).map(|snapshot| &snapshot.object.id);
+                journal.take_from_inventory(
+                    foreign.chain(intent.work.strays.iter().filter(|id| !spared.contains(&id.key()))),
+                );
+            }
+            journal.body.strays.extend(deleted.into_iter().chain(intent.work.strays.iter().cloned()));
+            journal.head.checked(began);
+            journal.close(Phase::Landed);
+        }
+        (_, None, _) => journal.head.advance(Phase::Waiting, now),
+        (_, Some(error), Some(entry)) => {
+            let is_own_fault = matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Immutable);
+            entry.fail(error, is_own_fault && *reached == Milestone::Begun && entry.verb == Verb::Install);
+            // What may pass by itself is simply taken up again, and a healthy release only goes forward.
+            let phase = if error.is_retryable() || entry.phase == Phase::Healthy { entry.phase } else { Phase::Failed };
+            journal.head.advance(phase, now);
+            if is_in_doubt {
+                journal.head.doubt(now);
+            }
+        }
+        (_, Some(_), None) => {}
+    }
+    if journal.head == head { Ok(()) } else { save(locked, journal).await }
 }

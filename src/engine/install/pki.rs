@@ -72,7 +72,9 @@ async fn create_if_missing(
             Err(failure) if failure.class != Class::AlreadyExists => failure.into(),
             _ => break,
         };
-        if cure(&refusal, Evidence::default()).is_none() || Instant::now() > give_up {
+        if cure(id, &refusal, Evidence { has_written: true, ..Evidence::default() }).is_none()
+            || Instant::now() > give_up
+        {
             return Err(refusal);
         }
         cx.api.unless_cancelled(sleep(pause(attempts))).await?;

@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use crate::cluster::{Call, Class, each};
+use super::judge::judge;
+use crate::cluster::each;
 use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Plan, RecreateConsent};
 use crate::engine::object::plan::{locate, plan};
 use crate::engine::observe::text_diff;
 use crate::engine::prune::candidates::{self, Query};
 use crate::engine::resolve::load::drop_stray_namespaces;
-use crate::engine::rules::kinds::{ADMISSION, interceptor_names};
-use crate::engine::rules::refusal::{self, Evidence};
+use crate::engine::rules::drift::has_run;
+use crate::engine::rules::refusal;
+use crate::ownership::Snapshot;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -31,7 +33,7 @@ pub(crate) async fn change_sets(
     options: &ApplyOptions,
     purpose: Purpose,
 ) -> Vec<ChangeSet> {
-    drop_stray_namespaces(cx, intents.iter_mut().map(|intent| &mut intent.release).collect()).await;
+    drop_stray_namespaces(cx, intents.iter_mut().map(|intent| &mut intent.work.release).collect()).await;
     let mut sets = Vec::new();
     for intent in intents {
         sets.push(located(cx, intent, options).await);
@@ -42,7 +44,7 @@ pub(crate) async fn change_sets(
         if purpose == Purpose::Apply {
             find_new(cx, &mut sets).await;
         }
-        plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred)).await;
+        plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     });
     for (set, candidates) in sets.iter_mut().zip(listed) {
         set.deletions = candidates.ok();
@@ -53,39 +55,31 @@ pub(crate) async fn change_sets(
     let unchecked = sets.iter_mut().zip(&guarded).filter_map(|(set, is_guarded)| is_guarded.then_some(set)).collect();
     plan_objects(cx, unchecked, purpose, |change| matches!(change, Change::New)).await;
 
-    for set in &mut sets {
-        defer_curable(cx, set).await;
-    }
-    let redefined = refusal::redefined_kinds(&sets);
-    for (set, is_guarded) in sets.iter_mut().zip(guarded) {
-        for one in set.changes.iter_mut().filter(|one| one.resource.is_some() && !matches!(one.change, Change::New)) {
-            if redefined.iter().any(|resource| resource.group_kind() == one.object.id.group_kind()) {
-                one.change = Change::Deferred;
-            }
-        }
-        if is_guarded || set.refusals().any(|(_, refusal)| refusal::stops_a_first_install(refusal)) {
-            set.error = refusal::most_telling(set.refusals());
+    for ChangeSet { intent, changes, .. } in &mut sets {
+        for one in changes.iter_mut().filter(|one| has_run(intent, one, options.reapply)) {
+            (one.exists, one.change, one.preview) = (None, Change::Planned(Plan::Leave), None);
         }
     }
+    judge(cx, &mut sets, &guarded, options).await;
     sets
 }
 
 /// A change set in which each object has its place in the API, and no plan yet.
 async fn located(cx: &Context, intent: Intent, options: &ApplyOptions) -> ChangeSet {
     let mut changes = Vec::new();
-    for object in intent.release.objects.iter().cloned() {
-        let (resource, exists, change) = match locate(cx, &object, &intent.release.origin).await {
-            Ok(resource) => (Some(resource), None, Change::Deferred),
+    for object in intent.work.release.objects.iter().cloned() {
+        let (resource, exists, change) = match locate(cx, &object, &intent.work.release.origin).await {
+            Ok(resource) => (Some(resource), None, Change::Deferred(None)),
             Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
         };
-        changes.push(ObjectChange { object, resource, exists, change, preview: None });
+        changes.push(ObjectChange { object, resource, exists, change, preview: None, before: None });
     }
-    let recreate = match (options.recreate, &intent.rollback) {
+    let recreate = match (options.recreate || intent.entry.recreate, intent.is_rollback()) {
         (true, _) => RecreateConsent::Caller,
-        (false, Some(_)) => RecreateConsent::LiveObject,
-        (false, None) => RecreateConsent::Nobody,
+        (false, true) => RecreateConsent::LiveObject,
+        (false, false) => RecreateConsent::Nobody,
     };
-    let nodes = intent.release.rolling_update.filter(|_| intent.is_upgrade());
+    let nodes = intent.work.release.rolling_update.filter(|_| intent.is_upgrade());
     ChangeSet { intent, recreate, changes, deletions: Some(Vec::new()), nodes, error: None }
 }
 
@@ -128,36 +122,16 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, recreat
         let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
         one.preview = Some(Box::new(preview));
     }
+    if let Some(live) =
+        planned.live.as_ref().filter(|_| purpose == Purpose::Apply && !matches!(planned.outcome, Ok((Plan::Leave, _))))
+    {
+        let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
+        one.before = Snapshot::take(live, Some(&one.object.value()), result).map(Box::new);
+    }
     one.exists = planned.exists;
     one.change = match planned.outcome {
         Ok((Plan::Create, None)) => Change::New,
         Ok((plan, _)) => Change::Planned(plan),
         Err(refusal) => Change::Refused(refusal),
     };
-}
-
-/// An object whose refusal the pass itself may cure is planned again when its turn comes.
-async fn defer_curable(cx: &Context, set: &mut ChangeSet) {
-    let is_denied = set.refusals().any(|(_, refusal)| matches!(refusal.class(), Some(Class::Denied(_))));
-    let own_interceptors = if is_denied { own_interceptors(cx, set).await } else { Vec::new() };
-    let ChangeSet { intent, changes, deletions, .. } = set;
-    for one in changes {
-        let Change::Refused(refusal) = &one.change else { continue };
-        let own = intent.release.ids().chain(deletions.iter().flatten().map(|candidate| &candidate.id));
-        let is_own_api = refusal.is_transient() && refusal::is_own_api(&one.object.id, own);
-        let evidence = Evidence { own_interceptors: &own_interceptors, is_own_api, ..Evidence::default() };
-        if refusal::cure(refusal, evidence).is_some() {
-            one.change = Change::Deferred;
-        }
-    }
-}
-
-/// The webhooks and policies in force that the release declares or drops.
-async fn own_interceptors(cx: &Context, set: &ChangeSet) -> Vec<String> {
-    let declared = set.changes.iter().filter_map(|one| Some((&one.object.id, one.resource.as_ref()?)));
-    let dropped = set.deletions.iter().flatten().map(|candidate| (&candidate.id, &candidate.resource));
-    let own = declared.chain(dropped).filter(|(id, _)| id.group() == ADMISSION);
-    let calls: Vec<_> = own.map(|(id, resource)| Call::get(&resource.path(id))).collect();
-    let live = each(cx.api.concurrency(), calls, |call| cx.api.object(call)).await;
-    live.iter().flatten().flat_map(interceptor_names).map(Into::into).collect()
 }

@@ -6,7 +6,7 @@ use crate::cluster::{Call, Class};
 use crate::engine::model::{Candidate, Context, Fate, ObjectChange, Progress, Refusal};
 use crate::engine::object::dry_run::DryRun;
 use crate::engine::object::recreate::put_back;
-use crate::engine::prune::{Data, Pruner};
+use crate::engine::prune::{Pruner, Reach};
 use crate::engine::resolve::Locked;
 use crate::engine::rules::kinds::SERVICE;
 use crate::engine::rules::refusal::{Evidence, can_block, cure, is_blocked_by};
@@ -55,7 +55,7 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
     for blocker in blockers {
         let Progress { set, deletions: Some(deletions), .. } = &mut addons[blocker.place.0] else { continue };
         let deletion = &mut deletions[blocker.place.1];
-        pruner.delete(&set.intent.addon.id, deletion, &[], Data::LeaveForLater).await;
+        pruner.delete(&set.intent.addon.id, deletion, &[], Reach::NoData).await;
         match &deletion.fate {
             Some(Fate::Deleted) => deleted.push(blocker),
             Some(Fate::Failed(error)) => {
@@ -90,7 +90,7 @@ pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], de
 /// A release that is going to fail anyway must not lose what it has.
 fn is_viable(addon: &Progress) -> bool {
     let evidence = Evidence { has_written: true, ..Evidence::default() };
-    !addon.is_failed() && addon.refused().all(|(_, refusal)| cure(refusal, evidence).is_some())
+    !addon.is_failed() && addon.refused().all(|(change, refusal)| cure(&change.object.id, refusal, evidence).is_some())
 }
 
 /// The candidates of kinds that can be in another object's way.

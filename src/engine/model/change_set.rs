@@ -1,6 +1,5 @@
 //! What it takes to bring the cluster to one release.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::plan::{Plan, RecreateConsent};
@@ -8,23 +7,20 @@ use super::refusal::Refusal;
 use crate::channel::{NodeScope, Selector};
 use crate::cluster::Resource;
 use crate::error::Error;
-use crate::identity::{ObjectKey, ObjectRef};
+use crate::identity::ObjectRef;
 use crate::manifest::Object;
+use crate::ownership::Snapshot;
 use crate::report::{Action, Addition, ObjectReport};
-use crate::state::{AddonState, Note, Release};
+use crate::state::{AddonState, Entry, Release, Verb, Work};
 
-/// A release that an addon is to go to.
+/// A release that an addon is to go to, as its journal will have it.
+#[derive(Clone)]
 pub(crate) struct Intent {
     pub addon: AddonState,
-    pub release: Release,
-    pub rollback: Option<Rollback>,
-}
-
-pub(crate) struct Rollback {
-    /// The release that is left, and skipped from then on.
-    pub skip: Note,
-    /// What that release created, if this is known. No other data is deleted then.
-    pub created: Option<HashSet<ObjectKey>>,
+    pub entry: Entry,
+    pub work: Work,
+    /// Whether it only checks the recorded release's objects again.
+    pub is_recheck: bool,
 }
 
 /// The plan for one intent, worked out with dry runs. `apply` carries it out, and `diff`, drift and `status` read it.
@@ -49,14 +45,18 @@ pub(crate) struct ObjectChange {
     pub exists: Option<bool>,
     pub change: Change,
     pub preview: Option<Box<Preview>>,
+    /// What it is before the change, for the journal.
+    pub before: Option<Box<Snapshot>>,
 }
 
 pub(crate) enum Change {
     /// It does not exist, and has had no dry run.
     New,
     Planned(Plan),
-    /// It can be planned only after an earlier stage.
-    Deferred,
+    /// It can be planned only after an earlier stage; with the refusal, if there was one.
+    Deferred(Option<Refusal>),
+    /// A rollback cannot take it back, for this reason, and goes on without it.
+    Stays(String),
     Refused(Refusal),
 }
 
@@ -76,6 +76,9 @@ pub(crate) struct Candidate {
     /// The selector that found it, which must still match when it is deleted. `None` if the addon declared it.
     pub selector: Option<Arc<Selector>>,
     pub data: DataConsent,
+    pub has_finalizers: bool,
+    /// Whether all that speaks for deleting it is that we once created it.
+    pub is_stray: bool,
 }
 
 /// Whether a deletion may take data with it.
@@ -89,13 +92,22 @@ pub(crate) enum DataConsent {
 }
 
 impl Intent {
+    /// The intent to install `release`, without a wait.
+    pub fn new(addon: &AddonState, release: Release) -> Self {
+        let entry = Entry { from: addon.record.clone(), to: release.record.clone(), ..Entry::default() };
+        Self { addon: addon.clone(), entry, work: Work::of(release), is_recheck: false }
+    }
+
     pub fn name(&self) -> &str {
         &self.addon.id.name
     }
 
-    /// Whether it replaces another release, as opposed to a first install or the same release again.
+    pub fn is_rollback(&self) -> bool {
+        self.entry.verb == Verb::Rollback
+    }
+
     pub fn is_upgrade(&self) -> bool {
-        self.addon.record.as_ref().is_some_and(|recorded| !recorded.same_release(&self.release.record))
+        self.entry.is_upgrade()
     }
 }
 
@@ -107,14 +119,15 @@ impl ChangeSet {
         })
     }
 
-    pub fn may_delete(&self) -> bool {
-        self.deletions.as_ref().is_none_or(|candidates| !candidates.is_empty())
+    /// Whether it may change or delete any object.
+    pub fn writes(&self) -> bool {
+        !self.changes.iter().all(ObjectChange::is_idle) || self.deletions.as_ref().is_none_or(|it| !it.is_empty())
     }
 }
 
 impl ObjectChange {
     pub fn is_idle(&self) -> bool {
-        matches!(self.change, Change::Planned(Plan::Leave))
+        matches!(self.change, Change::Planned(Plan::Leave) | Change::Stays(_))
     }
 
     /// What would be done.
@@ -124,7 +137,8 @@ impl ObjectChange {
             Change::New => Plan::Create.report(id),
             Change::Planned(plan) => plan.report(id),
             Change::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
-            Change::Deferred => {
+            Change::Stays(reason) => ObjectReport::skipped(id, &format!("it cannot go back, and stays: {reason}")),
+            Change::Deferred(_) => {
                 let guess = if self.exists == Some(true) { Action::Configured } else { Action::Created };
                 let note = "the server cannot check this until more of the release is in place";
                 ObjectReport { note: Some(note.into()), ..ObjectReport::new(id, guess) }

@@ -1,17 +1,19 @@
 //! What the steps of one call share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::channel::Addon;
-use crate::cluster::{Api, Call, Discovery, Failure};
+use crate::cluster::{Api, Call, Discovery, Failure, Write};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::ownership::BOOKKEEPER;
 use crate::report::Event;
 use crate::source::Sources;
-use crate::state::{Release, Revisions};
+use crate::state::{AddonId, Journal, Release, Revisions};
 use crate::text::printable;
 
 pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
@@ -23,20 +25,43 @@ pub(crate) struct Context {
     pub sources: Sources,
     observer: Observer,
     version: OnceCell<semver::Version>,
-    revisions: OnceCell<Result<Arc<Revisions>, Failure>>,
+    user: Arc<OnceCell<Option<String>>>,
+    revisions: Mutex<Arc<OnceCell<Listed>>>,
+    unsaved: Arc<Mutex<HashMap<AddonId, Journal>>>,
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
+type Listed = Result<Arc<Revisions>, Failure>;
+
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
-        let (discovery, version, revisions, warnings) = Default::default();
-        Self { api, discovery, sources, observer, version, revisions, warnings }
+        let (discovery, version, user, revisions, unsaved, warnings) = Default::default();
+        Self { api, discovery, sources, observer, version, user, revisions, unsaved, warnings }
     }
 
     /// A context for the same call that has forgotten whatever another node may have changed.
     pub fn renewed(&self, api: Api) -> Self {
-        let blank = Self::new(api, self.sources.clone(), self.observer.clone());
-        Self { version: self.version.clone(), warnings: self.warnings.clone(), ..blank }
+        Self {
+            version: self.version.clone(),
+            user: self.user.clone(),
+            unsaved: self.unsaved.clone(),
+            warnings: self.warnings.clone(),
+            ..Self::new(api, self.sources.clone(), self.observer.clone())
+        }
+    }
+
+    /// The journals that the cluster would not store, and that only this call knows.
+    pub fn unsaved(&self) -> MutexGuard<'_, HashMap<AddonId, Journal>> {
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The name by which the API server knows us. It can tell that from Kubernetes 1.28 on.
+    pub async fn user(&self) -> Option<&str> {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let call = Write::create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review, BOOKKEEPER).dry_run();
+        let ask =
+            async || Some(self.api.object(call).await.ok()?["status"]["userInfo"]["username"].as_str()?.to_owned());
+        self.user.get_or_init(ask).await.as_deref()
     }
 
     pub fn emit(&self, event: Event<'_>) {
@@ -85,7 +110,12 @@ impl Context {
     }
 
     /// The stored revisions of every addon, as they were when first asked for.
-    pub async fn revisions(&self) -> Result<Arc<Revisions>, Failure> {
-        self.revisions.get_or_init(async || Revisions::list(&self.api).await.map(Arc::new)).await.clone()
+    pub async fn revisions(&self) -> Listed {
+        let cell = self.revisions.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        cell.get_or_init(async || Revisions::list(&self.api).await.map(Arc::new)).await.clone()
+    }
+
+    pub fn forget_revisions(&self) {
+        *self.revisions.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
     }
 }

@@ -43,6 +43,10 @@ impl Decision {
         matches!(self, Self::Current | Self::Due(Cause::MissingPki))
     }
 
+    pub fn is_drifted(&self) -> bool {
+        *self == Self::Drifted
+    }
+
     pub fn error(&self) -> Option<&Error> {
         match self {
             Self::Skipped(Some(error)) | Self::Invalid(error) => Some(error),

@@ -13,6 +13,20 @@ pub(crate) struct Survey {
     pub unread: Vec<Error>,
     /// The channels whose files are empty. kOps takes those for channels without addons, but an upload may have failed.
     pub blank: Vec<String>,
+    /// The addons that came from these channels and are not on offer, but whose journals are unfinished.
+    pub unfinished: Vec<AddonState>,
+    /// The names and UIDs of Secrets that are left of old journals.
+    pub orphans: Vec<(String, String)>,
+}
+
+impl Survey {
+    /// The offered addons count first, and then the unfinished ones.
+    pub fn addon_mut(&mut self, index: usize) -> &mut AddonState {
+        match index.checked_sub(self.offers.len()) {
+            None => &mut self.offers[index].state,
+            Some(index) => &mut self.unfinished[index],
+        }
+    }
 }
 
 /// An addon that a channel offers.

@@ -24,7 +24,11 @@ pub struct ApplyOptions {
     pub(crate) recreate: bool,
     pub(crate) verify_hashes: bool,
     pub(crate) wait: Option<Duration>,
+    pub(crate) settle: Duration,
+    /// In a loop, how long one pass waits. It leaves the rest to the next, so that other addons get their turn.
+    pub(crate) longest_wait: Option<Duration>,
     pub(crate) rollback_on_failure: bool,
+    pub(crate) allow_partial: bool,
     pub(crate) concurrency: usize,
     pub(crate) drift: Drift,
     pub(crate) node: Option<(String, BTreeMap<String, String>)>,
@@ -59,7 +63,10 @@ impl Default for ApplyOptions {
             recreate: false,
             verify_hashes: true,
             wait: None,
+            longest_wait: None,
+            settle: Duration::from_secs(10),
             rollback_on_failure: false,
+            allow_partial: false,
             concurrency: DEFAULT_CONCURRENCY,
             drift: Drift::Ignore,
             node: None,
@@ -78,6 +85,10 @@ impl ApplyOptions {
     pub fn addon(mut self, name: impl Into<String>) -> Self {
         self.only.push(name.into());
         self
+    }
+
+    pub(crate) fn chooses(&self, addon: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| name == addon)
     }
 
     /// Also applies addons that are up to date, and releases that were rolled back. Held addons stay held.
@@ -101,6 +112,19 @@ impl ApplyOptions {
     /// Records an addon only once it is healthy, and fails it if that takes longer than `timeout`.
     pub fn wait(mut self, timeout: Duration) -> Self {
         self.wait = Some(timeout);
+        self
+    }
+
+    /// In a wait, how long a new pod without a readiness probe must stay ready; 10 s by default. A pod that has
+    /// restarted needs twice that.
+    pub fn settle(mut self, time: Duration) -> Self {
+        self.settle = time;
+        self
+    }
+
+    /// Applies whatever the server accepts of a release that it partly refuses. Nothing is pruned or recorded then.
+    pub fn allow_partial(mut self, allow: bool) -> Self {
+        self.allow_partial = allow;
         self
     }
 
@@ -138,6 +162,7 @@ impl ApplyOptions {
 #[must_use]
 pub struct RollbackOptions {
     pub(crate) dry_run: bool,
+    pub(crate) to: Option<u64>,
     pub(crate) apply: ApplyOptions,
 }
 
@@ -150,6 +175,18 @@ impl RollbackOptions {
     /// Only reports what would be done.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
+        self
+    }
+
+    /// Goes to this revision of [`Engine::history`](crate::Engine::history), in place of the previous one.
+    pub fn to(mut self, revision: u64) -> Self {
+        self.to = Some(revision);
+        self
+    }
+
+    /// As [`ApplyOptions::settle`].
+    pub fn settle(mut self, time: Duration) -> Self {
+        self.apply.settle = time;
         self
     }
 

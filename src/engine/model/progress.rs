@@ -6,23 +6,29 @@ use super::change_set::{Candidate, Change, ChangeSet, ObjectChange};
 use super::refusal::Refusal;
 use crate::error::Error;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome};
+use crate::state::{Entry, Journal};
 
 pub(crate) struct Progress {
     pub set: Arc<ChangeSet>,
-    pub phase: Phase,
+    pub reached: Milestone,
     /// One for each of the set's changes.
     pub steps: Vec<Step>,
     /// `None` until the set's deletions could be listed.
     pub deletions: Option<Vec<Deletion>>,
     /// The first failure, since later ones tend to follow from it.
     pub error: Option<Error>,
+    pub journal: Journal,
+    /// What an experiment wrote before this change set was planned.
+    pub earlier: Vec<ObjectReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum Milestone {
     Planned,
     /// Objects may have changed.
     Begun,
+    /// Data may have been deleted.
+    Finishing,
     Recorded,
 }
 
@@ -50,13 +56,16 @@ impl Progress {
     pub fn new(set: ChangeSet) -> Self {
         let step = |one: &ObjectChange| match &one.change {
             Change::Refused(refusal) => Step::Refused(refusal.clone()),
+            Change::Stays(_) => Step::Applied(Box::new(one.report())),
             _ => Step::Waiting,
         };
         Self {
-            phase: Phase::Planned,
+            reached: Milestone::Planned,
             steps: set.changes.iter().map(step).collect(),
             deletions: set.deletions.clone().map(Deletion::of_all),
             error: set.error.clone(),
+            journal: Journal::new(set.intent.addon.id.clone()),
+            earlier: Vec::new(),
             set: Arc::new(set),
         }
     }
@@ -69,6 +78,11 @@ impl Progress {
         self.error.is_some()
     }
 
+    /// Whether no wait for health stands between its objects and its record.
+    pub fn may_finish(&self) -> bool {
+        self.journal.head.open.as_ref().is_none_or(Entry::may_finish)
+    }
+
     pub fn refused(&self) -> impl Iterator<Item = (&ObjectChange, &Refusal)> {
         self.set.changes.iter().zip(&self.steps).filter_map(|(change, step)| match step {
             Step::Refused(refusal) => Some((change, refusal)),
@@ -79,10 +93,11 @@ impl Progress {
     /// What was done or, if nothing has begun, what would be.
     pub fn report(&self) -> AddonReport {
         let intent = &self.set.intent;
-        let outcome = match (self.phase, &intent.rollback) {
-            (Phase::Recorded, Some(_)) => Outcome::RolledBack,
-            (Phase::Recorded, None) => Outcome::Updated,
-            _ => Outcome::Due,
+        let outcome = match (self.reached, intent.is_rollback()) {
+            (Milestone::Recorded, true) => Outcome::RolledBack,
+            (Milestone::Recorded, false) => Outcome::Updated,
+            (Milestone::Planned, _) => Outcome::Due,
+            _ => Outcome::RollingOut,
         };
         let applied = self.set.changes.iter().zip(&self.steps).map(|(change, step)| {
             let id = &change.object.id;
@@ -95,14 +110,14 @@ impl Progress {
         });
         let mut report = AddonReport {
             installed: intent.addon.record.clone(),
-            offered: Some(intent.release.record.clone()),
+            offered: Some(intent.entry.to.clone()),
             objects: applied.chain(self.deletions.iter().flatten().filter_map(Deletion::report)).collect(),
             ..AddonReport::new(intent.name(), &intent.addon.id.namespace, outcome)
         };
         if let Some(error) = &self.error {
             report.fail(error.clone());
         }
-        report
+        report.following(self.earlier.clone())
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Call, Class, Failure, Resource, Write, optional};
+use crate::cluster::{Api, Call, Class, Failure, Metadata, Resource, Write, optional};
+use crate::engine::rules::kinds::SERVICE;
 use crate::identity::ObjectRef;
 use crate::manifest::{addresses, without_addresses};
 use crate::ownership::{APPLIER, BOOKKEEPER, difference};
@@ -83,6 +84,23 @@ impl<'a> DryRun<'a> {
             Err(failure) if failure.class != Class::AlreadyExists => Err(failure),
             _ => Ok(()),
         }
+    }
+
+    /// A dry run takes every cluster IP for free, so this looks whether another Service has the manifest's.
+    pub async fn check_cluster_ip(&self) -> Result<(), Failure> {
+        let wanted: Vec<_> = addresses(self.manifest).into_iter().filter(|address| address.is_string()).collect();
+        if self.id.group_kind() != SERVICE || wanted.is_empty() {
+            return Ok(());
+        }
+        let holding = |service: &Value| {
+            let address = addresses(service).into_iter().find(|address| wanted.contains(address))?;
+            let Metadata { namespace, name, .. } = Metadata::of(service).ok()?;
+            let namespace = namespace.filter(|it| name != self.id.name || Some(it) != self.id.namespace.as_ref())?;
+            Some(format!("the cluster IP {address} is already allocated to the Service {namespace}/{name}"))
+        };
+        // If Services cannot be listed, the write itself will tell.
+        let (holders, _) = self.api.list_objects(Call::get("/api/v1/services"), holding).await.unwrap_or_default();
+        holders.into_iter().next().map_or(Ok(()), |message| Err(Failure::new(Class::AddressTaken, message)))
     }
 
     async fn create(&self, object: &Value) -> Result<Value, Failure> {

@@ -6,3 +6,5 @@ pub(crate) mod recreate;
 mod repair;
 mod rewrite;
 pub(crate) mod write;
+
+pub(crate) use self::repair::patch::disarm;

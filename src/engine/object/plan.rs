@@ -78,7 +78,7 @@ fn is_overtaken(live: Option<&Value>, outcome: &Outcome) -> bool {
 
 async fn creation(dry_run: &DryRun<'_>) -> Outcome {
     match dry_run.apply().await {
-        Ok(result) => Ok((Plan::Create, Some(result))),
+        Ok(result) => Ok(dry_run.check_cluster_ip().await.map(|()| (Plan::Create, Some(result)))?),
         Err(failure) if failure.class == Class::AddressTaken => {
             Err(dry_run.valid_alone(&addresses(dry_run.manifest)).await.err().unwrap_or(failure).into())
         }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::dry_run::DryRun;
-use crate::cluster::{Class, Failure, Resource, Write, Writer};
+use crate::cluster::{Call, Class, Failure, Metadata, Resource, Write, Writer};
 use crate::engine::model::RecreateConsent;
 use crate::engine::rules::guards::forbids_recreating;
 use crate::error::{Error, ErrorKind};
@@ -43,19 +43,27 @@ pub(crate) async fn replace(
     writer: &Writer,
     resource: &Resource,
     object: &Object,
-    live: &Value,
+    planned: &Value,
+    consent: RecreateConsent,
 ) -> Result<(), Failure> {
-    let (path, uid) = (resource.path(&object.id), live["metadata"]["uid"].as_str().unwrap_or_default());
-    writer.api().unless_cancelled(std::future::ready(())).await?;
+    let path = resource.path(&object.id);
+    let live = &writer.api().object(Call::get(&path)).await?;
+    let seen = Metadata::of(live)?;
+    let uid = &seen.uid;
+    // The guards are asked about the very version that is deleted. If it is no longer as planned, the caller plans again.
+    let is_as_planned =
+        planned["metadata"]["uid"] == **uid && forbids_recreating(&object.id, live, &object.value(), consent).is_none();
     let writer = writer.uninterruptible();
-    writer.delete(&path, uid).await?;
+    if !is_as_planned || !writer.delete_unchanged(&path, &seen).await? {
+        return Err(Failure::new(Class::AlreadyExists, "it changed just before it was to be recreated"));
+    }
     // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for:
     // https://github.com/kubernetes/kubernetes/pull/67038
     let keeps_an_address = share_an_address(&object.value(), live);
     let give_up = Instant::now() + PATIENCE;
     let mut failure = loop {
         let failure = match writer.api().metadata(&path).await {
-            Ok(Some(lingering)) if lingering.uid == uid => {
+            Ok(Some(lingering)) if lingering.uid == *uid => {
                 Failure::new(Class::Conflict, "the object that it replaces is still being deleted")
             }
             _ => match writer.send(Write::apply(&path, object.json())).await {

@@ -28,7 +28,7 @@ pub(crate) async fn write(
             Some(plan) => plan,
             None => fresh.insert(Box::pin(plan::plan(&locked.cx, resource, object, consent, false)).await.outcome?.0),
         };
-        let failure = match (carry_out(locked, resource, object, plan).await, plan) {
+        let failure = match (carry_out(locked, resource, object, plan, consent).await, plan) {
             (Ok(()), Plan::Rewrite(_)) if rewritten.is_none() => {
                 rewritten = Some(plan.report(&object.id));
                 continue;
@@ -39,7 +39,9 @@ pub(crate) async fn write(
             }
             (Ok(()), _) => return Ok(rewritten.unwrap_or_else(|| plan.report(&object.id))),
             // Deleting it once more would not help.
-            (Err(failure), Plan::Recreate(_)) => return Err(Refusal::Final(failure.into())),
+            (Err(failure), Plan::Recreate(_)) if failure.class != Class::AlreadyExists => {
+                return Err(Refusal::Final(failure.into()));
+            }
             (Err(failure), _) => failure,
         };
         let is_outdated = match failure.class {
@@ -53,7 +55,13 @@ pub(crate) async fn write(
     }
 }
 
-async fn carry_out(locked: &Locked, resource: &Resource, object: &Object, plan: &Plan) -> Result<(), Failure> {
+async fn carry_out(
+    locked: &Locked,
+    resource: &Resource,
+    object: &Object,
+    plan: &Plan,
+    consent: RecreateConsent,
+) -> Result<(), Failure> {
     let Locked { cx, writer, .. } = locked;
     let path = resource.path(&object.id);
     let body = if let Plan::Update { body: Some(body), .. } = plan { body.clone() } else { object.json() };
@@ -76,6 +84,6 @@ async fn carry_out(locked: &Locked, resource: &Resource, object: &Object, plan: 
             applied
         }
         Plan::Rewrite(patch) => writer.send(Write::json_patch(&path, patch, APPLIER)).await,
-        Plan::Recreate(live) => Box::pin(recreate::replace(writer, resource, object, live)).await,
+        Plan::Recreate(live) => Box::pin(recreate::replace(writer, resource, object, live, consent)).await,
     }
 }

@@ -3,5 +3,6 @@
 mod additions;
 pub(crate) mod health;
 pub(crate) mod pods;
+pub(crate) mod settle;
 pub(crate) mod text_diff;
 pub(crate) mod wait;

@@ -1,5 +1,7 @@
 //! Why an object's pods do not run.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::cluster::{Call, Failure, OwnedPods, node_path};
@@ -43,12 +45,19 @@ pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     pod.diagnosis(os.filter(|os| !os.is_empty()))
 }
 
+/// The Nodes whose pods do not count against a rollout that `began` then. None, if they cannot be listed.
+pub(super) async fn excused_nodes(cx: &Context, began: i64) -> HashSet<String> {
+    let name =
+        |node: &Value| Some(node["metadata"]["name"].as_str().filter(|_| health::is_excused(node, began))?.to_owned());
+    cx.api.list_objects(Call::get("/api/v1/nodes"), name).await.map(|(names, _)| names).into_iter().flatten().collect()
+}
+
 /// The pod's Node, if it has one that can be read.
 pub(crate) async fn node(cx: &Context, pod: &Pod) -> Option<Value> {
     cx.api.object(Call::get(&node_path(pod.node.as_ref()?))).await.ok()
 }
 
-async fn pods_of(cx: &Context, object: &ObjectRef, live: &Value) -> Result<Vec<Pod>, Failure> {
+pub(super) async fn pods_of(cx: &Context, object: &ObjectRef, live: &Value) -> Result<Vec<Pod>, Failure> {
     match object.group_kind() {
         ("", "Pod") => Ok(vec![Pod::from(live)]),
         kind if health::has_pods(kind) => OwnedPods::of(&cx.api, object, live).await?.pods(&cx.api).await,

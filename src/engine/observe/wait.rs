@@ -1,39 +1,95 @@
 //! Waiting for a release to become healthy, and saying why it did not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryFutureExt};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::pods::diagnose;
+use super::pods::{diagnose, excused_nodes, pods_of};
+use super::settle::{Terms, settle};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Observation, Rollout};
+use crate::health::{self, Observation, Rollout, Settling, Verdict};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
 
 const MOST_DIAGNOSES: usize = 3;
 
-/// The error is `Unhealthy` only if an object was read, at the very end, and found so: callers roll back on that.
+pub(crate) enum Ending {
+    Healthy,
+    /// An object was read at the very end, and was not healthy. It may yet recover.
+    TimedOut(Error),
+    /// A controller has given up.
+    Failed(Error),
+}
+
+impl Ending {
+    pub fn into_result(self) -> Result<(), Error> {
+        match self {
+            Self::Healthy => Ok(()),
+            Self::TimedOut(error) | Self::Failed(error) => Err(error),
+        }
+    }
+}
+
+/// Waits until `objects` are healthy. It fails if their health cannot be read, which is no reason to roll back.
 pub(crate) async fn until_healthy(
     cx: &Context,
     addon: &str,
     objects: &[ObjectRef],
-    timeout: Duration,
-) -> Result<(), Error> {
-    let mut rollout =
-        Rollout::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
-    match tokio::time::timeout(timeout, follow(cx, addon, &mut rollout)).await {
-        Ok(Err(failure)) => Err(failure.while_("watching the rollout")),
-        _ if rollout.is_healthy() => Ok(()),
-        _ => conclude(cx, rollout, timeout).await,
+    terms: Terms,
+) -> Result<Ending, Error> {
+    let start = Instant::now();
+    let mut settling = Settling::new(terms.settle);
+    loop {
+        let mut rollout =
+            Rollout::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
+        let left = terms.left.saturating_sub(start.elapsed());
+        if !left.is_zero()
+            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut rollout, terms.began)).await
+        {
+            return Err(failure.while_("watching the rollout"));
+        }
+        if !rollout.is_healthy()
+            && let ending @ (Ending::TimedOut(_) | Ending::Failed(_)) = conclude(cx, rollout, terms).await?
+        {
+            return Ok(ending);
+        }
+        let Some((workload, why)) = Box::pin(settle(cx, addon, objects, terms, start, &mut settling)).await? else {
+            return Ok(Ending::Healthy);
+        };
+        if start.elapsed() >= terms.left {
+            return Ok(timed_out(terms, &workload, &why));
+        }
+        cx.api.unless_cancelled(sleep(Duration::from_secs(1))).await?;
+    }
+}
+
+/// Takes in each pending workload once more, without its pods on Nodes that are unready or cordoned.
+async fn excuse(cx: &Context, rollout: &mut Rollout, began: i64) {
+    let pending =
+        rollout.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
+    let pending: Vec<_> = pending.cloned().collect();
+    let excused = if pending.is_empty() { HashSet::new() } else { excused_nodes(cx, began).await };
+    for id in pending.iter().filter(|_| !excused.is_empty()).collect::<Vec<_>>() {
+        if let Ok(Some(live)) = cx.read(id).await
+            && let Ok(pods) = pods_of(cx, id, &live).await
+        {
+            let live = health::without_excused(&live, &pods, |pod| {
+                pod.node.as_ref().is_some_and(|node| excused.contains(node))
+            });
+            if health::assess(id.group_kind(), &live) == Verdict::Healthy {
+                rollout.see(id, Some(Observation::of(id, &live)));
+            }
+        }
     }
 }
 
 /// Returns once all is healthy or something has failed.
-async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout) -> Result<(), Failure> {
+async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) -> Result<(), Failure> {
     let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let looks = each(cx.api.concurrency(), &objects, |object| {
         cx.read(object).map_ok(|live| live.map(|live| Observation::of(object, &live)))
@@ -52,12 +108,20 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout) -> Result<(), 
     let watched: Vec<_> = watched.collect();
     let mut changes = cx.discovery.watch(&cx.api, &watched, Observation::of);
     let mut told = None;
+    let start = Instant::now();
+    let mut look_at_nodes = start + Duration::from_secs(2);
     loop {
         tell(cx, addon, rollout, &mut told);
         if rollout.is_healthy() || rollout.failed().is_some() {
             return Ok(());
         }
-        let Some(looks) = changes.next().await else { return Ok(()) };
+        let Ok(next) = timeout_at(look_at_nodes, changes.next()).await else {
+            Box::pin(excuse(cx, rollout, began)).await;
+            // Listing Nodes is costly in a large cluster, so it gets rarer as the wait goes on.
+            look_at_nodes = Instant::now() + start.elapsed().min(Duration::from_secs(30));
+            continue;
+        };
+        let Some(looks) = next else { return Ok(()) };
         for (object, observation) in looks? {
             rollout.see(&object, observation);
         }
@@ -75,7 +139,7 @@ fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, 
 }
 
 /// Reads again what was not healthy, since a watch's silence may be the network's, and explains what still is not.
-async fn conclude(cx: &Context, mut rollout: Rollout, timeout: Duration) -> Result<(), Error> {
+async fn conclude(cx: &Context, mut rollout: Rollout, terms: Terms) -> Result<Ending, Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
     let (mut seen, mut unread) = (HashMap::new(), None);
@@ -88,11 +152,12 @@ async fn conclude(cx: &Context, mut rollout: Rollout, timeout: Duration) -> Resu
             Err(failure) => unread = Some(failure.while_("reading its health").on_object(object)),
         }
     }
+    Box::pin(excuse(cx, &mut rollout, terms.began)).await;
     let mut unhealthy: Vec<_> = rollout.pending().filter(|(object, _)| seen.contains_key(object)).collect();
     let failed = rollout.failed().filter(|object| seen.contains_key(object));
     // Workloads first: the rest mostly wait for their pods.
     unhealthy.sort_by_key(|(object, _)| (failed != Some(*object), !health::has_pods(object.group_kind())));
-    let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(()), Err) };
+    let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(Ending::Healthy), Err) };
     let mut findings = Vec::new();
     for &(object, reason) in unhealthy.iter().take(MOST_DIAGNOSES) {
         let text = match &seen[object] {
@@ -104,9 +169,14 @@ async fn conclude(cx: &Context, mut rollout: Rollout, timeout: Duration) -> Resu
     if unhealthy.len() > MOST_DIAGNOSES {
         findings.push(format!("{} more are not healthy", unhealthy.len() - MOST_DIAGNOSES));
     }
-    let (what, hint) = match failed {
-        Some(_) => ("it has failed".to_owned(), "Correct the release and publish it again"),
-        None => (format!("not healthy after {timeout:?}"), "Correct the release, or give it more time with --timeout"),
-    };
-    Err(Error::new(ErrorKind::Unhealthy, format!("{what}: {}", findings.join("; "))).on_object(culprit).with_hint(hint))
+    if failed.is_none() {
+        return Ok(timed_out(terms, culprit, &findings.join("; ")));
+    }
+    let error = Error::new(ErrorKind::Unhealthy, format!("it has failed: {}", findings.join("; ")));
+    Ok(Ending::Failed(error.on_object(culprit).with_hint("Correct the release and publish it again")))
+}
+
+fn timed_out(terms: Terms, object: &ObjectRef, why: &str) -> Ending {
+    let error = Error::new(ErrorKind::Unhealthy, format!("not healthy after {:?}: {why}", terms.timeout));
+    Ending::TimedOut(error.on_object(object).with_hint("Correct the release, or give it more time with --timeout"))
 }

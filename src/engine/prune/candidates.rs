@@ -7,33 +7,70 @@ use crate::channel::{PruneRule, Selector};
 use crate::cluster::{Call, Failure, Metadata, Resource, each};
 use crate::engine::model::{Candidate, Context, DataConsent, Intent};
 use crate::engine::rules::kinds::data_kind;
-use crate::engine::rules::order::deletion_rank;
+use crate::engine::rules::order::Rank;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 
-/// One addon's prune block, and what it keeps.
+/// What one addon would delete.
+#[derive(Default)]
 pub(crate) struct Query {
+    /// What these select, unless it is `kept`.
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
+    /// These by name, as the addon has declared them.
+    pub declared: Vec<ObjectRef>,
+    /// These by name, as we have created them.
+    pub strays: Vec<ObjectRef>,
+    /// Further rules that allow deleting the data of the kinds that they name.
+    pub naming_rules: Vec<PruneRule>,
     /// The only objects that may take data with them, if there is such a limit.
-    pub created: Option<HashSet<ObjectKey>>,
+    pub data_limit: Option<HashSet<ObjectKey>>,
 }
 
 impl Query {
-    pub fn of(Intent { release, rollback, .. }: &Intent) -> Self {
-        let prunable = release.ids().filter(|id| release.prune.iter().any(|rule| rule.kind == id.kind));
-        let created = rollback.as_ref().and_then(|rollback| rollback.created.clone());
-        Self { rules: release.prune.clone(), kept: prunable.map(ObjectRef::key).collect(), created }
+    pub fn of(Intent { work, .. }: &Intent) -> Self {
+        let prunable = work.release.ids().filter(|id| work.rules.iter().any(|rule| rule.kind == id.kind));
+        Self {
+            rules: work.rules.clone(),
+            kept: prunable.map(ObjectRef::key).collect(),
+            declared: Vec::new(),
+            strays: work.strays.iter().cloned().collect(),
+            naming_rules: work.naming_rules.clone(),
+            data_limit: work.data_limit.as_ref().map(|limit| limit.iter().map(ObjectRef::key).collect()),
+        }
     }
 
     fn data_consent(&self, id: &ObjectRef) -> DataConsent {
-        if !self.rules.iter().any(|rule| data_kind(id) == Some((&rule.group, &rule.kind)) && rule.covers(id)) {
+        let names_it = |rule: &PruneRule| data_kind(id) == Some((&rule.group, &rule.kind)) && rule.covers(id);
+        if !self.rules.iter().chain(&self.naming_rules).any(names_it) {
             DataConsent::KindNotNamed
-        } else if self.created.as_ref().is_some_and(|created| !created.contains(&id.key())) {
+        } else if self.data_limit.as_ref().is_some_and(|limit| !limit.contains(&id.key())) {
             DataConsent::PredatesRelease
         } else {
             DataConsent::Given
         }
+    }
+
+    /// Those of the objects that it has by name which exist.
+    async fn named(&self, cx: &Context) -> Result<Vec<Candidate>, Error> {
+        let named = self.declared.iter().map(|id| (id, false)).chain(self.strays.iter().map(|id| (id, true)));
+        let found = each(cx.api.concurrency(), named, |(id, is_stray)| self.by_name(cx, id, is_stray)).await;
+        found.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    async fn by_name(&self, cx: &Context, id: &ObjectRef, is_stray: bool) -> Result<Option<Candidate>, Error> {
+        let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
+        let live = cx.api.metadata(&resource.path(id)).await.map_err(|failure| Error::from(failure).on_object(id))?;
+        // Data that the addon merely declared goes only if a rule selects it as well.
+        let data = if is_stray { self.data_consent(id) } else { DataConsent::KindNotNamed };
+        Ok(live.map(|live| Candidate {
+            id: resource.object(&live),
+            resource,
+            selector: None,
+            data,
+            has_finalizers: !live.finalizers.is_empty(),
+            is_stray,
+        }))
     }
 }
 
@@ -87,6 +124,13 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Ca
             }
         }
     }
+    for (query, result) in queries.iter().zip(&mut results) {
+        match (query.named(cx).await, &mut *result) {
+            (Ok(named), Ok(candidates)) => candidates.extend(named),
+            (Err(error), Ok(_)) => *result = Err(error),
+            _ => {}
+        }
+    }
     results.iter_mut().flatten().for_each(order);
     results
 }
@@ -97,8 +141,8 @@ pub(crate) async fn of(cx: &Context, query: Query) -> Result<Vec<Candidate>, Err
 }
 
 /// Sorts candidates into the order of their deletion, each object once.
-pub(crate) fn order(candidates: &mut Vec<Candidate>) {
-    candidates.sort_by_cached_key(|candidate| (deletion_rank(&candidate.id), candidate.id.key(), candidate.data));
+fn order(candidates: &mut Vec<Candidate>) {
+    candidates.sort_by_cached_key(|candidate| (Rank::of(candidate), candidate.id.key(), candidate.data));
     candidates.dedup_by_key(|candidate| candidate.id.key());
 }
 
@@ -147,6 +191,8 @@ impl Batch<'_> {
                 resource: resource.clone(),
                 selector: Some(selector.clone()),
                 data: queries[*index].data_consent(&id),
+                has_finalizers: !live.finalizers.is_empty(),
+                is_stray: false,
             };
             (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].kept.contains(&id.key()))
                 .then(|| (*index, candidate()))

@@ -1,15 +1,24 @@
 //! Deleting what an addon no longer has, unless a guard spares it.
 
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
 use super::candidates::{self, Query};
 use super::other_addons::OtherAddons;
-use crate::cluster::{Call, Metadata, Writer, each, escaped, optional};
+use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, Deletion, Fate, Progress};
 use crate::engine::rules::guards::Target;
 use crate::engine::rules::kinds::{API_SERVICE, data_lost_with};
-use crate::engine::rules::order::deletion_rank;
+use crate::engine::rules::order::{Rank, is_used_by_pods};
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::Event;
+
+/// How often an object may change between the look at it and its deletion.
+const ATTEMPTS: usize = 10;
+/// How long controllers get to take their finalizers off, before they are deleted themselves.
+const FINALIZER_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Pruner<'a> {
     pub cx: &'a Context,
@@ -18,24 +27,27 @@ pub(crate) struct Pruner<'a> {
     pub others: OtherAddons<'a>,
 }
 
-/// What to do about objects that would take data with them. No rollback brings that back.
+/// How far a prune may go yet. No rollback brings data back.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Data {
-    LeaveForLater,
-    Delete,
+pub(crate) enum Reach {
+    /// A wait follows, during which the old pods still need what they refer to.
+    NeitherDataNorWhatPodsUse,
+    NoData,
+    Everything,
 }
 
 impl Pruner<'_> {
     /// Prunes what a release drops.
-    pub async fn prune(&self, progress: &mut Progress, data: Data) -> Result<(), Error> {
+    pub async fn prune(&self, progress: &mut Progress, reach: Reach) -> Result<(), Error> {
         let Progress { set, deletions, .. } = progress;
         let addon = &set.intent.addon.id;
         if deletions.is_none() {
             // A dead aggregated API that is itself due for pruning can be why the listing failed.
             let mut apis = Query::of(&set.intent);
             apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
+            apis.strays.retain(|id| id.group_kind() == API_SERVICE);
             let first = deletions.insert(Deletion::of_all(candidates::of(self.cx, apis).await?));
-            self.delete_all(addon, first, data).await?;
+            self.delete_all(addon, first, reach).await?;
             for (version, group) in first.iter().filter_map(|api| api.candidate.id.name.split_once('.')) {
                 self.cx.discovery.forget(&format!("{group}/{version}"));
             }
@@ -43,19 +55,24 @@ impl Pruner<'_> {
             rest.retain(|candidate| candidate.id.group_kind() != API_SERVICE);
             first.extend(Deletion::of_all(rest));
         }
-        self.delete_all(addon, deletions.get_or_insert_default(), data).await
+        self.delete_all(addon, deletions.get_or_insert_default(), reach).await
     }
 
     /// Decides the open ones of `deletions`, which are sorted by rank. It stops after a rank in which one fails.
-    pub async fn delete_all(&self, addon: &AddonId, deletions: &mut [Deletion], data: Data) -> Result<(), Error> {
+    pub async fn delete_all(&self, addon: &AddonId, deletions: &mut [Deletion], reach: Reach) -> Result<(), Error> {
         let mut spared = Vec::new();
+        let mut finalizing = Vec::new();
         for rank in deletions.chunk_by_mut(same_rank) {
+            if Rank::of(&rank[0].candidate) == Rank::Workloads && rank.iter().any(|deletion| deletion.fate.is_none()) {
+                self.wait_until_gone(std::mem::take(&mut finalizing)).await?;
+            }
             let open: Vec<_> = rank.iter_mut().filter(|deletion| deletion.fate.is_none()).collect();
-            each(self.cx.api.concurrency(), open, |deletion| self.delete(addon, deletion, &spared, data)).await;
+            each(self.cx.api.concurrency(), open, |deletion| self.delete(addon, deletion, &spared, reach)).await;
             for Deletion { candidate, fate } in rank {
                 match fate {
                     Some(Fate::Failed(error)) => return Err(error.clone()),
                     Some(Fate::Spared(_)) => spared.push(candidate.id.clone()),
+                    Some(Fate::Deleted) if Rank::of(candidate) == Rank::Finalized => finalizing.push(candidate.clone()),
                     _ => {}
                 }
             }
@@ -63,10 +80,33 @@ impl Pruner<'_> {
         Ok(())
     }
 
+    async fn wait_until_gone(&self, mut objects: Vec<Candidate>) -> Result<(), Error> {
+        let give_up = Instant::now() + FINALIZER_PATIENCE;
+        while let Some(object) = objects.last().filter(|_| self.writer.is_some()) {
+            if self.cx.api.metadata(&object.resource.path(&object.id)).await?.is_none() {
+                objects.pop();
+            } else if Instant::now() > give_up {
+                self.cx.warn(format!(
+                    "{} still has a finalizer, and the workloads that may serve it are deleted now",
+                    object.id
+                ));
+                break;
+            } else {
+                self.cx.api.unless_cancelled(sleep(FINALIZER_PATIENCE / 100)).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Decides one deletion, by the object as it is now and not as it was listed.
-    pub async fn delete(&self, addon: &AddonId, deletion: &mut Deletion, spared: &[ObjectRef], data: Data) {
+    pub async fn delete(&self, addon: &AddonId, deletion: &mut Deletion, spared: &[ObjectRef], reach: Reach) {
         let candidate = &deletion.candidate;
-        let fate = self.delete_unless_protected(addon, candidate, spared, data).await;
+        let mut fate = self.delete_unless_protected(addon, candidate, spared, reach).await;
+        for _ in 1..ATTEMPTS {
+            if fate == Err(keeps_changing()) {
+                fate = self.delete_unless_protected(addon, candidate, spared, reach).await;
+            }
+        }
         deletion.fate = fate.unwrap_or_else(|error| Some(Fate::Failed(error.on_object(&candidate.id))));
         if let Some(report) = deletion.report().filter(|_| self.writer.is_some()) {
             self.cx.emit(Event::ObjectFinished { addon: &addon.name, report: &report });
@@ -78,7 +118,7 @@ impl Pruner<'_> {
         addon: &AddonId,
         candidate: &Candidate,
         spared: &[ObjectRef],
-        data: Data,
+        reach: Reach,
     ) -> Result<Option<Fate>, Error> {
         let path = candidate.resource.path(&candidate.id);
         let Some(live) = optional(self.cx.api.object(Call::get(&path)).await)? else { return Ok(Some(Fate::Deleted)) };
@@ -95,7 +135,9 @@ impl Pruner<'_> {
         if let Some(reason) = target.protection(spared) {
             return spare(reason);
         }
-        if data == Data::LeaveForLater && lost.is_some() {
+        if reach != Reach::Everything && lost.is_some()
+            || reach == Reach::NeitherDataNorWhatPodsUse && is_used_by_pods(&candidate.id)
+        {
             return Ok(None);
         }
         let declarations = self.others.declarations(self.cx).await?;
@@ -105,13 +147,19 @@ impl Pruner<'_> {
         if let Some(gap) = declarations.gap.clone().filter(|_| lost.is_some()) {
             return Err(gap);
         }
-        if let Some(writer) = self.writer {
-            writer.delete(&path, &target.metadata.uid).await?;
+        if let Some(writer) = self.writer.filter(|_| target.metadata.deletion_timestamp.is_none())
+            && !writer.delete_unchanged(&path, target.metadata).await?
+        {
+            return Err(keeps_changing());
         }
         Ok(Some(Fate::Deleted))
     }
 }
 
+fn keeps_changing() -> Error {
+    Failure::new(Class::Conflict, "it changes each time just before it is deleted").into()
+}
+
 fn same_rank(one: &Deletion, other: &Deletion) -> bool {
-    deletion_rank(&one.candidate.id) == deletion_rank(&other.candidate.id)
+    Rank::of(&one.candidate) == Rank::of(&other.candidate)
 }

@@ -4,5 +4,5 @@ pub(crate) mod candidates;
 mod delete;
 mod other_addons;
 
-pub(crate) use self::delete::{Data, Pruner};
+pub(crate) use self::delete::{Pruner, Reach};
 pub(crate) use self::other_addons::{OtherAddons, known_only_by_labels};

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use crate::cluster::each;
-use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Progress, Survey};
+use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Survey};
 use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::journal;
 use crate::engine::rules::due;
 use crate::engine::rules::guards::Declarations;
 use crate::error::{Error, ErrorKind};
-use crate::state::records;
 
 /// The addons around those that are being changed. Nothing is read until there is something to delete.
 pub(crate) struct OtherAddons<'a> {
@@ -24,20 +24,13 @@ pub(crate) struct OtherAddons<'a> {
 }
 
 impl<'a> OtherAddons<'a> {
-    pub fn around(survey: &'a Survey, addons: &[Progress], verify_hashes: bool) -> Self {
-        let arriving = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
+    pub fn around(survey: &'a Survey, arriving: Vec<Arc<ChangeSet>>, verify_hashes: bool) -> Self {
         Self { survey, arriving, removed: None, verify_hashes, declarations: OnceCell::new() }
-    }
-
-    /// Another addon's installed release keeps its claim to data until that addon can no longer be rolled back.
-    pub fn for_data(survey: &'a Survey, addon: &Progress, landing: &[Arc<ChangeSet>], verify_hashes: bool) -> Self {
-        let arriving = landing.iter().chain([&addon.set]).cloned().collect();
-        Self { arriving, ..Self::around(survey, &[], verify_hashes) }
     }
 
     /// For the removal of `addon`.
     pub fn without(survey: &'a Survey, addon: &'a AddonState) -> Self {
-        Self { removed: Some(addon), ..Self::around(survey, &[], true) }
+        Self { removed: Some(addon), ..Self::around(survey, Vec::new(), true) }
     }
 
     pub(super) async fn declarations(&self, cx: &Context) -> Result<&Declarations, Error> {
@@ -58,7 +51,7 @@ impl<'a> OtherAddons<'a> {
         }
         let mut declarations = Declarations::default();
         for ChangeSet { intent, .. } in self.arriving.iter().map(Arc::as_ref) {
-            declarations.add(&intent.addon.id, intent.release.ids());
+            declarations.add(&intent.addon.id, intent.work.release.ids());
         }
         if let Some(addon) = self.removed {
             declarations.add(&addon.id, []);
@@ -72,13 +65,13 @@ impl<'a> OtherAddons<'a> {
         for offer in offers.iter().filter(|offer| offer.has_moved()) {
             declarations.add(&AddonId::new(&offer.addon.namespace, &offer.addon.name), []);
         }
-        let mut recorded = match records::all(&cx.api).await {
+        let mut recorded = match journal::all_addons(cx).await {
             Err(error) if error.kind() == ErrorKind::Forbidden => {
                 offers.iter().map(|offer| offer.state.clone()).collect()
             }
             other => other?,
         };
-        recorded.retain(|addon| !self.is_changing(addon));
+        recorded.retain(|addon| !self.is_changing(addon) && (addon.record.is_some() || addon.journal.open.is_some()));
         let inventories = each(cx.api.concurrency(), &recorded, |addon| {
             inventory::of(cx, addon, offers.iter().find(|offer| offer.state.id == addon.id), Depth::Releases)
         });

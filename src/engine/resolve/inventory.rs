@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::journal;
 use super::load::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, Record};
 use crate::cluster::Class;
@@ -13,7 +14,7 @@ use crate::engine::rules::inventory::{Findings, Inventory};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::{Revisions, Stored};
+use crate::state::{Entry, Journal, Revisions, Stored, Verb};
 
 /// A record may name a store that is long gone, and a prune may be waiting for the answer.
 const OLD_CHANNEL_DEADLINE: Duration = Duration::from_secs(5);
@@ -41,11 +42,20 @@ pub(crate) async fn of(
     if let Some(record) = &addon.record {
         findings.recorded = find(cx, &revisions, addon, offer, record).await?;
     }
-    if let Some(note) = &addon.pending {
+    if addon.journal.open.is_some() || depth == Depth::History {
+        let Journal { head, body, .. } = journal::load(cx, &addon.id).await?;
+        let is_arriving = |entry: &Entry| entry.verb == Verb::Install || entry.is_upgrade() || addon.record.is_none();
+        findings.pending = head.open.filter(is_arriving).map(|_| body.work.release);
+        findings.earlier.extend(body.inventory);
+    }
+    if let Some(note) = addon.pending.as_ref().filter(|_| addon.journal.open.is_none()) {
         findings.pending = find(cx, &revisions, addon, offer, &note.release()).await?;
     }
     if depth >= Depth::Labels && findings.recorded.is_none() && findings.pending.is_none() {
-        findings.labelled = labelled(cx, &addon.id.name).await?;
+        findings.labelled = match labelled(cx, &addon.id.name).await {
+            Err(error) if error.kind() == ErrorKind::NotFound && !findings.earlier.is_empty() => Vec::new(),
+            other => other?,
+        };
     }
     if depth == Depth::History {
         let is_recorded =
@@ -97,7 +107,7 @@ async fn find(
 }
 
 /// A damaged revision must not make an addon impossible to look at or to remove.
-async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
+pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
     match stored.load(&cx.api).await {
         Err(error) if !error.is_retryable() => {
             let header = &stored.header;
@@ -123,7 +133,7 @@ async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon>
 
 async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
     let selector = format!("{ADDON_LABEL}={addon}");
-    let found = cx.discovery.labelled(&cx.api, &selector).await;
+    let found = cx.discovery.labelled(&cx.api, ADDON_LABEL, &[addon]).await;
     let (objects, silent) = found.map_err(|failure| failure.while_(&format!("listing what is labelled {selector}")))?;
     for version in silent {
         cx.warn(format!("{version} does not answer, so objects of its kinds were not looked for"));
@@ -136,5 +146,5 @@ async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
         let hint = "`channels apply channel --reapply` adopts an addon that a channel offers";
         return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(addon));
     }
-    Ok(objects)
+    Ok(objects.into_iter().map(|(id, _)| id).collect())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::cluster::{Resource, each};
-use crate::engine::model::{Context, Intent, Offer, Release};
+use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_OBJECTS, Object};
@@ -12,25 +12,25 @@ use crate::manifest::{MAX_OBJECTS, Object};
 /// Each may be as large as the limit on a file.
 const FILES_AT_ONCE: usize = 6;
 
-/// The intent to install each offer, or why its file is bad. It fails as a whole only past the limit on objects.
-pub(crate) async fn intents(
+/// The release of each offer, or why its file is bad. It fails as a whole only past the limit on objects.
+pub(crate) async fn releases(
     cx: &Context,
     offers: &[&Offer],
     verify: bool,
-) -> Result<Vec<Result<Intent, Error>>, Error> {
+) -> Result<Vec<Result<Release, Error>>, Error> {
     let count = AtomicUsize::new(0);
-    let loaded = each(FILES_AT_ONCE, offers.to_vec(), |offer| intent(cx, offer, verify, &count)).await;
+    let loaded = each(FILES_AT_ONCE, offers.to_vec(), |offer| release(cx, offer, verify, &count)).await;
     if count.into_inner() > MAX_OBJECTS { Err(too_many()) } else { Ok(loaded) }
 }
 
-async fn intent(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize) -> Result<Intent, Error> {
+async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize) -> Result<Release, Error> {
     offer.addon.fault.clone().map_or(Ok(()), Err)?;
     if count.load(Ordering::Relaxed) > MAX_OBJECTS {
         return Err(too_many());
     }
     let release = cx.release(&offer.addon, verify).await?;
     count.fetch_add(release.objects.len(), Ordering::Relaxed);
-    Ok(Intent { addon: offer.state.clone(), release, rollback: None })
+    Ok(release)
 }
 
 fn too_many() -> Error {

@@ -1,18 +1,19 @@
 //! Taking the lock, and reading the cluster anew under it.
 
-use super::survey;
+use super::{journal, survey};
 use crate::cluster::{Lock, Writer};
 use crate::engine::model::{AddonState, Context, Survey};
 use crate::error::Error;
 use crate::report::Event;
 use crate::source::Channel;
-use crate::state::records;
 
 /// The right to change addons. It always comes with freshly read state, and with a context that remembers nothing:
 /// while we waited, the last holder may have done the work, or the channel may have moved on.
 pub(crate) struct Locked {
     pub cx: Context,
     pub writer: Writer,
+    /// For the one write that follows the loss of the lock, which tells the next holder so.
+    pub unfenced: Writer,
     lock: Lock,
 }
 
@@ -27,7 +28,7 @@ impl Locked {
     /// Waits for the lock, and finds the addon that a person calls `name`.
     pub async fn with_addon(cx: &Context, name: &str) -> Result<(Self, AddonState), Error> {
         let locked = Self::acquire(cx).await?;
-        let addon = records::find(&locked.cx.api, name).await;
+        let addon = journal::find_addon(&locked.cx, name).await;
         locked.paired_with(addon).await
     }
 
@@ -41,7 +42,7 @@ impl Locked {
             cx.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));
         }
         let writer = lock.writer(&cx.api);
-        Ok(Self { cx: cx.renewed(writer.api().clone()), writer, lock })
+        Ok(Self { cx: cx.renewed(writer.api().clone()), writer, unfenced: Lock::waive(&cx.api), lock })
     }
 
     async fn paired_with<T>(self, state: Result<T, Error>) -> Result<(Self, T), Error> {

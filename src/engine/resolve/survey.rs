@@ -1,29 +1,43 @@
 //! Reading what the channels offer, and what the cluster has recorded of each offer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::channel::Addon;
+use super::journal;
+use crate::channel::{Addon, Record, canonical};
 use crate::cluster::{Api, HOME, Resource, each};
 use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::records;
+use crate::state::{Unfinished, records};
 
 /// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
 pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
     let fetches = cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.sources.fetch(channel)));
-    let (fetched, version, home) = tokio::join!(fetches, cx.server_version(), records::annotations(&cx.api, HOME));
+    let (fetched, version, home, unfinished) =
+        tokio::join!(fetches, cx.server_version(), records::annotations(&cx.api, HOME), journal::unfinished(cx));
     let (fetched, version, home) = (fetched?, version?, home?);
+    let Unfinished { mut heads, orphans } = unfinished?;
 
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
     let mut blank = Vec::new();
-    for file in fetched.into_iter().filter_map(|file| file.map_err(|error| unread.push(error)).ok()) {
+    let mut unread_urls = HashSet::new();
+    let mut out_of_range = HashSet::new();
+    for (channel, file) in channels.iter().zip(fetched) {
+        let file = match file {
+            Ok(file) => file,
+            Err(error) => {
+                unread_urls.extend(canonical(&channel.to_string()));
+                unread.push(error);
+                continue;
+            }
+        };
         blank.extend(file.is_blank.then(|| file.file.clone()));
         let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
+        out_of_range.extend(selected.out_of_range);
         // As within one channel: of two addons with one name, the later wins if it differs.
         for addon in selected.addons {
             match *places.entry(addon.name.clone()).or_insert(addons.len()) {
@@ -31,6 +45,16 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
                 place if !addons[place].record().same_release(&addon.record()) => addons[place] = addon,
                 _ => {}
             }
+        }
+    }
+
+    out_of_range.retain(|name| !places.contains_key(name));
+    for addon in &mut addons {
+        for name in addon.depends_on.extract_if(.., |name| out_of_range.contains(name)) {
+            let message = format!("it depends on {name}, which no channel offers for Kubernetes {version}");
+            addon.fault.get_or_insert(
+                Error::new(ErrorKind::Dependency, message).with_hint("Check the kubernetesVersion of both"),
+            );
         }
     }
 
@@ -50,7 +74,26 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
-    Ok(Survey { offers, unread, blank })
+    // The channel that the addon came from may still offer the newer release, so its absence is no reason to go back.
+    for Offer { addon, state, .. } in &mut offers {
+        state.journal = heads.remove(&state.id).unwrap_or_default();
+        if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| unread_urls.contains(url)) {
+            let error = Error::new(
+                ErrorKind::Dependency,
+                format!("it is left alone, as it came from {url}, which cannot be read"),
+            );
+            addon.fault.get_or_insert(error.retryable(true).with_hint("Mend that channel, or stop giving it"));
+        }
+    }
+    let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    heads.retain(|_, head| canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
+    let mut unfinished = Vec::new();
+    for (id, journal) in heads {
+        let annotations = records::annotations(&cx.api, &id.namespace).await?;
+        unfinished.push(AddonState { journal, ..AddonState::from_annotations(id, &annotations) });
+    }
+    unfinished.sort_by(|one, other| one.id.cmp(&other.id));
+    Ok(Survey { offers, unread, blank, unfinished, orphans })
 }
 
 /// An addon without a record may have one in the Namespace that its entry used to name.

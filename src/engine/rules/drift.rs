@@ -1,6 +1,9 @@
 //! Has it drifted?
 
-use crate::engine::model::{Change, ObjectChange};
+use crate::cluster::Class;
+use crate::engine::model::{Change, Intent, ObjectChange, Refusal};
+use crate::health;
+use crate::state::Phase;
 
 /// Whether an object of the installed release has been changed or deleted since. What others only added is no drift,
 /// and neither is an object that a prune would find: correcting drift is no reason to start deleting.
@@ -8,8 +11,23 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
     match &object.change {
         Change::New => true,
         Change::Planned(plan) => plan.changes_content(),
-        Change::Deferred => object.exists == Some(false),
         // The manifest was accepted once, so it is the object that has changed.
-        Change::Refused(refusal) => !refusal.is_transient(),
+        Change::Refused(Refusal::Final(_)) | Change::Stays(_) => true,
+        Change::Refused(refusal)
+            if matches!(refusal.class(), Some(Class::Invalid | Class::Unmergeable | Class::Untypable)) =>
+        {
+            true
+        }
+        // Nothing is known of its content.
+        Change::Refused(_) | Change::Deferred(_) => object.exists == Some(false),
     }
+}
+
+/// Whether the object is a Job that this very release has run, and that its TTL has cleaned away. Creating it again
+/// would run it again, which only `reapply` asks for.
+pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> bool {
+    let is_recorded = intent.entry.from.is_some() && !intent.is_upgrade();
+    let was_applied = intent.entry.phase == Phase::Healthy || is_recorded && !reapply;
+    let is_gone = one.exists == Some(false) || matches!(one.change, Change::Refused(Refusal::BeingDeleted));
+    was_applied && is_gone && health::expires(one.object.id.group_kind(), &one.object.value())
 }

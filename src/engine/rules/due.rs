@@ -37,7 +37,7 @@ pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
     if offer.addon.is_due(offer.state.record.as_ref()) {
         Some(Cause::NewRelease)
     } else {
-        offer.state.pending.as_ref().map(|_| Cause::Unfinished)
+        (offer.state.pending.is_some() || offer.state.journal.open.is_some()).then_some(Cause::Unfinished)
     }
 }
 
@@ -58,5 +58,5 @@ pub(crate) fn chosen<'a>(survey: &'a Survey, options: &ApplyOptions) -> Result<V
             return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint));
         }
     }
-    Ok(offers.iter().filter(|offer| options.only.is_empty() || options.only.contains(&offer.addon.name)).collect())
+    Ok(offers.iter().filter(|offer| options.chooses(&offer.addon.name)).collect())
 }

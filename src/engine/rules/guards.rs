@@ -10,7 +10,7 @@ use crate::cluster::{Metadata, PRUNE_ANNOTATION};
 use crate::engine::model::{AddonId, Candidate, DataConsent, RecreateConsent};
 use crate::error::Error;
 use crate::identity::{ObjectKey, ObjectRef};
-use crate::ownership::Role;
+use crate::ownership::{APPLIER, Role};
 
 const RECREATE_ANNOTATION: &str = "channels/recreate";
 
@@ -40,6 +40,9 @@ impl Target<'_> {
         // Operators and controllers copy labels.
         if let Some(first) = managers.first().filter(|_| !was_installed) {
             return Some(format!("it was written by {}, and never by an installer of addons", first.manager));
+        }
+        if candidate.is_stray && !managers.is_empty() && managers.iter().all(|entry| entry.manager != APPLIER) {
+            return Some("somebody else has made it anew".into());
         }
         match (data_lost_with(&candidate.id, live), candidate.data) {
             (Some((_, kind)), DataConsent::KindNotNamed) => {
@@ -130,7 +133,7 @@ impl Declarations {
         }
         if let Some(label) = target.metadata.labels.get(ADDON_LABEL) {
             // An addon that was renamed may still declare its old label, or select by it.
-            let is_vouched_for = selector.as_ref().is_none_or(|selector| selector.keys().any(|key| key == ADDON_LABEL));
+            let is_vouched_for = selector.as_ref().is_none_or(|selector| selector.gives_value(ADDON_LABEL));
             if let Some(AddonId { name, namespace }) = self.unknown.get(label).filter(|other| other.name == addon.name)
             {
                 return Some(format!("it may belong to {namespace}/{name}, a record whose objects are unknown"));

@@ -3,6 +3,7 @@
 //! | Question | Answer |
 //! | --- | --- |
 //! | Is the addon due? | [`due::decide`] |
+//! | What comes next, after whatever was begun? | [`journal::next`] |
 //! | Can this refusal be cured, and by what? | [`refusal::cure`] |
 //! | May this object be deleted, and would data go with it? | [`guards`], and [`kinds::data_lost_with`] |
 //! | Has this object drifted? | [`drift::has_drifted`] |
@@ -10,9 +11,13 @@
 
 pub(crate) mod drift;
 pub(crate) mod due;
+pub(crate) mod experiment;
 pub(crate) mod guards;
 pub(crate) mod inventory;
+pub(crate) mod journal;
 pub(crate) mod kinds;
+#[cfg(test)]
+mod model_check;
 pub(crate) mod order;
 pub(crate) mod refusal;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! In which order objects are applied and deleted.
 
-use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, intercepts};
-use crate::engine::model::ObjectChange;
+use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, data_kind, intercepts};
+use crate::engine::model::{Candidate, ObjectChange};
 use crate::identity::ObjectRef;
 
 /// Groups whose objects pods rely on.
@@ -36,12 +36,43 @@ impl Stage {
     }
 }
 
-/// Lower goes first: an interceptor before its pods, pods before their permissions, and containers of objects last.
-pub(crate) fn deletion_rank(id: &ObjectRef) -> u8 {
-    match id.group_kind() {
-        NAMESPACE | CRD => 3,
-        _ if intercepts(id) => 0,
-        (group, _) if SUPPORTING.contains(&group) => 2,
-        _ => 1,
+/// Each rank is deleted before the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// They go before the pods that serve them.
+    Interceptors,
+    /// The workloads that take the finalizers off have to outlast these.
+    Finalized,
+    Workloads,
+    /// What pods need, such as their permissions.
+    Supporting,
+    /// Namespaces and CRDs, which contain other objects.
+    Containers,
+}
+
+impl Rank {
+    pub fn of(candidate: &Candidate) -> Self {
+        let id = &candidate.id;
+        match id.group_kind() {
+            NAMESPACE | CRD => Self::Containers,
+            _ if intercepts(id) => Self::Interceptors,
+            // A claim's finalizer waits for its pods to go, so it must not be waited for before them.
+            _ if candidate.has_finalizers && data_kind(id).is_none() => Self::Finalized,
+            ("", "Pod" | "ReplicationController") => Self::Workloads,
+            (group, _) if SUPPORTING.contains(&group) => Self::Supporting,
+            _ => Self::Workloads,
+        }
     }
+}
+
+/// Whether running pods may refer to the object, so that it has to stay until new pods have taken their place.
+pub(crate) fn is_used_by_pods(id: &ObjectRef) -> bool {
+    matches!(
+        id.group_kind(),
+        ("", "ConfigMap" | "Secret" | "ServiceAccount")
+            | (RBAC, _)
+            | ("scheduling.k8s.io", "PriorityClass")
+            | ("node.k8s.io", "RuntimeClass")
+            | ("resource.k8s.io", _)
+    )
 }

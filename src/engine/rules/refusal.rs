@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::kinds::{ADMISSION, API_SERVICE, CRD, SERVICE, interceptor_names};
-use crate::cluster::{Class, Resource};
+use super::kinds::{ADMISSION, API_SERVICE, CRD, NAMESPACE, RBAC, SERVICE, data_kind, interceptor_names};
+use crate::cluster::{Class, ForbiddenBy, Resource};
 use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -15,9 +15,33 @@ use crate::manifest::{Object, share_an_address};
 /// Kinds that the server names when it forbids an object for their sake.
 const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
 
+/// The groups that the API server itself serves, apart from those without a dot. No CRD can bring their kinds.
+const BUILT_IN: [&str; 16] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
 /// What the pass has done or will do that may bear on a refusal.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Evidence<'a> {
+    /// What the pass creates, changes or deletes, of the kinds that [`governs`] others.
+    pub changing: &'a [ObjectRef],
+    /// Whether a Service of the object's own addon gives up an address that the object asks for.
+    pub frees_address: bool,
     /// The webhooks and policies of the object's own addon.
     pub own_interceptors: &'a [String],
     /// Whether the object's own addon has the APIService for its kind.
@@ -42,24 +66,59 @@ pub(crate) enum Cure {
     Deletion,
 }
 
-/// `None` if the refusal is final.
-pub(crate) fn cure(refusal: &Refusal, evidence: Evidence<'_>) -> Option<Cure> {
+/// A refusal is final, which is `None`, unless something specific in this pass could cure it.
+pub(crate) fn cure(object: &ObjectRef, refusal: &Refusal, evidence: Evidence<'_>) -> Option<Cure> {
     use Class::*;
-    let class = match refusal {
-        Refusal::Server(failure) => &failure.class,
-        Refusal::NotServed | Refusal::BeingDeleted => return Some(Cure::OtherObjects),
+    // Operators create CRDs when they start, so a custom kind may come without the pass showing it.
+    let may_be_served = !is_built_in(object.group()) || evidence.has_written;
+    let failure = match refusal {
+        Refusal::Server(failure) => failure,
+        Refusal::NotServed => return may_be_served.then_some(Cure::OtherObjects),
+        Refusal::BeingDeleted => return Some(Cure::OtherObjects),
         Refusal::Final(_) => return None,
     };
-    match class {
-        NotFound if evidence.is_redefined => Some(Cure::NewKind),
-        Malformed | Invalid | Unmergeable if evidence.is_redefined => Some(Cure::NewSchema),
-        AddressTaken | Forbidden | WebhookDown(_) | Denied(_) if evidence.has_unblocked => Some(Cure::Deletion),
-        AddressTaken | Forbidden | WebhookDown(_) | NotFound => Some(Cure::OtherObjects),
-        // Somebody else's denial is no reason to begin. Once the pass has begun, asking again costs nothing.
-        Denied(name) if evidence.has_written || evidence.own_interceptors.contains(name) => Some(Cure::OtherObjects),
-        Overloaded if evidence.is_own_api => Some(Cure::OtherObjects),
-        _ => None,
-    }
+    let is_its_namespace =
+        |other: &ObjectRef| other.group_kind() == NAMESPACE && object.namespace.as_ref() == Some(&other.name);
+    let bears_on_it = |other: &ObjectRef| {
+        let is_in_scope = other.namespace.is_none() || other.namespace == object.namespace;
+        match failure.forbidden_by() {
+            ForbiddenBy::Authorization => is_in_scope && other.group() == RBAC,
+            ForbiddenBy::Quota(name) => is_in_scope && other.kind == "ResourceQuota" && other.name == name,
+            ForbiddenBy::Admission => {
+                is_its_namespace(other)
+                    || is_in_scope
+                        && (other.kind == "LimitRange" || other.group() != RBAC && failure.mentions(&other.name))
+            }
+        }
+    };
+    let is_curable = match &failure.class {
+        NotFound if evidence.is_redefined => return Some(Cure::NewKind),
+        Malformed | Invalid | Unmergeable if evidence.is_redefined => return Some(Cure::NewSchema),
+        AddressTaken | Forbidden | WebhookDown(_) | Denied(_) if evidence.has_unblocked => return Some(Cure::Deletion),
+        // Once the pass has begun, asking again costs nothing, and a cache may only be behind.
+        AddressTaken | Forbidden | NotFound | Denied(_) if evidence.has_written => true,
+        Forbidden => evidence.changing.iter().any(|other| other != object && bears_on_it(other)),
+        NotFound if failure.lacks_namespace() => evidence.changing.iter().any(is_its_namespace),
+        NotFound => may_be_served,
+        AddressTaken => evidence.frees_address,
+        Denied(name) => evidence.own_interceptors.contains(name),
+        // The release may be what mends the network.
+        WebhookDown(_) => true,
+        Overloaded => evidence.is_own_api,
+        _ => false,
+    };
+    is_curable.then_some(Cure::OtherObjects)
+}
+
+fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+}
+
+/// Whether an object of this kind can be why the server forbids another.
+pub(crate) fn governs(id: &ObjectRef) -> bool {
+    let kinds =
+        ["Namespace", "ResourceQuota", "LimitRange", "ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass"];
+    id.group() == RBAC || is_built_in(id.group()) && kinds.contains(&id.kind.as_str())
 }
 
 impl Cure {
@@ -101,8 +160,7 @@ pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &Object
             interceptor_names(live).any(|it| it == name)
         }
         (Class::Forbidden, kind) if NAMED_IN_REFUSALS.contains(&kind) => {
-            blocker.namespace == object.id.namespace
-                && failure.message.split([' ', ',']).any(|word| word == blocker.name)
+            blocker.namespace == object.id.namespace && failure.mentions(&blocker.name)
         }
         _ => false,
     }
@@ -110,7 +168,7 @@ pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &Object
 
 /// The kinds whose CRDs are about to change. Dry runs of their resources were judged by the old schema, and are void.
 pub(crate) fn redefined_kinds(sets: &[ChangeSet]) -> Vec<Resource> {
-    let groups: HashSet<_> = sets.iter().flat_map(|set| set.intent.release.ids()).map(ObjectRef::group).collect();
+    let groups: HashSet<_> = sets.iter().flat_map(|set| set.intent.work.release.ids()).map(ObjectRef::group).collect();
     let is_changing = |crd: &&ObjectChange| {
         crd.object.id.group_kind() == CRD
             && crd.object.id.name.split_once('.').is_some_and(|(_, group)| groups.contains(group))
@@ -139,6 +197,22 @@ pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
         || set.deletions.as_ref().is_some_and(|candidates| !candidates.is_empty())
 }
 
+/// Whether a rollback has to leave the object as it is, since no option or retry would take it back: a CRD with a new
+/// storage version, a claim that has grown, or a kind at a version that is gone.
+pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal) -> bool {
+    match refusal {
+        Refusal::NotServed => true,
+        Refusal::Final(error) => {
+            error.kind() == ErrorKind::Immutable && data_kind(id).is_some_and(|kind| kind == id.group_kind())
+        }
+        Refusal::Server(failure) if data_kind(id).is_some() => {
+            failure.class == Class::Invalid
+                || failure.class == Class::Forbidden && failure.forbidden_by() == ForbiddenBy::Admission
+        }
+        _ => false,
+    }
+}
+
 /// Whether the refusal stops even a first install, which otherwise applies every object that is valid.
 pub(crate) fn stops_a_first_install(refusal: &Refusal) -> bool {
     // If the server could not be asked, there is no telling what there is to lose.
@@ -147,6 +221,8 @@ pub(crate) fn stops_a_first_install(refusal: &Refusal) -> bool {
 
 /// The error to report for an addon with these refusals: one that is likely to be the cause of the others.
 pub(crate) fn most_telling<'a>(refusals: impl Iterator<Item = (&'a ObjectRef, &'a Refusal)>) -> Option<Error> {
-    let errors = refusals.map(|(id, refusal)| (cure(refusal, Evidence::default()).is_some(), refusal.to_error(id)));
+    let errors = refusals.map(|(id, refusal)| {
+        (cure(id, refusal, Evidence { has_written: true, ..Evidence::default() }).is_some(), refusal.to_error(id))
+    });
     errors.min_by_key(|(is_curable, error)| (*is_curable, error.is_retryable())).map(|(_, error)| error)
 }

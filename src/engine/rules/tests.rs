@@ -107,23 +107,54 @@ fn can_this_refusal_be_cured() {
     let none = Evidence::default();
     let own = ["own.example.org".to_owned()];
     let denied = |name: &str| refused(Class::Denied(name.into()));
+    let forbidden =
+        |why: &str| Refusal::from(Failure::new(Class::Forbidden, format!("configmaps \"a\" is forbidden: {why}")));
+    let (by_rbac, by_quota) = (forbidden("User \"x\" cannot patch"), forbidden("exceeded quota: small, requested: 1"));
+    let no_namespace = Refusal::from(Failure::new(Class::NotFound, "namespaces \"team\" not found"));
+    let [binding, namespace, small, other] =
+        [("RoleBinding", "b"), ("Namespace", "team"), ("ResourceQuota", "small"), ("ResourceQuota", "other")]
+            .map(|(kind, name)| [id(kind, name)]);
+    let far_binding = [ObjectRef { namespace: Some("far".into()), ..id("RoleBinding", "b") }];
+    let changing = |changing| Evidence { changing, ..none };
+    let by_others = Some(Cure::OtherObjects);
     let table = [
         (refused(Class::Invalid), none, None),
         (refused(Class::Invalid), Evidence { is_redefined: true, ..none }, Some(Cure::NewSchema)),
         (refused(Class::NotFound), Evidence { is_redefined: true, ..none }, Some(Cure::NewKind)),
-        (refused(Class::Forbidden), none, Some(Cure::OtherObjects)),
+        (by_rbac.clone(), none, None),
+        (by_rbac.clone(), changing(&binding), by_others),
+        (by_rbac.clone(), changing(&far_binding), None),
+        (by_rbac, Evidence { has_written: true, ..none }, by_others),
+        (by_quota.clone(), changing(&binding), None),
+        (by_quota.clone(), changing(&other), None),
+        (by_quota, changing(&small), by_others),
+        (forbidden("violates PodSecurity"), changing(&namespace), by_others),
+        (forbidden("violates PodSecurity"), changing(&binding), None),
+        (no_namespace.clone(), none, None),
+        (no_namespace, changing(&namespace), by_others),
+        (refused(Class::AddressTaken), none, None),
+        (refused(Class::AddressTaken), Evidence { frees_address: true, ..none }, by_others),
         (refused(Class::AddressTaken), Evidence { has_unblocked: true, ..none }, Some(Cure::Deletion)),
-        (refused(Class::WebhookDown("any".into())), none, Some(Cure::OtherObjects)),
-        (denied("own.example.org"), Evidence { own_interceptors: &own, ..none }, Some(Cure::OtherObjects)),
+        (refused(Class::WebhookDown("any".into())), none, by_others),
+        (denied("own.example.org"), Evidence { own_interceptors: &own, ..none }, by_others),
         (denied("other.example.org"), Evidence { own_interceptors: &own, ..none }, None),
         (refused(Class::Overloaded), none, None),
-        (refused(Class::Overloaded), Evidence { is_own_api: true, ..none }, Some(Cure::OtherObjects)),
+        (refused(Class::Overloaded), Evidence { is_own_api: true, ..none }, by_others),
         (refused(Class::Unauthorized), Evidence { has_written: true, has_unblocked: true, ..none }, None),
-        (Refusal::BeingDeleted, none, Some(Cure::OtherObjects)),
+        (Refusal::BeingDeleted, none, by_others),
         (Refusal::Final(fault()), Evidence { is_redefined: true, ..none }, None),
     ];
     for (refusal, evidence, expected) in table {
-        assert_eq!(cure(&refusal, evidence), expected, "{refusal:?} with {evidence:?}");
+        assert_eq!(cure(&id("ConfigMap", "a"), &refusal, evidence), expected, "{refusal:?} with {evidence:?}");
+    }
+    for (version, expected) in
+        [("policy/v1beta1", None), ("networking.k8s.io/v1beta1", None), ("gateway.networking.k8s.io/v1", by_others)]
+    {
+        assert_eq!(
+            cure(&ObjectRef::new(version, "Thing", None, "a"), &Refusal::NotServed, none),
+            expected,
+            "{version}"
+        );
     }
 }
 
@@ -186,7 +217,8 @@ fn may_this_object_be_deleted() {
         let resource =
             Resource { api_version: "v1".into(), kind: String::new(), plural: String::new(), namespaced: true };
         let selector = selector.map(|text| Selector::parse(text).unwrap().into());
-        let candidate = Candidate { id: object, resource: resource.into(), selector, data };
+        let candidate =
+            Candidate { id: object, resource: resource.into(), selector, data, has_finalizers: false, is_stray: false };
         let target =
             Target { candidate: &candidate, live: &live, metadata: &Metadata::of(&live).unwrap(), claims: &[] };
         let found = target.protection(&[id("Secret", "kept")]).or_else(|| declarations.protection(&dns, &target));
@@ -205,16 +237,16 @@ fn has_it_drifted() {
         (update(false), Some(true), false),
         (update(true), Some(true), true),
         (Change::Planned(Plan::Create), Some(false), true),
-        (Change::Deferred, Some(true), false),
-        (Change::Deferred, Some(false), true),
-        (Change::Deferred, None, false),
+        (Change::Deferred(None), Some(true), false),
+        (Change::Deferred(None), Some(false), true),
+        (Change::Deferred(None), None, false),
         (Change::Refused(Refusal::Final(fault())), Some(true), true),
         (Change::Refused(refused(Class::Unreachable)), None, false),
     ]
     .into_iter()
     .enumerate()
     {
-        let object = ObjectChange { object: map("a"), resource: None, exists, change, preview: None };
+        let object = ObjectChange { object: map("a"), resource: None, exists, change, preview: None, before: None };
         assert_eq!(drift::has_drifted(&object), expected, "row {row}");
     }
 }

@@ -1,24 +1,20 @@
 //! One pass over the channels.
 
-use std::collections::{BTreeMap, HashMap};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
-use crate::channel::Record;
 use crate::cluster::Lock;
 use crate::engine::Engine;
-use crate::engine::install::pipeline::Pass;
+use crate::engine::install::agenda::{Agenda, Drifted, Task};
 use crate::engine::install::plan::{Purpose, change_sets};
-use crate::engine::install::{nodes, waves};
-use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Offer, Survey};
+use crate::engine::install::{nodes, turn, waits};
+use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Intent};
 use crate::engine::resolve::{Locked, load, survey};
 use crate::engine::rules::drift::has_drifted;
-use crate::engine::rules::due;
+use crate::engine::rules::journal::Action;
 use crate::error::Error;
-use crate::report::{ObjectReport, Report};
+use crate::report::Report;
 use crate::source::Channel;
-use crate::state::records::Changes;
-
-/// By addon, the release that was found to have drifted, and the objects that have.
-type Drifted = HashMap<String, (Record, Vec<ObjectReport>)>;
 
 impl Engine {
     /// Installs or upgrades every addon that is due. An addon or channel that fails does not stop the others.
@@ -35,14 +31,15 @@ impl Engine {
     /// ```
     pub async fn apply(&self, channels: &[Channel], options: &ApplyOptions) -> Report {
         let cx = self.context(options.concurrency);
-        let mut report = Report::default();
+        let mut agenda = Agenda::default();
+        let mut errors = Vec::new();
         let label = async {
             let Some((name, labels)) = &options.node else { return Ok(()) };
             nodes::label(&Lock::waive(&cx.api), name, labels).await
         };
-        let (labelled, passed) = tokio::join!(label, Box::pin(pass(&cx, channels, options, &mut report)));
-        report.errors.extend(passed.err().into_iter().chain(labelled.err()));
-        Report { warnings: cx.warnings(), ..report }
+        let (labelled, passed) = tokio::join!(label, Box::pin(pass(&cx, channels, options, &mut agenda, &mut errors)));
+        errors.extend(passed.err().into_iter().chain(labelled.err()));
+        Report { addons: agenda.into_reports(), errors, warnings: cx.warnings() }
     }
 
     /// Tells which addons are due, from the records alone. [`Engine::diff`] tells what that would do to objects.
@@ -57,92 +54,110 @@ impl Engine {
     /// ```
     pub async fn plan(&self, channels: &[Channel], options: &ApplyOptions) -> Report {
         let cx = self.context(options.concurrency);
-        let mut report = Report::default();
-        let survey = Box::pin(survey::take(&cx, channels)).await;
-        if let Err(error) = survey.and_then(|survey| decide(&survey, &Drifted::new(), options, &mut report).map(drop)) {
-            report.errors.push(error);
-        }
-        Report { warnings: cx.warnings(), ..report }
+        let mut agenda = Agenda::default();
+        let errors = match Box::pin(survey::take(&cx, channels)).await {
+            Ok(survey) => {
+                survey.unread.iter().cloned().chain(agenda.tasks(&survey, options, cx.api.now()).err()).collect()
+            }
+            Err(error) => vec![error],
+        };
+        Report { addons: agenda.into_reports(), errors, warnings: cx.warnings() }
     }
 }
 
-async fn pass(cx: &Context, channels: &[Channel], options: &ApplyOptions, report: &mut Report) -> Result<(), Error> {
-    let survey = survey::take(cx, channels).await?;
-    let mut drifted = Drifted::new();
-    let mut decisions = decide(&survey, &drifted, options, report)?;
-    if options.drift != Drift::Ignore {
-        drifted = Box::pin(find_drift(cx, &decisions, options)).await;
-        decisions = decide(&survey, &drifted, options, report)?;
+/// Takes turns with the lock for as long as there is work, and waits for health in between. `unread` gets the reasons
+/// why channels could not be read.
+async fn pass(
+    cx: &Context,
+    channels: &[Channel],
+    options: &ApplyOptions,
+    agenda: &mut Agenda,
+    unread: &mut Vec<Error>,
+) -> Result<(), Error> {
+    let mut needs_lock = Box::pin(look(cx, channels, options, agenda, unread)).await?;
+    let mut running = FuturesUnordered::new();
+    let mut ended = Vec::new();
+    loop {
+        if needs_lock {
+            let mut turn = Box::pin(take_turn(cx, channels, options, agenda, unread));
+            // The waits go on meanwhile. If they stood still, they would keep the slots of their requests.
+            loop {
+                tokio::select! {
+                    outcome = &mut turn => break outcome?,
+                    Some(wait) = running.next() => ended.push(wait),
+                }
+            }
+        }
+        running.extend(std::mem::take(&mut agenda.waits).into_iter().map(|awaited| waits::run(cx, awaited, options)));
+        needs_lock = agenda.has_undo;
+        if ended.is_empty() && !needs_lock {
+            let Some(wait) = running.next().await else { return Ok(()) };
+            ended.push(wait);
+        }
+        for wait in std::mem::take(&mut ended) {
+            needs_lock |= wait.note(cx, agenda);
+        }
     }
-    let has_work = |(offer, decision): &(&Offer, Decision)| {
-        decision.applies() || !offer.missing_pki.is_empty() || due::skip_has_ended(offer)
-    };
-    if !decisions.iter().any(has_work) {
-        return Ok(());
-    }
+}
 
+/// Decides without the lock, and gives whether that is needed.
+async fn look(
+    cx: &Context,
+    channels: &[Channel],
+    options: &ApplyOptions,
+    agenda: &mut Agenda,
+    unread: &mut Vec<Error>,
+) -> Result<bool, Error> {
+    let survey = survey::take(cx, channels).await?;
+    unread.clone_from(&survey.unread);
+    let mut tasks = agenda.tasks(&survey, options, cx.api.now())?;
+    if options.drift != Drift::Ignore {
+        agenda.drifted = Box::pin(find_drift(cx, &tasks, options)).await;
+        tasks = agenda.tasks(&survey, options, cx.api.now())?;
+    }
+    if tasks.iter().any(Task::needs_lock) {
+        return Ok(true);
+    }
+    for task in tasks.iter().filter(|task| task.action == Action::Wait) {
+        agenda.await_rollout(task.place, task.addon.clone(), false);
+    }
+    Ok(false)
+}
+
+async fn take_turn(
+    cx: &Context,
+    channels: &[Channel],
+    options: &ApplyOptions,
+    agenda: &mut Agenda,
+    unread: &mut Vec<Error>,
+) -> Result<(), Error> {
     let (locked, survey) = Locked::with_survey(cx, channels).await?;
-    let work = async {
-        let decisions = decide(&survey, &drifted, options, report)?;
-        end_skips(&locked, &decisions).await;
-        Box::pin(waves::run(Pass { locked: &locked, survey: &survey, options }, &decisions, &mut report.addons)).await
-    };
-    let outcome = work.await;
+    unread.clone_from(&survey.unread);
+    let outcome = turn::run(&locked, survey, agenda, options).await;
     locked.release().await;
     outcome
 }
 
-/// Decides about each chosen addon, and makes `report` tell that.
-fn decide<'s>(
-    survey: &'s Survey,
-    drifted: &Drifted,
-    options: &ApplyOptions,
-    report: &mut Report,
-) -> Result<Vec<(&'s Offer, Decision)>, Error> {
-    report.errors.clone_from(&survey.unread);
-    let chosen = due::chosen(survey, options)?;
-    report.addons.clear();
-    let decide = |offer: &'s Offer| {
-        let drift = drifted.get(&offer.addon.name).filter(|(release, _)| *release == offer.addon.record());
-        let decision = due::decide(offer, drift.is_some(), options);
-        let mut addon = decision.report(offer);
-        if let (Decision::Drifted, Some((_, objects))) = (&decision, drift) {
-            addon.objects.clone_from(objects);
-        }
-        report.addons.push(addon);
-        (offer, decision)
-    };
-    Ok(chosen.into_iter().map(decide).collect())
-}
-
 /// Looks at the objects of the addons that are up to date by their records.
-async fn find_drift(cx: &Context, decisions: &[(&Offer, Decision)], options: &ApplyOptions) -> Drifted {
-    let current: Vec<_> =
-        decisions.iter().filter(|(_, decision)| decision.is_up_to_date()).map(|(offer, _)| *offer).collect();
+async fn find_drift(cx: &Context, tasks: &[Task<'_>], options: &ApplyOptions) -> Drifted {
+    let current = tasks.iter().filter(|task| task.decision.as_ref().is_some_and(Decision::is_up_to_date));
+    let current: Vec<_> = current.filter_map(|task| task.offer).collect();
     let unchecked = |error: Error| cx.warn(format!("cannot look for drift: {error}"));
-    let loaded = load::intents(cx, &current, options.verify_hashes).await.unwrap_or_else(|error| vec![Err(error)]);
-    let intents = loaded.into_iter().filter_map(|intent| intent.map_err(unchecked).ok()).collect();
+    let loaded = load::releases(cx, &current, options.verify_hashes).await.unwrap_or_else(|error| vec![Err(error)]);
+    let intents = current
+        .iter()
+        .zip(loaded)
+        .filter_map(|(offer, release)| Some(Intent::new(&offer.state, release.map_err(unchecked).ok()?)))
+        .collect();
     let mut drifted = Drifted::new();
     for set in change_sets(cx, intents, options, Purpose::FindDrift).await {
         let name = set.intent.name();
         let objects: Vec<_> = set.changes.iter().filter(|one| has_drifted(one)).map(|one| one.report()).collect();
-        if let Some(error) = set.error.clone().filter(Error::is_retryable) {
+        if let Some(error) = set.error.clone().filter(|error| error.is_retryable() || objects.is_empty()) {
             unchecked(error.in_addon(name));
         } else if !objects.is_empty() {
-            drifted.insert(name.into(), (set.intent.release.record.clone(), objects));
+            drifted.insert(name.into(), (set.intent.work.release.record.clone(), objects));
         }
     }
     drifted
-}
-
-async fn end_skips(locked: &Locked, decisions: &[(&Offer, Decision)]) {
-    let mut by_namespace: BTreeMap<_, Changes> = BTreeMap::new();
-    for (offer, _) in decisions.iter().filter(|(offer, _)| due::skip_has_ended(offer)) {
-        by_namespace.entry(&offer.state.id.namespace).or_default().skip(&offer.addon.name, None);
-    }
-    for (namespace, changes) in by_namespace {
-        if let Err(failure) = changes.write(&locked.writer, namespace).await {
-            locked.cx.warn(failure.while_(&format!("clearing the notes of rollbacks in {namespace}")).to_string());
-        }
-    }
 }

@@ -1,12 +1,15 @@
 //! `diff`: what applying every addon would really do.
 
-use crate::cluster::{Call, each, optional};
+use crate::cluster::{Call, Class, Write, each, optional};
 use crate::engine::Engine;
-use crate::engine::install::pipeline;
-use crate::engine::model::{ApplyOptions, Context, Deletion, Drift, Fate, Offer, Plan, Preview, Progress};
-use crate::engine::resolve::{load, survey};
+use crate::engine::install::{intents, pipeline};
+use crate::engine::model::{
+    ApplyOptions, Candidate, Change, Context, Deletion, Drift, Fate, Offer, Plan, Preview, Progress,
+};
+use crate::engine::resolve::survey;
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::due;
+use crate::engine::rules::kinds::ADMISSION;
 use crate::error::Error;
 use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome, unified};
 use crate::source::Channel;
@@ -39,13 +42,16 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
     diff.errors.clone_from(&survey.unread);
     let offers = due::chosen(&survey, options)?;
     let mut intents = Vec::new();
-    let loaded = load::intents(cx, &offers, options.verify_hashes).await?;
+    let loaded = intents::of_offers(cx, &offers, options).await?;
     let bad_files: Vec<_> = loaded.into_iter().map(|intent| intent.map(|intent| intents.push(intent)).err()).collect();
     let mut planned = pipeline::preview(cx, intents, &survey, options).await.into_iter();
 
     for (offer, bad_file) in offers.into_iter().zip(bad_files) {
         let name = offer.addon.name.clone();
-        let progress = if bad_file.is_none() { planned.next() } else { None };
+        let mut progress = if bad_file.is_none() { planned.next() } else { None };
+        if let Some(progress) = &mut progress {
+            foresee_failures(cx, progress).await;
+        }
         let (error, is_drifted, objects) = match &progress {
             Some(it) => (it.error.clone(), it.set.changes.iter().any(has_drifted), objects(cx, offer, it).await?),
             None => (bad_file, false, Vec::new()),
@@ -58,6 +64,41 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
         diff.addons.push(AddonDiff { error: error.map(|error| error.in_addon(&name)), name, outcome, objects });
     }
     Ok(())
+}
+
+/// Fails the addon for what its apply would go ahead with, and then most likely be refused.
+async fn foresee_failures(cx: &Context, progress: &mut Progress) {
+    let set = progress.set.clone();
+    for one in &set.changes {
+        if let Change::Deferred(Some(refusal)) = &one.change
+            && matches!(refusal.class(), Some(Class::WebhookDown(_)))
+        {
+            progress.fail(refusal.to_error(&one.object.id));
+        }
+    }
+    let deleted = progress.deletions.iter_mut().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let deleted: Vec<_> = deleted.collect();
+    // The release's own webhooks are changed or deleted first, so what they say now does not count.
+    let mut changing = set
+        .changes
+        .iter()
+        .filter(|one| !one.is_idle())
+        .map(|one| &one.object.id)
+        .chain(deleted.iter().map(|it| &it.candidate.id));
+    let changes_webhooks = changing.any(|id| id.group() == ADMISSION);
+    let refusals = each(cx.api.concurrency(), deleted, |deletion| try_deleting(cx, deletion, changes_webhooks)).await;
+    refusals.into_iter().flatten().for_each(|error| progress.fail(error));
+}
+
+async fn try_deleting(cx: &Context, deletion: &mut Deletion, changes_webhooks: bool) -> Option<Error> {
+    let Candidate { id, resource, .. } = &deletion.candidate;
+    let failure = optional(cx.api.send(Write::delete(&resource.path(id), "", None).dry_run()).await).err()?;
+    if changes_webhooks && matches!(failure.class, Class::Denied(_) | Class::WebhookDown(_)) {
+        return None;
+    }
+    let error = failure.while_("deleting it").on_object(id);
+    deletion.fate = Some(Fate::Failed(error.clone()));
+    Some(error)
 }
 
 async fn objects(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Vec<ObjectDiff>, Error> {

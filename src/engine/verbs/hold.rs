@@ -27,7 +27,7 @@ impl Engine {
 
     async fn set_hold(&self, addon: &str, held: bool) -> Result<(), Error> {
         let api = self.api(1);
-        let id = records::find(&api, addon).await?.id;
+        let id = records::pick(records::all(&api).await?, addon)?.id;
         let written = Changes::default().hold(&id.name, held).write(&Lock::waive(&api), &id.namespace).await;
         written.map_err(|failure| failure.while_("writing the hold").in_addon(&id.name))
     }

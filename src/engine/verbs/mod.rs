@@ -2,6 +2,7 @@
 
 mod apply;
 mod diff;
+mod history;
 mod hold;
 mod installed;
 mod remove;

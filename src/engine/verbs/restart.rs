@@ -8,11 +8,11 @@ use crate::engine::install::replace_pods::{PodReplacer, Target};
 use crate::engine::model::{AddonState, Context, DEFAULT_CONCURRENCY, RestartOptions};
 use crate::engine::observe::pods;
 use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::journal;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, Event, ObjectReport, Outcome, Report};
-use crate::state::records;
 
 impl Engine {
     /// Replaces the pods of an addon's DaemonSets, Deployments, StatefulSets and ReplicaSets, so that their init
@@ -27,7 +27,7 @@ impl Engine {
     pub async fn restart(&self, addon: &str, options: &RestartOptions) -> Report {
         // It takes no lock: a restart can last an hour, and must not keep a fix from being applied meanwhile.
         let cx = self.context(DEFAULT_CONCURRENCY);
-        let outcome = match records::find(&cx.api, addon).await {
+        let outcome = match journal::find_addon(&cx, addon).await {
             Ok(state) => Ok(Box::pin(restart(&cx, &state, options)).await),
             Err(error) => Err(error),
         };

@@ -1,14 +1,16 @@
 //! `rollback`.
 
 use crate::engine::Engine;
-use crate::engine::install::pipeline::{self, Pass};
-use crate::engine::install::revert;
-use crate::engine::model::{AddonState, Context, Phase, RollbackOptions, Survey};
-use crate::engine::observe::wait::until_healthy;
-use crate::engine::resolve::Locked;
+use crate::engine::install::pass::Pass;
+use crate::engine::install::{intents, pipeline, recover};
+use crate::engine::model::{AddonState, Context, Milestone, Progress, RollbackOptions, Survey};
+use crate::engine::observe::settle::Terms;
+use crate::engine::observe::wait::{Ending, until_healthy};
+use crate::engine::resolve::{Locked, journal};
+use crate::engine::rules::journal::{Action, Observed, Request, next, release_to_leave};
 use crate::error::Error;
-use crate::report::{AddonReport, Event, Report};
-use crate::state::records;
+use crate::report::{AddonReport, Event, Outcome, Report};
+use crate::state::{Verb, delete_orphans};
 
 impl Engine {
     /// Applies the addon's previous revision, which is stored in the cluster. The release that is left is skipped
@@ -22,32 +24,68 @@ impl Engine {
     pub async fn rollback(&self, addon: &str, options: &RollbackOptions) -> Report {
         let cx = self.context(options.apply.concurrency);
         let outcome = async {
-            if options.dry_run {
-                return Box::pin(preview(&cx, addon, options)).await;
+            let seen = journal::find_addon(&cx, addon).await?;
+            let done = if options.dry_run {
+                Box::pin(preview(&cx, &seen, options)).await
+            } else {
+                Box::pin(roll_back(&cx, &seen, options)).await
+            };
+            let report = done.map_err(|error| error.in_addon(&seen.id.name))?;
+            let is_recorded = |release: &_| seen.record.as_ref().is_some_and(|record| record.same_release(release));
+            let report =
+                AddonReport { unfinished: release_to_leave(&seen).filter(|release| !is_recorded(release)), ..report };
+            if !options.dry_run {
+                cx.emit(Event::AddonFinished { report: &report });
             }
-            let (locked, addon) = Locked::with_addon(&cx, addon).await?;
-            let outcome = Box::pin(roll_back(&locked, addon, options)).await;
-            locked.release().await;
-            outcome
+            Ok(report)
         };
         Report::of_one(outcome.await, cx.warnings())
     }
 }
 
-async fn preview(cx: &Context, addon: &str, options: &RollbackOptions) -> Result<AddonReport, Error> {
-    let intent = revert::to_previous(cx, records::find(&cx.api, addon).await?).await?;
+async fn preview(cx: &Context, addon: &AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
+    let is_resumed = addon.journal.open.as_ref().is_some_and(|entry| entry.verb == Verb::Rollback);
+    let intent = intents::rollback(cx, addon, options, is_resumed).await?;
     Ok(pipeline::preview(cx, vec![intent], &Survey::default(), &options.apply).await[0].report())
 }
 
-async fn roll_back(locked: &Locked, addon: AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
-    let cx = &locked.cx;
-    let intent = revert::to_previous(cx, addon).await?;
-    let mut progress = revert::run(Pass { locked, survey: &Survey::default(), options: &options.apply }, intent).await;
-    if let Some(timeout) = options.apply.wait.filter(|_| progress.phase == Phase::Recorded) {
-        let objects: Vec<_> = progress.set.intent.release.ids().cloned().collect();
-        progress.error = until_healthy(cx, progress.set.intent.name(), &objects, timeout).await.err();
+async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
+    let began = cx.api.now();
+    let (locked, addon) = Locked::with_addon(cx, &format!("{}/{}", seen.id.namespace, seen.id.name)).await?;
+    let outcome = Box::pin(under_lock(&locked, seen, addon, options)).await;
+    locked.release().await;
+    let Some(mut progress) = outcome? else {
+        cx.warn(format!("the release of {} that was to be left has been left meanwhile, so nothing was done", seen.id));
+        return Ok(AddonReport::new(&seen.id.name, &seen.id.namespace, Outcome::Current));
+    };
+    // The record comes before the wait: an unhealthy old release is no reason to bring the new one back.
+    if let Some(timeout) = options.apply.wait.filter(|_| progress.reached == Milestone::Recorded) {
+        let objects: Vec<_> = progress.set.intent.work.release.ids().cloned().collect();
+        let terms = Terms { left: timeout, timeout, settle: options.apply.settle, began };
+        progress.error = until_healthy(cx, &seen.id.name, &objects, terms).await.and_then(Ending::into_result).err();
     }
-    let report = progress.report();
-    cx.emit(Event::AddonFinished { report: &report });
-    Ok(report)
+    Ok(progress.report())
+}
+
+/// `None` if the release that was there when the person asked is gone.
+async fn under_lock(
+    locked: &Locked,
+    seen: &AddonState,
+    mut addon: AddonState,
+    options: &RollbackOptions,
+) -> Result<Option<Progress>, Error> {
+    let cx = &locked.cx;
+    let pass = Pass { locked, survey: &Survey::default(), options: &options.apply };
+    // Nothing depends on these, and a pass that has work tries again.
+    _ = delete_orphans(&locked.writer, &journal::unfinished(cx).await?.orphans).await;
+    recover::run(pass, &mut addon, None).await?;
+    let is_same =
+        release_to_leave(seen).zip(release_to_leave(&addon)).is_none_or(|(then, now)| then.same_release(&now));
+    if !is_same && options.to.is_none() {
+        return Ok(None);
+    }
+    let action = next(Observed { addon: &addon, request: Request::Rollback, is_healthy: None, now: cx.api.now() });
+    let intent = intents::rollback(cx, &addon, options, action == Action::Resume).await?;
+    cx.emit(Event::AddonStarted { addon: intent.name() });
+    Ok(Box::pin(pipeline::run(pass, vec![intent], &[])).await.0.pop())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::channel::{Record, canonical};
+use crate::channel::canonical;
 use crate::cluster::each;
 use crate::engine::Engine;
 use crate::engine::install::pipeline;
@@ -11,13 +11,13 @@ use crate::engine::model::{
 };
 use crate::engine::observe::health;
 use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::survey;
+use crate::engine::resolve::{journal, survey};
 use crate::engine::rules::due;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::{AddonStatus, Health, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::state::{last_failures, records};
+use crate::state::last_failures;
 
 /// Each addon that is looked at has its revision in memory.
 const ADDONS_AT_ONCE: usize = 4;
@@ -53,16 +53,17 @@ impl Engine {
 }
 
 async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -> Result<Vec<Subject>, Error> {
-    let (given, recorded) = tokio::join!(survey::take(cx, channels), records::all(&cx.api));
+    let (given, recorded) = tokio::join!(survey::take(cx, channels), journal::all_addons(cx));
     let (given, mut strays) = (given?, recorded?);
     let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (offer.state.id.clone(), offer)).collect();
-    strays.retain(|addon| !offers.contains_key(&addon.id));
-    let origin = |addon: &AddonState| addon.record.as_ref().and_then(Record::origin);
+    strays.retain(|addon| {
+        !offers.contains_key(&addon.id) && (addon.record.is_some() || addon.held || addon.journal.open.is_some())
+    });
+    let origin = |addon: &AddonState| canonical(addon.channel());
 
     let mut read: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    let records = strays.iter().filter_map(|addon| addon.record.as_ref());
     let mut others: BTreeMap<_, _> =
-        records.filter_map(|it| Some((it.origin()?, [Channel::url(&it.channel)]))).collect();
+        strays.iter().filter_map(|it| Some((origin(it)?, [Channel::url(it.channel())]))).collect();
     others.retain(|url, _| !read.contains(url));
     let surveys = each(cx.api.concurrency(), others.values(), |channel| survey::take(cx, channel)).await;
     for (url, survey) in others.keys().zip(surveys) {
@@ -145,7 +146,7 @@ async fn describe(
         leftovers: Vec::new(),
         additions: Vec::new(),
     };
-    if addon.record.is_none() {
+    if addon.record.is_none() && addon.journal.open.is_none() {
         return (status, Vec::new(), None);
     }
     let inventory = match Box::pin(inventory::of(cx, addon, offer.as_ref(), Depth::History)).await {
@@ -162,7 +163,7 @@ async fn describe(
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
     if let Some(mut release) = inventory.release {
         release.prune.retain(|rule| dropped.iter().any(|id| id.kind == rule.kind));
-        let intents = vec![Intent { addon: addon.clone(), release, rollback: None }];
+        let intents = vec![Intent::new(addon, release)];
         for planned in Box::pin(pipeline::preview(cx, intents, &Survey::default(), &ApplyOptions::new())).await {
             let previews = planned.set.changes.iter().filter_map(|one| Some((&one.object.id, one.preview.as_ref()?)));
             let added = previews.filter(|(_, preview)| !preview.additions.is_empty());

@@ -4,8 +4,10 @@
 
 use serde_json::Value;
 
-use crate::cluster::{Call, Class, Failure, Write, Writer};
+use crate::cluster::{Call, Class, Failure, Write, Writer, optional};
 use crate::engine::model::OwnersPatch;
+use crate::engine::resolve::Locked;
+use crate::identity::ObjectRef;
 use crate::manifest::read_json;
 use crate::ownership::{BOOKKEEPER, Path, Takeover, entries_of, have_same_owners, owners_patch, reverted, spelt};
 use crate::text::printable;
@@ -50,6 +52,28 @@ pub(crate) async fn undo(writer: &Writer, path: &str, repair: &OwnersPatch) -> R
         }
     }
     outcome
+}
+
+/// Undoes a repair that a process wrote just before it died, if nothing has been applied since.
+pub(crate) async fn disarm(
+    Locked { cx, writer, .. }: &Locked,
+    id: &ObjectRef,
+    repair: &OwnersPatch,
+) -> Result<(), Failure> {
+    let Some(resource) = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await? else { return Ok(()) };
+    let path = resource.path(id);
+    let now = optional(cx.api.object(Call::get(&path).metadata_only()).await)?;
+    if !now.is_some_and(|now| have_same_owners(&now, &parsed(&repair.after))) {
+        return Ok(());
+    }
+    match undo(writer, &path, repair).await {
+        // A webhook that stands in the way of this must not keep the addon from ever being finished.
+        Err(failure) if matches!(failure.class, Class::WebhookDown(_) | Class::Denied(_) | Class::Forbidden) => {
+            cx.warn(format!("{id}: its repair stays in place, and the next apply completes it: {}", failure.message));
+            Ok(())
+        }
+        other => other,
+    }
 }
 
 fn parsed(patch: &str) -> Value {

@@ -1,0 +1,219 @@
+//! All that is written before an addon's first object: its journal's entry, and what else it takes to go back.
+
+use std::collections::BTreeMap;
+
+use super::journal::{save, shuts_out_secrets, who};
+use crate::channel::ADDON_LABEL;
+use crate::cluster::{Call, Class, Failure, each, optional};
+use crate::engine::model::{Candidate, Change, ChangeSet, Context, Milestone, Plan, Progress, Release};
+use crate::engine::resolve::Locked;
+use crate::engine::rules::kinds::data_kind;
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::ownership::Snapshot;
+use crate::state::records::{self, Changes};
+use crate::state::{Entry, Note, Phase, Undo, Verb};
+
+/// Begins each addon that has not failed, or fails it with nothing changed.
+pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
+    let cx = &locked.cx;
+    let mut notes = Vec::new();
+    for (namespace, members) in by_namespace(addons.iter_mut().filter(|addon| !addon.is_failed())) {
+        match records::annotations(&cx.api, &namespace).await {
+            Ok(annotations) => notes.extend(reserve_room(&namespace, annotations, members)),
+            Err(error) => members.into_iter().for_each(|addon| addon.fail(error.clone())),
+        }
+    }
+    let labelled = labelled(cx, addons).await;
+    let going_ahead: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
+    each(cx.api.concurrency(), going_ahead, |addon| open_entry(locked, addon, &labelled)).await;
+
+    let journaled = addons.iter_mut().filter(|addon| !addon.is_failed() && addon.journal.head.open.is_some());
+    for (namespace, members) in by_namespace(journaled.filter(|addon| addon.set.intent.addon.record.is_some())) {
+        let mut changes = Changes::default();
+        for intent in members.iter().map(|addon| &addon.set.intent) {
+            if intent.entry.verb == Verb::Install && intent.is_upgrade() {
+                changes.skip(intent.name(), None);
+            }
+            if notes.contains(&intent.addon.id) {
+                changes.pending(intent.name(), Some(&pending_note(&intent.entry)));
+            }
+        }
+        match records::update(&locked.writer, &namespace, |_| changes.clone()).await {
+            // The release may be what mends a webhook.
+            Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
+            Err(failure) => members
+                .into_iter()
+                .for_each(|addon| addon.fail(failure.clone().while_("noting that the upgrade begins"))),
+        }
+    }
+}
+
+pub(super) fn by_namespace<'a>(
+    addons: impl Iterator<Item = &'a mut Progress>,
+) -> BTreeMap<String, Vec<&'a mut Progress>> {
+    let mut namespaces: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for addon in addons {
+        namespaces.entry(addon.set.intent.addon.id.namespace.clone()).or_default().push(addon);
+    }
+    namespaces
+}
+
+/// Release 0.1.0 reads no journal. This note is how it knows that the objects may not be the recorded release's.
+fn pending_note(entry: &Entry) -> Note {
+    if entry.verb == Verb::Rollback { Note::of_rollback(&entry.to) } else { Note::new(&entry.to, None) }
+}
+
+/// Fails the addons whose records would not fit in the Namespace's annotations. It gives those whose pending notes
+/// fit as well.
+fn reserve_room(
+    namespace: &str,
+    annotations: BTreeMap<String, String>,
+    mut addons: Vec<&mut Progress>,
+) -> Vec<crate::state::AddonId> {
+    let mut room = records::room(&annotations);
+    let mut fits = |changes: &Changes| room.checked_sub(changes.growth(&annotations)).map(|left| room = left).is_some();
+    for addon in &mut addons {
+        let intent = &addon.set.intent;
+        if !fits(Changes::default().record(intent.name(), Some(&intent.entry.to))) {
+            let message = format!(
+                "its record would not fit in the 256 KiB of annotations that the Namespace {namespace} may have"
+            );
+            let hint =
+                "Shorten the entry's id, remove annotations from the Namespace, or give the entry another namespace";
+            addon.fail(Error::new(ErrorKind::Rejected, message).with_hint(hint));
+        }
+    }
+    let upgrades =
+        addons.iter().filter(|addon| !addon.is_failed() && addon.set.intent.is_upgrade() && addon.set.writes());
+    let noted = upgrades
+        .map(|addon| &addon.set.intent)
+        .filter(|it| fits(Changes::default().pending(it.name(), Some(&pending_note(&it.entry)))));
+    noted.map(|intent| intent.addon.id.clone()).collect()
+}
+
+async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) {
+    let set = addon.set.clone();
+    let intent = &set.intent;
+    let journal = &mut addon.journal;
+    let is_recorded_release = intent.entry.from.is_some() && !intent.is_upgrade();
+    // The recorded release once more, with nothing to do, is not worth an entry.
+    let is_idle = is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none();
+    let steps = async {
+        let mut undo = std::mem::take(&mut journal.body.experiment);
+        // A rollback of an unfinished upgrade, and the rest of a healthy one, are never undone themselves.
+        if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
+            undo.extend(undo_of(&locked.cx, &set).await?);
+            undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
+        }
+        if let Some(labelled) = labelled.get(intent.name()) {
+            adopt(locked, &set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
+        }
+        journal.body.undo.extend(undo);
+        let brought = journal.body.undo.created.iter().filter(|id| data_kind(id).is_some()).cloned().collect();
+        let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
+        let images = intent.work.release.images();
+        journal.begin(
+            Entry { time: locked.cx.api.now(), by, images, brought: Some(brought), ..intent.entry.clone() },
+            intent.work.clone(),
+        );
+        save(locked, journal).await
+    };
+    let outcome = async { if is_idle { Ok(()) } else { steps.await } }.await;
+    match outcome {
+        Ok(()) => addon.reached = Milestone::Begun,
+        Err(error) => addon.fail(error),
+    }
+}
+
+/// What it would take to undo the change set.
+pub(super) async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error> {
+    let mut undo = Undo::default();
+    for one in &set.changes {
+        undo.created.extend((one.exists == Some(false)).then(|| one.object.id.clone()));
+        undo.changed.extend(one.before.as_deref().cloned());
+        if let Change::Planned(Plan::Update { repair: Some(repair), .. }) = &one.change {
+            undo.repairs.push((one.object.id.clone(), repair.before.clone(), repair.after.clone()));
+        }
+    }
+    let candidates: Vec<&Candidate> = set.deletions.iter().flatten().collect();
+    for snapshot in each(cx.api.concurrency(), candidates, |candidate| before_deletion(cx, &candidate.id)).await {
+        undo.deleted.extend(snapshot?);
+    }
+    Ok(undo)
+}
+
+/// `None` if the object is gone, or is not an installer's to delete.
+async fn before_deletion(cx: &Context, id: &ObjectRef) -> Result<Option<Snapshot>, Error> {
+    let Some(resource) = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await? else { return Ok(None) };
+    let live = optional(cx.api.object(Call::get(&resource.path(id))).await)
+        .map_err(|failure| Error::from(failure).on_object(id))?;
+    let is_made = |live: &serde_json::Value| {
+        live["metadata"]["ownerReferences"].as_array().into_iter().flatten().any(|owner| owner["controller"] == true)
+    };
+    Ok(live
+        .filter(|live| !is_made(live))
+        .and_then(|live| Snapshot::take(&live, None, None))
+        .filter(|it| it.was_installed))
+}
+
+/// By name, the addons that are upgraded from a release without a revision, and the objects that carry their label.
+type Labelled = BTreeMap<String, Result<Vec<ObjectRef>, Error>>;
+
+async fn labelled(cx: &Context, addons: &[Progress]) -> Labelled {
+    let Ok(revisions) = cx.revisions().await else { return Labelled::new() };
+    // If an upgrade has begun before, the objects are no longer the recorded release's.
+    let lacks_revision = |addon: &&Progress| {
+        let intent = &addon.set.intent;
+        let is_untouched = intent.addon.pending.is_none() && addon.journal.head.open.is_none();
+        !addon.is_failed() && intent.is_upgrade() && is_untouched && revisions.current(&intent.addon).is_none()
+    };
+    let names: Vec<_> = addons.iter().filter(lacks_revision).map(|addon| addon.set.intent.name()).collect();
+    if names.is_empty() {
+        return Labelled::new();
+    }
+    let found = match cx.discovery.labelled(&cx.api, ADDON_LABEL, &names).await {
+        Ok((found, _)) => Ok(found),
+        Err(failure) if failure.is_transient() || matches!(failure.class, Class::Cancelled | Class::LockLost) => {
+            Err(failure.while_("listing the installed objects"))
+        }
+        // What the upgrade itself touches is known without this, and a rollback touches nothing else.
+        Err(_) => Ok(Vec::new()),
+    };
+    let of = |name: &str| {
+        Ok(found
+            .as_ref()
+            .map_err(Error::clone)?
+            .iter()
+            .filter(|(_, label)| label == name)
+            .map(|(id, _)| id.clone())
+            .collect())
+    };
+    names.iter().map(|name| ((*name).to_owned(), of(name))).collect()
+}
+
+/// Stores a revision of the recorded release, which kOps installed, from what the live objects tell of it.
+async fn adopt(locked: &Locked, set: &ChangeSet, undo: &Undo, labelled: &[ObjectRef]) -> Result<(), Error> {
+    let cx = &locked.cx;
+    let addon = &set.intent.addon;
+    let unchanged = set.changes.iter().filter(|one| one.exists == Some(true) && one.before.is_none());
+    let touched = undo.changed.iter().chain(&undo.deleted).filter(|snapshot| snapshot.was_installed);
+    let objects = unchanged.map(|one| &one.object).chain(touched.map(|snapshot| &snapshot.object));
+    let mut objects: BTreeMap<_, _> =
+        objects.filter(|it| !undo.created.contains(&it.id)).map(|it| (it.id.key(), it.clone())).collect();
+    let others: Vec<_> =
+        labelled.iter().filter(|id| !objects.contains_key(&id.key()) && !undo.created.contains(id)).collect();
+    for snapshot in each(cx.api.concurrency(), others, |id| before_deletion(cx, id)).await {
+        objects.extend(snapshot?.map(|snapshot| (snapshot.object.id.key(), snapshot.object)));
+    }
+    let record = addon.record.clone().unwrap_or_default();
+    let release = Release { record, objects: objects.into_values().collect(), ..Release::default() };
+    match cx.revisions().await?.store(&locked.writer, addon, &release).await {
+        Ok(()) => cx.forget_revisions(),
+        Err(failure) if !shuts_out_secrets(&failure) => {
+            return Err(failure.while_("storing a revision of the installed release"));
+        }
+        Err(_) => {}
+    }
+    Ok(())
+}

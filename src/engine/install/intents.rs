@@ -1,0 +1,224 @@
+//! The intent behind each action on an addon's journal.
+
+use super::undo::{self, strays};
+use crate::channel::{PruneRule, Record};
+use crate::cluster::each;
+use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Offer, Release, RollbackOptions, Survey};
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::{journal, load, survey};
+use crate::engine::rules::inventory::moved_to;
+use crate::engine::rules::journal::release_to_leave;
+use crate::error::{Error, ErrorKind};
+use crate::source::Channel;
+use crate::state::{Entry, Journal, Note, Phase, Stored, Verb, Wait, Work, records};
+
+/// The intent to install each offer, or why that cannot be. It fails as a whole only past the limit on objects.
+pub(crate) async fn of_offers(
+    cx: &Context,
+    offers: &[&Offer],
+    options: &ApplyOptions,
+) -> Result<Vec<Result<Intent, Error>>, Error> {
+    let releases = load::releases(cx, offers, options.verify_hashes).await?;
+    Ok(each(cx.api.concurrency(), offers.iter().copied().zip(releases), |(offer, release)| {
+        of_offer(cx, offer, release, options)
+    })
+    .await)
+}
+
+async fn of_offer(
+    cx: &Context,
+    offer: &Offer,
+    release: Result<Release, Error>,
+    options: &ApplyOptions,
+) -> Result<Intent, Error> {
+    let mut intent = Intent::new(&offer.state, release?);
+    intent.entry.wait = options.wait.map(|timeout| Wait { timeout, settle: options.settle, deadline: 0 });
+    intent.entry.rolls_back = options.rollback_on_failure && !options.allow_partial;
+    intent.entry.recreate = options.recreate;
+    if intent.is_upgrade() && intent.work.rules.iter().any(|rule| !rule.namespaces.is_empty()) {
+        let revisions = cx.revisions().await.unwrap_or_default();
+        if let Some(stored) = revisions.current(&offer.state) {
+            widen(&mut intent.work.rules, &inventory::load(cx, stored).await?.unwrap_or_default().prune);
+        }
+    }
+    // A channel that returns to the recorded release takes back what the unfinished one added.
+    if offer.state.record.is_some() && !intent.is_upgrade() && offer.state.journal.open.is_some() {
+        let body = journal::load(cx, &offer.state.id).await?.body;
+        intent.work.strays = strays(body.undo.created.iter(), &intent.work.release);
+        intent.work.data_limit = Some(body.undo.created.into_iter().collect());
+    }
+    Ok(intent)
+}
+
+/// kOps lists in a rule only the namespaces of the new manifest, so the last object in another would never be pruned.
+fn widen(rules: &mut [PruneRule], previous: &[PruneRule]) {
+    for rule in rules.iter_mut().filter(|rule| !rule.namespaces.is_empty()) {
+        let same = previous.iter().filter(|old| (&old.group, &old.kind) == (&rule.group, &rule.kind));
+        let mut namespaces: Vec<_> = same.flat_map(|old| &old.namespaces).chain(&rule.namespaces).cloned().collect();
+        namespaces.sort();
+        namespaces.dedup();
+        rule.namespaces = namespaces;
+    }
+}
+
+/// What the journal's open entry describes.
+pub(crate) async fn resume(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
+    let journal = journal::load(cx, &addon.id).await?;
+    Ok(Intent {
+        addon: addon.clone(),
+        entry: open_entry(&journal)?.clone(),
+        work: journal.body.work,
+        is_recheck: false,
+    })
+}
+
+fn open_entry(journal: &Journal) -> Result<&Entry, Error> {
+    journal
+        .head
+        .open
+        .as_ref()
+        .ok_or_else(|| Error::new(ErrorKind::Unavailable, "its journal has changed meanwhile").retryable(true))
+}
+
+/// The recorded release once more, without what a late write may have brought back.
+pub(super) async fn recheck(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Intent, Error> {
+    let release = inventory::of(cx, addon, offer, Depth::Releases).await?.release;
+    let mut work = Work::default();
+    if let Some(release) = release {
+        work =
+            Work { strays: strays(journal::load(cx, &addon.id).await?.body.strays.iter(), &release), release, ..work };
+    }
+    let entry = Entry {
+        from: addon.record.clone(),
+        to: addon.record.clone().unwrap_or_default(),
+        skip: addon.skip.clone(),
+        ..Entry::default()
+    };
+    Ok(Intent { addon: addon.clone(), entry, work, is_recheck: true })
+}
+
+/// Back to the recorded release, from the unfinished upgrade in the journal. `failure` is absent if a person asks.
+pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<String>) -> Result<Intent, Error> {
+    let journal = journal::load(cx, &addon.id).await?;
+    let unfinished = open_entry(&journal)?;
+    let Journal { body, .. } = &journal;
+    let revisions = cx.revisions().await.unwrap_or_default();
+    let recorded = match revisions.current(addon) {
+        Some(stored) if body.undo.is_incomplete => Some(stored.load(&cx.api).await?),
+        None if body.undo.is_incomplete => return Err(revisions.no_previous(addon)),
+        // The journal alone has all that the upgrade changed.
+        Some(stored) => inventory::load(cx, stored).await?,
+        None => None,
+    };
+    let mut work = undo::work(cx, &body.undo, recorded).await?;
+    work.naming_rules = [&work.release.prune[..], &body.work.rules].concat();
+    if body.undo.is_incomplete {
+        work.rules.clone_from(&work.naming_rules);
+    }
+    let entry = rollback_entry(addon, addon.record.clone().unwrap_or_default(), Note::new(&unfinished.to, failure));
+    Ok(Intent {
+        addon: addon.clone(),
+        entry: Entry { recreate: unfinished.recreate, ..entry },
+        work,
+        is_recheck: false,
+    })
+}
+
+fn rollback_entry(addon: &AddonState, to: Record, skip: Note) -> Entry {
+    Entry { verb: Verb::Rollback, from: addon.record.clone(), to, skip: Some(skip), ..Entry::default() }
+}
+
+/// What a person's `rollback` means: back to the previous release, or to the revision that was named.
+pub(crate) async fn rollback(
+    cx: &Context,
+    addon: &AddonState,
+    options: &RollbackOptions,
+    is_resumed: bool,
+) -> Result<Intent, Error> {
+    check_is_live(cx, addon).await?;
+    let journal = journal::load_whole(cx, addon).await?;
+    let named = options.to.map(|revision| named_release(&journal, revision)).transpose()?;
+    let leads_to =
+        |release: Option<&Record>| named.is_none_or(|named| release.is_some_and(|it| it.same_release(named)));
+    let mut intent = match &addon.journal.open {
+        Some(open) if is_resumed && leads_to(Some(&open.to)) => resume(cx, addon).await?,
+        Some(open) if open.verb == Verb::Install && open.is_upgrade() && leads_to(open.from.as_ref()) => {
+            undo(cx, addon, None).await?
+        }
+        _ => to_revision(cx, addon, &journal, named).await?,
+    };
+    intent.entry.recreate |= options.apply.recreate;
+    Ok(intent)
+}
+
+fn named_release(journal: &Journal, revision: u64) -> Result<&Record, Error> {
+    let error = |what: &str| {
+        Error::new(ErrorKind::NotFound, format!("revision {revision} {what}"))
+            .with_hint(format!("`channels history {}` lists them", journal.id))
+    };
+    match journal.entries().find(|entry| entry.revision == revision) {
+        Some(entry) if entry.phase == Phase::Landed && entry.verb != Verb::Remove => Ok(&entry.to),
+        Some(_) => Err(error("never landed, so it cannot be gone back to")),
+        None => Err(error("is not in its history")),
+    }
+}
+
+async fn to_revision(
+    cx: &Context,
+    addon: &AddonState,
+    journal: &Journal,
+    named: Option<&Record>,
+) -> Result<Intent, Error> {
+    let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
+    let too_old = || {
+        Error::new(
+            ErrorKind::NotFound,
+            "the objects of that revision are no longer stored: only the last three releases keep theirs",
+        )
+        .with_hint("Publish that release in the channel again")
+    };
+    let (target, left): (&Stored, _) = match named.zip(release_to_leave(addon)).filter(|_| addon.record.is_some()) {
+        Some((named, left)) => (revisions.holding(&addon.id, named).ok_or_else(too_old)?, left),
+        None => revisions.previous(addon).ok_or_else(|| revisions.no_previous(addon))?,
+    };
+    let mut work = Work::of(target.load(&cx.api).await?);
+    if let Some((_, displaced)) =
+        journal.body.displaced.as_ref().filter(|(release, _)| release.same_release(&target.header.record))
+    {
+        undo::restore(cx, &mut work, displaced).await?;
+    }
+    // Prune with both releases' rules, so that what the newer one added is deleted.
+    if let Some(stored) = revisions.holding(&addon.id, &left) {
+        work.rules.extend(stored.load(&cx.api).await.map(|release| release.prune).unwrap_or_default());
+    }
+    let brought_in = journal
+        .entries()
+        .rfind(|entry| entry.verb == Verb::Install && entry.is_upgrade() && entry.to.same_release(&left));
+    work.data_limit = brought_in.and_then(|entry| entry.brought.clone());
+    work.strays = strays(journal.body.undo.created.iter(), &work.release);
+    // On a second step back, what the channel offers is still the release that the first step left.
+    let still_skipped = |skip: &Note| revisions.current(addon).is_some() && !skip.names(&target.header.record);
+    let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
+    Ok(Intent {
+        addon: addon.clone(),
+        entry: rollback_entry(addon, target.header.record.clone(), skip),
+        work,
+        is_recheck: false,
+    })
+}
+
+/// A record that a move left behind knows only old releases, and going back to one would prune the live addon.
+async fn check_is_live(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+    let recorded = records::all(&cx.api).await?;
+    let Some(record) = addon.record.as_ref().filter(|_| moved_to(addon, &recorded, &Survey::default()).is_some())
+    else {
+        return Ok(());
+    };
+    let survey = survey::take(cx, &[Channel::url(&record.channel)]).await?;
+    let Some(heir) = moved_to(addon, &recorded, &survey) else { return Ok(()) };
+    let error =
+        Error::new(ErrorKind::Config, format!("it is also recorded in {heir}, and this record may be the old one"));
+    Err(error
+        .with_hint("Remove the old record with `channels remove NAMESPACE/NAME`, which deletes no object")
+        .in_addon(&addon.id.name))
+}

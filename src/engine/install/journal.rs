@@ -1,0 +1,60 @@
+//! Writing an addon's journal, and the steps that touch nothing else.
+
+use crate::cluster::{Class, Failure};
+use crate::engine::model::{AddonId, AddonState, Context};
+use crate::engine::resolve::Locked;
+use crate::error::{Error, ErrorKind};
+use crate::state::{Journal, Revisions};
+
+/// Whether the cluster will not take Secrets from us. That must not keep an addon due for ever, as its release may be
+/// what mends the quota, the permission or the webhook.
+pub(super) fn shuts_out_secrets(failure: &Failure) -> bool {
+    matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_))
+}
+
+/// If the journal cannot be stored, this call goes on with it in memory.
+pub(super) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journal) -> Result<(), Error> {
+    cx.unsaved().remove(&journal.id);
+    match journal.save(writer).await {
+        Err(failure) if shuts_out_secrets(&failure) => {
+            cx.warn(format!(
+                "going on without the journal, so no other process can undo what this one leaves unfinished: {}",
+                failure.message
+            ));
+            cx.unsaved().insert(journal.id.clone(), journal.clone());
+            Ok(())
+        }
+        other => other.map_err(|failure| failure.while_("writing the journal")),
+    }
+}
+
+/// Deletes the addon's revisions beyond the last three, and those whose writer died half-way.
+pub(super) async fn trim_revisions(locked: &Locked, addon: &AddonState) -> Result<(), Error> {
+    match async { Revisions::list_of(&locked.cx.api, &addon.id).await?.trim(&locked.writer, addon).await }.await {
+        Err(failure) if !shuts_out_secrets(&failure) => Err(failure.while_("deleting old revisions")),
+        _ => Ok(()),
+    }
+}
+
+/// Makes the addon due if `error` is the loss of the lock, since a write of ours may have landed after the next
+/// holder's. That holder may be at work now, so this changes nothing in the journal but the times to check again.
+pub(super) async fn doubt_if_lock_lost(locked: &Locked, id: &AddonId, error: &Error) {
+    let writer = &locked.unfenced;
+    for _ in (0..3).filter(|_| error.kind() == ErrorKind::Lock) {
+        let Ok((mut journal, _)) = Journal::load(writer.api(), id).await else { return };
+        journal.head.rechecks.insert(writer.api().now());
+        journal.head.doubt(writer.api().now());
+        if !journal.save(writer).await.is_err_and(|failure| failure.class == Class::Conflict) {
+            return;
+        }
+    }
+}
+
+/// The name by which the API server knows us, if it can tell it, and this machine's.
+pub(super) async fn who(cx: &Context) -> String {
+    let host = crate::settings::host_name();
+    match cx.user().await {
+        Some(user) => format!("{user} on {host}"),
+        None => host,
+    }
+}

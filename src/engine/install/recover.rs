@@ -1,0 +1,66 @@
+//! Bringing an addon's journal up to date with what has happened, before anything new is decided.
+
+use super::journal::{save, trim_revisions};
+use super::pass::Pass;
+use super::{experiment, undo};
+use crate::engine::model::{AddonState, OwnersPatch};
+use crate::engine::object::disarm;
+use crate::engine::resolve::journal;
+use crate::engine::rules::journal::{Action, Observed, Request, next};
+use crate::error::Error;
+use crate::state::{Entry, Phase};
+
+/// How a wait ended.
+#[derive(Clone)]
+pub(crate) struct Verdict {
+    /// The entry as it was when the wait began. The verdict holds only if that is still the same.
+    pub entry: Entry,
+    pub health: Result<(), Error>,
+}
+
+/// Takes every step that only recovers, advances or closes, and leaves the journal's new head in `addon`.
+pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<&Verdict>) -> Result<(), Error> {
+    let cx = &pass.locked.cx;
+    if !addon.journal.is_writing && addon.journal.open.is_none() {
+        return Ok(());
+    }
+    let mut journal = journal::load(cx, &addon.id).await?;
+    // The two differ only if the journal is damaged.
+    let mut has_changed = journal.head != addon.journal;
+    let health =
+        verdict.filter(|verdict| journal.head.open.as_ref() == Some(&verdict.entry)).map(|verdict| &verdict.health);
+    loop {
+        addon.journal = journal.head.clone();
+        let now = cx.api.now();
+        match next(Observed { addon, request: Request::Pause, is_healthy: health.map(Result::is_ok), now }) {
+            Action::Recover => {
+                for (id, before, after) in std::mem::take(&mut journal.body.undo.repairs) {
+                    let repair = OwnersPatch { before, after, repairs: Vec::new(), note: None };
+                    disarm(pass.locked, &id, &repair)
+                        .await
+                        .map_err(|failure| failure.while_("undoing a repair").on_object(&id))?;
+                }
+                Box::pin(undo::give_back_after_crash(pass.locked, &journal.body.work)).await;
+                Box::pin(experiment::take_back(pass, addon, &mut journal)).await?;
+                journal.head.doubt(now);
+                journal.head.is_writing = false;
+            }
+            Action::Advance(phase) => {
+                journal.head.advance(phase, now);
+                if let (Some(entry), Some(Err(error))) = (&mut journal.head.open, health) {
+                    entry.fail(error, true);
+                }
+            }
+            Action::Close(phase) => {
+                trim_revisions(pass.locked, addon).await?;
+                if phase == Phase::Landed {
+                    journal.body.strays.extend(std::mem::take(&mut journal.body.work.strays));
+                }
+                journal.close(phase);
+            }
+            _ if has_changed => return save(pass.locked, &mut journal).await,
+            _ => return Ok(()),
+        }
+        has_changed = true;
+    }
+}

@@ -1,0 +1,179 @@
+//! Removing an addon: its objects, under the guards of a prune, and then its record, revisions and journal.
+
+use std::collections::BTreeSet;
+
+use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, who};
+use crate::channel::{RECORD_PREFIX, Record};
+use crate::cluster::optional;
+use crate::engine::model::{AddonId, AddonState, Context, Deletion, Survey};
+use crate::engine::prune::candidates::{self, Query};
+use crate::engine::prune::{OtherAddons, Pruner, Reach, known_only_by_labels};
+use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::{Locked, journal, survey};
+use crate::engine::rules::inventory::moved_to;
+use crate::engine::rules::journal::{Action, Observed, Request, next};
+use crate::error::{Error, ErrorKind};
+use crate::report::{AddonReport, Outcome};
+use crate::source::Channel;
+use crate::state::records::{self, Changes};
+use crate::state::{Entry, Journal, Note, Phase, Verb, Work};
+
+/// Removes the addon, finishes its removal, or checks again that its objects are gone. Without `locked`, it only
+/// tells what would be done.
+pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonState) -> Result<AddonReport, Error> {
+    let recorded = journal::all_addons(cx).await?;
+    let survey = survey_channels_of(cx, &recorded).await?;
+    let mut journal = journal::load_whole(cx, addon).await?;
+    let query = query(cx, addon, &journal, &recorded, &survey).await?;
+    let doomed: BTreeSet<_> = query.declared.iter().chain(&query.strays).cloned().collect();
+    let began = cx.api.now();
+    let mut deletions = Deletion::of_all(candidates::of(cx, query).await?);
+
+    let pruner =
+        Pruner { cx, writer: locked.map(|locked| &locked.writer), others: OtherAddons::without(&survey, addon) };
+    let outcome = match locked {
+        None => pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await,
+        Some(locked) => {
+            // Whoever finishes this may find neither the revisions nor the channel.
+            journal.add_to_inventory(doomed.iter());
+            journal.body.strays = doomed;
+            begin(locked, addon, &mut journal).await?;
+            let steps = async {
+                pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await?;
+                forget(locked, &mut journal, began).await
+            };
+            let outcome = steps.await;
+            if let Err(error) = &outcome {
+                stop(locked, &mut journal, error).await;
+            }
+            outcome
+        }
+    };
+    let mut report = AddonReport {
+        installed: addon.record.clone(),
+        objects: deletions.iter().filter_map(Deletion::report).collect(),
+        ..AddonReport::new(
+            &addon.id.name,
+            &addon.id.namespace,
+            if locked.is_some() { Outcome::Removed } else { Outcome::Due },
+        )
+    };
+    if let Err(error) = outcome {
+        report.fail(error);
+    }
+    Ok(report)
+}
+
+/// A channel that is gone for good is a common reason to remove an addon, so one that cannot be read only warns.
+async fn survey_channels_of(cx: &Context, addons: &[AddonState]) -> Result<Survey, Error> {
+    let urls: BTreeSet<_> = addons.iter().map(|addon| addon.channel()).filter(|url| !url.is_empty()).collect();
+    let mut survey = survey::take(cx, &urls.into_iter().map(Channel::url).collect::<Vec<_>>()).await?;
+    survey.unread.drain(..).for_each(|error| cx.warn(known_only_by_labels(&error)));
+    Ok(survey)
+}
+
+/// What any of the addon's releases declared, and what its prune block selects.
+async fn query(
+    cx: &Context,
+    addon: &AddonState,
+    journal: &Journal,
+    recorded: &[AddonState],
+    survey: &Survey,
+) -> Result<Query, Error> {
+    let AddonId { name, namespace } = &addon.id;
+    let has_lost_its_record = |entry: &Entry| entry.verb == Verb::Remove && entry.from.is_some();
+    if addon.record.is_none() && journal.head.open.as_ref().is_none_or(has_lost_its_record) {
+        // The objects went before the record did, so only a late write can have brought some back.
+        return Ok(Query { strays: journal.body.strays.iter().cloned().collect(), ..Query::default() });
+    }
+    if let Some(heir) = moved_to(addon, recorded, survey) {
+        if !recorded.iter().any(|other| other.id == AddonId::new(heir, name)) {
+            let error = Error::new(
+                ErrorKind::Config,
+                format!("its channel has moved it to {heir}, and its record has yet to follow"),
+            );
+            return Err(error.with_hint("Apply the channel, or take the addon out of it"));
+        }
+        cx.warn(format!("{name} is also recorded in {heir}, which keeps its objects, so no object is deleted"));
+        return Ok(Query::default());
+    }
+    if survey.offers.iter().any(|offer| offer.addon.name == *name) {
+        cx.warn(format!("a channel still offers {name}, so the next pass over that channel installs it again"));
+    }
+    let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
+    let by_hand =
+        format!("Delete them by hand, then the record: kubectl annotate namespace {namespace} {RECORD_PREFIX}{name}-");
+    let inventory = inventory::of(cx, addon, offer, Depth::History).await;
+    let inventory = inventory
+        .map_err(|error| if error.kind() == ErrorKind::NotFound { error.with_hint(by_hand) } else { error })?;
+    let declared = inventory.in_use().chain(&inventory.dropped).cloned().collect();
+    Ok(Query {
+        declared,
+        rules: inventory.release.map(|release| release.prune).unwrap_or_default(),
+        ..Query::default()
+    })
+}
+
+async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Result<(), Error> {
+    let cx = &locked.cx;
+    let action = next(Observed { addon, request: Request::Remove, is_healthy: None, now: cx.api.now() });
+    let entry = match journal.head.open.clone() {
+        Some(entry) if action == Action::Resume => entry,
+        open => {
+            let to = addon.record.clone().or(open.map(|entry| entry.to));
+            let to = to.unwrap_or_else(|| Record { channel: addon.channel().into(), ..Record::default() });
+            Entry {
+                verb: Verb::Remove,
+                from: addon.record.clone(),
+                to,
+                time: cx.api.now(),
+                by: who(cx).await,
+                ..Entry::default()
+            }
+        }
+    };
+    // A first install that failed has no revision, so its release stays in the journal to the end.
+    let work = Work { release: std::mem::take(&mut journal.body.work.release), ..Work::default() };
+    journal.begin(entry, work);
+    save(locked, journal).await?;
+    if addon.record.is_some() {
+        // Release 0.1.0 must not take the addon for whole either. The journal is enough for us, so this may fail.
+        let note = Note::new(&Record { id: "removal".into(), ..Record::default() }, None);
+        _ = records::update(&locked.writer, &addon.id.namespace, |_| {
+            Changes::default().pending(&addon.id.name, Some(&note)).clone()
+        })
+        .await;
+    }
+    Ok(())
+}
+
+/// The journal goes last, since it is what lets anybody find the addon until then.
+async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<(), Error> {
+    let Locked { cx, writer, .. } = locked;
+    let id = journal.id.clone();
+    let written =
+        records::update(writer, &id.namespace, |_| Changes::default().state(&id.name, &AddonState::default()).clone());
+    optional(written.await).map_err(|failure| failure.while_("removing the record"))?;
+    match async { cx.revisions().await?.delete_all(writer, &id).await }.await {
+        Err(failure) if shuts_out_secrets(&failure) => {
+            cx.warn(format!("any revisions of {id} stay: {}", failure.message))
+        }
+        other => other.map_err(|failure| failure.while_("deleting the revisions"))?,
+    }
+    journal.head.checked(began);
+    journal.close(Phase::Landed);
+    journal.body.inventory.clear();
+    cx.unsaved().remove(&id);
+    if journal.head.is_unfinished() {
+        return save(locked, journal).await;
+    }
+    journal.delete(writer).await.map_err(|failure| failure.while_("deleting the journal"))
+}
+
+async fn stop(locked: &Locked, journal: &mut Journal, error: &Error) {
+    journal.head.open.iter_mut().for_each(|entry| entry.fail(error, false));
+    journal.head.advance(if error.is_retryable() { Phase::Applying } else { Phase::Failed }, 0);
+    // If this fails too, the journal still says that the removal has begun.
+    _ = save(locked, journal).await;
+    doubt_if_lock_lost(locked, &journal.id, error).await;
+}

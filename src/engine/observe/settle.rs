@@ -1,0 +1,89 @@
+//! Seeing that new pods without a readiness probe stay ready.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::pods::{describe, excused_nodes, pods_of};
+use crate::cluster::{Failure, each};
+use crate::engine::model::Context;
+use crate::error::Error;
+use crate::health::{self, Pod, Settling, Steadiness};
+use crate::identity::ObjectRef;
+use crate::report::Event;
+
+/// How to wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// What is left of the timeout. Settling that began within it may end after it.
+    pub left: Duration,
+    /// The whole timeout, for the error.
+    pub timeout: Duration,
+    pub settle: Duration,
+    /// When the release began, by the API server's clock. Older pods need not settle.
+    pub began: i64,
+}
+
+/// Waits for the new pods without a probe to stay ready. It gives the workload and the trouble of one that does not.
+pub(super) async fn settle(
+    cx: &Context,
+    addon: &str,
+    objects: &[ObjectRef],
+    terms: Terms,
+    start: Instant,
+    settling: &mut Settling,
+) -> Result<Option<(ObjectRef, String)>, Error> {
+    let runs_for_good =
+        |id: &&ObjectRef| id.group_kind() == ("", "Pod") || health::has_pods(id.group_kind()) && id.kind != "Job";
+    let workloads: Vec<_> = objects.iter().filter(runs_for_good).filter(|_| !terms.settle.is_zero()).collect();
+    let mut first_look = None;
+    loop {
+        let found = each(cx.api.concurrency(), workloads.clone(), |id| unprobed_pods(cx, id, terms.began)).await;
+        let now = start.elapsed();
+        let last_start = terms.left.max(*first_look.get_or_insert(now));
+        let mut wake = None;
+        let mut excused = None;
+        for (workload, pods) in workloads.iter().zip(found) {
+            for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
+                let why = match settling.see(&pod, now) {
+                    Steadiness::Settled => continue,
+                    Steadiness::Settling { since, until } if since <= last_start => {
+                        wake = wake.max(Some((until, *workload)));
+                        continue;
+                    }
+                    Steadiness::Settling { .. } => {
+                        format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
+                    }
+                    Steadiness::Unready => describe(cx, &pod).await,
+                };
+                if excused.is_none() {
+                    excused = Some(excused_nodes(cx, terms.began).await);
+                }
+                if !pod.node.as_ref().zip(excused.as_ref()).is_some_and(|(node, excused)| excused.contains(node)) {
+                    return Ok(Some(((*workload).clone(), why)));
+                }
+            }
+        }
+        let Some((until, workload)) = wake else { return Ok(None) };
+        let detail =
+            format!("{workload}: its new pods have no readiness probe, so they have to stay ready for a while");
+        cx.emit(Event::WaitingForHealth {
+            addon,
+            healthy: workloads.len() - 1,
+            total: workloads.len(),
+            detail: &detail,
+        });
+        cx.api.unless_cancelled(sleep(until.saturating_sub(start.elapsed()))).await?;
+    }
+}
+
+async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result<Vec<Pod>, Failure> {
+    let Some(live) = cx.read(workload).await? else { return Ok(Vec::new()) };
+    if !health::lacks_probe(live.pointer("/spec/template/spec").unwrap_or(&live["spec"])) {
+        return Ok(Vec::new());
+    }
+    let mut pods = pods_of(cx, workload, &live).await?;
+    // Both times are cut to the second.
+    pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe && !pod.finished && !pod.terminating);
+    Ok(pods)
+}

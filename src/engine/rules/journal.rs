@@ -1,0 +1,125 @@
+//! What is to be done next about an addon, given its journal and what is observed?
+//!
+//! Every verb asks this one function, on whichever node and however the last attempt ended. `model_check.rs` tries it
+//! in every order of events.
+
+use crate::channel::Record;
+use crate::state::{AddonState, Entry, Phase, Verb};
+
+pub(crate) struct Observed<'a> {
+    /// The record, the notes and the head of the journal.
+    pub addon: &'a AddonState,
+    pub request: Request<'a>,
+    /// How the open entry's wait has ended, if it has.
+    pub is_healthy: Option<bool>,
+    /// By the API server's clock.
+    pub now: i64,
+}
+
+/// What the caller wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request<'a> {
+    /// That nothing is done to the objects, as when the addon is held.
+    Pause,
+    /// Nothing new, but that what was begun is finished.
+    Nothing,
+    /// With `is_forced`, even over a wait or a rollback.
+    Install {
+        release: &'a Record,
+        is_forced: bool,
+    },
+    Rollback,
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Action {
+    Rest,
+    /// Clear up after a holder of the lock that was cut off, and plan to check the objects again later.
+    Recover,
+    /// Move the open entry on to this phase.
+    Advance(Phase),
+    /// Close the open entry in this phase.
+    Close(Phase),
+    /// Open an entry for the request, and carry it out.
+    Begin,
+    /// Carry out the open entry.
+    Resume,
+    /// Wait for the open entry's objects to be healthy, without the lock.
+    Wait,
+    /// Go back to the recorded release, since the open entry has failed.
+    Undo,
+    /// Bring the objects to the record once more, in case a write has landed late.
+    Recheck,
+}
+
+pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -> Action {
+    if addon.journal.is_writing {
+        return Action::Recover;
+    }
+    let Some(entry) = &addon.journal.open else {
+        return match request {
+            Request::Nothing if addon.journal.rechecks.first().is_some_and(|due| *due <= now) => Action::Recheck,
+            Request::Nothing | Request::Pause => Action::Rest,
+            Request::Install { .. } | Request::Rollback | Request::Remove => Action::Begin,
+        };
+    };
+    if let Some(phase) = ending(entry, addon) {
+        return Action::Close(phase);
+    }
+    if let Some(is_healthy) = is_healthy.filter(|_| entry.phase == Phase::Waiting) {
+        return Action::Advance(if is_healthy { Phase::Healthy } else { Phase::Failed });
+    }
+    let calls_for_undo = entry.rolls_back && entry.is_own_fault && entry.is_upgrade();
+    match (request, entry.verb) {
+        (Request::Pause, _) => Action::Rest,
+        (Request::Remove, Verb::Remove) | (Request::Rollback, Verb::Rollback) => Action::Resume,
+        (Request::Remove | Request::Rollback, _) | (Request::Install { .. }, Verb::Remove) => Action::Begin,
+        // A removal that was refused waits for the person who asked for it.
+        (Request::Nothing, Verb::Remove) if entry.phase == Phase::Failed => Action::Rest,
+        (Request::Nothing, Verb::Remove | Verb::Rollback) => Action::Resume,
+        (Request::Install { release, is_forced }, Verb::Rollback) => {
+            let is_skipped = entry.skip.as_ref().is_some_and(|skip| skip.names(release));
+            if is_skipped && !is_forced { Action::Resume } else { Action::Begin }
+        }
+        (Request::Install { release, .. }, Verb::Install) if !release.same_release(&entry.to) => Action::Begin,
+        (_, Verb::Install) if entry.phase == Phase::Healthy => Action::Resume,
+        (Request::Install { is_forced: true, .. }, Verb::Install) => Action::Begin,
+        (_, Verb::Install) if entry.phase == Phase::Waiting => Action::Wait,
+        (_, Verb::Install) if entry.phase == Phase::Failed && calls_for_undo => Action::Undo,
+        (Request::Install { .. }, Verb::Install) => Action::Begin,
+        (Request::Nothing, Verb::Install) if entry.phase == Phase::Failed => Action::Rest,
+        (Request::Nothing, Verb::Install) => Action::Resume,
+    }
+}
+
+/// The phase in which the record shows the entry to have ended, if it does.
+fn ending(entry: &Entry, addon: &AddonState) -> Option<Phase> {
+    let is_recorded = |release: Option<&Record>| match (&addon.record, release) {
+        (Some(record), Some(release)) => record.same_release(release),
+        (record, release) => record.is_none() && release.is_none(),
+    };
+    // Release 0.1.0 knows no journal, and leaves only this note when it rolls an unfinished upgrade back.
+    let was_undone = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(|skip| skip.names(&entry.to));
+    match entry.verb {
+        _ if is_recorded(entry.from.as_ref()) => was_undone.then_some(Phase::Superseded),
+        Verb::Remove if addon.record.is_none() => None,
+        Verb::Install | Verb::Rollback
+            if is_recorded(Some(&entry.to)) && entry.may_finish() && entry.phase != Phase::Failed =>
+        {
+            Some(Phase::Landed)
+        }
+        _ => Some(Phase::Superseded),
+    }
+}
+
+/// The release that a rollback would leave. If that changes while a person waits for the lock, the wish is met.
+pub(crate) fn release_to_leave(addon: &AddonState) -> Option<Record> {
+    match &addon.journal.open {
+        Some(entry) if entry.is_undo() => entry.skip.as_ref().map(|skip| skip.release()),
+        Some(entry) if ending(entry, addon) == Some(Phase::Superseded) => addon.record.clone(),
+        Some(entry) if entry.verb == Verb::Rollback => entry.from.clone(),
+        Some(entry) if entry.verb == Verb::Install => Some(entry.to.clone()),
+        _ => addon.pending.as_ref().filter(|note| !note.rollback).map(|note| note.release()).or(addon.record.clone()),
+    }
+}

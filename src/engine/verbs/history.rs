@@ -1,0 +1,55 @@
+//! `history`.
+
+use crate::engine::Engine;
+use crate::engine::model::DEFAULT_CONCURRENCY;
+use crate::engine::resolve::journal;
+use crate::error::Error;
+use crate::report::{History, HistoryEntry, HistoryOutcome};
+use crate::state::{Entry, Phase, Verb};
+use crate::text::printable;
+
+impl Engine {
+    /// The addon's last 20 installs, upgrades, rollbacks and removals, oldest first, and the one that is unfinished.
+    ///
+    /// ```no_run
+    /// # async fn example(engine: addon_channels::Engine) -> Result<(), addon_channels::Error> {
+    /// for entry in engine.history("coredns.addons.k8s.io").await?.history {
+    ///     println!("{} {} by {}", entry.revision, entry.outcome, entry.by);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn history(&self, addon: &str) -> Result<History, Error> {
+        let cx = self.context(DEFAULT_CONCURRENCY);
+        let addon = journal::find_addon(&cx, addon).await?;
+        // Without access to Secrets, the answer would be a history that is not true.
+        cx.revisions().await.map_err(|failure| failure.while_("reading the history"))?;
+        let journal = Box::pin(journal::load_whole(&cx, &addon)).await?;
+        Ok(History {
+            name: addon.id.name,
+            namespace: addon.id.namespace,
+            history: journal.entries().map(told).collect(),
+        })
+    }
+}
+
+fn told(entry: &Entry) -> HistoryEntry {
+    let outcome = match (entry.phase, entry.verb) {
+        (Phase::Landed, Verb::Install) => HistoryOutcome::Updated,
+        (Phase::Landed, Verb::Rollback) => HistoryOutcome::RolledBack,
+        (Phase::Landed, Verb::Remove) => HistoryOutcome::Removed,
+        _ if entry.failure.is_some() => HistoryOutcome::Failed,
+        (Phase::Superseded, _) => HistoryOutcome::Superseded,
+        (Phase::Waiting, _) => HistoryOutcome::RollingOut,
+        _ => HistoryOutcome::Unfinished,
+    };
+    HistoryEntry {
+        revision: entry.revision,
+        time: k8s_openapi::jiff::Timestamp::from_second(entry.time).unwrap_or_default().to_string(),
+        by: printable(&entry.by).into_owned(),
+        outcome,
+        id: entry.to.id.clone(),
+        manifest_hash: entry.to.manifest_hash.clone(),
+        images: entry.images.clone(),
+        failure: entry.failure.as_ref().map(|failure| printable(failure).into_owned()),
+    }
+}

@@ -1,0 +1,93 @@
+//! Pods on Nodes that are unready or cordoned do not count against a release.
+
+use serde_json::{Value, json};
+
+use super::conditions::{condition, seconds};
+use super::pod::Pod;
+
+/// Whether the Node's pods are left out of a rollout that `began` then. A Node that turned unready only afterwards,
+/// and still reports, may be what the release has broken: a kubelet is not ready without its network plugin.
+pub(crate) fn is_excused(node: &Value, began: i64) -> bool {
+    let was_unready = |unready: &Value| seconds(&unready["lastTransitionTime"]).is_none_or(|since| since <= began);
+    node["spec"]["unschedulable"] == true
+        || condition(node, "Ready", "Unknown").is_some()
+        || condition(node, "Ready", "False").is_some_and(was_unready)
+}
+
+/// The workload with the status that it would have if the pods that `is_excused` picks were ready and updated. Some
+/// other pod has to show that the release works, or the status stays as it is.
+pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl Fn(&Pod) -> bool) -> Value {
+    let generation = &workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
+    let is_outdated = |pod: &Pod| generation.is_string() && *generation != *pod.generation;
+    let (excused, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.finished).partition(|pod| is_excused(pod));
+    let is_daemon_set = generation.is_string();
+    // Only a DaemonSet waits for a pod on a lost Node to go. Other controllers have replaced it already.
+    let excused: Vec<_> = excused.into_iter().filter(|pod| is_daemon_set || !pod.terminating).collect();
+    let mut workload = workload.clone();
+    if excused.is_empty() || !others.iter().any(|pod| pod.ready) || !workload["status"].is_object() {
+        return workload;
+    }
+    let unready = excused.iter().filter(|pod| !pod.ready).count();
+    let outdated = excused.iter().filter(|pod| is_outdated(pod)).count();
+    let status = &mut workload["status"];
+    for (field, more) in [
+        ("numberReady", unready),
+        ("numberAvailable", unready),
+        ("readyReplicas", unready),
+        ("availableReplicas", unready),
+        ("updatedNumberScheduled", outdated),
+    ] {
+        status[field] = json!(status[field].as_u64().unwrap_or(0).saturating_add(more as u64));
+    }
+    // These sum up the counts as they were.
+    status["conditions"] = Value::Null;
+    workload
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::{Verdict, assess};
+
+    #[test]
+    fn a_node_that_the_release_may_have_broken_is_not_excused() {
+        let node = |status, since: &str| json!({"status": {"conditions": [{"type": "Ready", "status": status, "lastTransitionTime": since}]}});
+        for (node, expected) in [
+            (node("True", "1970-01-01T00:00:01Z"), false),
+            (node("False", "1970-01-01T00:00:01Z"), true),
+            (node("False", "1970-01-01T00:09:00Z"), false),
+            (node("Unknown", "1970-01-01T00:09:00Z"), true),
+            (json!({"spec": {"unschedulable": true}}), true),
+            (json!({}), false),
+        ] {
+            assert_eq!(is_excused(&node, 60), expected, "{node}");
+        }
+    }
+
+    #[test]
+    fn only_excused_pods_may_be_unready_or_outdated() {
+        // Each pod is (on an excused Node, ready, updated).
+        for (pods, expected) in [
+            (&[(false, true, true), (true, false, false)][..], true),
+            (&[(false, true, true), (true, true, false)], true),
+            (&[(false, true, true), (false, false, true), (true, false, true)], false),
+            (&[(false, true, false), (true, false, true)], false),
+            (&[(true, false, true)], false),
+        ] {
+            let count = |is: fn(&(bool, bool, bool)) -> bool| pods.iter().filter(|pod| is(pod)).count();
+            let status = json!({
+                "observedGeneration": 2, "desiredNumberScheduled": pods.len(), "currentNumberScheduled": pods.len(),
+                "numberReady": count(|pod| pod.1), "numberAvailable": count(|pod| pod.1), "updatedNumberScheduled": count(|pod| pod.2),
+            });
+            let set = json!({"metadata": {"generation": 2, "annotations": {"deprecated.daemonset.template.generation": "2"}}, "status": status});
+            let pod = |&(is_excused, ready, updated): &(bool, bool, bool)| Pod {
+                ready,
+                node: is_excused.then(String::new),
+                generation: if updated { "2" } else { "1" }.into(),
+                ..Pod::from(&json!({}))
+            };
+            let adjusted = without_excused(&set, &pods.iter().map(pod).collect::<Vec<_>>(), |pod| pod.node.is_some());
+            assert_eq!(assess(("apps", "DaemonSet"), &adjusted) == Verdict::Healthy, expected, "{pods:?}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What it takes to put an object back as it was before a release changed or deleted it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::entry::{BOOKKEEPER, Entry, Role, entries_of, fields_of};
+use super::field_set::FieldSet;
+use super::merge::{merged, without};
+use super::parts::only;
+use super::path::{Path, Step, lookup};
+use super::settled::content;
+use super::shape::Shape;
+use crate::manifest::{Object, read_json};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Snapshot {
+    /// What its installers held, with those of others' fields that the release overwrites, removes or comes to share.
+    pub object: Object,
+    /// Whether an installer of addons had ever written it.
+    pub was_installed: bool,
+    /// Those fields of others alone, with the managedFields of then, as the text of an object. `None` if there are none.
+    others: Option<String>,
+}
+
+impl Snapshot {
+    /// `result` is what applying `manifest` makes of `live`, if that is known. A deletion has no manifest.
+    pub fn take(live: &Value, manifest: Option<&Value>, result: Option<&Value>) -> Option<Self> {
+        let entries = entries_of(live).unwrap_or_default();
+        if entries.is_empty() {
+            return Some(Self { object: Object::from_value(content(live)).ok()?, was_installed: true, others: None });
+        }
+        let is_affected = |path: &Path| {
+            manifest.is_none_or(|manifest| lookup(manifest, path).is_some())
+                || result.is_some_and(|result| lookup(result, path) != lookup(live, path))
+        };
+        let mut theirs = FieldSet::default();
+        for entry in entries.iter().filter(|entry| is_other(entry)) {
+            let leaves = entry.fields.iter().filter(|path| !entry.fields.has_below(path) && is_affected(path));
+            theirs = theirs.union(&leaves.cloned().collect());
+        }
+        let mut installed = fields_of(&entries, |entry| entry.role().may_be_installer());
+        let was_installed = !installed.is_empty();
+        // A Secret's `stringData` is stored as `data`.
+        let text = [Step::field("stringData")];
+        let stored = installed.under(&text).filter_map(|path| Some(vec![Step::field("data"), path.get(1)?.clone()]));
+        installed = installed.union(&stored.collect());
+
+        let shape = Shape::of(&entries);
+        let others = (!theirs.is_empty()).then(|| {
+            let mut others = only(live, &theirs, &shape);
+            others["metadata"]["managedFields"] = live["metadata"]["managedFields"].clone();
+            others.to_string()
+        });
+        Some(Self {
+            object: Object::from_value(only(live, &installed.union(&theirs), &shape)).ok()?,
+            was_installed,
+            others,
+        })
+    }
+
+    /// `manifest`, with the values that others had set before. What others have set since, in `live`, is left out.
+    pub fn over(&self, manifest: &Object, live: Option<&Value>) -> Object {
+        let Some((mut others, entries)) = self.others() else { return manifest.clone() };
+        if let Some(live) = live {
+            let held = fields_of(&entries_of(live).unwrap_or_default(), is_other);
+            let is_newer = |path: &&Path| !held.has_below(path) && lookup(&others, path) != lookup(live, path);
+            others = without(&others, &held.iter().filter(is_newer).cloned().collect::<Vec<_>>());
+        }
+        let mut whole = merged(&manifest.value(), &content(&others), &Shape::of(&entries));
+        whole["apiVersion"] = json!(manifest.id.api_version);
+        Object::from_value(whole).unwrap_or_else(|_| manifest.clone())
+    }
+
+    pub fn has_others(&self) -> bool {
+        self.others.is_some()
+    }
+
+    /// The managedFields of before, with whatever others have come to hold `now`. An apply of [`Snapshot::over`] has
+    /// made their fields ours, and the next release would remove them.
+    pub fn owners(&self, now: Vec<Entry>) -> Vec<Entry> {
+        let before =
+            self.others().into_iter().flat_map(|(_, entries)| entries).filter(|entry| entry.subresource.is_empty());
+        let mut entries = Vec::new();
+        // The version of an old entry may no longer be served.
+        before
+            .for_each(|entry| Entry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries));
+        now.into_iter().filter(|entry| entry.role() != Role::Ours).for_each(|entry| entry.add_to(&mut entries));
+        entries
+    }
+
+    fn others(&self) -> Option<(Value, Vec<Entry>)> {
+        let others = read_json(self.others.as_ref()?.as_bytes()).ok()?;
+        entries_of(&others).map(|entries| (others, entries))
+    }
+}
+
+/// What is written through a subresource, such as a status or an autoscaler's count, is written again by itself.
+fn is_other(entry: &Entry) -> bool {
+    !entry.role().is_installer() && entry.subresource.is_empty() && entry.manager != BOOKKEEPER
+}

@@ -1,0 +1,171 @@
+//! One entry of an addon's journal, and the phases that it goes through.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::note::Note;
+use crate::channel::Record;
+use crate::error::Error;
+use crate::identity::ObjectRef;
+use crate::text::shortened;
+
+/// A failure also goes in an annotation, and all of a Namespace's share 256 KiB.
+const FAILURE_LIMIT: usize = 1000;
+/// The API server ends a request after this many seconds, so no write lands later than that.
+const REQUEST_TIMEOUT: i64 = 60;
+
+/// An install, upgrade, rollback or removal. Times are in seconds since 1970, by the API server's clock.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Entry {
+    /// Counts up from 1 for each addon.
+    pub revision: u64,
+    pub time: i64,
+    pub by: String,
+    pub verb: Verb,
+    pub phase: Phase,
+    /// The record when it began.
+    pub from: Option<Record>,
+    /// The record that it leads to or, for a removal, takes away.
+    pub to: Record,
+    /// The release to skip once it has landed.
+    pub skip: Option<Note>,
+    pub wait: Option<Wait>,
+    /// Whether a failure of the release itself is to be undone.
+    pub rolls_back: bool,
+    pub recreate: bool,
+    pub failure: Option<String>,
+    /// Whether the failure is the release's, and not that of the network or of a permission.
+    pub is_own_fault: bool,
+    pub images: Vec<String>,
+    /// What it created that may hold data. A rollback deletes no other data.
+    pub brought: Option<Vec<ObjectRef>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Verb {
+    /// Also an upgrade, and the recorded release once more.
+    #[default]
+    Install,
+    Rollback,
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Phase {
+    /// Its objects may be in any state between the two releases.
+    #[default]
+    Applying,
+    /// All are applied, and it waits for their health.
+    Waiting,
+    /// It has been seen healthy, so data may be deleted, and it only goes forward from here.
+    Healthy,
+    /// It stopped half-way, and stays so until it is tried again, undone or replaced.
+    Failed,
+    /// It is recorded. This closes it.
+    Landed,
+    /// Another entry or another program took its place. This closes it.
+    Superseded,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub timeout: Duration,
+    pub settle: Duration,
+    /// Set when the waiting begins.
+    pub deadline: i64,
+}
+
+impl Entry {
+    /// Whether it replaces another release, as opposed to a first install or the same release again.
+    pub fn is_upgrade(&self) -> bool {
+        self.from.as_ref().is_some_and(|from| !from.same_release(&self.to))
+    }
+
+    /// Whether it goes back from a release that was never recorded.
+    pub fn is_undo(&self) -> bool {
+        self.verb == Verb::Rollback && !self.is_upgrade()
+    }
+
+    pub fn fail(&mut self, error: &Error, is_own_fault: bool) {
+        let cause = error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message();
+        self.failure = Some(shortened(&cause, FAILURE_LIMIT).into_owned());
+        self.is_own_fault = is_own_fault;
+    }
+
+    /// Whether it may go on to delete data and write its record, once its objects are applied.
+    pub fn may_finish(&self) -> bool {
+        self.wait.is_none() || self.phase == Phase::Healthy
+    }
+}
+
+/// The part of a journal that every pass reads: all that is not finished.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Head {
+    pub open: Option<Entry>,
+    /// Set while the holder of the lock writes. If the next holder finds it set, the last one was cut off.
+    pub is_writing: bool,
+    /// When to check the objects again, as a write of such a holder may land late.
+    pub rechecks: BTreeSet<i64>,
+    /// The channel that the addon last came from. A pass over it finishes what is open.
+    pub channel: String,
+}
+
+impl Head {
+    pub fn is_unfinished(&self) -> bool {
+        self.open.is_some() || self.is_writing || !self.rechecks.is_empty()
+    }
+
+    /// Opens `entry`, and gives the one that it replaces. A retry reuses its entry.
+    pub fn begin(&mut self, mut entry: Entry) -> Option<Entry> {
+        let is_retry = |open: &mut Entry| open.verb == entry.verb && open.to.same_release(&entry.to);
+        if let Some(open) = self.open.take_if(is_retry) {
+            // Whoever finishes an upgrade that was cut off keeps to the terms on which it was begun.
+            if open.phase == Phase::Applying && open.wait.is_some() {
+                (entry.wait, entry.rolls_back) = (open.wait, open.rolls_back);
+            }
+            (entry.revision, entry.time) = (open.revision, open.time);
+        }
+        let replaced = self.close(Phase::Superseded);
+        let phase = if entry.phase == Phase::Healthy { Phase::Healthy } else { Phase::Applying };
+        self.channel.clone_from(&entry.to.channel);
+        self.open = Some(Entry { phase, failure: None, is_own_fault: false, ..entry });
+        self.is_writing = true;
+        replaced
+    }
+
+    /// Ends the writing, with the open entry in `phase`.
+    pub fn advance(&mut self, phase: Phase, now: i64) {
+        self.is_writing = false;
+        let Some(entry) = &mut self.open else { return };
+        entry.phase = phase;
+        if let Some(wait) = entry.wait.as_mut().filter(|_| phase == Phase::Waiting) {
+            // The clock is read in whole seconds, and no other node may give up too soon.
+            wait.deadline = now.saturating_add_unsigned(wait.timeout.as_secs()).saturating_add(2);
+        }
+    }
+
+    pub fn close(&mut self, phase: Phase) -> Option<Entry> {
+        self.is_writing = false;
+        self.open.take().map(|entry| Entry { phase, ..entry })
+    }
+
+    /// Notes that a write may be on its way whose sender no longer has the lock.
+    pub fn doubt(&mut self, now: i64) {
+        self.rechecks.insert(now.saturating_add(REQUEST_TIMEOUT + 1));
+        // The first keeps a check coming, and the last covers all that are between.
+        if let Some(&between) = self.rechecks.iter().nth(1).filter(|_| self.rechecks.len() > 2) {
+            self.rechecks.remove(&between);
+        }
+    }
+
+    /// Notes that every object was found or made right by a look that began at `time`.
+    pub fn checked(&mut self, time: i64) {
+        self.rechecks.retain(|due| *due > time);
+    }
+}

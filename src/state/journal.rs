@@ -1,0 +1,212 @@
+//! An addon's journal: what is being done to it, what it takes to finish or undo that, and what was done before.
+//!
+//! An entry is written before the first change that it describes. So any node, in any later pass, can take it up.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::addon::AddonId;
+use super::entry::{Entry, Head, Phase, Verb};
+use super::release::Release;
+use crate::channel::{PruneRule, Record};
+use crate::identity::ObjectRef;
+use crate::ownership::Snapshot;
+
+const HISTORY_KEPT: usize = 20;
+/// As many as there are revisions.
+const LANDED_KEPT: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Journal {
+    pub id: AddonId,
+    pub head: Head,
+    pub body: Body,
+    /// How it was last read or written; `None` if it is not stored.
+    pub(super) stored: Option<Stored>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    pub uid: String,
+    pub resource_version: String,
+    pub header: Header,
+}
+
+/// In an annotation of the journal's Secret, so that a listing of metadata tells all that is unfinished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Header {
+    pub version: u32,
+    pub namespace: String,
+    pub addon: String,
+    /// The SHA-256 of the packed body, and into how many parts that is cut.
+    pub digest: String,
+    pub parts: usize,
+    pub head: Head,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Body {
+    /// The closed entries, oldest first.
+    pub history: Vec<Entry>,
+    /// Every object that any release wrote, and that has not been seen deleted.
+    pub inventory: BTreeSet<ObjectRef>,
+    /// What the open entry is to bring about.
+    pub work: Work,
+    /// How to get back to the recorded release, from this entry and any unfinished ones that it replaced.
+    pub undo: Undo,
+    /// What others had set in the objects that the last upgrade changed or deleted, and the release that it left.
+    pub displaced: Option<(Record, Undo)>,
+    /// How to take back an experiment with somebody's webhook that is under way.
+    pub experiment: Undo,
+    /// The release whose experiment last failed, and when.
+    pub denied: Option<(Record, i64)>,
+    /// What was deleted while a late write could still bring it back.
+    pub strays: BTreeSet<ObjectRef>,
+}
+
+/// A release, with all else that going to it involves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Work {
+    pub release: Release,
+    /// What these select is pruned, unless the release declares it.
+    pub rules: Vec<PruneRule>,
+    /// These select nothing, but allow deleting the data of the kinds that they name.
+    pub naming_rules: Vec<PruneRule>,
+    /// What an unfinished release created, and is to go whatever the rules are.
+    pub strays: BTreeSet<ObjectRef>,
+    /// The only objects that may take data with them, if there is such a limit.
+    pub data_limit: Option<Vec<ObjectRef>>,
+    /// The objects in which others get their fields back.
+    pub restored: Vec<Snapshot>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Undo {
+    pub created: BTreeSet<ObjectRef>,
+    /// The objects that are changed, and those that are deleted, as they were before.
+    pub changed: Vec<Snapshot>,
+    pub deleted: Vec<Snapshot>,
+    /// Repairs of ownership, as the patches to before and after. Each arms the next apply, whichever release that is.
+    pub repairs: Vec<(ObjectRef, String, String)>,
+    /// Set if a program without a journal began the upgrade, so that the lists lack its share.
+    pub is_incomplete: bool,
+}
+
+impl Work {
+    pub fn of(release: Release) -> Self {
+        Self { rules: release.prune.clone(), release, ..Self::default() }
+    }
+}
+
+impl Undo {
+    /// Adds what a later attempt does. Of each object, the first that was known counts.
+    pub fn extend(&mut self, later: Self) {
+        let snapshots = self.changed.iter().chain(&self.deleted).map(|snapshot| &snapshot.object.id);
+        let known: HashSet<_> = snapshots.chain(&self.created).map(ObjectRef::key).collect();
+        let is_new = |snapshot: &Snapshot| !known.contains(&snapshot.object.id.key());
+        self.created.extend(later.created.into_iter().filter(|id| !known.contains(&id.key())));
+        self.changed.extend(later.changed.into_iter().filter(is_new));
+        self.deleted.extend(later.deleted.into_iter().filter(is_new));
+        self.repairs = later.repairs;
+        self.is_incomplete |= later.is_incomplete;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.created.is_empty() && self.changed.is_empty() && self.deleted.is_empty()
+    }
+}
+
+impl Journal {
+    pub fn new(id: AddonId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.body.history.iter().chain(&self.head.open)
+    }
+
+    pub fn next_revision(&self) -> u64 {
+        self.entries().map(|entry| entry.revision).max().unwrap_or(0).saturating_add(1)
+    }
+
+    pub fn begin(&mut self, entry: Entry, work: Work) {
+        let replaced = self.head.begin(Entry { revision: self.next_revision(), ..entry });
+        self.keep(replaced);
+        self.add_to_inventory(work.release.ids());
+        self.body.work = work;
+    }
+
+    pub fn close(&mut self, phase: Phase) {
+        let closed = self.head.close(phase);
+        if let Some(entry) = closed.as_ref().filter(|entry| entry.is_upgrade() || entry.verb == Verb::Remove) {
+            let Undo { mut changed, mut deleted, is_incomplete, .. } = std::mem::take(&mut self.body.undo);
+            changed.retain(Snapshot::has_others);
+            deleted.retain(Snapshot::has_others);
+            let is_known = entry.verb == Verb::Install && phase == Phase::Landed && !is_incomplete;
+            let left = entry.from.clone().filter(|_| is_known);
+            self.body.displaced = left.map(|left| (left, Undo { changed, deleted, ..Undo::default() }));
+        }
+        self.keep(closed);
+        (self.body.work, self.body.undo) = Default::default();
+        if self.head.rechecks.is_empty() {
+            self.body.strays.clear();
+        }
+    }
+
+    pub fn add_to_inventory<'a>(&mut self, objects: impl Iterator<Item = &'a ObjectRef> + Clone) {
+        // An object is the same at every version of its kind, and the newest spelling stays.
+        self.take_from_inventory(objects.clone());
+        self.body.inventory.extend(objects.cloned());
+    }
+
+    pub fn take_from_inventory<'a>(&mut self, objects: impl Iterator<Item = &'a ObjectRef>) {
+        let keys: HashSet<_> = objects.map(ObjectRef::key).collect();
+        self.body.inventory.retain(|id| !keys.contains(&id.key()));
+    }
+
+    /// Adds a closed entry to the history. However many fail, the last releases that landed stay in it.
+    pub fn keep(&mut self, closed: Option<Entry>) {
+        let history = &mut self.body.history;
+        let is_reapply = |entry: &Entry| entry.verb == Verb::Install && entry.from.is_some() && !entry.is_upgrade();
+        // Drift that is corrected again and again takes one place.
+        if closed.as_ref().is_some_and(is_reapply) {
+            history.pop_if(|last| is_reapply(last));
+        }
+        history.extend(closed);
+        while history.len() > HISTORY_KEPT {
+            let landed = history
+                .iter()
+                .rev()
+                .filter(|it| it.phase == Phase::Landed && it.verb == Verb::Install && !is_reapply(it));
+            let kept: Vec<_> = landed.take(LANDED_KEPT).map(|entry| entry.revision).collect();
+            history.remove(history.iter().position(|entry| !kept.contains(&entry.revision)).unwrap_or(0));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn land(journal: &mut Journal, from: &str, to: &str, phase: Phase) {
+        let record = |hash: &str| Record { manifest_hash: hash.into(), ..Record::default() };
+        journal.begin(Entry { from: Some(record(from)), to: record(to), ..Entry::default() }, Work::default());
+        journal.close(phase);
+    }
+
+    #[test]
+    fn neither_failures_nor_corrections_push_the_good_releases_out_of_the_history() {
+        let mut journal = Journal::default();
+        for (from, to) in [("0", "1"), ("1", "2"), ("2", "3"), ("3", "4"), ("4", "4"), ("4", "4")] {
+            land(&mut journal, from, to, Phase::Landed);
+        }
+        assert_eq!(journal.entries().map(|entry| entry.revision).collect::<Vec<_>>(), [1, 2, 3, 4, 6]);
+        (0..30).for_each(|bad| land(&mut journal, "4", &format!("bad-{bad}"), Phase::Superseded));
+        let revisions: Vec<_> = journal.entries().map(|entry| entry.revision).collect();
+        assert_eq!((revisions.len(), &revisions[..4]), (HISTORY_KEPT, &[2, 3, 4, 20][..]));
+    }
+}

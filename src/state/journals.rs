@@ -1,0 +1,217 @@
+//! Storing journals: each in one Secret in `kube-system`, which changes only by its resourceVersion.
+//!
+//! The body is gzipped JSON. What does not fit goes in further Secrets, which are written first and never change.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+use super::addon::AddonId;
+use super::entry::Head;
+use super::journal::{Body, Header, Journal, Stored};
+use super::packing::{PART_SIZE, pack, readable, secret_path, unpack};
+use crate::channel::sha256;
+use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, optional};
+use crate::error::{Error, ErrorKind};
+use crate::ownership::BOOKKEEPER;
+
+const FORMAT_VERSION: u32 = 1;
+/// The label of a journal's Secrets, the annotation with its header, and their type. It is not that of revisions,
+/// since release 0.1.0 trims those and rolls back to them.
+const MARK: &str = "channels/journal";
+/// This label lets a pass list only what it may have to finish.
+const UNFINISHED: &str = "channels/unfinished";
+
+/// What one listing tells of all unfinished journals.
+#[derive(Default)]
+pub(crate) struct Unfinished {
+    pub heads: HashMap<AddonId, Head>,
+    /// The names and UIDs of parts whose writer died before a journal referred to them, or before it deleted them.
+    pub orphans: Vec<(String, String)>,
+}
+
+impl Unfinished {
+    pub async fn list(api: &Api) -> Result<Self, Failure> {
+        let secrets = api.list_metadata(Call::get(SECRETS).query("labelSelector", UNFINISHED), Some).await?;
+        let (heads, parts): (Vec<_>, Vec<_>) =
+            secrets.into_iter().partition(|secret| secret.annotations.contains_key(MARK));
+        let headers: Vec<_> = heads.iter().filter_map(|secret| header(secret).ok()).collect();
+        let in_use: Vec<_> = headers.iter().flat_map(part_names).collect();
+        // A journal that cannot be read may be a later release's, and any part may be its.
+        let is_orphan = |part: &Metadata| {
+            headers.len() == heads.len() && part.labels.contains_key(MARK) && !in_use.contains(&part.name)
+        };
+        let orphans = parts.into_iter().filter(is_orphan).map(|part| (part.name, part.uid)).collect();
+        let heads = headers.into_iter().map(|header| (AddonId::new(&header.namespace, &header.addon), header.head));
+        Ok(Self { heads: heads.collect(), orphans })
+    }
+}
+
+/// Deletes the parts that [`Unfinished::orphans`] names.
+pub(crate) async fn delete_orphans(writer: &Writer, orphans: &[(String, String)]) -> Result<(), Failure> {
+    for (name, uid) in orphans {
+        writer.delete(&secret_path(name), uid).await?;
+    }
+    Ok(())
+}
+
+impl Journal {
+    /// The addon's journal, which is empty if it has none. A damaged one is empty too, and comes with the damage.
+    pub async fn load(api: &Api, id: &AddonId) -> Result<(Self, Option<&'static str>), Error> {
+        let read = async |name: String| {
+            optional(api.object(Call::get(&secret_path(&name))).await)
+                .map_err(|failure| failure.while_("reading the journal"))
+        };
+        let mut journal = Self::new(id.clone());
+        let Some(secret) = read(secret_name(id)).await? else { return Ok((journal, None)) };
+        let metadata = Metadata::of(&secret)?;
+        let header = match header(&metadata) {
+            Err(Some(version)) => {
+                let message =
+                    format!("its journal has format version {version}, and this release reads {FORMAT_VERSION}");
+                return Err(Error::new(ErrorKind::InvalidFile, message)
+                    .with_hint("Use the newer release of channels that wrote it"));
+            }
+            other => other.unwrap_or_else(|_| journal.header(String::new(), 1)),
+        };
+        let mut packed = Vec::new();
+        let mut add = |secret: &Value| {
+            _ = BASE64_STANDARD.decode_vec(secret["data"]["part"].as_str().unwrap_or_default(), &mut packed)
+        };
+        add(&secret);
+        for name in part_names(&header) {
+            let Some(part) = read(name).await? else { break };
+            add(&part);
+        }
+        let text = unpack(&packed).filter(|_| sha256(&packed) == header.digest);
+        let body = text.and_then(|text| serde_json::from_slice::<Body>(&text).ok());
+        let damage =
+            body.is_none().then_some("its journal is damaged, so its history and any unfinished work in it are lost");
+        if let Some(body) = body {
+            (journal.head, journal.body) = (header.head.clone(), body);
+        }
+        journal.stored = Some(Stored { uid: metadata.uid, resource_version: metadata.resource_version, header });
+        Ok((journal, damage))
+    }
+
+    /// Fails with a conflict if somebody else has changed the journal since it was read.
+    pub async fn save(&mut self, writer: &Writer) -> Result<(), Failure> {
+        let text = serde_json::to_vec(&self.body);
+        let packed = text
+            .map_err(Into::into)
+            .and_then(|text| pack(&text))
+            .map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
+        let parts: Vec<_> = packed.chunks(PART_SIZE).collect();
+        let header = self.header(sha256(&packed), parts.len());
+        for (name, part) in part_names(&header).zip(&parts[1..]) {
+            match writer.send(Write::create(SECRETS, &self.secret(&name, None, part), BOOKKEEPER)).await {
+                // The name stands for the content.
+                Err(failure) if failure.class != Class::AlreadyExists => return Err(failure),
+                _ => {}
+            }
+        }
+        let outdated =
+            self.stored.as_ref().map(|stored| stored.header.clone()).filter(|old| old.digest != header.digest);
+        self.put(writer, header, parts[0]).await?;
+        delete_parts(writer, outdated.as_ref()).await
+    }
+
+    async fn put(&mut self, writer: &Writer, mut header: Header, part: &[u8]) -> Result<(), Failure> {
+        let name = secret_name(&self.id);
+        for _ in 0..3 {
+            let mut secret = self.secret(&name, Some(&header), part);
+            let write = match &self.stored {
+                None => Write::create(SECRETS, &secret, BOOKKEEPER),
+                Some(stored) => {
+                    secret["metadata"]["resourceVersion"] = stored.resource_version.as_str().into();
+                    Write::replace(&secret_path(&name), &secret, BOOKKEEPER)
+                }
+            };
+            let now = match writer.send_and_read(write).await {
+                Err(failure) if matches!(failure.class, Class::Conflict | Class::AlreadyExists) => {
+                    writer.api().metadata(&secret_path(&name)).await?.ok_or(failure)?
+                }
+                other => other?,
+            };
+            let Ok(theirs) = self::header(&now) else { break };
+            let without_rechecks = |header: &Header| Header {
+                head: Head { rechecks: [].into(), ..header.head.clone() },
+                ..header.clone()
+            };
+            // Either this is our own write, whose reply may have been lost, or a former holder has only asked for a recheck.
+            let is_ours = theirs == header;
+            if !is_ours
+                && self.stored.as_ref().is_none_or(|old| without_rechecks(&old.header) != without_rechecks(&theirs))
+            {
+                break;
+            }
+            self.head.rechecks.extend(&theirs.head.rechecks);
+            header.head.rechecks.clone_from(&self.head.rechecks);
+            self.stored = Some(Stored { uid: now.uid, resource_version: now.resource_version, header: theirs });
+            if is_ours {
+                return Ok(());
+            }
+        }
+        Err(Failure::new(Class::Conflict, "another process has changed the journal meanwhile"))
+    }
+
+    /// Deletes it, unless somebody else has changed it since it was read.
+    pub async fn delete(&mut self, writer: &Writer) -> Result<(), Failure> {
+        let Some(Stored { uid, resource_version, header }) = self.stored.take() else { return Ok(()) };
+        let seen = Metadata { uid, resource_version, ..Metadata::default() };
+        if writer.delete_unchanged(&secret_path(&secret_name(&self.id)), &seen).await? {
+            delete_parts(writer, Some(&header)).await?;
+        }
+        Ok(())
+    }
+
+    fn header(&self, digest: String, parts: usize) -> Header {
+        let AddonId { namespace, name: addon } = self.id.clone();
+        Header { version: FORMAT_VERSION, namespace, addon, digest, parts, head: self.head.clone() }
+    }
+
+    fn secret(&self, name: &str, header: Option<&Header>, part: &[u8]) -> Value {
+        let mut metadata =
+            json!({"name": name, "labels": {MARK: self.id.name}, "annotations": {PRUNE_ANNOTATION: "false"}});
+        if self.head.is_unfinished() {
+            metadata["labels"][UNFINISHED] = "true".into();
+        }
+        if let Some(header) = header {
+            metadata["annotations"][MARK] = json!(header).to_string().into();
+        }
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": MARK, "data": {"part": BASE64_STANDARD.encode(part)}})
+    }
+}
+
+/// The error has the format version, if that is what is wrong.
+fn header(secret: &Metadata) -> Result<Header, Option<u64>> {
+    let header: Value = secret.annotations.get(MARK).and_then(|text| serde_json::from_str(text).ok()).ok_or(None)?;
+    match header["version"].as_u64() {
+        Some(version) if version > FORMAT_VERSION.into() => Err(Some(version)),
+        _ => serde_json::from_value(header).map_err(|_| None),
+    }
+}
+
+async fn delete_parts(writer: &Writer, header: Option<&Header>) -> Result<(), Failure> {
+    for name in header.into_iter().flat_map(part_names).collect::<Vec<_>>() {
+        if let Some(part) = writer.api().metadata(&secret_path(&name)).await? {
+            writer.delete(&secret_path(&name), &part.uid).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Part of the stored format, as are the names of the parts.
+fn secret_name(id: &AddonId) -> String {
+    let unique = sha256(format!("{}/{}", id.namespace, id.name).as_bytes());
+    format!("channels-journal-{}-{}", readable(&id.name), &unique[..10])
+}
+
+/// All but the first, which is in the journal's own Secret.
+fn part_names(header: &Header) -> impl Iterator<Item = String> + use<> {
+    let stem = secret_name(&AddonId::new(&header.namespace, &header.addon));
+    let stem = format!("{stem}-{}", header.digest.get(..10).unwrap_or_default());
+    // No body is longer, and a damaged header must not make this endless.
+    (1..header.parts.min(300)).map(move |index| format!("{stem}-{index}"))
+}
