@@ -6,6 +6,7 @@ use super::prune::read_rules;
 use super::range::Range;
 use super::{Addon, Location, Manifest, NodeScope};
 use crate::manifest::{Flaw, Node, Position};
+use crate::text::shortened;
 
 const FIELDS: [&str; 12] = [
     "dependsOn",
@@ -82,7 +83,9 @@ impl Entry {
 }
 
 fn name(fields: &mut Fields<'_, '_>, default: &str) -> String {
-    let name = Some(fields.text("name")).filter(|name| !name.is_empty()).unwrap_or_else(|| default.into());
+    let own = fields.text("name");
+    // Every entry may take the default, so a long one must not be copied whole. No valid name is near this length.
+    let name = shortened(if own.is_empty() { default } else { &own }, 200).into_owned();
     if name.is_empty() {
         fields.error("name", "the addon has no name, and the channel no metadata.name to stand in");
         return format!("(line {})", fields.position("name").line);

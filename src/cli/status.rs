@@ -8,7 +8,7 @@ use super::flags::{Format, Global, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use crate::channel::Record;
-use crate::report::{AddonStatus, State};
+use crate::report::{AddonStatus, HistoryEntry, State};
 use crate::service::{notices_of_call, short_hash};
 
 /// Show where each addon stands, and how well it runs
@@ -56,6 +56,10 @@ fn row(addon: &AddonStatus) -> [String; 6] {
 /// A paragraph, or nothing.
 fn remarks(addon: &AddonStatus) -> Vec<String> {
     let mut lines = Vec::from_iter(addon.reason.as_ref().map(|reason| format!("  {}: {reason}", addon.health)));
+    if let Some(HistoryEntry { revision, time, by, outcome, failure, .. }) = &addon.unfinished {
+        let why = failure.as_ref().map(|failure| format!(": {failure}")).unwrap_or_default();
+        lines.push(format!("  revision {revision}, begun at {time} by {by}, has not ended: {outcome}{why}"));
+    }
     if let Some(failure) = &addon.last_failure {
         let message = failure.message.trim_start_matches(&format!("addon {}: ", addon.name));
         lines.push(format!("  last failure, at {}: {message}", failure.time));

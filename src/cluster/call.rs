@@ -102,7 +102,7 @@ pub(crate) struct Write(pub(super) Call);
 impl Write {
     /// A forced server-side apply.
     pub fn apply(path: &str, object: Bytes) -> Self {
-        let call = Call::new(Method::PATCH, path, "application/apply-patch+yaml", object);
+        let call = Call::new(Method::PATCH, path, "application/apply-patch+yaml", as_yaml(object));
         Self(call.query("fieldManager", APPLIER).query("force", "true"))
     }
 
@@ -121,8 +121,10 @@ impl Write {
     }
 
     pub fn json_patch(path: &str, patch: &Value, manager: &str) -> Self {
-        let call = Call::new(Method::PATCH, path, "application/json-patch+json", patch.to_string());
-        Self(call.query("fieldManager", manager))
+        let call = Call::new(Method::PATCH, path, "application/json-patch+json", as_go_writes_it(patch));
+        let conditional =
+            patch.as_array().into_iter().flatten().any(|step| step["path"] == "/metadata/resourceVersion");
+        Self(Call { conditional, ..call }.query("fieldManager", manager))
     }
 
     /// Deletes the object with this UID, and never a successor of the same name. With a `version`, it fails with a
@@ -142,6 +144,30 @@ impl Write {
         }
         call
     }
+}
+
+/// The server reads an apply's JSON as YAML, which folds some characters as line breaks and forbids others.
+fn as_yaml(json: Bytes) -> Bytes {
+    let is_special =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    match str::from_utf8(&json) {
+        Ok(text) if json.iter().any(|byte| *byte >= 0x7f) => with_escapes(text, is_special).into(),
+        _ => json,
+    }
+}
+
+/// The server compares the text in a patch's `test` byte for byte with its own JSON.
+fn as_go_writes_it(value: &Value) -> String {
+    with_escapes(&value.to_string(), |c| matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}'))
+}
+
+/// JSON has these characters only inside strings, where an escape means the same.
+fn with_escapes(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_escaped(c) { text.push_str(&format!("\\u{:04x}", u32::from(c))) } else { text.push(c) }
+    }
+    text
 }
 
 impl std::fmt::Display for Call {

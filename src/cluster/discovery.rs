@@ -1,12 +1,11 @@
 //! Which kinds the cluster serves, and where. Only the groups that are asked about are ever read.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
-use tokio::sync::OnceCell;
 
 use super::api::{Api, optional};
+use super::cache::Cache;
 use super::call::{Call, escaped};
 use super::concurrent::each;
 use super::failure::{Class, Failure};
@@ -131,7 +130,7 @@ type Answer = Result<Arc<Document>, Failure>;
 /// Discovery for one call. Each document is asked for once, however many want it and whatever the answer.
 #[derive(Default)]
 pub(crate) struct Discovery {
-    documents: Mutex<HashMap<String, Arc<OnceCell<Answer>>>>,
+    documents: Cache<String, Answer>,
     /// Kinds whose CRDs this call has written. Discovery lags behind those.
     redefined: Mutex<Vec<Arc<Resource>>>,
 }
@@ -234,16 +233,14 @@ impl Discovery {
 
     /// Forgets what is known of a version, after a CRD may have changed it.
     pub fn forget(&self, api_version: &str) {
-        self.documents.lock().unwrap_or_else(PoisonError::into_inner).remove(&root(api_version));
+        self.documents.forget(&root(api_version));
     }
 
     async fn document(&self, api: &Api, path: String) -> Answer {
-        let cell =
-            self.documents.lock().unwrap_or_else(PoisonError::into_inner).entry(path.clone()).or_default().clone();
         let ask = async || match optional(api.read(Call::get(&path)).await) {
             Ok(document) => Ok(Arc::new(document.unwrap_or_default())),
             Err(failure) => Err(Failure { message: format!("discovering {path}: {}", failure.message), ..failure }),
         };
-        cell.get_or_init(ask).await.clone()
+        self.documents.get(path.clone(), ask()).await
     }
 }

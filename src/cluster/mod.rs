@@ -5,6 +5,7 @@
 //! kind's place in the API, and [`Watch`] follows a collection.
 
 mod api;
+mod cache;
 mod call;
 mod concurrent;
 mod connect;
@@ -19,6 +20,7 @@ mod transport;
 mod watch;
 
 pub(crate) use self::api::{Api, optional};
+pub(crate) use self::cache::Cache;
 pub(crate) use self::call::{Call, Write, escaped};
 pub(crate) use self::concurrent::each;
 pub use self::connect::Kubeconfig;

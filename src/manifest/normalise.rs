@@ -43,6 +43,9 @@ pub(super) fn normalise(object: &mut Value) -> Result<ObjectRef, Defect> {
     }
     drop_server_state(object, &id);
     match id.group_kind() {
+        ("", "Service") => drop_blank_addresses(object),
+        ("", "PersistentVolumeClaim") => drop_blanks(object, "/spec", &["volumeName"]),
+        ("", "Pod") => drop_blanks(object, "/spec", &["nodeName"]),
         ("", "ConfigMap") => check_text_map(object, &["data"])?,
         ("", "Secret") => fold_string_data(object)?,
         // A controller writes these rules, and an apply would wipe them each time:
@@ -97,10 +100,18 @@ fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, D
     if valid { Ok(Some(text)) } else { Err(defect(path, "has characters that Kubernetes does not allow there", None)) }
 }
 
-fn check_text_map(object: &Value, path: &[&str]) -> Result<(), Defect> {
+/// Also gives a key without a value the empty text, as the server does. An apply would lose the map's other keys:
+/// <https://github.com/kubernetes/kubernetes/issues/129176>.
+fn check_text_map(object: &mut Value, path: &[&str]) -> Result<(), Defect> {
+    let pointer: String = path.iter().map(|key| format!("/{key}")).collect();
+    match object.pointer_mut(&pointer) {
+        Some(Value::Object(map)) => map.values_mut().filter(|it| it.is_null()).for_each(|it| *it = "".into()),
+        Some(Value::Null) => remove(object, pointer.rsplit_once('/').unwrap_or_default().0, &path[path.len() - 1..]),
+        _ => {}
+    }
     match at(object, path) {
         Value::Null => Ok(()),
-        Value::Object(map) => match map.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+        Value::Object(map) => match map.iter().find(|(_, value)| !value.is_string()) {
             Some((key, value)) => Err(not_text(&[path, &[key]].concat(), value)),
             None => Ok(()),
         },
@@ -158,6 +169,19 @@ fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     match data.find(|(_, value)| from_base64(value).is_none()) {
         Some((key, _)) => Err(defect(&["data", key], "is not base64", Some("Plain text goes under stringData"))),
         None => Ok(()),
+    }
+}
+
+/// The server hands these out, and a chart leaves them blank to say so.
+fn drop_blank_addresses(service: &mut Value) {
+    drop_blanks(service, "/spec", &["clusterIP", "healthCheckNodePort"]);
+    let ports = service.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
+    ports.into_iter().flatten().for_each(|port| drop_blanks(port, "", &["nodePort"]));
+}
+
+fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
+    if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
+        parent.retain(|key, value| !keys.contains(&key.as_str()) || !(value.is_null() || *value == "" || *value == 0));
     }
 }
 

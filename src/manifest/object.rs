@@ -41,6 +41,11 @@ impl Object {
         read_json(&self.json).expect("we wrote this JSON, from a value within the limit on nesting")
     }
 
+    /// Whether `text` is anywhere in its JSON. That is a cheap way to rule most objects out before parsing them.
+    pub fn mentions(&self, text: &str) -> bool {
+        str::from_utf8(&self.json).is_ok_and(|json| json.contains(text))
+    }
+
     /// The line of its file on which it starts.
     pub fn line(&self) -> u32 {
         self.at.line

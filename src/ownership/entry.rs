@@ -91,7 +91,7 @@ impl Entry {
         })
     }
 
-    fn from_json(entry: &Value) -> Option<Self> {
+    pub(super) fn from_json(entry: &Value) -> Option<Self> {
         let text = |name: &str| entry[name].as_str().unwrap_or_default();
         let fields = entry.get("fieldsV1").map_or(Some(FieldSet::default()), FieldSet::from_json)?;
         let (subresource, time) = (text("subresource").into(), entry["time"].as_str().map(Into::into));
@@ -107,20 +107,4 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
 /// All that the `chosen` ones of `entries` hold.
 pub(crate) fn fields_of(entries: &[Entry], chosen: impl Fn(&Entry) -> bool) -> FieldSet {
     entries.iter().filter(|entry| chosen(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
-}
-
-/// Undoes the step from `before` to `after` in `now`, keeping whatever others have written since.
-pub(crate) fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
-    let held = |entries: &[Entry], writer: &Entry| {
-        entries.iter().find(|entry| entry.same_writer(writer)).map(|entry| entry.fields.clone()).unwrap_or_default()
-    };
-    let mut entries = Vec::new();
-    for entry in before {
-        Entry { fields: entry.fields.difference(&held(after, entry)), ..entry.clone() }.add_to(&mut entries);
-    }
-    for entry in now {
-        let gained = held(after, entry).difference(&held(before, entry));
-        Entry { fields: entry.fields.difference(&gained), ..entry.clone() }.add_to(&mut entries);
-    }
-    entries
 }

@@ -7,7 +7,7 @@ use crate::manifest::{Object, read_json};
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The manifest that kubectl last applied to `live`.
-pub(super) fn last_applied(live: &Value) -> Option<Value> {
+pub(crate) fn last_applied(live: &Value) -> Option<Value> {
     let applied = read_json(live["metadata"]["annotations"][LAST_APPLIED].as_str()?.as_bytes()).ok()?;
     // An export holds whatever the object had, whoever wrote it.
     if !applied["metadata"]["uid"].is_null() {
@@ -18,7 +18,7 @@ pub(super) fn last_applied(live: &Value) -> Option<Value> {
 
 /// Whether the server would store `declared` as `stored`: it leaves out zero values, respells quantities, and fills
 /// in defaults. Those are allowed for only inside lists: a map with one more key may be a map that somebody added to.
-pub(super) fn is_stored_as(declared: &Value, stored: &Value) -> bool {
+pub(crate) fn is_stored_as(declared: &Value, stored: &Value) -> bool {
     is_same(declared, stored, false)
 }
 
@@ -44,7 +44,7 @@ fn is_zero(value: &Value) -> bool {
     value.is_null() || *value == "" || *value == false || *value == 0 || value.as_array().is_some_and(Vec::is_empty)
 }
 
-fn quantity(value: &Value) -> Option<f64> {
+pub(crate) fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = |units: &[&str]| units.iter().zip(0..).find(|(known, _)| **known == unit).map(|(_, power)| power);

@@ -72,6 +72,17 @@ impl FieldSet {
         self.under(path).any(|member| member.len() > path.len())
     }
 
+    /// Whether `path` is a member, or lies under one.
+    pub fn covers(&self, path: &[Step]) -> bool {
+        (1..=path.len()).any(|length| self.contains(&path[..length]))
+    }
+
+    pub fn remove_under(&mut self, path: &[Step]) {
+        for member in self.under(path).cloned().collect::<Vec<_>>() {
+            self.0.remove(&member);
+        }
+    }
+
     pub fn insert(&mut self, path: Path) -> bool {
         self.0.insert(path)
     }

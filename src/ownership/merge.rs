@@ -3,9 +3,12 @@
 //! Dry runs do not chain and an apply cannot carry managedFields, so this is the only way to see a repair without
 //! making it. The server checks the result before anything relies on it.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use super::path::{Path, Step, child, remove};
+use super::indexed::Lists;
+use super::path::{Path, Step, child};
 use super::shape::{Form, Shape};
 
 /// `live` with everything that `manifest` declares, and nothing removed.
@@ -16,7 +19,6 @@ pub(crate) fn merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
 fn merge(live: &Value, declared: &Value, path: &[Step], shape: &Shape) -> Value {
     match (shape.form(path, live), live, declared) {
         (Form::Atomic, ..) => declared.clone(),
-        (_, _, Value::Null) => live.clone(),
         (_, Value::Object(fields), Value::Object(declared)) => {
             let mut fields = fields.clone();
             for (name, value) in declared {
@@ -35,8 +37,9 @@ fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -
     let mut groups: Vec<Vec<Value>> =
         std::iter::once(Vec::new()).chain(declared.iter().map(|item| vec![item.clone()])).collect();
     let mut group = 0;
+    let lists = Lists::default();
     for (at, item) in shape.parts(path, live) {
-        match at.last().and_then(|step| step.position(declared)) {
+        match at.last().and_then(|step| lists.places(declared, step).pop()) {
             Some(index) => {
                 group = index + 1;
                 groups[group][0] = merge(item, &declared[index], &at, shape);
@@ -49,13 +52,47 @@ fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -
 
 /// `object` without the parts at `paths`.
 pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
+    let mut paths: Vec<&[Step]> = paths.iter().map(Vec::as_slice).filter(|path| !path.is_empty()).collect();
+    paths.sort();
     let mut object = object.clone();
-    for path in paths {
-        // A list that breaks its schema can have two items with one key:
-        // <https://github.com/kubernetes/kubernetes/issues/113482>.
-        while remove(&mut object, path).is_some() && !matches!(path.last(), Some(Step::Index(_))) {}
-    }
+    remove(&mut object, &paths);
     object
+}
+
+/// `paths` are sorted, and none is empty.
+fn remove(value: &mut Value, paths: &[&[Step]]) {
+    let groups: Vec<_> = paths.chunk_by(|one, other| one[0] == other[0]).collect();
+    // A part that goes itself sorts before all that lies in it.
+    let below = |group: &[&[Step]]| group[0].len() > 1;
+    let remove_below = |part: &mut Value, group: &[&[Step]]| {
+        remove(part, &group.iter().map(|path| &path[1..]).collect::<Vec<_>>());
+    };
+    match value {
+        Value::Object(fields) => {
+            for group in groups {
+                let Step::Field(name) = &group[0][0] else { continue };
+                match fields.get_mut(name) {
+                    Some(part) if below(group) => remove_below(part, group),
+                    _ => _ = fields.remove(name),
+                }
+            }
+        }
+        Value::Array(items) => {
+            let lists = Lists::default();
+            let places: Vec<_> = groups.iter().map(|group| lists.places(items, &group[0][0])).collect();
+            let mut doomed = HashSet::new();
+            for (group, places) in groups.into_iter().zip(places) {
+                if below(group) {
+                    places.into_iter().for_each(|place| remove_below(&mut items[place], group));
+                } else {
+                    doomed.extend(places);
+                }
+            }
+            let mut places = 0..;
+            items.retain(|_| places.next().is_some_and(|place| !doomed.contains(&place)));
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]

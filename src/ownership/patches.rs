@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::entry::{Entry, entries_of};
+use super::entry::Entry;
+
+const OWNERS: &str = "/metadata/managedFields";
 
 /// The steps of a JSON patch that turns `live` into `wanted`, apart from what the server keeps for itself.
 pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
@@ -22,15 +24,45 @@ pub(crate) fn owners_patch(seen: &Value, entries: &[Entry]) -> Value {
     json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"], "managedFields": entries}})
 }
 
-/// Whether two objects agree in the entries that a repair may touch.
-pub(crate) fn have_same_owners(one: &Value, other: &Value) -> bool {
-    ownership(one) == ownership(other)
+/// A JSON patch that gives `live` the content of `wanted` and these `entries`, in one write.
+///
+/// It tests what it replaces, and nothing else. So it fails if that has changed, but not for a controller that writes
+/// the status many times a second, as a resourceVersion would.
+pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
+    let test = |pointer: &str, value: &Value| json!({"op": "test", "path": pointer, "value": value});
+    let mut steps = vec![test("/metadata/uid", &live["metadata"]["uid"])];
+    for change in difference(live, wanted) {
+        let pointer = change["path"].as_str().unwrap_or_default();
+        steps.push(test(pointer, live.pointer(pointer).unwrap_or(&Value::Null)));
+        steps.push(change);
+    }
+    let Some(stored) = live["metadata"]["managedFields"].as_array() else {
+        steps.push(owners_step(entries));
+        return steps.into();
+    };
+    let mut new = entries.to_vec();
+    // From the last, so that no removal moves an entry that is still to be removed.
+    for (index, entry) in stored.iter().enumerate().rev() {
+        let parsed = Entry::from_json(entry);
+        if let Some(same) = new.iter().position(|it| Some(it) == parsed.as_ref()) {
+            new.remove(same);
+        } else {
+            let pointer = format!("{OWNERS}/{index}");
+            steps.extend([test(&pointer, entry), json!({"op": "remove", "path": pointer})]);
+        }
+    }
+    steps.extend(new.iter().map(|entry| json!({"op": "add", "path": format!("{OWNERS}/-"), "value": entry.to_json()})));
+    steps.into()
 }
 
-fn ownership(object: &Value) -> Vec<(String, String, String)> {
-    let entries = entries_of(object).into_iter().flatten().filter(|entry| entry.subresource.is_empty());
-    let mut entries: Vec<_> =
-        entries.map(|entry| (entry.manager, entry.api_version, entry.fields.to_json().to_string())).collect();
-    entries.sort();
-    entries
+/// The same, on condition that nothing at all has changed.
+pub(crate) fn strict_repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
+    let version =
+        json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]});
+    difference(live, wanted).into_iter().chain([version, owners_step(entries)]).collect()
+}
+
+/// The step of a JSON patch that sets managedFields.
+pub(crate) fn owners_step(entries: &[Entry]) -> Value {
+    json!({"op": "add", "path": OWNERS, "value": entries.iter().map(Entry::to_json).collect::<Value>()})
 }

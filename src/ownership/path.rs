@@ -107,19 +107,6 @@ pub(crate) fn lookup<'a>(object: &'a Value, path: &[Step]) -> Option<&'a Value> 
     path.iter().try_fold(object, |value, step| step.within(value))
 }
 
-pub(super) fn remove(object: &mut Value, path: &[Step]) -> Option<Value> {
-    let (last, parents) = path.split_last()?;
-    let parent = parents.iter().try_fold(object, |value, step| match step {
-        Step::Field(name) => value.get_mut(name),
-        item => item.position(value.as_array()?).and_then(|index| value.get_mut(index)),
-    })?;
-    match (last, parent) {
-        (Step::Field(name), Value::Object(fields)) => fields.remove(name),
-        (item, Value::Array(items)) => item.position(items).map(|index| items.remove(index)),
-        _ => None,
-    }
-}
-
 pub(super) fn child(path: &[Step], step: Step) -> Path {
     [path, &[step]].concat()
 }

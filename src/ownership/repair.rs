@@ -50,6 +50,8 @@ words! {
         Record = "record",
         /// The release drops a struct in which others have fields, so we let go of it and it stays for them.
         Shared = "shared",
+        /// The release leaves this to somebody else, such as an autoscaler, so we let go of it and its value stays.
+        HandedOver = "handed-over",
     }
 }
 
@@ -64,6 +66,7 @@ impl fmt::Display for Repair {
             RepairReason::Leftover => write!(f, "took {path} from {owner}: the object is invalid with it"),
             RepairReason::StaleDefault => write!(f, "took {path} from {owner}: it is a default of the old release"),
             RepairReason::Record => write!(f, "moved {path} away from {owner}, so that the apply keeps it"),
+            RepairReason::HandedOver => write!(f, "let go of {path}: the release leaves it to others"),
             RepairReason::Shared => write!(f, "let go of {path}: the release drops it, but others have fields in it"),
         }
     }

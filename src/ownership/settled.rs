@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, Role};
 use super::field_set::FieldSet;
-use super::path::{Step, child, lookup};
+use super::indexed::Indexed;
+use super::path::{Step, child};
 
 /// An object without what the server keeps for itself, for comparing and showing.
 pub(crate) fn content(object: &Value) -> Value {
@@ -31,8 +32,8 @@ pub(crate) fn content(object: &Value) -> Value {
 pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> bool {
     let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
     ours.is_some_and(|ours| {
-        let nothing_dropped =
-            ours.fields.iter().all(|path| lookup(manifest, path).is_some() || lookup(live, path).is_none());
+        let (declared, stored) = (Indexed::new(manifest), Indexed::new(live));
+        let nothing_dropped = ours.fields.iter().all(|path| declared.has(path) || !stored.has(path));
         nothing_dropped && holds(&ours.fields, &[], manifest, live)
     })
 }

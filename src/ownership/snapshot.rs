@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::entry::{BOOKKEEPER, Entry, Role, entries_of, fields_of};
 use super::field_set::FieldSet;
+use super::indexed::Indexed;
 use super::merge::{merged, without};
 use super::parts::only;
-use super::path::{Path, Step, lookup};
+use super::path::{Path, Step};
 use super::settled::content;
 use super::shape::Shape;
 use crate::manifest::{Object, read_json};
@@ -30,9 +31,10 @@ impl Snapshot {
         if entries.is_empty() {
             return Some(Self { object: Object::from_value(content(live)).ok()?, was_installed: true, others: None });
         }
+        let (stored, manifest, result) = (Indexed::new(live), manifest.map(Indexed::new), result.map(Indexed::new));
         let is_affected = |path: &Path| {
-            manifest.is_none_or(|manifest| lookup(manifest, path).is_some())
-                || result.is_some_and(|result| lookup(result, path) != lookup(live, path))
+            manifest.as_ref().is_none_or(|manifest| manifest.has(path))
+                || result.as_ref().is_some_and(|result| result.get(path) != stored.get(path))
         };
         let mut theirs = FieldSet::default();
         for entry in entries.iter().filter(|entry| is_other(entry)) {
@@ -64,12 +66,25 @@ impl Snapshot {
         let Some((mut others, entries)) = self.others() else { return manifest.clone() };
         if let Some(live) = live {
             let held = fields_of(&entries_of(live).unwrap_or_default(), is_other);
-            let is_newer = |path: &&Path| !held.has_below(path) && lookup(&others, path) != lookup(live, path);
-            others = without(&others, &held.iter().filter(is_newer).cloned().collect::<Vec<_>>());
+            let (then, now) = (Indexed::new(&others), Indexed::new(live));
+            let is_newer = |path: &&Path| !held.has_below(path) && then.get(path) != now.get(path);
+            let newer: Vec<_> = held.iter().filter(is_newer).cloned().collect();
+            others = without(&others, &newer);
         }
         let mut whole = merged(&manifest.value(), &content(&others), &Shape::of(&entries));
         whole["apiVersion"] = json!(manifest.id.api_version);
         Object::from_value(whole).unwrap_or_else(|_| manifest.clone())
+    }
+
+    /// Adds the fields of others that only a `later` snapshot of the same object has.
+    pub fn absorb(&mut self, later: &Self) {
+        let Some((more, more_entries)) = later.others() else { return };
+        let (others, mut entries) = self.others().unwrap_or_else(|| (more.clone(), more_entries.clone()));
+        more_entries.into_iter().filter(is_other).for_each(|entry| entry.add_to(&mut entries));
+        let mut all = merged(&more, &content(&others), &Shape::of(&entries));
+        all["metadata"]["managedFields"] = entries.iter().map(Entry::to_json).collect();
+        self.others = Some(all.to_string());
+        self.object = self.over(&self.object, None);
     }
 
     pub fn has_others(&self) -> bool {

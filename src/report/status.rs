@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Addition;
+use super::{Addition, HistoryEntry};
 use crate::channel::Record;
 use crate::error::Error;
 use crate::identity::ObjectRef;
@@ -56,6 +56,8 @@ pub struct AddonStatus {
     pub health: Health,
     /// Why it is not healthy, or why that cannot be told, in one line.
     pub reason: Option<String>,
+    /// The install, upgrade, rollback or removal that has begun and not ended.
+    pub unfinished: Option<HistoryEntry>,
     /// The newest failure that the cluster's Events still tell of. It may have been cured since.
     pub last_failure: Option<LastFailure>,
     /// Objects that an earlier revision installed, that still exist, and that no prune block covers.

@@ -1,5 +1,7 @@
 //! Two states of an object as a unified diff, with the values of Secrets masked.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
@@ -12,10 +14,24 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
     if before == after {
         return String::new();
     }
-    let is_secret = id.group_kind() == ("", "Secret");
+    // A slip in a Secret's kind, version or field names must not show its values either.
+    let is_secret = id.kind.to_lowercase().trim_end_matches('s') == "secret";
+    let may_be_secret = is_secret || before.is_none() && id.kind != "ConfigMap";
     // Other tools, too, keep a copy of the whole object in an annotation.
     mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
-    mask(&mut before, &mut after, "/data", |_| is_secret);
+    let fields = before.iter().chain(&after).filter_map(Value::as_object).flat_map(|object| object.keys());
+    let is_private = |name: &&String| match name.as_str() {
+        "apiVersion" | "kind" | "metadata" | "type" | "immutable" => false,
+        name => is_secret || may_be_secret && name.to_lowercase().ends_with("data"),
+    };
+    for name in fields.filter(is_private).cloned().collect::<BTreeSet<_>>() {
+        mask(&mut before, &mut after, &format!("/{}", name.replace('~', "~0").replace('/', "~1")), |_| true);
+        for value in [&mut before, &mut after].into_iter().flatten().filter_map(|object| object.get_mut(&name)) {
+            if !value.is_object() {
+                *value = "***".into();
+            }
+        }
+    }
     let [old, new] = [before, after].map(|object| object.as_ref().map(to_yaml).unwrap_or_default());
     let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(&old, &new);
     diff.unified_diff().header(&format!("{id} (live)"), &format!("{id} (applied)")).to_string()

@@ -11,6 +11,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::notice::lasting_repairs;
 use crate::report::{Action, AddonReport, Outcome, Report};
+use crate::text::printable;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -82,7 +83,7 @@ impl Metrics {
             self.addons.clear();
         }
         for addon in &report.addons {
-            self.addons.insert(addon.name.clone(), (addon.outcome, addon.error.is_some()));
+            self.addons.insert(label_value(&addon.name), (addon.outcome, addon.error.is_some()));
             self.count_work(addon);
         }
         self.state.clear();
@@ -94,7 +95,7 @@ impl Metrics {
     }
 
     fn count_work(&self, addon: &AddonReport) {
-        let name = ("addon", addon.name.clone());
+        let name = ("addon", label_value(&addon.name));
         let acted = !matches!(addon.outcome, Outcome::Due | Outcome::Drifted);
         let objects = || addon.objects.iter().filter(|_| acted);
         let pruned = objects().filter(|object| object.action == Action::Pruned).count();
@@ -112,6 +113,11 @@ impl Metrics {
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
+}
+
+/// The encoder writes a label's value as it is, and the name of an addon that failed may hold anything.
+fn label_value(text: &str) -> String {
+    printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }
 
 fn result(success: bool) -> Labels {
@@ -137,5 +143,14 @@ mod tests {
         assert_eq!(states_after(with(Outcome::Held)), r#"channels_addon_state{addon="dns",state="held"} 1"#);
         assert_eq!(states_after(outage), r#"channels_addon_state{addon="dns",state="held"} 1"#);
         assert_eq!(states_after(Report::default()), "");
+    }
+
+    #[test]
+    fn a_name_stays_inside_its_label() {
+        let addon = AddonReport::new("a\"} 0\nchannels_ready 1\\", "kube-system", Outcome::Failed);
+        let mut metrics = Metrics::new();
+        metrics.record(&Report { addons: vec![addon], ..Report::default() }, Duration::ZERO);
+        let sample = r#"channels_addon_failing{addon="a\"} 0\\nchannels_ready 1\\"} 0"#;
+        assert!(metrics.encode().lines().any(|line| line == sample), "{}", metrics.encode());
     }
 }

@@ -1,5 +1,6 @@
 //! What in a report is worth telling. The terminal, the log and the Events all tell these.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use sha2::{Digest, Sha256};
@@ -55,10 +56,13 @@ impl<'a> Notice<'a> {
     }
 
     /// The same whenever one thing is said of one release, on any node. Words with digits do not count, since they
-    /// are ports, counts and request ids.
+    /// are ports, counts and request ids. Those that name a file or a URL do.
     pub fn fingerprint(&self) -> String {
         let text = self.to_string();
-        let words: String = text.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
+        let is_name =
+            |word: &str| word.contains("://") || word.contains(".y") || word.contains(".json") || word.starts_with('/');
+        let is_steady = |word: &&str| !word.contains(|c: char| c.is_ascii_digit()) || is_name(word);
+        let words: String = text.split(' ').filter(is_steady).collect();
         let release =
             self.addon.map(|addon| (&addon.name, addon.offered.as_ref().map(|it| (&it.id, &it.manifest_hash))));
         hex::encode(&Sha256::digest(format!("{release:?} {:?} {words}", self.object))[..8])
@@ -93,17 +97,16 @@ pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
     let mut notices: Vec<_> = done.chain(of_outcome(addon)).collect();
     notices.extend(addon.error.iter().map(|error| Notice::failure(Some(addon), error)));
     // An outage or a signal fails every object alike, and once says it all.
-    let mut causes: Vec<_> = addon.error.iter().map(Error::message).collect();
+    let mut causes: HashSet<_> = addon.error.iter().map(Error::message).collect();
     for error in addon.objects.iter().filter_map(|object| object.error.as_ref()) {
-        if !causes.contains(&error.message()) {
-            causes.push(error.message());
+        if causes.insert(error.message()) {
             notices.push(Notice::failure(Some(addon), error));
         }
     }
     notices
 }
 
-/// The repairs of an object that stays unapplied are undone.
+/// The repairs of an object that stays unapplied were only planned.
 pub(super) fn lasting_repairs(object: &ObjectReport) -> &[Repair] {
     if matches!(object.action, Action::Failed | Action::Skipped) { &[] } else { &object.repairs }
 }
@@ -246,5 +249,15 @@ mod tests {
         let mut repairs = vec![repair(RepairReason::LastApplied); 50];
         repairs.insert(20, repair(RepairReason::Dropped));
         assert_eq!(describe(&repairs)[3..], ["and 47 more like these".into(), repairs[20].to_string()]);
+    }
+
+    #[test]
+    fn two_channels_are_two_failures_and_two_ports_are_one() {
+        let fingerprint = |text: &str| Notice::failure(None, &Error::new(ErrorKind::Source, text)).fingerprint();
+        assert_ne!(
+            fingerprint("cannot read s3://state/1.yaml: gone"),
+            fingerprint("cannot read s3://state/2.yaml: gone")
+        );
+        assert_eq!(fingerprint("reset by 127.0.0.1:4001"), fingerprint("reset by 127.0.0.1:4002"));
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Entry {
     pub to: Record,
     /// The release to skip once it has landed.
     pub skip: Option<Note>,
+    /// The release that was skipped when it began.
+    pub found_skip: Option<Note>,
     pub wait: Option<Wait>,
     /// Whether a failure of the release itself is to be undone.
     pub rolls_back: bool,

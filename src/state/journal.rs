@@ -2,7 +2,7 @@
 //!
 //! An entry is written before the first change that it describes. So any node, in any later pass, can take it up.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::addon::AddonId;
 use super::entry::{Entry, Head, Phase, Verb};
 use super::release::Release;
 use crate::channel::{PruneRule, Record};
-use crate::identity::ObjectRef;
+use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Snapshot;
 
 const HISTORY_KEPT: usize = 20;
@@ -60,6 +60,8 @@ pub(crate) struct Body {
     pub displaced: Option<(Record, Undo)>,
     /// How to take back an experiment with somebody's webhook that is under way.
     pub experiment: Undo,
+    /// The record when that began.
+    pub experiment_from: Option<Record>,
     /// The release whose experiment last failed, and when.
     pub denied: Option<(Record, i64)>,
     /// What was deleted while a late write could still bring it back.
@@ -90,8 +92,6 @@ pub(crate) struct Undo {
     /// The objects that are changed, and those that are deleted, as they were before.
     pub changed: Vec<Snapshot>,
     pub deleted: Vec<Snapshot>,
-    /// Repairs of ownership, as the patches to before and after. Each arms the next apply, whichever release that is.
-    pub repairs: Vec<(ObjectRef, String, String)>,
     /// Set if a program without a journal began the upgrade, so that the lists lack its share.
     pub is_incomplete: bool,
 }
@@ -103,16 +103,39 @@ impl Work {
 }
 
 impl Undo {
-    /// Adds what a later attempt does. Of each object, the first that was known counts.
+    /// Adds what a later attempt does. Of each field, the first value that was known counts.
     pub fn extend(&mut self, later: Self) {
-        let snapshots = self.changed.iter().chain(&self.deleted).map(|snapshot| &snapshot.object.id);
-        let known: HashSet<_> = snapshots.chain(&self.created).map(ObjectRef::key).collect();
-        let is_new = |snapshot: &Snapshot| !known.contains(&snapshot.object.id.key());
-        self.created.extend(later.created.into_iter().filter(|id| !known.contains(&id.key())));
-        self.changed.extend(later.changed.into_iter().filter(is_new));
-        self.deleted.extend(later.deleted.into_iter().filter(is_new));
-        self.repairs = later.repairs;
+        // Somebody else has made it before we got to.
+        for snapshot in later.changed.iter().filter(|snapshot| !snapshot.was_installed) {
+            self.created.remove(&snapshot.object.id);
+        }
+        let created: HashSet<_> = self.created.iter().map(ObjectRef::key).collect();
+        let snapshots = self.changed.iter_mut().chain(&mut self.deleted);
+        let mut known: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.object.id.key(), snapshot)).collect();
+        let mut is_new = |snapshot: &Snapshot| {
+            let key = snapshot.object.id.key();
+            known.get_mut(&key).map(|earlier| earlier.absorb(snapshot)).is_none() && !created.contains(&key)
+        };
+        let changed: Vec<_> = later.changed.into_iter().filter(&mut is_new).collect();
+        let deleted: Vec<_> = later.deleted.into_iter().filter(&mut is_new).collect();
+        self.created.extend(later.created.into_iter().filter(|id| !known.contains_key(&id.key())));
+        self.changed.extend(changed);
+        self.deleted.extend(deleted);
         self.is_incomplete |= later.is_incomplete;
+    }
+
+    /// The part about somebody else's objects that were only taken over, and that `release` does not declare.
+    pub fn taken_over(&self, release: &Release) -> Self {
+        let mut changed: Vec<_> = self.changed.iter().filter(|snapshot| !snapshot.was_installed).cloned().collect();
+        if !changed.is_empty() {
+            let declared: HashSet<_> = release.ids().map(ObjectRef::key).collect();
+            changed.retain(|snapshot| !declared.contains(&snapshot.object.id.key()));
+        }
+        Self { changed, ..Self::default() }
+    }
+
+    pub fn changed_keys(&self) -> HashSet<ObjectKey> {
+        self.changed.iter().map(|snapshot| snapshot.object.id.key()).collect()
     }
 
     pub fn is_empty(&self) -> bool {

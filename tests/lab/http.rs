@@ -32,7 +32,7 @@ impl Request {
         !matches!(self.method.as_str(), "GET" | "HEAD") && !self.target.contains("dryRun")
     }
 
-    fn read(stream: &mut impl BufRead) -> Option<Self> {
+    pub(super) fn read(stream: &mut impl BufRead) -> Option<Self> {
         let lines = stream.by_ref().lines().map_while(Result::ok);
         let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
         let mut words = head.first()?.split(' ').map(String::from);

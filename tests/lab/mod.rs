@@ -34,6 +34,7 @@ mod service;
 mod shared;
 mod tls;
 mod wait;
+mod webhook;
 
 pub use api::{Api, ApiError};
 pub use audit::Sent;
@@ -52,3 +53,4 @@ pub use service::{Service, lease};
 pub use shared::forget_records;
 pub use tls::TlsServer;
 pub use wait::{block_on, until, until_some, within};
+pub use webhook::Webhook;

@@ -25,13 +25,7 @@ impl TlsServer {
     pub fn start(reply: String) -> Self {
         let (authority, dir) = (Authority::generate(), scratch());
         fs::write(dir.path().join("ca.pem"), authority.pem()).unwrap();
-        let identity = authority.issue("server");
-        let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
-        let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
-        let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().unwrap();
-        let config = Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap());
-
+        let config = server_config(&authority);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("https://{}", listener.local_addr().unwrap());
         thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = answer(&config, stream, &reply)));
@@ -42,6 +36,15 @@ impl TlsServer {
     pub fn ca_file(&self) -> PathBuf {
         self.dir.path().join("ca.pem")
     }
+}
+
+pub(super) fn server_config(authority: &Authority) -> Arc<ServerConfig> {
+    let identity = authority.issue("server");
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
+    let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions().unwrap();
+    Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
 }
 
 fn answer(config: &Arc<ServerConfig>, stream: TcpStream, reply: &str) -> io::Result<()> {

@@ -1,5 +1,7 @@
 //! The journal: what it lets a later process do, and the history that follows from it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -346,4 +348,143 @@ fn a_record_that_does_not_fit_fails_its_addon_alone_and_a_note_that_does_not_fit
     case.publish_all(&[&other.addon(&[&other.config_map("a", "1")]), &upgrade]);
     case.try_apply(&[]).fails().says("would not fit");
     assert!(case.is_recorded(&upgrade) && !case.api.exists(&other.config_map("a", "")));
+}
+
+/// Kills an apply just after its first write whose path has `part`.
+pub fn kill_after(case: &Case, command: &[&str], part: &'static str) {
+    let is_dead = Arc::new(AtomicBool::new(false));
+    let seen = is_dead.clone();
+    let proxy = case.proxy(move |request| match seen.load(Ordering::SeqCst) {
+        true => Some(Fault::Hang),
+        false if request.is_write() && request.path().contains(part) => {
+            seen.store(true, Ordering::SeqCst);
+            Some(Fault::LostReply)
+        }
+        false => None,
+    });
+    let mut process = case.call(command).env("KUBECONFIG", &proxy.kubeconfig).start();
+    until("the write has landed", || is_dead.load(Ordering::SeqCst) && proxy.forwarding() == 0);
+    process.signal("KILL").wait();
+    case.api.delete(&lease());
+}
+
+fn claim(case: &Case) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    case.object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec}))
+}
+
+fn is_alive(case: &Case, object: &Value) -> bool {
+    case.api.get(object).is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null())
+}
+
+const CLAIMS: [&str; 2] = ["ConfigMap", "PersistentVolumeClaim"];
+
+#[test]
+fn an_entry_is_not_resumed_after_another_program_has_rolled_a_later_release_back() {
+    let case = Case::new();
+    let first = case.converge(&[&case.config_map("settings", "1"), &claim(&case)]);
+    case.publish(case.addon(&[&case.config_map("settings", "2")]).pruning(&CLAIMS));
+    kill_after(&case, &["apply", "channel", &case.url, "--yes"], "/configmaps/");
+    let third = case.publish(case.addon(&[&case.config_map("settings", "3"), &claim(&case)]));
+    let skip = json!({"version": 1, "id": "", "manifestHash": third.hash()}).to_string();
+    let notes = json!({format!("skip.channels/{}", case.name): skip, format!("pending.channels/{}", case.name): null});
+    case.api.patch(
+        &reference("v1", "Namespace", "", "kube-system"),
+        "channels",
+        json!({"metadata": {"annotations": notes}}),
+    );
+    case.apply(&[]);
+    assert!(case.is_recorded(&first) && is_alive(&case, &claim(&case)));
+}
+
+#[test]
+fn a_removal_is_not_finished_while_its_channel_cannot_be_read() {
+    let case = Case::new();
+    let settings = case.config_map("settings", "1");
+    case.converge(&[&settings]);
+    kill_after(&case, &["remove", &case.name, "--yes"], "/secrets/channels-journal");
+    std::fs::write(case.dir().join("channel.yaml"), "kind: [").unwrap();
+    case.try_apply(&[]).fails();
+    assert!(case.api.exists(&settings) && case.record().is_some());
+}
+
+#[test]
+fn a_claim_that_somebody_made_between_two_attempts_is_not_the_releases() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, 1)]);
+    case.publish(case.addon(&[&agent(&case, 2), &claim(&case)]).pruning(&CLAIMS));
+    kill_after(&case, &["apply", "channel", &case.url, "--yes"], "/secrets/channels-journal");
+    case.api.create(&claim(&case), "velero");
+    case.try_apply(&FAIL_AND_UNDO).fails().says("release is back");
+    assert!(is_alive(&case, &claim(&case)));
+}
+
+#[test]
+fn a_rollback_of_another_programs_upgrade_deletes_no_data() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, 1)]);
+    case.release(case.addon(&[&agent(&case, 2), &claim(&case)]).pruning(&CLAIMS));
+    secrets(&case).iter().for_each(|journal| _ = case.api.delete(journal));
+    case.run(&["rollback", &case.name, "--yes"]).succeeds().says("may have been there before");
+    assert!(is_alive(&case, &claim(&case)));
+}
+
+#[test]
+fn what_a_release_only_took_over_goes_back_to_its_owner_however_that_release_is_left() {
+    for way in ["the old release", "remove", "rollback after landing"] {
+        let case = Case::new();
+        let theirs = merged(&case.config_map("theirs", "own"), json!({"metadata": {"labels": null}}));
+        let first = case.release(case.addon(&[&agent(&case, 1)]).pruning(&CLAIMS));
+        case.api.create(&theirs, "a-person");
+        case.publish(case.addon(&[&agent(&case, 2), &case.config_map("theirs", "ours")]).pruning(&CLAIMS));
+        case.try_apply(&FAIL).fails();
+        match way {
+            "the old release" => _ = case.release(first),
+            "remove" => _ = case.run(&["remove", &case.name, "--yes"]).succeeds(),
+            _ => {
+                case.apply(&[]);
+                case.run(&["rollback", &case.name, "--yes"]).succeeds();
+            }
+        }
+        let live = case.api.get(&theirs).unwrap_or_default();
+        assert!(live["data"]["key"] == "own" && live["metadata"]["labels"].is_null(), "{way}: {live}");
+    }
+}
+
+#[test]
+fn an_automatic_rollback_goes_on_without_an_object_that_would_have_to_be_recreated() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, 1), &case.config_map("settings", "1")]);
+    case.publish(
+        case.addon(&[&agent(&case, 2), &merged(&case.config_map("settings", "2"), json!({"immutable": true}))]),
+    );
+    case.try_apply(&FAIL_AND_UNDO).fails().says("cannot go back");
+    assert_eq!(image(&case), "example.org/agent:1");
+}
+
+#[test]
+fn a_refused_release_does_not_keep_the_one_before_it_from_being_rolled_back() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, 1)]);
+    case.publish(case.addon(&[&agent(&case, 2)]));
+    waiting(&case, &["--rollback-on-failure", "--timeout=1s"]).signal("KILL").wait();
+    assert_eq!(crate::status::of(&case, &[])["unfinished"]["outcome"], "rolling-out");
+    case.run(&["status"]).says("has not ended");
+    case.publish(case.addon(&[&agent(&case, 3), &case.object("v1", "Service", "invalid", json!({}))]));
+    case.try_apply(&["--wait"]).fails();
+    assert_eq!(image(&case), "example.org/agent:1");
+    case.try_apply(&[]).fails().says("invalid");
+}
+
+#[test]
+fn what_others_had_set_comes_back_after_two_failed_releases() {
+    let case = Case::new();
+    let settings = case.config_map("settings", "1");
+    case.converge(&[&agent(&case, 1), &settings]);
+    case.api.patch(&settings, "a-person", json!({"data": {"theirs": "x"}}));
+    case.publish(case.addon(&[&agent(&case, 2), &case.config_map("settings", "2")]));
+    case.try_apply(&FAIL).fails();
+    case.publish(case.addon(&[&agent(&case, 3), &merged(&settings, json!({"data": {"theirs": "ours"}}))]));
+    case.try_apply(&FAIL_AND_UNDO).fails();
+    assert_eq!(case.api.live(&settings)["data"], json!({"key": "1", "theirs": "x"}));
 }

@@ -204,3 +204,39 @@ fn a_dependency_for_another_kubernetes_fails_only_its_dependant() {
     case.try_apply(&[]).fails().says("no channel offers for Kubernetes");
     assert!(case.is_recorded(&free) && case.record_of("kube-system", "needy").is_none());
 }
+
+#[test]
+fn no_object_with_a_finalizer_is_deleted_on_trial() {
+    let case = Case::new();
+    let proxy = one_service_per_host(&case);
+    let old = service(&case, "old", "a.example.org");
+    case.converge(&[&old]);
+    case.api.patch(&old, "balancer", json!({"metadata": {"finalizers": ["example.org/balancer"]}}));
+    case.publish(case.addon(&[&service(&case, "new", "a.example.org")]).pruning(&["Service"]));
+    assert!(case.writes_during(|| apply_through(&case, &proxy, &[]).fails().says("belongs to")).is_empty());
+}
+
+#[test]
+fn an_experiment_that_was_cut_off_is_not_undone_once_another_program_has_recorded_the_release() {
+    let case = Case::new();
+    let account = case.object("v1", "ServiceAccount", "helper", json!({}));
+    let wanted = account.clone();
+    let api = case.api.clone();
+    let proxy = case.proxy(move |request| match (request.path().contains("daemonsets"), api.exists(&wanted)) {
+        (true, true) => Some(Fault::Hang),
+        (true, false) if request.method != "GET" => {
+            let message = "admission webhook \"theirs.example.org\" denied the request: no account";
+            Some(Fault::Reply(Reply::new(400, json!({"message": message}).to_string())))
+        }
+        _ => None,
+    });
+    case.converge(&[]);
+    let release = case.publish(case.addon(&[&account, &case.workload("DaemonSet", "agent", json!({}))]));
+    let mut process = case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).start();
+    until("the account is made", || case.api.exists(&account));
+    process.signal("KILL").wait();
+    case.api.delete(&crate::lab::lease());
+    case.set_record(json!({"channel": case.url, "manifestHash": release.hash(), "systemGeneration": 1}));
+    case.apply(&[]);
+    assert!(case.api.exists(&account));
+}

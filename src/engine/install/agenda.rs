@@ -25,7 +25,7 @@ pub(crate) struct Agenda {
     pub waits: Vec<Awaited>,
     /// Whether an addon is left for a later hold of the lock, as it depends on one that is being waited for.
     pub is_blocked: bool,
-    /// Whether the lock has to be taken again at once, to undo a failure.
+    /// Whether the lock has to be taken again at once, to undo a failure or to conclude a wait.
     pub has_undo: bool,
 }
 
@@ -34,6 +34,8 @@ pub(crate) struct Item {
     pub status: Status,
     pub verdict: Option<Verdict>,
     pub has_pki: bool,
+    /// Why the offered release could not begin, while the pass goes on with the unfinished one before it.
+    pub refusal: Option<Error>,
     /// Whether the last survey had it.
     is_listed: bool,
 }
@@ -119,6 +121,7 @@ impl Agenda {
                 status: Status::Untouched,
                 verdict: None,
                 has_pki: false,
+                refusal: None,
                 is_listed: false,
             }),
         }
@@ -128,6 +131,7 @@ impl Agenda {
             (Status::Landed | Status::Failed, ..) => Request::Pause,
             // Neither a hold nor a new release stops what this very pass has begun.
             (Status::RollingOut(_) | Status::Undoing(_), ..) => Request::Nothing,
+            _ if item.refusal.is_some() => Request::Nothing,
             (_, Some(Decision::Held | Decision::Invalid(_)), _) => Request::Pause,
             (_, Some(decision), Some(release)) if decision.applies() => {
                 Request::Install { release, is_forced: options.reapply }
@@ -148,7 +152,13 @@ impl Agenda {
 
     pub fn into_reports(self) -> Vec<AddonReport> {
         let told = self.items.into_iter().filter(|item| item.is_listed || item.status != Status::Untouched);
-        told.map(|item| item.report).collect()
+        let report = |Item { mut report, refusal, .. }| {
+            if let Some(error) = refusal {
+                report.fail(error);
+            }
+            report
+        };
+        told.map(report).collect()
     }
 }
 

@@ -112,7 +112,7 @@ async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, st
             Some(resource) => resource.clone(),
             None => locate(cx, object, &set.intent.work.release.origin).await?,
         };
-        write(locked, &resource, object, plan, set.recreate).await
+        write(locked, &resource, change, plan).await
     };
     *step = match written.await {
         Ok(report) => {

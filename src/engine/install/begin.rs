@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::journal::{save, shuts_out_secrets, who};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::{Call, Class, Failure, each, optional};
-use crate::engine::model::{Candidate, Change, ChangeSet, Context, Milestone, Plan, Progress, Release};
+use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Release};
 use crate::engine::resolve::Locked;
 use crate::engine::rules::kinds::data_kind;
 use crate::error::{Error, ErrorKind};
@@ -114,7 +114,14 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
         let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
         let images = intent.work.release.images();
         journal.begin(
-            Entry { time: locked.cx.api.now(), by, images, brought: Some(brought), ..intent.entry.clone() },
+            Entry {
+                time: locked.cx.api.now(),
+                by,
+                images,
+                brought: Some(brought),
+                found_skip: intent.addon.skip.clone(),
+                ..intent.entry.clone()
+            },
             intent.work.clone(),
         );
         save(locked, journal).await
@@ -132,9 +139,6 @@ pub(super) async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error
     for one in &set.changes {
         undo.created.extend((one.exists == Some(false)).then(|| one.object.id.clone()));
         undo.changed.extend(one.before.as_deref().cloned());
-        if let Change::Planned(Plan::Update { repair: Some(repair), .. }) = &one.change {
-            undo.repairs.push((one.object.id.clone(), repair.before.clone(), repair.after.clone()));
-        }
     }
     let candidates: Vec<&Candidate> = set.deletions.iter().flatten().collect();
     for snapshot in each(cx.api.concurrency(), candidates, |candidate| before_deletion(cx, &candidate.id)).await {

@@ -9,15 +9,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::apply;
 use super::begin::undo_of;
 use super::journal::save;
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
-use super::undo::{self, give_back};
-use crate::engine::model::{
-    AddonState, Change, ChangeSet, Context, Deletion, Intent, Milestone, ObjectChange, Progress,
-};
+use super::put_back;
+use crate::engine::model::{AddonState, Change, ChangeSet, Context, Deletion, ObjectChange, Progress};
 use crate::engine::object::plan::plan;
 use crate::engine::object::write::write;
 use crate::engine::prune::{OtherAddons, Pruner, Reach};
@@ -26,7 +23,7 @@ use crate::engine::rules::refusal::pause;
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::ObjectReport;
-use crate::state::{Entry, Journal, Undo, Verb};
+use crate::state::{Journal, Undo};
 
 /// A webhook answers from its own cache of the cluster.
 const CACHE_LAG: Duration = Duration::from_secs(2);
@@ -44,6 +41,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &mut Progress) {
     let mut written = Vec::new();
     let attempt = async {
         journal.body.experiment = only(undo_of(cx, &set).await?, &steps);
+        journal.body.experiment_from.clone_from(&intent.addon.record);
         journal.head.is_writing = true;
         journal.head.channel.clone_from(&intent.entry.to.channel);
         save(pass.locked, journal).await?;
@@ -51,7 +49,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &mut Progress) {
             return Ok(None);
         }
         Ok::<_, Error>(
-            change_sets(cx, vec![intent.clone()], pass.options, Purpose::Apply)
+            change_sets(cx, vec![intent.clone()], pass.survey, pass.options, Purpose::Apply)
                 .await
                 .pop()
                 .filter(|set| set.error.is_none()),
@@ -63,8 +61,11 @@ pub(super) async fn run(pass: Pass<'_>, addon: &mut Progress) {
         }
         outcome => {
             journal.body.denied = outcome.is_ok().then(|| (intent.entry.to.clone(), cx.api.now()));
-            if let Err(error) = outcome.and(abandon(pass, &intent.addon, journal).await) {
-                cx.warn(format!("addon {}: trying whether the release cures the denial: {error}", intent.name()));
+            let tried: Vec<_> = written.iter().map(|report| format!("{} {}", report.object, report.action)).collect();
+            let (name, tried) = (intent.name(), tried.join(", "));
+            match outcome.and(abandon(pass, &intent.addon, journal).await) {
+                Ok(()) => cx.warn(format!("addon {name}: this did not cure the denial, and was undone: {tried}")),
+                Err(error) => cx.warn(format!("addon {name}: trying whether the release cures the denial: {error}")),
             }
         }
     }
@@ -96,11 +97,7 @@ async fn try_steps(
     for step in [&steps.create, &steps.change].into_iter().filter(|step| !step.is_empty()).collect::<Vec<_>>() {
         for one in step {
             let (Some(resource), Change::Planned(plan)) = (&one.resource, &one.change) else { continue };
-            written.push(
-                write(locked, resource, &one.object, Some(plan), set.recreate)
-                    .await
-                    .map_err(|it| it.to_error(&one.object.id))?,
-            );
+            written.push(write(locked, resource, one, Some(plan)).await.map_err(|it| it.to_error(&one.object.id))?);
         }
         if is_accepted(&locked.cx, set).await? {
             return Ok(true);
@@ -122,8 +119,8 @@ async fn is_accepted(cx: &Context, set: &ChangeSet) -> Result<bool, Error> {
     let mut denied: Vec<&ObjectChange> =
         set.changes.iter().filter(|one| matches!(one.change, Change::Refused(_))).collect();
     let mut attempts = 0;
-    while let Some(ObjectChange { resource: Some(resource), object, .. }) = denied.last() {
-        if Box::pin(plan(cx, resource, object, set.recreate, false)).await.outcome.is_ok() {
+    while let Some(ObjectChange { resource: Some(resource), object, circumstances, .. }) = denied.last() {
+        if Box::pin(plan(cx, resource, object, circumstances, false)).await.outcome.is_ok() {
             denied.pop();
         } else if Instant::now() > give_up {
             return Ok(false);
@@ -137,28 +134,9 @@ async fn is_accepted(cx: &Context, set: &ChangeSet) -> Result<bool, Error> {
 
 /// Undoes what the journal has of an experiment. It fails only if a later try may do better.
 pub(super) async fn take_back(pass: Pass<'_>, addon: &AddonState, journal: &mut Journal) -> Result<(), Error> {
-    let cx = &pass.locked.cx;
-    if journal.body.experiment.is_empty() {
-        return Ok(());
-    }
-    let work = undo::work(cx, &journal.body.experiment, None).await?;
-    let entry = Entry { verb: Verb::Rollback, ..Entry::default() };
-    let intents = vec![Intent { addon: addon.clone(), entry, work, is_recheck: false }];
-    let mut addons: Vec<_> =
-        change_sets(cx, intents, pass.options, Purpose::Apply).await.into_iter().map(Progress::new).collect();
-    let others = OtherAddons::around(pass.survey, vec![addons[0].set.clone()], pass.options.verify_hashes);
-    let pruner = Pruner { cx, writer: Some(&pass.locked.writer), others };
-    addons[0].reached = Milestone::Begun;
-    apply::run(pass.locked, &pruner, &mut addons, &[]).await;
-    let back = &mut addons[0];
-    let pruned = pruner.prune(back, Reach::NoData).await;
-    give_back(pass.locked, back).await;
-    match back.error.clone().or(pruned.err()) {
-        Some(error) if error.is_retryable() => return Err(error),
-        Some(error) => {
-            cx.warn(format!("addon {}: not all that was tried against a denial could be undone: {error}", addon.id))
-        }
-        None => {}
+    // If another program has recorded a release since, the objects are that release's.
+    if journal.body.experiment_from == addon.record {
+        Box::pin(put_back::run(pass, addon, &journal.body.experiment)).await?;
     }
     journal.body.experiment = Undo::default();
     Ok(())

@@ -185,16 +185,19 @@ async fn to_revision(
     if let Some((_, displaced)) =
         journal.body.displaced.as_ref().filter(|(release, _)| release.same_release(&target.header.record))
     {
-        undo::restore(cx, &mut work, displaced).await?;
+        let mut taken_over = undo::restore(cx, &mut work, displaced).await?;
+        taken_over.retain(|snapshot| !snapshot.was_installed);
+        work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
+        work.restored.extend(taken_over);
     }
     // Prune with both releases' rules, so that what the newer one added is deleted.
     if let Some(stored) = revisions.holding(&addon.id, &left) {
         work.rules.extend(stored.load(&cx.api).await.map(|release| release.prune).unwrap_or_default());
     }
-    let brought_in = journal
-        .entries()
-        .rfind(|entry| entry.verb == Verb::Install && entry.is_upgrade() && entry.to.same_release(&left));
-    work.data_limit = brought_in.and_then(|entry| entry.brought.clone());
+    // If another program made the upgrade, nothing tells which data it brought, and all of it stays.
+    let upgrades = journal.entries().rev().filter(|entry| entry.verb == Verb::Install && entry.is_upgrade());
+    let brought = upgrades.filter(|entry| entry.to.same_release(&left)).find_map(|entry| entry.brought.clone());
+    work.data_limit = Some(brought.unwrap_or_default());
     work.strays = strays(journal.body.undo.created.iter(), &work.release);
     // On a second step back, what the channel offers is still the release that the first step left.
     let still_skipped = |skip: &Note| revisions.current(addon).is_some() && !skip.names(&target.header.record);

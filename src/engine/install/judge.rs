@@ -12,6 +12,17 @@ use crate::manifest::{Object, addresses};
 /// Defers each refusal that the pass may cure, and stops the change sets that have a final one. A set that is not
 /// `guarded` is a first install, which applies every valid object.
 pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool], options: &ApplyOptions) {
+    // An object that the release does not change never blocks it.
+    for one in sets.iter_mut().flat_map(|set| &mut set.changes).filter(|one| one.exists == Some(true)) {
+        let previous = &one.circumstances.previous;
+        if let Change::Refused(refusal) = &one.change
+            && refusal::is_of_the_change(refusal)
+            && !previous.is_empty()
+            && previous.iter().all(|previous| previous.json() == one.object.json())
+        {
+            one.change = Change::Stays(refusal.to_error(&one.object.id).message().into());
+        }
+    }
     let own = each(cx.api.concurrency(), &*sets, |set| Own::read(cx, set)).await;
     let mut is_stopped = vec![false; sets.len()];
     // A release that is stopped cures nothing, which may stop another.
@@ -28,13 +39,14 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
         }
     }
     for (set, own) in sets.iter_mut().zip(&own) {
+        let is_unattended = set.intent.entry.skip.as_ref().is_some_and(|skip| skip.failure.is_some());
         for index in 0..set.changes.len() {
             let is_curable = own.is_curable(set, &set.changes[index], &changing);
             let one = &mut set.changes[index];
             let Change::Refused(refusal) = &one.change else { continue };
             if is_curable == Some(true) {
                 one.change = Change::Deferred(Some(refusal.clone()));
-            } else if set.intent.is_rollback() && refusal::cannot_go_back(&one.object.id, refusal) {
+            } else if set.intent.is_rollback() && refusal::cannot_go_back(&one.object.id, refusal, is_unattended) {
                 one.change = Change::Stays(refusal.to_error(&one.object.id).message().into());
             }
         }

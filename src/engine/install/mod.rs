@@ -8,6 +8,8 @@
 pub(crate) mod agenda;
 mod apply;
 mod begin;
+mod circumstances;
+mod clearance;
 mod experiment;
 pub(crate) mod intents;
 mod journal;
@@ -17,6 +19,7 @@ pub(crate) mod pass;
 pub(crate) mod pipeline;
 mod pki;
 pub(crate) mod plan;
+mod put_back;
 pub(crate) mod recover;
 pub(crate) mod removal;
 pub(crate) mod replace_pods;

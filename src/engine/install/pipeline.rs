@@ -1,12 +1,13 @@
 //! Taking intents from their dry run to their record, or to the wait for their health.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::begin::by_namespace;
 use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, trim_revisions};
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
-use super::{apply, begin, experiment, nodes, pki, undo};
+use super::{apply, begin, experiment, nodes, pki, put_back, undo};
 use crate::cluster::{Class, each};
 use crate::engine::model::{AddonState, ApplyOptions, ChangeSet, Context, Fate, Intent, Milestone, Progress, Survey};
 use crate::engine::prune::{OtherAddons, Pruner, Reach};
@@ -21,7 +22,7 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     let began = cx.api.now();
     let states: Vec<_> = intents.iter().map(|intent| intent.addon.clone()).collect();
     let journals = each(cx.api.concurrency(), &states, |addon| journal::load_whole(cx, addon));
-    let (sets, journals) = tokio::join!(change_sets(cx, intents, options, Purpose::Apply), journals);
+    let (sets, journals) = tokio::join!(change_sets(cx, intents, survey, options, Purpose::Apply), journals);
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
     for (addon, journal) in addons.iter_mut().zip(journals) {
         match journal {
@@ -31,6 +32,10 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
         Box::pin(experiment::run(pass, addon)).await;
     }
     Box::pin(begin::run(locked, &mut addons)).await;
+
+    for addon in addons.iter_mut().filter(|addon| addon.reached == Milestone::Begun && !addon.is_failed()) {
+        Box::pin(return_taken_over(pass, addon)).await;
+    }
 
     let going_ahead = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
     let pruner =
@@ -58,7 +63,7 @@ pub(crate) async fn preview(
     options: &ApplyOptions,
 ) -> Vec<Progress> {
     let mut addons: Vec<_> =
-        change_sets(cx, intents, options, Purpose::Show).await.into_iter().map(Progress::new).collect();
+        change_sets(cx, intents, survey, options, Purpose::Show).await.into_iter().map(Progress::new).collect();
     addons.iter_mut().for_each(|addon| apply::give_up(cx, addon));
     let going_ahead: Vec<Arc<ChangeSet>> =
         addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
@@ -73,6 +78,21 @@ pub(crate) async fn preview(
     addons
 }
 
+/// An unfinished release may have taken over somebody's object. If this one does not want it, it is theirs again.
+async fn return_taken_over(pass: Pass<'_>, addon: &mut Progress) {
+    let set = addon.set.clone();
+    let undo = addon.journal.body.undo.taken_over(&set.intent.work.release);
+    if let Err(error) = put_back::run(pass, &set.intent.addon, &undo).await {
+        return addon.fail(error);
+    }
+    let keys = undo.changed_keys();
+    for deletion in addon.deletions.iter_mut().flatten().filter(|it| keys.contains(&it.candidate.id.key())) {
+        deletion.fate =
+            Some(Fate::Spared("not deleted: it was there before an unfinished release took it over".into()));
+    }
+    addon.journal.take_from_inventory(undo.changed.iter().map(|snapshot| &snapshot.object.id));
+}
+
 /// All that comes between an addon's last apply and its wait or its record.
 async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon: &mut Progress) {
     let set = addon.set.clone();
@@ -85,6 +105,8 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
         addon.reached = Milestone::Finishing;
         last_pruner.prune(addon, Reach::Everything).await?;
         if let Some(scope) = set.nodes {
+            // Addons finish side by side, and all but the first would mark the same Nodes again.
+            let _one_at_a_time = locked.marking.lock().await;
             nodes::mark_for_update(&locked.writer, scope).await?;
         }
         store_revision(locked, &set.intent).await
@@ -159,19 +181,16 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
     let deleted = deletions.iter().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
     let deleted: Vec<_> = deleted.map(|deletion| deletion.candidate.id.clone()).collect();
     journal.take_from_inventory(deleted.iter());
-    journal.body.undo.repairs.clear();
     match (*reached, error.as_ref(), &mut journal.head.open) {
         (Milestone::Recorded, ..) => {
             trim_revisions(locked, &AddonState { record: Some(intent.entry.to.clone()), ..intent.addon.clone() })
                 .await?;
+            // What the release only took over, or never got to create, is not the addon's.
+            let foreign = intent.work.restored.iter().filter(|snapshot| !snapshot.was_installed);
+            journal.take_from_inventory(foreign.map(|snapshot| &snapshot.object.id));
             if intent.entry.is_undo() {
-                // What the release only took over, or never got to create, is not the addon's.
-                let undo = std::mem::take(&mut journal.body.undo);
-                let spared: Vec<_> = deletions.iter().flatten().map(|deletion| deletion.candidate.id.key()).collect();
-                let foreign = undo.changed.iter().filter(|it| !it.was_installed).map(|snapshot| &snapshot.object.id);
-                journal.take_from_inventory(
-                    foreign.chain(intent.work.strays.iter().filter(|id| !spared.contains(&id.key()))),
-                );
+                let spared: HashSet<_> = deletions.iter().flatten().map(|it| it.candidate.id.key()).collect();
+                journal.take_from_inventory(intent.work.strays.iter().filter(|id| !spared.contains(&id.key())));
             }
             journal.body.strays.extend(deleted.into_iter().chain(intent.work.strays.iter().cloned()));
             journal.head.checked(began);

@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::circumstances;
 use super::judge::judge;
 use crate::cluster::each;
-use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Plan, RecreateConsent};
+use crate::engine::model::{
+    ApplyOptions, Change, ChangeSet, Circumstances, Context, Intent, ObjectChange, Plan, RecreateConsent, Survey,
+};
 use crate::engine::object::plan::{locate, plan};
 use crate::engine::observe::text_diff;
 use crate::engine::prune::candidates::{self, Query};
@@ -30,6 +33,7 @@ pub(crate) enum Purpose {
 pub(crate) async fn change_sets(
     cx: &Context,
     mut intents: Vec<Intent>,
+    survey: &Survey,
     options: &ApplyOptions,
     purpose: Purpose,
 ) -> Vec<ChangeSet> {
@@ -39,6 +43,8 @@ pub(crate) async fn change_sets(
         sets.push(located(cx, intent, options).await);
     }
 
+    circumstances::from_releases(&mut sets);
+
     let queries = sets.iter().filter(|_| purpose != Purpose::FindDrift).map(|set| Query::of(&set.intent)).collect();
     let (listed, ()) = tokio::join!(candidates::list(cx, queries), async {
         if purpose == Purpose::Apply {
@@ -46,6 +52,8 @@ pub(crate) async fn change_sets(
         }
         plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     });
+    let unread = Box::pin(circumstances::from_cluster(cx, &mut sets, survey)).await.err();
+    plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     for (set, candidates) in sets.iter_mut().zip(listed) {
         set.deletions = candidates.ok();
     }
@@ -57,37 +65,44 @@ pub(crate) async fn change_sets(
 
     for ChangeSet { intent, changes, .. } in &mut sets {
         for one in changes.iter_mut().filter(|one| has_run(intent, one, options.reapply)) {
-            (one.exists, one.change, one.preview) = (None, Change::Planned(Plan::Leave), None);
+            (one.exists, one.change, one.preview) = (None, Change::Planned(Plan::Leave), Some(Box::default()));
         }
     }
     judge(cx, &mut sets, &guarded, options).await;
+    // An apply might remove what another addon declares.
+    for set in sets.iter_mut().filter(|set| set.error.is_none() && refusal::has_something_to_lose(set)) {
+        set.error.clone_from(&unread);
+    }
     sets
 }
 
 /// A change set in which each object has its place in the API, and no plan yet.
 async fn located(cx: &Context, intent: Intent, options: &ApplyOptions) -> ChangeSet {
+    let recreate = match (options.recreate || intent.entry.recreate, intent.is_rollback()) {
+        (true, _) => RecreateConsent::Caller,
+        (false, true) => RecreateConsent::LiveObject,
+        (false, false) => RecreateConsent::Nobody,
+    };
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
         let (resource, exists, change) = match locate(cx, &object, &intent.work.release.origin).await {
             Ok(resource) => (Some(resource), None, Change::Deferred(None)),
             Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
         };
-        changes.push(ObjectChange { object, resource, exists, change, preview: None, before: None });
+        let circumstances = Circumstances { recreate, ..Circumstances::default() };
+        changes.push(ObjectChange { resource, exists, circumstances, ..ObjectChange::new(object, change) });
     }
-    let recreate = match (options.recreate || intent.entry.recreate, intent.is_rollback()) {
-        (true, _) => RecreateConsent::Caller,
-        (false, true) => RecreateConsent::LiveObject,
-        (false, false) => RecreateConsent::Nobody,
-    };
     let nodes = intent.work.release.rolling_update.filter(|_| intent.is_upgrade());
-    ChangeSet { intent, recreate, changes, deletions: Some(Vec::new()), nodes, error: None }
+    ChangeSet { intent, changes, deletions: Some(Vec::new()), nodes, error: None }
 }
 
 /// Marks the objects of unrecorded addons that a listing shows not to exist.
 async fn find_new(cx: &Context, sets: &mut [ChangeSet]) {
     let mut collections: HashMap<String, Vec<&mut ObjectChange>> = HashMap::new();
     for one in sets.iter_mut().filter(|set| set.intent.addon.record.is_none()).flat_map(|set| &mut set.changes) {
-        if let Some(resource) = &one.resource {
+        // These are not applied just as they are written, so they need a plan.
+        let needs_plan = one.object.mentions(":null") || !one.circumstances.shares.is_empty();
+        if let Some(resource) = one.resource.as_ref().filter(|_| !needs_plan) {
             collections.entry(resource.collection(one.object.id.namespace.as_deref())).or_default().push(one);
         }
     }
@@ -106,29 +121,31 @@ async fn mark_new(cx: &Context, collection: String, changes: Vec<&mut ObjectChan
 
 async fn plan_objects(cx: &Context, sets: Vec<&mut ChangeSet>, purpose: Purpose, chosen: fn(&Change) -> bool) {
     let mut work = Vec::new();
-    for ChangeSet { intent, changes, recreate, .. } in sets {
-        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (&*intent, one, *recreate)));
+    for ChangeSet { intent, changes, .. } in sets {
+        work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (&*intent, one)));
     }
     // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(_, one, _)| Reverse(one.object.json().len()));
-    each(cx.api.concurrency(), work, |(intent, one, recreate)| plan_one(cx, intent, one, recreate, purpose)).await;
+    work.sort_by_key(|(_, one)| Reverse(one.object.json().len()));
+    each(cx.api.concurrency(), work, |(intent, one)| plan_one(cx, intent, one, purpose)).await;
 }
 
-async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, recreate: RecreateConsent, purpose: Purpose) {
+async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose: Purpose) {
     let Some(resource) = &one.resource else { return };
     let trusts_new = purpose == Purpose::Apply && intent.addon.record.is_none() && !matches!(one.change, Change::New);
-    let planned = plan(cx, resource, &one.object, recreate, trusts_new).await;
+    let planned = plan(cx, resource, &one.object, &one.circumstances, trusts_new).await;
     if purpose == Purpose::Show {
         let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
         one.preview = Some(Box::new(preview));
     }
+    one.before = None;
     if let Some(live) =
         planned.live.as_ref().filter(|_| purpose == Purpose::Apply && !matches!(planned.outcome, Ok((Plan::Leave, _))))
     {
         let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
-        one.before = Snapshot::take(live, Some(&one.object.value()), result).map(Box::new);
+        one.before = Snapshot::take(live, Some(&planned.goal.manifest), result).map(Box::new);
     }
     one.exists = planned.exists;
+    one.departure = planned.departure;
     one.change = match planned.outcome {
         Ok((Plan::Create, None)) => Change::New,
         Ok((plan, _)) => Change::Planned(plan),

@@ -3,8 +3,7 @@
 use super::journal::{save, trim_revisions};
 use super::pass::Pass;
 use super::{experiment, undo};
-use crate::engine::model::{AddonState, OwnersPatch};
-use crate::engine::object::disarm;
+use crate::engine::model::AddonState;
 use crate::engine::resolve::journal;
 use crate::engine::rules::journal::{Action, Observed, Request, next};
 use crate::error::Error;
@@ -34,12 +33,6 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
         let now = cx.api.now();
         match next(Observed { addon, request: Request::Pause, is_healthy: health.map(Result::is_ok), now }) {
             Action::Recover => {
-                for (id, before, after) in std::mem::take(&mut journal.body.undo.repairs) {
-                    let repair = OwnersPatch { before, after, repairs: Vec::new(), note: None };
-                    disarm(pass.locked, &id, &repair)
-                        .await
-                        .map_err(|failure| failure.while_("undoing a repair").on_object(&id))?;
-                }
                 Box::pin(undo::give_back_after_crash(pass.locked, &journal.body.work)).await;
                 Box::pin(experiment::take_back(pass, addon, &mut journal)).await?;
                 journal.head.doubt(now);

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, who};
+use super::pass::Pass;
+use super::put_back;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::optional;
-use crate::engine::model::{AddonId, AddonState, Context, Deletion, Survey};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Deletion, Release, Survey};
 use crate::engine::prune::candidates::{self, Query};
 use crate::engine::prune::{OtherAddons, Pruner, Reach, known_only_by_labels};
 use crate::engine::resolve::inventory::{self, Depth};
@@ -24,7 +26,11 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
     let recorded = journal::all_addons(cx).await?;
     let survey = survey_channels_of(cx, &recorded).await?;
     let mut journal = journal::load_whole(cx, addon).await?;
-    let query = query(cx, addon, &journal, &recorded, &survey).await?;
+    let mut query = query(cx, addon, &journal, &recorded, &survey).await?;
+    // What an unfinished release only took over goes back to its owners.
+    let taken_over = journal.body.undo.taken_over(&Release::default());
+    query.kept = taken_over.changed_keys();
+    query.declared.retain(|id| !query.kept.contains(&id.key()));
     let doomed: BTreeSet<_> = query.declared.iter().chain(&query.strays).cloned().collect();
     let began = cx.api.now();
     let mut deletions = Deletion::of_all(candidates::of(cx, query).await?);
@@ -39,6 +45,8 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             journal.body.strays = doomed;
             begin(locked, addon, &mut journal).await?;
             let steps = async {
+                let pass = Pass { locked, survey: &survey, options: &ApplyOptions::new() };
+                Box::pin(put_back::run(pass, addon, &taken_over)).await?;
                 pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await?;
                 forget(locked, &mut journal, began).await
             };

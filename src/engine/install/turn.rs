@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::agenda::{Agenda, Awaited, Status, Task};
+use super::agenda::{Agenda, Status, Task};
+use super::clearance::{self, Clearance, unmet};
 use super::pass::Pass;
 use super::{intents, pipeline, pki, recover, removal};
-use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Intent, Milestone, Progress, Survey};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Milestone, Progress, Survey};
 use crate::engine::resolve::Locked;
 use crate::engine::rules::due;
 use crate::engine::rules::journal::{Action, Observed, Request, next};
@@ -79,16 +80,6 @@ struct Turn<'a> {
     queued: Vec<usize>,
 }
 
-/// Whether an addon's dependencies let it go ahead.
-enum Clearance {
-    Given,
-    /// A dependency is queued.
-    AfterOthers,
-    /// A dependency is being waited for.
-    AfterWait,
-    Refused(Error),
-}
-
 impl Turn<'_> {
     fn cx(&self) -> &Context {
         &self.pass.locked.cx
@@ -138,7 +129,7 @@ impl Turn<'_> {
             let mut later = Vec::new();
             let count = waiting.len();
             for task in std::mem::take(&mut waiting) {
-                match self.clearance(task, &by_name) {
+                match clearance::of(self.pass, self.agenda, task, &by_name, &self.queued) {
                     Clearance::Given => wave.push(task),
                     Clearance::AfterOthers => later.push(task),
                     Clearance::AfterWait => {
@@ -170,44 +161,6 @@ impl Turn<'_> {
             self.agenda.is_blocked = false;
             waiting = later;
         }
-    }
-
-    fn clearance(&mut self, task: &Task<'_>, by_name: &HashMap<&str, usize>) -> Clearance {
-        let names = task
-            .offer
-            .filter(|_| task.action == Action::Begin)
-            .map(|offer| &offer.addon.depends_on[..])
-            .unwrap_or_default();
-        for name in names {
-            let Some(offer) = self.pass.survey.offers.iter().find(|offer| offer.addon.name == *name) else {
-                return Clearance::Refused(unmet(name, "no channel that could be read offers"));
-            };
-            let place = by_name.get(name.as_str());
-            let item = place.map(|place| &self.agenda.items[*place]);
-            let has_error = due::decide(offer, false, self.pass.options).error().is_some();
-            let why = match item.map_or(&Status::Untouched, |item| &item.status) {
-                Status::Failed | Status::Undoing(_) => "failed".into(),
-                _ if place.is_some_and(|place| self.queued.contains(place)) => return Clearance::AfterOthers,
-                Status::RollingOut(_) => return Clearance::AfterWait,
-                Status::Landed => continue,
-                Status::Untouched if has_error && place.is_some() => "failed".into(),
-                Status::Untouched if offer.state.record.is_none() => "is not installed".into(),
-                Status::Untouched if self.pass.options.wait.is_none() => continue,
-                // With a wait, a dependency has to be healthy even if this pass did not touch it.
-                Status::Untouched => match self.agenda.dependencies.get(name) {
-                    Some(Some(Ok(()))) => continue,
-                    Some(Some(Err(error))) => format!("is not healthy: {}", error.message()),
-                    Some(None) => return Clearance::AfterWait,
-                    None => {
-                        self.agenda.dependencies.insert(name.clone(), None);
-                        self.agenda.waits.push(Awaited::Dependency(offer.state.clone()));
-                        return Clearance::AfterWait;
-                    }
-                },
-            };
-            return Clearance::Refused(unmet(name, &why));
-        }
-        Clearance::Given
     }
 
     async fn wave(&mut self, wave: Vec<&Task<'_>>, lacking_pki: Vec<&Task<'_>>) -> Result<(), Error> {
@@ -243,10 +196,12 @@ impl Turn<'_> {
                 Err(error) if task.action == Action::Undo => {
                     self.fail(task.place, not_undone(self.cause(task), &error))
                 }
-                Err(error) => self.fail(task.place, error),
+                Err(error) => {
+                    self.fail(task.place, error);
+                    self.fall_back(task);
+                }
             }
         }
-        warn_of_rivals(cx, &intents);
 
         let names: Vec<_> = lacking_pki.iter().map(|task| task.addon.id.name.clone()).collect();
         let (addons, mut made) = Box::pin(pipeline::run(self.pass, intents, &names)).await;
@@ -257,6 +212,9 @@ impl Turn<'_> {
                 Status::Landed if lacks_pki => self.finish(task.place, Status::Failed),
                 Status::Landed | Status::Failed => self.finish(task.place, status),
                 _ => self.agenda.items[task.place].status = status,
+            }
+            if progress.reached == Milestone::Planned {
+                self.fall_back(task);
             }
         }
         for (task, pki) in lacking_pki.into_iter().filter_map(|task| Some((task, made.remove(&task.addon.id.name)?))) {
@@ -308,6 +266,19 @@ impl Turn<'_> {
                 self.agenda.await_rollout(task.place, addon, true);
                 self.agenda.items[task.place].status.clone()
             }
+        }
+    }
+
+    /// A release that cannot begin must not keep the one before it from being concluded, or rolled back.
+    fn fall_back(&mut self, task: &Task<'_>) {
+        let observed = Observed { addon: task.addon, request: Request::Nothing, is_healthy: None, now: 0 };
+        let item = &mut self.agenda.items[task.place];
+        if task.action == Action::Begin
+            && item.status == Status::Failed
+            && matches!(next(observed), Action::Wait | Action::Undo)
+        {
+            (item.refusal, item.status) = (item.report.error.clone(), Status::Untouched);
+            self.agenda.has_undo = true;
         }
     }
 
@@ -379,11 +350,6 @@ impl Turn<'_> {
     }
 }
 
-fn unmet(name: &str, why: &str) -> Error {
-    let error = Error::new(ErrorKind::Dependency, format!("it was skipped, as it depends on {name}, which {why}"));
-    error.retryable(true).with_hint(format!("See to {name} first"))
-}
-
 fn failure_of(entry: Option<&Entry>) -> Error {
     let told = entry.and_then(|entry| entry.failure.as_ref().or(entry.skip.as_ref()?.failure.as_ref()));
     Error::new(ErrorKind::Unhealthy, told.map_or("another process has taken it up again", String::as_str))
@@ -403,20 +369,4 @@ fn overtaken(addon: &AddonState, waited: &Entry) -> Error {
         None => "another process replaced or removed it during the wait".into(),
     };
     Error::new(ErrorKind::Unhealthy, message).with_hint(format!("`channels history {}` tells who", addon.id))
-}
-
-/// All addons apply as one field manager, so the server cannot tell that two of them disagree.
-fn warn_of_rivals(cx: &Context, intents: &[Intent]) {
-    let mut first = HashMap::new();
-    for intent in intents {
-        for object in &intent.work.release.objects {
-            let (addon, id) = (intent.name(), &object.id);
-            let (other, json) = first.entry(id.key()).or_insert((addon, object.json()));
-            if *other != addon && *json != object.json() {
-                cx.warn(format!(
-                    "{id} is declared differently by the addons {other} and {addon}; whichever is applied last wins"
-                ));
-            }
-        }
-    }
 }

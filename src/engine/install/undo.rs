@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::cluster::{Call, Class, Failure, Write, each};
-use crate::engine::model::{Change, Context, Plan, Progress, RecreateConsent, Release, Step};
+use crate::engine::model::{Change, Circumstances, Context, Plan, Progress, Release, Step};
 use crate::engine::object::plan::{locate, plan};
 use crate::engine::resolve::Locked;
 use crate::error::Error;
@@ -76,7 +76,7 @@ pub(super) async fn give_back_after_crash(locked: &Locked, work: &Work) {
     let mut back = Vec::new();
     for object in work.release.objects.iter().filter(|object| restored.contains(&object.id.key())) {
         if let Ok(resource) = locate(cx, object, "").await
-            && let Ok((Plan::Leave, _)) = plan(cx, &resource, object, RecreateConsent::Nobody, true).await.outcome
+            && let Ok((Plan::Leave, _)) = plan(cx, &resource, object, &Circumstances::default(), true).await.outcome
         {
             back.push(&object.id);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::{Plan, RecreateConsent};
+use super::plan::{Circumstances, Departure, Plan};
 use super::refusal::Refusal;
 use crate::channel::{NodeScope, Selector};
 use crate::cluster::Resource;
@@ -26,7 +26,6 @@ pub(crate) struct Intent {
 /// The plan for one intent, worked out with dry runs. `apply` carries it out, and `diff`, drift and `status` read it.
 pub(crate) struct ChangeSet {
     pub intent: Intent,
-    pub recreate: RecreateConsent,
     /// One for each object of the release.
     pub changes: Vec<ObjectChange>,
     /// What a prune would look at. `None` if the listing failed, which the apply may cure.
@@ -43,7 +42,9 @@ pub(crate) struct ObjectChange {
     pub resource: Option<Arc<Resource>>,
     /// `None` if it could not be read.
     pub exists: Option<bool>,
+    pub circumstances: Circumstances,
     pub change: Change,
+    pub departure: Departure,
     pub preview: Option<Box<Preview>>,
     /// What it is before the change, for the journal.
     pub before: Option<Box<Snapshot>>,
@@ -55,7 +56,7 @@ pub(crate) enum Change {
     Planned(Plan),
     /// It can be planned only after an earlier stage; with the refusal, if there was one.
     Deferred(Option<Refusal>),
-    /// A rollback cannot take it back, for this reason, and goes on without it.
+    /// The server will not take it back to its manifest, for this reason, and the rest goes on without it.
     Stays(String),
     Refused(Refusal),
 }
@@ -126,6 +127,11 @@ impl ChangeSet {
 }
 
 impl ObjectChange {
+    pub fn new(object: Object, change: Change) -> Self {
+        let (circumstances, departure) = Default::default();
+        Self { object, resource: None, exists: None, circumstances, change, departure, preview: None, before: None }
+    }
+
     pub fn is_idle(&self) -> bool {
         matches!(self.change, Change::Planned(Plan::Leave) | Change::Stays(_))
     }
@@ -135,9 +141,11 @@ impl ObjectChange {
         let id = &self.object.id;
         match &self.change {
             Change::New => Plan::Create.report(id),
-            Change::Planned(plan) => plan.report(id),
+            Change::Planned(plan) => self.departure.told_in(plan.report(id)),
             Change::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
-            Change::Stays(reason) => ObjectReport::skipped(id, &format!("it cannot go back, and stays: {reason}")),
+            Change::Stays(reason) => {
+                ObjectReport::skipped(id, &format!("it cannot go back to its manifest, and stays: {reason}"))
+            }
             Change::Deferred(_) => {
                 let guess = if self.exists == Some(true) { Action::Configured } else { Action::Created };
                 let note = "the server cannot check this until more of the release is in place";

@@ -1,19 +1,20 @@
 //! What the steps of one call share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::channel::Addon;
-use crate::cluster::{Api, Call, Discovery, Failure, Write};
+use crate::channel::{Addon, Record};
+use crate::cluster::{Api, Cache, Call, Discovery, Failure, Write};
 use crate::error::{Error, ErrorKind};
-use crate::identity::ObjectRef;
+use crate::identity::{ObjectKey, ObjectRef};
+use crate::manifest::Object;
 use crate::ownership::BOOKKEEPER;
 use crate::report::Event;
 use crate::source::Sources;
-use crate::state::{AddonId, Journal, Release, Revisions};
+use crate::state::{AddonId, AddonState, Journal, Release, Revisions};
 use crate::text::printable;
 
 pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
@@ -28,15 +29,28 @@ pub(crate) struct Context {
     user: Arc<OnceCell<Option<String>>>,
     revisions: Mutex<Arc<OnceCell<Listed>>>,
     unsaved: Arc<Mutex<HashMap<AddonId, Journal>>>,
-    warnings: Arc<Mutex<Vec<String>>>,
+    /// In the order in which they came, and as a set.
+    warnings: Arc<Mutex<(Vec<String>, HashSet<String>)>>,
+    /// What other addons declare. Each wave of a pass asks for all of them again.
+    pub installed: Cache<AddonState, Result<Arc<Declared>, Error>>,
+    pub offered: Cache<(String, Record), Result<Arc<Declared>, Error>>,
+}
+
+/// An addon's objects, by name.
+#[derive(Default)]
+pub(crate) struct Declared {
+    /// All that it has. In an unfinished upgrade, that is those of both releases.
+    pub in_use: Vec<ObjectRef>,
+    /// The manifests that they should match, if the release is known.
+    pub manifests: Option<HashMap<ObjectKey, Object>>,
 }
 
 type Listed = Result<Arc<Revisions>, Failure>;
 
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
-        let (discovery, version, user, revisions, unsaved, warnings) = Default::default();
-        Self { api, discovery, sources, observer, version, user, revisions, unsaved, warnings }
+        let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
+        Self { api, discovery, sources, observer, version, user, revisions, unsaved, warnings, installed, offered }
     }
 
     /// A context for the same call that has forgotten whatever another node may have changed.
@@ -72,13 +86,13 @@ impl Context {
     pub fn warn(&self, warning: impl AsRef<str>) {
         let warning = printable(warning.as_ref()).into_owned();
         let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
+        if warnings.1.insert(warning.clone()) {
+            warnings.0.push(warning);
         }
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
     }
 
     /// The object as it is now, at any version that is served.

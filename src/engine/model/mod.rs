@@ -17,12 +17,12 @@ mod progress;
 mod refusal;
 
 pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview};
-pub(crate) use self::context::{Context, Observer};
+pub(crate) use self::context::{Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
 pub(crate) use self::offer::{Offer, Survey};
 pub(crate) use self::options::DEFAULT_CONCURRENCY;
 pub use self::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
-pub(crate) use self::plan::{OwnersPatch, Plan, RecreateConsent};
+pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share};
 pub(crate) use self::progress::{Deletion, Fate, Milestone, Progress, Step};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

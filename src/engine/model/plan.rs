@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::manifest::Object;
 use crate::ownership::Repair;
 use crate::report::{Action, ObjectReport};
 
@@ -14,9 +15,7 @@ pub(crate) enum Plan {
     Update {
         /// If not, only ownership changes.
         changes_content: bool,
-        repair: Option<Box<OwnersPatch>>,
-        /// What to send, if not the manifest as it is.
-        body: Option<Bytes>,
+        repair: Option<Box<RepairPatch>>,
     },
     /// Holds a JSON patch, after which the object can be applied to again.
     Rewrite(Box<Value>),
@@ -24,19 +23,56 @@ pub(crate) enum Plan {
     Recreate(Box<Value>),
 }
 
-/// A change of managedFields that comes before an apply. Both states are kept as the text of a merge patch, which is
-/// far smaller than field sets are: a pass may hold thousands.
+/// The write that comes before an apply which would not do the job by itself.
 #[derive(Clone, Debug)]
-pub(crate) struct OwnersPatch {
-    pub before: String,
-    pub after: String,
+pub(crate) struct RepairPatch {
+    /// A JSON patch. It is kept as text, which is far smaller than a tree: a pass may hold thousands.
+    pub steps: String,
     pub repairs: Vec<Repair>,
+}
+
+/// Where a plan departs from the object's manifest.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Departure {
+    /// What to apply, if not the manifest as it is.
+    pub body: Option<Bytes>,
+    /// What stays unlike a fresh install although the release asks otherwise, and why.
     pub note: Option<String>,
 }
 
+/// What bears on an object's plan, besides its manifest and the live object.
+#[derive(Clone, Default)]
+pub(crate) struct Circumstances {
+    pub recreate: RecreateConsent,
+    /// The other addons that declare it too, in the channel's order.
+    pub shares: Vec<Share>,
+    /// Whether the pass brings an autoscaler for it.
+    pub is_scaled: bool,
+    /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal.
+    pub previous: Vec<Object>,
+}
+
+/// Another addon's manifest of the same object.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub addon: String,
+    pub object: Object,
+    pub place: Place,
+}
+
+/// Where that addon is in the channel. Of two values for one field, the later wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    /// No channel at hand tells whether it is still offered, so only what the live object has of it counts.
+    Unknown,
+    Earlier,
+    Later,
+}
+
 /// Who allows recreating an object, besides its manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum RecreateConsent {
+    #[default]
     Nobody,
     /// The release that is being rolled back, which may have recreated it on the way in.
     LiveObject,
@@ -55,7 +91,7 @@ impl Plan {
             Self::Create => report(Action::Created),
             Self::Update { repair: None, .. } => report(Action::Configured),
             Self::Update { repair: Some(patch), .. } => {
-                ObjectReport { repairs: patch.repairs.clone(), note: patch.note.clone(), ..report(Action::Configured) }
+                ObjectReport { repairs: patch.repairs.clone(), ..report(Action::Configured) }
             }
             Self::Rewrite(_) => {
                 let note = "it did not fit its schema, so it was updated before it was applied";
@@ -63,5 +99,11 @@ impl Plan {
             }
             Self::Recreate(_) => report(Action::Recreated),
         }
+    }
+}
+
+impl Departure {
+    pub fn told_in(&self, report: ObjectReport) -> ObjectReport {
+        ObjectReport { note: self.note.clone().or(report.note), ..report }
     }
 }

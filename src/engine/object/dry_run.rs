@@ -1,11 +1,14 @@
 //! The questions that dry runs can answer about one object. Nothing here changes the cluster.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Call, Class, Failure, Metadata, Resource, Write, optional};
 use crate::engine::rules::kinds::SERVICE;
 use crate::identity::ObjectRef;
-use crate::manifest::{addresses, without_addresses};
+use crate::manifest::{addresses, read_json, without_addresses};
 use crate::ownership::{APPLIER, BOOKKEEPER, difference};
 
 pub(crate) struct DryRun<'a> {
@@ -14,7 +17,12 @@ pub(crate) struct DryRun<'a> {
     pub id: ObjectRef,
     pub path: String,
     pub manifest: &'a Value,
+    /// How many more dry runs the searches for this object may make, all together.
+    budget: Arc<AtomicUsize>,
 }
+
+/// Halving finds a handful of parts among thousands in far fewer.
+const MOST_DRY_RUNS: usize = 400;
 
 /// The object that an update would give, or why that is invalid.
 pub(crate) type Verdict = Result<Value, Failure>;
@@ -23,6 +31,11 @@ pub(crate) type Verdict = Result<Value, Failure>;
 pub(crate) trait Validator: Sync {
     /// Fails if there is no answer about the object itself.
     fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<Verdict, Failure>> + Send;
+
+    /// Whether a search may ask once more.
+    fn has_budget(&self) -> bool {
+        true
+    }
 }
 
 impl Validator for DryRun<'_> {
@@ -34,6 +47,10 @@ impl Validator for DryRun<'_> {
             verdict => Ok(verdict),
         }
     }
+
+    fn has_budget(&self) -> bool {
+        self.budget.load(Ordering::Relaxed) > 0
+    }
 }
 
 impl<'a> DryRun<'a> {
@@ -41,7 +58,12 @@ impl<'a> DryRun<'a> {
         let metadata = &manifest["metadata"];
         let (namespace, name) = (metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
         let id = ObjectRef::new(&resource.api_version, &resource.kind, namespace, name);
-        Self { api, resource, path: resource.path(&id), id, manifest }
+        Self { api, resource, path: resource.path(&id), id, manifest, budget: Arc::new(MOST_DRY_RUNS.into()) }
+    }
+
+    /// The same questions about another manifest of the object.
+    pub fn with<'b>(&'b self, manifest: &'b Value) -> DryRun<'b> {
+        DryRun { budget: self.budget.clone(), ..DryRun::new(self.api, self.resource, manifest) }
     }
 
     pub async fn live(&self) -> Result<Option<Value>, Failure> {
@@ -63,18 +85,30 @@ impl<'a> DryRun<'a> {
     /// What the server would make of `live` turned into `wanted`. As a patch it needs no resourceVersion, so a
     /// controller that keeps writing the status cannot disturb a series of these.
     pub async fn update(&self, live: &Value, wanted: &Value) -> Result<Value, Failure> {
-        self.api.object(Write::json_patch(&self.path, &difference(live, wanted).into(), BOOKKEEPER).dry_run()).await
+        self.patch(&difference(live, wanted).into()).await
     }
 
-    /// What a fresh install would give, under another name. `None` also for the kinds that allow only one name.
+    pub async fn patch(&self, steps: &Value) -> Result<Value, Failure> {
+        _ = self.budget.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
+        self.api.object(Write::json_patch(&self.path, steps, BOOKKEEPER).dry_run()).await
+    }
+
+    /// What a fresh install would give. It is tried under another name, so it is `None` for the kinds whose names mean
+    /// something, such as a CRD.
     pub async fn fresh_install(&self) -> Option<Value> {
         let mut copy = without_addresses(self.manifest, &addresses(self.manifest));
         let name = &self.id.name;
-        let stem = name[..name.floor_char_boundary(name.len().saturating_sub(5))].trim_end_matches('.');
-        copy["metadata"]["name"] = format!("{stem}tw{:03x}", fastrand::u16(..0x1000)).into();
-        let mut copy = self.create(&copy).await.ok()?;
-        copy["metadata"]["name"] = name.as_str().into();
-        Some(copy)
+        let stem = name[..name.floor_char_boundary(name.len().saturating_sub(8))].trim_end_matches('.');
+        let twin = format!("{stem}tw{:06x}", fastrand::u32(..0x100_0000));
+        copy["metadata"]["name"] = twin.as_str().into();
+        // The server also puts the name in labels.
+        let created = self
+            .create(&copy)
+            .await
+            .ok()?
+            .to_string()
+            .replace(json!(twin).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
+        read_json(created.as_bytes()).ok()
     }
 
     /// Whether the manifest is valid by itself, once the addresses in `freed` are free.
@@ -103,7 +137,7 @@ impl<'a> DryRun<'a> {
         holders.into_iter().next().map_or(Ok(()), |message| Err(Failure::new(Class::AddressTaken, message)))
     }
 
-    async fn create(&self, object: &Value) -> Result<Value, Failure> {
+    pub async fn create(&self, object: &Value) -> Result<Value, Failure> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
         self.api.object(Write::create(&collection, object, APPLIER).dry_run()).await
     }

@@ -1,10 +1,10 @@
 //! One object: [`plan`] works out its change with dry runs, and [`write`] carries that out.
 
 pub(crate) mod dry_run;
+pub(crate) mod goal;
 pub(crate) mod plan;
 pub(crate) mod recreate;
 mod repair;
 mod rewrite;
+mod update;
 pub(crate) mod write;
-
-pub(crate) use self::repair::patch::disarm;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -43,6 +44,7 @@ pub(crate) async fn replace(
     writer: &Writer,
     resource: &Resource,
     object: &Object,
+    body: Bytes,
     planned: &Value,
     consent: RecreateConsent,
 ) -> Result<(), Failure> {
@@ -66,7 +68,7 @@ pub(crate) async fn replace(
             Ok(Some(lingering)) if lingering.uid == *uid => {
                 Failure::new(Class::Conflict, "the object that it replaces is still being deleted")
             }
-            _ => match writer.send(Write::apply(&path, object.json())).await {
+            _ => match writer.send(Write::apply(&path, body.clone())).await {
                 Ok(()) => return Ok(()),
                 Err(failure) => failure,
             },

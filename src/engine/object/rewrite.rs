@@ -7,10 +7,17 @@ use serde_json::{Value, json};
 use super::dry_run::DryRun;
 use crate::cluster::Failure;
 use crate::manifest::addresses;
-use crate::ownership::{Entry, FieldSet, History, Shape, Takeover, difference, entries_of, leaves, merged, without};
+use crate::ownership::{
+    Entry, FieldSet, History, Path, Shape, Takeover, difference, entries_of, leaves, merged, without,
+};
 
 /// A JSON patch that does what the apply would have done, and the object that it gives.
-pub(crate) async fn plan(dry_run: &DryRun<'_>, live: &Value, refusal: Failure) -> Result<(Value, Value), Failure> {
+pub(crate) async fn plan(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    kept: &[Path],
+    refusal: Failure,
+) -> Result<(Value, Value), Failure> {
     let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_install().await.as_ref().and_then(entries_of))
     else {
         return Err(dry_run.valid_alone(&addresses(live)).await.err().unwrap_or(refusal));
@@ -21,7 +28,9 @@ pub(crate) async fn plan(dry_run: &DryRun<'_>, live: &Value, refusal: Failure) -
         let everything = leaves(live, &[], &shape).into_iter().collect::<FieldSet>().with_ancestors();
         entries.push(Entry::new("before-first-apply", "Update", &dry_run.id.api_version, everything));
     }
-    let removals = Takeover::plan(live, dry_run.manifest, &History { entries, ..History::default() }).removals();
+    let removals =
+        Takeover::plan(live, dry_run.manifest, &History { entries, kept: kept.to_vec(), ..History::default() })
+            .removals();
     let wanted = without(&merged(live, dry_run.manifest, &shape), &removals);
     let result = dry_run.update(live, &wanted).await?;
 

@@ -1,11 +1,12 @@
 //! Carrying out the plan for one object.
 
+use bytes::Bytes;
+
 use super::repair::patch;
 use super::{plan, recreate};
 use crate::cluster::{Class, Failure, Resource, Write};
-use crate::engine::model::{Plan, RecreateConsent, Refusal};
+use crate::engine::model::{ObjectChange, Plan, Refusal};
 use crate::engine::resolve::Locked;
-use crate::manifest::Object;
 use crate::ownership::APPLIER;
 use crate::report::ObjectReport;
 
@@ -15,10 +16,11 @@ const ATTEMPTS: usize = 6;
 pub(crate) async fn write(
     locked: &Locked,
     resource: &Resource,
-    object: &Object,
+    change: &ObjectChange,
     mut planned: Option<&Plan>,
-    consent: RecreateConsent,
 ) -> Result<ObjectReport, Refusal> {
+    let ObjectChange { object, circumstances, .. } = change;
+    let mut departure = change.departure.clone();
     let mut rewritten = None;
     let mut attempts = 0;
     loop {
@@ -26,9 +28,14 @@ pub(crate) async fn write(
         let mut fresh = None;
         let plan = match planned.take() {
             Some(plan) => plan,
-            None => fresh.insert(Box::pin(plan::plan(&locked.cx, resource, object, consent, false)).await.outcome?.0),
+            None => {
+                let planned = Box::pin(plan::plan(&locked.cx, resource, object, circumstances, false)).await;
+                departure = planned.departure;
+                fresh.insert(planned.outcome?.0)
+            }
         };
-        let failure = match (carry_out(locked, resource, object, plan, consent).await, plan) {
+        let body = departure.body.clone().unwrap_or_else(|| object.json());
+        let failure = match (carry_out(locked, resource, change, plan, body).await, plan) {
             (Ok(()), Plan::Rewrite(_)) if rewritten.is_none() => {
                 rewritten = Some(plan.report(&object.id));
                 continue;
@@ -37,7 +44,10 @@ pub(crate) async fn write(
                 let message = "it was updated, but what others added does not fit its schema";
                 return Err(Failure::new(Class::Untypable, message).into());
             }
-            (Ok(()), _) => return Ok(rewritten.unwrap_or_else(|| plan.report(&object.id))),
+            (Ok(()), _) => {
+                departure.note.as_ref().inspect(|note| locked.cx.warn(format!("{}: {note}", object.id)));
+                return Ok(departure.told_in(rewritten.unwrap_or_else(|| plan.report(&object.id))));
+            }
             // Deleting it once more would not help.
             (Err(failure), Plan::Recreate(_)) if failure.class != Class::AlreadyExists => {
                 return Err(Refusal::Final(failure.into()));
@@ -56,34 +66,31 @@ pub(crate) async fn write(
 }
 
 async fn carry_out(
-    locked: &Locked,
+    Locked { cx, writer, .. }: &Locked,
     resource: &Resource,
-    object: &Object,
+    ObjectChange { object, circumstances, .. }: &ObjectChange,
     plan: &Plan,
-    consent: RecreateConsent,
+    body: Bytes,
 ) -> Result<(), Failure> {
-    let Locked { cx, writer, .. } = locked;
     let path = resource.path(&object.id);
-    let body = if let Plan::Update { body: Some(body), .. } = plan { body.clone() } else { object.json() };
-    let apply = Write::apply(&path, body);
     match plan {
         Plan::Leave => Ok(()),
-        Plan::Create | Plan::Update { repair: None, .. } => writer.send(apply).await,
+        Plan::Create | Plan::Update { repair: None, .. } => writer.send(Write::apply(&path, body)).await,
         Plan::Update { repair: Some(repair), .. } => {
             Box::pin(patch::write(writer, &path, repair)).await?;
             let writer = writer.uninterruptible();
-            let applied = writer.send(apply).await;
-            if applied.is_err()
-                && let Err(Failure { message, .. }) = Box::pin(patch::undo(&writer, &path, repair)).await
-            {
+            let applied = writer.send_and_read(Write::apply(&path, body)).await?;
+            if let Err(Failure { message, .. }) = Box::pin(patch::forget(&writer, &path, applied)).await {
                 cx.warn(format!(
-                    "{}: its repair stays in place, and the next apply completes it: {message}",
+                    "{}: it is applied, and the next apply tidies its managedFields: {message}",
                     object.id
                 ));
             }
-            applied
+            Ok(())
         }
         Plan::Rewrite(patch) => writer.send(Write::json_patch(&path, patch, APPLIER)).await,
-        Plan::Recreate(live) => Box::pin(recreate::replace(writer, resource, object, live, consent)).await,
+        Plan::Recreate(live) => {
+            Box::pin(recreate::replace(writer, resource, object, body, live, circumstances.recreate)).await
+        }
     }
 }

@@ -8,40 +8,67 @@ use crate::channel::RECORD_PREFIX;
 use crate::cluster::Resource;
 use crate::engine::model::Context;
 use crate::engine::object::dry_run::DryRun;
-use crate::ownership::{BOOKKEEPER, LAST_APPLIED, Path, Shape, beyond, entries_of, spelt, undeclared};
+use crate::engine::object::goal::Goal;
+use crate::engine::rules::kinds::is_allocated;
+use crate::manifest::read_json;
+use crate::ownership::{
+    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, spelt, undeclared, without,
+};
 use crate::report::Addition;
 use crate::text::printable;
 
-/// The server fills these in, differently for each object.
-const ALLOCATED: [&str; 5] =
-    ["clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "deployment.kubernetes.io/revision\"]"];
-
 /// Compares `live` with a dry run of a fresh install, which tells defaults from additions.
-pub(crate) async fn of(cx: &Context, resource: &Resource, manifest: &Value, live: &Value) -> Vec<Addition> {
+pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Value) -> Vec<Addition> {
     let entries = entries_of(live).unwrap_or_default();
     let shape = Shape::of(&entries);
+    let manifest = &goal.manifest;
     let undeclared = undeclared(live, manifest, &shape);
     if undeclared.is_empty() {
         return Vec::new();
     }
-    let addition = |path: &Path| {
-        let holders = entries.iter().filter(|entry| entry.fields.has_under(path) && !entry.role().is_installer());
-        let owners: BTreeSet<_> = holders.map(|entry| printable(&entry.manager).into_owned()).collect();
-        Addition { path: printable(&spelt(path)).into_owned(), owners: owners.into_iter().collect() }
+    let dry_run = DryRun::new(&cx.api, resource, manifest);
+    let usual = match dry_run.fresh_install().await {
+        Some(fresh) => with_uid_of(live, &fresh),
+        // What the server puts back when it is taken away is a default.
+        None => dry_run.update(live, &without(live, &undeclared)).await.ok(),
     };
-    let mut additions: Vec<_> = match DryRun::new(&cx.api, resource, manifest).fresh_install().await {
-        Some(fresh) => beyond(live, manifest, &fresh, &shape).iter().map(addition).collect(),
+    let mut parts = match &usual {
+        Some(usual) => beyond(live, manifest, usual, &shape),
         // Then only an owner tells a part from a default.
-        None => undeclared.iter().map(addition).filter(|addition| !addition.owners.is_empty()).collect(),
+        None => undeclared.into_iter().filter(|path| !owners(&entries, path).is_empty()).collect(),
     };
-    additions.retain(|addition| !is_routine(addition));
-    additions
+    let stored = Indexed::new(live);
+    parts.retain(|path| {
+        let is_servers_own = stored.get(path).is_some_and(|value| is_allocated(&dry_run.id, path, value));
+        !is_servers_own && !is_host_networks_port(path, &stored) && !is_bookkeeping(path, &entries)
+    });
+    let addition =
+        |path: &Path| Addition { path: printable(&spelt(path)).into_owned(), owners: owners(&entries, path) };
+    parts.iter().map(addition).collect()
 }
 
-/// Bookkeeping, by the server or by us, that nobody needs to decide about.
-fn is_routine(Addition { path, owners }: &Addition) -> bool {
-    let is_generated = ALLOCATED.iter().any(|name| path.ends_with(name))
-        || owners.is_empty()
-            && (path.contains("controller-uid") || path.ends_with("job-name\"]") || path.ends_with("job-name"));
-    is_generated || path.contains(LAST_APPLIED) || path.contains(RECORD_PREFIX) || owners == &[BOOKKEEPER]
+fn owners(entries: &[Entry], path: &Path) -> Vec<String> {
+    let holders = entries.iter().filter(|entry| entry.fields.has_under(path) && !entry.role().is_installer());
+    Vec::from_iter(holders.map(|entry| printable(&entry.manager).into_owned()).collect::<BTreeSet<_>>())
+}
+
+/// The server puts a Job's UID in its labels and selector.
+fn with_uid_of(live: &Value, fresh: &Value) -> Option<Value> {
+    let Some((theirs, ours)) = fresh["metadata"]["uid"].as_str().zip(live["metadata"]["uid"].as_str()) else {
+        return Some(fresh.clone());
+    };
+    read_json(fresh.to_string().replace(theirs, ours).as_bytes()).ok()
+}
+
+/// Servers before 1.28 filled this in, and later ones give it to each pod.
+fn is_host_networks_port(path: &[Step], live: &Indexed<'_>) -> bool {
+    let [pod @ .., _, _, _, _, Step::Field(name)] = path else { return false };
+    name == "hostPort" && live.get(pod).is_some_and(|pod| pod["hostNetwork"] == true)
+}
+
+/// What kubectl, kOps or we keep in annotations, and nobody needs to decide about.
+fn is_bookkeeping(path: &Path, entries: &[Entry]) -> bool {
+    let [_, map, Step::Field(key)] = &path[..] else { return false };
+    *map == Step::field("annotations")
+        && (key == LAST_APPLIED || key.starts_with(RECORD_PREFIX) || owners(entries, path) == [BOOKKEEPER])
 }

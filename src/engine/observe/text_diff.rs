@@ -16,19 +16,19 @@ pub(crate) async fn preview(
     planned: &Planned,
     is_upgrade: bool,
 ) -> Preview {
-    let manifest = object.value();
+    let manifest = &planned.goal.manifest;
     let live = planned.live.as_ref();
     let foreseen = match (&planned.outcome, live) {
         (Ok((_, Some(result))), _) => result.clone(),
         (Ok((Plan::Leave, None)), Some(live)) => live.clone(),
         // The server would not say, so this is what the manifest asks for.
-        (Err(_), Some(live)) => merged(live, &manifest, &Shape::of(&entries_of(live).unwrap_or_default())),
+        (Err(_), Some(live)) => merged(live, manifest, &Shape::of(&entries_of(live).unwrap_or_default())),
         _ => manifest.clone(),
     };
     // What an upgrade that cannot be planned would drop is not to be told from what others added.
     let is_updated_in_place = matches!(planned.outcome, Ok((Plan::Leave | Plan::Update { .. }, _)))
         || !is_upgrade && planned.outcome.is_err() && live.is_some();
     let additions =
-        if is_updated_in_place { additions::of(cx, resource, &manifest, &foreseen).await } else { Vec::new() };
+        if is_updated_in_place { additions::of(cx, resource, &planned.goal, &foreseen).await } else { Vec::new() };
     Preview { diff: unified(&object.id, live, Some(&foreseen)), additions }
 }

@@ -7,8 +7,7 @@ use tokio::sync::OnceCell;
 
 use crate::cluster::each;
 use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Survey};
-use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::journal;
+use crate::engine::resolve::declared;
 use crate::engine::rules::due;
 use crate::engine::rules::guards::Declarations;
 use crate::error::{Error, ErrorKind};
@@ -65,31 +64,31 @@ impl<'a> OtherAddons<'a> {
         for offer in offers.iter().filter(|offer| offer.has_moved()) {
             declarations.add(&AddonId::new(&offer.addon.namespace, &offer.addon.name), []);
         }
-        let mut recorded = match journal::all_addons(cx).await {
-            Err(error) if error.kind() == ErrorKind::Forbidden => {
-                offers.iter().map(|offer| offer.state.clone()).collect()
-            }
-            other => other?,
-        };
-        recorded.retain(|addon| !self.is_changing(addon) && (addon.record.is_some() || addon.journal.open.is_some()));
+        let mut recorded = declared::addons(cx, self.survey).await?;
+        recorded.retain(|addon| !self.is_changing(addon));
         let inventories = each(cx.api.concurrency(), &recorded, |addon| {
-            inventory::of(cx, addon, offers.iter().find(|offer| offer.state.id == addon.id), Depth::Releases)
+            declared::installed(cx, addon, offers.iter().find(|offer| offer.state.id == addon.id))
         });
         let mut known = HashSet::new();
         for (addon, inventory) in recorded.iter().zip(inventories.await) {
             let inventory = inventory?;
-            declarations.add(&addon.id, inventory.in_use());
-            if inventory.release.is_some() { _ = known.insert(&addon.id) } else { declarations.add_unknown(&addon.id) }
+            declarations.add(&addon.id, &inventory.in_use);
+            if inventory.manifests.is_some() {
+                _ = known.insert(&addon.id)
+            } else {
+                declarations.add_unknown(&addon.id)
+            }
         }
 
         // An object may be on its way to an addon whose new release has not begun.
         let is_unread = |offer: &&Offer| due::difference(offer).is_some() || !known.contains(&offer.state.id);
         let offers: Vec<_> = offers.iter().filter(|offer| !self.is_changing(&offer.state)).filter(is_unread).collect();
-        let releases = each(cx.api.concurrency(), offers.clone(), |offer| cx.release(&offer.addon, self.verify_hashes));
+        let releases =
+            each(cx.api.concurrency(), offers.clone(), |offer| declared::offered(cx, offer, self.verify_hashes));
         for (offer, release) in offers.into_iter().zip(releases.await) {
             let is_store_down = |error: &Error| error.is_retryable() && error.kind() != ErrorKind::HashMismatch;
             match release {
-                Ok(release) => declarations.add(&offer.state.id, release.ids()),
+                Ok(release) => declarations.add(&offer.state.id, &release.in_use),
                 // An addon that is up to date has put its labels on what it has.
                 Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
                 // A removal is asked for by a person, and some other addon's broken upload holds up only the loss of data.

@@ -73,6 +73,21 @@ pub(crate) async fn of(
     Ok(Inventory::of(findings))
 }
 
+/// The recorded release and one that is on its way in. It is empty unless all of those are known.
+pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Vec<Release>, Error> {
+    let Some(record) = &addon.record else { return Ok(Vec::new()) };
+    let revisions = revisions(cx).await?;
+    let mut releases = vec![find(cx, &revisions, addon, offer, record).await?];
+    if addon.journal.open.is_some() {
+        releases.push(Some(journal::load(cx, &addon.id).await?.body.work.release));
+    } else if let Some(note) = &addon.pending {
+        releases.push(find(cx, &revisions, addon, offer, &note.release()).await?);
+    }
+    let mut releases: Vec<_> = releases.into_iter().collect::<Option<_>>().unwrap_or_default();
+    drop_stray_namespaces(cx, releases.iter_mut().collect()).await;
+    Ok(releases)
+}
+
 /// Many who may look at a cluster may not read its Secrets.
 async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
     match cx.revisions().await {

@@ -1,5 +1,7 @@
 //! Taking the lock, and reading the cluster anew under it.
 
+use tokio::sync::Mutex;
+
 use super::{journal, survey};
 use crate::cluster::{Lock, Writer};
 use crate::engine::model::{AddonState, Context, Survey};
@@ -14,6 +16,8 @@ pub(crate) struct Locked {
     pub writer: Writer,
     /// For the one write that follows the loss of the lock, which tells the next holder so.
     pub unfenced: Writer,
+    /// Held while Nodes are marked for an update.
+    pub marking: Mutex<()>,
     lock: Lock,
 }
 
@@ -42,7 +46,13 @@ impl Locked {
             cx.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));
         }
         let writer = lock.writer(&cx.api);
-        Ok(Self { cx: cx.renewed(writer.api().clone()), writer, unfenced: Lock::waive(&cx.api), lock })
+        Ok(Self {
+            cx: cx.renewed(writer.api().clone()),
+            writer,
+            unfenced: Lock::waive(&cx.api),
+            marking: Mutex::default(),
+            lock,
+        })
     }
 
     async fn paired_with<T>(self, state: Result<T, Error>) -> Result<(Self, T), Error> {

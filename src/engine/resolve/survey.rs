@@ -23,6 +23,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
     let mut blank = Vec::new();
+    let mut unread_or_blank = HashSet::new();
     let mut unread_urls = HashSet::new();
     let mut out_of_range = HashSet::new();
     for (channel, file) in channels.iter().zip(fetched) {
@@ -34,6 +35,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
                 continue;
             }
         };
+        unread_or_blank.extend(canonical(&channel.to_string()).filter(|_| file.is_blank));
         blank.extend(file.is_blank.then(|| file.file.clone()));
         let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
@@ -86,7 +88,11 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
         }
     }
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    heads.retain(|_, head| canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
+    // A channel that tells nothing may well still offer the addon, so its unfinished work is left alone too.
+    unread_or_blank.extend(unread_urls);
+    heads.retain(|_, head| {
+        canonical(&head.channel).is_some_and(|url| urls.contains(&url) && !unread_or_blank.contains(&url))
+    });
     let mut unfinished = Vec::new();
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;

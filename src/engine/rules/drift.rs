@@ -12,7 +12,9 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
         Change::New => true,
         Change::Planned(plan) => plan.changes_content(),
         // The manifest was accepted once, so it is the object that has changed.
-        Change::Refused(Refusal::Final(_)) | Change::Stays(_) => true,
+        Change::Refused(Refusal::Final(_)) => true,
+        // Nothing can correct it, so it is told instead.
+        Change::Stays(_) => false,
         Change::Refused(refusal)
             if matches!(refusal.class(), Some(Class::Invalid | Class::Unmergeable | Class::Untypable)) =>
         {

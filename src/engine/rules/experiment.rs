@@ -39,7 +39,9 @@ impl<'a> Steps<'a> {
         };
         let is_named = |it: &&Candidate| {
             // A denial also names the denied object and its namespace, and those names may be another object's too.
+            // A finalizer takes down what stands behind the object, such as a load balancer, and that cannot be undone.
             is_harmless(&it.id)
+                && !it.has_finalizers
                 && denials.iter().any(|(denied, denial)| {
                     denial.mentions(&it.id.name)
                         && (it.id.group_kind() == denied.group_kind()

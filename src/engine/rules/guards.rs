@@ -49,7 +49,9 @@ impl Target<'_> {
                 return Some(format!("data would go with it, and no prune block names the kind {kind}"));
             }
             (Some(_), DataConsent::PredatesRelease) => {
-                return Some("data would go with it, and it was there before the release that is rolled back".into());
+                return Some(
+                    "data would go with it, and it may have been there before the release that is rolled back".into(),
+                );
             }
             _ => {}
         }

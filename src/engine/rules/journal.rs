@@ -4,7 +4,7 @@
 //! in every order of events.
 
 use crate::channel::Record;
-use crate::state::{AddonState, Entry, Phase, Verb};
+use crate::state::{AddonState, Entry, Note, Phase, Verb};
 
 pub(crate) struct Observed<'a> {
     /// The record, the notes and the head of the journal.
@@ -99,8 +99,9 @@ fn ending(entry: &Entry, addon: &AddonState) -> Option<Phase> {
         (Some(record), Some(release)) => record.same_release(release),
         (record, release) => record.is_none() && release.is_none(),
     };
-    // Release 0.1.0 knows no journal, and leaves only this note when it rolls an unfinished upgrade back.
-    let was_undone = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(|skip| skip.names(&entry.to));
+    // Release 0.1.0 knows no journal. When it rolls back, from this upgrade or a later one, it leaves only this note.
+    let is_new_skip = |skip: &Note| skip.names(&entry.to) || entry.found_skip.as_ref() != Some(skip);
+    let was_undone = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(is_new_skip);
     match entry.verb {
         _ if is_recorded(entry.from.as_ref()) => was_undone.then_some(Phase::Superseded),
         Verb::Remove if addon.record.is_none() => None,

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::ownership::Step;
 
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
 pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
@@ -11,7 +12,7 @@ pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDef
 pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
 pub(crate) const SERVICE: (&str, &str) = ("", "Service");
-const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
+pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
 const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 
 /// Would data be deleted with this object? If so, this is the kind that holds the data.
@@ -39,4 +40,42 @@ pub(crate) fn intercepts(id: &ObjectRef) -> bool {
 pub(crate) fn interceptor_names(object: &Value) -> impl Iterator<Item = &str> {
     let webhooks = object["webhooks"].as_array().into_iter().flatten().map(|webhook| &webhook["name"]);
     webhooks.chain([&object["spec"]["policyName"], &object["metadata"]["name"]]).filter_map(Value::as_str)
+}
+
+/// The groups that the API server itself serves, apart from those without a dot. No CRD can bring their kinds.
+const BUILT_IN: [&str; 16] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
+pub(crate) fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+}
+
+/// Whether the server, or a controller that comes with it, hands out this `value`, differently for each object.
+pub(crate) fn is_allocated(id: &ObjectRef, path: &[Step], value: &Value) -> bool {
+    let names = path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.as_str()) } else { None });
+    let is_token = |name: &Value| name.as_str().is_some_and(|name| name.starts_with("kube-api-access-"));
+    match (id.group_kind(), &names.collect::<Vec<_>>()[..]) {
+        (SERVICE, ["spec", "clusterIP" | "clusterIPs"]) => value != "None" && value[0] != "None",
+        (SERVICE, ["spec", "healthCheckNodePort"] | ["spec", "ports", "nodePort"]) => true,
+        (("apps", "Deployment"), ["metadata", "annotations", "deployment.kubernetes.io/revision"]) => true,
+        (("", "Pod"), ["spec", "nodeName"]) => true,
+        (("", "Pod"), ["spec", "volumes"] | ["spec", _, "volumeMounts"]) => is_token(&value["name"]),
+        _ => false,
+    }
 }

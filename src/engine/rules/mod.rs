@@ -9,6 +9,7 @@
 //! | Has this object drifted? | [`drift::has_drifted`] |
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
 
+pub(crate) mod autoscaling;
 pub(crate) mod drift;
 pub(crate) mod due;
 pub(crate) mod experiment;

@@ -103,7 +103,7 @@ impl World {
     /// The writes that carry out `entry`.
     fn carry_out(&self, entry: Entry) -> Vec<Write> {
         let mut head = self.addon.journal.clone();
-        head.begin(entry);
+        head.begin(Entry { found_skip: self.addon.skip.clone(), ..entry });
         let entry = head.open.clone().unwrap();
         let to = (entry.verb != Verb::Remove).then_some(entry.to.clone());
         let mut writes = vec![Write::Journal(Box::new(head.clone()))];

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::kinds::{ADMISSION, API_SERVICE, CRD, NAMESPACE, RBAC, SERVICE, data_kind, interceptor_names};
-use crate::cluster::{Class, ForbiddenBy, Resource};
+use super::kinds::{ADMISSION, API_SERVICE, CRD, NAMESPACE, RBAC, SERVICE, data_kind, interceptor_names, is_built_in};
+use crate::cluster::{Class, Failure, ForbiddenBy, Resource};
 use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -14,26 +14,6 @@ use crate::manifest::{Object, share_an_address};
 
 /// Kinds that the server names when it forbids an object for their sake.
 const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
-
-/// The groups that the API server itself serves, apart from those without a dot. No CRD can bring their kinds.
-const BUILT_IN: [&str; 16] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "authentication",
-    "authorization",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "resource",
-    "scheduling",
-    "storage",
-];
 
 /// What the pass has done or will do that may bear on a refusal.
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,10 +88,6 @@ pub(crate) fn cure(object: &ObjectRef, refusal: &Refusal, evidence: Evidence<'_>
         _ => false,
     };
     is_curable.then_some(Cure::OtherObjects)
-}
-
-fn is_built_in(group: &str) -> bool {
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
 }
 
 /// Whether an object of this kind can be why the server forbids another.
@@ -198,9 +174,13 @@ pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
 }
 
 /// Whether a rollback has to leave the object as it is, since no option or retry would take it back: a CRD with a new
-/// storage version, a claim that has grown, or a kind at a version that is gone.
-pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal) -> bool {
+/// storage version, a claim that has grown, a kind at a version that is gone, or old values that a policy denies.
+///
+/// With `is_unattended` nobody is there to pass `--recreate` or to mend anything, so the rest goes back all the same.
+pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal, is_unattended: bool) -> bool {
     match refusal {
+        _ if is_unattended && is_of_the_change(refusal) => true,
+        Refusal::Server(Failure { class: Class::Denied(_), .. }) => true,
         Refusal::NotServed => true,
         Refusal::Final(error) => {
             error.kind() == ErrorKind::Immutable && data_kind(id).is_some_and(|kind| kind == id.group_kind())
@@ -210,6 +190,18 @@ pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal) -> bool {
                 || failure.class == Class::Forbidden && failure.forbidden_by() == ForbiddenBy::Admission
         }
         _ => false,
+    }
+}
+
+/// Whether the refusal is of the very change to an object that exists, so that the object can stay as it is.
+pub(crate) fn is_of_the_change(refusal: &Refusal) -> bool {
+    match refusal {
+        Refusal::Final(error) => matches!(error.kind(), ErrorKind::Immutable | ErrorKind::Rejected),
+        Refusal::Server(failure) if failure.class == Class::Forbidden => {
+            failure.forbidden_by() != ForbiddenBy::Authorization
+        }
+        Refusal::Server(failure) => matches!(failure.class, Class::Invalid | Class::Denied(_)),
+        Refusal::NotServed | Refusal::BeingDeleted => false,
     }
 }
 

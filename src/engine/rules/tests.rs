@@ -208,7 +208,7 @@ fn may_this_object_be_deleted() {
         (id("ConfigMap", "a"), labelled("stranger"), Some("!keep"), Given, "labelled for the addon stranger"),
         (id("PersistentVolumeClaim", "a"), meta(json!({})), None, Given, ""),
         (id("PersistentVolumeClaim", "a"), meta(json!({})), None, KindNotNamed, "no prune block names"),
-        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, PredatesRelease, "was there before"),
+        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, PredatesRelease, "there before"),
         (id("Namespace", "team"), meta(json!({})), None, Given, "which is spared, would go with it"),
         (id("Namespace", "elsewhere"), meta(json!({})), None, Given, "its record in it"),
         (id(crd, "widgets.example.org"), defining("Widget"), None, Given, "has resources of its kind"),
@@ -231,7 +231,7 @@ fn may_this_object_be_deleted() {
 
 #[test]
 fn has_it_drifted() {
-    let update = |changes_content| Change::Planned(Plan::Update { changes_content, repair: None, body: None });
+    let update = |changes_content| Change::Planned(Plan::Update { changes_content, repair: None });
     for (row, (change, exists, expected)) in [
         (Change::Planned(Plan::Leave), Some(true), false),
         (update(false), Some(true), false),
@@ -246,7 +246,7 @@ fn has_it_drifted() {
     .into_iter()
     .enumerate()
     {
-        let object = ObjectChange { object: map("a"), resource: None, exists, change, preview: None, before: None };
+        let object = ObjectChange { exists, ..ObjectChange::new(map("a"), change) };
         assert_eq!(drift::has_drifted(&object), expected, "row {row}");
     }
 }

@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::engine::install::agenda::{Agenda, Drifted, Task};
 use crate::engine::install::plan::{Purpose, change_sets};
 use crate::engine::install::{nodes, turn, waits};
-use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Intent};
+use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Intent, Survey};
 use crate::engine::resolve::{Locked, load, survey};
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::journal::Action;
@@ -112,7 +112,7 @@ async fn look(
     unread.clone_from(&survey.unread);
     let mut tasks = agenda.tasks(&survey, options, cx.api.now())?;
     if options.drift != Drift::Ignore {
-        agenda.drifted = Box::pin(find_drift(cx, &tasks, options)).await;
+        agenda.drifted = Box::pin(find_drift(cx, &tasks, &survey, options)).await;
         tasks = agenda.tasks(&survey, options, cx.api.now())?;
     }
     if tasks.iter().any(Task::needs_lock) {
@@ -139,7 +139,7 @@ async fn take_turn(
 }
 
 /// Looks at the objects of the addons that are up to date by their records.
-async fn find_drift(cx: &Context, tasks: &[Task<'_>], options: &ApplyOptions) -> Drifted {
+async fn find_drift(cx: &Context, tasks: &[Task<'_>], survey: &Survey, options: &ApplyOptions) -> Drifted {
     let current = tasks.iter().filter(|task| task.decision.as_ref().is_some_and(Decision::is_up_to_date));
     let current: Vec<_> = current.filter_map(|task| task.offer).collect();
     let unchecked = |error: Error| cx.warn(format!("cannot look for drift: {error}"));
@@ -150,7 +150,7 @@ async fn find_drift(cx: &Context, tasks: &[Task<'_>], options: &ApplyOptions) ->
         .filter_map(|(offer, release)| Some(Intent::new(&offer.state, release.map_err(unchecked).ok()?)))
         .collect();
     let mut drifted = Drifted::new();
-    for set in change_sets(cx, intents, options, Purpose::FindDrift).await {
+    for set in change_sets(cx, intents, survey, options, Purpose::FindDrift).await {
         let name = set.intent.name();
         let objects: Vec<_> = set.changes.iter().filter(|one| has_drifted(one)).map(|one| one.report()).collect();
         if let Some(error) = set.error.clone().filter(|error| error.is_retryable() || objects.is_empty()) {

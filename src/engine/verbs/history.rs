@@ -32,7 +32,7 @@ impl Engine {
     }
 }
 
-fn told(entry: &Entry) -> HistoryEntry {
+pub(super) fn told(entry: &Entry) -> HistoryEntry {
     let outcome = match (entry.phase, entry.verb) {
         (Phase::Landed, Verb::Install) => HistoryOutcome::Updated,
         (Phase::Landed, Verb::Rollback) => HistoryOutcome::RolledBack,

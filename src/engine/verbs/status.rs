@@ -142,6 +142,7 @@ async fn describe(
         offered: offer.as_ref().map(|offer| offer.addon.record()),
         health: Health::Unknown,
         reason: Some("it is not installed".into()),
+        unfinished: addon.journal.open.as_ref().map(super::history::told),
         last_failure: None,
         leftovers: Vec::new(),
         additions: Vec::new(),

@@ -9,9 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::entry::{Entry, Role, fields_of};
-use super::evidence::{is_stored_as, last_applied};
+use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
-use super::path::{Path, Step, is_list_key, lookup, spelt};
+use super::indexed::Indexed;
+use super::path::{Path, Step, is_list_key, spelt};
 use super::repair::{Repair, RepairReason};
 
 /// With these, people change an object. That a release catches up with a hotfix does not make them its installer.
@@ -27,22 +28,29 @@ pub(crate) struct History {
     pub respelt: Vec<Path>,
     /// Parts that cannot be removed from a live object, and so stay with their owners.
     pub pinned: Vec<Path>,
+    /// Parts that the release leaves to others, and that keep their values.
+    pub kept: Vec<Path>,
 }
 
 pub(crate) struct Takeover<'a> {
-    live: &'a Value,
-    manifest: &'a Value,
+    live: Indexed<'a>,
+    manifest: Indexed<'a>,
+    last_applied: Option<Indexed<'a>>,
+    /// What is pinned or kept. No rule takes it.
+    spared: FieldSet,
     /// The entries as they were, but for dead versions, which no server would store again.
     before: Vec<Entry>,
     ours: Entry,
     others: Vec<Entry>,
+    /// The other managers that hold a value which the manifest declares. That marks a tool that installed this addon.
+    other_installers: BTreeSet<String>,
     /// The paths that changed hands, by reason and former owner. A whole entry has none.
     log: BTreeMap<(RepairReason, Option<String>), FieldSet>,
 }
 
 impl Takeover<'_> {
     pub fn manifest(&self) -> &Value {
-        self.manifest
+        self.manifest.root()
     }
 
     pub fn is_needed(&self) -> bool {
@@ -53,19 +61,14 @@ impl Takeover<'_> {
         let mut repairs = Vec::new();
         for ((reason, owner), paths) in &self.log {
             let covered = |path: &Path| {
-                let same_owner =
-                    self.log.iter().filter(|((_, other), _)| other == owner).flat_map(|(_, paths)| paths.iter());
-                same_owner.into_iter().any(|other| other.len() < path.len() && path.starts_with(other))
+                let mut same_owner = self.log.iter().filter(|((_, other), _)| other == owner);
+                same_owner.any(|(_, paths)| paths.covers(&path[..path.len() - 1]))
             };
             let whole = paths.is_empty().then(|| "metadata.managedFields".into());
             let paths = paths.roots().into_iter().filter(|path| !covered(path)).map(|path| spelt(&path)).chain(whole);
             repairs.extend(paths.map(|path| Repair { path, former_owner: owner.clone(), reason: *reason }));
         }
         repairs
-    }
-
-    pub fn before(&self) -> &[Entry] {
-        &self.before
     }
 
     pub fn after(&self) -> Vec<Entry> {
@@ -80,7 +83,8 @@ impl Takeover<'_> {
     /// Those of the removals that an apply would not make without the takeover.
     pub fn added_removals(&self) -> Vec<Path> {
         let anyway = self.removed_by(&self.applied(), self.before.iter().filter(|entry| entry.role() != Role::Ours));
-        self.removals().into_iter().filter(|path| !is_within(path, &anyway)).collect()
+        let anyway = FieldSet::from_iter(anyway);
+        self.removals().into_iter().filter(|path| !anyway.covers(path)).collect()
     }
 
     /// The server's rule: to hold a field is to hold the structs around it, but a list item is held only by name.
@@ -109,13 +113,14 @@ impl Takeover<'_> {
         // The server defaults fields, never list items, so one that the last-applied manifest lacks was added.
         let is_added = || {
             path.last().is_some_and(Step::is_item)
-                && last_applied(self.live).is_some_and(|applied| lookup(&applied, path).is_none())
+                && self.last_applied.as_ref().is_some_and(|applied| !applied.has(path))
         };
         let may_have_installed = |entry: &Entry| match entry.role() {
             Role::Ambiguous => !is_added(),
-            role => role.is_installer() || !HAND_TOOLS.contains(&entry.manager.as_str()) && self.also_declares(entry),
+            role => role.is_installer() || self.other_installers.contains(&entry.manager),
         };
-        self.holders(path).all(|entry| entry.subresource.is_empty() && may_have_installed(entry))
+        !self.spared.covers(path)
+            && self.holders(path).all(|entry| entry.subresource.is_empty() && may_have_installed(entry))
     }
 
     /// Whether rule 5 may remove the undeclared part at `path`, should the object be invalid with it.
@@ -127,12 +132,11 @@ impl Takeover<'_> {
         self.others.iter().filter(move |entry| entry.fields.has_under(path))
     }
 
-    /// Whether `entry` holds a value that the manifest declares, which marks another tool that installed this addon.
     fn also_declares(&self, entry: &Entry) -> bool {
         entry.fields.iter().filter(|path| !is_list_key(path) && !entry.fields.has_below(path)).any(|path| {
             let declared =
-                lookup(self.manifest, path).filter(|value| value.as_object().is_none_or(|fields| !fields.is_empty()));
-            declared.zip(lookup(self.live, path)).is_some_and(|(declared, stored)| is_stored_as(declared, stored))
+                self.manifest.get(path).filter(|value| value.as_object().is_none_or(|fields| !fields.is_empty()));
+            declared.zip(self.live.get(path)).is_some_and(|(declared, stored)| is_stored_as(declared, stored))
         })
     }
 
@@ -140,8 +144,13 @@ impl Takeover<'_> {
     fn is_undeclared(&self, path: &[Step]) -> bool {
         let is_spec = path.first() != Some(&Step::field("status"));
         // The key of a declared item may be left to its default.
-        let implied = is_list_key(path) && lookup(self.manifest, &path[..path.len() - 1]).is_some();
-        is_spec && lookup(self.manifest, path).is_none() && lookup(self.live, path).is_some() && !implied
+        let implied = is_list_key(path) && self.manifest.has(&path[..path.len() - 1]);
+        is_spec && !self.manifest.has(path) && self.live.has(path) && !implied && !self.declares_null(path)
+    }
+
+    fn declares_null(&self, path: &[Step]) -> bool {
+        let Some((Step::Field(name), parent)) = path.split_last() else { return false };
+        self.manifest.get(parent).and_then(|parent| parent.get(name)).is_some_and(Value::is_null)
     }
 
     fn is_held_exactly(&self, path: &[Step]) -> bool {
@@ -155,8 +164,4 @@ impl Takeover<'_> {
     fn installed(&self) -> FieldSet {
         fields_of(&self.before, |entry| entry.role().is_installer())
     }
-}
-
-fn is_within(path: &[Step], roots: &[Path]) -> bool {
-    roots.iter().any(|root| path.starts_with(root))
 }

@@ -1,31 +1,58 @@
 //! The rules that move fields between entries. docs/repair.md has them in words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{History, Takeover, is_within};
+use super::{HAND_TOOLS, History, Takeover};
 use crate::channel::RECORD_PREFIX;
 use crate::ownership::evidence::{is_stored_as, last_applied};
-use crate::ownership::path::{Path, Step, child, lookup};
-use crate::ownership::{APPLIER, BOOKKEEPER, Entry, FieldSet, LAST_APPLIED, RepairReason, Role};
+use crate::ownership::path::{Path, Step, child};
+use crate::ownership::{
+    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, RepairReason, Role, Shape, leaves,
+};
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:
 /// <https://github.com/kubernetes/kubernetes/issues/72519>.
 const ALIASES: [(&str, &str); 2] = [("serviceAccountName", "serviceAccount"), ("serviceAccount", "serviceAccountName")];
+
+/// The fields of built-in kinds that were renamed between a version that is gone and today's: the kind, the old path
+/// and the new. No server can tell these any longer.
+const RENAMED: [(&str, &str, &str); 4] = [
+    ("Ingress", "spec.backend", "spec.defaultBackend"),
+    ("CustomResourceDefinition", "spec.conversion.webhookClientConfig", "spec.conversion.webhook.clientConfig"),
+    (
+        "CustomResourceDefinition",
+        "spec.conversion.conversionReviewVersions",
+        "spec.conversion.webhook.conversionReviewVersions",
+    ),
+    ("PriorityLevelConfiguration", "spec.limited.assuredConcurrencyShares", "spec.limited.nominalConcurrencyShares"),
+];
 
 impl<'a> Takeover<'a> {
     /// Rules 1 to 4.
     pub fn plan(live: &'a Value, manifest: &'a Value, history: &History) -> Self {
         let ours =
             Entry::new(APPLIER, "Apply", manifest["apiVersion"].as_str().unwrap_or_default(), FieldSet::default());
-        let mut this = Self { live, manifest, before: Vec::new(), ours, others: Vec::new(), log: BTreeMap::new() };
+        let mut this = Self {
+            live: Indexed::new(live),
+            manifest: Indexed::new(manifest),
+            last_applied: last_applied(live).map(Indexed::owning),
+            spared: history.pinned.iter().chain(&history.kept).cloned().collect(),
+            before: Vec::new(),
+            ours,
+            others: Vec::new(),
+            other_installers: BTreeSet::new(),
+            log: BTreeMap::new(),
+        };
         this.relabel_dead_versions(history);
-        this.merge_predecessors(&history.pinned);
+        this.merge_predecessors();
+        this.find_other_installers();
         this.take_respelt(&history.respelt);
-        this.take_on_evidence(&history.pinned);
+        this.take_on_evidence();
         this.take_aliases();
-        this.take_dropped(&history.pinned);
+        this.hand_over(&history.kept);
+        this.take_dropped();
         this
     }
 
@@ -35,15 +62,44 @@ impl<'a> Takeover<'a> {
         for mut entry in history.entries.iter().cloned() {
             if history.dead_versions.contains(&entry.api_version) {
                 entry.api_version.clone_from(&self.ours.api_version);
+                self.rename_fields(&mut entry.fields);
                 self.note(RepairReason::DeadVersion, Some(&entry.manager), None);
             }
             entry.add_to(&mut self.before);
         }
     }
 
+    fn rename_fields(&self, fields: &mut FieldSet) {
+        let path = |text: &str| text.split('.').map(Step::field).collect::<Path>();
+        for (_, old, new) in RENAMED.iter().filter(|(kind, ..)| self.manifest()["kind"] == *kind) {
+            if fields.has_under(&path(old)) {
+                fields.remove_under(&path(old));
+                let mut renamed = leaves(self.live.root(), &path(new), &Shape::default());
+                // An injector's share cannot be told apart, and it holds its certificate again by itself.
+                renamed.retain(|leaf| leaf.last() != Some(&Step::field("caBundle")));
+                *fields = fields.union(&renamed.into_iter().collect());
+            }
+        }
+    }
+
+    fn find_other_installers(&mut self) {
+        let tools = self.others.iter().filter(|entry| !HAND_TOOLS.contains(&entry.manager.as_str()));
+        self.other_installers = tools.filter(|it| self.also_declares(it)).map(|it| it.manager.clone()).collect();
+    }
+
+    /// The apply would remove what we alone hold, so we let go of it first.
+    fn hand_over(&mut self, kept: &[Path]) {
+        for path in kept {
+            if self.ours.fields.has_under(path) && self.holders(path).next().is_none() {
+                self.ours.fields.remove_under(path);
+                self.note(RepairReason::HandedOver, Some(APPLIER), Some(path));
+            }
+        }
+    }
+
     /// The server takes an update and an apply for two owners, even under one manager name:
     /// <https://github.com/kubernetes/kubernetes/issues/99003>.
-    fn merge_predecessors(&mut self, pinned: &[Path]) {
+    fn merge_predecessors(&mut self) {
         for mut entry in self.before.clone() {
             let role = entry.role();
             if role.is_installer() {
@@ -53,7 +109,7 @@ impl<'a> Takeover<'a> {
                 }
                 Entry::new(BOOKKEEPER, "Update", &self.ours.api_version, records).add_to(&mut self.others);
 
-                let taken = entry.fields.take(|path| role == Role::Ours || !is_within(path, pinned));
+                let taken = entry.fields.take(|path| role == Role::Ours || !self.spared.covers(path));
                 if role == Role::Predecessor && !taken.is_empty() {
                     self.note(RepairReason::Predecessor, Some(&entry.manager), None);
                 }
@@ -67,7 +123,7 @@ impl<'a> Takeover<'a> {
     /// What we hold under another name: that of another version, or a Secret's `stringData`, which is stored as `data`.
     fn take_respelt(&mut self, respelt: &[Path]) {
         let text = [Step::field("stringData")];
-        let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest["kind"] == "Secret");
+        let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest()["kind"] == "Secret");
         let stored: Vec<_> = keys.map(|path| vec![Step::field("data"), path[1].clone()]).collect();
         // If somebody has set the key since, it is theirs.
         let unclaimed = stored.into_iter().filter(|path| self.is_undeclared(path) && self.is_unclaimed(path));
@@ -80,21 +136,21 @@ impl<'a> Takeover<'a> {
     fn is_record(&self, path: &[Step]) -> bool {
         let is_record_key = matches!(path, [_, _, Step::Field(key)] if key.starts_with(RECORD_PREFIX));
         is_record_key
-            && self.manifest["kind"] == "Namespace"
+            && self.manifest()["kind"] == "Namespace"
             && path[1] == Step::field("annotations")
             && self.is_undeclared(path)
     }
 
-    fn take_on_evidence(&mut self, pinned: &[Path]) {
-        let Some(applied) = last_applied(self.live) else { return };
+    fn take_on_evidence(&mut self) {
+        let Some(applied) = &self.last_applied else { return };
         let is_proven = |entry: &Entry, path: &Path| {
             let is_container = entry.fields.has_below(path) || path.last().is_some_and(Step::is_item);
-            let values = lookup(&applied, path).zip(lookup(self.live, path));
+            let values = applied.get(path).zip(self.live.get(path));
             values.is_some_and(|(declared, stored)| is_container || is_stored_as(declared, stored))
         };
         let ambiguous = self.others.iter().filter(|entry| entry.role() == Role::Ambiguous);
         let proven = ambiguous.flat_map(|entry| entry.fields.iter().filter(|path| is_proven(entry, path)));
-        let mut declared: FieldSet = proven.filter(|path| !is_within(path, pinned)).cloned().collect();
+        let mut declared: FieldSet = proven.filter(|path| !self.spared.covers(path)).cloned().collect();
 
         // Rule 4 does the taking, with its guards; this only shows which parts are ours to drop.
         let dropped = declared.take(|path| self.is_undeclared(path));
@@ -124,10 +180,10 @@ impl<'a> Takeover<'a> {
             let Some((Step::Field(name), parent)) = path.split_last() else { continue };
             let Some((_, alias)) = ALIASES.iter().find(|(one, _)| one == name) else { continue };
             let alias = child(parent, Step::field(alias));
-            let in_pod = lookup(self.live, parent).is_some_and(|parent| parent["containers"].is_array());
-            let is_stale = self.is_undeclared(&alias) && lookup(self.manifest, path) != lookup(self.live, &alias);
+            let in_pod = self.live.get(parent).is_some_and(|parent| parent["containers"].is_array());
+            let is_stale = self.is_undeclared(&alias) && self.manifest.get(path) != self.live.get(&alias);
             // A new value under the current name replaces the old name's by itself.
-            let heals_itself = name == ALIASES[0].0 && lookup(self.manifest, path).is_some_and(|value| value != "");
+            let heals_itself = name == ALIASES[0].0 && self.manifest.get(path).is_some_and(|value| value != "");
             if in_pod
                 && is_stale
                 && !heals_itself
@@ -140,18 +196,18 @@ impl<'a> Takeover<'a> {
     }
 
     /// From the inside out, so that by a struct's turn it is known whether anybody keeps something in it.
-    fn take_dropped(&mut self, pinned: &[Path]) {
-        let installed = self.installed().with_ancestors();
+    fn take_dropped(&mut self) {
+        let (installed, applied) = (self.installed().with_ancestors(), self.applied());
         for path in self.ours.fields.with_ancestors().iter().rev() {
             let peer_holds = self.others.iter().any(|entry| entry.role() == Role::Peer && entry.fields.contains(path));
-            if !self.is_undeclared(path) || peer_holds || is_within(path, pinned) {
+            if !self.is_undeclared(path) || peer_holds || self.spared.covers(path) || self.spared.has_under(path) {
                 continue;
             }
             let reason = if installed.contains(path) { RepairReason::Dropped } else { RepairReason::LastApplied };
             let is_item = path.last().is_some_and(Step::is_item);
             if is_item || !self.others.iter().any(|entry| entry.fields.has_below(path)) {
                 self.take(path, reason, |entry| entry.role() != Role::Peer);
-            } else if self.ours.fields.remove(path) && self.applied().contains(path) && !self.is_held_exactly(path) {
+            } else if self.ours.fields.remove(path) && applied.contains(path) && !self.is_held_exactly(path) {
                 // In a part without a schema, the server would remove it with all that others have in it.
                 self.note(RepairReason::Shared, Some(APPLIER), Some(path));
             }
@@ -171,7 +227,7 @@ impl<'a> Takeover<'a> {
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
             if from(entry) && entry.fields.has_under(path) {
-                entry.fields.take(|held| held.starts_with(path));
+                entry.fields.remove_under(path);
                 let owner = entry.manager.clone();
                 self.note(reason, Some(&owner), Some(path));
             }

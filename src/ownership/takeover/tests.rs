@@ -20,6 +20,7 @@ struct Row {
     dead_versions: &'static [&'static str],
     respelt: &'static str,
     pinned: &'static str,
+    kept: &'static str,
     /// `None` if the owners must stay as they are.
     owners_after: Option<Owners>,
     /// What the apply then removes.
@@ -92,6 +93,7 @@ fn annotated(mut live: Value, applied: Value) -> Value {
 fn check(rows: impl IntoIterator<Item = Row>) {
     for row in rows {
         let history = History {
+            kept: paths(row.kept),
             entries: entries(row.owners),
             dead_versions: row.dead_versions.iter().map(ToString::to_string).collect(),
             respelt: paths(row.respelt),

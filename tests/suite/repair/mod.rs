@@ -3,7 +3,8 @@
 mod histories;
 mod immutable;
 mod leftovers;
-mod pasts;
+mod others;
+pub mod pasts;
 mod restraint;
+mod staying;
 mod versions;
-mod workloads;

@@ -6,7 +6,7 @@ use crate::lab::{Case, merged};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Past {
     /// Only ever applied server-side by kOps.
     Applied,
@@ -66,14 +66,6 @@ pub fn in_pod(pod: Value) -> Value {
     json!({"spec": {"template": {"spec": pod}}})
 }
 
-/// Who owns what, without the times.
-pub fn owners(case: &Case, object: &Value) -> Vec<String> {
-    let entries = case.api.live(object)["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
-    let mut entries: Vec<_> = entries.iter().map(|entry| merged(entry, json!({"time": null})).to_string()).collect();
-    entries.sort();
-    entries
-}
-
 /// After every past, one run must turn `old` into what a fresh install of `new` is, in place and in one rollout.
 pub fn upgrades(case: &Case, old: &Value, new: &Value) {
     let name = |past: Past| format!("{past:?}").to_lowercase();
@@ -92,8 +84,14 @@ pub fn upgrades(case: &Case, old: &Value, new: &Value) {
             assert_eq!(after["generation"].as_u64(), before["generation"].as_u64().map(|generation| generation + 1));
         }
     }
-    assert_eq!(
-        case.writes_during(|| case.apply(&["--reapply"])).iter().filter(|sent| sent.resource != "namespaces").count(),
-        0
-    );
+    assert_at_rest(case);
+}
+
+/// `diff` finds nothing, and `--reapply` writes to no object.
+#[track_caller]
+pub fn assert_at_rest(case: &Case) {
+    case.run(&["diff", &case.url]).succeeds();
+    let mut writes = case.writes_during(|| case.apply(&["--reapply"]));
+    writes.retain(|sent| sent.name != "kube-system");
+    assert!(writes.is_empty(), "{writes:?}");
 }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::pasts::{LAST_APPLIED, Past, annotated, forget_owners, in_pod, main, owners};
+use super::pasts::{LAST_APPLIED, Past, annotated, forget_owners, in_pod, main};
 use crate::lab::{Authority, Case, Fault, merged, reference};
 
 fn next(workload: &Value) -> Value {
@@ -153,19 +153,45 @@ fn a_rejected_release_writes_nothing_not_even_ownership() {
 }
 
 #[test]
-fn a_repair_is_undone_if_its_apply_fails() {
+fn a_repair_whose_apply_fails_has_done_all_and_the_next_pass_only_tidies_up() {
     let case = Case::new();
-    let old = case.workload("DaemonSet", "agent", main(json!({"args": ["-v"]})));
-    Past::ClientSide.install(&case, &old);
-    let before = owners(&case, &old);
-    let proxy = case
-        .proxy(|request| (request.is_write() && request.target.contains("force=true")).then_some(Fault::Status(400)));
-    case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({}))]));
+    let setup = json!({"initContainers": [{"name": "setup", "image": "example.org/setup"}]});
+    let old = case.workload("DaemonSet", "agent", setup);
+    Past::Untracked.install(&case, &old);
+    let new = next(&case.workload("DaemonSet", "agent", json!({})));
+    case.publish(case.addon(&[&new]));
+    let proxy = case.proxy(|request| {
+        let is_apply = request.is_write() && request.header("content-type") == Some("application/apply-patch+yaml");
+        is_apply.then(|| Fault::Reply(crate::lab::Reply::new(400, "{}")))
+    });
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails();
+    case.assert_fresh(&new);
 
-    let writes = case.writes_during(|| case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails());
+    case.apply(&[]);
+    assert_eq!(case.api.live(&new)["metadata"]["generation"], 2);
+    super::pasts::assert_at_rest(&case);
+}
 
-    assert_eq!(writes.iter().filter(|sent| sent.resource == "daemonsets").count(), 2, "a repair and its undoing");
-    assert_eq!(owners(&case, &old), before);
+#[test]
+fn a_repair_is_planned_again_if_somebody_edits_the_object_but_not_for_its_status() {
+    let case = Case::new();
+    let setup = json!({"initContainers": [{"name": "setup", "image": "example.org/setup", "args": ["a<b"]}]});
+    let old = case.workload("DaemonSet", "agent", setup);
+    Past::Untracked.install(&case, &old);
+    case.publish(case.addon(&[&next(&case.workload("DaemonSet", "agent", json!({})))]));
+    let (api, object, count) = (case.api.clone(), old.clone(), std::sync::atomic::AtomicU32::new(1));
+    let proxy = case.proxy(move |request| {
+        if request.path().contains("/daemonsets/") {
+            api.set_status(&object, json!({"numberReady": count.fetch_add(1, std::sync::atomic::Ordering::SeqCst)}));
+            if request.is_write() {
+                api.edit(&object, "kubectl-edit", in_pod(json!({"priorityClassName": "theirs"})));
+            }
+        }
+        None
+    });
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds();
+    let pod = &case.api.live(&old)["spec"]["template"]["spec"];
+    assert!(pod["priorityClassName"] == "theirs" && pod["initContainers"].is_null(), "{pod}");
 }
 
 #[test]

@@ -2,14 +2,14 @@
 //!
 //! The server's error cannot be trusted to name them: it may name the field to keep, or just `spec`.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
+use super::halving::Halving;
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::{Validator, Verdict};
 use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
-
-/// Halving finds a handful of parts among hundreds in far fewer.
-const MOST_DRY_RUNS: usize = 400;
 
 pub(crate) enum Finding {
     /// Without these parts the object is valid, and becomes this.
@@ -31,16 +31,16 @@ pub(crate) async fn find(
 ) -> Result<Finding, Failure> {
     let parts = undeclared(wanted, takeover.manifest(), shape);
     let verdict = server.validate(live, &without(wanted, &parts)).await?;
-    let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), verdict, dry_runs: 0 };
+    let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), verdict };
     search.put_back(parts).await?;
     if search.verdict.is_err() {
         // Parts that are valid only together get a second chance.
         search.put_back(search.removed.clone()).await?;
     }
-    let Search { removed, verdict, dry_runs, .. } = search;
+    let Search { removed, verdict, .. } = search;
     let theirs: Vec<_> = removed.iter().filter(|path| !takeover.may_be_leftover(path)).cloned().collect();
     Ok(match verdict {
-        _ if dry_runs >= MOST_DRY_RUNS => Finding::GaveUp,
+        _ if !server.has_budget() => Finding::GaveUp,
         Err(refusal) => Finding::ChangeRefused(refusal),
         Ok(result) if theirs.is_empty() => Finding::Removable(removed, result),
         Ok(_) => Finding::InTheWay(theirs),
@@ -55,18 +55,13 @@ pub(crate) async fn unremovable(
     parts: Vec<Path>,
     counts: fn(&Failure) -> bool,
 ) -> Result<Vec<Path>, Failure> {
-    let (mut groups, mut found) = (vec![parts], Vec::new());
-    for _ in 0..MOST_DRY_RUNS {
-        let Some(mut group) = groups.pop().filter(|group| !group.is_empty()) else { break };
+    let mut search = Halving::new(parts);
+    while let Some(group) = search.next().filter(|_| server.has_budget()) {
         if server.validate(live, &without(base, &group)).await?.is_err_and(|refusal| counts(&refusal)) {
-            if group.len() == 1 {
-                found.extend(group)
-            } else {
-                groups.extend([group.split_off(group.len() / 2), group])
-            }
+            search.narrow(group);
         }
     }
-    Ok(found)
+    Ok(search.found)
 }
 
 struct Search<'a, V> {
@@ -78,7 +73,6 @@ struct Search<'a, V> {
     removed: Vec<Path>,
     /// On `wanted` without `removed`.
     verdict: Verdict,
-    dry_runs: usize,
 }
 
 impl<V: Validator> Search<'_, V> {
@@ -86,7 +80,7 @@ impl<V: Validator> Search<'_, V> {
     async fn put_back(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
         parts.sort_by_key(|path| self.takeover.may_be_leftover(path));
         let mut groups = vec![parts];
-        while let Some(mut group) = groups.pop() {
+        while let Some(mut group) = groups.pop().filter(|_| self.server.has_budget()) {
             if group.is_empty() || self.try_swap(&group, &[]).await? {
                 continue;
             }
@@ -107,7 +101,8 @@ impl<V: Validator> Search<'_, V> {
         }
         Box::pin(self.put_back(inside.clone())).await?;
         // A fresh install would not have the empty shell.
-        if inside.iter().all(|path| self.removed.contains(path) && self.takeover.may_be_leftover(path)) {
+        let removed: HashSet<_> = self.removed.iter().collect();
+        if inside.iter().all(|path| removed.contains(path) && self.takeover.may_be_leftover(path)) {
             self.try_swap(&inside, std::slice::from_ref(part)).await?;
         }
         Ok(())
@@ -115,10 +110,7 @@ impl<V: Validator> Search<'_, V> {
 
     /// Puts `back` back and takes `out` out, unless that gives the server something new to object to.
     async fn try_swap(&mut self, back: &[Path], out: &[Path]) -> Result<bool, Failure> {
-        if self.dry_runs >= MOST_DRY_RUNS {
-            return Ok(false);
-        }
-        self.dry_runs += 1;
+        let back: HashSet<_> = back.iter().collect();
         let removed: Vec<_> = self.removed.iter().filter(|path| !back.contains(path)).chain(out).cloned().collect();
         let verdict = self.server.validate(self.live, &without(self.wanted, &removed)).await?;
         let harmless = is_no_worse(&verdict, &self.verdict);

@@ -2,10 +2,14 @@
 
 use serde_json::Value;
 
-use crate::cluster::{Class, Discovery, Failure};
-use crate::engine::object::dry_run::DryRun;
+use super::halving::Halving;
+use crate::cluster::{Call, Class, Discovery, Failure};
+use crate::engine::object::dry_run::{DryRun, Validator};
 use crate::identity::group_of;
-use crate::ownership::{BOOKKEEPER, Entry, History, Path, Shape, entries_of, fields_of, lookup, undeclared, without};
+use crate::ownership::{
+    APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, difference, entries_of, fields_of,
+    is_stored_as, last_applied, leaves, owners_step, undeclared, without,
+};
 
 pub(crate) async fn read(dry_run: &DryRun<'_>, discovery: &Discovery, live: &Value) -> Result<History, Failure> {
     let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
@@ -22,35 +26,76 @@ pub(crate) async fn read(dry_run: &DryRun<'_>, discovery: &Discovery, live: &Val
         }
     }
     let mut history = History { entries, dead_versions, ..History::default() };
-    history.respelt = respelt(dry_run, live, &history).await?;
+    history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
     Ok(history)
 }
 
-/// Only the server knows how two versions' fields correspond. So each undeclared part is removed in a dry run, to
-/// see whether an installer's entry at the other version loses a field by it.
-async fn respelt(dry_run: &DryRun<'_>, live: &Value, history: &History) -> Result<Vec<Path>, Failure> {
-    let is_elsewhere = |entry: &Entry| {
-        entry.api_version != dry_run.id.api_version && !history.dead_versions.contains(&entry.api_version)
-    };
-    let mut foreign = fields_of(&history.entries, |entry| entry.role().is_installer() && is_elsewhere(entry));
-    foreign.take(|path| lookup(live, path).is_some());
+/// Only the server knows how two versions' fields correspond. So undeclared parts are removed in dry runs, to see
+/// whether an installer's entry at the other version loses a field by it.
+async fn respelt(
+    dry_run: &DryRun<'_>,
+    discovery: &Discovery,
+    live: &Value,
+    history: &History,
+) -> Result<Vec<Path>, Failure> {
+    let shape = Shape::of(&history.entries);
+    let mut entries = history.entries.clone();
+    entries.retain(|entry| !history.dead_versions.contains(&entry.api_version));
+    let evidence = last_applied_elsewhere(dry_run, discovery, live, &entries, &shape).await?;
+    let has_evidence = evidence.is_some();
+    if let Some(entry) = evidence {
+        entry.add_to(&mut entries);
+    }
+    let mut foreign = fields_of(&entries, |it| it.role().is_installer() && it.api_version != dry_run.id.api_version);
+    let stored = Indexed::new(live);
+    foreign.take(|path| stored.has(path));
     if foreign.is_empty() {
         return Ok(Vec::new());
     }
-    let is_other = |entry: &Entry| !entry.role().is_installer() && entry.manager != BOOKKEEPER;
-    let others_alone = fields_of(&history.entries, is_other).difference(&foreign);
-    let mut found = Vec::new();
-    for part in undeclared(live, dry_run.manifest, &Shape::of(&history.entries)) {
-        let after = match dry_run.update(live, &without(live, std::slice::from_ref(&part))).await {
+    let is_other = |entry: &Entry| {
+        !entry.role().is_installer()
+            && entry.manager != BOOKKEEPER
+            && !(has_evidence && entry.role() == Role::Ambiguous)
+    };
+    let others_alone = fields_of(&entries, is_other).difference(&foreign);
+    let mut search = Halving::new(undeclared(live, dry_run.manifest, &shape));
+    while let Some(group) = search.next().filter(|_| dry_run.has_budget()) {
+        let mut steps = difference(live, &without(live, &group));
+        steps.push(owners_step(&entries));
+        let after = match dry_run.patch(&steps.into()).await {
             Ok(after) => entries_of(&after).unwrap_or_default(),
-            Err(failure) if failure.class == Class::Invalid => continue,
+            Err(failure) if failure.class == Class::Invalid => Vec::new(),
             Err(failure) => return Err(failure),
         };
         let installer_loses = !foreign.difference(&fields_of(&after, |entry| entry.role().is_installer())).is_empty();
-        // No entries at all means that the server gave up on them, which tells nothing.
-        if !after.is_empty() && installer_loses && others_alone.difference(&fields_of(&after, is_other)).is_empty() {
-            found.push(part);
+        let others_lose = !others_alone.difference(&fields_of(&after, is_other)).is_empty();
+        // No entries at all means that the server refused, or gave up on them. That tells nothing of a single part.
+        if installer_loses && (group.len() > 1 || !after.is_empty() && !others_lose) {
+            search.narrow(group);
         }
     }
-    Ok(found)
+    Ok(search.found)
+}
+
+/// If kubectl last applied the object at another version, an installer's entry with what still has those values.
+async fn last_applied_elsewhere(
+    dry_run: &DryRun<'_>,
+    discovery: &Discovery,
+    live: &Value,
+    entries: &[Entry],
+    shape: &Shape,
+) -> Result<Option<Entry>, Failure> {
+    let DryRun { api, id, .. } = dry_run;
+    let is_ambiguous = entries.iter().any(|entry| entry.role() == Role::Ambiguous);
+    let Some(applied) = is_ambiguous.then(|| last_applied(live)).flatten() else { return Ok(None) };
+    let version = applied["apiVersion"].as_str().unwrap_or_default();
+    if version == id.api_version || group_of(version) != id.group() {
+        return Ok(None);
+    }
+    let Some(resource) = discovery.resource(api, version, &id.kind).await? else { return Ok(None) };
+    let then = Indexed::owning(api.object(Call::get(&resource.path(id))).await?);
+    let declared = Indexed::new(&applied);
+    let is_proven = |path: &Path| declared.get(path).zip(then.get(path)).is_some_and(|(a, b)| is_stored_as(a, b));
+    let fields: FieldSet = leaves(&applied, &[], shape).into_iter().filter(is_proven).collect();
+    Ok(Some(Entry::new(APPLIER, "Update", version, fields)))
 }

@@ -1,81 +1,91 @@
-//! Writing a repair, and taking it back.
+//! Writing a repair.
 //!
-//! A repair arms the next apply, ours or kOps'. So it is made just before our apply, and undone if that fails.
+//! One patch gives the object its new content and its new owners together, so its pods roll once, and a process that
+//! dies afterwards leaves nothing half done. The apply that follows only claims the declared fields.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::cluster::{Call, Class, Failure, Write, Writer, optional};
-use crate::engine::model::OwnersPatch;
-use crate::engine::resolve::Locked;
-use crate::identity::ObjectRef;
+use crate::cluster::{Class, Failure, Metadata, Write, Writer};
+use crate::engine::model::RepairPatch;
+use crate::engine::object::dry_run::DryRun;
 use crate::manifest::read_json;
-use crate::ownership::{BOOKKEEPER, Path, Takeover, entries_of, have_same_owners, owners_patch, reverted, spelt};
-use crate::text::printable;
+use crate::ownership::{APPLIER, BOOKKEEPER, Indexed, Shape, Takeover, repair_patch, strict_repair_patch, undeclared};
 
-const UNDO_ATTEMPTS: usize = 5;
+const ATTEMPTS: usize = 5;
 
-/// The patch that takes `live` from the owners before `takeover` to those after it.
-pub(crate) fn of(live: &Value, takeover: &Takeover<'_>, pinned: &[Path]) -> OwnersPatch {
-    let kept: Vec<_> = pinned.iter().map(|path| spelt(path)).collect();
-    let note = format!("the release drops {}, but the server does not allow removing it", kept.join(" and "));
-    OwnersPatch {
-        before: owners_patch(live, takeover.before()).to_string(),
-        after: owners_patch(live, &takeover.after()).to_string(),
-        repairs: takeover.repairs(),
-        note: (!kept.is_empty()).then(|| printable(&note).into_owned()),
+/// The patch from `live` to `wanted`, a local merge. `result` is what the server makes of the same change, but cannot
+/// be sent itself: it has invented ports and addresses, and sidecars that we would then own.
+pub(crate) async fn of(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    wanted: &Value,
+    result: &Value,
+    takeover: &Takeover<'_>,
+    shape: &Shape,
+) -> Result<RepairPatch, Failure> {
+    let entries = takeover.after();
+    let loses_nothing = |patched: &Value| {
+        let (live, patched) = (Indexed::new(live), Indexed::new(patched));
+        undeclared(result, takeover.manifest(), shape).iter().all(|path| patched.has(path) || !live.has(path))
+    };
+    let mut steps = repair_patch(live, wanted, &entries);
+    let mut verdict = dry_run.patch(&steps).await;
+    // The tests double the patch's size, and servers differ in how they spell rare characters.
+    if verdict.as_ref().is_err_and(|failure| has_failed_a_test(failure) || failure.class == Class::Malformed) {
+        steps = strict_repair_patch(live, wanted, &entries);
+        verdict = dry_run.patch(&steps).await;
     }
-}
-
-/// Fails with a conflict if the object has changed since the repair was worked out.
-pub(crate) async fn write(writer: &Writer, path: &str, repair: &OwnersPatch) -> Result<(), Failure> {
-    let after = parsed(&repair.after);
-    match writer.send(Write::merge_patch(path, &after, BOOKKEEPER)).await {
-        // The write may have landed although its reply was lost.
-        Err(failure) if failure.class == Class::Conflict || failure.is_transient() => {
-            let now = writer.uninterruptible().api().object(Call::get(path).metadata_only()).await?;
-            if have_same_owners(&now, &after) { Ok(()) } else { Err(failure) }
+    match verdict {
+        Ok(patched) if loses_nothing(&patched) => {}
+        // The write will find the same, and plan again.
+        Err(failure) if failure.class == Class::Conflict => {}
+        Err(failure) if failure.is_transient() || matches!(failure.class, Class::Cancelled | Class::LockLost) => {
+            return Err(failure);
         }
-        other => other,
+        // The local merge is wrong, so the content is left to the apply.
+        _ => steps = repair_patch(live, live, &entries),
     }
+    Ok(RepairPatch { steps: steps.to_string(), repairs: takeover.repairs() })
 }
 
-pub(crate) async fn undo(writer: &Writer, path: &str, repair: &OwnersPatch) -> Result<(), Failure> {
-    let entries = |object: &Value| entries_of(object).unwrap_or_default();
-    let (before, after) = (entries(&parsed(&repair.before)), entries(&parsed(&repair.after)));
-    let mut outcome = Ok(());
-    for _ in 0..UNDO_ATTEMPTS {
-        let now = writer.api().object(Call::get(path).metadata_only()).await?;
-        let patch = owners_patch(&now, &reverted(&entries(&now), &before, &after));
-        outcome = writer.send(Write::merge_patch(path, &patch, BOOKKEEPER)).await;
-        if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
+/// The server then answers with a bare 422.
+fn has_failed_a_test(failure: &Failure) -> bool {
+    failure.class == Class::Invalid && failure.causes.is_empty()
+}
+
+/// Fails with a conflict if what the repair depends on has changed since it was worked out.
+pub(crate) async fn write(writer: &Writer, path: &str, repair: &RepairPatch) -> Result<(), Failure> {
+    let steps = read_json(repair.steps.as_bytes()).unwrap_or_default();
+    writer.send(Write::json_patch(path, &steps, APPLIER)).await.map_err(|failure| match has_failed_a_test(&failure) {
+        true => Failure::new(Class::Conflict, "somebody else keeps changing it"),
+        false => failure,
+    })
+}
+
+/// Removes the entry that the patch has left. It holds defaults too, and would keep the next release from dropping fields.
+pub(crate) async fn forget(writer: &Writer, path: &str, mut seen: Metadata) -> Result<(), Failure> {
+    for attempt in 1.. {
+        let entries = seen.managed_fields.iter().enumerate().rev();
+        let ours =
+            entries.filter(|(_, it)| it.manager == APPLIER && it.operation == "Update" && it.subresource.is_empty());
+        let steps = ours.flat_map(|(index, _)| {
+            let entry = format!("/metadata/managedFields/{index}");
+            [
+                json!({"op": "test", "path": format!("{entry}/manager"), "value": APPLIER}),
+                json!({"op": "test", "path": format!("{entry}/operation"), "value": "Update"}),
+                json!({"op": "remove", "path": entry}),
+            ]
+        });
+        let steps: Vec<_> = steps.collect();
+        if steps.is_empty() {
             break;
         }
-    }
-    outcome
-}
-
-/// Undoes a repair that a process wrote just before it died, if nothing has been applied since.
-pub(crate) async fn disarm(
-    Locked { cx, writer, .. }: &Locked,
-    id: &ObjectRef,
-    repair: &OwnersPatch,
-) -> Result<(), Failure> {
-    let Some(resource) = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await? else { return Ok(()) };
-    let path = resource.path(id);
-    let now = optional(cx.api.object(Call::get(&path).metadata_only()).await)?;
-    if !now.is_some_and(|now| have_same_owners(&now, &parsed(&repair.after))) {
-        return Ok(());
-    }
-    match undo(writer, &path, repair).await {
-        // A webhook that stands in the way of this must not keep the addon from ever being finished.
-        Err(failure) if matches!(failure.class, Class::WebhookDown(_) | Class::Denied(_) | Class::Forbidden) => {
-            cx.warn(format!("{id}: its repair stays in place, and the next apply completes it: {}", failure.message));
-            Ok(())
+        match writer.send(Write::json_patch(path, &steps.into(), BOOKKEEPER)).await {
+            Err(failure) if has_failed_a_test(&failure) && attempt < ATTEMPTS => {
+                seen = writer.api().metadata(path).await?.unwrap_or_default();
+            }
+            outcome => return outcome,
         }
-        other => other,
     }
-}
-
-fn parsed(patch: &str) -> Value {
-    read_json(patch.as_bytes()).unwrap_or_default()
+    Ok(())
 }

@@ -3,11 +3,14 @@
 //! They are valid, so nothing complains, and nobody ever asked for them.
 //! See <https://github.com/kubernetes/kubernetes/issues/24198> for the same with kubectl's apply.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
+use super::halving::Halving;
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::Validator;
-use crate::ownership::{Path, RepairReason, Shape, Takeover, content, leaves, lookup, undeclared, without};
+use crate::ownership::{Indexed, Path, RepairReason, Shape, Step, Takeover, content, leaves_of, undeclared, without};
 
 /// Adds the stale defaults in `result`, the outcome of an apply to `live`, to `takeover`. Returns the outcome then.
 pub(crate) async fn take_stale(
@@ -17,24 +20,19 @@ pub(crate) async fn take_stale(
     takeover: &mut Takeover<'_>,
     shape: &Shape,
 ) -> Result<Value, Failure> {
+    let (before, after) = (Indexed::new(live), Indexed::new(&result));
     let mut suspects = undeclared(&result, takeover.manifest(), shape);
+    suspects.retain(|part| takeover.is_unclaimed(part));
+    let mut stale: Vec<_> = suspects.extract_if(.., |part| is_old_host_port(part, &before, &after)).collect();
     // Asking costs a dry run, so only where something that a default may follow from has changed.
-    suspects.retain(|part| {
-        takeover.is_unclaimed(part) && (takeover.was_ours(part) || has_changed_surroundings(part, live, &result))
-    });
-    if suspects.is_empty() {
-        return Ok(result);
-    }
-    let Ok(refilled) = server.validate(live, &without(&result, &suspects)).await? else { return Ok(result) };
-    let mut stale = Vec::new();
-    for part in suspects.into_iter().filter(|part| lookup(&refilled, part) != lookup(&result, part)) {
-        // What the server puts back when it is taken from the live object is the server's own.
-        let mut carried_over = leaves(&result, &part, shape);
-        carried_over.retain(|leaf| lookup(&result, leaf) == lookup(live, leaf));
-        let emptied = without(live, &carried_over);
-        if server.validate(live, &emptied).await?.is_ok_and(|again| content(&again) == content(live)) {
-            stale.push(part);
-        }
+    let mut changes = HashMap::new();
+    suspects.retain(|part| takeover.was_ours(part) || has_changed_surroundings(part, &before, &after, &mut changes));
+    if !suspects.is_empty()
+        && let Ok(refilled) = server.validate(live, &without(&result, &suspects)).await?
+    {
+        let refilled = Indexed::owning(refilled);
+        suspects.retain(|part| refilled.get(part) != after.get(part));
+        stale.extend(own_defaults(server, &before, &after, suspects, shape).await?);
     }
     if stale.is_empty() {
         return Ok(result);
@@ -44,16 +42,68 @@ pub(crate) async fn take_stale(
     Ok(renewed)
 }
 
-/// Whether a field beside the part has come or gone, or a scalar beside or above it has changed.
-fn has_changed_surroundings(part: &Path, live: &Value, result: &Value) -> bool {
-    (1..part.len()).any(|depth| {
-        let parent = |object| lookup(object, &part[..depth]).and_then(Value::as_object);
-        let Some((old, new)) = parent(live).zip(parent(result)) else { return false };
-        old.iter().chain(new).any(|(name, value)| match value {
-            Value::Object(_) | Value::Array(_) => {
-                depth + 1 == part.len() && old.contains_key(name) != new.contains_key(name)
+/// Those of `parts` that the server puts back when they are taken from the live object.
+async fn own_defaults(
+    server: &impl Validator,
+    live: &Indexed<'_>,
+    result: &Indexed<'_>,
+    parts: Vec<Path>,
+    shape: &Shape,
+) -> Result<Vec<Path>, Failure> {
+    let mut search = Halving::new(parts);
+    let mut own = Vec::new();
+    while let Some(mut group) = search.next().filter(|_| server.has_budget()) {
+        let carried_over = |part: &Path| {
+            let mut leaves = result.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
+            leaves.retain(|leaf| result.get(leaf) == live.get(leaf));
+            leaves
+        };
+        let taken: Vec<_> = group.iter().flat_map(carried_over).collect();
+        match server.validate(live.root(), &without(live.root(), &taken)).await? {
+            Ok(again) if content(&again) == content(live.root()) => own.extend(group),
+            _ if group.len() == 1 => {}
+            Ok(again) => {
+                // What does not come back at all is no default, which is usually true of nearly all.
+                let again = Indexed::owning(again);
+                group.retain(|part| carried_over(part).iter().all(|leaf| again.has(leaf)));
+                search.resume(group);
             }
-            _ => old.get(name) != new.get(name),
+            Err(_) => search.narrow(group),
+        }
+    }
+    Ok(own)
+}
+
+/// Before Kubernetes 1.28, a template on the host's network got a `hostPort` for each port. Later servers neither give
+/// it nor take it away: <https://github.com/kubernetes/kubernetes/issues/117689>.
+fn is_old_host_port(part: &[Step], live: &Indexed<'_>, result: &Indexed<'_>) -> bool {
+    let [pod @ .., _, _, _, _, Step::Field(name)] = part else { return false };
+    let is_on_host = |object: &Indexed<'_>| object.get(pod).is_some_and(|pod| pod["hostNetwork"] == true);
+    let port = live.get(&part[..part.len() - 1]);
+    name == "hostPort"
+        && is_on_host(live)
+        && !is_on_host(result)
+        && port.is_some_and(|port| port["hostPort"] == port["containerPort"])
+}
+
+/// Whether a field beside the part has come or gone, or a scalar beside or above it has changed. `known` remembers the
+/// answers for each struct or map, since one may have thousands of parts.
+fn has_changed_surroundings(
+    part: &Path,
+    live: &Indexed<'_>,
+    result: &Indexed<'_>,
+    known: &mut HashMap<(Path, bool), bool>,
+) -> bool {
+    (1..part.len()).any(|depth| {
+        let (parent, is_beside) = (&part[..depth], depth + 1 == part.len());
+        *known.entry((parent.to_vec(), is_beside)).or_insert_with(|| {
+            let (old, new) =
+                (live.get(parent).and_then(Value::as_object), result.get(parent).and_then(Value::as_object));
+            let Some((old, new)) = old.zip(new) else { return false };
+            old.iter().chain(new).any(|(name, value)| match value {
+                Value::Object(_) | Value::Array(_) => is_beside && old.contains_key(name) != new.contains_key(name),
+                _ => old.get(name) != new.get(name),
+            })
         })
     })
 }

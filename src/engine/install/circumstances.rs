@@ -1,0 +1,83 @@
+//! Finding out what bears on each object's plan: other addons that declare it, an autoscaler, its earlier manifests.
+
+use std::collections::HashMap;
+
+use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Place, Share, Survey};
+use crate::engine::resolve::{declared, inventory};
+use crate::engine::rules::autoscaling::{is_target_of, may_scale};
+use crate::engine::rules::kinds::NAMESPACE;
+use crate::engine::rules::refusal::is_of_the_change;
+use crate::error::Error;
+use crate::identity::ObjectKey;
+use crate::manifest::Object;
+
+/// What the releases of `sets` tell of each other. They are in the channel's order.
+pub(super) fn from_releases(sets: &mut [ChangeSet]) {
+    let objects = || sets.iter().flat_map(|set| &set.intent.work.release.objects);
+    let scalers: Vec<_> = objects().filter(|object| may_scale(object)).map(Object::value).collect();
+    let mut declarers: HashMap<ObjectKey, Vec<(usize, usize)>> = HashMap::new();
+    for (addon, set) in sets.iter().enumerate().filter(|_| sets.len() > 1) {
+        for (index, one) in set.changes.iter().enumerate() {
+            declarers.entry(one.object.id.key()).or_default().push((addon, index));
+        }
+    }
+    for places in declarers.values().filter(|places| places.len() > 1) {
+        for &(addon, index) in places {
+            for &(other, at) in places.iter().filter(|(other, _)| *other != addon) {
+                let place = if other < addon { Place::Earlier } else { Place::Later };
+                let object = sets[other].changes[at].object.clone();
+                let share = Share { addon: sets[other].intent.name().into(), object, place };
+                add_share(&mut sets[addon].changes[index], share);
+            }
+        }
+    }
+    for one in sets.iter_mut().flat_map(|set| &mut set.changes) {
+        one.circumstances.is_scaled = scalers.iter().any(|scaler| is_target_of(&one.object.id, scaler));
+    }
+}
+
+/// Whether it was added. Manifests at two versions of a kind cannot be joined.
+fn add_share(one: &mut ObjectChange, share: Share) -> bool {
+    let is_joinable = share.object.id.api_version == one.object.id.api_version;
+    one.circumstances.shares.extend(is_joinable.then_some(share));
+    is_joinable
+}
+
+/// Adds what has to be read from the cluster, for the objects that a first plan would change or finds refused. Each
+/// object of which more is now known is deferred, so that it is planned again.
+pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &Survey) -> Result<(), Error> {
+    let is_changing = |one: &ObjectChange| one.exists == Some(true) && !one.is_idle();
+    let changing = || sets.iter().flat_map(|set| &set.changes).filter(|one| is_changing(one));
+    if changing().next().is_none() {
+        return Ok(());
+    }
+    let has_namespace = changing().any(|one| one.object.id.group_kind() == NAMESPACE);
+    let own: Vec<_> = sets.iter().map(|set| &set.intent.addon).collect();
+    let neighbours = declared::neighbours(cx, survey, &own, has_namespace).await?;
+    for ChangeSet { intent, changes, .. } in sets {
+        let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
+        let mut previous: HashMap<_, Vec<_>> = HashMap::new();
+        let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
+        if changes.iter().any(|one| is_changing(one) && is_refused(one)) {
+            let offer = position.map(|position| &survey.offers[position]);
+            for object in inventory::releases(cx, &intent.addon, offer).await?.into_iter().flat_map(|it| it.objects) {
+                previous.entry(object.id.key()).or_default().push(object);
+            }
+        }
+        for one in changes.iter_mut().filter(|one| is_changing(one)) {
+            let mut is_news = false;
+            for neighbour in &neighbours {
+                is_news |=
+                    neighbour.share(&one.object.id, &intent.addon, position).is_some_and(|it| add_share(one, it));
+            }
+            if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| is_refused(one)) {
+                one.circumstances.previous = previous;
+                is_news = true;
+            }
+            if is_news {
+                one.change = Change::Deferred(None);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! Putting a few objects back as they were, in the middle of other work and without an entry of their own.
+
+use super::apply;
+use super::pass::Pass;
+use super::plan::{Purpose, change_sets};
+use super::undo::{self, give_back};
+use crate::engine::model::{AddonState, Intent, Milestone, Progress};
+use crate::engine::prune::{OtherAddons, Pruner, Reach};
+use crate::error::Error;
+use crate::state::{Entry, Undo, Verb};
+
+/// It fails only if a later try may do better.
+pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Result<(), Error> {
+    let cx = &pass.locked.cx;
+    if undo.is_empty() {
+        return Ok(());
+    }
+    let work = undo::work(cx, undo, None).await?;
+    let entry = Entry { verb: Verb::Rollback, ..Entry::default() };
+    let intents = vec![Intent { addon: addon.clone(), entry, work, is_recheck: false }];
+    let sets = change_sets(cx, intents, pass.survey, pass.options, Purpose::Apply).await;
+    let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
+    let others = OtherAddons::around(pass.survey, vec![addons[0].set.clone()], pass.options.verify_hashes);
+    let pruner = Pruner { cx, writer: Some(&pass.locked.writer), others };
+    addons[0].reached = Milestone::Begun;
+    apply::run(pass.locked, &pruner, &mut addons, &[]).await;
+    let back = &mut addons[0];
+    let pruned = pruner.prune(back, Reach::NoData).await;
+    give_back(pass.locked, back).await;
+    match back.error.clone().or(pruned.err()) {
+        Some(error) if error.is_retryable() => return Err(error),
+        Some(error) => cx.warn(format!("addon {}: not all could be put back as it was: {error}", addon.id)),
+        None => {}
+    }
+    Ok(())
+}

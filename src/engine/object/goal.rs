@@ -1,0 +1,106 @@
+//! What an object is to become: its manifest, fitted to what other addons declare and to what is others' to decide.
+
+use serde_json::Value;
+
+use super::dry_run::DryRun;
+use crate::cluster::{Call, Class, Failure, Resource};
+use crate::engine::model::{Circumstances, Context, Place, Share};
+use crate::engine::rules::autoscaling::is_target_of;
+use crate::engine::rules::kinds::CRD;
+use crate::ownership::{
+    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, leaves, lookup, merged,
+    resolve_nulls, spelt, without,
+};
+
+#[derive(Clone)]
+pub(crate) struct Goal {
+    /// What is applied.
+    pub manifest: Value,
+    /// The parts that keep their live values, although the release declares or drops them.
+    pub kept: Vec<Path>,
+}
+
+/// `dry_run` has the release's own manifest.
+pub(super) async fn of(
+    cx: &Context,
+    dry_run: &DryRun<'_>,
+    circumstances: &Circumstances,
+    live: Option<&Value>,
+) -> Result<Goal, Failure> {
+    let mut manifest = dry_run.manifest.clone();
+    if !circumstances.shares.is_empty() {
+        manifest = Box::pin(joined(cx, dry_run, &circumstances.shares, live)).await;
+    }
+    if has_null(&manifest) {
+        let dry_run = dry_run.with(&manifest);
+        // A CRD has no twin under another name.
+        let is_created = live.is_none() && dry_run.id.group_kind() == CRD;
+        let fresh = if is_created { dry_run.create(&manifest).await.ok() } else { dry_run.fresh_install().await };
+        resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
+    }
+    let Some(live) = live else { return Ok(Goal { manifest, kept: Vec::new() }) };
+    let mut kept = filled_placeholders(live, &manifest);
+    if !kept.is_empty() {
+        manifest = without(&manifest, &kept);
+    }
+    let replicas = vec![Step::field("spec"), Step::field("replicas")];
+    if lookup(&manifest, &replicas).is_none()
+        && lookup(live, &replicas).is_some()
+        && fields_of(&entries_of(live).unwrap_or_default(), |it| it.role().may_be_installer()).contains(&replicas)
+        && (circumstances.is_scaled || has_autoscaler(dry_run).await?)
+    {
+        // Dropping it would scale to one pod until the autoscaler notices:
+        // https://github.com/kubernetes/kubernetes/issues/25238
+        kept.push(replicas);
+    }
+    Ok(Goal { manifest, kept })
+}
+
+/// All addons apply as one field manager, so each has to apply what the others declare too, or it would remove that.
+async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Option<&Value>) -> Value {
+    let own = dry_run.manifest;
+    let mut entries = live.and_then(entries_of).unwrap_or_default();
+    let manifests: Vec<_> = shares.iter().map(|share| share.object.value()).collect();
+    if manifests.iter().all(|manifest| manifest == own) {
+        return own.clone();
+    }
+    for manifest in manifests.iter().chain([own]) {
+        entries.extend(dry_run.with(manifest).fresh_install().await.as_ref().and_then(entries_of).unwrap_or_default());
+    }
+    let shape = Shape::of(&entries);
+    let mut layers = vec![(Place::Earlier, true, own.clone())];
+    for (share, mut manifest) in shares.iter().zip(manifests) {
+        if share.place == Place::Unknown {
+            let live = live.unwrap_or(&Value::Null);
+            let mut gone = leaves(&manifest, &[], &shape);
+            gone.retain(|path| lookup(live, path).is_none());
+            gone.extend(differing(live, &manifest, &shape));
+            manifest = without(&manifest, &gone);
+        }
+        if let Some(path) = differing(own, &manifest, &shape).first() {
+            let (id, path, other) = (&dry_run.id, spelt(path), &share.addon);
+            let winner = if share.place == Place::Later { "wins, as it is later in the channel" } else { "gives way" };
+            cx.warn(format!("{id} is declared by several addons, which differ in {path}; {other} {winner}"));
+        }
+        layers.push((share.place, false, manifest));
+    }
+    layers.sort_by_key(|(place, is_own, _)| (*place, *is_own));
+    let manifests = layers.into_iter().map(|(.., manifest)| manifest);
+    manifests.reduce(|below, above| merged(&below, &above, &shape)).unwrap_or_default()
+}
+
+async fn has_autoscaler(dry_run: &DryRun<'_>) -> Result<bool, Failure> {
+    let autoscalers = Resource {
+        api_version: "autoscaling/v1".into(),
+        kind: "HorizontalPodAutoscaler".into(),
+        plural: "horizontalpodautoscalers".into(),
+        namespaced: true,
+    };
+    let listing = Call::get(&autoscalers.collection(dry_run.id.namespace.as_deref()));
+    match dry_run.api.list_objects(listing, |it| is_target_of(&dry_run.id, it).then_some(())).await {
+        Ok((found, _)) => Ok(!found.is_empty()),
+        // Too many pods do less harm than too few.
+        Err(failure) if failure.class == Class::Forbidden => Ok(true),
+        Err(failure) => Err(failure),
+    }
+}

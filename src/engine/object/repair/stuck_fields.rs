@@ -1,0 +1,82 @@
+//! Declared fields that the server will not take back to the manifest's values: a claim that has grown, or a Pod to
+//! which a webhook added a toleration. If the release asks for nothing new there, they must not hold it up.
+
+use serde_json::Value;
+
+use super::halving::Halving;
+use crate::cluster::Failure;
+use crate::engine::object::dry_run::{DryRun, Validator};
+use crate::engine::object::goal::Goal;
+use crate::engine::rules::kinds::CLAIM;
+use crate::manifest::Object;
+use crate::ownership::{
+    Indexed, Path, Shape, Step, differing, entries_of, fields_of, merged, only, quantity, spelt, without,
+};
+
+pub(crate) struct Stuck<'a> {
+    fields: Vec<Path>,
+    /// Whether a fresh install would have the live values too.
+    is_as_fresh: bool,
+    shape: &'a Shape,
+}
+
+/// `None` if no one field's change is refused.
+pub(crate) async fn find<'a>(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    declared: &Value,
+    shape: &'a Shape,
+) -> Result<Option<Stuck<'a>>, Failure> {
+    let mut search = Halving::new(differing(live, declared, shape));
+    while let Some(group) = search.next().filter(|_| dry_run.has_budget()) {
+        let changes = only(declared, &group.iter().cloned().collect(), shape);
+        if dry_run.validate(live, &merged(live, &changes, shape)).await?.is_err() {
+            search.narrow(group);
+        }
+    }
+    let fields = search.found;
+    if fields.is_empty() {
+        return Ok(None);
+    }
+    let (fresh, live) = (dry_run.fresh_install().await.map(Indexed::owning), Indexed::new(live));
+    let is_as_fresh = fresh.is_some_and(|fresh| fields.iter().all(|path| fresh.get(path) == live.get(path)));
+    Ok(Some(Stuck { fields, is_as_fresh, shape }))
+}
+
+impl Stuck<'_> {
+    /// The goal that leaves these fields as they are, and a note of that, if the release can do without them.
+    pub fn concession(
+        &self,
+        dry_run: &DryRun<'_>,
+        live: &Value,
+        kept: &[Path],
+        previous: &[Object],
+        may_recreate: bool,
+    ) -> Option<(Goal, Option<String>)> {
+        let manifest = Indexed::new(dry_run.manifest);
+        let ours = fields_of(&entries_of(live).unwrap_or_default(), |entry| entry.role().is_installer());
+        let is_same = |old: &Object| {
+            let old = Indexed::owning(old.value());
+            self.fields.iter().all(|path| old.get(path) == manifest.get(path))
+        };
+        let is_unchanged = !previous.is_empty() && previous.iter().all(is_same);
+        // A claim that somebody has grown gives all that the release asks for.
+        let size = ["spec", "resources", "requests", "storage"].map(Step::field);
+        let has_grown = dry_run.id.group_kind() == CLAIM && self.fields == [&size] && !ours.contains(&size);
+        let has_grown = has_grown && is_larger(Indexed::new(live).get(&size), manifest.get(&size));
+        if !self.is_as_fresh && (may_recreate || !is_unchanged && !has_grown) {
+            return None;
+        }
+        // What we hold is applied with its live value, so that no ownership has to change.
+        let (held, left): (Vec<_>, Vec<_>) = self.fields.iter().cloned().partition(|path| ours.has_under(path));
+        let as_it_is = only(live, &held.into_iter().collect(), self.shape);
+        let manifest = merged(&without(dry_run.manifest, &left), &as_it_is, self.shape);
+        let names: Vec<_> = self.fields.iter().map(|path| spelt(path)).collect();
+        let note = format!("{} stays as it is, since the server does not allow changing it", names.join(" and "));
+        Some((Goal { manifest, kept: [kept, &left].concat() }, (!self.is_as_fresh).then_some(note)))
+    }
+}
+
+fn is_larger(one: Option<&Value>, other: Option<&Value>) -> bool {
+    one.and_then(quantity).zip(other.and_then(quantity)).is_some_and(|(one, other)| one > other)
+}

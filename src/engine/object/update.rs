@@ -1,0 +1,238 @@
+//! The plan for an object that exists: a plain apply if that does the job, or else a repair, or else a new object.
+
+use serde_json::Value;
+
+use super::dry_run::DryRun;
+use super::goal::Goal;
+use super::recreate;
+use super::repair::blocking_fields::{self, Finding};
+use super::repair::{owners, patch, stale_defaults, stuck_fields};
+use crate::cluster::{Class, Failure};
+use crate::engine::model::{Circumstances, Context, Plan, Refusal};
+use crate::engine::rules::kinds::{SERVICE, is_allocated, is_built_in};
+use crate::error::{Error, ErrorKind};
+use crate::manifest::addresses;
+use crate::ownership::{
+    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, content, entries_of, filled, has_null,
+    is_settled, merged, spelt, with_keys, without,
+};
+
+pub(super) struct Update<'a> {
+    pub dry_run: &'a DryRun<'a>,
+    pub live: &'a Value,
+    pub circumstances: &'a Circumstances,
+    pub kept: &'a [Path],
+    /// Whether the plan may end in [`Ending::Yields`].
+    pub may_yield: bool,
+}
+
+pub(super) enum Ending {
+    /// With the object that would result, if the server was asked for it.
+    Planned { plan: Plan, result: Option<Value>, note: Option<String> },
+    /// Some fields cannot change, and need not. The plan has to be made again for this lesser goal.
+    Yields { goal: Goal, note: Option<String> },
+}
+
+/// What the server says to an apply without a repair.
+struct Plain {
+    verdict: Result<Value, Failure>,
+    shape: Shape,
+}
+
+impl Update<'_> {
+    pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
+        let Self { dry_run, live, .. } = *self;
+        let mut history = History { kept: self.kept.to_vec(), ..owners::read(dry_run, &cx.discovery, live).await? };
+        let completed = self.with_keys(&history).await;
+        let declared = completed.as_ref().unwrap_or(dry_run.manifest);
+        let mut takeover = Takeover::plan(live, declared, &history);
+        if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
+            return Ok(Ending::Planned { plan: Plan::Leave, result: None, note: None });
+        }
+
+        let plain = self.plain(&takeover, &history).await?;
+        // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
+        let base = match &plain.verdict {
+            Ok(result) if self.empties_something(&plain.shape) => self.merged(declared, result, &plain.shape),
+            Ok(result) => {
+                let stored = Indexed::new(result);
+                // Where no repair is needed, the server's word counts, whatever we would have predicted.
+                if !takeover.is_needed() || !takeover.removals().iter().any(|path| stored.has(path)) {
+                    return self.in_place(result.clone(), takeover, &plain, &history).await;
+                }
+                result.clone()
+            }
+            Err(_) => merged(live, declared, &plain.shape),
+        };
+
+        loop {
+            let wanted = without(&base, &takeover.removals());
+            let rejection = match (dry_run.update(live, &wanted).await, &plain.verdict) {
+                // The apply that follows the repair has to pass too, so only a refusal that the repair explains is cured.
+                (Ok(_), Err(refusal))
+                    if !takeover.is_needed()
+                        && !self.empties_something(&plain.shape)
+                        && takeover.removals().is_empty() =>
+                {
+                    return Err(refusal.clone().into());
+                }
+                (Ok(result), _) => return self.in_place(result, takeover, &plain, &history).await,
+                (Err(failure), _) if failure.class == Class::Invalid => failure,
+                (Err(failure), _) => return Err(failure.into()),
+            };
+            let valid_alone = match dry_run.valid_alone(&addresses(live)).await {
+                // A quota or a policy against a second such object says nothing about the manifest.
+                Err(failure) if !matches!(failure.class, Class::Forbidden | Class::Denied(_)) => {
+                    return Err(failure.into());
+                }
+                verdict => verdict,
+            };
+            let immutable = match blocking_fields::find(dry_run, live, &wanted, &takeover, &plain.shape).await? {
+                Finding::Removable(parts, result) => {
+                    parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover));
+                    return self.in_place(result, takeover, &plain, &history).await;
+                }
+                Finding::InTheWay(parts) => return Err(Refusal::Final(in_the_way(&rejection, &parts, &takeover))),
+                Finding::GaveUp => return Err(rejection.into()),
+                Finding::ChangeRefused(immutable) => immutable,
+            };
+            let recreation = recreate::check(dry_run, live, self.circumstances.recreate, &immutable, valid_alone);
+            if self.may_yield
+                && let Some(stuck) = Box::pin(stuck_fields::find(dry_run, live, declared, &plain.shape)).await?
+                && let Some((goal, note)) =
+                    stuck.concession(dry_run, live, self.kept, &self.circumstances.previous, recreation.is_ok())
+            {
+                return Ok(Ending::Yields { goal, note });
+            }
+            let Err(not_allowed) = recreation else { return Ok(self.recreation().await) };
+            // The repair's own removals may be what the server refuses. Those are given up, once.
+            if !history.pinned.is_empty() {
+                return Err(Refusal::Final(not_allowed));
+            }
+            let removals = takeover.added_removals();
+            history.pinned = match plain.verdict {
+                Ok(_) => blocking_fields::unremovable(dry_run, live, &base, removals, |_| true).await?,
+                // The live object may well be invalid without a part that the manifest replaces, so the wording decides.
+                Err(_) => blocking_fields::unremovable(dry_run, live, live, removals, Failure::says_immutable).await?,
+            };
+            if history.pinned.is_empty() {
+                return Err(Refusal::Final(not_allowed));
+            }
+            takeover = Takeover::plan(live, declared, &history);
+        }
+    }
+
+    /// The manifest with the list keys that it leaves to their defaults, if it does. In built-in kinds that is only
+    /// a port's protocol, which needs no question to the server.
+    async fn with_keys(&self, history: &History) -> Option<Value> {
+        let manifest = self.dry_run.manifest;
+        let shape = Shape::of(&history.entries);
+        if is_built_in(self.dry_run.id.group()) || !with_keys(manifest, &Value::Null, &shape).1 {
+            return None;
+        }
+        let fresh = self.dry_run.fresh_install().await;
+        Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), &shape).0)
+    }
+
+    /// Fails for a refusal that no repair could cure.
+    async fn plain(&self, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
+        let verdict = self.dry_run.apply().await;
+        let more = match &verdict {
+            Ok(result) => entries_of(result),
+            Err(failure) => match failure.class {
+                Class::Invalid => self.dry_run.fresh_install().await.as_ref().and_then(entries_of),
+                Class::Unmergeable | Class::Denied(_) | Class::Overloaded if takeover.is_needed() => {
+                    self.dry_run.fresh_install().await.as_ref().and_then(entries_of)
+                }
+                _ => return Err(failure.clone()),
+            },
+        };
+        Ok(Plain { verdict, shape: Shape::of(history.entries.iter().chain(&more.unwrap_or_default())) })
+    }
+
+    /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves
+    /// the old value: <https://github.com/kubernetes/kubernetes/issues/135841>.
+    fn empties_something(&self, shape: &Shape) -> bool {
+        has_null(self.dry_run.manifest) || !filled(self.live, self.dry_run.manifest, shape).is_empty()
+    }
+
+    /// The live object with all that is `declared`. Only `result` tells whether a `{}` replaces what is there.
+    fn merged(&self, declared: &Value, result: &Value, shape: &Shape) -> Value {
+        merged(self.live, &without(declared, &filled(result, declared, shape)), shape)
+    }
+
+    /// The plan for an update whose `result` the server has accepted.
+    async fn in_place(
+        &self,
+        mut result: Value,
+        mut takeover: Takeover<'_>,
+        plain: &Plain,
+        history: &History,
+    ) -> Result<Ending, Refusal> {
+        let Self { dry_run, live, .. } = *self;
+        let is_plain = plain.verdict.as_ref().is_ok_and(|plain| content(plain) == content(&result));
+        let changes_content = content(live) != content(&result);
+        if changes_content {
+            result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
+        }
+        let mut staying = self.carried_over(&takeover, &result).await;
+        if staying.contains(&["spec", "clusterIP"].map(Step::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
+            let headless = Failure::new(Class::Invalid, "a headless Service cannot be given a cluster IP");
+            let valid_alone = dry_run.valid_alone(&addresses(live)).await;
+            if recreate::check(dry_run, live, self.circumstances.recreate, &headless, valid_alone).is_ok() {
+                return Ok(self.recreation().await);
+            }
+        }
+        staying.extend(history.pinned.iter().cloned());
+        let names: Vec<_> = staying.iter().map(|path| spelt(path)).collect();
+        let note = (!names.is_empty())
+            .then(|| format!("the release drops {}, but the server does not allow removing it", names.join(" and ")));
+
+        let mut repair = None;
+        if takeover.is_needed() || !is_plain {
+            let wanted = without(&self.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
+            let wanted = if changes_content { &wanted } else { live };
+            repair = Some(Box::new(patch::of(dry_run, live, wanted, &result, &takeover, &plain.shape).await?));
+        }
+        // An apply that only claims fields is still needed: a later release could not drop them otherwise.
+        let ours = |object| {
+            let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
+            entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
+        };
+        let claims_nothing = ours(live) == ours(plain.verdict.as_ref().unwrap_or(&result));
+        let plan = match changes_content || takeover.is_needed() || !claims_nothing {
+            true => Plan::Update { changes_content, repair },
+            false => Plan::Leave,
+        };
+        Ok(Ending::Planned { plan, result: Some(result), note })
+    }
+
+    /// What the release drops, and the server carries over from the live object although a fresh install lacks it.
+    async fn carried_over(&self, takeover: &Takeover<'_>, result: &Value) -> Vec<Path> {
+        let (live, result) = (Indexed::new(self.live), Indexed::new(result));
+        let mut staying = takeover.removals();
+        staying.retain(|path| {
+            let value = result.get(path).filter(|value| live.get(path) == Some(value));
+            value.is_some_and(|value| !is_allocated(&self.dry_run.id, path, value))
+        });
+        // Only a Service's strategy does that. In other kinds, these are defaults.
+        if self.dry_run.id.group_kind() != SERVICE || staying.is_empty() {
+            return Vec::new();
+        }
+        let Some(fresh) = self.dry_run.fresh_install().await.map(Indexed::owning) else { return Vec::new() };
+        staying.retain(|path| fresh.get(path) != live.get(path));
+        staying
+    }
+
+    async fn recreation(&self) -> Ending {
+        let plan = Plan::Recreate(Box::new(self.live.clone()));
+        Ending::Planned { plan, result: self.dry_run.fresh_install().await, note: None }
+    }
+}
+
+fn in_the_way(rejection: &Failure, parts: &[Path], takeover: &Takeover<'_>) -> Error {
+    let named = |part: &Path| format!("{}, set by {}", spelt(part), takeover.owners(part).join(" and "));
+    let parts = parts.iter().map(named).collect::<Vec<_>>().join("; ");
+    Error::new(ErrorKind::Rejected, format!("the release does not fit with {parts}: {}", rejection.message))
+        .with_hint("Change or remove that with `kubectl edit`, or declare it in the manifest")
+}

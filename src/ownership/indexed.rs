@@ -1,0 +1,101 @@
+//! Looking up many paths in one object. Searching a long list for each would take time by the square of its length.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use serde_json::Value;
+
+use super::path::Step;
+
+/// Up to this length, searching a list is faster than making an index of it.
+const SHORT: usize = 16;
+
+/// Where each item of a list is. A list that breaks its schema can have two items with one key:
+/// <https://github.com/kubernetes/kubernetes/issues/113482>.
+type Places = HashMap<Step, Vec<usize>>;
+
+/// An object that remembers where the items of its long lists are.
+pub(crate) struct Indexed<'a> {
+    root: Cow<'a, Value>,
+    lists: Lists,
+}
+
+/// The indexes of lists, by each list's address and the names of its key fields.
+#[derive(Default)]
+pub(super) struct Lists(Mutex<HashMap<(usize, Vec<String>), Places>>);
+
+impl<'a> Indexed<'a> {
+    pub fn new(root: &'a Value) -> Self {
+        Self { root: Cow::Borrowed(root), lists: Lists::default() }
+    }
+
+    pub fn owning(root: Value) -> Self {
+        Self { root: Cow::Owned(root), lists: Lists::default() }
+    }
+
+    pub fn root(&self) -> &Value {
+        &self.root
+    }
+
+    /// As [`lookup`](super::lookup).
+    pub fn get(&self, path: &[Step]) -> Option<&Value> {
+        path.iter().try_fold(self.root(), |value, step| match value {
+            Value::Array(items) if items.len() > SHORT => items.get(*self.lists.places(items, step).first()?),
+            _ => step.within(value),
+        })
+    }
+
+    pub fn has(&self, path: &[Step]) -> bool {
+        self.get(path).is_some()
+    }
+}
+
+impl Lists {
+    /// The places of the items that `step` names. The list must not change while `self` lives.
+    pub fn places(&self, items: &[Value], step: &Step) -> Vec<usize> {
+        if matches!(step, Step::Field(_) | Step::Index(_)) {
+            return Vec::from_iter(step.position(items));
+        }
+        let names: Vec<_> = step.key_fields().into_keys().collect();
+        let mut lists = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let places = lists.entry((items.as_ptr().addr(), names)).or_insert_with_key(|(_, names)| {
+            let mut places = Places::new();
+            for (place, item) in items.iter().enumerate() {
+                let step = if names.is_empty() { Step::Value(item.to_string()) } else { Step::key(item, names) };
+                places.entry(step).or_default().push(place);
+            }
+            places
+        });
+        let by_search = || (items.len() <= SHORT).then(|| step.position(items)).flatten().into_iter().collect();
+        places.get(step).cloned().unwrap_or_else(by_search)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ownership::lookup;
+
+    #[test]
+    fn finds_what_a_search_finds() {
+        let ports: Vec<_> =
+            (0..40).map(|n| json!({"port": n / 2, "protocol": (n % 2 == 1).then_some("UDP")})).collect();
+        let object = json!({"ports": ports, "names": (0..40).collect::<Vec<_>>()});
+        let indexed = Indexed::new(&object);
+        for (list, item, exists) in [
+            ("ports", r#"k:{"port":7,"protocol":"TCP"}"#, true),
+            ("ports", r#"k:{"port":7,"protocol":"UDP"}"#, true),
+            ("ports", r#"k:{"port":70,"protocol":"UDP"}"#, false),
+            ("ports", "i:39", true),
+            ("ports", "f:port", false),
+            ("names", "v:3", true),
+            ("names", "v:40", false),
+        ] {
+            let path = [Step::field(list), Step::parse(item).unwrap()];
+            assert_eq!((indexed.get(&path), indexed.has(&path)), (lookup(&object, &path), exists), "{item}");
+        }
+    }
+}

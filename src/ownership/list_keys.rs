@@ -1,0 +1,42 @@
+//! A manifest may leave out a list item's key field that has a default. Only the server knows which default.
+
+use serde_json::Value;
+
+use super::path::{Step, child};
+use super::shape::{Form, Shape};
+
+/// `manifest` with the key fields that it leaves out, as the server filled them in for `stored`. It also gives whether
+/// any are left out.
+pub(crate) fn with_keys(manifest: &Value, stored: &Value, shape: &Shape) -> (Value, bool) {
+    let mut complete = manifest.clone();
+    let lacks_any = fill(&mut complete, stored, &[], shape);
+    (complete, lacks_any)
+}
+
+fn fill(value: &mut Value, stored: &Value, path: &[Step], shape: &Shape) -> bool {
+    let mut lacks_any = false;
+    match (shape.form(path, value), value) {
+        (Form::Fields, Value::Object(fields)) => {
+            for (name, field) in fields {
+                lacks_any |= fill(field, &stored[name], &child(path, Step::field(name)), shape);
+            }
+        }
+        (Form::Keyed(names), Value::Array(items)) => {
+            // The stored items are in the same order, with perhaps a webhook's between them.
+            let mut stored = stored.as_array().into_iter().flatten();
+            for item in items.iter_mut().filter(|item| item.is_object()) {
+                let fits = |it: &&Value| names.iter().all(|name| item[name].is_null() || item[name] == it[name]);
+                let same = stored.find(fits).unwrap_or(&Value::Null);
+                for name in names.iter().filter(|name| item[*name].is_null()).collect::<Vec<_>>() {
+                    lacks_any = true;
+                    if !same[name].is_null() {
+                        item[name] = same[name].clone();
+                    }
+                }
+                lacks_any |= fill(item, same, &child(path, Step::Index(0)), shape);
+            }
+        }
+        _ => {}
+    }
+    lacks_any
+}

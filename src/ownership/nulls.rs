@@ -1,0 +1,65 @@
+//! What a null in a manifest means: what it does on a fresh install. That is absent, empty text in a map of strings,
+//! or null where the schema allows it.
+//!
+//! An apply treats it differently. It claims the name, removes nothing, and may be refused for it:
+//! <https://github.com/kubernetes/kubernetes/issues/101036>.
+
+use serde_json::Value;
+
+pub(crate) fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(|field| field.is_null() || has_null(field)),
+        Value::Array(items) => items.iter().any(has_null),
+        _ => false,
+    }
+}
+
+/// Gives each null in `manifest` the meaning that it has in `stored`, which the server has made of it.
+pub(crate) fn resolve_nulls(manifest: &mut Value, stored: &Value) {
+    match manifest {
+        Value::Object(fields) => fields.retain(|name, value| match (value.is_null(), stored.get(name)) {
+            (false, stored) => {
+                resolve_nulls(value, stored.unwrap_or(&Value::Null));
+                true
+            }
+            (true, Some(stored)) if stored.is_null() || stored == "" => {
+                *value = stored.clone();
+                true
+            }
+            (true, _) => false,
+        }),
+        Value::Array(items) => {
+            let stored = stored.as_array().map(Vec::as_slice).unwrap_or_default();
+            // A webhook may have put items of its own first.
+            let first = items.first().and_then(|first| stored.iter().position(|it| it["name"] == first["name"]));
+            let mut stored = stored.iter().skip(first.unwrap_or(0));
+            items.iter_mut().for_each(|item| resolve_nulls(item, stored.next().unwrap_or(&Value::Null)));
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_null_means_what_the_server_made_of_it() {
+        let mut manifest = json!({
+            "absent": null, "defaulted": null, "nullable": null, "texts": {"blank": null},
+            "items": [{"name": "a", "nullable": null, "absent": null}],
+        });
+        let stored = json!({
+            "defaulted": 1, "nullable": null, "texts": {"blank": ""},
+            "items": [{"name": "injected", "absent": null}, {"name": "a", "nullable": null}],
+        });
+        assert!(has_null(&manifest) && !has_null(&json!({"items": [null]})));
+        resolve_nulls(&mut manifest, &stored);
+        assert_eq!(
+            manifest,
+            json!({"nullable": null, "texts": {"blank": ""}, "items": [{"name": "a", "nullable": null}]})
+        );
+    }
+}
