@@ -8,6 +8,8 @@ use super::field_set::FieldSet;
 pub(crate) const APPLIER: &str = "kops";
 /// The field manager of records, revisions and the lock, which no apply may take for its own.
 pub(crate) const BOOKKEEPER: &str = "channels";
+/// The server's name for whoever wrote the fields that have no owner.
+pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -39,7 +41,7 @@ impl Role {
         match (manager, operation, subresource) {
             (APPLIER, "Apply", "") => Self::Ours,
             (APPLIER | "kubectl-client-side-apply", "Update", "") => Self::Predecessor,
-            ("before-first-apply" | "kubectl", "Update", "") => Self::Ambiguous,
+            (UNKNOWN_WRITER | "kubectl", "Update", "") => Self::Ambiguous,
             (_, "Update", "") => Self::Editor,
             _ => Self::Peer,
         }

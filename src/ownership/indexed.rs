@@ -46,6 +46,14 @@ impl<'a> Indexed<'a> {
         })
     }
 
+    /// Whether the part is there, if only as a null.
+    pub fn mentions(&self, path: &[Step]) -> bool {
+        match path {
+            [parent @ .., Step::Field(name)] => self.get(parent).is_some_and(|parent| parent.get(name).is_some()),
+            _ => self.has(path),
+        }
+    }
+
     pub fn has(&self, path: &[Step]) -> bool {
         self.get(path).is_some()
     }

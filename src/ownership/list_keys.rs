@@ -5,6 +5,9 @@ use serde_json::Value;
 use super::path::{Step, child};
 use super::shape::{Form, Shape};
 
+/// How far an item is looked for. Without a bound, a list of items that are all missing would take quadratic time.
+const MOST_SKIPPED: usize = 100;
+
 /// `manifest` with the key fields that it leaves out, as the server filled them in for `stored`. It also gives whether
 /// any are left out.
 pub(crate) fn with_keys(manifest: &Value, stored: &Value, shape: &Shape) -> (Value, bool) {
@@ -26,7 +29,8 @@ fn fill(value: &mut Value, stored: &Value, path: &[Step], shape: &Shape) -> bool
             let mut stored = stored.as_array().into_iter().flatten();
             for item in items.iter_mut().filter(|item| item.is_object()) {
                 let fits = |it: &&Value| names.iter().all(|name| item[name].is_null() || item[name] == it[name]);
-                let same = stored.find(fits).unwrap_or(&Value::Null);
+                let place = stored.clone().take(MOST_SKIPPED).position(|it| fits(&it));
+                let same = place.and_then(|place| stored.nth(place)).unwrap_or(&Value::Null);
                 for name in names.iter().filter(|name| item[*name].is_null()).collect::<Vec<_>>() {
                     lacks_any = true;
                     if !same[name].is_null() {

@@ -8,6 +8,7 @@ mod entry;
 mod evidence;
 mod field_set;
 mod indexed;
+mod injected;
 mod list_keys;
 mod merge;
 mod nulls;
@@ -21,7 +22,7 @@ mod shape;
 mod snapshot;
 mod takeover;
 
-pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, entries_of, fields_of};
+pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of};
 pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity};
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::indexed::Indexed;

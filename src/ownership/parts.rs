@@ -6,7 +6,7 @@ use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::merge::without;
-use super::path::{Path, Step, lookup};
+use super::path::{Path, Step, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
 
@@ -87,10 +87,6 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
 
 fn is_empty(value: &Value) -> bool {
     value.as_object().is_some_and(|fields| fields.is_empty()) || value.as_array().is_some_and(Vec::is_empty)
-}
-
-fn is_string_map(path: &[Step]) -> bool {
-    matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
 }
 
 fn collect(

@@ -133,6 +133,11 @@ pub(crate) fn spelt(path: &[Step]) -> String {
     path.iter().map(step).collect::<String>().trim_start_matches('.').into()
 }
 
+/// Whether this is a map of labels or annotations, also in a template.
+pub(super) fn is_string_map(path: &[Step]) -> bool {
+    matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

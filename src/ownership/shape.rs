@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::path::{Path, Step, child, is_list_key};
+use super::path::{Path, Step, child, is_list_key, is_string_map};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -46,6 +46,8 @@ impl Shape {
         let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
         match (value, known) {
             (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
+            // An entry holds an empty map just as it does an atomic one.
+            (Value::Object(_), _) if is_string_map(path) => &Form::Fields,
             (Value::Array(_), Some(form @ (Form::Keyed(_) | Form::Set))) => form,
             _ => &Form::Atomic,
         }

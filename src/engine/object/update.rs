@@ -53,7 +53,9 @@ impl Update<'_> {
         let plain = self.plain(&takeover, &history).await?;
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
-            Ok(result) if self.empties_something(&plain.shape) => self.merged(declared, result, &plain.shape),
+            Ok(result) if takeover.lets_go() || self.empties_something(&plain.shape) => {
+                self.merged(declared, result, &plain.shape)
+            }
             Ok(result) => {
                 let stored = Indexed::new(result);
                 // Where no repair is needed, the server's word counts, whatever we would have predicted.

@@ -57,6 +57,11 @@ impl Takeover<'_> {
         !self.log.is_empty()
     }
 
+    /// Whether it keeps something that an apply alone would remove.
+    pub fn lets_go(&self) -> bool {
+        self.log.keys().any(|(reason, _)| matches!(reason, RepairReason::Shared | RepairReason::HandedOver))
+    }
+
     pub fn repairs(&self) -> Vec<Repair> {
         let mut repairs = Vec::new();
         for ((reason, owner), paths) in &self.log {
@@ -145,12 +150,7 @@ impl Takeover<'_> {
         let is_spec = path.first() != Some(&Step::field("status"));
         // The key of a declared item may be left to its default.
         let implied = is_list_key(path) && self.manifest.has(&path[..path.len() - 1]);
-        is_spec && !self.manifest.has(path) && self.live.has(path) && !implied && !self.declares_null(path)
-    }
-
-    fn declares_null(&self, path: &[Step]) -> bool {
-        let Some((Step::Field(name), parent)) = path.split_last() else { return false };
-        self.manifest.get(parent).and_then(|parent| parent.get(name)).is_some_and(Value::is_null)
+        is_spec && !self.manifest.mentions(path) && self.live.mentions(path) && !implied
     }
 
     fn is_held_exactly(&self, path: &[Step]) -> bool {

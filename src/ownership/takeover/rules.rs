@@ -6,10 +6,13 @@ use serde_json::Value;
 
 use super::{HAND_TOOLS, History, Takeover};
 use crate::channel::RECORD_PREFIX;
+use crate::ownership::entry::fields_of;
 use crate::ownership::evidence::{is_stored_as, last_applied};
+use crate::ownership::injected::injected;
 use crate::ownership::path::{Path, Step, child};
 use crate::ownership::{
-    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, RepairReason, Role, Shape, leaves,
+    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves,
+    with_keys,
 };
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:
@@ -34,10 +37,11 @@ impl<'a> Takeover<'a> {
     pub fn plan(live: &'a Value, manifest: &'a Value, history: &History) -> Self {
         let ours =
             Entry::new(APPLIER, "Apply", manifest["apiVersion"].as_str().unwrap_or_default(), FieldSet::default());
+        let shape = Shape::of(&history.entries);
         let mut this = Self {
             live: Indexed::new(live),
             manifest: Indexed::new(manifest),
-            last_applied: last_applied(live).map(Indexed::owning),
+            last_applied: last_applied(live).map(|applied| Indexed::owning(with_keys(&applied, live, &shape).0)),
             spared: history.pinned.iter().chain(&history.kept).cloned().collect(),
             before: Vec::new(),
             ours,
@@ -52,6 +56,7 @@ impl<'a> Takeover<'a> {
         this.take_on_evidence();
         this.take_aliases();
         this.hand_over(&history.kept);
+        this.shelter_injected(&shape);
         this.take_dropped();
         this
     }
@@ -145,8 +150,11 @@ impl<'a> Takeover<'a> {
         let Some(applied) = &self.last_applied else { return };
         let is_proven = |entry: &Entry, path: &Path| {
             let is_container = entry.fields.has_below(path) || path.last().is_some_and(Step::is_item);
-            let values = applied.get(path).zip(self.live.get(path));
-            values.is_some_and(|(declared, stored)| is_container || is_stored_as(declared, stored))
+            match (applied.get(path), self.live.get(path)) {
+                (Some(declared), Some(stored)) => is_container || is_stored_as(declared, stored),
+                (None, None) => applied.mentions(path) && self.live.mentions(path),
+                _ => false,
+            }
         };
         let ambiguous = self.others.iter().filter(|entry| entry.role() == Role::Ambiguous);
         let proven = ambiguous.flat_map(|entry| entry.fields.iter().filter(|path| is_proven(entry, path)));
@@ -193,6 +201,25 @@ impl<'a> Takeover<'a> {
                 self.note(RepairReason::Dropped, None, Some(&alias));
             }
         }
+    }
+
+    /// What a mutating webhook adds has no owner, so it would go with a list or map that the release drops.
+    fn shelter_injected(&mut self, shape: &Shape) {
+        let held = fields_of(&self.others, |_| true).union(&self.ours.fields);
+        let mut sheltered = FieldSet::default();
+        for path in self.ours.fields.with_ancestors().iter() {
+            let is_in_dropped_item =
+                || (1..=path.len()).any(|end| path[end - 1].is_item() && self.is_undeclared(&path[..end]));
+            if !self.is_undeclared(path) || is_in_dropped_item() {
+                continue;
+            }
+            let injected = injected(&self.live, path, &held, shape);
+            if !injected.is_empty() {
+                sheltered = sheltered.union(&injected);
+                self.note(RepairReason::Shared, Some(APPLIER), Some(path));
+            }
+        }
+        Entry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, sheltered).add_to(&mut self.others);
     }
 
     /// From the inside out, so that by a struct's turn it is known whether anybody keeps something in it.

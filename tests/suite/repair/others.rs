@@ -61,7 +61,7 @@ fn two_addons_keep_their_fields_in_one_object_and_the_later_wins_a_conflict() {
     for value in ["1", "2"] {
         case.publish_all(&[&ours(value), &theirs]);
         case.apply(&[]).says("differ in data.both");
-        let expected = json!({"key": "", "ours": value, "theirs": "1", "both": "later"});
+        let expected = json!({"ours": value, "theirs": "1", "both": "later"});
         assert_eq!(case.api.live(&shared(&case, json!({})))["data"], expected);
         assert_at_rest(&case);
     }
@@ -91,7 +91,7 @@ fn an_addon_that_hands_an_object_over_or_has_left_its_channel_keeps_nothing_in_i
         let (heir, emptied) = (case.addon(&[&shared(&case, json!({"new": "1"}))]), former.addon(&[]));
         case.publish_all(&[&heir, &emptied][..if has_left { 1 } else { 2 }]);
         case.apply(&["--addon", &case.name]);
-        assert_eq!(case.api.live(&shared(&case, json!({})))["data"], json!({"key": "", "new": "1"}));
+        assert_eq!(case.api.live(&shared(&case, json!({})))["data"], json!({"new": "1"}));
     }
 }
 

@@ -70,8 +70,13 @@ async fn respelt(
         let installer_loses = !foreign.difference(&fields_of(&after, |entry| entry.role().is_installer())).is_empty();
         let others_lose = !others_alone.difference(&fields_of(&after, is_other)).is_empty();
         // No entries at all means that the server refused, or gave up on them. That tells nothing of a single part.
-        if installer_loses && (group.len() > 1 || !after.is_empty() && !others_lose) {
-            search.narrow(group);
+        match &group[..] {
+            _ if !installer_loses => {}
+            [part] if after.is_empty() || others_lose => {
+                let inside = stored.get(part).map(|value| shape.parts(part, value)).unwrap_or_default();
+                search.resume(inside.into_iter().map(|(path, _)| path).collect());
+            }
+            _ => search.narrow(group),
         }
     }
     Ok(search.found)

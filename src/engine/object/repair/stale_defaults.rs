@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::halving::Halving;
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::Validator;
-use crate::ownership::{Indexed, Path, RepairReason, Shape, Step, Takeover, content, leaves_of, undeclared, without};
+use crate::ownership::{Indexed, Path, RepairReason, Shape, Step, Takeover, leaves_of, undeclared, without};
 
 /// Adds the stale defaults in `result`, the outcome of an apply to `live`, to `takeover`. Returns the outcome then.
 pub(crate) async fn take_stale(
@@ -59,12 +59,11 @@ async fn own_defaults(
             leaves
         };
         let taken: Vec<_> = group.iter().flat_map(carried_over).collect();
-        match server.validate(live.root(), &without(live.root(), &taken)).await? {
-            Ok(again) if content(&again) == content(live.root()) => own.extend(group),
+        match server.validate(live.root(), &without(live.root(), &taken)).await?.map(Indexed::owning) {
+            Ok(again) if taken.iter().all(|leaf| again.get(leaf) == live.get(leaf)) => own.extend(group),
             _ if group.len() == 1 => {}
             Ok(again) => {
                 // What does not come back at all is no default, which is usually true of nearly all.
-                let again = Indexed::owning(again);
                 group.retain(|part| carried_over(part).iter().all(|leaf| again.has(leaf)));
                 search.resume(group);
             }

@@ -76,14 +76,25 @@ pub fn differences(path: &str, live: Option<&Value>, wanted: Option<&Value>) -> 
 impl Difference {
     /// Whether a path as the engine spells it, such as `spec.containers[name=a].env`, is of this part.
     pub fn is_at(&self, told: &str) -> bool {
-        let mut names = String::from(".");
-        for (index, part) in told.split(['[', ']']).enumerate() {
-            match part.strip_prefix('"') {
-                _ if index % 2 == 0 => names += part,
-                Some(key) => names += &format!(".{}", key.trim_end_matches('"')),
-                None => {}
-            }
-        }
+        let names = names_in(told);
         self.path.starts_with(&names) || names.starts_with(&self.path)
     }
+
+    /// Whether this part is absent, and the told one is beside it: `OnDelete` takes the place of `rollingUpdate`.
+    pub fn is_default_beside(&self, told: &str) -> bool {
+        let parent = |path: &str| path.rsplit_once('.').map(|(parent, _)| parent.to_owned());
+        self.live.is_none() && parent(&self.path) == parent(&names_in(told))
+    }
+}
+
+fn names_in(told: &str) -> String {
+    let mut names = String::from(".");
+    for (index, part) in told.split(['[', ']']).enumerate() {
+        match part.strip_prefix('"') {
+            _ if index % 2 == 0 => names += part,
+            Some(key) => names += &format!(".{}", key.trim_end_matches('"')),
+            None => {}
+        }
+    }
+    names
 }

@@ -121,7 +121,11 @@ impl History {
                 index += 1
             }
         }
-        serde_json::from_value(smallest).unwrap()
+        // Each schema takes a CRD, so there is only one attempt at a smaller one.
+        let used = json!([smallest["first"], smallest["steps"]]).to_string();
+        let smallest: Self = serde_json::from_value(smallest).unwrap();
+        let smaller = Self { schema: smallest.schema.as_ref().map(|it| schemas::only(it, &used)), ..smallest.clone() };
+        if smaller.schema.is_some() && fails(&smaller) { smaller } else { smallest }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The promise itself, over random histories of every kind. After an upgrade the object is a fresh install plus what
 //! others added, or the difference is told. Its pods roll at most once, and a second pass writes nothing.
 //!
-//! `HISTORIES=2000` runs more of them, and `FIRST_HISTORY=N` starts at another seed. One that fails is shrunk, and
-//! printed as a line for `found.jsonl`.
+//! `HISTORIES=2000` runs more of them, `FIRST_HISTORY=N` starts at another seed, and `HISTORY_SEEDS=7,9` picks some. The
+//! first `SHRINK` that fail are shrunk, and each is printed as a line for `found.jsonl`.
 
 mod compare;
 mod history;
@@ -20,10 +20,15 @@ use self::play::Stage;
 #[test]
 fn every_history_keeps_the_promise() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
-    let (first, count) = (number("FIRST_HISTORY", 0), number("HISTORIES", 100));
+    let first = number("FIRST_HISTORY", 0);
+    let seeds: Vec<u64> = match std::env::var("HISTORY_SEEDS") {
+        Ok(seeds) => seeds.split(',').map(|seed| seed.trim().parse().unwrap()).collect(),
+        Err(_) => (first..first + number("HISTORIES", 100)).collect(),
+    };
+    let count = seeds.len();
     let mut stage = Stage::new();
     let (mut endings, mut broken) = (BTreeMap::new(), Vec::new());
-    for seed in first..first + count {
+    for seed in seeds {
         let history = History::from_seed(seed);
         match stage.play(&history) {
             Ok(ending) => *endings.entry(ending).or_insert(0) += 1,

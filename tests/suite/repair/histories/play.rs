@@ -272,7 +272,9 @@ impl Play<'_> {
         self.additions = survivors;
         self.may_have_remains &= !is_recreated;
         let generation = |object: &Value| object["metadata"]["generation"].as_u64().unwrap_or(0);
-        if before.as_ref().is_some_and(|before| !is_recreated && generation(&live) > generation(before) + 1) {
+        // Other kinds count it as a change when an empty list is sent for one that is absent.
+        let counts_changes = new["apiVersion"] == "apps/v1" || new["kind"] == "Thing";
+        if counts_changes && !is_recreated && before.as_ref().is_some_and(|it| generation(&live) > generation(it) + 1) {
             return breach("one rollout", format!("generation {}", generation(&live)));
         }
 
@@ -286,7 +288,7 @@ impl Play<'_> {
             if !self.may_have_remains && !is_beyond_repair {
                 return breach("as a fresh install", details);
             }
-            if !told.iter().any(|path| it.is_at(path)) {
+            if !told.iter().any(|path| it.is_at(path) || it.is_default_beside(path)) {
                 return breach("what differs is told", details);
             }
         }

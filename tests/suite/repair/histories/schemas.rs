@@ -95,3 +95,10 @@ pub fn addition(rng: &mut Rng, spec: &Value) -> (String, Value) {
     places.extend([json!({"theirs": "x"}), json!({"items": [{"name": "theirs"}]})]);
     (rng.choice(["an-operator", "an-applier", "kubectl-edit"]).unwrap().into(), json!({"spec": rng.choice(places)}))
 }
+
+/// `schema` without the generated fields whose names are not in `text`.
+pub fn only(schema: &Value, text: &str) -> Value {
+    let Value::Object(fields) = schema else { return schema.clone() };
+    let is_used = |name: &str| !matches!(name.as_bytes(), [b'f', _]) || text.contains(&format!("\"{name}\""));
+    fields.iter().filter(|(name, _)| is_used(name)).map(|(name, value)| (name.clone(), only(value, text))).collect()
+}

@@ -1,0 +1,36 @@
+//! Telling what a mutating webhook added from what the server filled in. Neither has an owner.
+
+use std::collections::HashSet;
+use std::ptr;
+
+use super::field_set::FieldSet;
+use super::indexed::Indexed;
+use super::parts::leaves_of;
+use super::path::{Step, is_string_map};
+use super::shape::Shape;
+
+/// How the labels and annotations begin that the server itself writes.
+const SERVERS_OWN: [&str; 6] = [
+    "autoscaling.alpha.kubernetes.io/",
+    "batch.kubernetes.io/",
+    "controller-uid",
+    "deprecated.daemonset.",
+    "job-name",
+    "kubernetes.io/metadata.name",
+];
+
+/// The items, labels or annotations directly in the part at `path` of which nothing is `held`, as an owner would hold
+/// them. The server fills in fields of structs, and never these.
+pub(super) fn injected(live: &Indexed<'_>, path: &[Step], held: &FieldSet, shape: &Shape) -> FieldSet {
+    let Some(whole) = live.get(path).filter(|whole| whole.is_array() || is_string_map(path)) else {
+        return FieldSet::default();
+    };
+    // An old entry may spell an item's key differently, so the items themselves are compared.
+    let owned = held.under(path).filter_map(|member| live.get(member.get(..=path.len())?));
+    let owned: HashSet<_> = owned.map(ptr::from_ref).collect();
+    let is_servers_own =
+        |at: &[Step]| matches!(at, [.., Step::Field(key)] if SERVERS_OWN.iter().any(|own| key.starts_with(own)));
+    let mut parts = shape.parts(path, whole);
+    parts.retain(|(at, part)| !owned.contains(&ptr::from_ref(*part)) && !is_servers_own(at));
+    parts.into_iter().flat_map(|(at, part)| leaves_of(part, &at, shape).into_iter().chain([at])).collect()
+}
