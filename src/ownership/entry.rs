@@ -110,3 +110,8 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
 pub(crate) fn fields_of(entries: &[Entry], chosen: impl Fn(&Entry) -> bool) -> FieldSet {
     entries.iter().filter(|entry| chosen(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
 }
+
+/// Whether the entry is there that our applies leave.
+pub(crate) fn has_ours(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| entry.role() == Role::Ours)
+}

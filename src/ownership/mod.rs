@@ -22,8 +22,8 @@ mod shape;
 mod snapshot;
 mod takeover;
 
-pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of};
-pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity};
+pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_ours};
+pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity, still_as_installed};
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::indexed::Indexed;
 pub(crate) use self::list_keys::with_keys;

@@ -1,5 +1,5 @@
 //! What a null in a manifest means: what it does on a fresh install. That is absent, empty text in a map of strings,
-//! or null where the schema allows it.
+//! zero in a map of quantities, or null where the schema allows it.
 //!
 //! An apply treats it differently. It claims the name, removes nothing, and may be refused for it:
 //! <https://github.com/kubernetes/kubernetes/issues/101036>.
@@ -22,7 +22,7 @@ pub(crate) fn resolve_nulls(manifest: &mut Value, stored: &Value) {
                 resolve_nulls(value, stored.unwrap_or(&Value::Null));
                 true
             }
-            (true, Some(stored)) if stored.is_null() || stored == "" => {
+            (true, Some(stored)) if stored.is_null() || stored == "" || stored == "0" => {
                 *value = stored.clone();
                 true
             }

@@ -40,6 +40,11 @@ impl Shape {
         Self(forms)
     }
 
+    /// Notes that the struct at `path` has fields. An entry holds an empty struct just as it does an atomic one.
+    pub fn open(&mut self, path: &[Step]) {
+        self.0.insert(names(path), Form::Fields);
+    }
+
     /// The form of `value`, which is at `path`. Of what nobody owns, maps are taken to have fields, and lists to be
     /// atomic: each is the usual case.
     pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {

@@ -56,9 +56,10 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
     let neighbours = declared::neighbours(cx, survey, &own, has_namespace).await?;
     for ChangeSet { intent, changes, .. } in sets {
         let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
+        let needs_previous = |one: &ObjectChange| is_refused(one) || one.lacks_our_entry;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
         let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
-        if changes.iter().any(|one| is_changing(one) && is_refused(one)) {
+        if changes.iter().any(|one| is_changing(one) && needs_previous(one)) {
             let offer = position.map(|position| &survey.offers[position]);
             for object in inventory::releases(cx, &intent.addon, offer).await?.into_iter().flat_map(|it| it.objects) {
                 previous.entry(object.id.key()).or_default().push(object);
@@ -70,7 +71,7 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
                 is_news |=
                     neighbour.share(&one.object.id, &intent.addon, position).is_some_and(|it| add_share(one, it));
             }
-            if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| is_refused(one)) {
+            if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| needs_previous(one)) {
                 one.circumstances.previous = previous;
                 is_news = true;
             }

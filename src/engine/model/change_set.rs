@@ -42,6 +42,8 @@ pub(crate) struct ObjectChange {
     pub resource: Option<Arc<Resource>>,
     /// `None` if it could not be read.
     pub exists: Option<bool>,
+    /// Whether it exists, and its managedFields tell of no apply of ours.
+    pub lacks_our_entry: bool,
     pub circumstances: Circumstances,
     pub change: Change,
     pub departure: Departure,
@@ -129,7 +131,7 @@ impl ChangeSet {
 impl ObjectChange {
     pub fn new(object: Object, change: Change) -> Self {
         let (circumstances, departure) = Default::default();
-        Self { object, resource: None, exists: None, circumstances, change, departure, preview: None, before: None }
+        Self { object, resource: None, exists: None, lacks_our_entry: false, circumstances, change, departure, preview: None, before: None }
     }
 
     pub fn is_idle(&self) -> bool {

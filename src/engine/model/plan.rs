@@ -17,8 +17,8 @@ pub(crate) enum Plan {
         changes_content: bool,
         repair: Option<Box<RepairPatch>>,
     },
-    /// Holds a JSON patch, after which the object can be applied to again.
-    Rewrite(Box<Value>),
+    /// Holds a JSON patch, after which the object can be applied to again, and the reason for it.
+    Rewrite(Box<Value>, &'static str),
     /// Holds the live object.
     Recreate(Box<Value>),
 }
@@ -48,7 +48,8 @@ pub(crate) struct Circumstances {
     pub shares: Vec<Share>,
     /// Whether the pass brings an autoscaler for it.
     pub is_scaled: bool,
-    /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal.
+    /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal, or if
+    /// our entry is missing from its managedFields.
     pub previous: Vec<Object>,
 }
 
@@ -93,10 +94,7 @@ impl Plan {
             Self::Update { repair: Some(patch), .. } => {
                 ObjectReport { repairs: patch.repairs.clone(), ..report(Action::Configured) }
             }
-            Self::Rewrite(_) => {
-                let note = "it did not fit its schema, so it was updated before it was applied";
-                ObjectReport { note: Some(note.into()), ..report(Action::Configured) }
-            }
+            Self::Rewrite(_, reason) => ObjectReport { note: Some((*reason).into()), ..report(Action::Configured) },
             Self::Recreate(_) => report(Action::Recreated),
         }
     }

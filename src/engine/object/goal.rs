@@ -8,7 +8,7 @@ use crate::engine::model::{Circumstances, Context, Place, Share};
 use crate::engine::rules::autoscaling::is_target_of;
 use crate::engine::rules::kinds::CRD;
 use crate::ownership::{
-    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, leaves, lookup, merged,
+    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves, lookup, merged,
     resolve_nulls, spelt, without,
 };
 
@@ -44,9 +44,13 @@ pub(super) async fn of(
         manifest = without(&manifest, &kept);
     }
     let replicas = vec![Step::field("spec"), Step::field("replicas")];
+    let may_be_ours = || {
+        let entries = entries_of(live).unwrap_or_default();
+        !has_ours(&entries) || fields_of(&entries, |it| it.role().may_be_installer()).contains(&replicas)
+    };
     if lookup(&manifest, &replicas).is_none()
         && lookup(live, &replicas).is_some()
-        && fields_of(&entries_of(live).unwrap_or_default(), |it| it.role().may_be_installer()).contains(&replicas)
+        && may_be_ours()
         && (circumstances.is_scaled || has_autoscaler(dry_run).await?)
     {
         // Dropping it would scale to one pod until the autoscaler notices:

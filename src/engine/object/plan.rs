@@ -123,7 +123,8 @@ async fn change(
             }
             Err(Refusal::Server(failure @ Failure { class: Class::Untypable, .. })) => {
                 let (patch, result) = Box::pin(rewrite::plan(&dry_run, live, &goal.kept, failure)).await?;
-                return Ok((Plan::Rewrite(Box::new(patch)), Some(result)));
+                let reason = "it did not fit its schema, so it was updated before it was applied";
+                return Ok((Plan::Rewrite(Box::new(patch), reason), Some(result)));
             }
             Err(refusal) => return Err(refusal),
         }

@@ -31,11 +31,14 @@ pub(crate) async fn plan(
     let removals =
         Takeover::plan(live, dry_run.manifest, &History { entries, kept: kept.to_vec(), ..History::default() })
             .removals();
-    let wanted = without(&merged(live, dry_run.manifest, &shape), &removals);
-    let result = dry_run.update(live, &wanted).await?;
+    to(dry_run, live, &without(&merged(live, dry_run.manifest, &shape), &removals)).await
+}
 
+/// A JSON patch from `live` to `wanted`, on condition that nothing has changed, and the object that it gives.
+pub(super) async fn to(dry_run: &DryRun<'_>, live: &Value, wanted: &Value) -> Result<(Value, Value), Failure> {
+    let result = dry_run.update(live, wanted).await?;
     let mut patch =
         vec![json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]})];
-    patch.extend(difference(live, &wanted));
+    patch.extend(difference(live, wanted));
     Ok((patch.into(), result))
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::goal::Goal;
-use super::recreate;
+use super::{recreate, rewrite};
 use super::repair::blocking_fields::{self, Finding};
 use super::repair::{owners, patch, stale_defaults, stuck_fields};
 use crate::cluster::{Class, Failure};
@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
     Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, content, entries_of, filled, has_null,
-    is_settled, merged, spelt, with_keys, without,
+    is_settled, lookup, merged, only, spelt, undeclared, with_keys, without,
 };
 
 pub(super) struct Update<'a> {
@@ -42,15 +42,20 @@ struct Plain {
 impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
-        let mut history = History { kept: self.kept.to_vec(), ..owners::read(dry_run, &cx.discovery, live).await? };
-        let completed = self.with_keys(&history).await;
+        let history = owners::read(dry_run, &cx.discovery, live, &self.circumstances.previous).await?;
+        let mut history = History { kept: self.kept.to_vec(), ..history };
+        let completed = self.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
-        let mut takeover = Takeover::plan(live, declared, &history);
+        let takeover = Takeover::plan(live, declared, &history);
         if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
             return Ok(Ending::Planned { plan: Plan::Leave, result: None, note: None });
         }
 
         let plain = self.plain(&takeover, &history).await?;
+        // The keys of a list that is new in this release are known only now.
+        let completed = self.with_keys(declared, &plain.shape).await;
+        let declared = completed.as_ref().unwrap_or(declared);
+        let mut takeover = if completed.is_some() { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
             Ok(result) if takeover.lets_go() || self.empties_something(&plain.shape) => {
@@ -98,6 +103,9 @@ impl Update<'_> {
                 Finding::GaveUp => return Err(rejection.into()),
                 Finding::ChangeRefused(immutable) => immutable,
             };
+            if let Some(ending) = Box::pin(self.with_fresh_defaults(&wanted, &takeover, &plain.shape)).await {
+                return Ok(ending);
+            }
             let recreation = recreate::check(dry_run, live, self.circumstances.recreate, &immutable, valid_alone);
             if self.may_yield
                 && let Some(stuck) = Box::pin(stuck_fields::find(dry_run, live, declared, &plain.shape)).await?
@@ -126,14 +134,12 @@ impl Update<'_> {
 
     /// The manifest with the list keys that it leaves to their defaults, if it does. In built-in kinds that is only
     /// a port's protocol, which needs no question to the server.
-    async fn with_keys(&self, history: &History) -> Option<Value> {
-        let manifest = self.dry_run.manifest;
-        let shape = Shape::of(&history.entries);
-        if is_built_in(self.dry_run.id.group()) || !with_keys(manifest, &Value::Null, &shape).1 {
+    async fn with_keys(&self, manifest: &Value, shape: &Shape) -> Option<Value> {
+        if is_built_in(self.dry_run.id.group()) || !with_keys(manifest, &Value::Null, shape).1 {
             return None;
         }
         let fresh = self.dry_run.fresh_install().await;
-        Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), &shape).0)
+        Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0)
     }
 
     /// Fails for a refusal that no repair could cure.
@@ -224,6 +230,25 @@ impl Update<'_> {
         let Some(fresh) = self.dry_run.fresh_install().await.map(Indexed::owning) else { return Vec::new() };
         staying.retain(|path| fresh.get(path) != live.get(path));
         staying
+    }
+
+    /// The server carries a Service's defaults over when they are removed, such as the two IP families of one that had no
+    /// selector. If they do not fit the release, they have to be given a fresh install's values.
+    async fn with_fresh_defaults(&self, wanted: &Value, takeover: &Takeover<'_>, shape: &Shape) -> Option<Ending> {
+        let Self { dry_run, live, .. } = *self;
+        if dry_run.id.group_kind() != SERVICE {
+            return None;
+        }
+        let fresh = dry_run.fresh_install().await?;
+        let mut defaults = undeclared(&fresh, takeover.manifest(), shape);
+        defaults.retain(|path| {
+            let is_default = lookup(&fresh, path).is_some_and(|value| !is_allocated(&dry_run.id, path, value));
+            is_default && takeover.is_unclaimed(path)
+        });
+        let wanted = merged(wanted, &only(&fresh, &defaults.into_iter().collect(), shape), shape);
+        let (patch, result) = rewrite::to(dry_run, live, &wanted).await.ok()?;
+        let plan = Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
+        Some(Ending::Planned { plan, result: Some(result), note: None })
     }
 
     async fn recreation(&self) -> Ending {

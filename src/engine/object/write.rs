@@ -36,11 +36,11 @@ pub(crate) async fn write(
         };
         let body = departure.body.clone().unwrap_or_else(|| object.json());
         let failure = match (carry_out(locked, resource, change, plan, body).await, plan) {
-            (Ok(()), Plan::Rewrite(_)) if rewritten.is_none() => {
+            (Ok(()), Plan::Rewrite(..)) if rewritten.is_none() => {
                 rewritten = Some(plan.report(&object.id));
                 continue;
             }
-            (Ok(()), Plan::Rewrite(_)) => {
+            (Ok(()), Plan::Rewrite(..)) => {
                 let message = "it was updated, but what others added does not fit its schema";
                 return Err(Failure::new(Class::Untypable, message).into());
             }
@@ -88,7 +88,7 @@ async fn carry_out(
             }
             Ok(())
         }
-        Plan::Rewrite(patch) => writer.send(Write::json_patch(&path, patch, APPLIER)).await,
+        Plan::Rewrite(patch, _) => writer.send(Write::json_patch(&path, patch, APPLIER)).await,
         Plan::Recreate(live) => {
             Box::pin(recreate::replace(writer, resource, object, body, live, circumstances.recreate)).await
         }

@@ -12,7 +12,7 @@ use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::read_json;
 use crate::ownership::{
-    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, spelt, undeclared, without,
+    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, without,
 };
 use crate::report::Addition;
 use crate::text::printable;
@@ -20,9 +20,13 @@ use crate::text::printable;
 /// Compares `live` with a dry run of a fresh install, which tells defaults from additions.
 pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Value) -> Vec<Addition> {
     let entries = entries_of(live).unwrap_or_default();
-    let shape = Shape::of(&entries);
     let manifest = &goal.manifest;
-    let undeclared = undeclared(live, manifest, &shape);
+    let mut shape = Shape::of(&entries);
+    // A `{}` that leaves something in a struct has not replaced it.
+    let is_struct = |path: &Path| lookup(manifest, path).is_some_and(Value::is_object);
+    filled(live, manifest, &shape).into_iter().filter(is_struct).for_each(|path| shape.open(&path));
+    let shown = with_visible_nulls(live);
+    let undeclared = undeclared(&shown, manifest, &shape);
     if undeclared.is_empty() {
         return Vec::new();
     }
@@ -33,7 +37,7 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
         None => dry_run.update(live, &without(live, &undeclared)).await.ok(),
     };
     let mut parts = match &usual {
-        Some(usual) => beyond(live, manifest, usual, &shape),
+        Some(usual) => beyond(&shown, manifest, &with_visible_nulls(usual), &shape),
         // Then only an owner tells a part from a default.
         None => undeclared.into_iter().filter(|path| !owners(&entries, path).is_empty()).collect(),
     };
@@ -45,6 +49,16 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
     let addition =
         |path: &Path| Addition { path: printable(&spelt(path)).into_owned(), owners: owners(&entries, path) };
     parts.iter().map(addition).collect()
+}
+
+/// Elsewhere a null counts as absent. But a custom resource may store one, and then does not get its default.
+fn with_visible_nulls(value: &Value) -> Value {
+    match value {
+        Value::Null => "null".into(),
+        Value::Object(fields) => fields.iter().map(|(name, part)| (name.clone(), with_visible_nulls(part))).collect(),
+        Value::Array(items) => items.iter().map(with_visible_nulls).collect(),
+        scalar => scalar.clone(),
+    }
 }
 
 fn owners(entries: &[Entry], path: &Path) -> Vec<String> {

@@ -12,7 +12,7 @@ use crate::ownership::injected::injected;
 use crate::ownership::path::{Path, Step, child};
 use crate::ownership::{
     APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves,
-    with_keys,
+    resolve_nulls, with_keys,
 };
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:
@@ -41,7 +41,10 @@ impl<'a> Takeover<'a> {
         let mut this = Self {
             live: Indexed::new(live),
             manifest: Indexed::new(manifest),
-            last_applied: last_applied(live).map(|applied| Indexed::owning(with_keys(&applied, live, &shape).0)),
+            last_applied: last_applied(live).map(|mut applied| {
+                resolve_nulls(&mut applied, live);
+                Indexed::owning(with_keys(&applied, live, &shape).0)
+            }),
             spared: history.pinned.iter().chain(&history.kept).cloned().collect(),
             before: Vec::new(),
             ours,

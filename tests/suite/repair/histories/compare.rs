@@ -41,7 +41,8 @@ pub fn comparable(object: &Value) -> Value {
         }
         spec["ports"].as_array_mut().into_iter().flatten().for_each(|port| _ = hide(port.get_mut("nodePort")));
     }
-    serde_json::from_str(&object.to_string().replace(&uid, "UID")).unwrap()
+    // A placeholder for a certificate is never sent.
+    serde_json::from_str(&object.to_string().replace(&uid, "UID").replace(r#""caBundle":"Cg==","#, "")).unwrap()
 }
 
 pub struct Difference {

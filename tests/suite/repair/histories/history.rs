@@ -44,6 +44,8 @@ pub enum Step {
     /// `an-applier` applies, and any other manager updates. What `a-hotfix` sets is declared, and so goes back.
     Sets(String, Value),
     WebhookIsUpgraded,
+    /// All entries are lost, as in a restore from a backup.
+    OwnersAreLost,
     /// The installers' entries turn out to be at this API version. The first text is the kind's folder in etcd.
     VersionDies(String, String),
 }
@@ -81,6 +83,7 @@ impl History {
             steps.push(match (rng.u8(..8), &schema, kind.dead_version()) {
                 (0, ..) => Step::KopsApplies(release(rng)),
                 (1, ..) => Step::WeApply(release(rng)),
+                _ if matches!(steps.last(), Some(Step::WeApply(_))) && rng.u8(..4) == 0 => Step::OwnersAreLost,
                 (2, ..) if webhook == Some(Mutates::Always) => Step::WebhookIsUpgraded,
                 (3, None, Some((folder, version))) => Step::VersionDies(folder, version),
                 (choice, schema, _) => {

@@ -56,9 +56,10 @@ fn every_history_keeps_the_promise() {
 #[test]
 fn the_histories_that_once_failed_keep_the_promise() {
     let mut stage = Stage::new();
-    for line in include_str!("found.jsonl").lines() {
-        if let Err(breach) = stage.play(&serde_json::from_str(line).unwrap()) {
-            panic!("{}: {}\n{line}", breach.promise, breach.details);
-        }
-    }
+    let breaches = (1..).zip(include_str!("found.jsonl").lines()).filter_map(|(number, line)| {
+        let breach = stage.play(&serde_json::from_str(line).unwrap()).err()?;
+        Some(format!("line {number}: {}: {}", breach.promise, breach.details))
+    });
+    let breaches: Vec<_> = breaches.collect();
+    assert!(breaches.is_empty(), "{}", breaches.join("\n"));
 }

@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use super::compare::{comparable, differences, overlaid};
 use super::history::{Creator, History, Step};
 use crate::lab::{Case, Options, Webhook, merged, reference};
-use crate::repair::pasts::{Past, annotated};
+use crate::repair::pasts::{Past, annotated, forget_owners};
 
 pub struct Breach {
     pub promise: &'static str,
@@ -163,14 +163,25 @@ impl Play<'_> {
         self.may_have_remains =
             matches!(self.history.creator, Creator::Helm3 | Creator::Helm4 | Creator::Other(Past::Foreign));
         let mut ending = "not a valid object";
+        let (mut is_dead, mut is_ours) = (false, self.history.creator == Creator::We);
         for step in &self.history.steps {
+            // Any write drops the entries at a dead version, and only our own releases are stored elsewhere.
+            let loses_owners = matches!(step, Step::OwnersAreLost) || is_dead && matches!(step, Step::Sets(..) | Step::KopsApplies(_));
+            self.may_have_remains |= loses_owners && (!is_ours || matches!(step, Step::KopsApplies(_)));
             match step {
                 Step::WeApply(release) => ending = self.upgrade(&self.object(release), false)?,
                 Step::WeApplyWithRecreate(release) => ending = self.upgrade(&self.object(release), true)?,
                 Step::KopsApplies(release) => self.kops_applies(release),
                 Step::Sets(manager, fields) => self.somebody_sets(&first, manager, fields),
+                Step::OwnersAreLost => _ = forget_owners(&self.stage.case, &first),
                 Step::WebhookIsUpgraded => _ = self.stage.injector.fetch_add(1, Ordering::SeqCst),
                 Step::VersionDies(folder, version) => self.version_dies(&first, folder, version),
+            }
+            match step {
+                Step::VersionDies(..) => is_dead = true,
+                Step::KopsApplies(_) => is_ours = false,
+                Step::WeApply(_) if ["as fresh", "told"].contains(&ending) => (is_dead, is_ours) = (false, true),
+                _ => {}
             }
         }
         Ok(ending)
@@ -241,6 +252,7 @@ impl Play<'_> {
         let Case { api, .. } = &self.stage.case;
         let Ok(alone) = self.fresh(new) else { return Ok("not a valid object") };
         let before = api.get(new);
+        let mark = self.stage.case.cluster.mark();
         let report = self.apply(new, ApplyOptions::new().recreate(recreate));
         let is_recreated = report.addons[0].objects.iter().any(|it| it.action == Action::Recreated);
         let survives = |(_, fields): &&(String, Value)| has_place(fields, &alone) && !is_recreated;
@@ -275,16 +287,19 @@ impl Play<'_> {
         // Other kinds count it as a change when an empty list is sent for one that is absent.
         let counts_changes = new["apiVersion"] == "apps/v1" || new["kind"] == "Thing";
         if counts_changes && !is_recreated && before.as_ref().is_some_and(|it| generation(&live) > generation(it) + 1) {
-            return breach("one rollout", format!("generation {}", generation(&live)));
+            let mut writes = self.stage.case.cluster.requests_since(mark);
+            writes.retain(|write| write.is_write() && write.name == new["metadata"]["name"]);
+            return breach("one rollout", format!("generation {} after {writes:?}: {live}", generation(&live)));
         }
 
         let found = differences("", Some(&comparable(&live)), Some(&comparable(&wanted)));
         let told = if found.is_empty() { Vec::new() } else { self.told(new) };
         for it in &found {
             let details = format!("{} is {}, and not {}; told: {told:?}", it.path, json!(it.live), json!(it.wanted));
-            // A webhook acts only on a write, and the server carries these over from the live Service.
+            // A webhook acts only on a write, the server carries a Service's address over, and a Job's default cannot change.
             let is_beyond_repair = details.contains("injected") && self.history.webhook.is_some()
-                || new["kind"] == "Service" && it.path.starts_with(".spec.clusterIP");
+                || new["kind"] == "Service" && it.path.starts_with(".spec.clusterIP")
+                || new["kind"] == "Job" && it.path == ".spec.completions";
             if !self.may_have_remains && !is_beyond_repair {
                 return breach("as a fresh install", details);
             }
