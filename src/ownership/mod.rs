@@ -29,7 +29,7 @@ pub(crate) use self::indexed::Indexed;
 pub(crate) use self::list_keys::with_keys;
 pub(crate) use self::merge::{merged, without};
 pub(crate) use self::nulls::{has_null, resolve_nulls};
-pub(crate) use self::parts::{beyond, differing, filled, leaves, leaves_of, only, undeclared};
+pub(crate) use self::parts::{beyond, differing, filled, leaves, leaves_of, only, undeclared, unowned_empty_lists};
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
 pub(crate) use self::path::{Path, Step, lookup, spelt};
 pub(crate) use self::placeholders::filled_placeholders;

@@ -46,10 +46,11 @@ impl Shape {
     }
 
     /// The form of `value`, which is at `path`. Of what nobody owns, maps are taken to have fields, and lists to be
-    /// atomic: each is the usual case.
+    /// atomic: each is the usual case. A pod's `nodeSelector` is the one common map that is atomic.
     pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {
         let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
         match (value, known) {
+            (Value::Object(_), None) if path.ends_with(&["template", "spec", "nodeSelector"].map(Step::field)) => &Form::Atomic,
             (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
             // An entry holds an empty map just as it does an atomic one.
             (Value::Object(_), _) if is_string_map(path) => &Form::Fields,

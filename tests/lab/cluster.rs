@@ -113,7 +113,8 @@ impl Cluster {
     pub fn start_api_server(&self) {
         self.stop_api_server();
         let mut command = Command::new(programs::find("kube-apiserver"));
-        command.current_dir(&self.dir).env_clear();
+        // Collecting garbage less often saves a good part of its processor time.
+        command.current_dir(&self.dir).env_clear().env("GOGC", "400");
         command.args([format!("--secure-port={}", self.port), format!("--etcd-servers={}", self.etcd_url)]);
         command.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
         command.args(["--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--client-ca-file=ca.crt"]);

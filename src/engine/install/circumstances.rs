@@ -46,7 +46,7 @@ fn add_share(one: &mut ObjectChange, share: Share) -> bool {
 /// Adds what has to be read from the cluster, for the objects that a first plan would change or finds refused. Each
 /// object of which more is now known is deferred, so that it is planned again.
 pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &Survey) -> Result<(), Error> {
-    let is_changing = |one: &ObjectChange| one.exists == Some(true) && !one.is_idle();
+    let is_changing = |one: &ObjectChange| one.exists == Some(true) && (!one.is_idle() || one.needs_previous);
     let changing = || sets.iter().flat_map(|set| &set.changes).filter(|one| is_changing(one));
     if changing().next().is_none() {
         return Ok(());
@@ -56,7 +56,7 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
     let neighbours = declared::neighbours(cx, survey, &own, has_namespace).await?;
     for ChangeSet { intent, changes, .. } in sets {
         let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
-        let needs_previous = |one: &ObjectChange| is_refused(one) || one.lacks_our_entry;
+        let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
         let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
         if changes.iter().any(|one| is_changing(one) && needs_previous(one)) {

@@ -15,7 +15,7 @@ use crate::engine::prune::candidates::{self, Query};
 use crate::engine::resolve::load::drop_stray_namespaces;
 use crate::engine::rules::drift::has_run;
 use crate::engine::rules::refusal;
-use crate::ownership::{Snapshot, entries_of, has_ours};
+use crate::ownership::Snapshot;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -145,7 +145,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         one.before = Snapshot::take(live, Some(&planned.goal.manifest), result).map(Box::new);
     }
     one.exists = planned.exists;
-    one.lacks_our_entry = planned.live.as_ref().and_then(entries_of).is_some_and(|entries| !has_ours(&entries));
+    one.needs_previous = planned.needs_previous && intent.is_upgrade();
     one.departure = planned.departure;
     one.change = match planned.outcome {
         Ok((Plan::Create, None)) => Change::New,

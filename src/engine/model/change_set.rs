@@ -42,8 +42,8 @@ pub(crate) struct ObjectChange {
     pub resource: Option<Arc<Resource>>,
     /// `None` if it could not be read.
     pub exists: Option<bool>,
-    /// Whether it exists, and its managedFields tell of no apply of ours.
-    pub lacks_our_entry: bool,
+    /// Whether its managedFields may lack something that an earlier release declared.
+    pub needs_previous: bool,
     pub circumstances: Circumstances,
     pub change: Change,
     pub departure: Departure,
@@ -131,7 +131,7 @@ impl ChangeSet {
 impl ObjectChange {
     pub fn new(object: Object, change: Change) -> Self {
         let (circumstances, departure) = Default::default();
-        Self { object, resource: None, exists: None, lacks_our_entry: false, circumstances, change, departure, preview: None, before: None }
+        Self { object, resource: None, exists: None, needs_previous: false, circumstances, change, departure, preview: None, before: None }
     }
 
     pub fn is_idle(&self) -> bool {

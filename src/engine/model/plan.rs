@@ -49,7 +49,7 @@ pub(crate) struct Circumstances {
     /// Whether the pass brings an autoscaler for it.
     pub is_scaled: bool,
     /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal, or if
-    /// our entry is missing from its managedFields.
+    /// its managedFields may lack something.
     pub previous: Vec<Object>,
 }
 

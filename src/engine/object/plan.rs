@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::goal::{self, Goal};
+use super::repair::forgotten;
 use super::rewrite;
 use super::update::{Ending, Update};
 use crate::cluster::{Class, Failure, Resource};
@@ -21,6 +22,8 @@ pub(crate) struct Planned {
     pub live: Option<Value>,
     /// `None` if the object could not be read.
     pub exists: Option<bool>,
+    /// Whether the manifests of earlier releases might change the plan.
+    pub needs_previous: bool,
     pub goal: Goal,
     pub departure: Departure,
     pub outcome: Outcome,
@@ -73,7 +76,8 @@ pub(crate) async fn plan(
         }
         let body = (goal.manifest != manifest).then(|| goal.manifest.to_string().into());
         let note = (!notes.is_empty()).then(|| printable(&notes.join("; ")).into_owned());
-        return Planned { live, exists, goal, departure: Departure { body, note }, outcome };
+        let needs_previous = live.as_ref().is_some_and(|live| forgotten::needs_previous(live, &goal.manifest));
+        return Planned { live, exists, needs_previous, goal, departure: Departure { body, note }, outcome };
     }
 }
 

@@ -166,7 +166,10 @@ impl Update<'_> {
 
     /// The live object with all that is `declared`. Only `result` tells whether a `{}` replaces what is there.
     fn merged(&self, declared: &Value, result: &Value, shape: &Shape) -> Value {
-        merged(self.live, &without(declared, &filled(result, declared, shape)), shape)
+        let mut staying = filled(result, declared, shape);
+        let (live, result) = (Indexed::new(self.live), Indexed::new(result));
+        staying.retain(|path| live.get(path) == result.get(path));
+        merged(self.live, &without(declared, &staying), shape)
     }
 
     /// The plan for an update whose `result` the server has accepted.
@@ -207,7 +210,12 @@ impl Update<'_> {
             let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
             entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
         };
-        let claims_nothing = ours(live) == ours(plain.verdict.as_ref().unwrap_or(&result));
+        let claims_nothing = match (ours(live), ours(plain.verdict.as_ref().unwrap_or(&result))) {
+            (held, claimed) if is_plain => held == claimed,
+            // An apply that goes wrong by itself also loses fields that we rightly hold.
+            (Some((_, held)), Some((_, claimed))) => claimed.difference(&held).is_empty(),
+            (_, claimed) => claimed.is_none(),
+        };
         let plan = match changes_content || takeover.is_needed() || !claims_nothing {
             true => Plan::Update { changes_content, repair },
             false => Plan::Leave,

@@ -80,6 +80,16 @@ impl Takeover<'_> {
         std::iter::once(&self.ours).chain(&self.others).filter(|entry| !entry.fields.is_empty()).cloned().collect()
     }
 
+    /// The same, for an object from which the removals have been made. Our fields are in an Update entry, so that the
+    /// apply prunes nothing: pruning would take the defaults that replace what was removed, and empty maps and lists.
+    pub fn after_removals(&self) -> Vec<Entry> {
+        let mut ours = Entry { operation: "Update".into(), ..self.ours.clone() };
+        self.removals().iter().for_each(|path| ours.fields.remove_under(path));
+        let mut entries = Vec::new();
+        std::iter::once(ours).chain(self.others.clone()).for_each(|entry| entry.add_to(&mut entries));
+        entries
+    }
+
     /// The parts that the apply will remove.
     pub fn removals(&self) -> Vec<Path> {
         self.removed_by(&self.ours.fields, self.others.iter())

@@ -1,6 +1,7 @@
 //! The parts of a repair that need the server. Rules 1 to 4 are in `ownership`, and docs/repair.md has all six.
 
 pub(super) mod blocking_fields;
+pub(super) mod forgotten;
 mod halving;
 pub(super) mod owners;
 pub(super) mod patch;

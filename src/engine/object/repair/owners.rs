@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::forgotten;
 use super::halving::Halving;
 use crate::cluster::{Call, Class, Discovery, Failure};
 use crate::engine::object::dry_run::{DryRun, Validator};
@@ -9,7 +10,7 @@ use crate::identity::group_of;
 use crate::manifest::Object;
 use crate::ownership::{
     APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, difference, entries_of, fields_of,
-    has_ours, is_stored_as, last_applied, leaves, owners_step, still_as_installed, undeclared, without,
+    is_stored_as, last_applied, leaves, owners_step, undeclared, without,
 };
 
 /// `previous` are the object's manifests in earlier releases, as far as they have been read.
@@ -23,9 +24,7 @@ pub(crate) async fn read(
     if entries.is_empty() {
         entries = entries_of(&dry_run.apply_nothing().await?).unwrap_or_default();
     }
-    if !has_ours(&entries) {
-        Box::pin(forgotten(dry_run, live, previous, &entries)).await.add_to(&mut entries);
-    }
+    Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await.add_to(&mut entries);
     let mut dead_versions = Vec::new();
     for version in entries.iter().map(|entry| entry.api_version.clone()).collect::<Vec<_>>() {
         let is_served = version == dry_run.id.api_version
@@ -38,28 +37,6 @@ pub(crate) async fn read(
     let mut history = History { entries, dead_versions, ..History::default() };
     history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
     Ok(history)
-}
-
-/// An installer's entry in place of one that is lost: a restore from a backup may drop all entries, and anybody's write
-/// drops those at a dead version. It has what an earlier manifest declared, if that still has the same value.
-async fn forgotten(dry_run: &DryRun<'_>, live: &Value, previous: &[Object], entries: &[Entry]) -> Entry {
-    let declared_by = async |manifest: Value| {
-        if manifest["apiVersion"] != *dry_run.id.api_version || manifest == *dry_run.manifest {
-            return FieldSet::default();
-        }
-        let fresh = dry_run.with(&manifest).fresh_install().await;
-        fresh.map(|fresh| still_as_installed(live, &fresh)).unwrap_or_default()
-    };
-    let mut fields = FieldSet::default();
-    for manifest in previous {
-        fields = fields.union(&declared_by(manifest.value()).await);
-    }
-    // Other tools write this annotation too, so it says nothing of what anybody holds.
-    if let Some(applied) = last_applied(live).filter(|_| !entries.iter().any(|it| it.role().may_be_installer())) {
-        let held = fields_of(entries, |_| true);
-        fields = fields.union(&declared_by(applied).await.take(|path| !held.contains(path)));
-    }
-    Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields)
 }
 
 /// Only the server knows how two versions' fields correspond. So undeclared parts are removed in dry runs, to see

@@ -23,7 +23,7 @@ pub(crate) async fn of(
     takeover: &Takeover<'_>,
     shape: &Shape,
 ) -> Result<RepairPatch, Failure> {
-    let entries = takeover.after();
+    let entries = takeover.after_removals();
     let loses_nothing = |patched: &Value| {
         let (live, patched) = (Indexed::new(live), Indexed::new(patched));
         undeclared(result, takeover.manifest(), shape).iter().all(|path| patched.has(path) || !live.has(path))
@@ -43,7 +43,7 @@ pub(crate) async fn of(
             return Err(failure);
         }
         // The local merge is wrong, so the content is left to the apply.
-        _ => steps = repair_patch(live, live, &entries),
+        _ => steps = repair_patch(live, live, &takeover.after()),
     }
     Ok(RepairPatch { steps: steps.to_string(), repairs: takeover.repairs() })
 }

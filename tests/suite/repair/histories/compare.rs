@@ -29,7 +29,8 @@ pub fn comparable(object: &Value) -> Value {
     let mut metadata = json!({"labels": {}, "annotations": {}});
     for map in ["labels", "annotations"] {
         let own = object["metadata"][map].as_object().into_iter().flatten();
-        let is_kept = |key: &str| key.ends_with("last-applied-configuration") || key.ends_with("template.generation");
+        let endings = ["last-applied-configuration", "template.generation", "controller-uid", "job-name"];
+        let is_kept = |key: &str| endings.iter().any(|ending| key.ends_with(ending));
         own.filter(|(key, _)| !is_kept(key)).for_each(|(key, value)| metadata[map][key] = value.clone());
     }
     (object["metadata"], object["status"]) = (metadata, Value::Null);

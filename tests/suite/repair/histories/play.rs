@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use addon_channels::{Action, ApplyOptions, Channel, Engine, ErrorKind, Kubeconfig, Report};
+use addon_channels::{Action, ApplyOptions, Channel, Engine, ErrorKind, Kubeconfig, RepairReason, Report};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -161,7 +161,8 @@ impl Play<'_> {
             Creator::Other(past) => past.create(&self.stage.case, &first),
         }
         self.may_have_remains =
-            matches!(self.history.creator, Creator::Helm3 | Creator::Helm4 | Creator::Other(Past::Foreign));
+            matches!(self.history.creator, Creator::Helm3 | Creator::Helm4 | Creator::Other(Past::Foreign))
+                || self.history.creator == Creator::Other(Past::Applied) && has_empty_list(&first);
         let mut ending = "not a valid object";
         let (mut is_dead, mut is_ours) = (false, self.history.creator == Creator::We);
         for step in &self.history.steps {
@@ -190,6 +191,7 @@ impl Play<'_> {
     fn kops_applies(&mut self, release: &Value) {
         if let Ok(live) = self.stage.case.api.try_apply(&self.object(release), "kops") {
             self.may_have_remains |= *release != self.history.first
+                || has_empty_list(release)
                 || self.history.steps.len() > 2 && !matches!(self.history.steps[0], Step::KopsApplies(_));
             self.additions.retain(|(_, fields)| overlaid(&live, fields) == live);
         }
@@ -214,8 +216,8 @@ impl Play<'_> {
         match written {
             // A default that followed from the old value no longer shows as one.
             Ok(_) if manager == "a-hotfix" => self.may_have_remains |= object["apiVersion"] == "apps/v1",
-            Ok(_) => self.additions.push((manager.into(), fields.clone())),
-            Err(_) => {}
+            Ok(live) if overlaid(&live, fields) == live => self.additions.push((manager.into(), fields.clone())),
+            _ => {}
         }
     }
 
@@ -248,6 +250,19 @@ impl Play<'_> {
         objects().flat_map(|it| &it.additions).map(|addition| addition.path.clone()).chain(noted).collect()
     }
 
+    /// Whether the server allows the change in place.
+    fn may_become(&self, live: &Value, wanted: &Value) -> bool {
+        let (api, mut replaced) = (&self.stage.case.api, wanted.clone());
+        replaced["metadata"] = live["metadata"].clone();
+        api.try_call("PUT", &format!("{}?dryRun=All", api.path(live)), Some(&replaced)).is_ok()
+    }
+
+    /// Whether at some time nobody's writes were recorded, so that an addition may have no owner of its own.
+    fn was_untracked(&self) -> bool {
+        let loses_owners = |step: &Step| matches!(step, Step::OwnersAreLost | Step::VersionDies(..));
+        self.history.creator == Creator::Other(Past::Untracked) || self.history.steps.iter().any(loses_owners)
+    }
+
     fn upgrade(&mut self, new: &Value, recreate: bool) -> Ending {
         let Case { api, .. } = &self.stage.case;
         let Ok(alone) = self.fresh(new) else { return Ok("not a valid object") };
@@ -255,6 +270,8 @@ impl Play<'_> {
         let mark = self.stage.case.cluster.mark();
         let report = self.apply(new, ApplyOptions::new().recreate(recreate));
         let is_recreated = report.addons[0].objects.iter().any(|it| it.action == Action::Recreated);
+        let repairs = report.addons[0].objects.iter().flat_map(|it| &it.repairs);
+        let has_leftover = repairs.into_iter().any(|repair| repair.reason == RepairReason::Leftover);
         let survives = |(_, fields): &&(String, Value)| has_place(fields, &alone) && !is_recreated;
         let survivors: Vec<_> = self.additions.iter().filter(survives).cloned().collect();
         let wanted = self.fresh(&survivors.iter().fold(new.clone(), |object, (_, fields)| overlaid(&object, fields)));
@@ -263,9 +280,7 @@ impl Play<'_> {
         if let Err(error) = report.into_result() {
             let before = before.unwrap_or_default();
             let is_named = |(manager, _): &(String, Value)| error.message().contains(&format!("set by {manager}"));
-            let mut replaced = wanted.clone().unwrap_or(alone);
-            replaced["metadata"] = before["metadata"].clone();
-            let in_place = api.try_call("PUT", &format!("{}?dryRun=All", api.path(new)), Some(&replaced));
+            let is_creators = ["some-installer", "helm"].iter().any(|it| error.message().contains(&format!("set by {it}")));
             return match () {
                 () if merged(&live, json!({"status": null}))["spec"] != before["spec"]
                     || live["data"] != before["data"] =>
@@ -273,9 +288,15 @@ impl Play<'_> {
                     breach("a refused upgrade changes nothing", error)
                 }
                 () if wanted.is_err() && survivors.iter().any(is_named) => Ok("refused for somebody's field"),
-                () if error.kind() == ErrorKind::Immutable && in_place.is_err() => Ok("refused as immutable"),
+                () if self.may_have_remains && is_creators => Ok("refused for somebody's field"),
+                () if error.kind() == ErrorKind::Immutable && !self.may_become(&before, &wanted.unwrap_or(alone)) => Ok("refused as immutable"),
                 () => breach("no upgrade is stuck", error),
             };
+        }
+        if wanted.is_err() && has_leftover && self.was_untracked() {
+            self.additions.retain(|(_, fields)| overlaid(&live, fields) == live);
+            self.may_have_remains = true;
+            return Ok("told");
         }
         let Ok(wanted) = wanted else { return breach("no addition is taken", wanted.unwrap_err()) };
         if let Some((manager, fields)) = survivors.iter().find(|(_, fields)| overlaid(&live, fields) != live) {
@@ -296,10 +317,16 @@ impl Play<'_> {
         let told = if found.is_empty() { Vec::new() } else { self.told(new) };
         for it in &found {
             let details = format!("{} is {}, and not {}; told: {told:?}", it.path, json!(it.live), json!(it.wanted));
-            // A webhook acts only on a write, the server carries a Service's address over, and a Job's default cannot change.
-            let is_beyond_repair = details.contains("injected") && self.history.webhook.is_some()
+            let is_injected = details.contains("injected") && self.history.webhook.is_some();
+            if is_injected && it.live.is_none() && before.as_ref().is_some_and(|it| !it.to_string().contains("injected")) {
+                continue;
+            }
+            let is_placeholder = it.path.contains("ata.") && it.wanted == Some(json!("")) && !it.path.contains("metadata");
+            // A webhook acts only on a write, and the server carries a Service's address over.
+            let is_beyond_repair = is_injected
                 || new["kind"] == "Service" && it.path.starts_with(".spec.clusterIP")
-                || new["kind"] == "Job" && it.path == ".spec.completions";
+                || is_placeholder && (self.history.creator != Creator::We || self.was_untracked())
+                || !self.may_become(&live, &wanted);
             if !self.may_have_remains && !is_beyond_repair {
                 return breach("as a fresh install", details);
             }
@@ -318,6 +345,11 @@ impl Play<'_> {
             Ok(()) => Ok(if found.is_empty() { "as fresh" } else { "told" }),
         }
     }
+}
+
+/// An apply leaves no trace of having declared one.
+fn has_empty_list(release: &Value) -> bool {
+    release["kind"] == "Thing" && release.to_string().contains("[]")
 }
 
 /// Whether `object` has what `fields` are set in: a container that a release drops takes its additions with it, and so

@@ -1,0 +1,69 @@
+//! What an earlier release declared, although managedFields do not say so. Its manifest is the evidence.
+//!
+//! A restore from a backup may lose all entries, and anybody's write drops those at a dead version. An apply never
+//! records an empty list whose items have keys.
+
+use serde_json::Value;
+
+use crate::engine::object::dry_run::DryRun;
+use crate::engine::rules::kinds::is_built_in;
+use crate::manifest::Object;
+use crate::ownership::{
+    APPLIER, Entry, FieldSet, Indexed, Role, Shape, entries_of, fields_of, has_ours, last_applied, still_as_installed,
+    unowned_empty_lists, with_keys,
+};
+
+/// Whether [`entry`] could learn anything from the manifests of earlier releases.
+pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
+    entries_of(live).is_some_and(|entries| {
+        !has_ours(&entries) || !unowned_empty_lists(live, &with_keys(manifest, live, &Shape::of(&entries)).0, &entries).is_empty()
+    })
+}
+
+/// An installer's entry with those fields, as far as they still have the declared values.
+pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object], entries: &[Entry]) -> Entry {
+    let mut fields = FieldSet::default();
+    for manifest in previous.iter().map(Object::value) {
+        let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
+        let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
+        fields = fields.union(&lists.take(|path| declared.has(path)));
+        if !has_ours(entries) {
+            fields = fields.union(&installed_by(dry_run, live, manifest).await);
+        }
+    }
+    if let Some(applied) = last_applied(live) {
+        fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await);
+    }
+    Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields)
+}
+
+/// What the last-applied annotation proves beyond rule 3. Other tools write it too, so it says nothing of their fields.
+async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, entries: &[Entry]) -> FieldSet {
+    if !entries.iter().any(|entry| entry.role().may_be_installer()) {
+        return installed_by(dry_run, live, applied).await.difference(&fields_of(entries, |_| true));
+    }
+    // An atomic struct has more fields than were declared. Only the server knows whether those are defaults.
+    let ambiguous = fields_of(entries, |entry| entry.role() == Role::Ambiguous);
+    let (then, now, stored) = (Indexed::new(&applied), Indexed::new(dry_run.manifest), Indexed::new(live));
+    let mut doubtful = ambiguous.clone().take(|path| {
+        let differs = then.get(path).is_some_and(|declared| declared.is_object() && stored.get(path) != Some(declared));
+        differs && !ambiguous.has_below(path) && !now.mentions(path)
+    });
+    if doubtful.is_empty() || is_built_in(dry_run.id.group()) {
+        return FieldSet::default();
+    }
+    let installed = installed_by(dry_run, live, applied.clone()).await;
+    doubtful.take(|path| installed.contains(path))
+}
+
+/// The fields that a fresh install of `manifest` would have as `live` has them.
+async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value) -> FieldSet {
+    let Some(object) = manifest.as_object_mut() else { return FieldSet::default() };
+    // A field that another version spells differently is not found in `live`, and so proves nothing.
+    object.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
+    if manifest == *dry_run.manifest || !manifest["metadata"].is_object() {
+        return FieldSet::default();
+    }
+    let fresh = dry_run.with(&manifest).fresh_install().await;
+    fresh.map(|fresh| still_as_installed(live, &fresh)).unwrap_or_default()
+}
