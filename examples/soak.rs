@@ -79,6 +79,9 @@ fn main() {
                 victim.signal("KILL").wait();
                 let killed = Instant::now();
                 if holds_lock(&case, victim) {
+                    // The lock is taken only for work, and the victim may have finished its own.
+                    addons[0].offered += 1;
+                    publish(&case, &addons);
                     until("the lock is taken over", || !holds_lock(&case, victim));
                     takeovers.push(killed.elapsed().as_secs_f64());
                 }

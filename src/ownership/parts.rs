@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::entry::{Entry, fields_of};
+use super::entry::{Entry, Role, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
@@ -86,12 +86,12 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
     found
 }
 
-/// The empty lists of `object` that nobody holds, and that `manifest` does not declare.
+/// The empty lists of `object` that no applier holds, and that `manifest` does not declare.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
     let mut found = Vec::new();
     collect(&content(object), &[], &Shape::of(entries), &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
     if !found.is_empty() {
-        let (held, manifest) = (fields_of(entries, |_| true), Indexed::new(manifest));
+        let (held, manifest) = (fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer)), Indexed::new(manifest));
         found.retain(|path| !held.has_under(path) && !manifest.mentions(path));
     }
     found

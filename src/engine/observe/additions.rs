@@ -12,7 +12,7 @@ use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::read_json;
 use crate::ownership::{
-    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, without,
+    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, with_keys, without,
 };
 use crate::report::Addition;
 use crate::text::printable;
@@ -37,7 +37,7 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
         None => dry_run.update(live, &without(live, &undeclared)).await.ok(),
     };
     let mut parts = match &usual {
-        Some(usual) => beyond(&shown, manifest, &with_visible_nulls(usual), &shape),
+        Some(usual) => beyond(&shown, &with_keys(manifest, usual, &shape).0, &with_visible_nulls(usual), &shape),
         // Then only an owner tells a part from a default.
         None => undeclared.into_iter().filter(|path| !owners(&entries, path).is_empty()).collect(),
     };

@@ -40,7 +40,9 @@ pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object
 /// What the last-applied annotation proves beyond rule 3. Other tools write it too, so it says nothing of their fields.
 async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, entries: &[Entry]) -> FieldSet {
     if !entries.iter().any(|entry| entry.role().may_be_installer()) {
-        return installed_by(dry_run, live, applied).await.difference(&fields_of(entries, |_| true));
+        let (held, declared) = (fields_of(entries, |_| true), Indexed::new(&applied));
+        let mut installed = installed_by(dry_run, live, applied.clone()).await;
+        return installed.take(|path| declared.mentions(path) && !held.has_under(path));
     }
     // An atomic struct has more fields than were declared. Only the server knows whether those are defaults.
     let ambiguous = fields_of(entries, |entry| entry.role() == Role::Ambiguous);

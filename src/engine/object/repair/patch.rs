@@ -76,9 +76,13 @@ pub(crate) async fn forget(writer: &Writer, path: &str, mut seen: Metadata) -> R
                 json!({"op": "remove", "path": entry}),
             ]
         });
-        let steps: Vec<_> = steps.collect();
+        let mut steps: Vec<_> = steps.collect();
         if steps.is_empty() {
             break;
+        }
+        // The server takes an empty list for "no change", and one empty entry for "none".
+        if seen.managed_fields.len() == 1 {
+            steps.push(json!({"op": "add", "path": "/metadata/managedFields/-", "value": {}}));
         }
         match writer.send(Write::json_patch(path, &steps.into(), BOOKKEEPER)).await {
             Err(failure) if has_failed_a_test(&failure) && attempt < ATTEMPTS => {

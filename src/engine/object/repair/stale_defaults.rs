@@ -22,7 +22,12 @@ pub(crate) async fn take_stale(
 ) -> Result<Value, Failure> {
     let (before, after) = (Indexed::new(live), Indexed::new(&result));
     let mut suspects = undeclared(&result, takeover.manifest(), shape);
-    suspects.retain(|part| takeover.is_unclaimed(part));
+    // The server never adds a list item, even if all that one has besides its key are defaults.
+    let has_item = |part: &Path| {
+        let leaves = after.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
+        leaves.iter().any(|leaf| leaf[part.len() - 1..].iter().any(Step::is_item))
+    };
+    suspects.retain(|part| takeover.is_unclaimed(part) && !has_item(part));
     let mut stale: Vec<_> = suspects.extract_if(.., |part| is_old_host_port(part, &before, &after)).collect();
     // Asking costs a dry run, so only where something that a default may follow from has changed.
     let mut changes = HashMap::new();

@@ -322,9 +322,10 @@ impl Play<'_> {
                 continue;
             }
             let is_placeholder = it.path.contains("ata.") && it.wanted == Some(json!("")) && !it.path.contains("metadata");
-            // A webhook acts only on a write, and the server carries a Service's address over.
+            // A webhook acts only on a write, and the server carries a Service's addresses over.
             let is_beyond_repair = is_injected
-                || new["kind"] == "Service" && it.path.starts_with(".spec.clusterIP")
+                || new["kind"] == "Service" && [".spec.clusterIP", ".spec.ipFamil"].iter().any(|at| it.path.starts_with(at))
+                || new["kind"] == "HorizontalPodAutoscaler" && has_owner_at_another_version(&live)
                 || is_placeholder && (self.history.creator != Creator::We || self.was_untracked())
                 || !self.may_become(&live, &wanted);
             if !self.may_have_remains && !is_beyond_repair {
@@ -345,6 +346,12 @@ impl Play<'_> {
             Ok(()) => Ok(if found.is_empty() { "as fresh" } else { "told" }),
         }
     }
+}
+
+/// The server then keeps a dropped field that the two versions spell differently.
+fn has_owner_at_another_version(live: &Value) -> bool {
+    let entries = live["metadata"]["managedFields"].as_array();
+    entries.into_iter().flatten().any(|entry| entry["apiVersion"] != live["apiVersion"])
 }
 
 /// An apply leaves no trace of having declared one.
