@@ -24,8 +24,8 @@ pub(crate) fn last_applied(live: &Value) -> Option<Value> {
 pub(crate) fn still_as_installed(live: &Value, fresh: &Value) -> FieldSet {
     let fields = fields_of(&entries_of(fresh).unwrap_or_default(), |entry| entry.role().is_installer());
     let (live, fresh) = (Indexed::new(live), Indexed::new(fresh));
-    let is_container = |path: &[Step]| fields.has_below(path) || path.last().is_some_and(Step::is_item);
-    let is_same = |path: &[Step]| live.mentions(path) && (is_container(path) || live.get(path) == fresh.get(path));
+    let is_item = |path: &[Step]| path.last().is_some_and(Step::is_item);
+    let is_same = |path: &[Step]| live.mentions(path) && (is_item(path) || live.get(path) == fresh.get(path));
     fields.iter().filter(|path| is_same(path)).cloned().collect()
 }
 

@@ -89,9 +89,12 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
 /// The empty lists of `object` that no applier holds, and that `manifest` does not declare.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
     let mut found = Vec::new();
-    collect(&content(object), &[], &Shape::of(entries), &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
+    collect(&content(object), &[], &Shape::of(entries), &mut found, &|_, part| {
+        part.as_array().is_some_and(Vec::is_empty)
+    });
     if !found.is_empty() {
-        let (held, manifest) = (fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer)), Indexed::new(manifest));
+        let (held, manifest) =
+            (fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer)), Indexed::new(manifest));
         found.retain(|path| !held.has_under(path) && !manifest.mentions(path));
     }
     found

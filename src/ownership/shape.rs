@@ -50,7 +50,9 @@ impl Shape {
     pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {
         let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
         match (value, known) {
-            (Value::Object(_), None) if path.ends_with(&["template", "spec", "nodeSelector"].map(Step::field)) => &Form::Atomic,
+            (Value::Object(_), None) if path.ends_with(&["template", "spec", "nodeSelector"].map(Step::field)) => {
+                &Form::Atomic
+            }
             (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
             // An entry holds an empty map just as it does an atomic one.
             (Value::Object(_), _) if is_string_map(path) => &Form::Fields,

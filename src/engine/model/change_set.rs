@@ -131,7 +131,17 @@ impl ChangeSet {
 impl ObjectChange {
     pub fn new(object: Object, change: Change) -> Self {
         let (circumstances, departure) = Default::default();
-        Self { object, resource: None, exists: None, needs_previous: false, circumstances, change, departure, preview: None, before: None }
+        Self {
+            object,
+            resource: None,
+            exists: None,
+            needs_previous: false,
+            circumstances,
+            change,
+            departure,
+            preview: None,
+            before: None,
+        }
     }
 
     pub fn is_idle(&self) -> bool {

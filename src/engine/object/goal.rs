@@ -8,8 +8,8 @@ use crate::engine::model::{Circumstances, Context, Place, Share};
 use crate::engine::rules::autoscaling::is_target_of;
 use crate::engine::rules::kinds::CRD;
 use crate::ownership::{
-    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves, lookup, merged,
-    resolve_nulls, spelt, without,
+    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves, lookup,
+    merged, resolve_nulls, spelt, without,
 };
 
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::goal::Goal;
-use super::{recreate, rewrite};
 use super::repair::blocking_fields::{self, Finding};
 use super::repair::{owners, patch, stale_defaults, stuck_fields};
+use super::{recreate, rewrite};
 use crate::cluster::{Class, Failure};
 use crate::engine::model::{Circumstances, Context, Plan, Refusal};
 use crate::engine::rules::kinds::{SERVICE, is_allocated, is_built_in};

@@ -12,7 +12,8 @@ use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::read_json;
 use crate::ownership::{
-    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, with_keys, without,
+    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared,
+    with_keys, without,
 };
 use crate::report::Addition;
 use crate::text::printable;

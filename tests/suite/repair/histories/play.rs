@@ -167,7 +167,8 @@ impl Play<'_> {
         let (mut is_dead, mut is_ours) = (false, self.history.creator == Creator::We);
         for step in &self.history.steps {
             // Any write drops the entries at a dead version, and only our own releases are stored elsewhere.
-            let loses_owners = matches!(step, Step::OwnersAreLost) || is_dead && matches!(step, Step::Sets(..) | Step::KopsApplies(_));
+            let loses_owners =
+                matches!(step, Step::OwnersAreLost) || is_dead && matches!(step, Step::Sets(..) | Step::KopsApplies(_));
             self.may_have_remains |= loses_owners && (!is_ours || matches!(step, Step::KopsApplies(_)));
             match step {
                 Step::WeApply(release) => ending = self.upgrade(&self.object(release), false)?,
@@ -280,7 +281,8 @@ impl Play<'_> {
         if let Err(error) = report.into_result() {
             let before = before.unwrap_or_default();
             let is_named = |(manager, _): &(String, Value)| error.message().contains(&format!("set by {manager}"));
-            let is_creators = ["some-installer", "helm"].iter().any(|it| error.message().contains(&format!("set by {it}")));
+            let is_creators =
+                ["some-installer", "helm"].iter().any(|it| error.message().contains(&format!("set by {it}")));
             return match () {
                 () if merged(&live, json!({"status": null}))["spec"] != before["spec"]
                     || live["data"] != before["data"] =>
@@ -289,7 +291,9 @@ impl Play<'_> {
                 }
                 () if wanted.is_err() && survivors.iter().any(is_named) => Ok("refused for somebody's field"),
                 () if self.may_have_remains && is_creators => Ok("refused for somebody's field"),
-                () if error.kind() == ErrorKind::Immutable && !self.may_become(&before, &wanted.unwrap_or(alone)) => Ok("refused as immutable"),
+                () if error.kind() == ErrorKind::Immutable && !self.may_become(&before, &wanted.unwrap_or(alone)) => {
+                    Ok("refused as immutable")
+                }
                 () => breach("no upgrade is stuck", error),
             };
         }
@@ -318,13 +322,18 @@ impl Play<'_> {
         for it in &found {
             let details = format!("{} is {}, and not {}; told: {told:?}", it.path, json!(it.live), json!(it.wanted));
             let is_injected = details.contains("injected") && self.history.webhook.is_some();
-            if is_injected && it.live.is_none() && before.as_ref().is_some_and(|it| !it.to_string().contains("injected")) {
+            if is_injected
+                && it.live.is_none()
+                && before.as_ref().is_some_and(|it| !it.to_string().contains("injected"))
+            {
                 continue;
             }
-            let is_placeholder = it.path.contains("ata.") && it.wanted == Some(json!("")) && !it.path.contains("metadata");
+            let is_placeholder =
+                it.path.contains("ata.") && it.wanted == Some(json!("")) && !it.path.contains("metadata");
             // A webhook acts only on a write, and the server carries a Service's addresses over.
             let is_beyond_repair = is_injected
-                || new["kind"] == "Service" && [".spec.clusterIP", ".spec.ipFamil"].iter().any(|at| it.path.starts_with(at))
+                || new["kind"] == "Service"
+                    && [".spec.clusterIP", ".spec.ipFamil"].iter().any(|at| it.path.starts_with(at))
                 || new["kind"] == "HorizontalPodAutoscaler" && has_owner_at_another_version(&live)
                 || is_placeholder && (self.history.creator != Creator::We || self.was_untracked())
                 || !self.may_become(&live, &wanted);
