@@ -27,7 +27,7 @@ pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quanti
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::indexed::Indexed;
 pub(crate) use self::list_keys::with_keys;
-pub(crate) use self::merge::{merged, without};
+pub(crate) use self::merge::{cautiously_merged, merged, without};
 pub(crate) use self::nulls::{has_null, resolve_nulls};
 pub(crate) use self::parts::{beyond, differing, filled, leaves, leaves_of, only, undeclared, unowned_empty_lists};
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};

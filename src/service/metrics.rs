@@ -115,9 +115,9 @@ impl Metrics {
     }
 }
 
-/// The encoder writes a label's value as it is, and the name of an addon that failed may hold anything.
+/// The name of an addon that failed may hold anything. The encoder escapes only what would end the label.
 fn label_value(text: &str) -> String {
-    printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+    printable(text).into_owned()
 }
 
 fn result(success: bool) -> Labels {

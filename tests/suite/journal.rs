@@ -424,7 +424,7 @@ fn a_rollback_of_another_programs_upgrade_deletes_no_data() {
     let case = Case::new();
     case.converge(&[&agent(&case, 1)]);
     case.release(case.addon(&[&agent(&case, 2), &claim(&case)]).pruning(&CLAIMS));
-    secrets(&case).iter().for_each(|journal| _ = case.api.delete(journal));
+    secrets(&case).iter().for_each(|journal| case.api.delete(journal));
     case.run(&["rollback", &case.name, "--yes"]).succeeds().says("may have been there before");
     assert!(is_alive(&case, &claim(&case)));
 }

@@ -14,14 +14,15 @@ use crate::report::{Event, Outcome};
 
 pub(crate) enum Ended {
     /// `None` if the pass has no more time for it, and leaves it to a later one.
-    Rollout(AddonId, Result<Option<Verdict>, Error>),
+    Rollout(AddonId, Result<Option<Box<Verdict>>, Error>),
     Dependency(String, Result<(), Error>),
 }
 
 pub(crate) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) -> Ended {
     match awaited {
         Awaited::Rollout { addon, is_own } => {
-            Ended::Rollout(addon.id.clone(), Box::pin(rollout(cx, addon, is_own, options)).await)
+            let id = addon.id.clone();
+            Ended::Rollout(id, Box::pin(rollout(cx, addon, is_own, options)).await.map(|it| it.map(Box::new)))
         }
         Awaited::Dependency(addon) => {
             Ended::Dependency(addon.id.name.clone(), Box::pin(dependency(cx, addon, options)).await)
@@ -78,7 +79,7 @@ impl Ended {
         let Some(item) = agenda.place(&id).map(|place| &mut agenda.items[place]) else { return false };
         match outcome {
             Ok(None) => item.report.outcome = Outcome::RollingOut,
-            Ok(verdict) => item.verdict = verdict,
+            Ok(verdict) => item.verdict = verdict.map(|it| *it),
             Err(error) => {
                 item.report.fail(error);
                 item.status = Status::Failed;

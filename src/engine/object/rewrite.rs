@@ -8,7 +8,8 @@ use super::dry_run::DryRun;
 use crate::cluster::Failure;
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, FieldSet, History, Path, Shape, Takeover, UNKNOWN_WRITER, difference, entries_of, leaves, merged, without,
+    Entry, FieldSet, History, Path, Shape, Takeover, UNKNOWN_WRITER, cautiously_merged, difference, entries_of, leaves,
+    without,
 };
 
 /// A JSON patch that does what the apply would have done, and the object that it gives.
@@ -31,7 +32,7 @@ pub(crate) async fn plan(
     let removals =
         Takeover::plan(live, dry_run.manifest, &History { entries, kept: kept.to_vec(), ..History::default() })
             .removals();
-    to(dry_run, live, &without(&merged(live, dry_run.manifest, &shape), &removals)).await
+    to(dry_run, live, &without(&cautiously_merged(live, dry_run.manifest, &shape), &removals)).await
 }
 
 /// A JSON patch from `live` to `wanted`, on condition that nothing has changed, and the object that it gives.

@@ -13,8 +13,8 @@ use crate::engine::rules::kinds::{SERVICE, is_allocated, is_built_in};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, content, entries_of, filled, has_null,
-    is_settled, lookup, merged, only, spelt, undeclared, with_keys, without,
+    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, cautiously_merged, content, entries_of,
+    filled, has_null, is_settled, lookup, merged, only, spelt, undeclared, with_keys, without,
 };
 
 pub(super) struct Update<'a> {
@@ -58,7 +58,7 @@ impl Update<'_> {
         let mut takeover = if completed.is_some() { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
-            Ok(result) if takeover.lets_go() || self.empties_something(&plain.shape) => {
+            Ok(result) if takeover.lets_go() || self.empties_something(declared, &plain.shape) => {
                 self.merged(declared, result, &plain.shape)
             }
             Ok(result) => {
@@ -69,7 +69,7 @@ impl Update<'_> {
                 }
                 result.clone()
             }
-            Err(_) => merged(live, declared, &plain.shape),
+            Err(_) => cautiously_merged(live, declared, &plain.shape),
         };
 
         loop {
@@ -78,7 +78,7 @@ impl Update<'_> {
                 // The apply that follows the repair has to pass too, so only a refusal that the repair explains is cured.
                 (Ok(_), Err(refusal))
                     if !takeover.is_needed()
-                        && !self.empties_something(&plain.shape)
+                        && !self.empties_something(declared, &plain.shape)
                         && takeover.removals().is_empty() =>
                 {
                     return Err(refusal.clone().into());
@@ -160,8 +160,8 @@ impl Update<'_> {
 
     /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves
     /// the old value: <https://github.com/kubernetes/kubernetes/issues/135841>.
-    fn empties_something(&self, shape: &Shape) -> bool {
-        has_null(self.dry_run.manifest) || !filled(self.live, self.dry_run.manifest, shape).is_empty()
+    fn empties_something(&self, declared: &Value, shape: &Shape) -> bool {
+        has_null(declared) || !filled(self.live, declared, shape).is_empty()
     }
 
     /// The live object with all that is `declared`. Only `result` tells whether a `{}` replaces what is there.

@@ -334,7 +334,8 @@ impl Play<'_> {
             let is_beyond_repair = is_injected
                 || new["kind"] == "Service"
                     && [".spec.clusterIP", ".spec.ipFamil"].iter().any(|at| it.path.starts_with(at))
-                || new["kind"] == "HorizontalPodAutoscaler" && has_owner_at_another_version(&live)
+                || new["kind"] == "HorizontalPodAutoscaler"
+                    && (has_owner_at_another_version(&live) || self.was_untracked())
                 || is_placeholder && (self.history.creator != Creator::We || self.was_untracked())
                 || !self.may_become(&live, &wanted);
             if !self.may_have_remains && !is_beyond_repair {
