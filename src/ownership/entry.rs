@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::evidence::{LAST_APPLIED, last_applied};
 use super::field_set::FieldSet;
+use super::path::{Path, Step};
 
 /// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
 pub(crate) const APPLIER: &str = "kops";
@@ -10,6 +12,10 @@ pub(crate) const APPLIER: &str = "kops";
 pub(crate) const BOOKKEEPER: &str = "channels";
 /// The server's name for whoever wrote the fields that have no owner.
 pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
+
+const CLIENT_SIDE: &str = "kubectl-client-side-apply";
+/// The name that we give to that manager's entry where it is a person's, and not an earlier kOps'.
+pub(super) const BY_HAND: &str = "kubectl-client-side-apply-by-hand";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -40,7 +46,7 @@ impl Role {
     pub fn of(manager: &str, operation: &str, subresource: &str) -> Self {
         match (manager, operation, subresource) {
             (APPLIER, "Apply", "") => Self::Ours,
-            (APPLIER | "kubectl-client-side-apply", "Update", "") => Self::Predecessor,
+            (APPLIER | CLIENT_SIDE, "Update", "") => Self::Predecessor,
             (UNKNOWN_WRITER | "kubectl", "Update", "") => Self::Ambiguous,
             (_, "Update", "") => Self::Editor,
             _ => Self::Peer,
@@ -102,8 +108,47 @@ impl Entry {
 }
 
 /// An object's managedFields; `None` if they are in a form that we do not know, and so must not rewrite.
+///
+/// What a person wrote with `kubectl apply` is under [`BY_HAND`].
 pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
+    let stored = stored_entries(object)?;
+    let mut entries = Vec::new();
+    for mut entry in stored.iter().cloned() {
+        if is_by_hand(&entry, &stored, object) {
+            entry.manager = BY_HAND.into();
+            entry.add_to(&mut entries);
+        } else if entry.manager == BY_HAND {
+            entry.add_to(&mut entries);
+        } else {
+            entries.push(entry);
+        }
+    }
+    Some(entries)
+}
+
+/// Whether the server does not yet have such an entry under that name. After our next apply it could not be told.
+pub(crate) fn has_new_work_by_hand(object: &Value) -> bool {
+    stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
+}
+
+fn stored_entries(object: &Value) -> Option<Vec<Entry>> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten().map(Entry::from_json).collect()
+}
+
+/// kOps once installed addons with client-side `kubectl apply`, but only before it applied them server-side.
+fn is_by_hand(entry: &Entry, entries: &[Entry], object: &Value) -> bool {
+    let ours = entries.iter().find(|it| it.role() == Role::Ours);
+    let Some(ours) = ours.filter(|_| entry.manager == CLIENT_SIDE && entry.role() == Role::Predecessor) else {
+        return false;
+    };
+    let is_later = entry.time.as_ref().zip(ours.time.as_ref()).is_some_and(|(theirs, ours)| theirs > ours);
+    // Whoever created the object before our first apply shares something with it.
+    let is_annotations = |path: &Path| path[..] == ["metadata", "annotations"].map(Step::field);
+    let shares = |it: &Entry| it.fields.iter().any(|path| ours.fields.has_under(path) && !is_annotations(path));
+    let has_creator = entries.iter().any(|it| it.role() != Role::Ours && it.role().may_be_installer() && shares(it));
+    // kOps never applied an export, which is what an annotation without evidence holds.
+    let is_export = || object["metadata"]["annotations"][LAST_APPLIED].is_string() && last_applied(object).is_none();
+    is_later || !has_creator || is_export()
 }
 
 /// All that the `chosen` ones of `entries` hold.

@@ -1,11 +1,7 @@
-//! Evidence of what an earlier release declared, besides managedFields.
+//! The last-applied annotation as evidence of what an earlier release declared.
 
 use serde_json::Value;
 
-use super::entry::{entries_of, fields_of};
-use super::field_set::FieldSet;
-use super::indexed::Indexed;
-use super::path::Step;
 use crate::manifest::{Object, read_json};
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -18,15 +14,6 @@ pub(crate) fn last_applied(live: &Value) -> Option<Value> {
         return None;
     }
     Some(Object::from_value(applied.clone()).map_or(applied, |object| object.value()))
-}
-
-/// The fields that the creator of `fresh` holds, and that have the same values in `live`.
-pub(crate) fn still_as_installed(live: &Value, fresh: &Value) -> FieldSet {
-    let fields = fields_of(&entries_of(fresh).unwrap_or_default(), |entry| entry.role().is_installer());
-    let (live, fresh) = (Indexed::new(live), Indexed::new(fresh));
-    let is_item = |path: &[Step]| path.last().is_some_and(Step::is_item);
-    let is_same = |path: &[Step]| live.mentions(path) && (is_item(path) || live.get(path) == fresh.get(path));
-    fields.iter().filter(|path| is_same(path)).cloned().collect()
 }
 
 /// Whether the server would store `declared` as `stored`: it leaves out zero values, respells quantities, and fills

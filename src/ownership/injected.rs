@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::ptr;
 
+use serde_json::Value;
+
+use super::entry::{Entry, fields_of};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::parts::leaves_of;
-use super::path::{Step, is_string_map};
+use super::path::{Path, Step, is_string_map};
 use super::shape::Shape;
 
 /// How the labels and annotations begin that the server itself writes.
@@ -18,6 +21,18 @@ const SERVERS_OWN: [&str; 6] = [
     "job-name",
     "kubernetes.io/metadata.name",
 ];
+
+/// The fields inside the `dropped` structs and maps that none of `entries` holds. Lists are left to [`injected`].
+pub(crate) fn unowned_in(live: &Value, dropped: &[Path], entries: &[Entry], shape: &Shape) -> FieldSet {
+    let (live, held) = (Indexed::new(live), fields_of(entries, |_| true));
+    let inside = |part: &Path| {
+        let mut leaves = live.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
+        leaves
+            .retain(|leaf| leaf != part && !leaf[part.len() - 1..].iter().any(Step::is_item) && !held.has_under(leaf));
+        leaves
+    };
+    dropped.iter().flat_map(inside).collect()
+}
 
 /// The items, labels or annotations directly in the part at `path` of which nothing is `held`, as an owner would hold
 /// them. The server fills in fields of structs, and never these.

@@ -7,24 +7,13 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::indexed::{Indexed, Lists};
-use super::parts::filled;
+use super::indexed::Lists;
 use super::path::{Path, Step, child};
 use super::shape::{Form, Shape};
 
 /// `live` with everything that `manifest` declares, and nothing removed.
 pub(crate) fn merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
     merge(live, manifest, &[], shape)
-}
-
-/// The same where the server has not said what a `{}` does. An entry holds an empty struct just as it does an atomic
-/// one, so `resources: {}` would seem to replace what a webhook put there. Only a selector is known to be replaced.
-pub(crate) fn cautiously_merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
-    let is_selector =
-        |path: &Path| matches!(path.last(), Some(Step::Field(name)) if name.to_lowercase().ends_with("selector"));
-    let (declared, mut staying) = (Indexed::new(manifest), filled(live, manifest, shape));
-    staying.retain(|path| declared.get(path).is_some_and(Value::is_object) && !is_selector(path));
-    merged(live, &without(manifest, &staying), shape)
 }
 
 fn merge(live: &Value, declared: &Value, path: &[Step], shape: &Shape) -> Value {

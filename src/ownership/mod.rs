@@ -22,17 +22,23 @@ mod shape;
 mod snapshot;
 mod takeover;
 
-pub(crate) use self::entry::{APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_ours};
-pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity, still_as_installed};
+pub(crate) use self::entry::{
+    APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_new_work_by_hand, has_ours,
+};
+pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity};
 pub(crate) use self::field_set::FieldSet;
 pub(crate) use self::indexed::Indexed;
+pub(crate) use self::injected::unowned_in;
 pub(crate) use self::list_keys::with_keys;
-pub(crate) use self::merge::{cautiously_merged, merged, without};
+pub(crate) use self::merge::{merged, without};
 pub(crate) use self::nulls::{has_null, resolve_nulls};
-pub(crate) use self::parts::{beyond, differing, filled, leaves, leaves_of, only, undeclared, unowned_empty_lists};
+pub(crate) use self::parts::{
+    beyond, cautiously_merged, differing, filled, leaves, leaves_of, only, still_as_installed, undeclared,
+    unowned_empty_lists,
+};
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
 pub(crate) use self::path::{Path, Step, lookup, spelt};
-pub(crate) use self::placeholders::filled_placeholders;
+pub(crate) use self::placeholders::{filled_placeholders, placeholders_for};
 pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, is_settled};
 pub(crate) use self::shape::Shape;

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::entry::{Entry, Role, fields_of};
+use super::entry::{Entry, Role, entries_of, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
-use super::merge::without;
+use super::list_keys::with_keys;
+use super::merge::{merged, without};
 use super::path::{Path, Step, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
@@ -86,6 +87,22 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
     found
 }
 
+/// The parts that `manifest` declares, and whose values `live` still has. `fresh` is what the server makes of the
+/// manifest, if it can be asked.
+pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&Value>, entries: &[Entry]) -> FieldSet {
+    let shape = Shape::of(entries.iter().chain(&fresh.and_then(entries_of).unwrap_or_default()));
+    let manifest = with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0;
+    let mut fields = leaves(&manifest, &[], &shape).into_iter().collect::<FieldSet>();
+    let (live, declared, fresh) = (Indexed::new(live), Indexed::new(&manifest), fresh.map(Indexed::new));
+    let is_same = |path: &Path| {
+        let Some((declared, stored)) = declared.get(path).zip(live.get(path)) else { return false };
+        !is_identity(path)
+            && (is_stored_as(declared, stored) || fresh.as_ref().is_some_and(|it| it.get(path) == Some(stored)))
+    };
+    let items = fields.with_ancestors().take(|path| path.last().is_some_and(Step::is_item) && live.has(path));
+    fields.take(is_same).union(&items)
+}
+
 /// The empty lists of `object` that no applier holds, and that `manifest` does not declare.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
     let mut found = Vec::new();
@@ -98,6 +115,16 @@ pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[E
         found.retain(|path| !held.has_under(path) && !manifest.mentions(path));
     }
     found
+}
+
+/// As [`merged`], where the server has not said what a `{}` does. An entry holds an empty struct just as it does an atomic
+/// one, so `resources: {}` would seem to replace what a webhook put there. Only a selector is known to be replaced.
+pub(crate) fn cautiously_merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
+    let is_selector =
+        |path: &Path| matches!(path.last(), Some(Step::Field(name)) if name.to_lowercase().ends_with("selector"));
+    let (declared, mut staying) = (Indexed::new(manifest), filled(live, manifest, shape));
+    staying.retain(|path| declared.get(path).is_some_and(Value::is_object) && !is_selector(path));
+    merged(live, &without(manifest, &staying), shape)
 }
 
 fn is_empty(value: &Value) -> bool {

@@ -3,25 +3,38 @@
 
 use serde_json::Value;
 
-use super::entry::{APPLIER, entries_of, fields_of};
-use super::path::{Path, Step};
+use super::entry::{APPLIER, entries_of, fields_of, has_ours};
+use super::path::{Path, Step, lookup};
 
-/// The placeholders of `manifest` that somebody else has filled in. A value that an earlier release gave is not one.
-pub(crate) fn filled_placeholders(live: &Value, manifest: &Value) -> Vec<Path> {
-    let mut filled = Vec::new();
+/// The placeholders of `manifest` for which `other` has a value.
+pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
+    let mut found = Vec::new();
     if manifest["apiVersion"] != "v1" || manifest["kind"] != "Secret" && manifest["kind"] != "ConfigMap" {
-        return filled;
+        return found;
     }
     for map in ["data", "binaryData"] {
         let empty = manifest[map].as_object().into_iter().flatten().filter(|(_, value)| *value == "");
-        let keys = empty.map(|(key, _)| key).filter(|key| live[map][key].as_str().is_some_and(|it| !it.is_empty()));
-        filled.extend(keys.map(|key| vec![Step::field(map), Step::field(key)]));
+        let keys = empty.map(|(key, _)| key).filter(|key| other[map][key].as_str().is_some_and(|it| !it.is_empty()));
+        found.extend(keys.map(|key| vec![Step::field(map), Step::field(key)]));
     }
+    found
+}
+
+/// The placeholders of `manifest` that somebody else has filled in. A value that an earlier release gave is not one.
+/// The `previous` manifests tell that if our entry is lost.
+pub(crate) fn filled_placeholders(live: &Value, manifest: &Value, previous: &[Value]) -> Vec<Path> {
+    let mut filled = placeholders_for(live, manifest);
     if !filled.is_empty() {
         // `kubectl apply` does not count as ours here, since a person may well have put in the real value with it.
         let entries = entries_of(live).unwrap_or_default();
         let ours = fields_of(&entries, |entry| entry.manager == APPLIER);
-        filled.retain(|path| !ours.contains(path));
+        let others = fields_of(&entries, |entry| entry.manager != APPLIER);
+        filled.retain(|path| {
+            let was_text = ours.contains(&[Step::field("stringData"), path[1].clone()]) && !others.contains(path);
+            let was_declared =
+                !has_ours(&entries) && previous.iter().any(|old| lookup(old, path) == lookup(live, path));
+            !ours.contains(path) && !was_text && !was_declared
+        });
     }
     filled
 }

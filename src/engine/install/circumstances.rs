@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Place, Share, Survey};
+use crate::engine::model::{Change, ChangeSet, Context, Intent, ObjectChange, Place, Share, Survey};
 use crate::engine::resolve::{declared, inventory};
 use crate::engine::rules::autoscaling::{is_target_of, may_scale};
 use crate::engine::rules::kinds::NAMESPACE;
@@ -43,11 +43,15 @@ fn add_share(one: &mut ObjectChange, share: Share) -> bool {
     is_joinable
 }
 
+/// A first install creates its objects without asking who else declares them.
+fn is_changing(intent: &Intent, one: &ObjectChange) -> bool {
+    one.exists.is_some_and(|exists| exists || intent.addon.record.is_some()) && (!one.is_idle() || one.needs_previous)
+}
+
 /// Adds what has to be read from the cluster, for the objects that a first plan would change or finds refused. Each
 /// object of which more is now known is deferred, so that it is planned again.
 pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &Survey) -> Result<(), Error> {
-    let is_changing = |one: &ObjectChange| one.exists == Some(true) && (!one.is_idle() || one.needs_previous);
-    let changing = || sets.iter().flat_map(|set| &set.changes).filter(|one| is_changing(one));
+    let changing = || sets.iter().flat_map(|set| set.changes.iter().filter(|one| is_changing(&set.intent, one)));
     if changing().next().is_none() {
         return Ok(());
     }
@@ -59,13 +63,13 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
         let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
         let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
-        if changes.iter().any(|one| is_changing(one) && needs_previous(one)) {
+        if changes.iter().any(|one| is_changing(intent, one) && needs_previous(one)) {
             let offer = position.map(|position| &survey.offers[position]);
             for object in inventory::releases(cx, &intent.addon, offer).await?.into_iter().flat_map(|it| it.objects) {
                 previous.entry(object.id.key()).or_default().push(object);
             }
         }
-        for one in changes.iter_mut().filter(|one| is_changing(one)) {
+        for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {
             let mut is_news = false;
             for neighbour in &neighbours {
                 is_news |=

@@ -145,7 +145,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         one.before = Snapshot::take(live, Some(&planned.goal.manifest), result).map(Box::new);
     }
     one.exists = planned.exists;
-    one.needs_previous = planned.needs_previous && intent.is_upgrade();
+    one.needs_previous = planned.needs_previous && intent.addon.record.is_some();
     one.departure = planned.departure;
     one.change = match planned.outcome {
         Ok((Plan::Create, None)) => Change::New,

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, Call, Class, Failure, Metadata, Resource, Write, optional};
-use crate::engine::rules::kinds::SERVICE;
+use crate::engine::rules::kinds::{SERVICE, is_allocated};
 use crate::identity::ObjectRef;
 use crate::manifest::{addresses, read_json, without_addresses};
-use crate::ownership::{APPLIER, BOOKKEEPER, difference};
+use crate::ownership::{APPLIER, BOOKKEEPER, Indexed, Path, difference};
 
 pub(crate) struct DryRun<'a> {
     pub api: &'a Api,
@@ -32,6 +32,11 @@ pub(crate) trait Validator: Sync {
     /// Fails if there is no answer about the object itself.
     fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<Verdict, Failure>> + Send;
 
+    /// Those of the `parts` of `object` that a fresh install would not have as they are, and that were not handed out.
+    fn unusual(&self, _object: &Value, parts: Vec<Path>) -> impl Future<Output = Vec<Path>> + Send {
+        async { parts }
+    }
+
     /// Whether a search may ask once more.
     fn has_budget(&self) -> bool {
         true
@@ -46,6 +51,17 @@ impl Validator for DryRun<'_> {
             }
             verdict => Ok(verdict),
         }
+    }
+
+    async fn unusual(&self, object: &Value, mut parts: Vec<Path>) -> Vec<Path> {
+        let object = Indexed::new(object);
+        parts.retain(|part| !object.get(part).is_some_and(|value| is_allocated(&self.id, part, value)));
+        if !parts.is_empty()
+            && let Some(fresh) = self.fresh_install().await.map(Indexed::owning)
+        {
+            parts.retain(|part| fresh.get(part) != object.get(part));
+        }
+        parts
     }
 
     fn has_budget(&self) -> bool {

@@ -7,9 +7,10 @@ use crate::cluster::{Call, Class, Failure, Resource};
 use crate::engine::model::{Circumstances, Context, Place, Share};
 use crate::engine::rules::autoscaling::is_target_of;
 use crate::engine::rules::kinds::CRD;
+use crate::manifest::Object;
 use crate::ownership::{
-    Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves, lookup,
-    merged, resolve_nulls, spelt, without,
+    FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves,
+    lookup, merged, only, placeholders_for, resolve_nulls, spelt, without,
 };
 
 #[derive(Clone)]
@@ -18,6 +19,16 @@ pub(crate) struct Goal {
     pub manifest: Value,
     /// The parts that keep their live values, although the release declares or drops them.
     pub kept: Vec<Path>,
+}
+
+impl Goal {
+    /// The goal for a replacement, which has nobody's values to keep. `None` if that is the same.
+    pub fn anew(&self, declared: &Value, live: &Value) -> Option<Self> {
+        let placeholders: FieldSet = placeholders_for(live, declared).into_iter().collect();
+        let empty = only(declared, &placeholders, &Shape::default());
+        let is_other = self.kept.iter().any(|path| placeholders.contains(path));
+        is_other.then(|| Self { manifest: merged(&self.manifest, &empty, &Shape::default()), kept: Vec::new() })
+    }
 }
 
 /// `dry_run` has the release's own manifest.
@@ -39,7 +50,8 @@ pub(super) async fn of(
         resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
     }
     let Some(live) = live else { return Ok(Goal { manifest, kept: Vec::new() }) };
-    let mut kept = filled_placeholders(live, &manifest);
+    let previous: Vec<_> = circumstances.previous.iter().map(Object::value).collect();
+    let mut kept = filled_placeholders(live, &manifest, &previous);
     if !kept.is_empty() {
         manifest = without(&manifest, &kept);
     }
@@ -90,7 +102,8 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
     }
     layers.sort_by_key(|(place, is_own, _)| (*place, *is_own));
     let manifests = layers.into_iter().map(|(.., manifest)| manifest);
-    manifests.reduce(|below, above| merged(&below, &above, &shape)).unwrap_or_default()
+    let join = |below: Value, above: Value| merged(&below, &without(&above, &placeholders_for(&below, &above)), &shape);
+    manifests.reduce(join).unwrap_or_default()
 }
 
 async fn has_autoscaler(dry_run: &DryRun<'_>) -> Result<bool, Failure> {

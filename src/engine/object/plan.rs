@@ -64,7 +64,9 @@ pub(crate) async fn plan(
             match &live {
                 None if trust_new => Ok((Plan::Create, None)),
                 None => creation(&dry_run.with(&goal.manifest)).await,
-                Some(live) => Box::pin(change(cx, &dry_run, &mut goal, live, circumstances, &mut notes)).await,
+                Some(live) => {
+                    Box::pin(change_or_replace(cx, &dry_run, &mut goal, live, circumstances, &mut notes)).await
+                }
             }
         }
         .await;
@@ -97,6 +99,29 @@ async fn creation(dry_run: &DryRun<'_>) -> Outcome {
             Err(dry_run.valid_alone(&addresses(dry_run.manifest)).await.err().unwrap_or(failure).into())
         }
         Err(failure) => Err(failure.into()),
+    }
+}
+
+/// As [`change`], but a replacement gets the placeholders that `goal` leaves out.
+async fn change_or_replace(
+    cx: &Context,
+    dry_run: &DryRun<'_>,
+    goal: &mut Goal,
+    live: &Value,
+    circumstances: &Circumstances,
+    notes: &mut Vec<String>,
+) -> Outcome {
+    let outcome = change(cx, dry_run, goal, live, circumstances, notes).await;
+    let is_stuck =
+        matches!(&outcome, Ok((Plan::Recreate(_), _)) | Err(Refusal::Server(Failure { class: Class::Invalid, .. })));
+    let Some(mut anew) = goal.anew(dry_run.manifest, live).filter(|_| is_stuck) else { return outcome };
+    match Box::pin(change(cx, dry_run, &mut anew, live, circumstances, &mut Vec::new())).await {
+        replacement @ Ok((Plan::Recreate(_), _)) => {
+            *goal = anew;
+            replacement
+        }
+        Err(refusal @ Refusal::Final(_)) => Err(refusal),
+        _ => outcome,
     }
 }
 

@@ -13,8 +13,9 @@ use crate::engine::rules::kinds::{SERVICE, is_allocated, is_built_in};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, cautiously_merged, content, entries_of,
-    filled, has_null, is_settled, lookup, merged, only, spelt, undeclared, with_keys, without,
+    Entry, FieldSet, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, cautiously_merged, content,
+    entries_of, fields_of, filled, has_new_work_by_hand, has_null, is_settled, lookup, merged, only, spelt, undeclared,
+    unowned_in, with_keys, without,
 };
 
 pub(super) struct Update<'a> {
@@ -55,7 +56,9 @@ impl Update<'_> {
         // The keys of a list that is new in this release are known only now.
         let completed = self.with_keys(declared, &plain.shape).await;
         let declared = completed.as_ref().unwrap_or(declared);
-        let mut takeover = if completed.is_some() { Takeover::plan(live, declared, &history) } else { takeover };
+        history.injected = Box::pin(self.injected(&takeover, &history, &plain.shape)).await;
+        let is_outdated = completed.is_some() || !history.injected.is_empty();
+        let mut takeover = if is_outdated { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
             Ok(result) if takeover.lets_go() || self.empties_something(declared, &plain.shape) => {
@@ -142,6 +145,19 @@ impl Update<'_> {
         Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0)
     }
 
+    /// The fields without an owner that would go with a dropped struct or map, although a fresh install has them.
+    async fn injected(&self, takeover: &Takeover<'_>, history: &History, shape: &Shape) -> FieldSet {
+        let mut unowned = unowned_in(self.live, &takeover.removals(), &history.entries, shape);
+        if unowned.is_empty() {
+            return unowned;
+        }
+        let Some(fresh) = self.dry_run.fresh_install().await else { return FieldSet::default() };
+        let (live, fresh) = (Indexed::new(self.live), Indexed::new(&fresh));
+        // The creator of an object holds its defaults, and not what webhooks add.
+        let defaults = fields_of(&entries_of(fresh.root()).unwrap_or_default(), |_| true);
+        unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path))
+    }
+
     /// Fails for a refusal that no repair could cure.
     async fn plain(&self, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
         let verdict = self.dry_run.apply().await;
@@ -200,7 +216,7 @@ impl Update<'_> {
             .then(|| format!("the release drops {}, but the server does not allow removing it", names.join(" and ")));
 
         let mut repair = None;
-        if takeover.is_needed() || !is_plain {
+        if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) {
             let wanted = without(&self.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
             let wanted = if changes_content { &wanted } else { live };
             repair = Some(Box::new(patch::of(dry_run, live, wanted, &result, &takeover, &plain.shape).await?));

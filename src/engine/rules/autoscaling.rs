@@ -6,7 +6,7 @@ use crate::identity::ObjectRef;
 use crate::manifest::Object;
 
 /// The flag by which the cluster-proportional autoscaler, which kOps runs for CoreDNS, names its workload.
-const TARGET_FLAG: &str = "--target=";
+const TARGET_FLAG: &str = "--target";
 
 /// Whether the object is worth a closer look.
 pub(crate) fn may_scale(object: &Object) -> bool {
@@ -17,12 +17,17 @@ pub(crate) fn may_scale(object: &Object) -> bool {
 pub(crate) fn is_target_of(workload: &ObjectRef, scaler: &Value) -> bool {
     let target = &scaler["spec"]["scaleTargetRef"];
     let is_named = target["name"] == *workload.name && target["kind"].as_str().unwrap_or("Deployment") == workload.kind;
-    let flag = format!("{TARGET_FLAG}{}/{}", workload.kind, workload.name);
     let containers = scaler["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
     let lists = containers.flat_map(|container| [&container["command"], &container["args"]]);
-    let mut words = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
-    scaler["metadata"]["namespace"].as_str() == workload.namespace.as_deref()
-        && (is_named || words.any(|word| word.eq_ignore_ascii_case(&flag)))
+    let words = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+    let words: Vec<_> = words.flat_map(|word| word.splitn(2, '=')).collect();
+    let value_of = |flag: &str| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
+    let name = format!("{}/{}", workload.kind, workload.name);
+    let is_flagged = value_of(TARGET_FLAG).is_some_and(|all| all.split(',').any(|it| it.eq_ignore_ascii_case(&name)));
+    // A variable such as `$(POD_NAMESPACE)` stands for the scaler's own.
+    let namespace =
+        value_of("--namespace").filter(|it| !it.starts_with('$')).or(scaler["metadata"]["namespace"].as_str());
+    namespace == workload.namespace.as_deref() && (is_named || is_flagged)
 }
 
 #[cfg(test)]
@@ -33,7 +38,8 @@ mod tests {
 
     #[test]
     fn an_autoscaler_is_known_by_its_target() {
-        let proportional = |flag| json!({"template": {"spec": {"containers": [{"command": ["/autoscaler", flag]}]}}});
+        let proportional =
+            |flags: &str| json!({"template": {"spec": {"containers": [{"args": Vec::from_iter(flags.split(' '))}]}}});
         for (namespace, spec, expected) in [
             ("a", json!({"scaleTargetRef": {"kind": "Deployment", "name": "dns"}}), true),
             ("a", json!({"scaleTargetRef": {"name": "dns"}}), true),
@@ -41,6 +47,10 @@ mod tests {
             ("a", json!({"scaleTargetRef": {"kind": "StatefulSet", "name": "dns"}}), false),
             ("a", proportional("--target=deployment/dns"), true),
             ("a", proportional("--target=deployment/dns-cache"), false),
+            ("a", proportional("--target deployment/web,deployment/dns"), true),
+            ("b", proportional("--namespace=a --target=deployment/dns"), true),
+            ("a", proportional("--namespace=b --target=deployment/dns"), false),
+            ("a", proportional("--namespace=$(NAMESPACE) --target=deployment/dns"), true),
         ] {
             let workload = ObjectRef::new("apps/v1", "Deployment", Some("a"), "dns");
             let scaler = json!({"metadata": {"namespace": namespace}, "spec": spec});

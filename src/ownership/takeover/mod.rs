@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::entry::{Entry, Role, fields_of};
+use super::entry::{BY_HAND, Entry, Role, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
@@ -16,7 +16,8 @@ use super::path::{Path, Step, is_list_key, spelt};
 use super::repair::{Repair, RepairReason};
 
 /// With these, people change an object. That a release catches up with a hotfix does not make them its installer.
-const HAND_TOOLS: [&str; 5] = ["kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
+const HAND_TOOLS: [&str; 6] =
+    [BY_HAND, "kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
 
 /// An object's past, as far as the server can tell it.
 #[derive(Debug, Default)]
@@ -30,12 +31,17 @@ pub(crate) struct History {
     pub pinned: Vec<Path>,
     /// Parts that the release leaves to others, and that keep their values.
     pub kept: Vec<Path>,
+    /// What a webhook added when the object was created, and the release would take with it.
+    pub injected: FieldSet,
+    /// The object's manifests in the last releases, if it has lost its installers' entries.
+    pub lost_releases: Vec<Value>,
 }
 
 pub(crate) struct Takeover<'a> {
     live: Indexed<'a>,
     manifest: Indexed<'a>,
     last_applied: Option<Indexed<'a>>,
+    lost_releases: Vec<Indexed<'a>>,
     /// What is pinned or kept. No rule takes it.
     spared: FieldSet,
     /// The entries as they were, but for dead versions, which no server would store again.
@@ -134,7 +140,12 @@ impl Takeover<'_> {
             Role::Ambiguous => !is_added(),
             role => role.is_installer() || self.other_installers.contains(&entry.manager),
         };
+        // After a restore, one manager holds everything, and only the manifests tell who added what.
+        let was_never_declared = path.last().is_some_and(Step::is_item)
+            && !self.lost_releases.is_empty()
+            && !self.lost_releases.iter().chain(&self.last_applied).any(|manifest| manifest.has(path));
         !self.spared.covers(path)
+            && !was_never_declared
             && self.holders(path).all(|entry| entry.subresource.is_empty() && may_have_installed(entry))
     }
 

@@ -45,6 +45,11 @@ impl<'a> Takeover<'a> {
                 resolve_nulls(&mut applied, live);
                 Indexed::owning(with_keys(&applied, live, &shape).0)
             }),
+            lost_releases: history
+                .lost_releases
+                .iter()
+                .map(|it| Indexed::owning(with_keys(it, live, &shape).0))
+                .collect(),
             spared: history.pinned.iter().chain(&history.kept).cloned().collect(),
             before: Vec::new(),
             ours,
@@ -59,7 +64,7 @@ impl<'a> Takeover<'a> {
         this.take_on_evidence();
         this.take_aliases();
         this.hand_over(&history.kept);
-        this.shelter_injected(&shape);
+        this.shelter_injected(&history.injected, &shape);
         this.take_dropped();
         this
     }
@@ -207,9 +212,12 @@ impl<'a> Takeover<'a> {
     }
 
     /// What a mutating webhook adds has no owner, so it would go with a list or map that the release drops.
-    fn shelter_injected(&mut self, shape: &Shape) {
+    fn shelter_injected(&mut self, known: &FieldSet, shape: &Shape) {
         let held = fields_of(&self.others, |_| true).union(&self.ours.fields);
-        let mut sheltered = FieldSet::default();
+        let mut sheltered = known.clone();
+        for path in known.iter() {
+            self.note(RepairReason::Shared, Some(APPLIER), Some(&path[..path.len() - 1]));
+        }
         for path in self.ours.fields.with_ancestors().iter() {
             let is_in_dropped_item =
                 || (1..=path.len()).any(|end| path[end - 1].is_item() && self.is_undeclared(&path[..end]));

@@ -5,6 +5,7 @@ mod immutable;
 mod leftovers;
 mod others;
 pub mod pasts;
+mod restored;
 mod restraint;
 mod staying;
 mod versions;

@@ -107,3 +107,72 @@ fn a_namespace_keeps_what_an_addon_of_another_channel_declares() {
     let labels = &case.api.live(&namespace(""))["metadata"]["labels"];
     assert!(labels["theirs"] == "1" && labels["ours"] == "1", "{labels}");
 }
+
+#[test]
+fn what_a_person_adds_with_kubectl_apply_outlasts_every_release() {
+    let case = Case::new();
+    let map = |data| case.object("v1", "ConfigMap", "settings", json!({"data": data}));
+    let first = map(json!({"own": "1"}));
+    case.converge(&[&first]);
+    case.api.patch(&first, "kubectl-client-side-apply", json!({"data": {"own": "2", "added": "1"}}));
+    // The first of these catches up with the person, who then shares a field with it, as a creator would.
+    for value in ["2", "3"] {
+        case.converge(&[&map(json!({"own": value}))]);
+        assert_eq!(case.api.live(&first)["data"], json!({"own": value, "added": "1"}));
+        assert_at_rest(&case);
+    }
+}
+
+#[test]
+fn a_renamed_port_keeps_its_node_port() {
+    let case = Case::new();
+    let spec = |name| json!({"spec": {"type": "NodePort", "ports": [{"name": name, "port": 80}]}});
+    let service = |name| case.object("v1", "Service", "web", spec(name));
+    let node_port = || case.api.live(&service(""))["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
+    case.converge(&[&service("http")]);
+    let before = node_port();
+    case.converge(&[&service("web")]);
+    assert_eq!(node_port(), before);
+}
+
+#[test]
+fn a_replacement_has_the_placeholders_that_were_filled_in() {
+    let case = Case::new();
+    let body = |kind| json!({"type": kind, "data": {"tls.crt": "", "tls.key": ""}});
+    let secret = |kind| case.object("v1", "Secret", "tls", body(kind));
+    case.converge(&[&secret("Opaque")]);
+    case.api.patch(&secret(""), "issuer", json!({"data": {"tls.crt": "Y3J0"}}));
+    case.publish(case.addon(&[&secret("kubernetes.io/tls")]));
+    case.run(&["apply", "channel", &case.url, "--yes"]).fails().says("--recreate");
+    case.apply(&["--recreate"]);
+    case.assert_fresh(&secret("kubernetes.io/tls"));
+}
+
+#[test]
+fn a_shared_object_comes_back_whole_and_a_placeholder_gives_way_to_a_value() {
+    let (case, later) = (Case::new(), Case::new());
+    let object = shared(&case, json!({}));
+    let theirs = later.addon(&[&shared(&case, json!({"theirs": "1", "ours": ""}))]);
+    for value in ["1", "2"] {
+        case.publish_all(&[&case.addon(&[&shared(&case, json!({"ours": value}))]), &theirs]);
+        case.apply(&[]);
+        assert_eq!(case.api.live(&object)["data"], json!({"ours": value, "theirs": "1"}));
+        case.api.delete(&object);
+    }
+}
+
+#[test]
+fn what_a_webhook_added_at_creation_outlasts_the_struct_that_it_is_in() {
+    let case = Case::new();
+    let _webhook = case.mutating_webhook(&case.ns, |request| {
+        let addition = json!({"spec": {"template": {"spec": {"securityContext": {"runAsNonRoot": true}}}}});
+        (request["operation"] == "CREATE").then(|| merged(&request["object"], addition))
+    });
+    let workload =
+        |pod| merged(&case.workload("Deployment", "dns", pod), json!({"metadata": {"labels": {&case.ns: "yes"}}}));
+    case.converge(&[&workload(json!({"securityContext": {"fsGroup": 1}}))]);
+    case.converge(&[&workload(json!({}))]);
+    let live = case.api.live(&workload(json!({})));
+    assert_eq!(live["spec"]["template"]["spec"]["securityContext"], json!({"runAsNonRoot": true}));
+    assert_at_rest(&case);
+}

@@ -29,10 +29,10 @@ pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object
         let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
         fields = fields.union(&lists.take(|path| declared.has(path)));
         if !has_ours(entries) {
-            fields = fields.union(&installed_by(dry_run, live, manifest).await);
+            fields = fields.union(&installed_by(dry_run, live, manifest, entries).await);
         }
     }
-    if let Some(applied) = last_applied(live) {
+    if let Some(applied) = last_applied(live).filter(|_| fields.is_empty()) {
         fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await);
     }
     Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields)
@@ -41,9 +41,8 @@ pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object
 /// What the last-applied annotation proves beyond rule 3. Other tools write it too, so it says nothing of their fields.
 async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, entries: &[Entry]) -> FieldSet {
     if !entries.iter().any(|entry| entry.role().may_be_installer()) {
-        let (held, declared) = (fields_of(entries, |_| true), Indexed::new(&applied));
-        let mut installed = installed_by(dry_run, live, applied.clone()).await;
-        return installed.take(|path| declared.mentions(path) && !held.has_under(path));
+        let held = fields_of(entries, |_| true);
+        return installed_by(dry_run, live, applied, entries).await.take(|path| !held.has_under(path));
     }
     // An atomic struct has more fields than were declared. Only the server knows whether those are defaults.
     let ambiguous = fields_of(entries, |entry| entry.role() == Role::Ambiguous);
@@ -55,12 +54,12 @@ async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, 
     if doubtful.is_empty() || is_built_in(dry_run.id.group()) {
         return FieldSet::default();
     }
-    let installed = installed_by(dry_run, live, applied.clone()).await;
+    let installed = installed_by(dry_run, live, applied.clone(), entries).await;
     doubtful.take(|path| installed.contains(path))
 }
 
-/// The fields that a fresh install of `manifest` would have as `live` has them.
-async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value) -> FieldSet {
+/// The fields that `manifest` declares, and that `live` has as a fresh install would.
+async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value, entries: &[Entry]) -> FieldSet {
     let Some(object) = manifest.as_object_mut() else { return FieldSet::default() };
     // A field that another version spells differently is not found in `live`, and so proves nothing.
     object.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
@@ -68,5 +67,5 @@ async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value) -
         return FieldSet::default();
     }
     let fresh = dry_run.with(&manifest).fresh_install().await;
-    fresh.map(|fresh| still_as_installed(live, &fresh)).unwrap_or_default()
+    still_as_installed(live, &manifest, fresh.as_ref(), entries)
 }

@@ -24,6 +24,8 @@ pub(crate) async fn read(
     if entries.is_empty() {
         entries = entries_of(&dry_run.apply_nothing().await?).unwrap_or_default();
     }
+    let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
+    let lost_releases = previous.iter().filter(|_| is_lost).map(Object::value).collect();
     Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await.add_to(&mut entries);
     let mut dead_versions = Vec::new();
     for version in entries.iter().map(|entry| entry.api_version.clone()).collect::<Vec<_>>() {
@@ -34,7 +36,7 @@ pub(crate) async fn read(
             dead_versions.push(version);
         }
     }
-    let mut history = History { entries, dead_versions, ..History::default() };
+    let mut history = History { entries, dead_versions, lost_releases, ..History::default() };
     history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
     Ok(history)
 }
