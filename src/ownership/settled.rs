@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Role};
+use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::path::{Step, child};
@@ -28,7 +29,7 @@ pub(crate) fn content(object: &Value) -> Value {
 
 /// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
 ///
-/// It errs towards `false`, which only costs a dry run: a respelt quantity or a default in an atomic part is enough.
+/// It errs towards `false`, which only costs a dry run: a default in an atomic part is enough.
 pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> bool {
     let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
     ours.is_some_and(|ours| {
@@ -56,8 +57,15 @@ fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool
         (Value::Array(items), _, Some(Step::Value(_))) => {
             declared == live && items.iter().all(|item| ours.contains(&child(path, Step::Value(item.to_string()))))
         }
+        _ if is_quantity(path) => is_stored_as(declared, live) && ours.contains(path),
         _ => declared == live && (ours.contains(path) || is_identity(path)),
     }
+}
+
+/// The server respells these, as `500m` for `0.5`.
+fn is_quantity(path: &[Step]) -> bool {
+    matches!(path, [.., Step::Field(parent), Step::Field(map), _] if parent == "resources" && (map == "limits" || map == "requests"))
+        && path.starts_with(&["spec", "template", "spec"].map(Step::field))
 }
 
 /// These fields have no owner.

@@ -24,6 +24,8 @@ pub(crate) struct Release {
     pub prune: Vec<PruneRule>,
     /// The Nodes that have to be replaced after an upgrade to it.
     pub rolling_update: Option<NodeScope>,
+    /// Whether the objects were read from the cluster, for want of the manifest. They may then have others' fields too.
+    pub is_reconstructed: bool,
 }
 
 impl Release {

@@ -33,6 +33,9 @@ struct Body<'a> {
     version: u32,
     prune: Vec<PruneRule>,
     rolling_update: Option<NodeScope>,
+    /// Readers that do not know this field ignore it, and writers leave it out unless it is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_reconstructed: bool,
     #[serde(borrow)]
     objects: Vec<&'a RawValue>,
 }
@@ -40,8 +43,13 @@ struct Body<'a> {
 pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
     let texts: Vec<_> = release.objects.iter().map(Object::json).collect();
     let objects = texts.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>()?;
-    let body =
-        Body { version: FORMAT_VERSION, prune: release.prune.clone(), rolling_update: release.rolling_update, objects };
+    let body = Body {
+        version: FORMAT_VERSION,
+        prune: release.prune.clone(),
+        rolling_update: release.rolling_update,
+        is_reconstructed: release.is_reconstructed,
+        objects,
+    };
     pack(&serde_json::to_vec(&body)?)
 }
 
@@ -58,7 +66,13 @@ pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
         Object::from_value(read_json(text.get().as_bytes()).map_err(|_| damaged("it is nested too deeply"))?)
     };
     let objects = body.objects.iter().map(object).collect::<Result<_, _>>()?;
-    Ok(Release { objects, prune: body.prune, rolling_update: body.rolling_update, ..Release::default() })
+    Ok(Release {
+        objects,
+        prune: body.prune,
+        rolling_update: body.rolling_update,
+        is_reconstructed: body.is_reconstructed,
+        ..Release::default()
+    })
 }
 
 pub(crate) fn check_version(version: u32) -> Result<(), Error> {

@@ -211,7 +211,8 @@ async fn adopt(locked: &Locked, set: &ChangeSet, undo: &Undo, labelled: &[Object
         objects.extend(snapshot?.map(|snapshot| (snapshot.object.id.key(), snapshot.object)));
     }
     let record = addon.record.clone().unwrap_or_default();
-    let release = Release { record, objects: objects.into_values().collect(), ..Release::default() };
+    let release =
+        Release { record, objects: objects.into_values().collect(), is_reconstructed: true, ..Release::default() };
     match cx.revisions().await?.store(&locked.writer, addon, &release).await {
         Ok(()) => cx.forget_revisions(),
         Err(failure) if !shuts_out_secrets(&failure) => {

@@ -62,10 +62,13 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
         let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
         let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
+        let mut is_reconstructed = false;
         let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
         if changes.iter().any(|one| is_changing(intent, one) && needs_previous(one)) {
             let offer = position.map(|position| &survey.offers[position]);
-            for object in inventory::releases(cx, &intent.addon, offer).await?.into_iter().flat_map(|it| it.objects) {
+            let releases = inventory::releases(cx, &intent.addon, offer).await?;
+            is_reconstructed = releases.iter().any(|release| release.is_reconstructed);
+            for object in releases.into_iter().flat_map(|it| it.objects) {
                 previous.entry(object.id.key()).or_default().push(object);
             }
         }
@@ -76,7 +79,7 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
                     neighbour.share(&one.object.id, &intent.addon, position).is_some_and(|it| add_share(one, it));
             }
             if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| needs_previous(one)) {
-                one.circumstances.previous = previous;
+                (one.circumstances.previous, one.circumstances.is_reconstructed) = (previous, is_reconstructed);
                 is_news = true;
             }
             if is_news {

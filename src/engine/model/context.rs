@@ -115,6 +115,7 @@ impl Context {
     /// Fetches, verifies and parses the release that a channel's entry offers.
     pub async fn release(&self, addon: &Addon, verify_hash: bool) -> Result<Release, Error> {
         Ok(Release {
+            is_reconstructed: false,
             objects: self.api.unless_cancelled(self.sources.manifest(addon, verify_hash)).await??,
             record: addon.record(),
             origin: addon.manifest.to_string(),

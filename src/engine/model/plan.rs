@@ -51,6 +51,15 @@ pub(crate) struct Circumstances {
     /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal, or if
     /// its managedFields may lack something.
     pub previous: Vec<Object>,
+    /// Whether one of those was read from the cluster, and so may have others' fields.
+    pub is_reconstructed: bool,
+}
+
+impl Circumstances {
+    /// The earlier manifests, if they prove what a release declared.
+    pub fn declared_before(&self) -> &[Object] {
+        if self.is_reconstructed { &[] } else { &self.previous }
+    }
 }
 
 /// Another addon's manifest of the same object.

@@ -50,7 +50,7 @@ pub(super) async fn of(
         resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
     }
     let Some(live) = live else { return Ok(Goal { manifest, kept: Vec::new() }) };
-    let previous: Vec<_> = circumstances.previous.iter().map(Object::value).collect();
+    let previous: Vec<_> = circumstances.declared_before().iter().map(Object::value).collect();
     let mut kept = filled_placeholders(live, &manifest, &previous);
     if !kept.is_empty() {
         manifest = without(&manifest, &kept);

@@ -43,7 +43,7 @@ struct Plain {
 impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
-        let history = owners::read(dry_run, &cx.discovery, live, &self.circumstances.previous).await?;
+        let history = owners::read(dry_run, &cx.discovery, live, self.circumstances.declared_before()).await?;
         let mut history = History { kept: self.kept.to_vec(), ..history };
         let completed = self.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::pasts::{assert_at_rest, forget_owners, in_pod, main};
-use crate::lab::{Case, merged};
+use super::pasts::{Past, assert_at_rest, forget_owners, in_pod, main};
+use crate::lab::{Case, Fault, merged};
 
 /// Deletes the object and creates it again, as a restore from a backup does.
 fn restore(case: &Case, object: &Value) {
@@ -48,4 +48,22 @@ fn a_sidecar_that_no_release_declared_is_never_taken_for_a_leftover() {
     case.publish(case.addon(&[&new]));
     case.run(&["apply", "channel", &case.url, "--yes"]).fails().says("containers[name=side]");
     assert_eq!(case.api.live(&new)["spec"], before["spec"]);
+}
+
+#[test]
+fn a_revision_that_was_read_from_the_cluster_proves_nothing() {
+    let case = Case::new();
+    let old = case.config_map("settings", "1");
+    Past::Untracked.create(&case, &old);
+    case.api.patch(&old, "an-operator", json!({"data": {"added": "1"}}));
+    // This gives all that is there to `before-first-apply`.
+    case.api.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": old["metadata"]}), "somebody");
+    case.set_record(json!({"channel": case.url, "manifestHash": "by-kops", "systemGeneration": 1}));
+    case.publish(case.addon(&[&case.config_map("settings", "2")]));
+    let proxy = case
+        .proxy(|request| (request.is_write() && request.path().ends_with("/settings")).then_some(Fault::Status(401)));
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().fails();
+    case.run(&["history", &case.name]).succeeds().says("by-kops");
+    case.apply(&[]);
+    assert_eq!(case.api.live(&old)["data"], json!({"key": "2", "added": "1"}));
 }
