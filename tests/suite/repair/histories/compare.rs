@@ -85,7 +85,9 @@ impl Difference {
     /// Whether this part is absent, and the told one is beside it: `OnDelete` takes the place of `rollingUpdate`.
     pub fn is_default_beside(&self, told: &str) -> bool {
         let parent = |path: &str| path.rsplit_once('.').map(|(parent, _)| parent.to_owned());
-        self.live.is_none() && parent(&self.path) == parent(&names_in(told))
+        // At its first version, an autoscaler has its other metrics in an annotation.
+        let is_metric = self.path.ends_with(".targetCPUUtilizationPercentage") && told.contains("/metrics");
+        self.live.is_none() && (is_metric || parent(&self.path) == parent(&names_in(told)))
     }
 }
 
