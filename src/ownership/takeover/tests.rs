@@ -21,6 +21,7 @@ struct Row {
     respelt: &'static str,
     pinned: &'static str,
     kept: &'static str,
+    injected: &'static str,
     /// `None` if the owners must stay as they are.
     owners_after: Option<Owners>,
     /// What the apply then removes.
@@ -98,6 +99,8 @@ fn check(rows: impl IntoIterator<Item = Row>) {
             dead_versions: row.dead_versions.iter().map(ToString::to_string).collect(),
             respelt: paths(row.respelt),
             pinned: paths(row.pinned),
+            injected: paths(row.injected).into_iter().collect(),
+            ..History::default()
         };
         let live = object(&row.live);
         let manifest = object(&row.manifest);
@@ -459,6 +462,40 @@ fn shared() {
             owners: &["kops Apply v1: spec.tuning spec.tuning.ours", "operator Update v1: spec.tuning.theirs"],
             manifest: json!({"spec": {"tuning": {"ours": 1}}}),
             ..dropping_struct()
+        },
+    ]);
+}
+
+#[test]
+fn what_is_left_to_others() {
+    check([
+        Row {
+            name: "a kept field that we alone hold",
+            owners: &["kops Apply v1: data.a data.b"],
+            kept: "data.b",
+            owners_after: Some(&["kops Apply v1: data.a"]),
+            repairs: &["handed-over kops data.b"],
+            ..dropping_b()
+        },
+        Row {
+            name: "a kept field that somebody else holds too",
+            owners: &["kops Apply v1: data.a data.b", "operator Update v1: data.b"],
+            kept: "data.b",
+            ..dropping_b()
+        },
+        Row {
+            name: "a webhook's field in a dropped struct",
+            owners: &["kops Apply v1: spec.tuning.ours"],
+            injected: "spec.tuning.theirs",
+            owners_after: Some(&[
+                "kops Apply v1: spec.tuning.ours",
+                "before-first-apply Update v1: spec.tuning.theirs",
+            ]),
+            removals: "spec.tuning.ours",
+            repairs: &["shared kops spec.tuning"],
+            live: json!({"spec": {"size": 1, "tuning": {"ours": 1, "theirs": 2}}}),
+            manifest: json!({"spec": {"size": 1}}),
+            ..Row::default()
         },
     ]);
 }
