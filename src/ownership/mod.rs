@@ -37,7 +37,7 @@ pub(crate) use self::parts::{
     unowned_empty_lists,
 };
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
-pub(crate) use self::path::{Path, Step, lookup, spelt};
+pub(crate) use self::path::{Path, Step, is_string_map, lookup, spelt};
 pub(crate) use self::placeholders::{filled_placeholders, placeholders_for};
 pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, is_settled};

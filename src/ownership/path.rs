@@ -134,7 +134,7 @@ pub(crate) fn spelt(path: &[Step]) -> String {
 }
 
 /// Whether this is a map of labels or annotations, also in a template.
-pub(super) fn is_string_map(path: &[Step]) -> bool {
+pub(crate) fn is_string_map(path: &[Step]) -> bool {
     matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
 }
 

@@ -3,19 +3,19 @@
 use serde_json::Value;
 
 use super::dry_run::DryRun;
+use super::forecast::Forecast;
 use super::goal::Goal;
 use super::repair::blocking_fields::{self, Finding};
-use super::repair::{owners, patch, stale_defaults, stuck_fields};
+use super::repair::{owners, patch, service, stale_defaults, stuck_fields};
 use super::{recreate, rewrite};
 use crate::cluster::{Class, Failure};
 use crate::engine::model::{Circumstances, Context, Plan, Refusal};
-use crate::engine::rules::kinds::{SERVICE, is_allocated, is_built_in};
+use crate::engine::rules::kinds::SERVICE;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, FieldSet, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, cautiously_merged, content,
-    entries_of, fields_of, filled, has_new_work_by_hand, has_null, is_settled, lookup, merged, only, spelt, undeclared,
-    unowned_in, with_keys, without,
+    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, content, entries_of,
+    has_new_work_by_hand, is_settled, spelt, without,
 };
 
 pub(super) struct Update<'a> {
@@ -43,9 +43,10 @@ struct Plain {
 impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
+        let forecast = Forecast { dry_run, live };
         let history = owners::read(dry_run, &cx.discovery, live, self.circumstances.declared_before()).await?;
         let mut history = History { kept: self.kept.to_vec(), ..history };
-        let completed = self.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await;
+        let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
         let takeover = Takeover::plan(live, declared, &history);
         if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
@@ -54,15 +55,15 @@ impl Update<'_> {
 
         let plain = self.plain(&takeover, &history).await?;
         // The keys of a list that is new in this release are known only now.
-        let completed = self.with_keys(declared, &plain.shape).await;
+        let completed = forecast.with_keys(declared, &plain.shape).await;
         let declared = completed.as_ref().unwrap_or(declared);
-        history.injected = Box::pin(self.injected(&takeover, &history, &plain.shape)).await;
+        history.injected = Box::pin(forecast.injected(&takeover, &history, &plain.shape)).await;
         let is_outdated = completed.is_some() || !history.injected.is_empty();
         let mut takeover = if is_outdated { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
-            Ok(result) if takeover.lets_go() || self.empties_something(declared, &plain.shape) => {
-                self.merged(declared, result, &plain.shape)
+            Ok(result) if takeover.lets_go() || forecast.empties_something(declared, &plain.shape) => {
+                forecast.merged(declared, result, &plain.shape)
             }
             Ok(result) => {
                 let stored = Indexed::new(result);
@@ -72,7 +73,7 @@ impl Update<'_> {
                 }
                 result.clone()
             }
-            Err(_) => cautiously_merged(live, declared, &plain.shape),
+            Err(_) => Box::pin(forecast.merged_without_result(declared, &plain.shape)).await,
         };
 
         loop {
@@ -81,7 +82,7 @@ impl Update<'_> {
                 // The apply that follows the repair has to pass too, so only a refusal that the repair explains is cured.
                 (Ok(_), Err(refusal))
                     if !takeover.is_needed()
-                        && !self.empties_something(declared, &plain.shape)
+                        && !forecast.empties_something(declared, &plain.shape)
                         && takeover.removals().is_empty() =>
                 {
                     return Err(refusal.clone().into());
@@ -106,8 +107,13 @@ impl Update<'_> {
                 Finding::GaveUp => return Err(rejection.into()),
                 Finding::ChangeRefused(immutable) => immutable,
             };
-            if let Some(ending) = Box::pin(self.with_fresh_defaults(&wanted, &takeover, &plain.shape)).await {
-                return Ok(ending);
+            if let Some(renewed) =
+                Box::pin(service::with_fresh_defaults(dry_run, &wanted, &takeover, &plain.shape)).await
+                && let Ok((patch, result)) = Box::pin(rewrite::to(dry_run, live, &renewed)).await
+            {
+                let plan =
+                    Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
+                return Ok(Ending::Planned { plan, result: Some(result), note: None });
             }
             let recreation = recreate::check(dry_run, live, self.circumstances.recreate, &immutable, valid_alone);
             if self.may_yield
@@ -135,29 +141,6 @@ impl Update<'_> {
         }
     }
 
-    /// The manifest with the list keys that it leaves to their defaults, if it does. In built-in kinds that is only
-    /// a port's protocol, which needs no question to the server.
-    async fn with_keys(&self, manifest: &Value, shape: &Shape) -> Option<Value> {
-        if is_built_in(self.dry_run.id.group()) || !with_keys(manifest, &Value::Null, shape).1 {
-            return None;
-        }
-        let fresh = self.dry_run.fresh_install().await;
-        Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0)
-    }
-
-    /// The fields without an owner that would go with a dropped struct or map, although a fresh install has them.
-    async fn injected(&self, takeover: &Takeover<'_>, history: &History, shape: &Shape) -> FieldSet {
-        let mut unowned = unowned_in(self.live, &takeover.removals(), &history.entries, shape);
-        if unowned.is_empty() {
-            return unowned;
-        }
-        let Some(fresh) = self.dry_run.fresh_install().await else { return FieldSet::default() };
-        let (live, fresh) = (Indexed::new(self.live), Indexed::new(&fresh));
-        // The creator of an object holds its defaults, and not what webhooks add.
-        let defaults = fields_of(&entries_of(fresh.root()).unwrap_or_default(), |_| true);
-        unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path))
-    }
-
     /// Fails for a refusal that no repair could cure.
     async fn plain(&self, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
         let verdict = self.dry_run.apply().await;
@@ -174,20 +157,6 @@ impl Update<'_> {
         Ok(Plain { verdict, shape: Shape::of(history.entries.iter().chain(&more.unwrap_or_default())) })
     }
 
-    /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves
-    /// the old value: <https://github.com/kubernetes/kubernetes/issues/135841>.
-    fn empties_something(&self, declared: &Value, shape: &Shape) -> bool {
-        has_null(declared) || !filled(self.live, declared, shape).is_empty()
-    }
-
-    /// The live object with all that is `declared`. Only `result` tells whether a `{}` replaces what is there.
-    fn merged(&self, declared: &Value, result: &Value, shape: &Shape) -> Value {
-        let mut staying = filled(result, declared, shape);
-        let (live, result) = (Indexed::new(self.live), Indexed::new(result));
-        staying.retain(|path| live.get(path) == result.get(path));
-        merged(self.live, &without(declared, &staying), shape)
-    }
-
     /// The plan for an update whose `result` the server has accepted.
     async fn in_place(
         &self,
@@ -197,12 +166,13 @@ impl Update<'_> {
         history: &History,
     ) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
+        let forecast = Forecast { dry_run, live };
         let is_plain = plain.verdict.as_ref().is_ok_and(|plain| content(plain) == content(&result));
         let changes_content = content(live) != content(&result);
         if changes_content {
             result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
         }
-        let mut staying = self.carried_over(&takeover, &result).await;
+        let mut staying = service::carried_over(dry_run, live, &takeover, &result).await;
         if staying.contains(&["spec", "clusterIP"].map(Step::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
             let headless = Failure::new(Class::Invalid, "a headless Service cannot be given a cluster IP");
             let valid_alone = dry_run.valid_alone(&addresses(live)).await;
@@ -217,7 +187,7 @@ impl Update<'_> {
 
         let mut repair = None;
         if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) {
-            let wanted = without(&self.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
+            let wanted = without(&forecast.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
             let wanted = if changes_content { &wanted } else { live };
             repair = Some(Box::new(patch::of(dry_run, live, wanted, &result, &takeover, &plain.shape).await?));
         }
@@ -237,42 +207,6 @@ impl Update<'_> {
             false => Plan::Leave,
         };
         Ok(Ending::Planned { plan, result: Some(result), note })
-    }
-
-    /// What the release drops, and the server carries over from the live object although a fresh install lacks it.
-    async fn carried_over(&self, takeover: &Takeover<'_>, result: &Value) -> Vec<Path> {
-        let (live, result) = (Indexed::new(self.live), Indexed::new(result));
-        let mut staying = takeover.removals();
-        staying.retain(|path| {
-            let value = result.get(path).filter(|value| live.get(path) == Some(value));
-            value.is_some_and(|value| !is_allocated(&self.dry_run.id, path, value))
-        });
-        // Only a Service's strategy does that. In other kinds, these are defaults.
-        if self.dry_run.id.group_kind() != SERVICE || staying.is_empty() {
-            return Vec::new();
-        }
-        let Some(fresh) = self.dry_run.fresh_install().await.map(Indexed::owning) else { return Vec::new() };
-        staying.retain(|path| fresh.get(path) != live.get(path));
-        staying
-    }
-
-    /// The server carries a Service's defaults over when they are removed, such as the two IP families of one that had no
-    /// selector. If they do not fit the release, they have to be given a fresh install's values.
-    async fn with_fresh_defaults(&self, wanted: &Value, takeover: &Takeover<'_>, shape: &Shape) -> Option<Ending> {
-        let Self { dry_run, live, .. } = *self;
-        if dry_run.id.group_kind() != SERVICE {
-            return None;
-        }
-        let fresh = dry_run.fresh_install().await?;
-        let mut defaults = undeclared(&fresh, takeover.manifest(), shape);
-        defaults.retain(|path| {
-            let is_default = lookup(&fresh, path).is_some_and(|value| !is_allocated(&dry_run.id, path, value));
-            is_default && takeover.is_unclaimed(path)
-        });
-        let wanted = merged(wanted, &only(&fresh, &defaults.into_iter().collect(), shape), shape);
-        let (patch, result) = rewrite::to(dry_run, live, &wanted).await.ok()?;
-        let plan = Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
-        Some(Ending::Planned { plan, result: Some(result), note: None })
     }
 
     async fn recreation(&self) -> Ending {

@@ -6,7 +6,6 @@
 use serde_json::Value;
 
 use crate::engine::object::dry_run::DryRun;
-use crate::engine::rules::kinds::is_built_in;
 use crate::manifest::Object;
 use crate::ownership::{
     APPLIER, Entry, FieldSet, Indexed, Role, Shape, entries_of, fields_of, has_ours, last_applied, still_as_installed,
@@ -51,7 +50,7 @@ async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, 
         let differs = then.get(path).is_some_and(|declared| declared.is_object() && stored.get(path) != Some(declared));
         differs && !ambiguous.has_below(path) && !now.mentions(path)
     });
-    if doubtful.is_empty() || is_built_in(dry_run.id.group()) {
+    if doubtful.is_empty() {
         return FieldSet::default();
     }
     let installed = installed_by(dry_run, live, applied.clone(), entries).await;

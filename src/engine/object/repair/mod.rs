@@ -5,6 +5,7 @@ pub(super) mod forgotten;
 mod halving;
 pub(super) mod owners;
 pub(super) mod patch;
+pub(super) mod service;
 pub(super) mod stale_defaults;
 pub(super) mod stuck_fields;
 #[cfg(test)]

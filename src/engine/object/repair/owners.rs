@@ -10,7 +10,7 @@ use crate::identity::group_of;
 use crate::manifest::Object;
 use crate::ownership::{
     APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, difference, entries_of, fields_of,
-    is_stored_as, last_applied, leaves, owners_step, undeclared, without,
+    is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
 };
 
 /// `previous` are the object's manifests in earlier releases, as far as they have been read.
@@ -83,7 +83,7 @@ async fn respelt(
         // No entries at all means that the server refused, or gave up on them. That tells nothing of a single part.
         match &group[..] {
             _ if !installer_loses => {}
-            [part] if after.is_empty() || others_lose => {
+            [part] if after.is_empty() || others_lose || is_string_map(part) => {
                 let inside = stored.get(part).map(|value| shape.parts(part, value)).unwrap_or_default();
                 search.resume(inside.into_iter().map(|(path, _)| path).collect());
             }

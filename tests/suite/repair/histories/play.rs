@@ -341,7 +341,9 @@ impl Play<'_> {
             if !self.may_have_remains && !is_beyond_repair {
                 return breach("as a fresh install", details);
             }
-            if !told.iter().any(|path| it.is_at(path) || it.is_default_beside(path)) {
+            // What the server handed out is never listed.
+            let is_allocated = it.live == Some(json!("allocated")) && self.may_have_remains;
+            if !is_allocated && !told.iter().any(|path| it.is_at(path) || it.is_default_beside(path)) {
                 return breach("what differs is told", details);
             }
         }

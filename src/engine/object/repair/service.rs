@@ -1,0 +1,51 @@
+//! The server carries some of a Service's fields over when they are removed, which it does for no other kind.
+
+use serde_json::Value;
+
+use crate::engine::object::dry_run::DryRun;
+use crate::engine::rules::kinds::{SERVICE, is_allocated};
+use crate::ownership::{Indexed, Path, Shape, Takeover, lookup, merged, only, undeclared};
+
+/// What the release drops, and `result` still has although a fresh install lacks it.
+pub(crate) async fn carried_over(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    takeover: &Takeover<'_>,
+    result: &Value,
+) -> Vec<Path> {
+    if dry_run.id.group_kind() != SERVICE {
+        return Vec::new();
+    }
+    let (live, result) = (Indexed::new(live), Indexed::new(result));
+    let mut staying = takeover.removals();
+    staying.retain(|path| {
+        let value = result.get(path).filter(|value| live.get(path) == Some(value));
+        value.is_some_and(|value| !is_allocated(&dry_run.id, path, value))
+    });
+    if staying.is_empty() {
+        return staying;
+    }
+    let Some(fresh) = dry_run.fresh_install().await.map(Indexed::owning) else { return Vec::new() };
+    staying.retain(|path| fresh.get(path) != live.get(path));
+    staying
+}
+
+/// `wanted` with a fresh install's defaults. The old ones may not fit the release, as the two IP families of a Service
+/// that had no selector, and removing them does not renew them.
+pub(crate) async fn with_fresh_defaults(
+    dry_run: &DryRun<'_>,
+    wanted: &Value,
+    takeover: &Takeover<'_>,
+    shape: &Shape,
+) -> Option<Value> {
+    if dry_run.id.group_kind() != SERVICE {
+        return None;
+    }
+    let fresh = dry_run.fresh_install().await?;
+    let mut defaults = undeclared(&fresh, takeover.manifest(), shape);
+    defaults.retain(|path| {
+        let is_default = lookup(&fresh, path).is_some_and(|value| !is_allocated(&dry_run.id, path, value));
+        is_default && takeover.is_unclaimed(path)
+    });
+    Some(merged(wanted, &only(&fresh, &defaults.into_iter().collect(), shape), shape))
+}
