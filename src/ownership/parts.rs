@@ -105,13 +105,11 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
 
 /// The empty lists of `object` that no applier holds, and that `manifest` does not declare.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
-    let mut found = Vec::new();
-    collect(&content(object), &[], &Shape::of(entries), &mut found, &|_, part| {
-        part.as_array().is_some_and(Vec::is_empty)
-    });
+    let (shape, mut found) = (Shape::of(entries), Vec::new());
+    collect(&content(object), &[], &shape, &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
     if !found.is_empty() {
-        let (held, manifest) =
-            (fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer)), Indexed::new(manifest));
+        let held = fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer));
+        let manifest = Indexed::owning(with_keys(manifest, object, &shape).0);
         found.retain(|path| !held.has_under(path) && !manifest.mentions(path));
     }
     found

@@ -14,10 +14,8 @@ use crate::ownership::{
 
 /// Whether [`entry`] could learn anything from the manifests of earlier releases.
 pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
-    entries_of(live).is_some_and(|entries| {
-        !has_ours(&entries)
-            || !unowned_empty_lists(live, &with_keys(manifest, live, &Shape::of(&entries)).0, &entries).is_empty()
-    })
+    entries_of(live)
+        .is_some_and(|entries| !has_ours(&entries) || !unowned_empty_lists(live, manifest, &entries).is_empty())
 }
 
 /// An installer's entry with those fields, as far as they still have the declared values.
