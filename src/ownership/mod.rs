@@ -31,7 +31,7 @@ pub(crate) use self::indexed::Indexed;
 pub(crate) use self::injected::unowned_in;
 pub(crate) use self::list_keys::with_keys;
 pub(crate) use self::merge::{merged, without};
-pub(crate) use self::nulls::{has_null, resolve_nulls};
+pub(crate) use self::nulls::{has_null, resolve_nulls, with_visible_nulls};
 pub(crate) use self::parts::{
     beyond, cautiously_merged, differing, filled, leaves, leaves_of, only, still_as_installed, undeclared,
     unowned_empty_lists,

@@ -14,6 +14,16 @@ pub(crate) fn has_null(value: &Value) -> bool {
     }
 }
 
+/// `value` with text for each null. Paths take a null for absent, but a custom resource may store one in place of a default.
+pub(crate) fn with_visible_nulls(value: &Value) -> Value {
+    match value {
+        Value::Null => "null".into(),
+        Value::Object(fields) => fields.iter().map(|(name, part)| (name.clone(), with_visible_nulls(part))).collect(),
+        Value::Array(items) => items.iter().map(with_visible_nulls).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
 /// Gives each null in `manifest` the meaning that it has in `stored`, which the server has made of it.
 pub(crate) fn resolve_nulls(manifest: &mut Value, stored: &Value) {
     match manifest {

@@ -8,6 +8,7 @@ use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::list_keys::with_keys;
 use super::merge::{merged, without};
+use super::nulls::with_visible_nulls;
 use super::path::{Path, Step, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
@@ -91,13 +92,15 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
 /// manifest, if it can be asked.
 pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&Value>, entries: &[Entry]) -> FieldSet {
     let shape = Shape::of(entries.iter().chain(&fresh.and_then(entries_of).unwrap_or_default()));
-    let manifest = with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0;
+    let manifest = with_visible_nulls(&with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0);
     let mut fields = leaves(&manifest, &[], &shape).into_iter().collect::<FieldSet>();
-    let (live, declared, fresh) = (Indexed::new(live), Indexed::new(&manifest), fresh.map(Indexed::new));
+    let (live, declared) = (Indexed::owning(with_visible_nulls(live)), Indexed::new(&manifest));
+    let fresh = fresh.map(Indexed::new);
     let is_same = |path: &Path| {
         let Some((declared, stored)) = declared.get(path).zip(live.get(path)) else { return false };
-        !is_identity(path)
-            && (is_stored_as(declared, stored) || fresh.as_ref().is_some_and(|it| it.get(path) == Some(stored)))
+        // A null that stands for a default declares nothing.
+        let fresh = fresh.as_ref().filter(|_| declared != "null" || stored == "");
+        !is_identity(path) && (is_stored_as(declared, stored) || fresh.is_some_and(|it| it.get(path) == Some(stored)))
     };
     let items = fields.with_ancestors().take(|path| path.last().is_some_and(Step::is_item) && live.has(path));
     fields.take(is_same).union(&items)

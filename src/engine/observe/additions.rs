@@ -13,7 +13,7 @@ use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::read_json;
 use crate::ownership::{
     BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared,
-    with_keys, without,
+    with_keys, with_visible_nulls, without,
 };
 use crate::report::Addition;
 use crate::text::printable;
@@ -50,16 +50,6 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
     let addition =
         |path: &Path| Addition { path: printable(&spelt(path)).into_owned(), owners: owners(&entries, path) };
     parts.iter().map(addition).collect()
-}
-
-/// Elsewhere a null counts as absent. But a custom resource may store one, and then does not get its default.
-fn with_visible_nulls(value: &Value) -> Value {
-    match value {
-        Value::Null => "null".into(),
-        Value::Object(fields) => fields.iter().map(|(name, part)| (name.clone(), with_visible_nulls(part))).collect(),
-        Value::Array(items) => items.iter().map(with_visible_nulls).collect(),
-        scalar => scalar.clone(),
-    }
 }
 
 fn owners(entries: &[Entry], path: &Path) -> Vec<String> {

@@ -74,6 +74,9 @@ pub(crate) fn is_allocated(id: &ObjectRef, path: &[Step], value: &Value) -> bool
         (SERVICE, ["spec", "clusterIP" | "clusterIPs"]) => value != "None" && value[0] != "None",
         (SERVICE, ["spec", "healthCheckNodePort"] | ["spec", "ports", "nodePort"]) => true,
         (("apps", "Deployment"), ["metadata", "annotations", "deployment.kubernetes.io/revision"]) => true,
+        (("batch", "Job"), ["metadata", "labels", key]) => {
+            matches!(key.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name")
+        }
         (("", "Pod"), ["spec", "nodeName"]) => true,
         (("", "Pod"), ["spec", "volumes"] | ["spec", _, "volumeMounts"]) => is_token(&value["name"]),
         _ => false,

@@ -224,7 +224,8 @@ impl<'a> Takeover<'a> {
             if !self.is_undeclared(path) || is_in_dropped_item() {
                 continue;
             }
-            let injected = injected(&self.live, path, &held, shape);
+            let was_applied = |part: &Path| self.last_applied.as_ref().is_some_and(|it| it.has(&part[..=path.len()]));
+            let injected = injected(&self.live, path, &held, shape).take(|part| !was_applied(part));
             if !injected.is_empty() {
                 sheltered = sheltered.union(&injected);
                 self.note(RepairReason::Shared, Some(APPLIER), Some(path));

@@ -241,12 +241,13 @@ impl Play<'_> {
         self.stage.runtime.block_on(self.stage.engine.apply(&channels, &options.reapply(true)))
     }
 
-    /// The paths that `diff` lists as additions, or names in a note.
-    fn told(&self, object: &Value) -> Vec<String> {
+    /// The paths that `diff` lists as additions, or that its notes or the apply's name.
+    fn told(&self, object: &Value, notes: &[String]) -> Vec<String> {
         let channels = [Channel::manifest(&self.stage.case.name, object.to_string())];
         let diff = self.stage.runtime.block_on(self.stage.engine.diff(&channels, &ApplyOptions::new()));
         let objects = || diff.addons.iter().flat_map(|addon| &addon.objects);
-        let noted = objects().filter_map(|it| it.report.note.as_ref()).flat_map(|note| note.split([' ', ',']));
+        let noted =
+            objects().filter_map(|it| it.report.note.as_ref()).chain(notes).flat_map(|note| note.split([' ', ',']));
         let noted = noted.filter(|word| word.contains('.')).map(Into::into);
         objects().flat_map(|it| &it.additions).map(|addition| addition.path.clone()).chain(noted).collect()
     }
@@ -273,6 +274,7 @@ impl Play<'_> {
         let is_recreated = report.addons[0].objects.iter().any(|it| it.action == Action::Recreated);
         let repairs = report.addons[0].objects.iter().flat_map(|it| &it.repairs);
         let has_leftover = repairs.into_iter().any(|repair| repair.reason == RepairReason::Leftover);
+        let notes: Vec<_> = report.addons[0].objects.iter().filter_map(|it| it.note.clone()).collect();
         let survives = |(_, fields): &&(String, Value)| has_place(fields, &alone) && !is_recreated;
         let survivors: Vec<_> = self.additions.iter().filter(survives).cloned().collect();
         let wanted = self.fresh(&survivors.iter().fold(new.clone(), |object, (_, fields)| overlaid(&object, fields)));
@@ -318,7 +320,7 @@ impl Play<'_> {
         }
 
         let found = differences("", Some(&comparable(&live)), Some(&comparable(&wanted)));
-        let told = if found.is_empty() { Vec::new() } else { self.told(new) };
+        let told = if found.is_empty() { Vec::new() } else { self.told(new, &notes) };
         for it in &found {
             let details = format!("{} is {}, and not {}; told: {told:?}", it.path, json!(it.live), json!(it.wanted));
             let is_injected = details.contains("injected") && self.history.webhook.is_some();
