@@ -82,12 +82,14 @@ impl Difference {
         self.path.starts_with(&names) || names.starts_with(&self.path)
     }
 
-    /// Whether this part is absent, and the told one is beside it: `OnDelete` takes the place of `rollingUpdate`.
-    pub fn is_default_beside(&self, told: &str) -> bool {
+    /// Whether this part is a default that follows from the told one, as `OnDelete` takes the place of `rollingUpdate`.
+    pub fn follows_from(&self, told: &str) -> bool {
         let parent = |path: &str| path.rsplit_once('.').map(|(parent, _)| parent.to_owned());
         // At its first version, an autoscaler has its other metrics in an annotation.
         let is_metric = self.path.ends_with(".targetCPUUtilizationPercentage") && told.contains("/metrics");
-        self.live.is_none() && (is_metric || parent(&self.path) == parent(&names_in(told)))
+        // Servers before 1.28 give a host port to each port on the host's network.
+        let is_host_port = self.path.ends_with(".hostPort") && told.ends_with(".hostNetwork");
+        is_host_port || self.live.is_none() && (is_metric || parent(&self.path) == parent(&names_in(told)))
     }
 }
 

@@ -324,10 +324,11 @@ impl Play<'_> {
         for it in &found {
             let details = format!("{} is {}, and not {}; told: {told:?}", it.path, json!(it.live), json!(it.wanted));
             let is_injected = details.contains("injected") && self.history.webhook.is_some();
-            if is_injected
-                && it.live.is_none()
-                && before.as_ref().is_some_and(|it| !it.to_string().contains("injected"))
-            {
+            let was_absent = |before: &Value| {
+                let then = differences("", Some(&comparable(before)), Some(&comparable(&wanted)));
+                then.iter().any(|then| then.live.is_none() && it.path.starts_with(&then.path))
+            };
+            if is_injected && it.live.is_none() && before.as_ref().is_some_and(was_absent) {
                 continue;
             }
             let is_placeholder =
@@ -345,7 +346,7 @@ impl Play<'_> {
             }
             // What the server handed out is never listed.
             let is_allocated = it.live == Some(json!("allocated")) && self.may_have_remains;
-            if !is_allocated && !told.iter().any(|path| it.is_at(path) || it.is_default_beside(path)) {
+            if !is_allocated && !told.iter().any(|path| it.is_at(path) || it.follows_from(path)) {
                 return breach("what differs is told", details);
             }
         }
