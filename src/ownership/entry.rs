@@ -16,6 +16,8 @@ pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 /// The name that we give to that manager's entry where it is a person's, and not an earlier kOps'.
 pub(super) const BY_HAND: &str = "kubectl-client-side-apply-by-hand";
+/// Holds what an earlier installer set and a release has dropped, if the server does not allow removing it.
+pub(super) const UNREMOVABLE: &str = "kops-unremovable";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -46,7 +48,7 @@ impl Role {
     pub fn of(manager: &str, operation: &str, subresource: &str) -> Self {
         match (manager, operation, subresource) {
             (APPLIER, "Apply", "") => Self::Ours,
-            (APPLIER | CLIENT_SIDE, "Update", "") => Self::Predecessor,
+            (APPLIER | CLIENT_SIDE | UNREMOVABLE, "Update", "") => Self::Predecessor,
             (UNKNOWN_WRITER | "kubectl", "Update", "") => Self::Ambiguous,
             (_, "Update", "") => Self::Editor,
             _ => Self::Peer,

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Role};
-use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::path::{Step, child};
@@ -57,15 +56,8 @@ fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool
         (Value::Array(items), _, Some(Step::Value(_))) => {
             declared == live && items.iter().all(|item| ours.contains(&child(path, Step::Value(item.to_string()))))
         }
-        _ if is_quantity(path) => is_stored_as(declared, live) && ours.contains(path),
         _ => declared == live && (ours.contains(path) || is_identity(path)),
     }
-}
-
-/// The server respells these, as `500m` for `0.5`.
-fn is_quantity(path: &[Step]) -> bool {
-    matches!(path, [.., Step::Field(parent), Step::Field(map), _] if parent == "resources" && (map == "limits" || map == "requests"))
-        && path.starts_with(&["spec", "template", "spec"].map(Step::field))
 }
 
 /// These fields have no owner.

@@ -62,7 +62,11 @@ impl Update<'_> {
         let mut takeover = if is_outdated { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
         let base = match &plain.verdict {
-            Ok(result) if takeover.lets_go() || forecast.empties_something(declared, &plain.shape) => {
+            Ok(result)
+                if takeover.lets_go()
+                    || takeover.removes_alias()
+                    || forecast.empties_something(declared, &plain.shape) =>
+            {
                 forecast.merged(declared, result, &plain.shape)
             }
             Ok(result) => {

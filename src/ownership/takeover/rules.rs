@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{HAND_TOOLS, History, Takeover};
 use crate::channel::RECORD_PREFIX;
-use crate::ownership::entry::fields_of;
+use crate::ownership::entry::{UNREMOVABLE, fields_of};
 use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::injected::injected;
 use crate::ownership::path::{Path, Step, child};
@@ -58,7 +58,7 @@ impl<'a> Takeover<'a> {
             log: BTreeMap::new(),
         };
         this.relabel_dead_versions(history);
-        this.merge_predecessors();
+        this.merge_predecessors(&history.pinned.iter().cloned().collect());
         this.find_other_installers();
         this.take_respelt(&history.respelt);
         this.take_on_evidence();
@@ -112,7 +112,7 @@ impl<'a> Takeover<'a> {
 
     /// The server takes an update and an apply for two owners, even under one manager name:
     /// <https://github.com/kubernetes/kubernetes/issues/99003>.
-    fn merge_predecessors(&mut self) {
+    fn merge_predecessors(&mut self, pinned: &FieldSet) {
         for mut entry in self.before.clone() {
             let role = entry.role();
             if role.is_installer() {
@@ -127,6 +127,9 @@ impl<'a> Takeover<'a> {
                     self.note(RepairReason::Predecessor, Some(&entry.manager), None);
                 }
                 self.ours.fields = self.ours.fields.union(&taken);
+                // Under its old name, what is left of the entry would pass for a person's or for a repair's.
+                let unremovable = entry.fields.take(|path| pinned.covers(path));
+                Entry::new(UNREMOVABLE, "Update", &entry.api_version, unremovable).add_to(&mut self.others);
                 self.ours.time = self.ours.time.take().max(entry.time.clone());
             }
             entry.add_to(&mut self.others);
@@ -189,6 +192,12 @@ impl<'a> Takeover<'a> {
                 self.note(RepairReason::LastApplied, Some(&owner), Some(path));
             }
         }
+    }
+
+    /// Whether the repair removes one name of a field that has two. Until then, the server overrules the other with it.
+    pub fn removes_alias(&self) -> bool {
+        let is_alias = |name: &str| ALIASES.iter().any(|(alias, _)| *alias == name);
+        self.removals().iter().any(|path| matches!(path.last(), Some(Step::Field(name)) if is_alias(name)))
     }
 
     fn take_aliases(&mut self) {

@@ -149,14 +149,16 @@ fn the_old_object_comes_back_if_its_replacement_is_refused_after_all() {
 }
 
 #[test]
-fn a_dropped_field_that_cannot_be_removed_stays_with_its_owner_and_the_rest_is_repaired() {
+fn a_dropped_field_that_cannot_be_removed_stays_and_the_rest_is_repaired() {
     let case = Case::new();
     let policy = json!({"spec": {"podManagementPolicy": "Parallel"}});
-    for (name, dropped) in
-        [("quiet", json!({"args": ["-v"]})), ("loud", json!({"livenessProbe": {"httpGet": {"port": 80}}}))]
-    {
+    for (name, past, dropped) in [
+        ("quiet", Past::ClientSide, json!({"args": ["-v"]})),
+        ("loud", Past::ClientSide, json!({"livenessProbe": {"httpGet": {"port": 80}}})),
+        ("replaced", Past::Replaced, json!({"args": ["-v"]})),
+    ] {
         let old = merged(&case.workload("StatefulSet", name, main(dropped)), policy.clone());
-        Past::ClientSide.install(&case, &old);
+        past.install(&case, &old);
         let (before, new) = (uid(&case, &old), case.workload("StatefulSet", name, json!({})));
         case.publish(case.addon(&[&new]));
 
