@@ -155,7 +155,7 @@ fn predecessor() {
             name: "not for a field that the server does not allow removing",
             owners: &["kops Update v1: data.a data.b"],
             pinned: "data.b",
-            owners_after: Some(&["kops Apply v1: data.a", "kops Update v1: data.b"]),
+            owners_after: Some(&["kops Apply v1: data.a", "kops-unremovable Update v1: data.b"]),
             repairs: &["predecessor kops metadata.managedFields"],
             ..dropping_b()
         },
