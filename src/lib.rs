@@ -17,6 +17,7 @@ mod health;
 mod identity;
 mod manifest;
 mod ownership;
+mod policy;
 mod report;
 #[cfg(feature = "cli")]
 mod service;
@@ -31,12 +32,17 @@ pub use channel::Record;
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use cluster::Kubeconfig;
-pub use engine::{ApplyOptions, Drift, Engine, Installed, RemoveOptions, RestartOptions, RollbackOptions};
+pub use engine::{
+    ApplyOptions, ApproveOptions, Drift, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions, RestartOptions,
+    RollbackOptions,
+};
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
 pub use ownership::{Repair, RepairReason};
+pub use policy::Policy;
 pub use report::{
-    Action, Addition, AddonDiff, AddonReport, AddonStatus, Diff, Event, Health, History, HistoryEntry, HistoryOutcome,
-    LastFailure, ObjectAdditions, ObjectDiff, ObjectReport, Outcome, Report, State, Status,
+    Action, Addition, AddonDiff, AddonReport, AddonStatus, Approval, ApprovalOutcome, CanaryStage, CanaryStatus, Diff,
+    Event, Health, History, HistoryEntry, HistoryOutcome, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
+    Outcome, PolicyChange, Report, State, Status, Waiting, WaitingFor,
 };
 pub use source::{Channel, Source};

@@ -1,5 +1,7 @@
 //! Settings, as people write them.
 
+use std::time::Duration;
+
 /// An environment variable; an empty one counts as unset.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
@@ -13,4 +15,57 @@ pub(crate) fn with_scheme(url: &str, scheme: &str) -> String {
 /// This machine's name, for people who want to know which node did something.
 pub(crate) fn host_name() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("channels".into(), |name| name.trim().into())
+}
+
+/// Go's limit, which also keeps every sum with an instant in range.
+const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
+
+/// Spelt as in Go, such as `1m30s`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    // kube's parser also takes an empty text and a last 0 without a unit, which Go's does not.
+    let has_unit = text.ends_with(char::is_alphabetic) || matches!(text, "0" | "+0");
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| has_unit && !parsed.is_negative());
+    let time = Duration::from(parsed.ok_or("give numbers with the units h, m, s or ms, such as 1m30s or 1.5h")?);
+    if time > LONGEST { Err("that is longer than 292 years".into()) } else { Ok(time) }
+}
+
+pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("it must be longer than zero".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_gos() {
+        let good = [
+            ("1m0s", 60_000),
+            ("300ms", 300),
+            ("1.5h", 5_400_000),
+            ("0", 0),
+            (".5s", 500),
+            ("+1h2m3.s", 3_723_000),
+            ("2000µs", 2),
+        ];
+        for (text, milliseconds) in good {
+            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
+        }
+        for text in [
+            "",
+            "60",
+            "s",
+            "-1s",
+            "1d",
+            "1 s",
+            "1m0",
+            "1.2.3s",
+            "1e3s",
+            ".s",
+            "9999999h",
+            &format!("{}s", "9".repeat(400)),
+        ] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
 }

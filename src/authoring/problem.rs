@@ -20,7 +20,7 @@ use crate::text::{printable, shortened};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Validation {
-    /// The channel entries that were checked, whatever versions of Kubernetes they are for.
+    /// The entries of channels and policies that were checked, whatever versions of Kubernetes they are for.
     pub addons: usize,
     /// The objects in their manifests.
     pub objects: usize,

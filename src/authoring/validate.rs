@@ -7,13 +7,14 @@ use super::overlaps::{Checked, check_together};
 use super::{Problem, Validation};
 use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash, check_upload};
 use crate::manifest::{Flaw, Position};
+use crate::policy;
 use crate::source::{Channel, Sources};
 
 const CONCURRENT_READS: usize = 4;
 
 /// Reads `channels` and every manifest that they name, for any version of Kubernetes, and reports every problem.
 ///
-/// It needs no cluster, and so cannot check objects against their schemas.
+/// A [`Policy`](crate::Policy) may be given in place of a channel. It needs no cluster, and so cannot check objects against their schemas.
 ///
 /// ```
 /// use addon_channels::{Channel, validate};
@@ -27,9 +28,14 @@ const CONCURRENT_READS: usize = 4;
 pub async fn validate(channels: &[Channel]) -> Validation {
     let sources = Sources::default();
     let (mut files, mut problems) = (Vec::new(), Vec::new());
+    let mut policy_entries = 0;
     for channel in channels {
         match sources.fetch_or_flaw(channel).await {
-            Ok(Ok(file)) => files.push(file),
+            Ok(Ok(file)) => match as_policy(&file).map(policy::check) {
+                Some(Ok(policy)) => policy_entries += policy.entry_count(),
+                Some(Err(flaws)) => problems.extend(flaws.into_iter().map(|flaw| Problem::error(&file.file, flaw))),
+                None => files.push(file),
+            },
             Ok(Err(flaw)) => problems.push(Problem::error(&channel.to_string(), flaw)),
             Err(error) => problems.push(Problem::unreadable(&channel.to_string(), &error)),
         }
@@ -45,7 +51,16 @@ pub async fn validate(channels: &[Channel]) -> Validation {
     problems.extend(found.into_iter().flatten().chain(check_together(&addons)));
     problems.sort();
     problems.dedup();
-    Validation { addons: addons.len(), objects: addons.iter().map(|addon| addon.objects.len()).sum(), problems }
+    let objects = addons.iter().map(|addon| addon.objects.len()).sum();
+    Validation { addons: addons.len() + policy_entries, objects, problems }
+}
+
+/// The text of a file that is no channel, and so was taken for a plain manifest, if it is a policy.
+fn as_policy(file: &Fetched) -> Option<&[u8]> {
+    match &file.entries.first()?.addon.manifest {
+        Manifest::Inline { contents, .. } if policy::is_policy(contents) => Some(contents),
+        _ => None,
+    }
 }
 
 fn check_file(Fetched { file, entries, notes, .. }: &Fetched) -> Vec<Problem> {

@@ -69,19 +69,20 @@ impl Addon {
         }
     }
 
-    /// The record to write once it is installed.
+    /// The record to write once it is installed without patches.
     pub fn record(&self) -> Record {
         Record {
             channel: self.channel.clone(),
             id: self.id.clone(),
             manifest_hash: self.hash.clone(),
+            patches_digest: String::new(),
             system_generation: SYSTEM_GENERATION,
         }
     }
 
     pub fn is_due(&self, installed: Option<&Record>) -> bool {
         installed
-            .is_none_or(|record| !record.same_release(&self.record()) || record.system_generation < SYSTEM_GENERATION)
+            .is_none_or(|record| !record.same_manifest(&self.record()) || record.system_generation < SYSTEM_GENERATION)
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Record {
     /// The `manifestHash` of its channel entry, if it has one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub manifest_hash: String,
+    /// The digest of the policy's patches that it is applied with, if there are any. It is no part of kOps' record.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub patches_digest: String,
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) system_generation: i64,
 }
@@ -43,12 +46,13 @@ impl Record {
     /// `None` if the annotation is not a record.
     pub(crate) fn parse(annotation: &str) -> Option<Self> {
         let mut fields: Map<String, Value> = serde_json::from_str(annotation).ok()?;
-        fields.retain(|_, value| !value.is_null());
+        fields.retain(|name, value| !value.is_null() && name != "patchesDigest");
         serde_json::from_value(fields.into()).ok()
     }
 
     pub(crate) fn to_annotation(&self) -> String {
-        serde_json::to_string(self).expect("a record is strings and a number")
+        let for_kops = Self { patches_digest: String::new(), ..self.clone() };
+        serde_json::to_string(&for_kops).expect("a record is strings and a number")
     }
 
     /// Whether both name one channel, however each spells it.
@@ -63,6 +67,11 @@ impl Record {
 
     /// The channel does not count: a state store may move.
     pub(crate) fn same_release(&self, other: &Self) -> bool {
+        self.same_manifest(other) && self.patches_digest == other.patches_digest
+    }
+
+    /// Whether the two releases differ at most in their patches.
+    pub(crate) fn same_manifest(&self, other: &Self) -> bool {
         self.id == other.id && self.manifest_hash == other.manifest_hash
     }
 }

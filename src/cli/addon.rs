@@ -15,10 +15,10 @@ use crate::report::{Action, Outcome, Report};
 use crate::service::{Topic, notices, release};
 
 #[derive(Args)]
-struct Addon {
+pub(super) struct Addon {
     /// The addon, as `get addons` lists it; NAMESPACE/NAME if several have that name
     #[arg(value_name = "ADDON")]
-    name: String,
+    pub name: String,
 }
 
 /// Put an addon's previous revision back
@@ -153,47 +153,6 @@ impl Restart {
         let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;
         show(&session, global, &report, ["restart", "Restarted"])
     }
-}
-
-/// Keep updates off an addon
-///
-/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz
-/// green.
-#[derive(Args)]
-#[command(after_help = "Example:\n  channels hold networking.projectcalico.org")]
-pub(super) struct Hold {
-    #[command(flatten)]
-    addon: Addon,
-}
-
-impl Hold {
-    pub async fn run(&self, global: &Global) -> CommandResult {
-        Session::open(global).await?.call(async |engine| engine.hold(&self.addon.name).await).await??;
-        show_hold(global, &self.addon, true)
-    }
-}
-
-/// Let a held addon be updated again, from the next pass on
-#[derive(Args)]
-#[command(after_help = "Example:\n  channels unhold networking.projectcalico.org")]
-pub(super) struct Unhold {
-    #[command(flatten)]
-    addon: Addon,
-}
-
-impl Unhold {
-    pub async fn run(&self, global: &Global) -> CommandResult {
-        Session::open(global).await?.call(async |engine| engine.unhold(&self.addon.name).await).await??;
-        show_hold(global, &self.addon, false)
-    }
-}
-
-fn show_hold(global: &Global, addon: &Addon, held: bool) -> CommandResult {
-    match global.output {
-        Format::Json => print_json(&json!({"addons": [{"name": addon.name, "held": held}]}))?,
-        Format::Text => print_line(&format!("{} \"{}\"", if held { "Held" } else { "No longer holding" }, addon.name))?,
-    }
-    Ok(0)
 }
 
 /// A line for each object that is touched or spared, and then the outcome.

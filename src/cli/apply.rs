@@ -89,7 +89,7 @@ fn show(report: &Report, format: Format, yes: bool, before_each: impl Fn(&AddonR
     rows.sort();
     if !rows.is_empty() {
         print(&table(["NAME", "CURRENT", "UPDATE", "PKI"], rows))?;
-    } else if report.is_success() {
+    } else if report.is_success() && report.addons.iter().all(|addon| addon.outcome != Outcome::Waiting) {
         print_line("No update required")?;
     }
     for addon in &report.addons {

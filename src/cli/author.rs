@@ -10,7 +10,7 @@ use super::logging;
 use super::output::{print, print_json, print_line, print_stderr, table};
 use crate::authoring::{self, Severity};
 
-/// Check channels and their manifests, without a cluster
+/// Check channels and their manifests, or a policy, without a cluster
 ///
 /// Prints every problem with its file and line: syntax, misspelt fields, hashes that do not match, version ranges,
 /// prune blocks and dependencies. Objects are not checked against their schemas; `diff` does that. Warnings leave the
@@ -21,7 +21,7 @@ Examples:
   channels validate addons/channel.yaml
   channels validate s3://state/cluster/addons/bootstrap-channel.yaml --output=json")]
 pub(super) struct Validate {
-    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    /// A channel, plain manifest or policy: a path, or a file, http(s), s3, gs or azureblob URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
 }

@@ -4,7 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::error::CommandResult;
 use super::flags::Global;
-use super::{addon, apply, author, diff, get, manual, parser, serve, status};
+use super::{addon, apply, author, diff, get, hold, manual, parser, policy, serve, status};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
@@ -46,8 +46,12 @@ enum Command {
     Serve(serve::Serve),
     Rollback(addon::Rollback),
     History(addon::History),
-    Hold(addon::Hold),
-    Unhold(addon::Unhold),
+    Hold(hold::Hold),
+    Unhold(hold::Unhold),
+    /// Keep your own patches, windows, approvals and canaries: `policy set FILE`, `policy get`
+    #[command(subcommand, after_help = policy::EXAMPLES)]
+    Policy(policy::PolicyCommand),
+    Approve(policy::Approve),
     Remove(addon::Remove),
     Restart(addon::Restart),
     Validate(author::Validate),
@@ -90,6 +94,9 @@ impl Cli {
             Command::History(command) => command.run(global).await,
             Command::Hold(command) => command.run(global).await,
             Command::Unhold(command) => command.run(global).await,
+            Command::Policy(policy::PolicyCommand::Set(command)) => command.run(global).await,
+            Command::Policy(policy::PolicyCommand::Get(command)) => command.run(global).await,
+            Command::Approve(command) => command.run(global).await,
             Command::Remove(command) => command.run(global).await,
             Command::Restart(command) => command.run(global).await,
             Command::Validate(command) => command.run(global).await,

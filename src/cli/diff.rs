@@ -4,11 +4,10 @@ use clap::Args;
 
 use super::error::CommandResult;
 use super::flags::{Format, Global, Scope, channels};
-use super::output::{print, print_json, print_stderr, wants_colour};
+use super::output::{paint, print, print_json, print_stderr, wants_colour};
 use super::session::Session;
 use crate::report::{Action, Addition, AddonDiff, ObjectDiff};
 use crate::service::notices_of_call;
-use crate::text::printable;
 
 pub(super) const FAILURE_CODE: u8 = 2;
 
@@ -24,19 +23,30 @@ pub(super) const FAILURE_CODE: u8 = 2;
 #[command(after_help = "\
 Examples:
   channels diff s3://state/cluster/addons/bootstrap-channel.yaml
-  channels diff addons/channel.yaml --addon coredns.addons.k8s.io")]
+  channels diff addons/channel.yaml --addon coredns.addons.k8s.io
+  channels diff addons/channel.yaml --policy draft.yaml")]
 pub(super) struct Diff {
     /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     #[command(flatten)]
     scope: Scope,
+    /// Compare as if this policy were the stored one
+    #[arg(long, value_name = "FILE")]
+    policy: Option<String>,
 }
 
 impl Diff {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let (session, channels) = (Session::open(global).await?, channels(&self.locations));
-        let diff = session.call(async |engine| engine.diff(&channels, &self.scope.options()).await).await?;
+        let options = self.scope.options();
+        let diff = match &self.policy {
+            Some(file) => {
+                let draft = super::policy::read(file).await?;
+                session.call(async |engine| engine.diff_with_policy(&channels, &options, &draft).await).await?
+            }
+            None => session.call(async |engine| engine.diff(&channels, &options).await).await?,
+        };
         if global.output == Format::Json {
             print_json(&diff)?;
         } else {
@@ -83,12 +93,4 @@ fn changes(object: &ObjectDiff) -> Vec<String> {
 pub(super) fn describe(addition: &Addition) -> String {
     let owners = if addition.owners.is_empty() { "an unknown writer".into() } else { addition.owners.join(", ") };
     format!("{}, from {owners}", addition.path)
-}
-
-fn paint(line: &str, colour: bool) -> String {
-    const STYLES: [(&str, u8); 6] = [("--- ", 1), ("+++ ", 1), ("-", 31), ("+", 32), ("@@", 36), ("#", 33)];
-    match STYLES.iter().find(|(start, _)| colour && line.starts_with(start)) {
-        Some((_, style)) => format!("\x1b[{style}m{}\x1b[0m\n", printable(line)),
-        None => format!("{}\n", printable(line)),
-    }
 }

@@ -75,6 +75,15 @@ pub(super) fn wants_colour() -> bool {
     is_capable(&io::stdout()) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+/// A line of a diff.
+pub(super) fn paint(line: &str, colour: bool) -> String {
+    const STYLES: [(&str, u8); 6] = [("--- ", 1), ("+++ ", 1), ("-", 31), ("+", 32), ("@@", 36), ("#", 33)];
+    match STYLES.iter().find(|(start, _)| colour && line.starts_with(start)) {
+        Some((_, style)) => format!("\x1b[{style}m{}\x1b[0m\n", printable(line)),
+        None => format!("{}\n", printable(line)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,8 @@ use crate::service::{notices_of_call, short_hash};
 
 /// Show where each addon stands, and how well it runs
 ///
-/// An addon is current, due, held, skipped (its channel's release was rolled back) or orphaned (it has left its
+/// An addon is current, due, waiting (for its window or an approval), rolling-out, held,
+/// skipped (its channel's release was rolled back) or orphaned (it has left its
 /// channel; see `remove`). Below the table come the reason for any ill health, the last failure, objects that an
 /// earlier revision left behind, and what others have added. The exit code is 1 only if something could not be read.
 #[derive(Args)]
@@ -56,6 +57,8 @@ fn row(addon: &AddonStatus) -> [String; 6] {
 /// A paragraph, or nothing.
 fn remarks(addon: &AddonStatus) -> Vec<String> {
     let mut lines = Vec::from_iter(addon.reason.as_ref().map(|reason| format!("  {}: {reason}", addon.health)));
+    lines.extend(addon.waiting.iter().map(|waiting| format!("  it {waiting}")));
+    lines.extend(addon.canary.iter().map(|canary| format!("  the new release {canary}")));
     if let Some(HistoryEntry { revision, time, by, outcome, failure, .. }) = &addon.unfinished {
         let why = failure.as_ref().map(|failure| format!(": {failure}")).unwrap_or_default();
         lines.push(format!("  revision {revision}, begun at {time} by {by}, has not ended: {outcome}{why}"));

@@ -1,22 +1,9 @@
 //! Flag values, spelt as Go programs spell them.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::SystemTime;
 
-/// Go's limit, which also keeps every sum with an instant in range.
-const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
-
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    // kube's parser also takes an empty text and a last 0 without a unit, which Go's does not.
-    let has_unit = text.ends_with(char::is_alphabetic) || matches!(text, "0" | "+0");
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| has_unit && !parsed.is_negative());
-    let time = Duration::from(parsed.ok_or("give numbers with the units h, m, s or ms, such as 1m30s or 1.5h")?);
-    if time > LONGEST { Err("that is longer than 292 years".into()) } else { Ok(time) }
-}
-
-pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("it must be longer than zero".into())
-}
+pub(super) use crate::settings::{duration, positive_duration};
 
 pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
     match text {
@@ -24,6 +11,13 @@ pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
         "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
         _ => Err("give true or false"),
     }
+}
+
+/// A time in RFC 3339, or a duration from now.
+pub(super) fn time(text: &str) -> Result<SystemTime, &'static str> {
+    let from_now = || SystemTime::now().checked_add(positive_duration(text).ok()?);
+    let time = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.try_into().ok()).or_else(from_now);
+    time.ok_or("give a time with its zone, such as 2027-01-04T08:00:00Z, or a duration such as 48h")
 }
 
 /// `KEY=VALUE`, or `KEY` for an empty value. An empty item, as in `--node-labels=`, has an empty key.
@@ -48,38 +42,6 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn durations_are_gos() {
-        let good = [
-            ("1m0s", 60_000),
-            ("300ms", 300),
-            ("1.5h", 5_400_000),
-            ("0", 0),
-            (".5s", 500),
-            ("+1h2m3.s", 3_723_000),
-            ("2000µs", 2),
-        ];
-        for (text, milliseconds) in good {
-            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
-        }
-        for text in [
-            "",
-            "60",
-            "s",
-            "-1s",
-            "1d",
-            "1 s",
-            "1m0",
-            "1.2.3s",
-            "1e3s",
-            ".s",
-            "9999999h",
-            &format!("{}s", "9".repeat(400)),
-        ] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn a_label_may_lack_a_value_but_not_a_key() {

@@ -29,5 +29,5 @@ pub(crate) use self::failure::{Class, Failure, ForbiddenBy};
 pub(crate) use self::listing::Metadata;
 pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, SECRETS};
-pub(crate) use self::pods::{OwnedPods, node_path};
+pub(crate) use self::pods::{OwnedPods, node_path, pod_path};
 pub(crate) use self::watch::{Change, Watch};

@@ -21,8 +21,13 @@ pub(crate) struct OwnedPods {
 
 impl OwnedPods {
     pub async fn of(api: &Api, workload: &ObjectRef, live: &Value) -> Result<Self, Failure> {
-        let (namespace, selector) =
-            (escaped(workload.namespace.as_deref().unwrap_or_default()).to_string(), health::selector(live));
+        Self::matching(api, workload, live, "").await
+    }
+
+    /// Only those whose labels also meet `requirement`.
+    pub async fn matching(api: &Api, workload: &ObjectRef, live: &Value, requirement: &str) -> Result<Self, Failure> {
+        let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
+        let selector = format!("{},{requirement}", health::selector(live)).trim_matches(',').to_owned();
         let listing = |root, plural| {
             Call::get(&format!("{root}/namespaces/{namespace}/{plural}")).query("labelSelector", &selector)
         };
@@ -44,6 +49,10 @@ impl OwnedPods {
     pub async fn pods(&self, api: &Api) -> Result<Vec<Pod>, Failure> {
         Ok(api.list_objects(self.listing.clone(), |pod| self.member(pod)).await?.0)
     }
+}
+
+pub(crate) fn pod_path(workload: &ObjectRef, name: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", escaped(workload.namespace.as_deref().unwrap_or_default()), escaped(name))
 }
 
 pub(crate) fn node_path(name: &str) -> String {

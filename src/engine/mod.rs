@@ -24,7 +24,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::model::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
+pub use self::model::{
+    ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+};
 use self::model::{Context, Observer};
 pub use self::verbs::Installed;
 use crate::cluster::{Api, Kubeconfig};
@@ -131,6 +133,9 @@ mod tests {
             _ = (engine.apply(&[], &options).await, engine.plan(&[], &options).await, engine.diff(&[], &options).await);
             _ = (engine.rollback("", &RollbackOptions::new()).await, engine.remove("", &RemoveOptions::new()).await);
             _ = (engine.installed().await, engine.hold("").await, Engine::connect(&Kubeconfig::new()).await);
+            let policy = crate::Policy::default();
+            _ = (engine.policy().await, engine.set_policy(&policy, &PolicyOptions::new()).await);
+            _ = (engine.approve("", &ApproveOptions::new()).await, engine.hold_all(&HoldOptions::new()).await);
             _ = (engine.history("").await, engine.status(&[]).await, engine.restart("", &RestartOptions::new()).await);
         }
     }

@@ -1,17 +1,68 @@
-//! Pods on Nodes that are unready or cordoned do not count against a release.
+//! Nodes. Pods on those that are unready or cordoned do not count against a release.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::conditions::{condition, seconds};
+use super::conditions::{condition, seconds, text};
 use super::pod::Pod;
 
-/// Whether the Node's pods are left out of a rollout that `began` then. A Node that turned unready only afterwards,
-/// and still reports, may be what the release has broken: a kubelet is not ready without its network plugin.
-pub(crate) fn is_excused(node: &Value, began: i64) -> bool {
-    let was_unready = |unready: &Value| seconds(&unready["lastTransitionTime"]).is_none_or(|since| since <= began);
-    node["spec"]["unschedulable"] == true
-        || condition(node, "Ready", "Unknown").is_some()
-        || condition(node, "Ready", "False").is_some_and(was_unready)
+/// The little of a Node that decisions need.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Value>,
+    pub is_cordoned: bool,
+    /// Whether its kubelet has stopped reporting.
+    pub is_silent: bool,
+    /// Since when its kubelet has said that it is not ready.
+    unready_since: Option<i64>,
+}
+
+impl From<&Value> for Node {
+    fn from(node: &Value) -> Self {
+        let labels = node["metadata"]["labels"].as_object().into_iter().flatten();
+        Self {
+            name: text(&node["metadata"]["name"]).into(),
+            labels: labels.map(|(key, value)| (key.clone(), text(value).into())).collect(),
+            taints: node["spec"]["taints"].as_array().cloned().unwrap_or_default(),
+            is_cordoned: node["spec"]["unschedulable"] == true,
+            is_silent: condition(node, "Ready", "Unknown").is_some(),
+            unready_since: condition(node, "Ready", "False").map(|it| seconds(&it["lastTransitionTime"]).unwrap_or(0)),
+        }
+    }
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        !self.is_silent && self.unready_since.is_none()
+    }
+
+    /// Whether its pods are left out of a rollout that `began` then. A Node that turned unready only afterwards, and
+    /// still reports, may be what the release has broken: a kubelet is not ready without its network plugin.
+    pub fn is_excused(&self, began: i64) -> bool {
+        self.is_cordoned || self.is_silent || self.unready_since.is_some_and(|since| since <= began)
+    }
+
+    /// Whether it is silent, or has turned unready after `began`.
+    pub fn has_failed_since(&self, began: i64) -> bool {
+        self.is_silent || self.unready_since.is_some_and(|since| since > began)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.labels.contains_key("node-role.kubernetes.io/control-plane")
+    }
+
+    pub fn os(&self) -> Option<&str> {
+        self.labels.get("kubernetes.io/os").map(String::as_str)
+    }
+
+    /// Such as `linux/arm64`.
+    pub fn platform(&self) -> String {
+        let arch = self.labels.get("kubernetes.io/arch").map_or("unknown", String::as_str);
+        format!("{}/{arch}", self.os().unwrap_or("unknown"))
+    }
 }
 
 /// The workload with the status that it would have if the pods that `is_excused` picks were ready and updated. Some
@@ -60,7 +111,7 @@ mod tests {
             (json!({"spec": {"unschedulable": true}}), true),
             (json!({}), false),
         ] {
-            assert_eq!(is_excused(&node, 60), expected, "{node}");
+            assert_eq!(Node::from(&node).is_excused(60), expected, "{node}");
         }
     }
 

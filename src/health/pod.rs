@@ -32,6 +32,8 @@ pub(crate) struct Pod {
     pub restarts: i64,
     /// When its readiness last changed, as its kubelet tells it.
     pub ready_since: String,
+    /// When its status last changed, by the API server's clock.
+    pub unchanged_since: i64,
     /// For a DaemonSet's pod, the generation of the template that it was made from.
     pub generation: String,
 }
@@ -54,7 +56,10 @@ impl From<&Value> for Pod {
         let pinned = &affinity["nodeSelectorTerms"][0]["matchFields"][0];
         let pinned = pinned["values"][0].as_str().filter(|_| pinned["operator"] == "In");
         let ready = condition(pod, "Ready", "True").is_some();
+        let of_status = items(&metadata["managedFields"]).filter(|entry| entry["subresource"] == "status");
+        let times = of_status.map(|entry| &entry["time"]).chain([&metadata["creationTimestamp"]]);
         Self {
+            unchanged_since: times.filter_map(seconds).max().unwrap_or_default(),
             name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
             controller: controller.map(|owner| text(&owner["uid"]).into()),

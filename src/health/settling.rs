@@ -38,9 +38,13 @@ impl Settling {
         }
         let since = earlier.map_or(now, |(_, since)| since);
         self.seen.insert(pod.uid.clone(), (mark, since));
-        let until = since.saturating_add(self.time.saturating_mul(if pod.restarts > 0 { 2 } else { 1 }));
+        let until = since.saturating_add(time_to_settle(pod, self.time));
         if now >= until { Steadiness::Settled } else { Steadiness::Settling { since, until } }
     }
+}
+
+pub(crate) fn time_to_settle(pod: &Pod, settle: Duration) -> Duration {
+    settle.saturating_mul(if pod.restarts > 0 { 2 } else { 1 })
 }
 
 #[cfg(test)]

@@ -78,7 +78,18 @@ pub(super) fn job(job: &Value) -> Verdict {
     }
 }
 
-fn is_on_delete(set: &Value) -> bool {
+/// The count of changes to a DaemonSet's pod template. Its pods have it in the label `pod-template-generation`.
+pub(crate) fn template_generation(set: &Value) -> i64 {
+    let count = set["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str();
+    count.and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
+/// Whether its controller has seen its last change.
+pub(crate) fn is_observed(workload: &Value) -> bool {
+    workload["status"]["observedGeneration"].as_i64() >= workload["metadata"]["generation"].as_i64()
+}
+
+pub(crate) fn is_on_delete(set: &Value) -> bool {
     set["spec"]["updateStrategy"]["type"] == "OnDelete"
 }
 

@@ -77,7 +77,7 @@ impl<'a> Node<'a> {
     }
 
     /// About its size as JSON.
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         match &self.data {
             Data::Text(text) => text.len() + 2,
             Data::Literal(word) => word.len().max(1),

@@ -7,6 +7,7 @@
 mod entry;
 mod evidence;
 mod field_set;
+mod ignored;
 mod indexed;
 mod injected;
 mod list_keys;
@@ -27,6 +28,7 @@ pub(crate) use self::entry::{
 };
 pub(crate) use self::evidence::{LAST_APPLIED, is_stored_as, last_applied, quantity};
 pub(crate) use self::field_set::FieldSet;
+pub(crate) use self::ignored::ignore;
 pub(crate) use self::indexed::Indexed;
 pub(crate) use self::injected::unowned_in;
 pub(crate) use self::list_keys::with_keys;

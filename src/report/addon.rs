@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::object::{Action, ObjectReport};
+use super::policy::{CanaryStatus, Waiting};
 use crate::channel::Record;
 use crate::error::Error;
 use crate::text::words;
@@ -86,6 +87,12 @@ pub struct AddonReport {
     /// For a rollback, the release that it leaves, if that began and was never recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Record>,
+    /// What keeps it from being updated, if it is waiting or held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    /// How far its canary has come, while it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryStatus>,
     /// Whether its CA or Issuer was missing.
     pub pki_due: bool,
     /// Its objects, if the call got as far as looking at them.
@@ -103,6 +110,8 @@ impl AddonReport {
             installed: None,
             offered: None,
             unfinished: None,
+            waiting: None,
+            canary: None,
             pki_due: false,
             objects: Vec::new(),
         }
@@ -137,6 +146,12 @@ impl AddonReport {
                 .with_hint("The previous release is back. Publish a fixed one, or try this one again with --reapply"),
         });
         self
+    }
+
+    /// Whether `objects` tell what was done, and not what would be.
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_acted(&self) -> bool {
+        !matches!(self.outcome, Outcome::Due | Outcome::Drifted | Outcome::Waiting)
     }
 
     /// Marks the addon as failed. The first cause stands, since later ones tend to follow from it.
@@ -175,5 +190,7 @@ words! {
         Failed = "failed",
         /// Its objects are applied, and a later pass records it once they are healthy.
         RollingOut = "rolling-out",
+        /// The policy delays its work, which is no failure. See `waiting`.
+        Waiting = "waiting",
     }
 }

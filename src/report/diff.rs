@@ -51,7 +51,7 @@ impl Diff {
 pub struct AddonDiff {
     /// The addon's name.
     pub name: String,
-    /// Current, drifted, due, held, skipped or failed.
+    /// Current, drifted, due, waiting, held, skipped or failed.
     pub outcome: Outcome,
     /// Why it could not be compared, or why an apply would fail.
     pub error: Option<Error>,

@@ -33,6 +33,9 @@ pub struct HistoryEntry {
     pub id: String,
     /// The `manifestHash` of that release.
     pub manifest_hash: String,
+    /// The digest of the patches that it was applied with, if there were any.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub patches_digest: String,
     /// That release's container images, sorted.
     pub images: Vec<String>,
     /// Why it failed, in one line.

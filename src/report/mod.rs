@@ -5,6 +5,7 @@ mod diff;
 mod event;
 mod history;
 mod object;
+mod policy;
 mod status;
 mod unified;
 
@@ -13,5 +14,6 @@ pub use self::diff::{Addition, AddonDiff, Diff, ObjectDiff};
 pub use self::event::Event;
 pub use self::history::{History, HistoryEntry, HistoryOutcome};
 pub use self::object::{Action, ObjectReport};
+pub use self::policy::{Approval, ApprovalOutcome, CanaryStage, CanaryStatus, PolicyChange, Waiting, WaitingFor};
 pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
-pub(crate) use self::unified::unified;
+pub(crate) use self::unified::{unified, unified_text};

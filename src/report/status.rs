@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Addition, HistoryEntry};
+use super::{Addition, CanaryStatus, HistoryEntry, Waiting};
 use crate::channel::Record;
 use crate::error::Error;
 use crate::identity::ObjectRef;
@@ -58,6 +58,12 @@ pub struct AddonStatus {
     pub reason: Option<String>,
     /// The install, upgrade, rollback or removal that has begun and not ended.
     pub unfinished: Option<HistoryEntry>,
+    /// What keeps it from being updated, if it is waiting or held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    /// How far its canary has come, while it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryStatus>,
     /// The newest failure that the cluster's Events still tell of. It may have been cured since.
     pub last_failure: Option<LastFailure>,
     /// Objects that an earlier revision installed, that still exist, and that no prune block covers.
@@ -85,6 +91,10 @@ words! {
         Orphaned = "orphaned",
         /// Its channel could not be read.
         Unknown = "unknown",
+        /// The policy delays its upgrade. See `waiting`.
+        Waiting = "waiting",
+        /// Its objects are applied, and their health or its canary is being waited for.
+        RollingOut = "rolling-out",
     }
 }
 

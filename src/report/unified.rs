@@ -33,8 +33,12 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
         }
     }
     let [old, new] = [before, after].map(|object| object.as_ref().map(to_yaml).unwrap_or_default());
-    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(&old, &new);
-    diff.unified_diff().header(&format!("{id} (live)"), &format!("{id} (applied)")).to_string()
+    unified_text(&old, &new, [&format!("{id} (live)"), &format!("{id} (applied)")])
+}
+
+pub(crate) fn unified_text(old: &str, new: &str, [old_name, new_name]: [&str; 2]) -> String {
+    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(old, new);
+    diff.unified_diff().header(old_name, new_name).to_string()
 }
 
 /// Hides the chosen values of the map at `pointer`, but not whether they change.

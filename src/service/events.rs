@@ -80,6 +80,10 @@ fn reason(notice: &Notice<'_>) -> Option<&'static str> {
         (Topic::Updated, _) => Some("Updated"),
         (Topic::Repaired, _) => Some("Repaired"),
         (Topic::Drifted, _) => Some("Drifted"),
+        (Topic::Waiting, Some(Outcome::Waiting)) => Some("Waiting"),
+        (Topic::Waiting, Some(Outcome::Held)) => Some("Held"),
+        (Topic::Waiting, Some(Outcome::RollingOut)) if notice.addon?.canary.is_some() => Some("Canary"),
+        (Topic::Waiting, Some(Outcome::RollingOut)) => Some("RollingOut"),
         _ => None,
     }
 }
@@ -112,7 +116,7 @@ impl PendingEvent<'_> {
             (None, 0) => notice.to_string(),
             (None, others) => format!("{notice} (and {others} more)"),
         };
-        let is_warning = error.is_some() || notice.is_condition();
+        let is_warning = error.is_some() || notice.is_condition() && notice.topic != Topic::Waiting;
         let annotations = notice.addon.map(|addon| json!({"channels/addon": addon.name}));
         json!({
             "apiVersion": "v1",

@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::notice::lasting_repairs;
-use crate::report::{Action, AddonReport, Outcome, Report};
+use crate::report::{Action, AddonReport, CanaryStage, Outcome, Report, WaitingFor};
 use crate::text::printable;
 
 type Labels = Vec<(&'static str, String)>;
@@ -23,11 +23,19 @@ pub(super) struct Metrics {
     ready: Gauge,
     state: Family<Labels, Gauge>,
     failing: Family<Labels, Gauge>,
+    waiting: Family<Labels, Gauge>,
+    canary: Family<Labels, Gauge>,
     updates: Family<Labels, Counter>,
     repairs: Family<Labels, Counter>,
     prunes: Family<Labels, Counter>,
-    /// Each addon's last known outcome, and whether it was failing.
-    addons: BTreeMap<String, (Outcome, bool)>,
+    addons: BTreeMap<String, LastSeen>,
+}
+
+struct LastSeen {
+    outcome: Outcome,
+    is_failing: bool,
+    waits_for: Option<WaitingFor>,
+    canary: Option<CanaryStage>,
 }
 
 impl Metrics {
@@ -53,6 +61,8 @@ impl Metrics {
                 "addon_failing",
                 "Whether the addon fails, backs off or was rolled back for failing",
             ),
+            waiting: add(&mut registry, "addon_waiting", "1 for what keeps the addon from being updated"),
+            canary: add(&mut registry, "addon_canary", "1 for the stage that the addon's canary is in"),
             updates: add(&mut registry, "updates", "Releases applied by this process"),
             repairs: add(&mut registry, "repairs", "Changes of field ownership, by rule"),
             prunes: add(&mut registry, "prunes", "Objects deleted"),
@@ -83,20 +93,33 @@ impl Metrics {
             self.addons.clear();
         }
         for addon in &report.addons {
-            self.addons.insert(label_value(&addon.name), (addon.outcome, addon.error.is_some()));
+            let seen = LastSeen {
+                outcome: addon.outcome,
+                is_failing: addon.error.is_some(),
+                waits_for: addon.waiting.as_ref().map(|waiting| waiting.waits_for),
+                canary: addon.canary.as_ref().map(|canary| canary.stage),
+            };
+            self.addons.insert(label_value(&addon.name), seen);
             self.count_work(addon);
         }
-        self.state.clear();
-        self.failing.clear();
-        for (name, (outcome, failing)) in &self.addons {
-            self.state.get_or_create(&vec![("addon", name.clone()), ("state", outcome.to_string())]).set(1);
-            self.failing.get_or_create(&vec![("addon", name.clone())]).set((*failing).into());
+        [&self.state, &self.failing, &self.waiting, &self.canary].into_iter().for_each(Family::clear);
+        for (name, seen) in &self.addons {
+            self.failing.get_or_create(&vec![("addon", name.clone())]).set(seen.is_failing.into());
+            for (family, label, value) in [
+                (&self.state, "state", Some(seen.outcome.to_string())),
+                (&self.waiting, "for", seen.waits_for.map(|it| it.to_string())),
+                (&self.canary, "stage", seen.canary.map(|it| it.to_string())),
+            ] {
+                if let Some(value) = value {
+                    family.get_or_create(&vec![("addon", name.clone()), (label, value)]).set(1);
+                }
+            }
         }
     }
 
     fn count_work(&self, addon: &AddonReport) {
         let name = ("addon", label_value(&addon.name));
-        let acted = !matches!(addon.outcome, Outcome::Due | Outcome::Drifted);
+        let acted = addon.has_acted();
         let objects = || addon.objects.iter().filter(|_| acted);
         let pruned = objects().filter(|object| object.action == Action::Pruned).count();
         self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());

@@ -63,8 +63,9 @@ impl<'a> Notice<'a> {
             |word: &str| word.contains("://") || word.contains(".y") || word.contains(".json") || word.starts_with('/');
         let is_steady = |word: &&str| !word.contains(|c: char| c.is_ascii_digit()) || is_name(word);
         let words: String = text.split(' ').filter(is_steady).collect();
-        let release =
-            self.addon.map(|addon| (&addon.name, addon.offered.as_ref().map(|it| (&it.id, &it.manifest_hash))));
+        let release = self.addon.map(|addon| {
+            (&addon.name, addon.offered.as_ref().map(|it| (&it.id, it.manifest_hash.clone() + &it.patches_digest)))
+        });
         hex::encode(&Sha256::digest(format!("{release:?} {:?} {words}", self.object))[..8])
     }
 }
@@ -92,7 +93,7 @@ pub(crate) fn notices_of_call<'a>(warnings: &'a [String], errors: &'a [Error]) -
 
 /// First its objects', then its outcome, then its failures.
 pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
-    let acted = !matches!(addon.outcome, Outcome::Due | Outcome::Drifted);
+    let acted = addon.has_acted();
     let done = addon.objects.iter().filter(|_| acted).flat_map(|object| of_object(addon, object));
     let mut notices: Vec<_> = done.chain(of_outcome(addon)).collect();
     notices.extend(addon.error.iter().map(|error| Notice::failure(Some(addon), error)));
@@ -165,11 +166,21 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
                 release(addon.unfinished.as_ref().or(addon.installed.as_ref()))
             ),
         ),
-        Outcome::RollingOut => {
-            (Topic::Waiting, format!("{offered} is rolling out, and is recorded once it is healthy"))
-        }
+        Outcome::RollingOut => match &addon.canary {
+            Some(canary) => (Topic::Waiting, format!("the new release {canary}")),
+            None => (Topic::Waiting, format!("{offered} is rolling out, and is recorded once it is healthy")),
+        },
+        Outcome::Waiting if is_new => (Topic::Waiting, format!("{offered} {}", addon.waiting.as_ref()?)),
+        Outcome::Waiting => (Topic::Waiting, format!("applying {offered} again {}", addon.waiting.as_ref()?)),
         Outcome::Due => (Topic::Waiting, format!("{offered} is due")),
-        Outcome::Held if is_new => (Topic::Waiting, format!("held, so {offered} waits for `channels unhold`")),
+        Outcome::Held if is_new => {
+            let hold = addon.waiting.as_ref();
+            let end = hold
+                .and_then(|hold| hold.until.as_ref())
+                .map_or("for `channels unhold`".into(), |it| format!("until {it}"));
+            let reason = hold.and_then(|hold| hold.reason.as_ref()).map(|it| format!(": {it}")).unwrap_or_default();
+            (Topic::Waiting, format!("held, so {offered} waits {end}{reason}"))
+        }
         Outcome::Skipped if addon.error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Dependency) => {
             (Topic::Waiting, format!("{offered} was rolled back, and waits for a new release or --reapply"))
         }
@@ -187,10 +198,14 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
 /// Such as `release 1dc0a7b3e9f2 (k8s-1.25)`.
 pub(crate) fn release(record: Option<&Record>) -> String {
     let Some(record) = record else { return "an unknown release".into() };
-    match (short_hash(record), record.id.as_str()) {
+    let manifest = match (short_hash(record), record.id.as_str()) {
         ("", "") => "a release without a hash".into(),
         (name, "") | ("", name) => format!("release {name}"),
         (hash, id) => format!("release {hash} ({id})"),
+    };
+    match record.patches_digest.get(..8) {
+        Some(digest) => format!("{manifest} with patches {digest}"),
+        None => manifest,
     }
 }
 

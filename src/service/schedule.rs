@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::channel::Record;
 use crate::error::{Error, ErrorKind};
-use crate::report::{Outcome, Report};
+use crate::report::{AddonReport, CanaryStage, Outcome, Report};
 
 /// A new cluster waits for its addons, and most of its failures pass within seconds.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -57,7 +57,10 @@ impl Schedule {
 
     /// Takes in a pass that ended at `now`, and that was told to leave out `left_out`.
     pub fn record_pass(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
-        self.is_rolling_out = report.addons.iter().any(|addon| addon.outcome == Outcome::RollingOut);
+        // A person may take days to promote a canary.
+        let is_for_a_person =
+            |it: &AddonReport| it.canary.as_ref().is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion);
+        self.is_rolling_out = report.addons.iter().any(|it| it.outcome == Outcome::RollingOut && !is_for_a_person(it));
         self.had_good_pass |= report.is_success() && !self.is_rolling_out;
         if !self.had_good_pass {
             return;
@@ -100,7 +103,6 @@ fn is_own_fault(error: &Error) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::AddonReport;
 
     const MINUTE: Duration = Duration::from_secs(60);
 

@@ -45,8 +45,13 @@ impl ServiceStatus {
         let failures: Vec<_> = report.failures().map(ToString::to_string).collect();
         let mut state = self.state();
         let rolling_out = report.addons.iter().find(|addon| addon.outcome == Outcome::RollingOut);
+        let in_canary = report.addons.iter().filter_map(|addon| Some((&addon.name, addon.canary.as_ref()?)));
+        let canaries: Vec<_> =
+            in_canary.map(|(name, canary)| format!("addon {name} has a canary: it {canary}")).collect();
         state.readiness = match rolling_out {
             _ if !failures.is_empty() => Err(failures),
+            // A new Node would get the untried release, and this keeps kOps from rolling Nodes meanwhile.
+            _ if !canaries.is_empty() => Err(canaries),
             // A rollout does not take readiness away, but neither does it give it.
             Some(addon) if state.readiness.is_err() => Err(vec![format!("addon {} is rolling out", addon.name)]),
             _ => Ok(count_outcomes(report)),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::entry::Head;
+use super::hold::Hold;
 use super::note::Note;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::HOME;
@@ -12,6 +13,10 @@ use crate::cluster::HOME;
 pub(super) const HOLD_PREFIX: &str = "hold.channels/";
 pub(super) const SKIP_PREFIX: &str = "skip.channels/";
 pub(super) const PENDING_PREFIX: &str = "pending.channels/";
+pub(super) const PATCHES_PREFIX: &str = "patches.channels/";
+pub(super) const APPROVAL_PREFIX: &str = "approval.channels/";
+/// On `kube-system`.
+pub(super) const HOLD_ALL: &str = "channels/hold-all";
 
 /// Which addon: the Namespace that holds its record, and its name. It displays as a person would type it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,7 +42,11 @@ impl fmt::Display for AddonId {
 pub(crate) struct AddonState {
     pub id: AddonId,
     pub record: Option<Record>,
-    pub held: bool,
+    /// Its own hold, and that of all addons. Neither has ended yet.
+    pub hold: Option<Hold>,
+    pub hold_all: Option<Hold>,
+    /// The release that a person has allowed to land.
+    pub approval: Option<Note>,
     /// A release that was rolled back.
     pub skip: Option<Note>,
     /// An upgrade that began and has not been recorded: objects may be of either release.
@@ -47,14 +56,38 @@ pub(crate) struct AddonState {
 }
 
 impl AddonState {
-    pub fn from_annotations(id: AddonId, annotations: &BTreeMap<String, String>) -> Self {
+    /// From the `annotations` of its Namespace, and those of `kube-system`.
+    pub fn from_annotations(
+        id: AddonId,
+        annotations: &BTreeMap<String, String>,
+        home: &BTreeMap<String, String>,
+        now: i64,
+    ) -> Self {
         let text = |prefix: &str| annotations.get(&format!("{prefix}{}", id.name));
-        let record = text(RECORD_PREFIX).and_then(|text| Record::parse(text));
-        // kOps' own binary may have finished the upgrade, and it knows nothing of these notes.
+        let note = |prefix| text(prefix).and_then(|text| serde_json::from_str::<Note>(text).ok());
+        let mut record = text(RECORD_PREFIX).and_then(|text| Record::parse(text));
+        // kOps' own binary may have recorded another release since, and it knows nothing of these notes.
+        if let (Some(record), Some(patched)) = (&mut record, note(PATCHES_PREFIX).map(|note| note.release()))
+            && patched.same_manifest(record)
+        {
+            record.patches_digest = patched.patches_digest;
+        }
         let is_unrecorded = |note: &Note| !record.as_ref().is_some_and(|record| note.names(record));
-        let note = |prefix| text(prefix).and_then(|text| serde_json::from_str(text).ok()).filter(is_unrecorded);
-        let held = text(HOLD_PREFIX).is_some_and(|value| value != "false");
-        Self { skip: note(SKIP_PREFIX), pending: note(PENDING_PREFIX), held, record, id, journal: Head::default() }
+        Self {
+            hold: text(HOLD_PREFIX).and_then(|text| Hold::parse(text, now)),
+            hold_all: home.get(HOLD_ALL).and_then(|text| Hold::parse(text, now)),
+            approval: note(APPROVAL_PREFIX),
+            skip: note(SKIP_PREFIX).filter(is_unrecorded),
+            pending: note(PENDING_PREFIX).filter(is_unrecorded),
+            record,
+            id,
+            journal: Head::default(),
+        }
+    }
+
+    /// Of its two holds, the one that lasts longer.
+    pub fn held(&self) -> Option<&Hold> {
+        self.hold_all.iter().chain(&self.hold).max_by_key(|hold| hold.until.unwrap_or(i64::MAX))
     }
 
     /// The channel that it came from; empty if there is none.
@@ -74,7 +107,7 @@ mod tests {
 
     fn state(annotations: &[(&str, &str)]) -> AddonState {
         let annotations = annotations.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        AddonState::from_annotations(AddonId::new(HOME, "dns"), &annotations)
+        AddonState::from_annotations(AddonId::new(HOME, "dns"), &annotations, &annotations, 100)
     }
 
     #[test]
@@ -85,9 +118,25 @@ mod tests {
             ("pending.channels/dns", r#"{"version":1,"id":"a","manifestHash":"3"}"#),
         ]);
         let release = |hash: &str| Record { id: "a".into(), manifest_hash: hash.into(), ..Record::default() };
-        assert!(read.held);
+        assert_eq!(read.hold, Some(Hold::default()));
         assert_eq!(read.skip, Some(Note::new(&release("2"), Some("it crashed".into()))));
         assert_eq!(read.pending, Some(Note::new(&release("3"), None)));
+    }
+
+    #[test]
+    fn a_hold_ends_at_its_time_and_the_longer_of_two_counts() {
+        let until = |annotations: &[_]| state(annotations).held().map(|hold| hold.until);
+        let own = ("hold.channels/dns", r#"{"version":2,"until":101}"#);
+        assert_eq!(until(&[("hold.channels/dns", r#"{"version":2,"until":100}"#)]), None);
+        assert_eq!(until(&[own]), Some(Some(101)));
+        assert_eq!(until(&[own, ("channels/hold-all", "true")]), Some(None));
+    }
+
+    #[test]
+    fn patches_count_only_for_the_release_that_they_were_recorded_with() {
+        let patches = ("patches.channels/dns", r#"{"version":1,"id":"","manifestHash":"3","patchesDigest":"ab"}"#);
+        let digest = |record| state(&[patches, ("addons.k8s.io/dns", record)]).record.unwrap().patches_digest;
+        assert_eq!([r#"{"manifestHash":"3"}"#, r#"{"manifestHash":"4"}"#].map(digest), ["ab", ""]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::canary::{Canary, Stage};
 use super::note::Note;
 use crate::channel::Record;
 use crate::error::Error;
@@ -35,6 +36,10 @@ pub(crate) struct Entry {
     /// The release that was skipped when it began.
     pub found_skip: Option<Note>,
     pub wait: Option<Wait>,
+    /// In a rollback, the canary that it takes back.
+    pub canary: Option<Canary>,
+    /// Whether this rollback only takes a canary out of the way. Its release is then not skipped.
+    pub is_withdrawal: bool,
     /// Whether a failure of the release itself is to be undone.
     pub rolls_back: bool,
     pub recreate: bool,
@@ -62,6 +67,10 @@ pub(crate) enum Phase {
     /// Its objects may be in any state between the two releases.
     #[default]
     Applying,
+    /// The canary pods' predecessors are deleted, and it waits for the canary pods to be ready.
+    Canary,
+    /// The canary pods are ready, and have to stay so.
+    Soaking,
     /// All are applied, and it waits for their health.
     Waiting,
     /// It has been seen healthy, so data may be deleted, and it only goes forward from here.
@@ -80,6 +89,19 @@ pub(crate) struct Wait {
     pub settle: Duration,
     /// Set when the waiting begins.
     pub deadline: i64,
+    /// Whether the policy asks for it. No pass then stays for it, unless its caller asks to wait.
+    #[serde(default)]
+    pub is_from_policy: bool,
+    /// Whether the release has had its time already, so that one look decides.
+    #[serde(default)]
+    pub is_overdue: bool,
+}
+
+impl Wait {
+    /// The time from the last apply to the deadline.
+    pub fn allowance(&self) -> Duration {
+        if self.is_overdue { Duration::ZERO } else { self.timeout }
+    }
 }
 
 impl Entry {
@@ -88,9 +110,19 @@ impl Entry {
         self.from.as_ref().is_some_and(|from| !from.same_release(&self.to))
     }
 
+    /// Whether it is an upgrade in more than its patches.
+    pub fn changes_manifest(&self) -> bool {
+        self.from.as_ref().is_some_and(|from| !from.same_manifest(&self.to))
+    }
+
     /// Whether it goes back from a release that was never recorded.
     pub fn is_undo(&self) -> bool {
         self.verb == Verb::Rollback && !self.is_upgrade()
+    }
+
+    /// The skip note that goes with its record.
+    pub fn skip_to_record(&self) -> Option<&Note> {
+        self.skip.as_ref().filter(|_| !self.is_withdrawal)
     }
 
     pub fn fail(&mut self, error: &Error, is_own_fault: bool) {
@@ -101,7 +133,27 @@ impl Entry {
 
     /// Whether it may go on to delete data and write its record, once its objects are applied.
     pub fn may_finish(&self) -> bool {
-        self.wait.is_none() || self.phase == Phase::Healthy
+        self.trying().is_none() && (self.wait.is_none() || self.phase == Phase::Healthy)
+    }
+
+    /// Its canary, until that has passed.
+    pub fn trying(&self) -> Option<&Canary> {
+        self.canary.as_ref().filter(|canary| self.verb == Verb::Install && canary.stage == Stage::Trying)
+    }
+
+    /// Whether a DaemonSet may be `OnDelete` because of its canary.
+    pub fn is_in_canary(&self) -> bool {
+        self.canary.as_ref().is_some_and(|canary| canary.stage != Stage::Over)
+    }
+
+    /// Whether the policy has left its end to later passes, which then need nothing but the journal.
+    pub fn is_left_to_passes(&self) -> bool {
+        self.is_in_canary() || self.wait.is_some_and(|wait| wait.is_from_policy)
+    }
+
+    /// Whether its objects are applied, and only pods are waited for.
+    pub fn is_rolling_out(&self) -> bool {
+        matches!(self.phase, Phase::Canary | Phase::Soaking | Phase::Waiting)
     }
 }
 
@@ -121,6 +173,10 @@ pub(crate) struct Head {
 impl Head {
     pub fn is_unfinished(&self) -> bool {
         self.open.is_some() || self.is_writing || !self.rechecks.is_empty()
+    }
+
+    pub fn is_left_to_passes(&self) -> bool {
+        self.open.as_ref().is_some_and(Entry::is_left_to_passes)
     }
 
     /// Opens `entry`, and gives the one that it replaces. A retry reuses its entry.
@@ -146,15 +202,25 @@ impl Head {
         self.is_writing = false;
         let Some(entry) = &mut self.open else { return };
         entry.phase = phase;
+        if let Some(canary) = entry.canary.as_mut().filter(|_| matches!(phase, Phase::Canary | Phase::Soaking)) {
+            canary.since = now;
+        }
         if let Some(wait) = entry.wait.as_mut().filter(|_| phase == Phase::Waiting) {
             // The clock is read in whole seconds, and no other node may give up too soon.
-            wait.deadline = now.saturating_add_unsigned(wait.timeout.as_secs()).saturating_add(2);
+            wait.deadline = now.saturating_add_unsigned(wait.allowance().as_secs()).saturating_add(2);
+        }
+    }
+
+    /// Moves the open entry's canary on to `stage`.
+    pub fn move_canary(&mut self, stage: Stage) {
+        if let Some(canary) = self.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
+            (canary.stage, canary.pods) = (stage, Default::default());
         }
     }
 
     pub fn close(&mut self, phase: Phase) -> Option<Entry> {
         self.is_writing = false;
-        self.open.take().map(|entry| Entry { phase, ..entry })
+        self.open.take().map(|entry| Entry { phase, canary: None, ..entry })
     }
 
     /// Notes that a write may be on its way whose sender no longer has the lock.

@@ -83,6 +83,10 @@ pub(crate) struct Work {
     pub data_limit: Option<Vec<ObjectRef>>,
     /// The objects in which others get their fields back.
     pub restored: Vec<Snapshot>,
+    /// The objects of the release that stay as they are, edits included.
+    pub untouched: BTreeSet<ObjectRef>,
+    /// For a rollback that brings other patches, the revision to store. It lacks those fields of others.
+    pub revision: Option<Release>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -170,8 +174,11 @@ impl Journal {
             changed.retain(Snapshot::has_others);
             deleted.retain(Snapshot::has_others);
             let is_known = entry.verb == Verb::Install && phase == Phase::Landed && !is_incomplete;
-            let left = entry.from.clone().filter(|_| is_known);
-            self.body.displaced = left.map(|left| (left, Undo { changed, deleted, ..Undo::default() }));
+            // A rollback goes past a change of patches alone, to the manifest before.
+            if entry.verb != Verb::Install || entry.changes_manifest() {
+                let left = entry.from.clone().filter(|_| is_known);
+                self.body.displaced = left.map(|left| (left, Undo { changed, deleted, ..Undo::default() }));
+            }
         }
         self.keep(closed);
         (self.body.work, self.body.undo) = Default::default();

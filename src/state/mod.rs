@@ -2,15 +2,19 @@
 //!
 //! An [`AddonId`] names an addon. Its [`AddonState`] is kept in annotations of a Namespace, which [`records`] reads
 //! and writes. Its last releases are kept in Secrets, as [`Revisions`], each of which loads as a [`Release`]. Its
-//! [`Journal`] is a Secret too, with an [`Entry`] for each install, upgrade, rollback and removal.
+//! [`Journal`] is a Secret too, with an [`Entry`] for each install, upgrade, rollback and removal. One
+//! [`policy`] is for all addons.
 
 mod addon;
+mod canary;
 mod entry;
 mod failures;
+mod hold;
 mod journal;
 mod journals;
 mod note;
 mod packing;
+pub(crate) mod policy;
 mod previous;
 pub(crate) mod records;
 mod release;
@@ -19,10 +23,12 @@ pub(crate) mod revision;
 mod revisions;
 
 pub(crate) use self::addon::{AddonId, AddonState};
+pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
 #[cfg(test)]
 pub(crate) use self::entry::Head;
 pub(crate) use self::entry::{Entry, Phase, Verb, Wait};
 pub(crate) use self::failures::last_failures;
+pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Journal, Undo, Work};
 pub(crate) use self::journals::{Unfinished, delete_orphans};
 pub(crate) use self::note::Note;

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::addon::{AddonId, AddonState, HOLD_PREFIX, PENDING_PREFIX, SKIP_PREFIX};
+use super::addon::{
+    APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, PATCHES_PREFIX, PENDING_PREFIX, SKIP_PREFIX,
+};
+use super::hold::Hold;
 use super::note::Note;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
@@ -22,20 +25,24 @@ pub(crate) async fn annotations(api: &Api, namespace: &str) -> Result<BTreeMap<S
 
 /// Every addon that is recorded or held, sorted by namespace and name.
 pub(crate) async fn all(api: &Api) -> Result<Vec<AddonState>, Error> {
-    let listed = api.list_metadata(Call::get("/api/v1/namespaces"), |namespace| Some(states(&namespace))).await;
-    Ok(listed.map_err(|failure| failure.while_("listing Namespaces"))?.into_iter().flatten().collect())
+    let has_state = |namespace: &Metadata| namespace.name == HOME || !states(namespace, &BTreeMap::new(), 0).is_empty();
+    let listed =
+        api.list_metadata(Call::get("/api/v1/namespaces"), |namespace| Some(namespace).filter(has_state)).await;
+    let namespaces = listed.map_err(|failure| failure.while_("listing Namespaces"))?;
+    let home = namespaces.iter().find(|it| it.name == HOME).map(|it| it.annotations.clone()).unwrap_or_default();
+    Ok(namespaces.iter().flat_map(|namespace| states(namespace, &home, api.now())).collect())
 }
 
-fn states(namespace: &Metadata) -> Vec<AddonState> {
+fn states(namespace: &Metadata, home: &BTreeMap<String, String>, now: i64) -> Vec<AddonState> {
     let names = namespace
         .annotations
         .keys()
         .filter_map(|key| key.strip_prefix(RECORD_PREFIX).or(key.strip_prefix(HOLD_PREFIX)));
     let names: BTreeSet<_> = names.collect();
-    let states = names
-        .into_iter()
-        .map(|name| AddonState::from_annotations(AddonId::new(&namespace.name, name), &namespace.annotations));
-    states.filter(|state| state.record.is_some() || state.held).collect()
+    let states = names.into_iter().map(|name| {
+        AddonState::from_annotations(AddonId::new(&namespace.name, name), &namespace.annotations, home, now)
+    });
+    states.filter(|state| state.record.is_some() || state.hold.is_some()).collect()
 }
 
 /// That of the `known` addons which a person calls `NAME` or `NAMESPACE/NAME`.
@@ -69,29 +76,48 @@ pub(crate) struct Changes(BTreeMap<String, Value>);
 impl Changes {
     /// Sets or removes the record, which also ends a pending upgrade.
     pub fn record(&mut self, name: &str, record: Option<&Record>) -> &mut Self {
-        self.set(RECORD_PREFIX, name, record.map(Record::to_annotation)).pending(name, None)
+        let patched = record.filter(|record| !record.patches_digest.is_empty()).map(|it| Note::new(it, None));
+        self.set(RECORD_PREFIX, name, record.map(Record::to_annotation));
+        self.note(PATCHES_PREFIX, name, patched.as_ref()).pending(name, None)
     }
 
-    pub fn hold(&mut self, name: &str, held: bool) -> &mut Self {
-        self.set(HOLD_PREFIX, name, held.then(|| "true".into()))
+    pub fn hold(&mut self, name: &str, hold: Option<&Hold>) -> &mut Self {
+        self.set(HOLD_PREFIX, name, hold.map(Hold::to_annotation))
+    }
+
+    /// Only for `kube-system`.
+    pub fn hold_all(&mut self, hold: Option<&Hold>) -> &mut Self {
+        self.annotation(HOLD_ALL, hold.map(Hold::to_annotation))
     }
 
     pub fn skip(&mut self, name: &str, note: Option<&Note>) -> &mut Self {
-        self.set(SKIP_PREFIX, name, note.map(|note| json!(note).to_string()))
+        self.note(SKIP_PREFIX, name, note)
     }
 
     pub fn pending(&mut self, name: &str, note: Option<&Note>) -> &mut Self {
-        self.set(PENDING_PREFIX, name, note.map(|note| json!(note).to_string()))
+        self.note(PENDING_PREFIX, name, note)
+    }
+
+    pub fn approval(&mut self, name: &str, note: Option<&Note>) -> &mut Self {
+        self.note(APPROVAL_PREFIX, name, note)
     }
 
     /// Makes all of the addon's annotations say what `state` does.
     pub fn state(&mut self, name: &str, state: &AddonState) -> &mut Self {
         self.record(name, state.record.as_ref()).pending(name, state.pending.as_ref());
-        self.hold(name, state.held).skip(name, state.skip.as_ref())
+        self.hold(name, state.hold.as_ref()).skip(name, state.skip.as_ref()).approval(name, state.approval.as_ref())
+    }
+
+    fn note(&mut self, prefix: &str, name: &str, note: Option<&Note>) -> &mut Self {
+        self.set(prefix, name, note.map(|note| json!(note).to_string()))
     }
 
     fn set(&mut self, prefix: &str, name: &str, value: Option<String>) -> &mut Self {
-        self.0.insert(format!("{prefix}{name}"), value.into());
+        self.annotation(&format!("{prefix}{name}"), value)
+    }
+
+    pub(super) fn annotation(&mut self, key: &str, value: Option<String>) -> &mut Self {
+        self.0.insert(key.into(), value.into());
         self
     }
 

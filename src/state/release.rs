@@ -1,6 +1,6 @@
 //! One release of an addon.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,9 +26,25 @@ pub(crate) struct Release {
     pub rolling_update: Option<NodeScope>,
     /// Whether the objects were read from the cluster, for want of the manifest. They may then have others' fields too.
     pub is_reconstructed: bool,
+    /// The objects that patches have changed or taken out, as the manifest has them.
+    pub unpatched: Vec<Object>,
+    /// By object, the JSON pointers that the policy ignored. They count for as long as it cannot be read.
+    pub ignored: Vec<(ObjectRef, Vec<String>)>,
 }
 
 impl Release {
+    /// The release as its manifest has it.
+    pub fn without_patches(mut self) -> Self {
+        let originals = std::mem::take(&mut self.unpatched);
+        let mut originals: BTreeMap<_, _> = originals.into_iter().map(|object| (object.id.key(), object)).collect();
+        for object in &mut self.objects {
+            *object = originals.remove(&object.id.key()).unwrap_or_else(|| object.clone());
+        }
+        self.objects.extend(originals.into_values());
+        self.record.patches_digest.clear();
+        self
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = &ObjectRef> + Clone {
         self.objects.iter().map(|object| &object.id)
     }

@@ -32,7 +32,7 @@ pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) 
     };
 
     let annotations = records::annotations(writer.api(), &addon.namespace).await?;
-    let state = AddonState::from_annotations(addon.clone(), &annotations);
+    let state = AddonState::from_annotations(addon.clone(), &annotations, &annotations, writer.api().now());
     let steps = async {
         Changes::default().state(&addon.name, &state).write(writer, namespace).await?;
         revisions.delete_all(writer, addon).await?;

@@ -7,6 +7,7 @@ use super::packing::{pack, unpack};
 use super::release::Release;
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
 use crate::manifest::{MAX_OBJECTS, Object, read_json};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -33,9 +34,13 @@ struct Body<'a> {
     version: u32,
     prune: Vec<PruneRule>,
     rolling_update: Option<NodeScope>,
-    /// Readers that do not know this field ignore it, and writers leave it out unless it is true.
+    /// Readers that do not know these three fields ignore them, and writers leave out those that say nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_reconstructed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unpatched: Vec<Object>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ignored: Vec<(ObjectRef, Vec<String>)>,
     #[serde(borrow)]
     objects: Vec<&'a RawValue>,
 }
@@ -48,6 +53,8 @@ pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
         prune: release.prune.clone(),
         rolling_update: release.rolling_update,
         is_reconstructed: release.is_reconstructed,
+        unpatched: release.unpatched.clone(),
+        ignored: release.ignored.clone(),
         objects,
     };
     pack(&serde_json::to_vec(&body)?)
@@ -71,6 +78,8 @@ pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
         prune: body.prune,
         rolling_update: body.rolling_update,
         is_reconstructed: body.is_reconstructed,
+        unpatched: body.unpatched,
+        ignored: body.ignored,
         ..Release::default()
     })
 }

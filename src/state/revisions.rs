@@ -69,9 +69,10 @@ impl Revisions {
         self.even_partial(addon).into_iter().filter(|stored| stored.secrets.len() == stored.header.parts).collect()
     }
 
-    /// The revision of an addon's `release`.
+    /// The revision of an addon's `release` or, failing that, of its manifest with other patches.
     pub fn holding(&self, addon: &AddonId, release: &Record) -> Option<&Stored> {
-        self.of(addon).into_iter().find(|stored| stored.header.record.same_release(release))
+        let alike = self.of(addon).into_iter().filter(|stored| stored.header.record.same_manifest(release));
+        alike.min_by_key(|stored| !stored.header.record.same_release(release))
     }
 
     /// The revision of the recorded release. There is none if kOps installed that.
@@ -92,7 +93,7 @@ impl Revisions {
         let packed = revision::encode(release).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
         let (all, whole) = (self.even_partial(&state.id), self.of(&state.id));
         let replaces = match &state.record {
-            Some(recorded) if recorded.same_release(record) => {
+            Some(recorded) if recorded.same_manifest(record) => {
                 match self.current(state) {
                     Some(stored) => stored.header.replaces.clone(),
                     // kOps installed it, over the newest release that we know.
@@ -152,14 +153,15 @@ impl Revisions {
 }
 
 /// Which of the `older` revisions stay beside `newest`: first the one that a rollback leads to, then the latest.
+/// A change of patches takes the place of the revision that it changes, so that it pushes no older manifest out.
 fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
     let mut headers: Vec<_> = older
         .iter()
         .map(|stored| &stored.header)
-        .filter(|header| !header.record.same_release(&newest.record))
+        .filter(|header| !header.record.same_manifest(&newest.record))
         .collect();
     headers
-        .sort_by_key(|header| !newest.replaces.as_ref().is_some_and(|replaced| replaced.same_release(&header.record)));
+        .sort_by_key(|header| !newest.replaces.as_ref().is_some_and(|replaced| replaced.same_manifest(&header.record)));
     headers.iter().take(KEPT - 1).map(|header| header.sequence).collect()
 }
 

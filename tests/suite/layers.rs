@@ -19,6 +19,7 @@ const LAYERS: &[&[&str]] = &[
     &["manifest"],
     &["channel"],
     &["ownership"],
+    &["policy"],
     &["health"],
     &["report"],
     &["source"],

@@ -27,6 +27,8 @@ pub(crate) struct Agenda {
     pub is_blocked: bool,
     /// Whether the lock has to be taken again at once, to undo a failure or to conclude a wait.
     pub has_undo: bool,
+    /// What is wrong with the channels as a whole, if the pass went on in spite of it.
+    pub mistake: Option<Error>,
 }
 
 pub(crate) struct Item {
@@ -84,11 +86,23 @@ impl Agenda {
 
     /// Decides about each addon that `options` choose. Those that the pass has not touched get a report of that.
     pub fn tasks<'s>(&mut self, survey: &'s Survey, options: &ApplyOptions, now: i64) -> Result<Vec<Task<'s>>, Error> {
-        let offered = due::chosen(survey, options)?.into_iter().map(|offer| (&offer.state, Some(offer)));
-        let others =
-            survey.unfinished.iter().filter(|addon| options.chooses(&addon.id.name)).map(|addon| (addon, None));
+        let others = survey.unfinished.iter().filter(|addon| options.chooses(&addon.id.name));
+        let chosen = due::chosen(survey, options);
+        self.mistake = None;
+        let addons: Vec<_> = match &chosen {
+            Ok(offers) => offers.iter().map(|it| (&it.state, Some(*it))).chain(others.map(|it| (it, None))).collect(),
+            // A mistake in the channels stops all that is new, but must not strand a canary.
+            Err(error) => {
+                let offered = survey.offers.iter().map(|it| &it.state).filter(|it| options.chooses(&it.id.name));
+                let begun = offered.chain(others).filter(|addon| addon.journal.is_left_to_passes());
+                Some(begun.map(|addon| (addon, None)).collect::<Vec<_>>())
+                    .filter(|begun| !begun.is_empty())
+                    .ok_or_else(|| error.clone())?
+            }
+        };
+        self.mistake = chosen.err();
         self.items.iter_mut().for_each(|item| item.is_listed = false);
-        Ok(offered.chain(others).map(|(addon, offer)| self.task(addon, offer, options, now)).collect())
+        Ok(addons.into_iter().map(|(addon, offer)| self.task(addon, offer, options, now)).collect())
     }
 
     fn task<'s>(
@@ -98,7 +112,7 @@ impl Agenda {
         options: &ApplyOptions,
         now: i64,
     ) -> Task<'s> {
-        let offered = offer.map(|offer| offer.addon.record());
+        let offered = offer.map(Offer::record);
         let drift = self.drifted.get(&addon.id.name).filter(|(release, _)| Some(release) == offered.as_ref());
         let decision = offer.map(|offer| due::decide(offer, drift.is_some(), options));
         let mut report = match offer.zip(decision.as_ref()) {
@@ -109,7 +123,7 @@ impl Agenda {
                 ..AddonReport::new(&addon.id.name, &addon.id.namespace, Outcome::Due)
             },
         };
-        if let (Some(Decision::Drifted), Some((_, objects))) = (&decision, drift) {
+        if let (Some(Decision::Drifted | Decision::Waiting(_)), Some((_, objects))) = (&decision, drift) {
             report.objects.clone_from(objects);
         }
         let place = *self.places.entry(addon.id.clone()).or_insert(self.items.len());
@@ -132,15 +146,18 @@ impl Agenda {
             // Neither a hold nor a new release stops what this very pass has begun.
             (Status::RollingOut(_) | Status::Undoing(_), ..) => Request::Nothing,
             _ if item.refusal.is_some() => Request::Nothing,
+            // The journal has all that it takes to finish without the policy.
+            (_, Some(Decision::Invalid(_)), _) if offer.is_some_and(|offer| offer.policy.is_err()) => Request::Nothing,
             (_, Some(Decision::Held | Decision::Invalid(_)), _) => Request::Pause,
             (_, Some(decision), Some(release)) if decision.applies() => {
                 Request::Install { release, is_forced: options.reapply }
             }
-            _ if addon.held => Request::Pause,
+            _ if addon.held().is_some() => Request::Pause,
             _ => Request::Nothing,
         };
         let action = next(Observed { addon, request, is_healthy: None, now });
-        item.is_listed = offer.is_some() || matches!(action, Action::Resume | Action::Wait | Action::Undo);
+        item.is_listed =
+            offer.is_some() || matches!(action, Action::Resume | Action::Wait | Action::Undo | Action::EndCanary);
         Task { place, addon, offer, decision, action }
     }
 
@@ -164,7 +181,9 @@ impl Agenda {
 
 impl Task<'_> {
     pub fn needs_lock(&self) -> bool {
-        let has_chores = self.offer.is_some_and(|offer| !offer.missing_pki.is_empty() || due::skip_has_ended(offer));
+        let has_chores = self.offer.is_some_and(|offer| {
+            !offer.missing_pki.is_empty() || due::skip_has_ended(offer) || due::approval_has_ended(offer)
+        });
         has_chores || !matches!(self.action, Action::Rest | Action::Wait)
     }
 }

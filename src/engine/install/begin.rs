@@ -124,7 +124,13 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
             },
             intent.work.clone(),
         );
-        save(locked, journal).await
+        save(locked, journal).await?;
+        if intent.entry.trying().is_some() && locked.cx.unsaved().remove(&journal.id).is_some() {
+            let message = "its journal cannot be stored, and without that no later pass could end its canary";
+            let hint = "Allow writing Secrets in kube-system, or set canary: none";
+            return Err(Error::new(ErrorKind::Forbidden, message).with_hint(hint));
+        }
+        Ok(())
     };
     let outcome = async { if is_idle { Ok(()) } else { steps.await } }.await;
     match outcome {

@@ -10,9 +10,10 @@ use crate::engine::rules::refusal::is_of_the_change;
 use crate::error::Error;
 use crate::identity::ObjectKey;
 use crate::manifest::Object;
+use crate::policy::Policy;
 
 /// What the releases of `sets` tell of each other. They are in the channel's order.
-pub(super) fn from_releases(sets: &mut [ChangeSet]) {
+pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
     let objects = || sets.iter().flat_map(|set| &set.intent.work.release.objects);
     let scalers: Vec<_> = objects().filter(|object| may_scale(object)).map(Object::value).collect();
     let mut declarers: HashMap<ObjectKey, Vec<(usize, usize)>> = HashMap::new();
@@ -27,7 +28,7 @@ pub(super) fn from_releases(sets: &mut [ChangeSet]) {
                 let place = if other < addon { Place::Earlier } else { Place::Later };
                 let object = sets[other].changes[at].object.clone();
                 let share = Share { addon: sets[other].intent.name().into(), object, place };
-                add_share(&mut sets[addon].changes[index], share);
+                add_share(&mut sets[addon].changes[index], share, policy);
             }
         }
     }
@@ -37,7 +38,8 @@ pub(super) fn from_releases(sets: &mut [ChangeSet]) {
 }
 
 /// Whether it was added. Manifests at two versions of a kind cannot be joined.
-fn add_share(one: &mut ObjectChange, share: Share) -> bool {
+fn add_share(one: &mut ObjectChange, share: Share, policy: &Policy) -> bool {
+    one.circumstances.ignored.extend(policy.of(&share.addon).ignored_in(&share.object));
     let is_joinable = share.object.id.api_version == one.object.id.api_version;
     one.circumstances.shares.extend(is_joinable.then_some(share));
     is_joinable
@@ -56,6 +58,7 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
         return Ok(());
     }
     let has_namespace = changing().any(|one| one.object.id.group_kind() == NAMESPACE);
+    let policy = cx.policy(None).await.unwrap_or_default();
     let own: Vec<_> = sets.iter().map(|set| &set.intent.addon).collect();
     let neighbours = declared::neighbours(cx, survey, &own, has_namespace).await?;
     for ChangeSet { intent, changes, .. } in sets {
@@ -75,8 +78,9 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
         for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {
             let mut is_news = false;
             for neighbour in &neighbours {
-                is_news |=
-                    neighbour.share(&one.object.id, &intent.addon, position).is_some_and(|it| add_share(one, it));
+                is_news |= neighbour
+                    .share(&one.object.id, &intent.addon, position)
+                    .is_some_and(|it| add_share(one, it, &policy));
             }
             if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| needs_previous(one)) {
                 (one.circumstances.previous, one.circumstances.is_reconstructed) = (previous, is_reconstructed);

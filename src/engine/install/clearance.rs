@@ -7,7 +7,6 @@ use super::pass::Pass;
 use crate::engine::rules::due;
 use crate::engine::rules::journal::Action;
 use crate::error::{Error, ErrorKind};
-use crate::state::Phase;
 
 pub(super) enum Clearance {
     Given,
@@ -46,7 +45,7 @@ pub(super) fn of(
             Status::Landed => continue,
             Status::Untouched if has_error && place.is_some() => "failed".into(),
             Status::Untouched if offer.state.record.is_none() => "is not installed".into(),
-            Status::Untouched if offer.state.journal.open.as_ref().is_some_and(|it| it.phase == Phase::Waiting) => {
+            Status::Untouched if offer.state.journal.open.as_ref().is_some_and(|it| it.is_rolling_out()) => {
                 "is still rolling out".into()
             }
             Status::Untouched if pass.options.wait.is_none() => continue,

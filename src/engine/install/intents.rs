@@ -5,12 +5,13 @@ use crate::channel::{PruneRule, Record};
 use crate::cluster::each;
 use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Offer, Release, RollbackOptions, Survey};
 use crate::engine::resolve::inventory::{self, Depth};
+use crate::engine::resolve::patches::{self, Misfit};
 use crate::engine::resolve::{journal, load, survey};
 use crate::engine::rules::inventory::moved_to;
 use crate::engine::rules::journal::release_to_leave;
 use crate::error::{Error, ErrorKind};
 use crate::source::Channel;
-use crate::state::{Entry, Journal, Note, Phase, Stored, Verb, Wait, Work, records};
+use crate::state::{Canary, Entry, Journal, Note, Phase, Stored, Verb, Wait, Work, records};
 
 /// The intent to install each offer, or why that cannot be. It fails as a whole only past the limit on objects.
 pub(crate) async fn of_offers(
@@ -32,8 +33,29 @@ async fn of_offer(
     options: &ApplyOptions,
 ) -> Result<Intent, Error> {
     let mut intent = Intent::new(&offer.state, release?);
-    intent.entry.wait = options.wait.map(|timeout| Wait { timeout, settle: options.settle, deadline: 0 });
-    intent.entry.rolls_back = options.rollback_on_failure && !options.allow_partial;
+    let policy = offer.policy.clone().unwrap_or_default();
+    let asked = options.wait.map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
+    // A release that is still unhealthy goes on failing, and does not count as rolling out for another timeout.
+    let has_timed_out = |open: &Entry| {
+        open.phase == Phase::Failed
+            && open.to.same_release(&intent.entry.to)
+            && open.wait.is_some_and(|it| it.deadline > 0)
+    };
+    let is_overdue =
+        asked.is_none() && !options.reapply && offer.state.journal.open.as_ref().is_some_and(has_timed_out);
+    let health = policy.health.map(|it| Wait {
+        timeout: it.timeout,
+        settle: it.settle,
+        deadline: 0,
+        is_from_policy: true,
+        is_overdue,
+    });
+    intent.entry.wait = health.or(asked);
+    let rolls_back = options.rollback_on_failure || policy.health.is_some_and(|health| health.rolls_back);
+    intent.entry.rolls_back = rolls_back && !options.allow_partial;
+    // Only an upgrade has a release to go back to.
+    intent.entry.canary =
+        policy.canary.filter(|_| intent.is_upgrade()).map(|terms| Canary { terms, ..Canary::default() });
     intent.entry.recreate = options.recreate;
     if intent.is_upgrade() && intent.work.rules.iter().any(|rule| !rule.namespaces.is_empty()) {
         let revisions = cx.revisions().await.unwrap_or_default();
@@ -111,6 +133,7 @@ pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<Strin
         None => None,
     };
     let mut work = undo::work(cx, &body.undo, recorded).await?;
+    work.release.ignored.clone_from(&body.work.release.ignored);
     work.naming_rules = [&work.release.prune[..], &body.work.rules].concat();
     if body.undo.is_incomplete {
         work.rules.clone_from(&work.naming_rules);
@@ -118,10 +141,26 @@ pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<Strin
     let entry = rollback_entry(addon, addon.record.clone().unwrap_or_default(), Note::new(&unfinished.to, failure));
     Ok(Intent {
         addon: addon.clone(),
-        entry: Entry { recreate: unfinished.recreate, ..entry },
+        entry: Entry { recreate: unfinished.recreate, canary: unfinished.canary.clone(), ..entry },
         work,
         is_recheck: false,
     })
+}
+
+/// Back to the recorded release from a canary that is in the way, without skipping its release.
+pub(super) async fn withdrawal(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
+    let mut intent = undo(cx, addon, None).await?;
+    intent.entry.is_withdrawal = true;
+    // Nobody has asked for a rollback, so even the data that the release brought stays.
+    intent.work.data_limit = Some(Vec::new());
+    // A hold is what a person sets before an urgent edit.
+    let undo = journal::load(cx, &addon.id).await?.body.undo;
+    if !undo.is_incomplete {
+        let changed = undo.changed_keys();
+        let untouched = intent.work.release.ids().filter(|id| !changed.contains(&id.key()));
+        intent.work.untouched = untouched.cloned().collect();
+    }
+    Ok(intent)
 }
 
 fn rollback_entry(addon: &AddonState, to: Record, skip: Note) -> Entry {
@@ -139,7 +178,7 @@ pub(crate) async fn rollback(
     let journal = journal::load_whole(cx, addon).await?;
     let named = options.to.map(|revision| named_release(&journal, revision)).transpose()?;
     let leads_to =
-        |release: Option<&Record>| named.is_none_or(|named| release.is_some_and(|it| it.same_release(named)));
+        |release: Option<&Record>| named.is_none_or(|named| release.is_some_and(|it| it.same_manifest(named)));
     let mut intent = match &addon.journal.open {
         Some(open) if is_resumed && leads_to(Some(&open.to)) => resume(cx, addon).await?,
         Some(open) if open.verb == Verb::Install && open.is_upgrade() && leads_to(open.from.as_ref()) => {
@@ -147,6 +186,7 @@ pub(crate) async fn rollback(
         }
         _ => to_revision(cx, addon, &journal, named).await?,
     };
+    intent.entry.is_withdrawal = false;
     intent.entry.recreate |= options.apply.recreate;
     Ok(intent)
 }
@@ -181,9 +221,10 @@ async fn to_revision(
         Some((named, left)) => (revisions.holding(&addon.id, named).ok_or_else(too_old)?, left),
         None => revisions.previous(addon).ok_or_else(|| revisions.no_previous(addon))?,
     };
-    let mut work = Work::of(target.load(&cx.api).await?);
+    let mut work = Work::of(with_todays_patches(cx, addon, target.load(&cx.api).await?).await?);
+    work.revision = (!work.release.record.same_release(&target.header.record)).then(|| work.release.clone());
     if let Some((_, displaced)) =
-        journal.body.displaced.as_ref().filter(|(release, _)| release.same_release(&target.header.record))
+        journal.body.displaced.as_ref().filter(|(release, _)| release.same_manifest(&target.header.record))
     {
         let mut taken_over = undo::restore(cx, &mut work, displaced).await?;
         taken_over.retain(|snapshot| !snapshot.was_installed);
@@ -192,22 +233,40 @@ async fn to_revision(
     }
     // Prune with both releases' rules, so that what the newer one added is deleted.
     if let Some(stored) = revisions.holding(&addon.id, &left) {
-        work.rules.extend(stored.load(&cx.api).await.map(|release| release.prune).unwrap_or_default());
+        let newer = stored.load(&cx.api).await.unwrap_or_default();
+        work.rules.extend(newer.prune);
+        work.release.ignored.extend(newer.ignored);
     }
     // If another program made the upgrade, nothing tells which data it brought, and all of it stays.
-    let upgrades = journal.entries().rev().filter(|entry| entry.verb == Verb::Install && entry.is_upgrade());
-    let brought = upgrades.filter(|entry| entry.to.same_release(&left)).find_map(|entry| entry.brought.clone());
+    let upgrades = journal.entries().rev().filter(|entry| entry.verb == Verb::Install && entry.changes_manifest());
+    let brought = upgrades.filter(|entry| entry.to.same_manifest(&left)).find_map(|entry| entry.brought.clone());
     work.data_limit = Some(brought.unwrap_or_default());
     work.strays = strays(journal.body.undo.created.iter(), &work.release);
     // On a second step back, what the channel offers is still the release that the first step left.
-    let still_skipped = |skip: &Note| revisions.current(addon).is_some() && !skip.names(&target.header.record);
+    let still_skipped =
+        |skip: &Note| revisions.current(addon).is_some() && !skip.release().same_manifest(&target.header.record);
     let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
     Ok(Intent {
         addon: addon.clone(),
-        entry: rollback_entry(addon, target.header.record.clone(), skip),
+        entry: rollback_entry(addon, work.release.record.clone(), skip),
         work,
         is_recheck: false,
     })
+}
+
+/// A revision with the patches that the policy has now, as far as they fit it.
+async fn with_todays_patches(cx: &Context, addon: &AddonState, revision: Release) -> Result<Release, Error> {
+    match cx.policy(None).await.map(|policy| policy.of(&addon.id.name)) {
+        Ok(policy) if policy.patches_digest() == revision.record.patches_digest => Ok(revision),
+        Ok(policy) => patches::apply(cx, revision.without_patches(), &policy, Misfit::Warns(&addon.id.name)).await,
+        Err(error) if error.is_retryable() => Err(error),
+        Err(error) => {
+            let what =
+                "it gets the patches that it had, and a field that was ignored only after its last upgrade is reset";
+            cx.warn(format!("addon {}: {what}: {error}", addon.id));
+            Ok(revision)
+        }
+    }
 }
 
 /// A record that a move left behind knows only old releases, and going back to one would prune the live addon.

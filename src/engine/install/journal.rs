@@ -13,7 +13,7 @@ pub(super) fn shuts_out_secrets(failure: &Failure) -> bool {
 }
 
 /// If the journal cannot be stored, this call goes on with it in memory.
-pub(super) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journal) -> Result<(), Error> {
+pub(crate) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journal) -> Result<(), Error> {
     cx.unsaved().remove(&journal.id);
     match journal.save(writer).await {
         Err(failure) if shuts_out_secrets(&failure) => {

@@ -39,7 +39,8 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
         }
     }
     for (set, own) in sets.iter_mut().zip(&own) {
-        let is_unattended = set.intent.entry.skip.as_ref().is_some_and(|skip| skip.failure.is_some());
+        let is_unattended =
+            set.intent.entry.is_withdrawal || set.intent.entry.skip.as_ref().is_some_and(|skip| skip.failure.is_some());
         for index in 0..set.changes.len() {
             let is_curable = own.is_curable(set, &set.changes[index], &changing);
             let one = &mut set.changes[index];

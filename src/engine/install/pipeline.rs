@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::begin::by_namespace;
+use super::canary::pods as canary_pods;
 use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, trim_revisions};
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
@@ -14,7 +15,7 @@ use crate::engine::prune::{OtherAddons, Pruner, Reach};
 use crate::engine::resolve::{Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
-use crate::state::{Phase, Verb};
+use crate::state::{Note, Phase, Stage, Verb};
 
 /// Carries out `intents` together, and makes the PKI of the addons in `pki_due` on the way.
 pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
@@ -97,6 +98,20 @@ async fn return_taken_over(pass: Pass<'_>, addon: &mut Progress) {
 async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon: &mut Progress) {
     let set = addon.set.clone();
     let steps = async {
+        let entry = &set.intent.entry;
+        if let Some(canary) = addon.journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
+            // Nothing is pruned before the canary has passed.
+            if entry.trying().is_some() {
+                if Box::pin(canary_pods::start(locked, canary)).await? {
+                    addon.reached = Milestone::CanaryStarted;
+                }
+                return Ok(());
+            }
+            if entry.verb == Verb::Rollback {
+                Box::pin(canary_pods::take_back(locked, canary)).await?;
+            }
+            addon.journal.head.move_canary(Stage::Over);
+        }
         if !addon.may_finish() {
             // The old pods may hold a port that the new ones need, so not all pruning can wait.
             return pruner.prune(addon, Reach::NeitherDataNorWhatPodsUse).await;
@@ -117,10 +132,13 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
 }
 
 async fn store_revision(Locked { cx, writer, .. }: &Locked, intent: &Intent) -> Result<(), Error> {
-    if intent.is_rollback() || intent.is_recheck {
-        return Ok(());
-    }
-    match async { cx.revisions().await?.store(writer, &intent.addon, &intent.work.release).await }.await {
+    let (state, release) = match &intent.work.revision {
+        // It takes the place of the revision that it was made from.
+        Some(patched) => (&AddonState { record: Some(patched.record.clone()), ..intent.addon.clone() }, patched),
+        None if intent.is_rollback() || intent.is_recheck => return Ok(()),
+        None => (&intent.addon, &intent.work.release),
+    };
+    match async { cx.revisions().await?.store(writer, state, release).await }.await {
         Err(failure) if shuts_out_secrets(&failure) => {
             let (name, why) = (intent.name(), failure.message);
             cx.warn(format!(
@@ -138,7 +156,16 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
     for (namespace, members) in by_namespace(finishing) {
         let mut changes = Changes::default();
         for intent in members.iter().map(|addon| &addon.set.intent) {
-            changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), intent.entry.skip.as_ref());
+            let skip = intent.entry.skip_to_record();
+            changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), skip);
+            // An approval is for one landing.
+            let is_spent = |approval: &Note| {
+                approval.names(&intent.entry.to) && !intent.is_recheck
+                    || skip.is_some_and(|it| it.names(&approval.release()))
+            };
+            if intent.addon.approval.as_ref().is_some_and(is_spent) {
+                changes.approval(intent.name(), None);
+            }
         }
         let written = records::update(&locked.writer, &namespace, |annotations| changes.to_fit(annotations)).await;
         for addon in members {
@@ -196,6 +223,8 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
             journal.head.checked(began);
             journal.close(Phase::Landed);
         }
+        (Milestone::CanaryStarted, ..) => journal.head.advance(Phase::Canary, now),
+        (_, None, Some(entry)) if entry.trying().is_some() => journal.head.advance(Phase::Applying, now),
         (_, None, _) => journal.head.advance(Phase::Waiting, now),
         (_, Some(error), Some(entry)) => {
             let is_own_fault = matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Immutable);

@@ -3,18 +3,23 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::canary;
 use super::circumstances;
 use super::judge::judge;
 use crate::cluster::each;
 use crate::engine::model::{
-    ApplyOptions, Change, ChangeSet, Circumstances, Context, Intent, ObjectChange, Plan, RecreateConsent, Survey,
+    ApplyOptions, Change, ChangeSet, Circumstances, Context, Intent, ObjectChange, Plan, RecreateConsent, Rollout,
+    Survey,
 };
-use crate::engine::object::plan::{locate, plan};
+use crate::engine::object::plan::{Planned, locate, plan};
 use crate::engine::observe::text_diff;
 use crate::engine::prune::candidates::{self, Query};
 use crate::engine::resolve::load::drop_stray_namespaces;
 use crate::engine::rules::drift::has_run;
+use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::refusal;
+use crate::error::Error;
+use crate::health::is_on_delete;
 use crate::ownership::Snapshot;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
@@ -43,7 +48,7 @@ pub(crate) async fn change_sets(
         sets.push(located(cx, intent, options).await);
     }
 
-    circumstances::from_releases(&mut sets);
+    circumstances::from_releases(&mut sets, &cx.policy(None).await.unwrap_or_default());
 
     let queries = sets.iter().filter(|_| purpose != Purpose::FindDrift).map(|set| Query::of(&set.intent)).collect();
     let (listed, ()) = tokio::join!(candidates::list(cx, queries), async {
@@ -64,11 +69,22 @@ pub(crate) async fn change_sets(
     plan_objects(cx, unchecked, purpose, |change| matches!(change, Change::New)).await;
 
     for ChangeSet { intent, changes, .. } in &mut sets {
-        for one in changes.iter_mut().filter(|one| has_run(intent, one, options.reapply)) {
+        let is_left = |one: &ObjectChange| {
+            has_run(intent, one, options.reapply)
+                || one.exists == Some(true) && intent.work.untouched.contains(&one.object.id)
+        };
+        for one in changes.iter_mut().filter(|one| is_left(one)) {
             (one.exists, one.change, one.preview) = (None, Change::Planned(Plan::Leave), Some(Box::default()));
         }
     }
+    let mut canaries = Vec::new();
+    for set in &mut sets {
+        canaries.push(Box::pin(plan_canary(cx, set, options, purpose)).await);
+    }
     judge(cx, &mut sets, &guarded, options).await;
+    for (set, canary) in sets.iter_mut().zip(canaries) {
+        set.error = set.error.take().or(canary.err());
+    }
     // An apply might remove what another addon declares.
     for set in sets.iter_mut().filter(|set| set.error.is_none() && refusal::has_something_to_lose(set)) {
         set.error.clone_from(&unread);
@@ -76,20 +92,45 @@ pub(crate) async fn change_sets(
     sets
 }
 
+/// Only a plan tells which templates change, so the DaemonSets of a new canary are planned once more, as `OnDelete`.
+/// A preview shows them as they end up.
+async fn plan_canary(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions, purpose: Purpose) -> Result<(), Error> {
+    canary::plan::run(cx, set, options).await?;
+    for one in set.changes.iter_mut().filter(|_| purpose == Purpose::Apply) {
+        let strategy = canary::plan::strategy(&set.intent.entry, &one.object.id);
+        if std::mem::replace(&mut one.circumstances.strategy, strategy) != strategy {
+            plan_one(cx, &set.intent, one, purpose).await;
+        }
+    }
+    Ok(())
+}
+
 /// A change set in which each object has its place in the API, and no plan yet.
-async fn located(cx: &Context, intent: Intent, options: &ApplyOptions) -> ChangeSet {
+async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> ChangeSet {
     let recreate = match (options.recreate || intent.entry.recreate, intent.is_rollback()) {
         (true, _) => RecreateConsent::Caller,
         (false, true) => RecreateConsent::LiveObject,
         (false, false) => RecreateConsent::Nobody,
     };
+    if let Ok(policy) = cx.policy(None).await {
+        let (policy, release) = (policy.of(intent.name()), &mut intent.work.release);
+        release.ignored = release.objects.iter().map(|it| (it.id.clone(), policy.ignored_in(it))).collect();
+        release.ignored.retain(|(_, pointers)| !pointers.is_empty());
+    }
+    let mut ignored: HashMap<_, _> =
+        intent.work.release.ignored.iter().map(|(id, it)| (id.key(), it.clone())).collect();
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
         let (resource, exists, change) = match locate(cx, &object, &intent.work.release.origin).await {
             Ok(resource) => (Some(resource), None, Change::Deferred(None)),
             Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
         };
-        let circumstances = Circumstances { recreate, ..Circumstances::default() };
+        let circumstances = Circumstances {
+            recreate,
+            ignored: ignored.remove(&object.id.key()).unwrap_or_default(),
+            strategy: canary::plan::strategy(&intent.entry, &object.id),
+            ..Circumstances::default()
+        };
         changes.push(ObjectChange { resource, exists, circumstances, ..ObjectChange::new(object, change) });
     }
     let nodes = intent.work.release.rolling_update.filter(|_| intent.is_upgrade());
@@ -144,6 +185,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
         one.before = Snapshot::take(live, Some(&planned.goal.manifest), result).map(Box::new);
     }
+    one.rollout = rollout(&planned).filter(|_| one.object.id.group_kind() == DAEMON_SET);
     one.exists = planned.exists;
     one.needs_previous = planned.needs_previous && intent.addon.record.is_some();
     one.departure = planned.departure;
@@ -152,4 +194,18 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         Ok((plan, _)) => Change::Planned(plan),
         Err(refusal) => Change::Refused(refusal),
     };
+}
+
+fn rollout(planned: &Planned) -> Option<Rollout> {
+    let live = planned.live.as_ref()?;
+    let result = match &planned.outcome {
+        Ok((Plan::Leave, _)) => Some(live),
+        Ok((_, result)) => result.as_ref(),
+        Err(_) => None,
+    };
+    Some(Rollout {
+        changes_template: result.is_none_or(|result| result["spec"]["template"] != live["spec"]["template"]),
+        was_on_delete: is_on_delete(live),
+        is_on_delete: is_on_delete(result.unwrap_or(&planned.goal.manifest)),
+    })
 }

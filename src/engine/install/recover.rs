@@ -6,8 +6,8 @@ use super::{experiment, undo};
 use crate::engine::model::AddonState;
 use crate::engine::resolve::journal;
 use crate::engine::rules::journal::{Action, Observed, Request, next};
-use crate::error::Error;
-use crate::state::{Entry, Phase};
+use crate::error::{Error, ErrorKind};
+use crate::state::{Entry, Phase, PodMarks, Stage};
 
 /// How a wait ended.
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub(crate) struct Verdict {
     /// The entry as it was when the wait began. The verdict holds only if that is still the same.
     pub entry: Entry,
     pub health: Result<(), Error>,
+    /// The canary pods, for the soak that may now begin.
+    pub pods: PodMarks,
 }
 
 /// Takes every step that only recovers, advances or closes, and leaves the journal's new head in `addon`.
@@ -26,9 +28,10 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
     let mut journal = journal::load(cx, &addon.id).await?;
     // The two differ only if the journal is damaged.
     let mut has_changed = journal.head != addon.journal;
-    let health =
-        verdict.filter(|verdict| journal.head.open.as_ref() == Some(&verdict.entry)).map(|verdict| &verdict.health);
     loop {
+        // Each step changes the entry, so a verdict ends one phase at most.
+        let verdict = verdict.filter(|verdict| journal.head.open.as_ref() == Some(&verdict.entry));
+        let health = verdict.map(|verdict| &verdict.health);
         addon.journal = journal.head.clone();
         let now = cx.api.now();
         match next(Observed { addon, request: Request::Pause, is_healthy: health.map(Result::is_ok), now }) {
@@ -41,8 +44,16 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
             Action::Advance(phase) => {
                 journal.head.advance(phase, now);
                 if let (Some(entry), Some(Err(error))) = (&mut journal.head.open, health) {
-                    entry.fail(error, true);
+                    entry.fail(error, error.kind() != ErrorKind::Unavailable);
                 }
+                let canary = journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut());
+                if let (Some(canary), Some(verdict)) = (canary, verdict) {
+                    canary.pods.clone_from(&verdict.pods);
+                }
+            }
+            Action::Promote => {
+                journal.head.move_canary(Stage::Promoted);
+                journal.head.advance(Phase::Applying, now);
             }
             Action::Close(phase) => {
                 trim_revisions(pass.locked, addon).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::{Change, Failure, Lock, OwnedPods, Watch, escaped};
+use crate::cluster::{Change, Failure, Lock, OwnedPods, Watch, pod_path};
 use crate::engine::model::{Context, RestartOptions};
 use crate::engine::observe::pods;
 use crate::error::{Error, ErrorKind};
@@ -45,9 +45,7 @@ impl<'a> PodReplacer<'a> {
     /// Deletes `old` and, unless a node was named, waits until a new pod in its place is ready.
     pub async fn replace(&mut self, addon: &str, old: &Pod, options: &RestartOptions) -> Result<(), Error> {
         let (cx, workload) = (self.cx, &self.target.workload);
-        let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", escaped(&old.name));
-        Lock::waive(&cx.api).delete(&path, &old.uid).await?;
+        Lock::waive(&cx.api).delete(&pod_path(workload, &old.name), &old.uid).await?;
         if options.node.is_some() {
             return Ok(());
         }

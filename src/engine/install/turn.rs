@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::agenda::{Agenda, Status, Task};
+use super::canary::end::end_canary;
 use super::clearance::{self, Clearance, unmet};
 use super::pass::Pass;
 use super::{intents, pipeline, pki, recover, removal};
@@ -21,10 +22,11 @@ pub(crate) async fn run(
     agenda: &mut Agenda,
     options: &ApplyOptions,
 ) -> Result<(), Error> {
-    let unrecovered = recover_all(locked, &mut survey, agenda, options).await;
+    let mut unrecovered = recover_all(locked, &mut survey, agenda, options).await;
+    Box::pin(end_canaries(locked, &mut survey, agenda, options, &mut unrecovered)).await?;
     let mut tasks = agenda.tasks(&survey, options, locked.cx.api.now())?;
     (agenda.is_blocked, agenda.has_undo) = (false, false);
-    end_skips(locked, &tasks).await;
+    end_notes(locked, &tasks).await;
     let mut turn = Turn { pass: Pass { locked, survey: &survey, options }, agenda, queued: Vec::new() };
     for task in &mut tasks {
         if let Some(error) = unrecovered.get(&task.addon.id) {
@@ -61,14 +63,48 @@ async fn recover_all(
     failures
 }
 
-async fn end_skips(locked: &Locked, tasks: &[Task<'_>]) {
+/// Ends the canaries that are in the way, so that the rest of the turn need not know of them.
+async fn end_canaries(
+    locked: &Locked,
+    survey: &mut Survey,
+    agenda: &mut Agenda,
+    options: &ApplyOptions,
+    failures: &mut HashMap<AddonId, Error>,
+) -> Result<(), Error> {
+    let tasks = agenda.tasks(survey, options, locked.cx.api.now())?;
+    let places: HashMap<_, _> =
+        tasks.iter().filter(|it| it.action == Action::EndCanary).map(|it| (it.addon.id.clone(), it.place)).collect();
+    for index in (0..survey.offers.len() + survey.unfinished.len()).filter(|_| !places.is_empty()) {
+        let mut addon = survey.addon_mut(index).clone();
+        let Some(item) = places.get(&addon.id).map(|place| &mut agenda.items[*place]) else { continue };
+        if item.status == Status::Failed || failures.contains_key(&addon.id) {
+            continue;
+        }
+        (item.status, item.verdict) = (Status::Untouched, None);
+        match end_canary(Pass { locked, survey, options }, &mut addon).await {
+            Ok(()) => *survey.addon_mut(index) = addon,
+            Err(error) => _ = failures.insert(addon.id, error),
+        }
+    }
+    Ok(())
+}
+
+async fn end_notes(locked: &Locked, tasks: &[Task<'_>]) {
     let mut by_namespace: BTreeMap<_, Changes> = BTreeMap::new();
-    for offer in tasks.iter().filter_map(|task| task.offer).filter(|offer| due::skip_has_ended(offer)) {
-        by_namespace.entry(&offer.state.id.namespace).or_default().skip(&offer.addon.name, None);
+    for offer in tasks.iter().filter_map(|task| task.offer) {
+        let AddonId { namespace, name } = &offer.state.id;
+        if due::skip_has_ended(offer) {
+            by_namespace.entry(namespace).or_default().skip(name, None);
+        }
+        if due::approval_has_ended(offer) {
+            by_namespace.entry(namespace).or_default().approval(name, None);
+        }
     }
     for (namespace, changes) in by_namespace {
         if let Err(failure) = records::update(&locked.writer, namespace, |_| changes.clone()).await {
-            locked.cx.warn(failure.while_(&format!("clearing the notes of rollbacks in {namespace}")).to_string());
+            locked.cx.warn(
+                failure.while_(&format!("clearing the notes of rollbacks and approvals in {namespace}")).to_string(),
+            );
         }
     }
 }
@@ -104,6 +140,8 @@ impl Turn<'_> {
                 let error = verdict.and_then(|verdict| verdict.health.err());
                 match action {
                     Action::Resume if is_same => self.queued.push(task.place),
+                    // The next phase of its canary.
+                    Action::Wait if is_same => self.agenda.await_rollout(task.place, task.addon.clone(), false),
                     Action::Undo if is_same => {
                         item.status = Status::Undoing(error.unwrap_or_else(|| failure_of(open)));
                         self.queued.push(task.place);
@@ -111,6 +149,10 @@ impl Turn<'_> {
                     _ if !is_same && task.addon.record.as_ref().is_some_and(|it| it.same_release(&waited.to)) => {
                         item.report.outcome = Outcome::Updated;
                         self.finish(task.place, Status::Landed);
+                    }
+                    // Another process has found the same, and was cut off while it rolled back.
+                    Action::Resume if open.is_some_and(|open| open.is_undo() && open.is_in_canary()) => {
+                        self.queued.push(task.place)
                     }
                     _ if is_same => self.fail(task.place, error.unwrap_or_else(|| failure_of(open))),
                     _ => self.fail(task.place, overtaken(task.addon, &waited)),
@@ -351,7 +393,7 @@ impl Turn<'_> {
 }
 
 fn failure_of(entry: Option<&Entry>) -> Error {
-    let told = entry.and_then(|entry| entry.failure.as_ref().or(entry.skip.as_ref()?.failure.as_ref()));
+    let told = entry.and_then(|entry| entry.failure.as_ref().or_else(|| entry.skip.as_ref()?.failure.as_ref()));
     Error::new(ErrorKind::Unhealthy, told.map_or("another process has taken it up again", String::as_str))
 }
 

@@ -3,26 +3,50 @@
 use std::time::Duration;
 
 use super::agenda::{Agenda, Awaited, Status};
+use super::canary::{self, watch};
 use super::recover::Verdict;
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
 use crate::engine::observe::settle::Terms;
-use crate::engine::observe::wait::{Ending, until_healthy};
+use crate::engine::observe::wait::{Ending, look_once, until_healthy};
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::journal;
 use crate::error::Error;
-use crate::report::{Event, Outcome};
+use crate::report::{CanaryStatus, Event, Outcome};
+use crate::state::{Canary, Entry, PodMarks, Wait};
 
 pub(crate) enum Ended {
-    /// `None` if the pass has no more time for it, and leaves it to a later one.
-    Rollout(AddonId, Result<Option<Box<Verdict>>, Error>),
+    Rollout(AddonId, Result<Wake, Error>),
     Dependency(String, Result<(), Error>),
+}
+
+/// How the wait for a rollout has ended.
+pub(crate) enum Wake {
+    Verdict(Box<Verdict>),
+    /// The pass has no more time for it, and leaves it to a later one.
+    Later(Option<CanaryStatus>),
+}
+
+impl Wake {
+    fn verdict(entry: &Entry, health: Result<(), Error>) -> Self {
+        Self::Verdict(Box::new(Verdict { entry: entry.clone(), health, pods: PodMarks::new() }))
+    }
+
+    /// The entry has moved on already, so this verdict will be set aside, and the next look under the lock tells the rest.
+    fn overtaken(entry: &Entry) -> Self {
+        Self::verdict(entry, Ok(()))
+    }
 }
 
 pub(crate) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) -> Ended {
     match awaited {
         Awaited::Rollout { addon, is_own } => {
-            let id = addon.id.clone();
-            Ended::Rollout(id, Box::pin(rollout(cx, addon, is_own, options)).await.map(|it| it.map(Box::new)))
+            let entry = addon.journal.open.unwrap_or_default();
+            let wake = match (entry.trying(), entry.wait) {
+                (Some(canary), _) => Box::pin(canary_phase(cx, &addon.id, &entry, canary, options)).await,
+                (None, Some(wait)) => Box::pin(health(cx, &addon.id, &entry, wait, is_own, options)).await,
+                (None, None) => Ok(Wake::Later(None)),
+            };
+            Ended::Rollout(addon.id, wake)
         }
         Awaited::Dependency(addon) => {
             Ended::Dependency(addon.id.name.clone(), Box::pin(dependency(cx, addon, options)).await)
@@ -30,35 +54,71 @@ pub(crate) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) 
     }
 }
 
-async fn rollout(
+/// How long the pass stays for a wait that the policy asks for: to the end with `--wait`, and otherwise not at all.
+fn patience_with_policy(options: &ApplyOptions) -> Duration {
+    options.wait.map_or(Duration::ZERO, |_| options.longest_wait.unwrap_or(Duration::MAX))
+}
+
+/// Whether the caller expects the outcome from this very pass.
+fn needs_outcome(options: &ApplyOptions) -> bool {
+    options.wait.is_some() && options.longest_wait.is_none()
+}
+
+async fn canary_phase(
     cx: &Context,
-    addon: AddonState,
+    addon: &AddonId,
+    entry: &Entry,
+    canary: &Canary,
+    options: &ApplyOptions,
+) -> Result<Wake, Error> {
+    if !entry.is_rolling_out() {
+        let error = canary::pods::unobserved();
+        if needs_outcome(options) {
+            return Err(error);
+        }
+        cx.warn(format!("addon {addon}: {error}"));
+        return Ok(Wake::Later(crate::engine::rules::canary::status(entry, None, cx.api.now())));
+    }
+    Ok(match watch::run(cx, addon, entry, canary, patience_with_policy(options)).await? {
+        watch::Ending::Passed(pods) => Wake::Verdict(Box::new(Verdict { entry: entry.clone(), health: Ok(()), pods })),
+        watch::Ending::Failed(error) => Wake::verdict(entry, Err(error)),
+        watch::Ending::Pending(status) => Wake::Later(status),
+        watch::Ending::Overtaken => Wake::overtaken(entry),
+    })
+}
+
+async fn health(
+    cx: &Context,
+    addon: &AddonId,
+    entry: &Entry,
+    wait: Wait,
     is_own: bool,
     options: &ApplyOptions,
-) -> Result<Option<Verdict>, Error> {
-    let Some((wait, entry)) = addon.journal.open.and_then(|entry| Some((entry.wait?, entry))) else { return Ok(None) };
-    let journal = journal::load(cx, &addon.id).await?;
-    if journal.head.open.as_ref() != Some(&entry) {
-        // It has moved on already, so this verdict will be set aside, and the next look under the lock tells the rest.
-        return Ok(Some(Verdict { entry, health: Ok(()) }));
+) -> Result<Wake, Error> {
+    let journal = journal::load(cx, addon).await?;
+    if journal.head.open.as_ref() != Some(entry) {
+        return Ok(Wake::overtaken(entry));
     }
     let objects: Vec<_> = journal.body.work.release.ids().cloned().collect();
     drop(journal);
     let to_deadline = Duration::from_secs(wait.deadline.saturating_sub(cx.api.now()).try_into().unwrap_or(0));
-    let to_deadline = if is_own { wait.timeout } else { to_deadline };
-    let patience = options.wait.unwrap_or_default();
-    let left = to_deadline.min(options.longest_wait.map_or(patience, |longest| longest.min(patience)));
+    let to_deadline = if is_own { wait.allowance() } else { to_deadline };
+    let patience = match wait.is_from_policy {
+        true => patience_with_policy(options),
+        false => options.wait.unwrap_or_default().min(options.longest_wait.unwrap_or(Duration::MAX)),
+    };
+    let left = to_deadline.min(patience);
     let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time };
-    match until_healthy(cx, &addon.id.name, &objects, terms).await? {
+    let ending = match wait.is_from_policy && patience.is_zero() {
+        true => look_once(cx, &addon.name, &objects, terms, wait.deadline).await?,
+        false => Some(until_healthy(cx, &addon.name, &objects, terms).await?),
+    };
+    match ending {
         // A caller who asked to wait has failed, although the release still has time by its own terms.
-        Ending::TimedOut(error) if left < to_deadline => {
-            if options.wait.is_some() && options.longest_wait.is_none() {
-                Err(error)
-            } else {
-                Ok(None)
-            }
-        }
-        ending => Ok(Some(Verdict { entry, health: ending.into_result() })),
+        Some(Ending::TimedOut(error)) if left < to_deadline && needs_outcome(options) => Err(error),
+        Some(Ending::TimedOut(_)) if left < to_deadline => Ok(Wake::Later(None)),
+        Some(ending) => Ok(Wake::verdict(entry, ending.into_result())),
+        None => Ok(Wake::Later(None)),
     }
 }
 
@@ -78,8 +138,8 @@ impl Ended {
         };
         let Some(item) = agenda.place(&id).map(|place| &mut agenda.items[place]) else { return false };
         match outcome {
-            Ok(None) => item.report.outcome = Outcome::RollingOut,
-            Ok(verdict) => item.verdict = verdict.map(|it| *it),
+            Ok(Wake::Later(canary)) => (item.report.outcome, item.report.canary) = (Outcome::RollingOut, canary),
+            Ok(Wake::Verdict(verdict)) => item.verdict = Some(*verdict),
             Err(error) => {
                 item.report.fail(error);
                 item.status = Status::Failed;

@@ -50,6 +50,18 @@ pub(crate) struct ObjectChange {
     pub preview: Option<Box<Preview>>,
     /// What it is before the change, for the journal.
     pub before: Option<Box<Snapshot>>,
+    /// For a DaemonSet that exists.
+    pub rollout: Option<Rollout>,
+}
+
+/// How a change would reach a DaemonSet's pods.
+#[derive(Clone, Copy)]
+pub(crate) struct Rollout {
+    /// Also if the server would not tell.
+    pub changes_template: bool,
+    /// Before the change, and after it.
+    pub was_on_delete: bool,
+    pub is_on_delete: bool,
 }
 
 pub(crate) enum Change {
@@ -141,6 +153,7 @@ impl ObjectChange {
             departure,
             preview: None,
             before: None,
+            rollout: None,
         }
     }
 

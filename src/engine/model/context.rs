@@ -1,20 +1,21 @@
 //! What the steps of one call share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::channel::{Addon, Record};
-use crate::cluster::{Api, Cache, Call, Discovery, Failure, Write};
+use crate::cluster::{Api, Cache, Call, Discovery, Failure, HOME, Write};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::ownership::BOOKKEEPER;
+use crate::policy::Policy;
 use crate::report::Event;
 use crate::source::Sources;
-use crate::state::{AddonId, AddonState, Journal, Release, Revisions};
+use crate::state::{AddonId, AddonState, Journal, Release, Revisions, policy, records};
 use crate::text::printable;
 
 pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
@@ -28,12 +29,15 @@ pub(crate) struct Context {
     version: OnceCell<semver::Version>,
     user: Arc<OnceCell<Option<String>>>,
     revisions: Mutex<Arc<OnceCell<Listed>>>,
+    policy: OnceCell<Result<Policy, Error>>,
     unsaved: Arc<Mutex<HashMap<AddonId, Journal>>>,
     /// In the order in which they came, and as a set.
     warnings: Arc<Mutex<(Vec<String>, HashSet<String>)>>,
     /// What other addons declare. Each wave of a pass asks for all of them again.
     pub installed: Cache<AddonState, Result<Arc<Declared>, Error>>,
     pub offered: Cache<(String, Record), Result<Arc<Declared>, Error>>,
+    /// The server's OpenAPI documents, by path.
+    pub schemas: Cache<String, Result<Arc<Value>, Failure>>,
 }
 
 /// An addon's objects, by name.
@@ -50,7 +54,36 @@ type Listed = Result<Arc<Revisions>, Failure>;
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
         let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        Self { api, discovery, sources, observer, version, user, revisions, unsaved, warnings, installed, offered }
+        let (policy, schemas) = Default::default();
+        Self {
+            api,
+            discovery,
+            sources,
+            observer,
+            version,
+            user,
+            revisions,
+            policy,
+            unsaved,
+            warnings,
+            installed,
+            offered,
+            schemas,
+        }
+    }
+
+    /// Takes `draft` for the policy that is in force.
+    pub fn with_policy(self, draft: Policy) -> Self {
+        Self { policy: OnceCell::from(Ok(draft)), ..self }
+    }
+
+    /// The policy, as it was when first asked for. `home` has the annotations of `kube-system`, if they are at hand.
+    pub async fn policy(&self, home: Option<&BTreeMap<String, String>>) -> Result<Policy, Error> {
+        let read = async || match home {
+            Some(home) => policy::load(&self.api, home).await,
+            None => policy::load(&self.api, &records::annotations(&self.api, HOME).await?).await,
+        };
+        Box::pin(self.policy.get_or_init(read)).await.clone()
     }
 
     /// A context for the same call that has forgotten whatever another node may have changed.
@@ -112,15 +145,15 @@ impl Context {
         self.version.get_or_try_init(ask).await
     }
 
-    /// Fetches, verifies and parses the release that a channel's entry offers.
+    /// Fetches, verifies and parses the release that a channel's entry offers, without patches.
     pub async fn release(&self, addon: &Addon, verify_hash: bool) -> Result<Release, Error> {
         Ok(Release {
-            is_reconstructed: false,
             objects: self.api.unless_cancelled(self.sources.manifest(addon, verify_hash)).await??,
             record: addon.record(),
             origin: addon.manifest.to_string(),
             prune: addon.prune.clone(),
             rolling_update: addon.rolling_update,
+            ..Release::default()
         })
     }
 

@@ -1,8 +1,10 @@
 //! What a pass is to do about one addon.
 
-use super::offer::Offer;
+use super::offer::{Delay, Offer};
 use crate::error::Error;
-use crate::report::{AddonReport, Outcome};
+use crate::report::{AddonReport, Outcome, Waiting, WaitingFor};
+use crate::state::Hold;
+use crate::text::{printable, timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Decision {
@@ -11,9 +13,12 @@ pub(crate) enum Decision {
     Drifted,
     Due(Cause),
     Held,
+    /// It would be due, but the policy delays it.
+    Waiting(Delay),
     /// The offered release was rolled back; with its failure, unless a person asked for that.
     Skipped(Option<Error>),
-    /// It would be due, but its entry has a mistake, or it has failed too often to be tried again yet.
+    /// It would be due, but its entry has a mistake, the policy cannot be read, or it has failed too often to be tried
+    /// again yet.
     Invalid(Error),
 }
 
@@ -54,22 +59,52 @@ impl Decision {
         }
     }
 
+    /// What keeps the addon's work from beginning now, apart from a hold.
+    pub fn delay(&self, offer: &Offer) -> Option<Delay> {
+        match self {
+            Self::Waiting(delay) => Some(delay.clone()),
+            _ if self.applies() && offer.state.journal.open.is_none() => offer.behind.clone().map(Delay::Dependency),
+            _ => None,
+        }
+    }
+
     /// Where the addon stands before any work.
     pub fn report(&self, offer: &Offer) -> AddonReport {
+        let delay = self.delay(offer);
         let outcome = match self {
             Self::Current => Outcome::Current,
             Self::Drifted => Outcome::Drifted,
-            Self::Due(_) => Outcome::Due,
+            Self::Due(_) if delay.is_none() => Outcome::Due,
             Self::Held => Outcome::Held,
+            Self::Due(_) | Self::Waiting(_) => Outcome::Waiting,
             Self::Skipped(_) => Outcome::Skipped,
             Self::Invalid(_) => Outcome::Failed,
         };
         AddonReport {
             error: self.error().map(|error| error.clone().in_addon(&offer.addon.name)),
             installed: offer.state.record.clone(),
-            offered: Some(offer.addon.record()),
+            offered: Some(offer.record()),
+            waiting: delay.as_ref().map(Waiting::from).or(offer.state.held().map(Waiting::from)),
             pki_due: !offer.missing_pki.is_empty(),
             ..AddonReport::new(&offer.addon.name, &offer.state.id.namespace, outcome)
         }
+    }
+}
+
+impl From<&Delay> for Waiting {
+    fn from(delay: &Delay) -> Self {
+        let (waits_for, until, reason) = match delay {
+            Delay::Window(opening) => (WaitingFor::Window, Some(timestamp(*opening)), None),
+            Delay::Approval => (WaitingFor::Approval, None, None),
+            Delay::Dependency(name) => (WaitingFor::Dependency, None, Some(printable(name).into_owned())),
+        };
+        Self { waits_for, until, reason }
+    }
+}
+
+impl From<&Hold> for Waiting {
+    fn from(hold: &Hold) -> Self {
+        let reason = hold.reason.as_ref().map(|reason| printable(reason).into_owned());
+        Self { waits_for: WaitingFor::Hold, until: hold.until.map(timestamp), reason }
     }
 }

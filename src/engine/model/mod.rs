@@ -1,8 +1,8 @@
 //! The engine's types. Data flows one way through them, and nothing reads a report in order to decide:
 //!
 //! ```text
-//! Offer (channel entry + AddonState) -> Decision -> Release -> ChangeSet -> Progress -> Report
-//!                                                                  `-> diff, drift, status
+//! Offer (entry + policy + AddonState) -> Decision -> Release -> ChangeSet -> Progress -> Report
+//!                                                                   `-> diff, drift, status
 //! ```
 //!
 //! [`AddonId`], [`AddonState`] and [`Release`] are defined in `state`, since the cluster stores them.
@@ -16,13 +16,15 @@ mod plan;
 mod progress;
 mod refusal;
 
-pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview};
+pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Rollout};
 pub(crate) use self::context::{Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
-pub(crate) use self::offer::{Offer, Survey};
+pub(crate) use self::offer::{Delay, Offer, Survey};
 pub(crate) use self::options::DEFAULT_CONCURRENCY;
-pub use self::options::{ApplyOptions, Drift, RemoveOptions, RestartOptions, RollbackOptions};
-pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share};
+pub use self::options::{
+    ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+};
+pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share, Strategy};
 pub(crate) use self::progress::{Deletion, Fate, Milestone, Progress, Step};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

@@ -1,8 +1,9 @@
 //! What the channels offer, beside what the cluster has recorded.
 
-use crate::channel::Addon;
+use crate::channel::{Addon, Record};
 use crate::error::Error;
 use crate::identity::ObjectRef;
+use crate::policy::AddonPolicy;
 use crate::state::AddonState;
 
 /// All that some channels offer to this cluster.
@@ -36,9 +37,42 @@ pub(crate) struct Offer {
     pub state: AddonState,
     /// What `needsPKI` asks for and the cluster lacks.
     pub missing_pki: Vec<ObjectRef>,
+    /// What the policy asks for it, or why that cannot be read.
+    pub policy: Result<AddonPolicy, Error>,
+    /// What its work would wait for, if it has any.
+    pub delay: Option<Delay>,
+    /// The dependency whose rollout it stands behind. Unlike a delay, this may end within the pass.
+    pub behind: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Delay {
+    /// With the time at which it opens.
+    Window(i64),
+    Approval,
+    /// With the name of the addon that waits.
+    Dependency(String),
 }
 
 impl Offer {
+    /// An offer under no policy.
+    pub fn new(addon: Addon, state: AddonState) -> Self {
+        Self { addon, state, missing_pki: Vec::new(), policy: Ok(AddonPolicy::default()), delay: None, behind: None }
+    }
+
+    /// The release that is offered, with its patches. While the policy cannot be read, they count as unchanged.
+    pub fn record(&self) -> Record {
+        let recorded = || self.state.record.as_ref().map(|record| record.patches_digest.clone()).unwrap_or_default();
+        let patches_digest = self.policy.as_ref().map_or_else(|_| recorded(), AddonPolicy::patches_digest);
+        Record { patches_digest, ..self.addon.record() }
+    }
+
+    /// Why nothing may begin, if the policy cannot be read. A first install has no local change to lose, and a new
+    /// cluster needs its network.
+    pub fn unreadable_policy(&self) -> Option<&Error> {
+        self.policy.as_ref().err().filter(|_| self.state.record.is_some() || self.state.journal.open.is_some())
+    }
+
     pub fn has_moved(&self) -> bool {
         self.state.id.namespace != self.addon.namespace
     }

@@ -1,10 +1,11 @@
 //! What a caller can ask of a pass.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::channel::Record;
 use crate::error::Error;
+use crate::source::Channel;
 
 /// Enough to keep an API server busy across a slow link, and few enough to leave room for its other clients.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
@@ -267,6 +268,80 @@ impl RestartOptions {
     /// How long each pod's replacement may take to be ready.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+}
+
+/// Why and for how long addons are held.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct HoldOptions {
+    pub(crate) reason: Option<String>,
+    pub(crate) until: Option<SystemTime>,
+}
+
+impl HoldOptions {
+    /// The defaults: no reason and no end.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What `status` shows as the reason, of at most 500 bytes.
+    pub fn reason(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into());
+        self
+    }
+
+    /// Ends the hold at this time, by the API server's clock.
+    pub fn until(mut self, time: SystemTime) -> Self {
+        self.until = Some(time);
+        self
+    }
+}
+
+/// How to approve a release.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ApproveOptions {
+    pub(crate) dry_run: bool,
+    pub(crate) channel: Option<Channel>,
+}
+
+impl ApproveOptions {
+    /// The defaults: approve it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only reports what would be done.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// Reads the offered release from `channel`, in place of the one that the addon's record names.
+    pub fn channel(mut self, channel: Channel) -> Self {
+        self.channel = Some(channel);
+        self
+    }
+}
+
+/// How to store a policy.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PolicyOptions {
+    pub(crate) dry_run: bool,
+}
+
+impl PolicyOptions {
+    /// The defaults: store it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only reports what would be done.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
         self
     }
 }

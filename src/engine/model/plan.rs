@@ -53,6 +53,17 @@ pub(crate) struct Circumstances {
     pub previous: Vec<Object>,
     /// Whether one of those was read from the cluster, and so may have others' fields.
     pub is_reconstructed: bool,
+    /// JSON pointers to the fields that keep their live values.
+    pub ignored: Vec<String>,
+    pub strategy: Option<Strategy>,
+}
+
+/// What a canary does to the update strategy of a DaemonSet that would otherwise roll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strategy {
+    OnDelete,
+    /// The canary is over, so a live `OnDelete` is no value to keep.
+    Restored,
 }
 
 impl Circumstances {
@@ -73,6 +84,8 @@ pub(crate) struct Share {
 /// Where that addon is in the channel. Of two values for one field, the later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
+    /// Only its next manifest is known, since kOps installed it. The fields of that keep their live values.
+    NotYet,
     /// No channel at hand tells whether it is still offered, so only what the live object has of it counts.
     Unknown,
     Earlier,

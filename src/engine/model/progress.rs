@@ -27,6 +27,8 @@ pub(crate) enum Milestone {
     Planned,
     /// Objects may have changed.
     Begun,
+    /// The pods on its canary Nodes have been deleted.
+    CanaryStarted,
     /// Data may have been deleted.
     Finishing,
     Recorded,

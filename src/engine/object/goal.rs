@@ -1,33 +1,43 @@
 //! What an object is to become: its manifest, fitted to what other addons declare and to what is others' to decide.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::dry_run::DryRun;
 use crate::cluster::{Call, Class, Failure, Resource};
-use crate::engine::model::{Circumstances, Context, Place, Share};
+use crate::engine::model::{Circumstances, Context, Place, Share, Strategy};
 use crate::engine::rules::autoscaling::is_target_of;
 use crate::engine::rules::kinds::CRD;
 use crate::manifest::Object;
 use crate::ownership::{
-    FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, leaves,
-    lookup, merged, only, placeholders_for, resolve_nulls, spelt, without,
+    FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, ignore,
+    leaves, lookup, merged, only, placeholders_for, resolve_nulls, spelt, without,
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Goal {
     /// What is applied.
     pub manifest: Value,
     /// The parts that keep their live values, although the release declares or drops them.
     pub kept: Vec<Path>,
+    /// Those of them that do so because the policy ignores them.
+    pub ignored: Vec<Path>,
 }
 
 impl Goal {
-    /// The goal for a replacement, which has nobody's values to keep. `None` if that is the same.
+    /// The goal for a replacement, which starts with its placeholders empty. It has to be given the live values that the
+    /// policy ignores. `None` if that is the same.
     pub fn anew(&self, declared: &Value, live: &Value) -> Option<Self> {
         let placeholders: FieldSet = placeholders_for(live, declared).into_iter().collect();
+        if self.ignored.is_empty() && !self.kept.iter().any(|path| placeholders.contains(path)) {
+            return None;
+        }
         let empty = only(declared, &placeholders, &Shape::default());
-        let is_other = self.kept.iter().any(|path| placeholders.contains(path));
-        is_other.then(|| Self { manifest: merged(&self.manifest, &empty, &Shape::default()), kept: Vec::new() })
+        let mut manifest = merged(&self.manifest, &empty, &Shape::default());
+        if !self.ignored.is_empty() {
+            let shape = Shape::of(&entries_of(live).unwrap_or_default());
+            manifest = merged(&manifest, &only(live, &self.ignored.iter().cloned().collect(), &shape), &shape);
+        }
+        Some(Self { manifest, ..Self::default() })
     }
 }
 
@@ -49,7 +59,7 @@ pub(super) async fn of(
         let fresh = if is_created { dry_run.create(&manifest).await.ok() } else { dry_run.fresh_install().await };
         resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
     }
-    let Some(live) = live else { return Ok(Goal { manifest, kept: Vec::new() }) };
+    let Some(live) = live else { return Ok(Goal { manifest, ..Goal::default() }) };
     let previous: Vec<_> = circumstances.declared_before().iter().map(Object::value).collect();
     let mut kept = filled_placeholders(live, &manifest, &previous);
     if !kept.is_empty() {
@@ -69,7 +79,23 @@ pub(super) async fn of(
         // https://github.com/kubernetes/kubernetes/issues/25238
         kept.push(replicas);
     }
-    Ok(Goal { manifest, kept })
+    let mut ignored = Vec::new();
+    if !circumstances.ignored.is_empty() {
+        let mut live = live.clone();
+        if circumstances.strategy == Some(Strategy::Restored) {
+            set_strategy(&mut live, "RollingUpdate");
+        }
+        ignored = ignore(&mut manifest, &live, &circumstances.ignored);
+        kept.extend_from_slice(&ignored);
+    }
+    if circumstances.strategy == Some(Strategy::OnDelete) {
+        set_strategy(&mut manifest, "OnDelete");
+    }
+    Ok(Goal { manifest, kept, ignored })
+}
+
+fn set_strategy(daemon_set: &mut Value, name: &str) {
+    json_patch::merge(daemon_set, &json!({"spec": {"updateStrategy": {"type": name}}}));
 }
 
 /// All addons apply as one field manager, so each has to apply what the others declare too, or it would remove that.
@@ -86,8 +112,12 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
     let shape = Shape::of(&entries);
     let mut layers = vec![(Place::Earlier, true, own.clone())];
     for (share, mut manifest) in shares.iter().zip(manifests) {
+        let live = live.unwrap_or(&Value::Null);
+        if share.place == Place::NotYet {
+            let present = leaves(&manifest, &[], &shape).into_iter().filter(|path| lookup(live, path).is_some());
+            manifest = merged(&json!({}), &only(live, &present.collect(), &shape), &shape);
+        }
         if share.place == Place::Unknown {
-            let live = live.unwrap_or(&Value::Null);
             let mut gone = leaves(&manifest, &[], &shape);
             gone.retain(|path| lookup(live, path).is_none());
             gone.extend(differing(live, &manifest, &shape));

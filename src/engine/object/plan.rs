@@ -56,7 +56,7 @@ pub(crate) async fn plan(
         attempts += 1;
         let mut notes = Vec::new();
         let (mut live, mut exists) = (None, None);
-        let mut goal = Goal { manifest: Value::Null, kept: Vec::new() };
+        let mut goal = Goal::default();
         let outcome = async {
             live = dry_run.live().await?;
             exists = Some(live.is_some());
@@ -148,7 +148,8 @@ async fn change(
             }
             Ok(Ending::Yields { goal: lesser, note }) => {
                 notes.extend(note);
-                (*goal, may_yield) = (lesser, false);
+                *goal = Goal { ignored: std::mem::take(&mut goal.ignored), ..lesser };
+                may_yield = false;
             }
             Err(Refusal::Server(failure @ Failure { class: Class::Untypable, .. })) => {
                 let (patch, result) = Box::pin(rewrite::plan(&dry_run, live, &goal.kept, failure)).await?;

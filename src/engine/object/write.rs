@@ -20,6 +20,8 @@ pub(crate) async fn write(
     mut planned: Option<&Plan>,
 ) -> Result<ObjectReport, Refusal> {
     let ObjectChange { object, circumstances, .. } = change;
+    // The plan may carry live values of ignored fields, which somebody may have changed since.
+    planned = planned.filter(|plan| circumstances.ignored.is_empty() || matches!(plan, Plan::Leave | Plan::Create));
     let mut departure = change.departure.clone();
     let mut rewritten = None;
     let mut attempts = 0;

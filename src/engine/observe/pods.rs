@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cluster::{Call, Failure, OwnedPods, node_path};
 use crate::engine::model::Context;
-use crate::health::{self, Pod};
+use crate::health::{self, Node, Pod};
 use crate::identity::ObjectRef;
 
 /// How many different troubles one diagnosis tells.
@@ -47,8 +47,7 @@ pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
 
 /// The Nodes whose pods do not count against a rollout that `began` then. None, if they cannot be listed.
 pub(super) async fn excused_nodes(cx: &Context, began: i64) -> HashSet<String> {
-    let name =
-        |node: &Value| Some(node["metadata"]["name"].as_str().filter(|_| health::is_excused(node, began))?.to_owned());
+    let name = |node: &Value| Some(Node::from(node)).filter(|node| node.is_excused(began)).map(|node| node.name);
     cx.api.list_objects(Call::get("/api/v1/nodes"), name).await.map(|(names, _)| names).into_iter().flatten().collect()
 }
 

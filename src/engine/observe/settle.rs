@@ -8,7 +8,7 @@ use super::pods::{describe, excused_nodes, pods_of};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::Error;
-use crate::health::{self, Pod, Settling, Steadiness};
+use crate::health::{self, Pod, Settling, Steadiness, time_to_settle};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 
@@ -33,9 +33,7 @@ pub(super) async fn settle(
     start: Instant,
     settling: &mut Settling,
 ) -> Result<Option<(ObjectRef, String)>, Error> {
-    let runs_for_good =
-        |id: &&ObjectRef| id.group_kind() == ("", "Pod") || health::has_pods(id.group_kind()) && id.kind != "Job";
-    let workloads: Vec<_> = objects.iter().filter(runs_for_good).filter(|_| !terms.settle.is_zero()).collect();
+    let workloads = workloads(objects, terms);
     let mut first_look = None;
     loop {
         let found = each(cx.api.concurrency(), workloads.clone(), |id| unprobed_pods(cx, id, terms.began)).await;
@@ -51,9 +49,7 @@ pub(super) async fn settle(
                         wake = wake.max(Some((until, *workload)));
                         continue;
                     }
-                    Steadiness::Settling { .. } => {
-                        format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
-                    }
+                    Steadiness::Settling { .. } => unsteady(&pod),
                     Steadiness::Unready => describe(cx, &pod).await,
                 };
                 if excused.is_none() {
@@ -75,6 +71,46 @@ pub(super) async fn settle(
         });
         cx.api.unless_cancelled(sleep(until.saturating_sub(start.elapsed()))).await?;
     }
+}
+
+/// What one look tells of the new pods without a probe.
+pub(super) enum Glance {
+    Settled,
+    Settling,
+    /// With the workload and the trouble of a pod that is unready, or that began to settle only after the deadline.
+    Unsteady(ObjectRef, String),
+}
+
+/// As [`settle`], without waiting. The server's time of a pod's last change of status tells how long it has been steady.
+pub(super) async fn glance(cx: &Context, objects: &[ObjectRef], terms: Terms, deadline: i64) -> Result<Glance, Error> {
+    let mut unsettled = Vec::new();
+    for workload in workloads(objects, terms) {
+        let pods = unprobed_pods(cx, workload, terms.began).await;
+        for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
+            let until = pod.unchanged_since.saturating_add_unsigned(time_to_settle(&pod, terms.settle).as_secs());
+            unsettled.extend((!pod.ready || cx.api.now() <= until).then_some((workload, pod)));
+        }
+    }
+    if !unsettled.is_empty() {
+        let excused = excused_nodes(cx, terms.began).await;
+        unsettled.retain(|(_, pod)| !pod.node.as_ref().is_some_and(|node| excused.contains(node)));
+    }
+    Ok(match unsettled.iter().find(|(_, pod)| !pod.ready || pod.unchanged_since > deadline) {
+        Some((workload, pod)) if pod.ready => Glance::Unsteady((*workload).clone(), unsteady(pod)),
+        Some((workload, pod)) => Glance::Unsteady((*workload).clone(), describe(cx, pod).await),
+        None if unsettled.is_empty() => Glance::Settled,
+        None => Glance::Settling,
+    })
+}
+
+fn workloads(objects: &[ObjectRef], terms: Terms) -> Vec<&ObjectRef> {
+    let runs_for_good =
+        |id: &&ObjectRef| id.group_kind() == ("", "Pod") || health::has_pods(id.group_kind()) && id.kind != "Job";
+    objects.iter().filter(runs_for_good).filter(|_| !terms.settle.is_zero()).collect()
+}
+
+fn unsteady(pod: &Pod) -> String {
+    format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
 }
 
 async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result<Vec<Pod>, Failure> {

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryFutureExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::pods::{diagnose, excused_nodes, pods_of};
-use super::settle::{Terms, settle};
+use super::settle::{Glance, Terms, glance, settle};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::{Error, ErrorKind};
@@ -66,6 +66,26 @@ pub(crate) async fn until_healthy(
         }
         cx.api.unless_cancelled(sleep(Duration::from_secs(1))).await?;
     }
+}
+
+/// Looks once, and waits for nothing. `None` while pods that were ready by the `deadline` have yet to settle.
+pub(crate) async fn look_once(
+    cx: &Context,
+    addon: &str,
+    objects: &[ObjectRef],
+    terms: Terms,
+    deadline: i64,
+) -> Result<Option<Ending>, Error> {
+    let ending =
+        until_healthy(cx, addon, objects, Terms { left: Duration::ZERO, settle: Duration::ZERO, ..terms }).await?;
+    if !matches!(ending, Ending::Healthy) {
+        return Ok(Some(ending));
+    }
+    Ok(match glance(cx, objects, terms, deadline).await? {
+        Glance::Settled => Some(Ending::Healthy),
+        Glance::Settling => None,
+        Glance::Unsteady(workload, why) => Some(timed_out(terms, &workload, &why)),
+    })
 }
 
 /// Takes in each pending workload once more, without its pods on Nodes that are unready or cordoned.
@@ -178,5 +198,7 @@ async fn conclude(cx: &Context, mut rollout: Rollout, terms: Terms) -> Result<En
 
 fn timed_out(terms: Terms, object: &ObjectRef, why: &str) -> Ending {
     let error = Error::new(ErrorKind::Unhealthy, format!("not healthy after {:?}: {why}", terms.timeout));
-    Ending::TimedOut(error.on_object(object).with_hint("Correct the release, or give it more time with --timeout"))
+    Ending::TimedOut(
+        error.on_object(object).with_hint("Correct the release, or give it more time with --timeout or in the policy"),
+    )
 }

@@ -53,8 +53,9 @@ pub(crate) struct Neighbour {
     /// Its place among the offers.
     position: Option<usize>,
     installed: Arc<Declared>,
-    /// The release that it is due to go to.
+    /// The release that it is to go to, and whether a hold or the policy keeps that out for now.
     next: Option<Arc<Declared>>,
+    is_kept_back: bool,
 }
 
 /// The installed addons, apart from `own` and those that have left their channel.
@@ -82,11 +83,12 @@ pub(crate) async fn neighbours(
             Err(error) if error.is_retryable() => return Err(error),
             known => known.unwrap_or_default(),
         };
-        let next = match offer.filter(|offer| due::difference(offer).is_some() && !other.held) {
+        let next = match offer.filter(|offer| due::difference(offer).is_some()) {
             Some(offer) => offered(cx, offer, true).await.ok(),
             None => None,
         };
-        Ok(Neighbour { name: other.id.name.clone(), origin: origin(other), position, installed, next })
+        let is_kept_back = offer.is_some_and(|offer| offer.delay.is_some() || due::is_set_aside(offer));
+        Ok(Neighbour { name: other.id.name.clone(), origin: origin(other), position, installed, next, is_kept_back })
     };
     each(cx.api.concurrency(), &others, read).await.into_iter().collect()
 }
@@ -94,9 +96,14 @@ pub(crate) async fn neighbours(
 impl Neighbour {
     /// Its manifest of the object `id`, which `addon` declares and which is at `position` among the offers.
     pub fn share(&self, id: &ObjectRef, addon: &AddonState, position: Option<usize>) -> Option<Share> {
-        let object = self.installed.manifests.as_ref()?.get(&id.key())?.clone();
+        let next = self.next.as_ref().and_then(|next| next.manifests.as_ref());
+        let Some(installed) = &self.installed.manifests else {
+            let object = next?.get(&id.key())?.clone();
+            return Some(Share { addon: self.name.clone(), object, place: Place::NotYet });
+        };
+        let object = installed.get(&id.key())?.clone();
         // It is handing the object over.
-        if self.next.as_ref().and_then(|next| next.manifests.as_ref()).is_some_and(|it| !it.contains_key(&id.key())) {
+        if !self.is_kept_back && next.is_some_and(|next| !next.contains_key(&id.key())) {
             return None;
         }
         let place = match self.position.zip(position) {

@@ -112,7 +112,7 @@ async fn find(
     {
         return Ok(Some(release));
     }
-    let is_wanted = |entry: &Addon| entry.fault.is_none() && entry.record().same_release(wanted);
+    let is_wanted = |entry: &Addon| entry.fault.is_none() && entry.record().same_manifest(wanted);
     let entry = match offer.map(|offer| &offer.addon) {
         Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
         _ => entry_in_own_channel(cx, addon).await,

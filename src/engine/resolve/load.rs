@@ -1,8 +1,9 @@
-//! From offers to releases: fetching their manifests, and fitting the objects to their kinds.
+//! From offers to releases: fetching their manifests, patching them, and fitting the objects to their kinds.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::patches::{self, Misfit};
 use crate::cluster::{Resource, each};
 use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
@@ -24,12 +25,23 @@ pub(crate) async fn releases(
 }
 
 async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize) -> Result<Release, Error> {
-    offer.addon.fault.clone().map_or(Ok(()), Err)?;
+    offer.addon.fault.as_ref().or(offer.unreadable_policy()).cloned().map_or(Ok(()), Err)?;
     if count.load(Ordering::Relaxed) > MAX_OBJECTS {
         return Err(too_many());
     }
-    let release = cx.release(&offer.addon, verify).await?;
+    let mut release = cx.release(&offer.addon, verify).await?;
     count.fetch_add(release.objects.len(), Ordering::Relaxed);
+    let Ok(policy) = &offer.policy else { return Ok(release) };
+    if !policy.patches.is_empty() {
+        drop_stray_namespaces(cx, vec![&mut release]).await;
+        release = Box::pin(patches::apply(cx, release, policy, Misfit::Fails)).await?;
+    }
+    for rule in &policy.ignore {
+        for path in rule.unset_in(&release.objects) {
+            let (name, target) = (&offer.addon.name, &rule.target);
+            cx.warn(format!("addon {name}: the policy ignores {path} in {target}, which this release does not have"));
+        }
+    }
     Ok(release)
 }
 

@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::report::Event;
 use crate::source::Channel;
 
-/// The right to change addons. It always comes with freshly read state, and with a context that remembers nothing:
+/// The right to change addons. It comes with a context that remembers nothing, and for a pass with freshly read state:
 /// while we waited, the last holder may have done the work, or the channel may have moved on.
 pub(crate) struct Locked {
     pub cx: Context,
@@ -40,7 +40,8 @@ impl Locked {
         self.lock.release().await;
     }
 
-    async fn acquire(cx: &Context) -> Result<Self, Error> {
+    /// Waits for the lock. Whatever the caller has read before may be outdated by then.
+    pub async fn acquire(cx: &Context) -> Result<Self, Error> {
         let lock = Lock::acquire(&cx.api, |holder| cx.emit(Event::WaitingForLock { holder })).await?;
         if let Some(reason) = lock.unavailable() {
             cx.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));

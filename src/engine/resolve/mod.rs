@@ -5,6 +5,7 @@ pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod load;
 mod lock;
+pub(crate) mod patches;
 pub(crate) mod survey;
 
 pub(crate) use self::lock::Locked;

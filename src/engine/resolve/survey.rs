@@ -6,6 +6,7 @@ use super::journal;
 use crate::channel::{Addon, Record, canonical};
 use crate::cluster::{Api, HOME, Resource, each};
 use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey};
+use crate::engine::rules::delay;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
@@ -62,17 +63,24 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
 
     let elsewhere: BTreeSet<_> =
         addons.iter().map(|addon| addon.namespace.clone()).filter(|namespace| namespace != HOME).collect();
-    let (read, missing_pki) = tokio::join!(
+    let (policy, read, missing_pki) = tokio::join!(
+        cx.policy(Some(&home)),
         each(cx.api.concurrency(), &elsewhere, |namespace| records::annotations(&cx.api, namespace)),
         each(cx.api.concurrency(), &addons, |addon| missing_pki(&cx.api, addon)),
     );
     let mut annotations: BTreeMap<_, _> = elsewhere.into_iter().zip(read).collect();
-    annotations.insert(HOME.into(), Ok(home));
+    annotations.insert(HOME.into(), Ok(home.clone()));
+    if let Err(error) = &policy {
+        cx.warn(format!("no addon is upgraded or corrected, and a first install gets no patches: {error}"));
+    }
+    let now = cx.api.now();
     let offer = |(mut addon, missing_pki): (Addon, _)| {
         let known = annotations[&addon.namespace].as_ref();
         addon.fault = addon.fault.or(known.err().cloned());
         let id = AddonId::new(&addon.namespace, &addon.name);
-        Offer { state: AddonState::from_annotations(id, known.unwrap_or(&BTreeMap::new())), addon, missing_pki }
+        let state = AddonState::from_annotations(id, known.unwrap_or(&BTreeMap::new()), &home, now);
+        let policy = policy.as_ref().map(|policy| policy.of(&addon.name)).map_err(Error::clone);
+        Offer { missing_pki, policy, ..Offer::new(addon, state) }
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
@@ -87,16 +95,20 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
             addon.fault.get_or_insert(error.retryable(true).with_hint("Mend that channel, or stop giving it"));
         }
     }
+    delay::assign(&mut offers, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    // A channel that tells nothing may well still offer the addon, so its unfinished work is left alone too.
+    // A channel that tells nothing may well still offer the addon, so its unfinished work is left alone too. Only
+    // a canary or a rollout under the policy cannot wait for it.
     unread_or_blank.extend(unread_urls);
     heads.retain(|_, head| {
-        canonical(&head.channel).is_some_and(|url| urls.contains(&url) && !unread_or_blank.contains(&url))
+        let goes_on =
+            |url: String| urls.contains(&url) && (!unread_or_blank.contains(&url) || head.is_left_to_passes());
+        canonical(&head.channel).is_some_and(goes_on)
     });
     let mut unfinished = Vec::new();
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
-        unfinished.push(AddonState { journal, ..AddonState::from_annotations(id, &annotations) });
+        unfinished.push(AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) });
     }
     unfinished.sort_by(|one, other| one.id.cmp(&other.id));
     Ok(Survey { offers, unread, blank, unfinished, orphans })
@@ -106,7 +118,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
 async fn find_moved(api: &Api, offers: &mut [Offer]) -> Result<(), Error> {
     let is_unrecorded = |offer: &Offer| {
         offer.state.record.is_none()
-            && !offer.state.held
+            && offer.state.hold.is_none()
             && offer.addon.fault.is_none()
             && !offer.addon.channel.is_empty()
     };

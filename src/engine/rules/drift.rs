@@ -29,7 +29,8 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
 /// would run it again, which only `reapply` asks for.
 pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> bool {
     let is_recorded = intent.entry.from.is_some() && !intent.is_upgrade();
-    let was_applied = intent.entry.phase == Phase::Healthy || is_recorded && !reapply;
+    let is_promoted = intent.is_upgrade() && intent.entry.canary.is_some() && intent.entry.trying().is_none();
+    let was_applied = intent.entry.phase == Phase::Healthy || is_promoted || is_recorded && !reapply;
     let is_gone = one.exists == Some(false) || matches!(one.change, Change::Refused(Refusal::BeingDeleted));
     was_applied && is_gone && health::expires(one.object.id.group_kind(), &one.object.value())
 }

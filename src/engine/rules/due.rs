@@ -3,14 +3,15 @@
 use crate::channel::check_dependencies;
 use crate::engine::model::{ApplyOptions, Cause, Decision, Drift, Offer, Survey};
 use crate::error::{Error, ErrorKind};
+use crate::state::Note;
 
 /// What a pass with these `options` does about the addon. `has_drifted` is false if nobody has looked.
 pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -> Decision {
-    let offered = offer.addon.record();
-    if offer.state.held {
+    let offered = offer.record();
+    if offer.state.held().is_some() {
         return Decision::Held;
     }
-    if let Some(skip) = offer.state.skip.as_ref().filter(|skip| skip.names(&offered) && !options.reapply) {
+    if let Some(skip) = skip_of(offer).filter(|_| !options.reapply) {
         return Decision::Skipped(skip.failure.as_ref().map(|failure| {
             Error::new(ErrorKind::Unhealthy, format!("this release failed and was rolled back: {failure}"))
                 .with_hint("Publish a fixed release, or try this one again with --reapply")
@@ -26,15 +27,28 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
         None => return Decision::Current,
     };
     let backing_off = options.backing_off.get(&offer.addon.name).filter(|(release, _)| release.same_release(&offered));
-    match offer.addon.fault.as_ref().or(backing_off.map(|(_, error)| error)) {
-        Some(error) => Decision::Invalid(error.clone()),
-        None => Decision::Due(cause),
+    // A person who asks for the recorded release once more means now.
+    let delay = offer.delay.clone().filter(|_| cause != Cause::Reapply);
+    match (offer.addon.fault.as_ref().or(offer.unreadable_policy()), delay, backing_off) {
+        (Some(error), ..) | (None, None, Some((_, error))) => Decision::Invalid(error.clone()),
+        (None, Some(delay), _) => Decision::Waiting(delay),
+        (None, None, None) => Decision::Due(cause),
     }
+}
+
+fn skip_of(offer: &Offer) -> Option<&Note> {
+    offer.state.skip.as_ref().filter(|skip| skip.skips(&offer.record(), offer.state.record.as_ref()))
+}
+
+/// Whether a hold or a rollback keeps the offered release out.
+pub(crate) fn is_set_aside(offer: &Offer) -> bool {
+    offer.state.held().is_some() || skip_of(offer).is_some()
 }
 
 /// Why the cluster is not known to have the offered release, if it is not.
 pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
-    if offer.addon.is_due(offer.state.record.as_ref()) {
+    let recorded = offer.state.record.as_ref();
+    if offer.addon.is_due(recorded) || recorded.is_some_and(|record| !record.same_release(&offer.record())) {
         Some(Cause::NewRelease)
     } else {
         (offer.state.pending.is_some() || offer.state.journal.open.is_some()).then_some(Cause::Unfinished)
@@ -43,7 +57,12 @@ pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
 
 /// A release is skipped only until the channel offers another, even if that is the installed one.
 pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
-    offer.state.skip.is_some() && difference(offer).is_none()
+    offer.state.skip.is_some() && offer.policy.is_ok() && difference(offer).is_none()
+}
+
+/// An approval also ends when the channel offers another release, or it would let that release in again much later.
+pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
+    offer.policy.is_ok() && offer.state.approval.as_ref().is_some_and(|approval| !approval.names(&offer.record()))
 }
 
 /// The offers that `options` ask for, or why the call must not go on.

@@ -27,7 +27,8 @@ impl<'a> Steps<'a> {
             Refusal::Server(failure) if matches!(failure.class, Class::Denied(_)) => Some((id, failure)),
             _ => None,
         };
-        let denials: Vec<_> = set.refusals().map(denial).collect::<Option<_>>().filter(|_| set.error.is_some())?;
+        let denials: Option<Vec<_>> = set.refusals().map(denial).collect();
+        let denials = denials.filter(|denials| set.error.is_some() && !denials.is_empty())?;
         let is_prerequisite = |one: &&ObjectChange| {
             matches!(one.change, Change::Planned(Plan::Create))
                 && matches!(one.object.id.group_kind(), ("", "ServiceAccount" | "ConfigMap" | "Secret") | (RBAC, _))

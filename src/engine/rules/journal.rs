@@ -10,7 +10,7 @@ pub(crate) struct Observed<'a> {
     /// The record, the notes and the head of the journal.
     pub addon: &'a AddonState,
     pub request: Request<'a>,
-    /// How the open entry's wait has ended, if it has.
+    /// How the open entry's wait, or the present phase of its canary, has ended, if it has.
     pub is_healthy: Option<bool>,
     /// By the API server's clock.
     pub now: i64,
@@ -51,6 +51,10 @@ pub(crate) enum Action {
     Undo,
     /// Bring the objects to the record once more, in case a write has landed late.
     Recheck,
+    /// Note that the open entry's canary has passed, so that carrying it out gives the release to all Nodes.
+    Promote,
+    /// Take the open entry's canary back, or finish its promotion, and then ask again.
+    EndCanary,
 }
 
 pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -> Action {
@@ -67,8 +71,15 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     if let Some(phase) = ending(entry, addon) {
         return Action::Close(phase);
     }
-    if let Some(is_healthy) = is_healthy.filter(|_| entry.phase == Phase::Waiting) {
-        return Action::Advance(if is_healthy { Phase::Healthy } else { Phase::Failed });
+    match (entry.phase, is_healthy) {
+        (Phase::Canary | Phase::Soaking | Phase::Waiting, Some(false)) => return Action::Advance(Phase::Failed),
+        (Phase::Waiting, Some(true)) => return Action::Advance(Phase::Healthy),
+        (Phase::Canary, Some(true)) => return Action::Advance(Phase::Soaking),
+        (Phase::Soaking, Some(true)) if addon.held().is_none() => return Action::Promote,
+        _ => {}
+    }
+    if entry.is_in_canary() {
+        return in_canary(entry, addon, request);
     }
     let calls_for_undo = entry.rolls_back && entry.is_own_fault && entry.is_upgrade();
     match (request, entry.verb) {
@@ -79,7 +90,7 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
         (Request::Nothing, Verb::Remove) if entry.phase == Phase::Failed => Action::Rest,
         (Request::Nothing, Verb::Remove | Verb::Rollback) => Action::Resume,
         (Request::Install { release, is_forced }, Verb::Rollback) => {
-            let is_skipped = entry.skip.as_ref().is_some_and(|skip| skip.names(release));
+            let is_skipped = entry.skip.as_ref().is_some_and(|skip| skip.skips(release, Some(&entry.to)));
             if is_skipped && !is_forced { Action::Resume } else { Action::Begin }
         }
         (Request::Install { release, .. }, Verb::Install) if !release.same_release(&entry.to) => Action::Begin,
@@ -90,6 +101,31 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
         (Request::Install { .. }, Verb::Install) => Action::Begin,
         (Request::Nothing, Verb::Install) if entry.phase == Phase::Failed => Action::Rest,
         (Request::Nothing, Verb::Install) => Action::Resume,
+    }
+}
+
+/// A DaemonSet must not stay `OnDelete`, so nothing pauses a canary or takes its place. It is finished or taken back.
+fn in_canary(entry: &Entry, addon: &AddonState, request: Request<'_>) -> Action {
+    let is_rollback = entry.verb == Verb::Rollback;
+    let is_other = matches!(request, Request::Install { release, .. } if match &entry.skip {
+        Some(skip) if is_rollback => entry.is_withdrawal || !skip.skips(release, Some(&entry.to)),
+        _ => !release.same_release(&entry.to),
+    });
+    let has_failed = entry.phase == Phase::Failed && entry.is_own_fault;
+    match request {
+        Request::Rollback if is_rollback => Action::Resume,
+        Request::Rollback => Action::Begin,
+        // What cannot be finished must not keep out the release that may be the cure, nor a removal.
+        _ if (is_other || request == Request::Remove) && entry.trying().is_none() && entry.failure.is_some() => {
+            Action::Begin
+        }
+        _ if is_other || request == Request::Remove || entry.is_withdrawal => Action::EndCanary,
+        _ if is_rollback => Action::Resume,
+        _ if has_failed => Action::Undo,
+        _ if entry.trying().is_none() => Action::Resume,
+        _ if addon.held().is_some() => Action::EndCanary,
+        _ if entry.is_rolling_out() => Action::Wait,
+        _ => Action::Resume,
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
 pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 pub(crate) const API_SERVICE: (&str, &str) = ("apiregistration.k8s.io", "APIService");
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(crate) const DAEMON_SET: (&str, &str) = ("apps", "DaemonSet");
 pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
 pub(crate) const SERVICE: (&str, &str) = ("", "Service");

@@ -3,6 +3,8 @@
 //! | Question | Answer |
 //! | --- | --- |
 //! | Is the addon due? | [`due::decide`] |
+//! | Does its work have to wait? | [`delay::assign`] |
+//! | Has its canary passed? | [`canary::judge`] |
 //! | What comes next, after whatever was begun? | [`journal::next`] |
 //! | Can this refusal be cured, and by what? | [`refusal::cure`] |
 //! | May this object be deleted, and would data go with it? | [`guards`], and [`kinds::data_lost_with`] |
@@ -10,6 +12,8 @@
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
 
 pub(crate) mod autoscaling;
+pub(crate) mod canary;
+pub(crate) mod delay;
 pub(crate) mod drift;
 pub(crate) mod due;
 pub(crate) mod experiment;
@@ -20,6 +24,7 @@ pub(crate) mod kinds;
 #[cfg(test)]
 mod model_check;
 pub(crate) mod order;
+pub(crate) mod placement;
 pub(crate) mod refusal;
 #[cfg(test)]
 mod tests;

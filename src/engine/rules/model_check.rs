@@ -2,6 +2,7 @@
 //! remove, and up to two crashes or lost Leases, each of which may leave a write that lands late.
 //!
 //! Release 1 is installed, after release 0, and the channel offers release 2, which prunes something that holds data.
+//! Where that has a canary, the operator may also hold the addon, clear the policy or publish release 3.
 //! The decisions are the real ones. The writes that follow from each are modelled on `install`.
 
 use stateright::{Checker, Model, Property};
@@ -10,11 +11,11 @@ use super::due;
 use super::journal::{Action, Observed, Request, next, release_to_leave};
 use crate::channel::{Addon, Manifest, Record};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Offer};
-use crate::state::{Entry, Head, Note, Phase, Verb, Wait};
+use crate::state::{Canary, Entry, Head, Hold, Note, Phase, Stage, Verb, Wait};
 
 const FAULTS: u8 = 2;
 /// No run takes the lock more often than this after its last fault, so none goes on for ever.
-const MOST_TURNS: u8 = 12;
+const MOST_TURNS: u8 = 16;
 const OPERATOR: usize = 2;
 
 fn offered(release: u8) -> Addon {
@@ -31,8 +32,8 @@ enum Write {
     Journal(Box<Head>),
     /// The record and the skip note.
     Annotations(Option<Record>, Option<Note>),
-    /// The addon's one ordinary object, at this release or deleted.
-    Object(Option<u8>),
+    /// The addon's one ordinary object, a DaemonSet, at this release or deleted, and whether it is `OnDelete`.
+    Object(Option<u8>, bool),
     DeleteData,
 }
 
@@ -46,10 +47,13 @@ enum Wish {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct World {
     waits: bool,
+    wants_canary: bool,
+    /// Whether release 2 is. All others are.
     is_release_good: bool,
-    is_offered: bool,
+    offered: Option<u8>,
     addon: AddonState,
     object: Option<u8>,
+    is_on_delete: bool,
     has_data: bool,
     /// The writes that the holder of the lock has yet to make, last first.
     program: Vec<Write>,
@@ -75,6 +79,10 @@ enum Step {
     Land(usize),
     NodeRestarts(usize),
     Ask(Wish),
+    Hold,
+    Unhold,
+    ClearPolicy,
+    Publish,
     MinutePasses,
 }
 
@@ -95,7 +103,7 @@ impl World {
                     is_new && record.as_ref().map(number) != self.object && self.addon.journal.rechecks.is_empty();
                 (self.addon.record, self.addon.skip) = (record, skip);
             }
-            Write::Object(release) => self.object = release,
+            Write::Object(release, is_on_delete) => (self.object, self.is_on_delete) = (release, is_on_delete),
             Write::DeleteData => self.has_data = false,
         }
     }
@@ -110,13 +118,16 @@ impl World {
         if entry.verb == Verb::Install && entry.is_upgrade() && self.addon.skip.is_some() {
             writes.push(Write::Annotations(self.addon.record.clone(), None));
         }
-        writes.push(Write::Object(to.as_ref().map(number)));
-        if entry.may_finish() {
+        writes.push(Write::Object(to.as_ref().map(number), entry.trying().is_some()));
+        if entry.trying().is_some() {
+            head.advance(Phase::Canary, self.now);
+        } else if entry.may_finish() {
             writes.extend((entry.verb == Verb::Install && entry.is_upgrade()).then_some(Write::DeleteData));
-            writes.push(Write::Annotations(to, entry.skip));
+            writes.push(Write::Annotations(to, entry.skip_to_record().cloned()));
             head.checked(self.now);
             head.close(Phase::Landed);
         } else {
+            head.move_canary(Stage::Over);
             head.advance(Phase::Waiting, self.now);
         }
         writes.push(Write::Journal(Box::new(head)));
@@ -132,20 +143,25 @@ impl World {
         let recorded = self.addon.record.as_ref().map(number);
         let skip = |release| Some(Note::new(&offered(release).record(), None));
         let is_unfinished = open.as_ref().is_some_and(|open| open.verb == Verb::Install && open.is_upgrade());
+        let canary = open.as_ref().and_then(|open| open.canary.clone());
+        let back_to = |release, skip| Entry { canary: canary.clone(), ..self.entry(Verb::Rollback, release, skip) };
+        let undo = || Some(back_to(recorded?, skip(number(&open.as_ref()?.to))));
         Some(match (action, request) {
+            (Action::Resume, Request::Rollback) => Entry { is_withdrawal: false, ..open? },
             (Action::Resume, _) => open?,
+            (Action::EndCanary, _) if open.as_ref()?.trying().is_none() => open?,
+            (Action::EndCanary, _) => Entry { is_withdrawal: true, ..undo()? },
             (Action::Recheck, _) => recorded
                 .map_or(self.entry(Verb::Remove, 0, None), |it| self.entry(Verb::Install, it, self.addon.skip.clone())),
-            (Action::Undo, _) => self.entry(Verb::Rollback, recorded?, skip(2)),
-            (_, Request::Rollback) if is_unfinished => self.entry(Verb::Rollback, recorded?, skip(2)),
-            (_, Request::Rollback) => {
-                self.entry(Verb::Rollback, recorded?.checked_sub(1)?, self.addon.skip.clone().or(skip(recorded?)))
-            }
+            (Action::Undo, _) => undo()?,
+            (_, Request::Rollback) if is_unfinished => undo()?,
+            (_, Request::Rollback) => back_to(recorded?.checked_sub(1)?, self.addon.skip.clone().or(skip(recorded?))),
             (_, Request::Remove) => self.entry(Verb::Remove, recorded.unwrap_or(2), None),
             _ => Entry {
                 wait: self.waits.then(Wait::default),
                 rolls_back: self.waits,
-                ..self.entry(Verb::Install, 2, None)
+                canary: (self.wants_canary && recorded != self.offered).then(Canary::default),
+                ..self.entry(Verb::Install, self.offered?, None)
             },
         })
     }
@@ -155,13 +171,14 @@ impl Upgrade {
     /// One step of a node or the operator, on freshly read state. `None` if there is nothing to do.
     fn turn(&self, mut world: World, actor: usize) -> Option<World> {
         let addon = world.addon.clone();
-        let release = offered(2).record();
-        let offer = Offer { addon: offered(2), state: addon.clone(), missing_pki: Vec::new() };
-        let is_due = world.is_offered && due::decide(&offer, false, &ApplyOptions::new()).applies();
+        let offer = Offer::new(offered(world.offered.unwrap_or_default()), addon.clone());
+        let release = offer.record();
+        let is_due = world.offered.is_some() && due::decide(&offer, false, &ApplyOptions::new()).applies();
         let request = match (actor, &world.wish) {
             (OPERATOR, Some(Wish::Rollback(_))) => Request::Rollback,
             (OPERATOR, Some(Wish::Remove)) => Request::Remove,
             (OPERATOR, None) => return None,
+            _ if addon.held().is_some() => Request::Pause,
             _ if is_due => Request::Install { release: &release, is_forced: false },
             _ => Request::Nothing,
         };
@@ -173,7 +190,8 @@ impl Upgrade {
         match action {
             Action::Rest => return verdict.map(|_| world),
             Action::Wait => {
-                let is_healthy = world.is_release_good && world.object == Some(2);
+                let awaited = number(&head.open.as_ref()?.to);
+                let is_healthy = (world.is_release_good || awaited != 2) && world.object == Some(awaited);
                 world.was_seen_healthy |= is_healthy;
                 world.verdicts[actor] = Some((head.open?, is_healthy));
                 return Some(world);
@@ -187,6 +205,11 @@ impl Upgrade {
                 head.open.as_mut()?.is_own_fault = phase == Phase::Failed;
             }
             Action::Close(phase) => _ = head.close(phase),
+            Action::Promote => {
+                head.move_canary(Stage::Promoted);
+                head.advance(Phase::Applying, world.now);
+            }
+            Action::EndCanary => world.program = world.carry_out(world.entry_for(action, request)?),
             Action::Begin | Action::Resume | Action::Undo | Action::Recheck => {
                 let wish = world.wish.take_if(|_| actor == OPERATOR);
                 let is_met = matches!(wish, Some(Wish::Rollback(left)) if release_to_leave(&addon).as_ref().map(number) != Some(left));
@@ -194,7 +217,7 @@ impl Upgrade {
                 world.program = entry.map(|entry| world.carry_out(entry)).unwrap_or_default();
             }
         }
-        if matches!(action, Action::Recover | Action::Advance(_) | Action::Close(_)) {
+        if matches!(action, Action::Recover | Action::Advance(_) | Action::Promote | Action::Close(_)) {
             world.program = vec![Write::Journal(Box::new(head))];
         }
         world.program.reverse();
@@ -208,10 +231,12 @@ impl Model for Upgrade {
     type Action = Step;
 
     fn init_states(&self) -> Vec<World> {
-        let world = |(waits, is_release_good)| World {
+        let world = |(waits, wants_canary, is_release_good)| World {
             waits,
+            wants_canary,
             is_release_good,
-            is_offered: true,
+            offered: Some(2),
+            is_on_delete: false,
             addon: AddonState {
                 id: AddonId::new("kube-system", "dns"),
                 record: Some(offered(1).record()),
@@ -231,7 +256,9 @@ impl Model for Upgrade {
             turns: 0,
             now: 0,
         };
-        [(false, true), (true, true), (true, false)].map(world).into()
+        let plain = [(false, false, true), (true, false, true), (true, false, false)];
+        let with_canary = [(false, true, true), (false, true, false), (true, true, true)];
+        plain.into_iter().chain(with_canary).map(world).collect()
     }
 
     fn actions(&self, world: &World, steps: &mut Vec<Step>) {
@@ -248,7 +275,9 @@ impl Model for Upgrade {
         if !world.has_asked {
             steps.push(Step::Ask(Wish::Remove));
             steps.extend(release_to_leave(&world.addon).map(|release| Step::Ask(Wish::Rollback(number(&release)))));
+            steps.extend([Step::Hold, Step::ClearPolicy, Step::Publish].into_iter().filter(|_| world.wants_canary));
         }
+        steps.extend(world.addon.hold.as_ref().map(|_| Step::Unhold));
         // The server ends every request within the minute.
         if world.late.is_empty() && world.addon.journal.rechecks.last().is_some_and(|due| *due > world.now) {
             steps.push(Step::MinutePasses);
@@ -282,10 +311,14 @@ impl Model for Upgrade {
             Step::Ask(wish) => {
                 match wish {
                     Wish::Rollback(left) => world.asked_to_leave = Some(left),
-                    Wish::Remove => world.is_offered = false,
+                    Wish::Remove => world.offered = None,
                 }
                 (world.wish, world.has_asked, world.turns) = (Some(wish), true, 0);
             }
+            Step::Hold => (world.addon.hold, world.has_asked, world.turns) = (Some(Hold::default()), true, 0),
+            Step::Unhold => (world.addon.hold, world.turns) = (None, 0),
+            Step::ClearPolicy => (world.wants_canary, world.has_asked) = (false, true),
+            Step::Publish => (world.offered, world.has_asked, world.turns) = (Some(3), true, 0),
             Step::MinutePasses => world.now += 61,
         }
         Some(world)
@@ -298,7 +331,16 @@ impl Model for Upgrade {
                 !world.record_was_ahead && (agrees || world.addon.journal.is_unfinished())
             }),
             Property::<Self>::always("data outlives an unhealthy release", |_, world| {
-                world.has_data || !world.waits || world.was_seen_healthy
+                world.has_data || !world.waits && !world.wants_canary || world.was_seen_healthy
+            }),
+            Property::<Self>::always("a bad release stops at its canaries", |_, world| {
+                !world.wants_canary || world.is_release_good || world.object != Some(2) || world.is_on_delete
+            }),
+            Property::<Self>::always("no DaemonSet is left on OnDelete", |model, world| {
+                let Head { open, is_writing, rechecks, .. } = &world.addon.journal;
+                let has_canary = open.as_ref().is_some_and(Entry::is_in_canary);
+                let goes_on = || model.turn(World { verdicts: [None, None], ..world.clone() }, 0).is_some();
+                !world.is_on_delete || *is_writing || !rechecks.is_empty() || has_canary && goes_on()
             }),
             Property::<Self>::always("a rollback goes no further than was meant", |_, world| {
                 world.object != Some(0) || world.asked_to_leave == Some(1)
@@ -337,7 +379,12 @@ fn the_check_finds_planted_faults() {
         Action::Undo => Action::Begin,
         action => action,
     };
+    let pauses_canaries: fn(Observed<'_>) -> Action = |observed| match (observed.request, next(observed)) {
+        (Request::Pause, Action::EndCanary) => Action::Rest,
+        (_, action) => action,
+    };
     for (next, broken) in [
+        (pauses_canaries, "no DaemonSet is left on OnDelete"),
         (forgets_late_writes, "no record is ahead of its objects"),
         (does_not_wait, "data outlives an unhealthy release"),
         (never_undoes, "no run goes on for ever"),

@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 use super::guards::{Declarations, Target, forbids_recreating};
 use super::inventory::{Findings, Inventory, moved_to};
 use super::refusal::{Cure, Evidence, cure};
-use super::{drift, due, kinds};
+use super::{delay, drift, due, kinds};
 use crate::channel::{Addon, Manifest, Record, Selector};
 use crate::cluster::{Class, Failure, Metadata, Resource};
 use crate::engine::model::*;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
-use crate::state::Note;
+use crate::policy::{AddonPolicy, Policy};
+use crate::state::{Entry, Hold, Note};
 
 fn entry(hash: &str) -> Addon {
     let manifest = Manifest::Inline { file: "dns.yaml".into(), contents: "".into() };
@@ -26,7 +27,7 @@ fn offer() -> Offer {
         record: Some(entry("1").record()),
         ..AddonState::default()
     };
-    Offer { addon: entry("1"), state, missing_pki: Vec::new() }
+    Offer::new(entry("1"), state)
 }
 
 fn note(hash: &str) -> Option<Note> {
@@ -59,12 +60,16 @@ fn fault() -> Error {
     Error::new(ErrorKind::InvalidFile, "a mistake")
 }
 
+fn policy(fields: &str) -> Result<AddonPolicy, Error> {
+    Ok(Policy::parse("p", format!("{{kind: AddonPolicy, addons: [{{name: dns, {fields}}}]}}")).unwrap().of("dns"))
+}
+
 #[test]
 fn is_the_addon_due() {
     use Cause::{MissingPki, Moved, NewRelease, Reapply, Unfinished};
     use Decision::*;
     type Setup = fn(&mut Offer, &mut ApplyOptions);
-    let table: [(Setup, bool, Decision); 17] = [
+    let table: [(Setup, bool, Decision); 24] = [
         (|_, _| (), false, Current),
         (|it, _| it.state.record = None, false, Due(NewRelease)),
         (|it, _| it.addon = entry("2"), false, Due(NewRelease)),
@@ -76,7 +81,7 @@ fn is_the_addon_due() {
         (|_, options| options.reapply = true, false, Due(Reapply)),
         (|_, _| (), true, Drifted),
         (|_, options| options.drift = Drift::Correct, true, Due(Cause::Drift)),
-        (|it, options| (it.state.held, options.reapply) = (true, true), true, Held),
+        (|it, options| (it.state.hold, options.reapply) = (Some(Hold::default()), true), true, Held),
         (|it, _| (it.addon, it.state.skip) = (entry("2"), note("2")), false, Skipped(None)),
         (|it, _| (it.addon, it.state.skip) = (entry("3"), note("2")), false, Due(NewRelease)),
         (
@@ -86,11 +91,43 @@ fn is_the_addon_due() {
         ),
         (|it, _| it.addon.fault = Some(fault()), false, Current),
         (|it, _| it.addon = Addon { fault: Some(fault()), ..entry("2") }, false, Invalid(fault())),
+        (|it, _| (it.addon, it.state.hold_all) = (entry("2"), Some(Hold::default())), false, Held),
+        (|it, _| it.policy = policy("patches: [{target: {kind: A}, patch: {a: 1}}]"), false, Due(NewRelease)),
+        (|it, _| (it.addon, it.delay) = (entry("2"), Some(Delay::Approval)), false, Waiting(Delay::Approval)),
+        (|it, options| (it.delay, options.reapply) = (Some(Delay::Approval), true), false, Due(Reapply)),
+        (|it, _| it.policy = Err(fault()), false, Current),
+        (|it, _| (it.addon, it.policy) = (entry("2"), Err(fault())), false, Invalid(fault())),
+        (|it, _| (it.state.record, it.policy) = (None, Err(fault())), false, Due(NewRelease)),
     ];
     for (row, (setup, has_drifted, expected)) in table.into_iter().enumerate() {
         let (mut offer, mut options) = (offer(), ApplyOptions::new());
         setup(&mut offer, &mut options);
         assert_eq!(due::decide(&offer, has_drifted, &options), expected, "row {row}");
+    }
+}
+
+#[test]
+fn does_its_work_have_to_wait() {
+    const AT_ONE: &str = "window: {schedule: '0 1 * * *', duration: 1h}";
+    type Row = (fn(&mut Offer), i64, Option<Delay>);
+    let table: [Row; 8] = [
+        (|_| (), 0, Some(Delay::Window(3600))),
+        (|_| (), 3600, None),
+        (|it| it.policy = policy(&format!("approval: manual, {AT_ONE}")), 3600, Some(Delay::Approval)),
+        (|it| it.state.record = None, 0, None),
+        (|it| it.state.approval = note("2"), 0, None),
+        (|it| it.state.approval = note("3"), 0, Some(Delay::Window(3600))),
+        (|it| it.state.journal.open = Some(Entry { to: entry("2").record(), ..Entry::default() }), 0, None),
+        (|it| it.state.pending = note("2"), 0, None),
+    ];
+    for (row, (setup, now, expected)) in table.into_iter().enumerate() {
+        let dependent = Addon { name: "user".into(), depends_on: vec!["dns".into()], ..entry("2") };
+        let mut offers =
+            [Offer { addon: entry("2"), policy: policy(AT_ONE), ..offer() }, Offer { addon: dependent, ..offer() }];
+        setup(&mut offers[0]);
+        delay::assign(&mut offers, now);
+        let passed_on = expected.as_ref().map(|_| Delay::Dependency("dns".into()));
+        assert_eq!(offers.map(|offer| offer.delay), [expected, passed_on], "row {row}");
     }
 }
 

@@ -5,12 +5,10 @@ use futures::stream::FuturesUnordered;
 
 use crate::cluster::Lock;
 use crate::engine::Engine;
-use crate::engine::install::agenda::{Agenda, Drifted, Task};
-use crate::engine::install::plan::{Purpose, change_sets};
-use crate::engine::install::{nodes, turn, waits};
-use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Intent, Survey};
-use crate::engine::resolve::{Locked, load, survey};
-use crate::engine::rules::drift::has_drifted;
+use crate::engine::install::agenda::{Agenda, Task};
+use crate::engine::install::{drift, nodes, turn, waits};
+use crate::engine::model::{ApplyOptions, Context, Decision, Drift};
+use crate::engine::resolve::{Locked, survey};
 use crate::engine::rules::journal::Action;
 use crate::error::Error;
 use crate::report::Report;
@@ -38,7 +36,7 @@ impl Engine {
             nodes::label(&Lock::waive(&cx.api), name, labels).await
         };
         let (labelled, passed) = tokio::join!(label, Box::pin(pass(&cx, channels, options, &mut agenda, &mut errors)));
-        errors.extend(passed.err().into_iter().chain(labelled.err()));
+        errors.extend(agenda.mistake.take().into_iter().chain(passed.err()).chain(labelled.err()));
         Report { addons: agenda.into_reports(), errors, warnings: cx.warnings() }
     }
 
@@ -57,7 +55,8 @@ impl Engine {
         let mut agenda = Agenda::default();
         let errors = match Box::pin(survey::take(&cx, channels)).await {
             Ok(survey) => {
-                survey.unread.iter().cloned().chain(agenda.tasks(&survey, options, cx.api.now()).err()).collect()
+                let error = agenda.tasks(&survey, options, cx.api.now()).err().or(agenda.mistake.take());
+                survey.unread.iter().cloned().chain(error).collect()
             }
             Err(error) => vec![error],
         };
@@ -112,7 +111,9 @@ async fn look(
     unread.clone_from(&survey.unread);
     let mut tasks = agenda.tasks(&survey, options, cx.api.now())?;
     if options.drift != Drift::Ignore {
-        agenda.drifted = Box::pin(find_drift(cx, &tasks, &survey, options)).await;
+        let current = tasks.iter().filter(|task| task.decision.as_ref().is_some_and(Decision::is_up_to_date));
+        let current: Vec<_> = current.filter_map(|task| task.offer).collect();
+        agenda.drifted = Box::pin(drift::find(cx, &current, &survey, options)).await;
         tasks = agenda.tasks(&survey, options, cx.api.now())?;
     }
     if tasks.iter().any(Task::needs_lock) {
@@ -136,28 +137,4 @@ async fn take_turn(
     let outcome = turn::run(&locked, survey, agenda, options).await;
     locked.release().await;
     outcome
-}
-
-/// Looks at the objects of the addons that are up to date by their records.
-async fn find_drift(cx: &Context, tasks: &[Task<'_>], survey: &Survey, options: &ApplyOptions) -> Drifted {
-    let current = tasks.iter().filter(|task| task.decision.as_ref().is_some_and(Decision::is_up_to_date));
-    let current: Vec<_> = current.filter_map(|task| task.offer).collect();
-    let unchecked = |error: Error| cx.warn(format!("cannot look for drift: {error}"));
-    let loaded = load::releases(cx, &current, options.verify_hashes).await.unwrap_or_else(|error| vec![Err(error)]);
-    let intents = current
-        .iter()
-        .zip(loaded)
-        .filter_map(|(offer, release)| Some(Intent::new(&offer.state, release.map_err(unchecked).ok()?)))
-        .collect();
-    let mut drifted = Drifted::new();
-    for set in change_sets(cx, intents, survey, options, Purpose::FindDrift).await {
-        let name = set.intent.name();
-        let objects: Vec<_> = set.changes.iter().filter(|one| has_drifted(one)).map(|one| one.report()).collect();
-        if let Some(error) = set.error.clone().filter(|error| error.is_retryable() || objects.is_empty()) {
-            unchecked(error.in_addon(name));
-        } else if !objects.is_empty() {
-            drifted.insert(name.into(), (set.intent.work.release.record.clone(), objects));
-        }
-    }
-    drifted
 }

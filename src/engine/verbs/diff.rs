@@ -11,6 +11,7 @@ use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::due;
 use crate::engine::rules::kinds::ADMISSION;
 use crate::error::Error;
+use crate::policy::Policy;
 use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome, unified};
 use crate::source::Channel;
 
@@ -28,13 +29,21 @@ impl Engine {
     /// # }
     /// ```
     pub async fn diff(&self, channels: &[Channel], options: &ApplyOptions) -> Diff {
-        let cx = self.context(options.concurrency);
-        let mut diff = Diff::default();
-        if let Err(error) = Box::pin(compare(&cx, channels, &options.clone().drift(Drift::Report), &mut diff)).await {
-            diff.errors.push(error);
-        }
-        Diff { warnings: cx.warnings(), ..diff }
+        diff(self.context(options.concurrency), channels, options).await
     }
+
+    /// As [`Engine::diff`], if `draft` were the cluster's policy.
+    pub async fn diff_with_policy(&self, channels: &[Channel], options: &ApplyOptions, draft: &Policy) -> Diff {
+        diff(self.context(options.concurrency).with_policy(draft.clone()), channels, options).await
+    }
+}
+
+async fn diff(cx: Context, channels: &[Channel], options: &ApplyOptions) -> Diff {
+    let mut diff = Diff::default();
+    if let Err(error) = Box::pin(compare(&cx, channels, &options.clone().drift(Drift::Report), &mut diff)).await {
+        diff.errors.push(error);
+    }
+    Diff { warnings: cx.warnings(), ..diff }
 }
 
 async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, diff: &mut Diff) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use crate::engine::resolve::journal;
 use crate::error::Error;
 use crate::report::{History, HistoryEntry, HistoryOutcome};
 use crate::state::{Entry, Phase, Verb};
-use crate::text::printable;
+use crate::text::{printable, timestamp};
 
 impl Engine {
     /// The addon's last 20 installs, upgrades, rollbacks and removals, oldest first, and the one that is unfinished.
@@ -39,16 +39,17 @@ pub(super) fn told(entry: &Entry) -> HistoryEntry {
         (Phase::Landed, Verb::Remove) => HistoryOutcome::Removed,
         _ if entry.failure.is_some() => HistoryOutcome::Failed,
         (Phase::Superseded, _) => HistoryOutcome::Superseded,
-        (Phase::Waiting, _) => HistoryOutcome::RollingOut,
+        _ if entry.is_rolling_out() => HistoryOutcome::RollingOut,
         _ => HistoryOutcome::Unfinished,
     };
     HistoryEntry {
         revision: entry.revision,
-        time: k8s_openapi::jiff::Timestamp::from_second(entry.time).unwrap_or_default().to_string(),
+        time: timestamp(entry.time),
         by: printable(&entry.by).into_owned(),
         outcome,
         id: entry.to.id.clone(),
         manifest_hash: entry.to.manifest_hash.clone(),
+        patches_digest: entry.to.patches_digest.clone(),
         images: entry.images.clone(),
         failure: entry.failure.as_ref().map(|failure| printable(failure).into_owned()),
     }

@@ -1,10 +1,12 @@
 //! The public methods of [`Engine`](super::Engine), a file for each verb. Nothing else imports them.
 
 mod apply;
+mod approve;
 mod diff;
 mod history;
 mod hold;
 mod installed;
+mod policy;
 mod remove;
 mod restart;
 mod rollback;

@@ -1,10 +1,12 @@
 //! `remove`.
 
 use crate::engine::Engine;
+use crate::engine::install::canary::end::end_canary;
 use crate::engine::install::pass::Pass;
 use crate::engine::install::{recover, removal};
 use crate::engine::model::{AddonState, ApplyOptions, DEFAULT_CONCURRENCY, RemoveOptions, Survey};
 use crate::engine::resolve::{Locked, journal};
+use crate::engine::rules::journal::{Action, Observed, Request, next};
 use crate::error::Error;
 use crate::report::{AddonReport, Event, Report};
 
@@ -34,7 +36,14 @@ impl Engine {
 }
 
 async fn remove(locked: &Locked, addon: &mut AddonState) -> Result<AddonReport, Error> {
-    recover::run(Pass { locked, survey: &Survey::default(), options: &ApplyOptions::new() }, addon, None).await?;
+    let pass = Pass { locked, survey: &Survey::default(), options: &ApplyOptions::new() };
+    recover::run(pass, addon, None).await?;
+    // A DaemonSet that is spared must not stay `OnDelete`.
+    if next(Observed { addon, request: Request::Remove, is_healthy: None, now: locked.cx.api.now() })
+        == Action::EndCanary
+    {
+        Box::pin(end_canary(pass, addon)).await?;
+    }
     let report = removal::run(&locked.cx, Some(locked), addon).await?;
     locked.cx.emit(Event::AddonFinished { report: &report });
     Ok(report)

@@ -78,6 +78,10 @@ async fn restart(cx: &Context, state: &AddonState, options: &RestartOptions) -> 
 }
 
 async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result<Vec<Target>, Error> {
+    if state.journal.open.as_ref().is_some_and(|entry| entry.trying().is_some()) {
+        let error = Error::new(ErrorKind::Config, "it has a canary, and each new pod would run the untried release");
+        return Err(error.with_hint("Wait for the canary, or end it with `channels approve` or `channels rollback`"));
+    }
     let (mut targets, mut taken) = (Vec::new(), HashSet::new());
     for workload in inventory::of(cx, state, None, Depth::Labels).await?.current {
         // A Job's pods are there to finish, and a bare pod would never come back.

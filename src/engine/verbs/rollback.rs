@@ -1,6 +1,7 @@
 //! `rollback`.
 
 use crate::engine::Engine;
+use crate::engine::install::canary::end::end_canary_by;
 use crate::engine::install::pass::Pass;
 use crate::engine::install::{intents, pipeline, recover};
 use crate::engine::model::{AddonState, Context, Milestone, Progress, RollbackOptions, Survey};
@@ -10,7 +11,7 @@ use crate::engine::resolve::{Locked, journal};
 use crate::engine::rules::journal::{Action, Observed, Request, next, release_to_leave};
 use crate::error::Error;
 use crate::report::{AddonReport, Event, Outcome, Report};
-use crate::state::{Verb, delete_orphans};
+use crate::state::{Entry, Verb, delete_orphans};
 
 impl Engine {
     /// Applies the addon's previous revision, which is stored in the cluster. The release that is left is skipped
@@ -85,7 +86,14 @@ async fn under_lock(
         return Ok(None);
     }
     let action = next(Observed { addon: &addon, request: Request::Rollback, is_healthy: None, now: cx.api.now() });
-    let intent = intents::rollback(cx, &addon, options, action == Action::Resume).await?;
+    let mut intent = intents::rollback(cx, &addon, options, action == Action::Resume).await?;
+    // An older revision may lack the canary's DaemonSets, which would then stay `OnDelete`.
+    if addon.journal.open.as_ref().is_some_and(Entry::is_in_canary) && intent.entry.canary.is_none() {
+        let to_recorded = RollbackOptions { to: None, ..options.clone() };
+        let first_step = intents::rollback(cx, &addon, &to_recorded, action == Action::Resume).await?;
+        Box::pin(end_canary_by(pass, &mut addon, first_step)).await?;
+        intent = intents::rollback(cx, &addon, options, false).await?;
+    }
     cx.emit(Event::AddonStarted { addon: intent.name() });
     Ok(Box::pin(pipeline::run(pass, vec![intent], &[])).await.0.pop())
 }

@@ -12,7 +12,7 @@ use crate::engine::model::{
 use crate::engine::observe::health;
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::{journal, survey};
-use crate::engine::rules::due;
+use crate::engine::rules::{canary, due};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::{AddonStatus, Health, ObjectAdditions, State, Status};
@@ -57,7 +57,8 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
     let (given, mut strays) = (given?, recorded?);
     let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (offer.state.id.clone(), offer)).collect();
     strays.retain(|addon| {
-        !offers.contains_key(&addon.id) && (addon.record.is_some() || addon.held || addon.journal.open.is_some())
+        !offers.contains_key(&addon.id)
+            && (addon.record.is_some() || addon.hold.is_some() || addon.journal.open.is_some())
     });
     let origin = |addon: &AddonState| canonical(addon.channel());
 
@@ -90,7 +91,7 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
         let has_left = given.unread.is_empty()
             && given.blank.is_empty()
             && origin(&addon).is_some_and(|origin| read.contains(&origin));
-        let state = match (has_left, addon.held) {
+        let state = match (has_left, addon.held().is_some()) {
             (true, _) => State::Orphaned,
             (false, true) => State::Held,
             (false, false) => State::Unknown,
@@ -99,9 +100,14 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
     }
     for (id, offer) in offers {
         errors.extend(offer.addon.fault.clone().map(|fault| fault.in_addon(&id.name)));
-        let state = match due::decide(&offer, false, &ApplyOptions::new()) {
+        let decision = due::decide(&offer, false, &ApplyOptions::new());
+        let open = offer.state.journal.open.as_ref().filter(|entry| entry.to.same_release(&offer.record()));
+        let state = match decision {
             Decision::Current | Decision::Drifted => State::Current,
+            Decision::Due(_) if open.is_some_and(|entry| entry.is_rolling_out()) => State::RollingOut,
+            Decision::Due(_) if decision.delay(&offer).is_some() => State::Waiting,
             Decision::Due(_) | Decision::Invalid(_) => State::Due,
+            Decision::Waiting(_) => State::Waiting,
             Decision::Held => State::Held,
             Decision::Skipped(_) => State::Skipped,
         };
@@ -134,12 +140,16 @@ async fn describe(
     cx: &Context,
     Subject { addon, offer, state }: &Subject,
 ) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
+    let delay = offer.as_ref().and_then(|offer| due::decide(offer, false, &ApplyOptions::new()).delay(offer));
+    let terms = offer.as_ref().and_then(|offer| offer.policy.as_ref().ok()?.canary.as_ref());
     let mut status = AddonStatus {
         name: addon.id.name.clone(),
         namespace: addon.id.namespace.clone(),
         state: *state,
         installed: addon.record.clone(),
-        offered: offer.as_ref().map(|offer| offer.addon.record()),
+        offered: offer.as_ref().map(Offer::record),
+        waiting: addon.held().map(Into::into).or(delay.as_ref().map(Into::into)),
+        canary: addon.journal.open.as_ref().and_then(|entry| canary::status(entry, terms, cx.api.now())),
         health: Health::Unknown,
         reason: Some("it is not installed".into()),
         unfinished: addon.journal.open.as_ref().map(super::history::told),

@@ -73,7 +73,7 @@ impl Stuck<'_> {
         let manifest = merged(&without(dry_run.manifest, &left), &as_it_is, self.shape);
         let names: Vec<_> = self.fields.iter().map(|path| spelt(path)).collect();
         let note = format!("{} stays as it is, since the server does not allow changing it", names.join(" and "));
-        Some((Goal { manifest, kept: [kept, &left].concat() }, (!self.is_as_fresh).then_some(note)))
+        Some((Goal { manifest, kept: [kept, &left].concat(), ..Goal::default() }, (!self.is_as_fresh).then_some(note)))
     }
 }
 

@@ -1,0 +1,101 @@
+//! `hold` and `unhold`.
+
+use std::time::SystemTime;
+
+use clap::Args;
+use serde_json::json;
+
+use super::error::{CommandError, CommandResult};
+use super::flags::{Format, Global};
+use super::output::{print_json, print_line, print_stderr};
+use super::session::Session;
+use super::values;
+use crate::engine::{Engine, HoldOptions};
+
+#[derive(Args)]
+struct Subject {
+    /// The addon, as `get addons` lists it; NAMESPACE/NAME if several have that name
+    #[arg(value_name = "ADDON", required_unless_present = "all", conflicts_with = "all")]
+    name: Option<String>,
+    /// The hold on all addons, which also keeps new ones out; each addon's own hold is separate from it
+    #[arg(long)]
+    all: bool,
+}
+
+impl Subject {
+    /// `None` for all addons.
+    fn addon(&self) -> Result<Option<&str>, CommandError> {
+        match (&self.name, self.all) {
+            (None, false) => Err(CommandError::Usage("give an addon, or --all")),
+            (name, _) => Ok(name.as_deref()),
+        }
+    }
+}
+
+/// Keep updates off an addon, or off all
+///
+/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz
+/// green. A canary that is under way is taken back, and is tried again after the hold.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels hold networking.projectcalico.org
+  channels hold --all --reason=year-end --until=2027-01-04T08:00:00Z")]
+pub(super) struct Hold {
+    #[command(flatten)]
+    subject: Subject,
+    /// Why, for `status` to show
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// When the hold ends by itself: a time such as 2027-01-04T08:00:00Z, or a duration from now such as 48h
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    until: Option<SystemTime>,
+}
+
+impl Hold {
+    pub async fn run(&self, global: &Global) -> CommandResult {
+        let options = self.reason.iter().fold(HoldOptions::new(), HoldOptions::reason);
+        let options = self.until.into_iter().fold(options, HoldOptions::until);
+        let addon = self.subject.addon()?;
+        let hold = async |engine: &Engine| match addon {
+            Some(addon) => engine.hold_with(addon, &options).await,
+            None => engine.hold_all(&options).await,
+        };
+        Session::open(global).await?.call(hold).await??;
+        show(global, addon, true)
+    }
+}
+
+/// Let a held addon be updated again, from the next pass on
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels unhold networking.projectcalico.org
+  channels unhold --all")]
+pub(super) struct Unhold {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+impl Unhold {
+    pub async fn run(&self, global: &Global) -> CommandResult {
+        let addon = self.subject.addon()?;
+        let unhold = async |engine: &Engine| match addon {
+            Some(addon) => engine.unhold(addon).await.and(Ok(engine.is_held(addon).await.unwrap_or(false))),
+            None => engine.unhold_all().await.map(|()| false),
+        };
+        if Session::open(global).await?.call(unhold).await?? {
+            print_stderr("warning: all addons are still held, until `channels unhold --all`");
+        }
+        show(global, addon, false)
+    }
+}
+
+fn show(global: &Global, addon: Option<&str>, held: bool) -> CommandResult {
+    let subject = addon.map_or("all addons".into(), |name| format!("\"{name}\""));
+    match global.output {
+        Format::Json => print_json(&json!({"addons": [{"name": addon.unwrap_or("*"), "held": held}]}))?,
+        Format::Text => print_line(&format!("{} {subject}", if held { "Held" } else { "No longer holding" }))?,
+    }
+    Ok(0)
+}

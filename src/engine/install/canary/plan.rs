@@ -1,0 +1,114 @@
+//! Choosing the DaemonSets and Nodes of a canary, before anything is written.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tokio::sync::OnceCell;
+
+use crate::channel::Selector;
+use crate::cluster::{Call, OwnedPods};
+use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Plan, Rollout, Strategy};
+use crate::engine::rules::canary::choose;
+use crate::engine::rules::placement::starts_on;
+use crate::error::{Error, ErrorKind};
+use crate::health::{self, Node};
+use crate::identity::ObjectRef;
+use crate::policy::CanaryTerms;
+use crate::state::{Canary, CanarySet, Entry, Phase};
+
+/// What the entry's canary does to the update strategy of the object `id`.
+pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
+    let mut sets = entry.canary.as_ref().filter(|_| entry.is_in_canary())?.daemon_sets.iter();
+    sets.find(|set| set.id.key() == id.key() && !set.is_on_delete)?;
+    Some(if entry.trying().is_some() { Strategy::OnDelete } else { Strategy::Restored })
+}
+
+/// Fills in the canary that the set's entry asks for, or takes it away if there is nothing to try.
+pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions) -> Result<(), Error> {
+    let entry = &set.intent.entry;
+    // One that failed through no fault of the release, as when its Node was scaled away, gets its Nodes anew.
+    let lacks_nodes = |canary: &&Canary| canary.daemon_sets.is_empty() || entry.phase == Phase::Failed;
+    let Some(Canary { terms, .. }) = entry.trying().filter(lacks_nodes).cloned() else { return Ok(()) };
+    let name = set.intent.name().to_owned();
+    if options.allow_partial && set.refusals().next().is_some() {
+        cx.warn(format!("addon {name}: a release that is applied in part is not tried on canaries"));
+        set.intent.entry.canary = None;
+        return Ok(());
+    }
+    // If an earlier canary could not be taken back, the live templates are untried too.
+    let earlier = set.intent.addon.journal.open.as_ref().filter(|entry| entry.is_in_canary());
+    let earlier: Vec<_> = earlier.into_iter().flat_map(|it| &it.canary).flat_map(|it| it.daemon_sets.clone()).collect();
+    let has_lost_journal = set.intent.addon.pending.is_some() && set.intent.addon.journal.open.is_none();
+    let chooser = Chooser { cx, addon: &name, terms: &terms, nodes: OnceCell::new() };
+    let mut daemon_sets = Vec::new();
+    for one in &set.changes {
+        let earlier = earlier.iter().find(|set| set.id.key() == one.object.id.key());
+        let is_untried =
+            |it: &Rollout| it.changes_template || earlier.is_some() || has_lost_journal && it.was_on_delete;
+        let Some(rollout) = one.rollout.filter(is_untried) else { continue };
+        let chosen = chooser.set(one, rollout).await.map_err(|error| error.on_object(&one.object.id))?;
+        daemon_sets.extend(chosen.map(|set| CanarySet { nodes: set.nodes.clone(), ..earlier.unwrap_or(&set).clone() }));
+    }
+    set.intent.entry.canary = (!daemon_sets.is_empty()).then(|| Canary { terms, daemon_sets, ..Canary::default() });
+    Ok(())
+}
+
+struct Chooser<'a> {
+    cx: &'a Context,
+    addon: &'a str,
+    terms: &'a CanaryTerms,
+    nodes: OnceCell<Vec<Node>>,
+}
+
+impl Chooser<'_> {
+    /// `None` if the DaemonSet runs nowhere, so that it has no pod to protect.
+    async fn set(&self, one: &ObjectChange, rollout: Rollout) -> Result<Option<CanarySet>, Error> {
+        let (cx, id) = (self.cx, &one.object.id);
+        let Some(live) = cx.read(id).await? else { return Ok(None) };
+        let selector = Selector::parse(&self.terms.node_selector).map_err(|why| Error::new(ErrorKind::Config, why))?;
+        let nodes = self.nodes().await?;
+        let pods = OwnedPods::of(&cx.api, id, &live).await?.pods(&cx.api).await?;
+        let is_ready_on: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node.as_ref()?, pod.ready))).collect();
+        let running = nodes.iter().filter_map(|node| Some((node, *is_ready_on.get(&node.name)?)));
+        let mut running: Vec<_> = running.collect();
+        if running.is_empty()
+            && (nodes.iter().any(|it| selector.matches(&it.labels)) || self.terms.node_selector.is_empty())
+        {
+            return Ok(None);
+        }
+        let (manifest, has_pods) = (one.object.value(), !running.is_empty());
+        running.retain(|(node, _)| starts_on(&manifest["spec"]["template"]["spec"], node));
+        if has_pods && running.is_empty() {
+            let message = "its new pods could start on none of the Nodes that run it now, so it cannot have a canary";
+            let hint = "Check its nodeSelector, affinity and tolerations, or set canary: none for this upgrade";
+            return Err(Error::new(ErrorKind::Config, message).with_hint(hint));
+        }
+        let candidates: Vec<_> = running.iter().copied().filter(|(node, _)| selector.matches(&node.labels)).collect();
+        if candidates.is_empty() {
+            let message =
+                format!("the canary's nodeSelector {} matches no Node that runs it", self.terms.node_selector);
+            return Err(Error::new(ErrorKind::Config, message).with_hint("Label a Node, or change the policy"));
+        }
+        if matches!(one.change, Change::Planned(Plan::Recreate(_))) {
+            let message = "it has to be recreated, which replaces all its pods at once, so it cannot have a canary";
+            return Err(Error::new(ErrorKind::Immutable, message).with_hint("Set canary: none for this upgrade"));
+        }
+        let platforms =
+            |nodes: &[(&Node, bool)]| -> BTreeSet<_> { nodes.iter().map(|(it, _)| it.platform()).collect() };
+        for platform in platforms(&running).difference(&platforms(&candidates)) {
+            cx.warn(format!("addon {}: the canary's nodeSelector leaves {id} untried on {platform}", self.addon));
+        }
+        Ok(Some(CanarySet {
+            id: id.clone(),
+            nodes: choose(candidates, self.terms.nodes),
+            // If the untried template is there already, the pods that have it are canaries too.
+            generation: health::template_generation(&live) - i64::from(!rollout.changes_template),
+            is_on_delete: rollout.is_on_delete,
+        }))
+    }
+
+    async fn nodes(&self) -> Result<&Vec<Node>, Error> {
+        let list = async || self.cx.api.list_objects(Call::get("/api/v1/nodes"), |node| Some(Node::from(node))).await;
+        let listed = self.nodes.get_or_try_init(async || list().await.map(|(nodes, _)| nodes)).await;
+        listed.map_err(|failure| failure.while_("listing Nodes for the canary"))
+    }
+}

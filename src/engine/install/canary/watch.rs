@@ -1,0 +1,80 @@
+//! Waiting for the verdict on a canary's present phase. It holds no lock, and only reads.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::HOME;
+use crate::engine::model::{AddonId, Context};
+use crate::engine::observe::canary::look;
+use crate::engine::resolve::journal;
+use crate::engine::rules::canary::{Judgement, judge, marks, status};
+use crate::error::{Error, ErrorKind};
+use crate::policy::CanaryTerms;
+use crate::report::{CanaryStatus, Event};
+use crate::state::{Canary, Entry, PodMarks, policy, records};
+use crate::text::printable;
+
+const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
+
+pub(crate) enum Ending {
+    /// With the pods as they are now.
+    Passed(PodMarks),
+    Failed(Error),
+    /// The `patience` has run out, or only a person can take it further.
+    Pending(Option<CanaryStatus>),
+    /// The journal no longer has this entry as it was.
+    Overtaken,
+}
+
+pub(crate) async fn run(
+    cx: &Context,
+    addon: &AddonId,
+    entry: &Entry,
+    canary: &Canary,
+    patience: Duration,
+) -> Result<Ending, Error> {
+    let start = Instant::now();
+    let mut told = String::new();
+    loop {
+        let terms = terms_in_force(cx, addon, canary).await;
+        let mut looks = Vec::new();
+        for set in &canary.daemon_sets {
+            looks.push(look(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?);
+        }
+        // Only after the look, so that pods which another process has taken back are not held against the release.
+        if journal::unfinished(cx).await?.heads.get(addon).and_then(|head| head.open.as_ref()) != Some(entry) {
+            return Ok(Ending::Overtaken);
+        }
+        let now = cx.api.now();
+        let detail = match judge(entry, terms.as_ref(), &looks, now) {
+            Judgement::Passed => return Ok(Ending::Passed(marks(&looks, entry.time))),
+            Judgement::Failed(id, why) => {
+                let error = Error::new(ErrorKind::Unhealthy, format!("its canary failed: {why}"));
+                return Ok(Ending::Failed(error.on_object(&id).with_hint("Correct the release and publish it again")));
+            }
+            Judgement::NodeGone(name) => {
+                let message = format!("its canary Node {name} is gone, so it is tried on another");
+                cx.warn(format!("addon {addon}: {message}"));
+                return Ok(Ending::Failed(Error::new(ErrorKind::Unavailable, message).retryable(true)));
+            }
+            Judgement::Pending(detail) if start.elapsed() < patience => printable(&detail).into_owned(),
+            Judgement::Pending(_) | Judgement::AwaitsPromotion => {
+                return Ok(Ending::Pending(status(entry, terms.as_ref(), now)));
+            }
+        };
+        if told != detail {
+            let pods = || looks.iter().flat_map(|look| &look.pods);
+            let (healthy, total) = (pods().filter(|pod| pod.ready).count(), pods().count());
+            cx.emit(Event::WaitingForHealth { addon: &addon.name, healthy, total, detail: &detail });
+            told = detail;
+        }
+        cx.api.unless_cancelled(sleep((start.elapsed() / 8).clamp(PAUSES.0, PAUSES.1))).await?;
+    }
+}
+
+/// A soak can be long, so the policy is read anew each time. While it cannot be read, the journal's terms hold.
+async fn terms_in_force(cx: &Context, addon: &AddonId, canary: &Canary) -> Option<CanaryTerms> {
+    let stored = async { policy::load(&cx.api, &records::annotations(&cx.api, HOME).await?).await };
+    stored.await.map_or_else(|_| Some(canary.terms.clone()), |policy| policy.of(&addon.name).canary)
+}

@@ -1,0 +1,31 @@
+//! Looking at a canary's pods and Nodes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use crate::cluster::{Call, Failure, OwnedPods, each, node_path, optional};
+use crate::engine::model::Context;
+use crate::engine::rules::canary::Look;
+use crate::health::{Node, Pod};
+use crate::state::CanarySet;
+
+pub(crate) async fn look<'a>(cx: &Context, set: &'a CanarySet) -> Result<Look<'a>, Failure> {
+    let pods = match cx.read(&set.id).await? {
+        Some(live) => pods(cx, set, &live).await?,
+        None => Vec::new(),
+    };
+    let names: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).chain(&set.nodes).cloned().collect();
+    let mut nodes = HashMap::new();
+    for node in each(cx.api.concurrency(), &names, |name| cx.api.object(Call::get(&node_path(name)))).await {
+        nodes.extend(optional(node)?.as_ref().map(Node::from).map(|node| (node.name.clone(), node)));
+    }
+    Ok(Look { set, pods, nodes })
+}
+
+/// The pods that were made from a later template than the one before the release. The server picks them out, since a
+/// DaemonSet may have thousands of others.
+async fn pods(cx: &Context, set: &CanarySet, live: &Value) -> Result<Vec<Pod>, Failure> {
+    let newer = format!("pod-template-generation>{}", set.generation);
+    OwnedPods::matching(&cx.api, &set.id, live, &newer).await?.pods(&cx.api).await
+}

@@ -1,0 +1,143 @@
+//! The policy as a whole.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::entry::{AddonPolicy, Entry};
+use super::mapping::Mapping;
+use crate::error::Error;
+use crate::manifest::{Flaw, Node, Position, decode, documents, to_yaml};
+
+const KIND: &str = "AddonPolicy";
+const FORMAT_VERSION: u32 = 1;
+/// It has to fit in one Secret, and every pass reads it.
+const MAX_BYTES: usize = 512 << 10;
+
+/// An operator's patches, windows, approvals and canaries. [`Engine::set_policy`](crate::Engine::set_policy) stores
+/// it in a cluster, where every node obeys it.
+///
+/// ```
+/// # fn main() -> Result<(), addon_channels::Error> {
+/// let text = "{kind: AddonPolicy, addons: [{name: networking.*, approval: manual}]}";
+/// let policy = addon_channels::Policy::parse("policy.yaml", text)?;
+/// assert!(!policy.is_empty());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Policy {
+    text: Arc<str>,
+    entries: Arc<[Entry]>,
+}
+
+impl Policy {
+    /// Reads YAML or JSON. The error names `file`, and the line of the first mistake.
+    pub fn parse(file: &str, contents: impl AsRef<[u8]>) -> Result<Self, Error> {
+        check(contents.as_ref()).map_err(|mut flaws| flaws.remove(0).into_error(file))
+    }
+
+    /// The document as it was written, with its comments. A patch of a Secret is in it too.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it has no entries, as in a cluster without a policy.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// What the entries that match `addon` add up to.
+    pub(crate) fn of(&self, addon: &str) -> AddonPolicy {
+        let matching = self.entries.iter().filter(|entry| entry.matches(addon));
+        matching.fold(AddonPolicy::default(), AddonPolicy::with)
+    }
+
+    /// The names of the entries that match none of `addons`.
+    pub(crate) fn unmatched<'a>(&'a self, addons: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        self.entries.iter().filter(|entry| !addons.iter().any(|addon| entry.matches(addon))).map(|it| &*it.name)
+    }
+
+    /// The document as JSON. As its text, it has any patch of a Secret.
+    pub fn to_json(&self) -> Value {
+        documents(&self.text).next().and_then(Result::ok).map(|root| root.to_value()).unwrap_or_default()
+    }
+
+    pub(crate) fn entry_count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The entries in one spelling, without what may be a Secret's values, for comparing two policies.
+    pub(crate) fn shown(&self) -> String {
+        to_yaml(&json!({"addons": self.entries.iter().map(|entry| &entry.shown).collect::<Vec<&Value>>()}))
+    }
+}
+
+/// The empty policy.
+impl Default for Policy {
+    fn default() -> Self {
+        Self { text: format!("kind: {KIND}\naddons: []\n").into(), entries: [].into() }
+    }
+}
+
+/// Leaves out the text, which may hold Secrets.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.entries.iter().map(|entry| &entry.name)).finish()
+    }
+}
+
+/// Whether a file is meant to be a policy. A channel has its addons under `spec`, and an object has none.
+pub(crate) fn is_policy(contents: &[u8]) -> bool {
+    let says_so = |text: &str| {
+        let Some(Ok(first)) = documents(text).next() else { return false };
+        let kind = first.get("kind").and_then(Node::spelling).unwrap_or_default();
+        first.get("metadata").is_none() && (kind.eq_ignore_ascii_case(KIND) || first.get("addons").is_some())
+    };
+    contents.len() <= 2 * MAX_BYTES && decode(contents).is_ok_and(|text| says_so(&text))
+}
+
+/// The policy, or the first mistake in each of its entries.
+pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
+    let text = decode(contents).map_err(|flaw| vec![flaw])?;
+    let nodes = entry_nodes(&text).map_err(|flaw| vec![flaw])?;
+    let (mut entries, mut flaws) = (Vec::new(), Vec::new());
+    for node in &nodes {
+        match Entry::read(node) {
+            Ok(entry) => entries.push(entry),
+            Err(flaw) => flaws.push(flaw),
+        }
+    }
+    if flaws.is_empty() { Ok(Policy { text: text.as_ref().into(), entries: entries.into() }) } else { Err(flaws) }
+}
+
+fn entry_nodes(text: &str) -> Result<Vec<Node<'_>>, Flaw> {
+    let too_large = || Flaw::new(Position::START, format!("the policy is past the limit of {} KiB", MAX_BYTES >> 10));
+    if text.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    let mut documents = documents(text);
+    let Some(root) = documents.next().transpose()? else {
+        let hint = format!("To clear the policy, write {{kind: {KIND}, addons: []}}");
+        return Err(Flaw::new(Position::START, "the file is empty").with_hint(hint));
+    };
+    if let Some(second) = documents.next().transpose()? {
+        return Err(Flaw::new(second.at, "a policy is one document").with_hint("Put all entries in one list"));
+    }
+    // Aliases can make it far larger than its text.
+    if root.size() > 2 * MAX_BYTES {
+        return Err(too_large());
+    }
+    // A later version may have other fields, so this comes before they are checked.
+    if let Some(version) = root.get("version").filter(|it| it.spelling() != Some(&FORMAT_VERSION.to_string())) {
+        let message = format!("this release reads only version {FORMAT_VERSION} of the policy's format");
+        return Err(
+            Flaw::new(version.at, message).with_hint("Use the newer release of channels that it is written for")
+        );
+    }
+    let fields = Mapping::new(&root, "a policy", &["kind", "version", "addons"])?;
+    fields.required("kind", fields.word("kind", &[(KIND, ())])?)?;
+    let how_to_clear = |flaw: Flaw| flaw.with_hint("List the entries there, or clear the policy with addons: []");
+    fields.get("addons").and_then(|addons| fields.required("addons", addons)).map_err(how_to_clear)?;
+    fields.list("addons", |node| Ok(node.clone()))
+}

@@ -1,0 +1,114 @@
+//! One entry of a policy, and what the entries for one addon add up to.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::ignore::Ignore;
+use super::mapping::Mapping;
+use super::patch::Patch;
+use super::terms::{CanaryTerms, HealthTerms};
+use super::window::Window;
+use crate::channel::sha256;
+use crate::manifest::{Flaw, Node, Object};
+
+const FIELDS: [&str; 7] = ["name", "patches", "ignore", "window", "approval", "health", "canary"];
+
+pub(super) struct Entry {
+    pub name: String,
+    glob: WildMatch,
+    patches: Vec<Arc<Patch>>,
+    ignore: Vec<Arc<Ignore>>,
+    needs_approval: Option<bool>,
+    window: Setting<Arc<Window>>,
+    health: Setting<HealthTerms>,
+    canary: Setting<CanaryTerms>,
+    /// As it was written, without what may be a Secret's values.
+    pub shown: Value,
+}
+
+/// `None` if the entry says nothing, and `Some(None)` if it switches off what an earlier one said.
+type Setting<T> = Option<Option<T>>;
+
+/// What the policy asks for one addon. The default asks for nothing.
+#[derive(Clone, Default)]
+pub(crate) struct AddonPolicy {
+    pub patches: Vec<Arc<Patch>>,
+    pub ignore: Vec<Arc<Ignore>>,
+    pub needs_approval: bool,
+    pub window: Option<Arc<Window>>,
+    pub health: Option<HealthTerms>,
+    pub canary: Option<CanaryTerms>,
+}
+
+impl Entry {
+    pub fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+        let fields = Mapping::new(node, "an addon's entry", &FIELDS)?;
+        let name = fields.required("name", fields.parsed("name", glob)?)?;
+        let patches = fields.list("patches", |node| Patch::read(node).map(Arc::new))?;
+        let mut shown = node.to_value();
+        for (_, value) in shown.as_object_mut().into_iter().flatten().filter(|it| it.0.eq_ignore_ascii_case("patches"))
+        {
+            *value = patches.iter().map(|patch| patch.shown()).collect();
+        }
+        Ok(Self {
+            glob: WildMatch::new_case_insensitive(&name),
+            name,
+            patches,
+            ignore: fields.list("ignore", |node| Ignore::read(node).map(Arc::new))?,
+            needs_approval: fields.word("approval", &[("manual", true), ("auto", false), ("none", false)])?,
+            window: setting(&fields, "window", |node| Window::read(node).map(Arc::new))?,
+            health: setting(&fields, "health", HealthTerms::read)?,
+            canary: setting(&fields, "canary", CanaryTerms::read)?,
+            shown,
+        })
+    }
+
+    pub fn matches(&self, addon: &str) -> bool {
+        self.glob.matches(addon)
+    }
+}
+
+fn glob(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.*?".contains(c);
+    if text.is_empty() || text.len() > 128 || !text.chars().all(is_allowed) {
+        return Err("give an addon's name, in which * stands for any text and ? for one character".into());
+    }
+    Ok(text.into())
+}
+
+fn setting<T>(
+    fields: &Mapping<'_, '_>,
+    name: &str,
+    read: impl Fn(&Node<'_>) -> Result<T, Flaw>,
+) -> Result<Setting<T>, Flaw> {
+    let is_off = |node: &Node<'_>| node.spelling().is_some_and(|word| word.eq_ignore_ascii_case("none"));
+    fields.get(name)?.map(|node| if is_off(node) { Ok(None) } else { read(node).map(Some) }).transpose()
+}
+
+impl AddonPolicy {
+    pub(super) fn with(mut self, later: &Entry) -> Self {
+        self.patches.extend_from_slice(&later.patches);
+        self.ignore.extend_from_slice(&later.ignore);
+        Self {
+            needs_approval: later.needs_approval.unwrap_or(self.needs_approval),
+            window: later.window.clone().unwrap_or(self.window),
+            health: later.health.unwrap_or(self.health),
+            canary: later.canary.clone().unwrap_or(self.canary),
+            ..self
+        }
+    }
+
+    /// Changes with what the patches mean, and not with how they are laid out. It is empty if there are none.
+    /// Clusters store it, so computing it in another way would make every patched addon due.
+    pub fn patches_digest(&self) -> String {
+        let digests: Vec<_> = self.patches.iter().map(|patch| &patch.digest).collect();
+        if digests.is_empty() { String::new() } else { sha256(json!(digests).to_string().as_bytes()) }
+    }
+
+    /// The JSON pointers to the fields of `object` that keep their live values.
+    pub fn ignored_in(&self, object: &Object) -> Vec<String> {
+        self.ignore.iter().filter(|rule| rule.target.matches(object)).flat_map(|rule| rule.paths.clone()).collect()
+    }
+}

@@ -1,0 +1,24 @@
+//! An operator's own wishes for addons, which outlast every change of the channel. docs/policy.md has the format.
+//!
+//! A [`Policy`] is the whole document, and [`Policy::of`] gives the [`AddonPolicy`] that its entries add up to for one
+//! addon. Nothing here does I/O: the engine brings the server's [`Schema`] for patches, and the time for a [`Window`].
+
+mod document;
+mod entry;
+mod ignore;
+mod mapping;
+mod patch;
+mod schema;
+mod strategic;
+mod target;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod window;
+
+pub use self::document::Policy;
+pub(crate) use self::document::{check, is_policy};
+pub(crate) use self::entry::AddonPolicy;
+pub(crate) use self::patch::Patch;
+pub(crate) use self::schema::Schema;
+pub(crate) use self::terms::CanaryTerms;
