@@ -24,6 +24,7 @@ mod kubelet;
 mod layers;
 mod library;
 mod order;
+mod policy;
 mod refusals;
 mod released;
 mod remove;

@@ -3,6 +3,8 @@
 //!
 //! `CRASH_TRIALS` is how many trials to make of each scenario, or `all`, and `CRASH_SEED` picks others.
 
+mod canary;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -55,6 +57,10 @@ fn apply_and_undo(case: &Case) -> Vec<String> {
 /// A wait that another process began ends by its deadline, which is in whole seconds.
 fn apply_with_patience(case: &Case) -> Vec<String> {
     [apply::<2>(case), vec!["--rollback-on-failure".into(), "--timeout=3s".into()]].concat()
+}
+
+fn apply_and_wait(case: &Case) -> Vec<String> {
+    ["apply", "channel", &case.url, "--yes", "--wait", "--settle=0"].map(Into::into).into()
 }
 
 fn rollback(case: &Case) -> Vec<String> {
@@ -140,6 +146,18 @@ fn run_and_kill(case: &Case, command: Command, fatal: usize, lands: bool) -> usi
     sent.load(Ordering::SeqCst)
 }
 
+/// The trials to make: which write is fatal, whether it lands, and what follows.
+fn sample<T>(writes: usize, recoveries: &[T]) -> Vec<((usize, bool), &T)> {
+    let mut trials: Vec<_> = (1..=writes)
+        .flat_map(|write| [(write, false), (write, true)])
+        .flat_map(|fatal| recoveries.iter().map(move |it| (fatal, it)))
+        .collect();
+    let variable = |name, default: &str| std::env::var(name).unwrap_or(default.into());
+    fastrand::Rng::with_seed(variable("CRASH_SEED", "1").parse().unwrap()).shuffle(&mut trials);
+    trials.truncate(variable("CRASH_TRIALS", "4").parse().unwrap_or(usize::MAX));
+    trials
+}
+
 fn explore(start: fn(&Case), victim: Command, recoveries: &[(&str, Command)]) {
     let end = |fatal: Option<(usize, bool)>, recovery: Option<Command>| {
         let case = Case::new();
@@ -151,13 +169,7 @@ fn explore(start: fn(&Case), victim: Command, recoveries: &[(&str, Command)]) {
     };
     let (untouched, ..) = end(None, None);
     let (_, writes, _) = end(Some((usize::MAX, true)), None);
-    let mut trials: Vec<_> = (1..=writes)
-        .flat_map(|write| [(write, false), (write, true)])
-        .flat_map(|fatal| recoveries.iter().map(move |it| (fatal, it)))
-        .collect();
-    let variable = |name, default: &str| std::env::var(name).unwrap_or(default.into());
-    fastrand::Rng::with_seed(variable("CRASH_SEED", "1").parse().unwrap()).shuffle(&mut trials);
-    trials.truncate(variable("CRASH_TRIALS", "4").parse().unwrap_or(usize::MAX));
+    let trials = sample(writes, recoveries);
 
     let mut undisturbed = BTreeMap::new();
     let mut wrong = Vec::new();
