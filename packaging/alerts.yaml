@@ -12,7 +12,8 @@ groups:
           description: Run `channels status`, or read /readyz on a control-plane node, for the object and the cause.
 
       - alert: ChannelsNodeNotReady
-        expr: channels_ready == 0
+        # A canary keeps /readyz at 503 too, and has an alert of its own.
+        expr: channels_ready == 0 unless on (instance) channels_addon_canary == 1
         for: 15m
         labels:
           severity: warning
@@ -54,3 +55,12 @@ groups:
         annotations:
           summary: The addon {{ $labels.addon }} has been held for a week.
           description: If the hold was forgotten, run `channels unhold`.
+
+      - alert: ChannelsCanaryAwaitsPromotion
+        expr: max by (addon) (channels_addon_canary{stage="awaiting-promotion"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The canary of {{ $labels.addon }} has passed, and kOps rolls no Node until it is promoted.
+          description: Run `channels approve`, or `channels rollback`.
