@@ -21,6 +21,8 @@ pub(crate) struct Canary {
     pub pods: PodMarks,
     /// Whether a person has promoted it.
     pub is_approved: bool,
+    /// Whether a chosen Node was deleted. That tells nothing of the release, so it is taken back and tried anew.
+    pub has_lost_node: bool,
 }
 
 /// By UID, a pod's count of restarts and the time at which it last became ready.

@@ -11,7 +11,7 @@ use crate::engine::rules::inventory::moved_to;
 use crate::engine::rules::journal::release_to_leave;
 use crate::error::{Error, ErrorKind};
 use crate::source::Channel;
-use crate::state::{Canary, Entry, Journal, Note, Phase, Stored, Verb, Wait, Work, records};
+use crate::state::{Canary, Entry, Journal, Note, Phase, Stage, Stored, Verb, Wait, Work, records};
 
 /// The intent to install each offer, or why that cannot be. It fails as a whole only past the limit on objects.
 pub(crate) async fn of_offers(
@@ -86,12 +86,15 @@ fn widen(rules: &mut [PruneRule], previous: &[PruneRule]) {
 /// What the journal's open entry describes.
 pub(crate) async fn resume(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
     let journal = journal::load(cx, &addon.id).await?;
-    Ok(Intent {
-        addon: addon.clone(),
-        entry: open_entry(&journal)?.clone(),
-        work: journal.body.work,
-        is_recheck: false,
-    })
+    let mut entry = open_entry(&journal)?.clone();
+    // A canary that cannot even start reaches no verdict, so only this lets a cleared policy end it.
+    if entry.trying().is_some()
+        && entry.failure.is_some()
+        && cx.policy(None).await.is_ok_and(|policy| policy.of(&addon.id.name).canary.is_none())
+    {
+        entry.canary.iter_mut().for_each(|canary| canary.stage = Stage::Promoted);
+    }
+    Ok(Intent { addon: addon.clone(), entry, work: journal.body.work, is_recheck: false })
 }
 
 fn open_entry(journal: &Journal) -> Result<&Entry, Error> {

@@ -44,7 +44,9 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
             Action::Advance(phase) => {
                 journal.head.advance(phase, now);
                 if let (Some(entry), Some(Err(error))) = (&mut journal.head.open, health) {
-                    entry.fail(error, error.kind() != ErrorKind::Unavailable);
+                    let has_lost_node = entry.trying().is_some() && error.kind() == ErrorKind::Unavailable;
+                    entry.fail(error, !has_lost_node);
+                    entry.canary.iter_mut().for_each(|canary| canary.has_lost_node = has_lost_node);
                 }
                 let canary = journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut());
                 if let (Some(canary), Some(verdict)) = (canary, verdict) {

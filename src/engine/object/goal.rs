@@ -90,6 +90,11 @@ pub(super) async fn of(
     }
     if circumstances.strategy == Some(Strategy::OnDelete) {
         set_strategy(&mut manifest, "OnDelete");
+        // The server's defaults for rolling are needed again after the canary, so they are no leftovers.
+        let owned = fields_of(&entries_of(live).unwrap_or_default(), |_| true);
+        let rolling = ["spec", "updateStrategy", "rollingUpdate"].map(Step::field);
+        let is_default = lookup(&manifest, &rolling).is_none() && !owned.has_under(&rolling);
+        kept.extend(is_default.then(|| rolling.to_vec()));
     }
     Ok(Goal { manifest, kept, ignored })
 }

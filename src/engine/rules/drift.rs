@@ -29,8 +29,9 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
 /// would run it again, which only `reapply` asks for.
 pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> bool {
     let is_recorded = intent.entry.from.is_some() && !intent.is_upgrade();
-    let is_promoted = intent.is_upgrade() && intent.entry.canary.is_some() && intent.entry.trying().is_none();
-    let was_applied = intent.entry.phase == Phase::Healthy || is_promoted || is_recorded && !reapply;
+    // A canary's clock starts once all objects are applied.
+    let has_had_canary = intent.is_upgrade() && intent.entry.canary.as_ref().is_some_and(|canary| canary.since > 0);
+    let was_applied = intent.entry.phase == Phase::Healthy || has_had_canary || is_recorded && !reapply;
     let is_gone = one.exists == Some(false) || matches!(one.change, Change::Refused(Refusal::BeingDeleted));
     was_applied && is_gone && health::expires(one.object.id.group_kind(), &one.object.value())
 }

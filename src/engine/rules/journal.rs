@@ -123,7 +123,7 @@ fn in_canary(entry: &Entry, addon: &AddonState, request: Request<'_>) -> Action 
         _ if is_rollback => Action::Resume,
         _ if has_failed => Action::Undo,
         _ if entry.trying().is_none() => Action::Resume,
-        _ if addon.held().is_some() => Action::EndCanary,
+        _ if addon.held().is_some() || entry.trying().is_some_and(|canary| canary.has_lost_node) => Action::EndCanary,
         _ if entry.is_rolling_out() => Action::Wait,
         _ => Action::Resume,
     }

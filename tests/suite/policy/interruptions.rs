@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::canary::{agent, assert_settles_on, pods, reach, release, start, strategy, until_pods_run};
 use super::{clear, pass, set, status, value_of};
-use crate::kubelet::{Kubelets, crashing};
-use crate::lab::{merged, reference, until};
+use crate::kubelet::{Kubelets, crashing, ready, unschedulable};
+use crate::lab::{Fault, merged, reference, until};
 
 fn soaking() -> Kubelets {
     let case = start(json!({"soak": "1h"}));
@@ -97,6 +97,20 @@ fn a_rollback_to_a_revision_without_the_daemon_set_takes_it_back_first() {
 }
 
 #[test]
+fn one_that_cannot_start_ends_with_its_policy() {
+    let case = start(json!({}));
+    let proxy = case.proxy(|request| {
+        (request.method == "DELETE" && request.target.contains("/pods/")).then_some(Fault::Status(403))
+    });
+    let apply = || case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run();
+    case.publish(release(&case, "2"));
+    apply().fails().says("replacing its canary pods");
+    clear(&case);
+    apply().succeeds();
+    assert_settles_on(&case, "2");
+}
+
+#[test]
 fn a_restart_is_refused() {
     let case = soaking();
     assert!(case.writes_during(|| case.run(&["restart", &case.name, "--yes"]).fails().says("has a canary")).is_empty());
@@ -135,6 +149,16 @@ fn a_node_that_would_get_no_new_pod_is_not_chosen() {
     case.api.patch(&spare.1, "test", json!({"spec": {"taints": [{"key": "dedicated", "effect": "NoSchedule"}]}}));
     case.publish(release(&case, "2"));
     assert_eq!(pass(&case)["canary"]["nodes"], json!(["linux-1", "win-1"]));
+}
+
+#[test]
+fn a_node_whose_pod_is_just_being_replaced_is_chosen_too() {
+    let case = start(json!({}));
+    let on_windows = merged(&pods(&case)[2], json!({"apiVersion": "v1", "kind": "Pod"}));
+    case.behave(|pod| if pod["spec"]["nodeName"].is_null() { unschedulable() } else { ready() });
+    case.api.delete(&on_windows);
+    case.publish(release(&case, "2"));
+    case.apply(&[]).says("is tried on linux-1, win-1").never_says("repaired");
 }
 
 #[test]

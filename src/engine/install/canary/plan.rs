@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind};
 use crate::health::{self, Node};
 use crate::identity::ObjectRef;
 use crate::policy::CanaryTerms;
-use crate::state::{Canary, CanarySet, Entry, Phase};
+use crate::state::{Canary, CanarySet, Entry};
 
 /// What the entry's canary does to the update strategy of the object `id`.
 pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
@@ -24,10 +24,8 @@ pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
 
 /// Fills in the canary that the set's entry asks for, or takes it away if there is nothing to try.
 pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions) -> Result<(), Error> {
-    let entry = &set.intent.entry;
-    // One that failed through no fault of the release, as when its Node was scaled away, gets its Nodes anew.
-    let lacks_nodes = |canary: &&Canary| canary.daemon_sets.is_empty() || entry.phase == Phase::Failed;
-    let Some(Canary { terms, .. }) = entry.trying().filter(lacks_nodes).cloned() else { return Ok(()) };
+    let asked = set.intent.entry.trying().filter(|canary| canary.daemon_sets.is_empty());
+    let Some(Canary { terms, .. }) = asked.cloned() else { return Ok(()) };
     let name = set.intent.name().to_owned();
     if options.allow_partial && set.refusals().next().is_some() {
         cx.warn(format!("addon {name}: a release that is applied in part is not tried on canaries"));
@@ -68,7 +66,10 @@ impl Chooser<'_> {
         let nodes = self.nodes().await?;
         let pods = OwnedPods::of(&cx.api, id, &live).await?.pods(&cx.api).await?;
         let is_ready_on: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node.as_ref()?, pod.ready))).collect();
-        let running = nodes.iter().filter_map(|node| Some((node, *is_ready_on.get(&node.name)?)));
+        // A pod that is just being replaced must not leave its platform untried.
+        let is_wanted = live["status"]["desiredNumberScheduled"].as_i64() > Some(0);
+        let is_coming = |node| (is_wanted && starts_on(&live["spec"]["template"]["spec"], node)).then_some(false);
+        let running = nodes.iter().filter_map(|it| Some((it, is_ready_on.get(&it.name).copied().or(is_coming(it))?)));
         let mut running: Vec<_> = running.collect();
         if running.is_empty()
             && (nodes.iter().any(|it| selector.matches(&it.labels)) || self.terms.node_selector.is_empty())

@@ -54,7 +54,7 @@ pub(crate) async fn run(
                 return Ok(Ending::Failed(error.on_object(&id).with_hint("Correct the release and publish it again")));
             }
             Judgement::NodeGone(name) => {
-                let message = format!("its canary Node {name} is gone, so it is tried on another");
+                let message = format!("its canary Node {name} is gone");
                 cx.warn(format!("addon {addon}: {message}"));
                 return Ok(Ending::Failed(Error::new(ErrorKind::Unavailable, message).retryable(true)));
             }
