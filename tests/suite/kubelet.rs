@@ -88,6 +88,8 @@ impl Drop for Kubelets {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
         let _ = self.thread.take().map(JoinHandle::join);
+        // A Node that a later test adds would otherwise get a pod of each.
+        let _ = self.api.try_call("DELETE", &format!("/apis/apps/v1/namespaces/{}/daemonsets", self.ns), None);
     }
 }
 

@@ -257,11 +257,13 @@ mod tests {
     impl World {
         /// The phase began at second 100, with a timeout of 10 s and a soak of 20 s. Node `a` is chosen.
         fn new(phase: Phase) -> Self {
-            let canary = Canary { since: 100, pods: [("a".into(), (0, String::new()))].into(), ..Canary::default() };
             let [soak, timeout] = [20, 10].map(Duration::from_secs);
+            let terms = CanaryTerms { soak, timeout, ..CanaryTerms::default() };
+            let pods = [("a".into(), (0, String::new()))].into();
+            let canary = Canary { terms: terms.clone(), since: 100, pods, ..Canary::default() };
             Self {
                 entry: Entry { phase, canary: Some(canary), ..Entry::default() },
-                terms: Some(CanaryTerms { soak, timeout, ..CanaryTerms::default() }),
+                terms: Some(terms),
                 pods: vec![pod("a", 99, true)],
                 nodes: vec![node("a", "linux", "True"), node("b", "linux", "True")],
             }

@@ -13,7 +13,10 @@ type Sequel = (&'static str, fn(&Kubelets), &'static [&'static str]);
 
 const AGAIN: fn(&Kubelets) = |_| ();
 const HOLD: fn(&Kubelets) = |case| _ = case.run(&["hold", &case.name]).succeeds();
-const NEWER: fn(&Kubelets) = |case| _ = case.publish(release(case, "3"));
+const NEWER: fn(&Kubelets) = |case| {
+    set(case, json!({"canary": {"soak": "0"}}));
+    case.publish(release(case, "3"));
+};
 /// There may be nothing to go back from yet, and then the pass upgrades.
 const ROLLBACK: fn(&Kubelets) = |case| _ = case.run(&["rollback", &case.name, "--yes"]);
 
@@ -40,7 +43,7 @@ fn explore(prepare: fn() -> Kubelets, sequels: &[Sequel]) {
 }
 
 fn offering(image: &str) -> Kubelets {
-    let case = start(json!({"soak": "0", "timeout": "5s"}));
+    let case = start(json!({"soak": "0", "timeout": if image == "bad" { "3s" } else { "5m" }}));
     case.publish(release(&case, image));
     case
 }

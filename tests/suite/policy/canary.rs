@@ -39,7 +39,7 @@ pub fn pods(case: &Kubelets) -> Vec<Value> {
 }
 
 #[track_caller]
-pub fn until_pods_run(case: &Kubelets, images: [&str; 3]) {
+pub fn until_pods_run<const N: usize>(case: &Kubelets, images: [&str; N]) {
     let is_ready = |pod: &&Value| {
         pod["status"]["conditions"]
             .as_array()
@@ -70,6 +70,15 @@ pub fn assert_settles_on(case: &Kubelets, image: &str) {
     assert_eq!(case.api.exists(&case.config_map("dropped", "")), image == "1");
 }
 
+/// Begins the offered release, and cuts its time short once a pod has crashed. It gives the error.
+fn until_it_fails(case: &Kubelets) -> String {
+    case.apply(&[]);
+    until_pods_run(case, ["bad", "1"]);
+    case.until_a_pod_crashes();
+    set(case, json!({"canary": {"timeout": "1s"}}));
+    until_some("it fails", || pass(case)["error"].as_str().map(String::from))
+}
+
 #[test]
 fn a_good_release_runs_on_one_node_of_each_system_and_then_on_all() {
     let case = start(json!({"soak": "1s", "promote": "manual"}));
@@ -89,10 +98,10 @@ fn a_good_release_runs_on_one_node_of_each_system_and_then_on_all() {
 
 #[test]
 fn a_release_that_fails_on_windows_stops_there_and_is_undone() {
-    let case = start(json!({"timeout": "4s"}));
+    let case = start(json!({}));
     let spared = pods(&case)[1]["metadata"]["uid"].clone();
     case.publish(release(&case, "bad"));
-    let error = until_some("it fails", || pass(&case)["error"].as_str().map(String::from));
+    let error = until_it_fails(&case);
     assert!(error.contains("win-1 (windows)") && error.contains("no path"), "{error}");
     assert_settles_on(&case, "1");
     assert_eq!(pods(&case)[1]["metadata"]["uid"], spared);
@@ -131,15 +140,16 @@ fn a_release_that_would_leave_all_its_nodes_is_refused() {
 
 #[test]
 fn a_daemon_set_that_is_on_delete_anyway_keeps_its_other_pods() {
-    let case = start(json!({"soak": "0", "timeout": "4s"}));
+    let case = start(json!({"soak": "0"}));
     let offer = |image| {
         let on_delete = merged(&agent(&case, image), json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
         case.publish(case.addon(&[&on_delete]));
-        case.try_apply(&["--wait", "--settle=0"])
     };
-    offer("2").succeeds();
+    offer("2");
+    case.apply(&["--wait", "--settle=0"]);
     until_pods_run(&case, ["2", "1", "2"]);
-    offer("bad").fails();
+    offer("bad");
+    until_it_fails(&case);
     until_pods_run(&case, ["2", "1", "2"]);
     assert_eq!(strategy(&case), "OnDelete");
 }
