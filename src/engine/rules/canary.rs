@@ -56,11 +56,11 @@ pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_
     let Some(canary) = entry.trying() else { return Judgement::Passed };
     let mut pending = None;
     for look in looks {
-        let mut findings = Trial { entry, canary, terms: terms.unwrap_or(&canary.terms), look, now }.findings();
-        if terms.is_none() {
-            findings.retain(Result::is_err);
-            findings.extend(faults(entry, look));
-        }
+        let trial = Trial { entry, canary, terms: terms.unwrap_or(&canary.terms), look, now };
+        let findings: Vec<_> = match terms {
+            Some(_) => trial.of_pods().chain(look.set.nodes.iter().filter_map(|it| trial.of_chosen_node(it))).collect(),
+            None => trial.of_pods().filter(Result::is_err).chain(faults(entry, look)).collect(),
+        };
         for finding in findings {
             match finding {
                 Err(why) => return Judgement::Failed(look.set.id.clone(), why),
@@ -123,9 +123,8 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn findings(&self) -> Vec<Finding> {
-        let pods = self.look.counted(self.entry.time).filter_map(|(pod, node)| self.of_pod(pod, node));
-        pods.chain(self.look.set.nodes.iter().filter_map(|name| self.of_chosen_node(name))).collect()
+    fn of_pods(&self) -> impl Iterator<Item = Finding> {
+        self.look.counted(self.entry.time).filter_map(|(pod, node)| self.of_pod(pod, node))
     }
 
     fn of_chosen_node(&self, name: &str) -> Option<Finding> {
@@ -187,7 +186,7 @@ fn is_soaking(canary: &Canary, terms: &CanaryTerms, now: i64) -> bool {
 /// What a later look needs in order to see that a pod has restarted or was unready in between.
 pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
     let counted = looks.iter().flat_map(|look| look.counted(began).map(|(pod, node)| (!look.is_chosen(node), pod)));
-    let mut pods: Vec<_> = counted.collect();
+    let mut pods: Vec<_> = counted.filter(|(_, pod)| pod.ready).collect();
     pods.sort_by_key(|(is_extra, _)| *is_extra);
     pods.into_iter()
         .take(MOST_MARKS)
@@ -280,7 +279,7 @@ mod tests {
         use Phase::{Canary as Starting, Soaking};
         type Row = (Phase, fn(&mut World), i64, &'static str);
         let manual: fn(&mut World) = |it| it.terms.as_mut().unwrap().needs_approval = true;
-        let table: [Row; 22] = [
+        let table: [Row; 23] = [
             (Starting, |_| (), 500, "Passed"),
             (Starting, |it| it.pods.clear(), 110, "Pending"),
             (Starting, |it| it.pods.clear(), 111, "no new pod"),
@@ -292,6 +291,7 @@ mod tests {
             (Starting, |it| (it.terms, it.nodes[0]) = (None, node("a", "linux", "False")), 101, "its Node is not"),
             (Soaking, |it| (it.terms, it.pods[0].restarts) = (None, 1), 101, "restarted"),
             (Starting, |it| (it.terms, it.pods) = (None, Vec::new()), 101, "Passed"),
+            (Soaking, |it| (it.terms, it.pods) = (None, Vec::new()), 101, "Passed"),
             (Soaking, |_| (), 120, "Pending"),
             (Soaking, |_| (), 121, "Passed"),
             (Soaking, manual, 121, "AwaitsPromotion"),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::canary::{agent, assert_settles_on, pods, reach, release, start, strategy, until_pods_run};
 use super::{clear, pass, set, status, value_of};
-use crate::kubelet::{Kubelets, crashing, ready, unschedulable};
+use crate::kubelet::{Kubelets, crashing, image, ready, unschedulable};
 use crate::lab::{Fault, merged, reference, until};
 
 fn soaking() -> Kubelets {
@@ -69,6 +69,19 @@ fn a_failed_one_is_rolled_back_whatever_else_is_wrong() {
         complicate(&case);
         case.try_apply(&[]).fails().says("no route");
         assert_settles_on(&case, "1");
+    }
+}
+
+#[test]
+fn pods_that_have_yet_to_start_do_not_count_against_it_once_the_policy_is_cleared() {
+    for behaviour in [unschedulable(), json!({"phase": "Pending"})] {
+        let case = start(json!({}));
+        case.behave(move |pod| if image(pod) == "2" { behaviour.clone() } else { ready() });
+        let second = case.publish(release(&case, "2"));
+        case.apply(&[]);
+        clear(&case);
+        case.apply(&[]);
+        assert!(case.is_recorded(&second) && strategy(&case) == "RollingUpdate");
     }
 }
 

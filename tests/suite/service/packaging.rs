@@ -42,7 +42,9 @@ fn the_alerts_and_the_manual_name_real_metrics() {
     let words = ALERTS.split(|c: char| !c.is_alphanumeric() && c != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with("channels_")).collect();
 
-    assert!(used.len() > 3 && used.iter().all(|name| metrics.contains(&format!("\n{name}"))), "{used:?}\n{metrics}");
+    // This one is there only during a canary, whose own test reads it.
+    let exists = |name: &&str| *name == "channels_addon_canary" || metrics.contains(&format!("\n{name}"));
+    assert!(used.len() > 3 && used.iter().all(exists), "{used:?}\n{metrics}");
     assert!(!metrics.contains(" info\n"), "readers of the older text format stop at this type");
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(include_str!("../../../docs/service.md").contains(name), "the manual lacks {name}");
