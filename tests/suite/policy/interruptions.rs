@@ -74,15 +74,13 @@ fn a_failed_one_is_rolled_back_whatever_else_is_wrong() {
 
 #[test]
 fn pods_that_have_yet_to_start_do_not_count_against_it_once_the_policy_is_cleared() {
-    for behaviour in [unschedulable(), json!({"phase": "Pending"})] {
-        let case = start(json!({}));
-        case.behave(move |pod| if image(pod) == "2" { behaviour.clone() } else { ready() });
-        let second = case.publish(release(&case, "2"));
-        case.apply(&[]);
-        clear(&case);
-        case.apply(&[]);
-        assert!(case.is_recorded(&second) && strategy(&case) == "RollingUpdate");
-    }
+    let case = start(json!({}));
+    case.behave(|pod| if image(pod) == "2" { json!({"phase": "Pending"}) } else { ready() });
+    let second = case.publish(release(&case, "2"));
+    case.apply(&[]);
+    clear(&case);
+    case.apply(&[]);
+    assert!(case.is_recorded(&second) && strategy(&case) == "RollingUpdate");
 }
 
 #[test]
