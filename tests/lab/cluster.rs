@@ -124,6 +124,10 @@ impl Cluster {
         command.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"]);
         // Without this routing it would dial the Service addresses of webhooks, which are not on this machine.
         command.args(["--enable-aggregator-routing=true", "--service-cluster-ip-range=100.64.0.0/16"]);
+        // Before 1.27 the server drops a StatefulSet's persistentVolumeClaimRetentionPolicy unless this is set.
+        if programs::requested_kubernetes().is_some_and(|version| *version < *"1.27") {
+            command.arg("--feature-gates=StatefulSetAutoDeletePVC=true");
+        }
         let paths = ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"];
         let ready = || paths.iter().all(|path| self.api.try_call("GET", path, None).is_ok());
         let server = start_server(command.args(self.options.flags), &self.path("kube-apiserver.log"), ready);

@@ -133,11 +133,14 @@ fn defaults_of_the_old_release_which_the_server_would_let_stay() {
     let target =
         json!({"maxReplicas": 3, "scaleTargetRef": {"kind": "Deployment", "name": "a", "apiVersion": "apps/v1"}});
     let scaler = case.object("autoscaling/v2", "HorizontalPodAutoscaler", "a", json!({"spec": target}));
-    upgrades(
-        &case,
-        &merged(&scaler, json!({"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 5}}}})),
-        &scaler,
-    );
+    let old = merged(&scaler, json!({"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 5}}}}));
+    if case.cluster.minor() > 24 {
+        return upgrades(&case, &old, &scaler);
+    }
+    // That server's dry run keeps a `behavior` which the real patch would remove, so it can only be told of.
+    Past::Replaced.install(&case, &old);
+    case.converge(&[&scaler]);
+    case.run(&["diff", &case.url]).succeeds().says("spec.behavior, from an unknown writer");
 }
 
 #[test]
