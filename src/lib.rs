@@ -26,7 +26,10 @@ mod source;
 mod state;
 mod text;
 
-pub use authoring::{Built, BuiltAddon, Problem, Severity, Validation, build, validate};
+pub use authoring::{
+    Built, BuiltAddon, KubernetesVersion, Problem, Severity, ValidateOptions, Validation, build, images, validate,
+    validate_with,
+};
 pub use channel::Record;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -34,7 +37,7 @@ pub use cli::run_command_line;
 pub use cluster::Kubeconfig;
 pub use engine::{
     ApplyOptions, ApproveOptions, Drift, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions, RestartOptions,
-    RollbackOptions,
+    RollbackOptions, StatusOptions,
 };
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
@@ -43,6 +46,6 @@ pub use policy::Policy;
 pub use report::{
     Action, Addition, AddonDiff, AddonReport, AddonStatus, Approval, ApprovalOutcome, CanaryStage, CanaryStatus, Diff,
     Event, Health, History, HistoryEntry, HistoryOutcome, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
-    Outcome, PolicyChange, Report, State, Status, Waiting, WaitingFor,
+    Outcome, PolicyChange, Report, Risk, RiskKind, State, Status, UnhealthyObject, Waiting, WaitingFor,
 };
 pub use source::{Channel, Source};

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::entries::{Draft, check_label, copy_path, labelled_copy, prune_block};
 use super::folder::{self, CHANNEL_FILE};
+use super::inventory::HOOK_HINT;
 use super::scope::NamespacedKinds;
 use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{self, Flaw, Object};
+use crate::manifest::{self, Flaw, Hook, Object, is_left_out};
 use crate::source::Sources;
 use crate::text::printable;
 
@@ -152,7 +153,7 @@ impl Job<'_> {
     }
 
     async fn read_addons(
-        &self,
+        &mut self,
         found: BTreeMap<String, Files>,
     ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
         let (mut addons, mut declared_in) = (BTreeMap::new(), HashMap::new());
@@ -168,7 +169,11 @@ impl Job<'_> {
                     );
                 }
                 for object in manifest::parse(&file, &self.sources.read(&location).await?)? {
-                    let checks = kinds.check(&object.id, object.position()).and_then(|()| check_label(&name, &object));
+                    if let Some(remark) = Hook::of(&object).and_then(|hook| hook.remark()) {
+                        self.warn(format!("{file}: {}: {remark}. {HOOK_HINT}", object.id));
+                    }
+                    let scope = if is_left_out(&object) { Ok(()) } else { kinds.check(&object.id, object.position()) };
+                    let checks = scope.and_then(|()| check_label(&name, &object));
                     checks.map_err(|flaw| flaw.into_error(&file))?;
                     if let Some(other) = declared_in.insert(object.id.key(), file.clone()) {
                         let flaw = Flaw::new(object.position(), format!("{}: it is also in {other}", object.id));

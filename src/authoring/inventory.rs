@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Problem;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, MAX_OBJECTS, Node, Position, decode, documents, objects_in};
+use crate::manifest::{Flaw, Hook, MAX_OBJECTS, Node, Object, Position, decode, documents, is_left_out, objects_in};
 
 /// A file with more is not a manifest at all, and nobody would read on.
 const MAX_PROBLEMS: usize = 1000;
+pub(super) const HOOK_HINT: &str =
+    "kOps' own binary would run it at once: delete it, or render with `helm template --no-hooks`";
 
 pub(super) struct Declared {
     pub id: ObjectRef,
     pub at: Position,
+    /// Whether it is no Helm hook that is left out.
+    pub is_applied: bool,
     pub labels: BTreeMap<String, String>,
     /// For the CRD of a namespaced kind: its group and kind.
     pub defines_namespaced: Option<(String, String)>,
@@ -35,8 +39,11 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
             if let Some(line) = lines.insert(object.id.key(), node.at.line) {
                 remarks.push(Flaw::new(node.at, format!("this replaces the same object on line {line}")));
             }
+            remarks.extend(
+                Hook::of(&object).and_then(|hook| hook.remark()).map(|it| Flaw::new(node.at, it).with_hint(HOOK_HINT)),
+            );
             problems.extend(remarks.into_iter().map(|flaw| Problem::warning(file, flaw.inside(node.subject()))));
-            declared.push(describe(object.id, node));
+            declared.push(describe(&object, node));
         }
         if count > MAX_OBJECTS || problems.len() >= MAX_PROBLEMS {
             break;
@@ -51,7 +58,8 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
     (declared, problems)
 }
 
-fn describe(id: ObjectRef, node: &Node<'_>) -> Declared {
+fn describe(object: &Object, node: &Node<'_>) -> Declared {
+    let id = object.id.clone();
     let text = |path: &[&str]| Some(node.find(path)?.spelling()?.to_owned());
     let labels = node.find(&["metadata", "labels"]).and_then(Node::entries).unwrap_or_default().iter();
     let labels = labels.map(|label| (label.key.to_string(), label.value.spelling().unwrap_or_default().into()));
@@ -59,7 +67,7 @@ fn describe(id: ObjectRef, node: &Node<'_>) -> Declared {
         && text(&["spec", "scope"]).is_some_and(|scope| scope == "Namespaced");
     let defines_namespaced =
         text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])).filter(|_| is_namespaced_crd);
-    Declared { id, at: node.at, labels: labels.collect(), defines_namespaced }
+    Declared { id, at: node.at, is_applied: !is_left_out(object), labels: labels.collect(), defines_namespaced }
 }
 
 fn find_repeated_keys(node: &Node<'_>, found: &mut Vec<Flaw>) {

@@ -1,14 +1,19 @@
-//! For those who write channels: checking one without a cluster, and building one from a folder.
+//! For those who write channels: checking one without a cluster, listing its images, and building one from a folder.
 
+mod api_versions;
 mod build;
 mod entries;
 mod folder;
+mod images;
 mod inventory;
+mod options;
 mod overlaps;
 mod problem;
 mod scope;
 mod validate;
 
 pub use build::{Built, BuiltAddon, build};
+pub use images::images;
+pub use options::{KubernetesVersion, ValidateOptions};
 pub use problem::{Problem, Severity, Validation};
-pub use validate::validate;
+pub use validate::{validate, validate_with};

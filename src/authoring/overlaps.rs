@@ -43,7 +43,7 @@ fn dependencies(addons: &[Checked<'_>]) -> Vec<Problem> {
 fn namespaces(addons: &[Checked<'_>]) -> Vec<Problem> {
     let kinds =
         NamespacedKinds::with(every_object(addons).filter_map(|(_, object)| object.defines_namespaced.as_ref()));
-    let problems = every_object(addons).filter_map(|(addon, object)| {
+    let problems = every_object(addons).filter(|(_, object)| object.is_applied).filter_map(|(addon, object)| {
         kinds.check(&object.id, object.at).err().map(|flaw| Problem::error(&addon.manifest(), flaw))
     });
     problems.collect()

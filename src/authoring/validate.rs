@@ -1,16 +1,17 @@
 //! Checks channels and their manifests without a cluster.
 
 use futures::{FutureExt, StreamExt, stream};
+use semver::Version;
 
 use super::inventory::take_inventory;
 use super::overlaps::{Checked, check_together};
-use super::{Problem, Validation};
+use super::{Problem, Severity, ValidateOptions, Validation, api_versions};
 use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash, check_upload};
 use crate::manifest::{Flaw, Position};
 use crate::policy;
 use crate::source::{Channel, Sources};
 
-const CONCURRENT_READS: usize = 4;
+pub(super) const CONCURRENT_READS: usize = 4;
 
 /// Reads `channels` and every manifest that they name, for any version of Kubernetes, and reports every problem.
 ///
@@ -26,6 +27,11 @@ const CONCURRENT_READS: usize = 4;
 /// # }
 /// ```
 pub async fn validate(channels: &[Channel]) -> Validation {
+    validate_with(channels, &ValidateOptions::new()).await
+}
+
+/// As [`validate`], for one version of Kubernetes, or strictly.
+pub async fn validate_with(channels: &[Channel], options: &ValidateOptions) -> Validation {
     let sources = Sources::default();
     let (mut files, mut problems) = (Vec::new(), Vec::new());
     let mut policy_entries = 0;
@@ -49,10 +55,23 @@ pub async fn validate(channels: &[Channel]) -> Validation {
     }
     let (addons, found): (Vec<_>, Vec<_>) = stream::iter(checks).buffered(CONCURRENT_READS).unzip().boxed().await;
     problems.extend(found.into_iter().flatten().chain(check_together(&addons)));
+    if let Some(version) = &options.kubernetes_version {
+        problems.extend(addons.iter().flat_map(|addon| check_api_versions(addon, version)));
+    }
+    for problem in problems.iter_mut().filter(|_| options.strict) {
+        problem.severity = Severity::Error;
+    }
     problems.sort();
     problems.dedup();
     let objects = addons.iter().map(|addon| addon.objects.len()).sum();
     Validation { addons: addons.len() + policy_entries, objects, problems }
+}
+
+fn check_api_versions(Checked { entry, objects, .. }: &Checked<'_>, version: &Version) -> Vec<Problem> {
+    let is_offered = entry.range.as_ref().is_none_or(|range| range.as_ref().is_ok_and(|range| range.contains(version)));
+    let file = entry.addon.manifest.to_string();
+    let applied = objects.iter().filter(|object| is_offered && object.is_applied);
+    applied.filter_map(|object| api_versions::check(version, &object.id, &file, object.at)).collect()
 }
 
 /// The text of a file that is no channel, and so was taken for a plain manifest, if it is a policy.

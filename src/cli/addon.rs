@@ -130,16 +130,19 @@ Examples:
   channels restart networking.flannel --yes
 
   # Bring back the CNI binary that a package upgrade wiped from one node
-  channels restart networking.flannel --node worker-3 --yes")]
+  channels restart networking.flannel --node worker-3 --yes --wait")]
 pub(super) struct Restart {
     #[command(flatten)]
     addon: Addon,
     /// Delete the pods; without this, only show which they are
     #[arg(short, long)]
     yes: bool,
-    /// Only the pods on this Node, without waiting for their replacements
+    /// Only the pods on this Node, without waiting for their replacements unless --wait is given
     #[arg(long, value_name = "NODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
+    /// With --node, wait until each replacement is ready, and fail with the reason if it does not get there
+    #[arg(long)]
+    wait: bool,
     /// How long to wait for each replacement, such as 90s or 10m
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::positive_duration)]
     timeout: Duration,
@@ -147,7 +150,7 @@ pub(super) struct Restart {
 
 impl Restart {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = RestartOptions::new().dry_run(!self.yes).timeout(self.timeout);
+        let options = RestartOptions::new().dry_run(!self.yes).wait(self.wait).timeout(self.timeout);
         let options = self.node.iter().fold(options, RestartOptions::node);
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;

@@ -3,33 +3,44 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::json;
 
 use super::error::CommandResult;
 use super::flags::{Format, Global, LogFormat, channels};
 use super::logging;
 use super::output::{print, print_json, print_line, print_stderr, table};
-use crate::authoring::{self, Severity};
+use crate::authoring::{self, KubernetesVersion, Severity, ValidateOptions};
+use crate::text::counted;
 
 /// Check channels and their manifests, or a policy, without a cluster
 ///
 /// Prints every problem with its file and line: syntax, misspelt fields, hashes that do not match, version ranges,
 /// prune blocks and dependencies. Objects are not checked against their schemas; `diff` does that. Warnings leave the
-/// exit code 0.
+/// exit code 0, unless --strict is given.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   channels validate addons/channel.yaml
+  channels validate addons/channel.yaml --kubernetes-version=1.34 --strict
   channels validate s3://state/cluster/addons/bootstrap-channel.yaml --output=json")]
 pub(super) struct Validate {
     /// A channel, plain manifest or policy: a path, or a file, http(s), s3, gs or azureblob URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
+    /// Check that this Kubernetes, such as 1.34, serves the API version of each object that it would get
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<KubernetesVersion>,
+    /// Count warnings as errors
+    #[arg(long)]
+    strict: bool,
 }
 
 impl Validate {
     pub async fn run(&self, global: &Global) -> CommandResult {
         logging::start(Some(LogFormat::Text), global.verbosity)?;
-        let validation = authoring::validate(&channels(&self.locations)).await;
+        let options = ValidateOptions::new().strict(self.strict);
+        let options = self.kubernetes_version.iter().cloned().fold(options, ValidateOptions::kubernetes_version);
+        let validation = authoring::validate_with(&channels(&self.locations), &options).await;
         if global.output == Format::Json {
             print_json(&validation)?;
         } else {
@@ -41,11 +52,39 @@ impl Validate {
                 (errors, "error"),
                 (validation.problems.len() - errors, "warning"),
             ];
-            print_line(
-                &found.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" })).join(", "),
-            )?;
+            print_line(&found.map(|(count, noun)| counted(count, noun)).join(", "))?;
         }
         Ok((!validation.is_valid()).into())
+    }
+}
+
+/// List the container images of channels, for mirrors and scanners
+///
+/// Prints each image once, sorted, one to a line. It needs no cluster, and so knows nothing of a policy's patches. If any
+/// file cannot be read, it prints no image and fails.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  channels images s3://state/cluster/addons/bootstrap-channel.yaml
+  channels images addons/channel.yaml --kubernetes-version=1.34")]
+pub(super) struct Images {
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    #[arg(value_name = "CHANNEL", required = true)]
+    locations: Vec<String>,
+    /// Only the entries that this Kubernetes, such as 1.34, would get; by default all
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<KubernetesVersion>,
+}
+
+impl Images {
+    pub async fn run(&self, global: &Global) -> CommandResult {
+        logging::start(Some(LogFormat::Text), global.verbosity)?;
+        let images = authoring::images(&channels(&self.locations), self.kubernetes_version.as_ref()).await?;
+        match global.output {
+            Format::Json => print_json(&json!({"images": images}))?,
+            Format::Text => images.iter().try_for_each(|image| print_line(image))?,
+        }
+        Ok(0)
     }
 }
 

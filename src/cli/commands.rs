@@ -55,6 +55,7 @@ enum Command {
     Remove(addon::Remove),
     Restart(addon::Restart),
     Validate(author::Validate),
+    Images(author::Images),
     Build(author::Build),
     Completion(manual::Completion),
     #[command(hide = true)]
@@ -100,6 +101,7 @@ impl Cli {
             Command::Remove(command) => command.run(global).await,
             Command::Restart(command) => command.run(global).await,
             Command::Validate(command) => command.run(global).await,
+            Command::Images(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
             Command::Completion(command) => command.run(parser::documented(Self::command())),
             Command::Man(command) => command.run(parser::documented(Self::command())),

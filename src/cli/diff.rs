@@ -6,7 +6,8 @@ use super::error::CommandResult;
 use super::flags::{Format, Global, Scope, channels};
 use super::output::{paint, print, print_json, print_stderr, wants_colour};
 use super::session::Session;
-use crate::report::{Action, Addition, AddonDiff, ObjectDiff};
+use super::{pager, summary};
+use crate::report::{Action, Addition, AddonDiff, ObjectDiff, Risk, RiskKind};
 use crate::service::notices_of_call;
 
 pub(super) const FAILURE_CODE: u8 = 2;
@@ -17,11 +18,12 @@ pub(super) const FAILURE_CODE: u8 = 2;
 /// changed, missing and prunable objects as a unified diff, with the values of Secrets masked. Lines that start with #
 /// tell of repairs, and of what others added, which an apply keeps and which is no difference.
 ///
-/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. NO_COLOR turns
-/// colour off.
+/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. On a terminal the
+/// output is coloured, unless NO_COLOR is set, and goes through $CHANNELS_PAGER, $PAGER or less.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  channels diff s3://state/cluster/addons/bootstrap-channel.yaml --summary
   channels diff s3://state/cluster/addons/bootstrap-channel.yaml
   channels diff addons/channel.yaml --addon coredns.addons.k8s.io
   channels diff addons/channel.yaml --policy draft.yaml")]
@@ -34,6 +36,12 @@ pub(super) struct Diff {
     /// Compare as if this policy were the stored one
     #[arg(long, value_name = "FILE")]
     policy: Option<String>,
+    /// Show what is risky, such as deletions, lost edits and restarts, and then one line for each changed object
+    #[arg(long)]
+    summary: bool,
+    /// Print straight to the terminal
+    #[arg(long)]
+    no_pager: bool,
 }
 
 impl Diff {
@@ -51,7 +59,16 @@ impl Diff {
             print_json(&diff)?;
         } else {
             let colour = wants_colour();
-            print(&diff.addons.iter().flat_map(lines).map(|line| paint(&line, colour)).collect::<String>())?;
+            let text: String = if self.summary {
+                summary::lines(&diff).into_iter().map(|(style, line)| style.paint(&line, colour)).collect()
+            } else {
+                diff.addons
+                    .iter()
+                    .flat_map(|addon| lines(addon, &diff.risks))
+                    .map(|line| paint(&line, colour))
+                    .collect()
+            };
+            if self.no_pager { print(&text)? } else { pager::page(text).await? }
         }
         session.print_notices(notices_of_call(&diff.warnings, &[]));
         diff.failures().for_each(|error| print_stderr(&format!("error: {error}")));
@@ -60,8 +77,15 @@ impl Diff {
 }
 
 /// Nothing, for an addon with nothing to show.
-fn lines(addon: &AddonDiff) -> Vec<String> {
-    let mut lines: Vec<_> = addon.objects.iter().flat_map(changes).collect();
+fn lines(addon: &AddonDiff, risks: &[Risk]) -> Vec<String> {
+    // The other risks can be read from the diff itself.
+    let hidden = |risk: &Risk| match (risk.kind, &risk.object) {
+        (RiskKind::LostEdit, Some(object)) => Some(format!("# {object} would lose an edit: {}", risk.message)),
+        (RiskKind::Nodes, _) => Some(format!("# would be marked for replacement: {}", risk.message)),
+        _ => None,
+    };
+    let mut lines: Vec<_> = risks.iter().filter(|risk| risk.addon == addon.name).filter_map(hidden).collect();
+    lines.extend(addon.objects.iter().flat_map(changes));
     for object in &addon.objects {
         let additions = object.additions.iter().map(|addition| format!("#   {}", describe(addition)));
         let heading = format!("# {} keeps what others added:", object.report.object);

@@ -12,12 +12,14 @@ mod hold;
 mod logging;
 mod manual;
 mod output;
+mod pager;
 mod parser;
 mod policy;
 mod progress;
 mod serve;
 mod session;
 mod status;
+mod summary;
 mod values;
 
 use std::process::ExitCode;

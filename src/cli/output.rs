@@ -75,13 +75,41 @@ pub(super) fn wants_colour() -> bool {
     is_capable(&io::stdout()) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Style {
+    Plain,
+    Heading,
+    Removed,
+    Added,
+    Position,
+    Comment,
+}
+
+impl Style {
+    pub fn of_diff_line(line: &str) -> Self {
+        use Style::*;
+        let styles =
+            [("--- ", Heading), ("+++ ", Heading), ("-", Removed), ("+", Added), ("@@", Position), ("#", Comment)];
+        styles.into_iter().find(|(start, _)| line.starts_with(start)).map_or(Plain, |(_, style)| style)
+    }
+
+    /// The line with its end, in this style if `colour` is wanted.
+    pub fn paint(self, line: &str, colour: bool) -> String {
+        let code = match self {
+            Self::Heading if colour => 1,
+            Self::Removed if colour => 31,
+            Self::Added if colour => 32,
+            Self::Comment if colour => 33,
+            Self::Position if colour => 36,
+            _ => return format!("{}\n", printable(line)),
+        };
+        format!("\x1b[{code}m{}\x1b[0m\n", printable(line))
+    }
+}
+
 /// A line of a diff.
 pub(super) fn paint(line: &str, colour: bool) -> String {
-    const STYLES: [(&str, u8); 6] = [("--- ", 1), ("+++ ", 1), ("-", 31), ("+", 32), ("@@", 36), ("#", 33)];
-    match STYLES.iter().find(|(start, _)| colour && line.starts_with(start)) {
-        Some((_, style)) => format!("\x1b[{style}m{}\x1b[0m\n", printable(line)),
-        None => format!("{}\n", printable(line)),
-    }
+    Style::of_diff_line(line).paint(line, colour)
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
 use super::failure::{Class, Failure};
+use super::warnings::{self, Warnings};
 use crate::error::with_causes;
 use crate::manifest::read_json;
 
@@ -48,6 +49,7 @@ struct Traffic {
     down: AtomicBool,
     /// How many seconds the API server's clock is ahead of ours.
     skew: AtomicI64,
+    warnings: Mutex<Warnings>,
 }
 
 /// Until when the holder of the Lease may send requests. Each renewal moves it.
@@ -77,6 +79,7 @@ impl Api {
             quiet_until,
             down: AtomicBool::new(false),
             skew: AtomicI64::new(0),
+            warnings: Mutex::default(),
         });
         Self { client, traffic, cancel, renew_deadline: None }
     }
@@ -97,6 +100,11 @@ impl Api {
     /// The API server's time, in seconds since 1970. Deadlines pass from node to node, so no node's own clock counts.
     pub fn now(&self) -> i64 {
         Timestamp::now().as_second().saturating_add(self.traffic.skew.load(Ordering::Relaxed))
+    }
+
+    /// What the server has warned of so far, in replies to calls that are [about](Call::about) an object.
+    pub fn warnings(&self) -> Vec<String> {
+        self.traffic.warnings.lock().unwrap_or_else(PoisonError::into_inner).lines()
     }
 
     /// Runs `work`, which must be safe to drop, until it ends or the caller cancels.
@@ -184,6 +192,11 @@ impl Api {
         }
         let status = reply.status();
         tracing::trace!("{call}: {}", status.as_u16());
+        if let Some(object) = &call.subject {
+            let texts = warnings::texts(reply.headers(), call.concerns_secrets());
+            let mut known = self.traffic.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+            known.note(object, texts, call.is_write() && status.is_success());
+        }
         if status.is_success() {
             return Ok(reply.into_body());
         }

@@ -6,6 +6,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::identity::ObjectRef;
 use crate::ownership::APPLIER;
 
 const JSON: &str = "application/json";
@@ -29,6 +30,8 @@ pub(crate) struct Call {
     dry_run: bool,
     /// Whether the body has a resourceVersion, so that repeating it cannot cure a conflict.
     conditional: bool,
+    /// The addon's object that any warnings in the reply are about.
+    pub(super) subject: Option<Box<ObjectRef>>,
 }
 
 impl Call {
@@ -41,6 +44,7 @@ impl Call {
             body: body.into(),
             dry_run: false,
             conditional: false,
+            subject: None,
         }
     }
 
@@ -65,6 +69,11 @@ impl Call {
     /// Asks for a listing of metadata alone.
     pub fn metadata_list(self) -> Self {
         Self { accept: METADATA_LIST, ..self }
+    }
+
+    /// Keeps the server's warnings, as being about `object`.
+    pub fn about(self, object: &ObjectRef) -> Self {
+        Self { subject: Some(Box::new(object.clone())), ..self }
     }
 
     fn conditional_as(self, body: &Value) -> Self {
@@ -133,6 +142,11 @@ impl Write {
         let options =
             json!({"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}});
         Self(Call { conditional: version.is_some(), ..Call::new(Method::DELETE, path, JSON, options.to_string()) })
+    }
+
+    /// See [`Call::about`].
+    pub fn about(self, object: &ObjectRef) -> Self {
+        Self(self.0.about(object))
     }
 
     /// Asks what the write would do, without doing it.

@@ -17,6 +17,7 @@ mod named;
 mod names;
 mod pods;
 mod transport;
+mod warnings;
 mod watch;
 
 pub(crate) use self::api::{Api, optional};

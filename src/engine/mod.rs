@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::model::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+    StatusOptions,
 };
 use self::model::{Context, Observer};
 pub use self::verbs::Installed;

@@ -1,9 +1,20 @@
 //! Reading an object's status and its conditions, whatever shape they have.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
+
+/// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
+const MESSAGE_END: usize = 300;
 
 pub(super) fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
     items(&object["status"]["conditions"]).find(|found| found["type"] == name && found["status"] == status)
+}
+
+/// Whether the condition says itself that it is of an earlier generation. Some controllers write 0 for "unknown".
+pub(super) fn is_outdated(object: &Value, condition: &Value) -> bool {
+    let generations = condition["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
+    generations.is_some_and(|(seen, written)| 0 < seen && seen < written)
 }
 
 pub(super) fn described(condition: &Value) -> String {
@@ -27,4 +38,14 @@ pub(super) fn text(value: &Value) -> &str {
 /// A time in an object, in seconds since 1970.
 pub(super) fn seconds(time: &Value) -> Option<i64> {
     Some(time.as_str()?.parse::<k8s_openapi::jiff::Timestamp>().ok()?.as_second())
+}
+
+/// A panic gives its cause first and a log gives it last, so the middle goes.
+pub(super) fn abridged(message: &str) -> Cow<'_, str> {
+    if message.len() <= 2 * MESSAGE_END {
+        return message.into();
+    }
+    let (head, tail) =
+        (message.floor_char_boundary(MESSAGE_END), message.ceil_char_boundary(message.len() - MESSAGE_END));
+    format!("{} ... {}", &message[..head], &message[tail..]).into()
 }

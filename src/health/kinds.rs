@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::conditions::{condition, described};
+use super::conditions::{condition, described, is_outdated, items, text};
 use super::pod::Pod;
 use super::verdict::{Verdict, unobserved};
 use super::workload;
+use crate::text::listed;
 
 /// Built-in groups in which only the kinds that have a rule below report on themselves.
 const QUIET_GROUPS: [&str; 12] = [
@@ -47,12 +48,17 @@ pub(crate) fn is_healthy_by_existing(group_kind: (&str, &str)) -> bool {
 pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     let generations = object["metadata"]["generation"].as_i64().zip(object["status"]["observedGeneration"].as_i64());
     if object["metadata"]["deletionTimestamp"].is_string() && !expires(group_kind, object) {
-        Verdict::Progressing("it is being deleted".into())
+        let finalizers = listed(items(&object["metadata"]["finalizers"]).map(text), 3);
+        let waits =
+            if finalizers.is_empty() { String::new() } else { format!(", and waits for the finalizer {finalizers}") };
+        Verdict::Progressing(format!("it is being deleted{waits}"))
     } else if is_healthy_by_existing(group_kind) {
         Verdict::Healthy
-    } else if generations.is_some_and(|(written, seen)| written != seen) {
+    } else if generations.is_some_and(|(written, seen)| written != seen)
+        || rule(group_kind).is_none() && has_outdated_say(object)
+    {
         unobserved()
-    } else if let Some(reconciling) = condition(object, "Reconciling", "True") {
+    } else if let Some(reconciling) = current(object, "Reconciling") {
         Verdict::Progressing(described(reconciling))
     } else if let Some(stall) = stall(object) {
         Verdict::Failed(described(stall))
@@ -65,7 +71,53 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
 pub(super) fn stall(object: &Value) -> Option<&Value> {
     let overdue =
         condition(object, "Progressing", "False").filter(|found| found["reason"] == "ProgressDeadlineExceeded");
-    overdue.or_else(|| condition(object, "Stalled", "True"))
+    overdue.or_else(|| current(object, "Stalled"))
+}
+
+/// The condition, if it is true of the object as it is now.
+fn current<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    condition(object, name, "True").filter(|found| !is_outdated(object, found))
+}
+
+/// Whether the condition that would decide is of an earlier generation, and so says nothing of an upgrade:
+/// <https://github.com/argoproj/argo-cd/issues/23578>.
+fn has_outdated_say(object: &Value) -> bool {
+    let ready = items(&object["status"]["conditions"]).find(|found| found["type"] == "Ready");
+    let deciding = ready.or(condition(object, "Reconciling", "True")).or(condition(object, "Stalled", "True"));
+    let has_fresher = current(object, "Reconciling")
+        .or(current(object, "Stalled"))
+        .is_some_and(|it| it["observedGeneration"].is_i64());
+    deciding.is_some_and(|deciding| is_outdated(object, deciding)) && !has_fresher
+}
+
+/// What to know of an object that counts as healthy.
+pub(crate) fn note(group_kind: (&str, &str), object: &Value) -> Option<String> {
+    match group_kind {
+        ("apps", "Deployment") => workload::pause_note(object),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => condition(object, "NamesAccepted", "False")
+            .map(|refusal| format!("it is still served under its old names: {}", described(refusal))),
+        ("", "PersistentVolumeClaim") if object["status"]["phase"] != "Bound" => {
+            Some("it is bound once a pod uses it".into())
+        }
+        ("", "Service") if object["spec"]["type"] == "LoadBalancer" => {
+            let has_address = !object["status"]["loadBalancer"]["ingress"][0].is_null()
+                || !object["spec"]["externalIPs"][0].is_null();
+            (!has_address).then(|| "its load balancer has no address yet".into())
+        }
+        _ => None,
+    }
+}
+
+/// The StorageClass of a pending claim for which the scheduler has chosen no Node.
+pub(crate) fn class_of_unused_claim<'a>(group_kind: (&str, &str), claim: &'a Value) -> Option<&'a str> {
+    let (annotations, spec) = (&claim["metadata"]["annotations"], &claim["spec"]);
+    let is_unused = group_kind == ("", "PersistentVolumeClaim")
+        && claim["status"]["phase"] == "Pending"
+        && claim["metadata"]["deletionTimestamp"].is_null()
+        && annotations["volume.kubernetes.io/selected-node"].is_null()
+        && text(&spec["volumeName"]).is_empty();
+    let class = annotations["volume.beta.kubernetes.io/storage-class"].as_str().or(spec["storageClassName"].as_str());
+    class.filter(|class| is_unused && !class.is_empty())
 }
 
 /// Whether the cluster deletes the object once its work is done, so that its absence is no fault.
@@ -86,20 +138,28 @@ fn custom(object: &Value) -> Verdict {
 }
 
 fn claim(claim: &Value) -> Verdict {
-    if claim["status"]["phase"] == "Bound" { Verdict::Healthy } else { Verdict::Progressing("it is not bound".into()) }
+    match text(&claim["status"]["phase"]) {
+        "Bound" => Verdict::Healthy,
+        "Lost" => Verdict::Failed("its volume is lost".into()),
+        _ => Verdict::Progressing("it is not bound".into()),
+    }
 }
 
 /// kstatus fails a pod in a crash loop at once. Many run well after a few restarts, so here it has time.
 fn bare_pod(pod: &Value) -> Verdict {
+    if pod["status"]["phase"] == "Failed" {
+        return Verdict::Failed("it has ended with a failure".into());
+    }
     let pod = Pod::from(pod);
     if pod.ready || pod.finished { Verdict::Healthy } else { Verdict::Progressing("it is not ready".into()) }
 }
 
+/// An established CRD is served, even if a new name of it is refused: <https://github.com/kubernetes/kops/issues/18461>.
 fn definition(crd: &Value) -> Verdict {
     let refused = condition(crd, "Established", "False").filter(|found| found["reason"] != "Installing");
     match condition(crd, "NamesAccepted", "False").or(refused) {
+        _ if condition(crd, "Established", "True").is_some() => Verdict::Healthy,
         Some(refusal) => Verdict::Failed(described(refusal)),
-        None if condition(crd, "Established", "True").is_some() => Verdict::Healthy,
         None => Verdict::Progressing("it is not established".into()),
     }
 }

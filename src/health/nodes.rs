@@ -1,11 +1,12 @@
 //! Nodes. Pods on those that are unready or cordoned do not count against a release.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
 use super::conditions::{condition, seconds, text};
 use super::pod::Pod;
+use crate::text::{counted, listed};
 
 /// The little of a Node that decisions need.
 #[derive(Clone, Debug)]
@@ -60,9 +61,60 @@ impl Node {
 
     /// Such as `linux/arm64`.
     pub fn platform(&self) -> String {
-        let arch = self.labels.get("kubernetes.io/arch").map_or("unknown", String::as_str);
-        format!("{}/{arch}", self.os().unwrap_or("unknown"))
+        let Platform { os, arch } = Platform::of(&self.labels);
+        format!("{os}/{arch}")
     }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Platform {
+    os: String,
+    arch: String,
+}
+
+impl Platform {
+    pub fn of(labels: &BTreeMap<String, String>) -> Self {
+        let label = |key: &str| labels.get(key).map_or("unknown", String::as_str).into();
+        Self { os: label("kubernetes.io/os"), arch: label("kubernetes.io/arch") }
+    }
+}
+
+/// On which Nodes a workload's `pods` have a fault, and on which platforms they have none. `platforms` is by Node.
+pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Platform>) -> Option<String> {
+    let placed = || pods.iter().filter(|pod| !pod.finished).filter_map(|pod| Some((pod, pod.node.as_ref()?)));
+    let has_fault = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault);
+    // A pod that is stuck on a volume or its network has no fault in its status.
+    let needs_fault = placed().any(|(pod, _)| has_fault(pod));
+    let is_affected = |pod: &Pod| if needs_fault { has_fault(pod) } else { pod.trouble.is_some() };
+    // That an older pod runs well says nothing of how the broken revision would do on its Node.
+    let revision = |pod: &'a Pod| (&pod.controller, &pod.generation);
+    let broken: HashSet<_> = placed().filter(|(pod, _)| is_affected(pod)).map(|(pod, _)| revision(pod)).collect();
+    let (tried, others): (Vec<_>, Vec<_>) = placed().partition(|(pod, _)| broken.contains(&revision(pod)));
+    let architectures: HashSet<_> = placed().filter_map(|(_, node)| Some(&platforms.get(node)?.arch)).collect();
+    let mut groups: BTreeMap<_, (BTreeSet<_>, BTreeSet<_>)> = BTreeMap::new();
+    for (pod, node) in tried {
+        let platform = match platforms.get(node).filter(|platform| platform.os != "unknown") {
+            Some(Platform { os, arch }) if architectures.len() > 1 => format!("{os}/{arch} "),
+            Some(Platform { os, .. }) => format!("{os} "),
+            None => String::new(),
+        };
+        let (all, affected) = groups.entry(platform).or_default();
+        all.insert(node);
+        affected.extend(is_affected(pod).then_some(node));
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, (_, affected))| affected.is_empty());
+    groups.first().filter(|(_, (_, affected))| !affected.is_empty())?;
+    let told = groups.iter().map(|(platform, (all, affected))| {
+        let names = if affected.is_empty() { String::new() } else { format!(" ({})", listed(affected, 5)) };
+        format!("{} of {} {platform}nodes{names}", affected.len(), all.len())
+    });
+    let rest = if others.is_empty() {
+        String::new()
+    } else {
+        format!(", with {} of another revision left", counted(others.len(), "pod"))
+    };
+    Some(format!("affected: {}{rest}", told.collect::<Vec<_>>().join(", ")))
 }
 
 /// The workload with the status that it would have if the pods that `is_excused` picks were ready and updated. Some

@@ -1,14 +1,11 @@
 //! What a pod's status tells of why it does not run.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::conditions::{condition, described, items, joined, seconds, text};
+use super::conditions::{abridged, condition, described, items, joined, seconds, text};
 
-/// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
-const MESSAGE_END: usize = 300;
 /// What a container waits for in the ordinary course of starting.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
@@ -46,6 +43,26 @@ pub(crate) struct Trouble {
     /// Such as `init container install: CrashLoopBackOff`; the same for pods that fail alike.
     what: String,
     detail: String,
+    pub stage: Stage,
+    /// A crash that has left no termination message, so that only the log tells why.
+    pub silent_crash: Option<Crash>,
+}
+
+/// Where in its start a pod is stuck, as far as its Events may tell more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Its sandbox, network or volumes are not there yet.
+    Creating,
+    Pulling,
+    Running,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Crash {
+    pub container: String,
+    /// Whether the container that crashed has a successor, running or waiting.
+    pub has_restarted: bool,
 }
 
 impl From<&Value> for Pod {
@@ -110,25 +127,27 @@ pub(crate) fn distinct_troubles(pods: &[Pod]) -> Vec<(&Pod, usize)> {
 }
 
 impl Trouble {
+    fn of_whole_pod(is_fault: bool, what: &str, detail: &str) -> Self {
+        Self { is_fault, what: what.into(), detail: detail.into(), stage: Stage::Other, silent_crash: None }
+    }
+
     fn of(pod: &Value) -> Self {
         let status = &pod["status"];
         if let Some(unplaced) = condition(pod, "PodScheduled", "False") {
             let is_fault = unplaced["reason"] == "Unschedulable";
-            return Self { is_fault, what: "not scheduled".into(), detail: described(unplaced) };
+            return Self::of_whole_pod(is_fault, "not scheduled", &described(unplaced));
         }
         if let Some(reason) = status["reason"].as_str() {
-            return Self { is_fault: true, what: reason.into(), detail: text(&status["message"]).into() };
+            return Self::of_whole_pod(true, reason, text(&status["message"]));
         }
         let lists = [("init container", "initContainerStatuses"), ("container", "containerStatuses")];
         let containers = lists.iter().flat_map(|(role, list)| items(&status[list]).map(move |each| (*role, each)));
         let troubles = containers.filter_map(|(role, container)| Self::of_container(role, container));
         troubles.min_by_key(|trouble| !trouble.is_fault).unwrap_or_else(|| {
             let detail = condition(pod, "Ready", "False").map(described).unwrap_or_default();
-            Self {
-                is_fault: false,
-                what: format!("{} and not ready", status["phase"].as_str().unwrap_or("Pending")),
-                detail,
-            }
+            let phase = status["phase"].as_str().unwrap_or("Pending");
+            let stage = if phase == "Pending" { Stage::Creating } else { Stage::Running };
+            Self { stage, ..Self::of_whole_pod(false, &format!("{phase} and not ready"), &detail) }
         })
     }
 
@@ -147,7 +166,17 @@ impl Trouble {
         // The back-off's own message only repeats the names.
         let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
         let detail = joined(&[&abridged(said), &ending(last_end, container["restartCount"].as_i64().unwrap_or(0))]);
-        Some(Self { is_fault, what: format!("{role} {}: {state}", text(&container["name"])), detail })
+        let name = text(&container["name"]);
+        let stage = match state {
+            "ContainerCreating" | "PodInitializing" => Stage::Creating,
+            // This one's message has the cause already.
+            "ErrImagePull" => Stage::Other,
+            "ImagePullBackOff" => Stage::Pulling,
+            _ => Stage::Running,
+        };
+        let is_silent = last_end.is_object() && text(&last_end["message"]).trim().is_empty();
+        let silent_crash = is_silent.then(|| Crash { container: name.into(), has_restarted: !ended.is_object() });
+        Some(Self { is_fault, what: format!("{role} {name}: {state}"), detail, stage, silent_crash })
     }
 }
 
@@ -156,16 +185,6 @@ fn ending(end: &Value, restarts: i64) -> String {
     let reason = end["reason"].as_str().filter(|reason| *reason != "Error").map(|reason| format!(" ({reason})"));
     let restarts = if restarts > 0 { format!(" after restart {restarts}") } else { String::new() };
     joined(&[&format!("exit code {code}{}{restarts}", reason.unwrap_or_default()), &abridged(text(&end["message"]))])
-}
-
-/// A panic gives its cause first and a log gives it last, so the middle goes.
-fn abridged(message: &str) -> Cow<'_, str> {
-    if message.len() <= 2 * MESSAGE_END {
-        return message.into();
-    }
-    let (head, tail) =
-        (message.floor_char_boundary(MESSAGE_END), message.ceil_char_boundary(message.len() - MESSAGE_END));
-    format!("{} ... {}", &message[..head], &message[tail..]).into()
 }
 
 #[cfg(test)]

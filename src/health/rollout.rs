@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::kinds::{assess, expires, stall};
+use super::kinds::{assess, expires, note, stall};
 use super::verdict::Verdict;
 use crate::identity::ObjectRef;
 
@@ -14,12 +14,22 @@ pub(crate) struct Observation {
     verdict: Verdict,
     stalled: bool,
     expires: bool,
+    note: Option<String>,
 }
 
 impl Observation {
     pub fn of(object: &ObjectRef, live: &Value) -> Self {
         let kind = object.group_kind();
-        Self { verdict: assess(kind, live), stalled: stall(live).is_some(), expires: expires(kind, live) }
+        Self {
+            verdict: assess(kind, live),
+            stalled: stall(live).is_some(),
+            expires: expires(kind, live),
+            note: note(kind, live),
+        }
+    }
+
+    pub fn with_verdict(self, verdict: Verdict) -> Self {
+        Self { verdict, ..self }
     }
 }
 
@@ -65,6 +75,12 @@ impl Rollout {
     /// The objects that are not healthy, with the reasons.
     pub fn pending(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
         self.0.iter().filter_map(|(object, progress)| Some((object, progress.verdict.reason()?)))
+    }
+
+    /// What to know of the objects that are healthy.
+    pub fn notes(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
+        let healthy = self.0.iter().filter(|(_, progress)| progress.verdict == Verdict::Healthy);
+        healthy.filter_map(|(object, progress)| Some((object, progress.last.as_ref()?.note.as_deref()?)))
     }
 
     pub fn is_healthy(&self) -> bool {

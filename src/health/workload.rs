@@ -29,6 +29,22 @@ pub(crate) fn replica_failure(workload: &Value) -> Option<String> {
     condition(workload, "ReplicaFailure", "True").map(described)
 }
 
+/// Whether it has fewer pods, ready or not, than it wants.
+pub(super) fn lacks_pods(group_kind: (&str, &str), workload: &Value) -> bool {
+    match group_kind.1 {
+        "DaemonSet" => {
+            // With a surge, an old pod stays for as long as its successor cannot be created.
+            let wanted = count(workload, "desiredNumberScheduled");
+            let surge = &workload["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"];
+            let surges = !surge.is_null() && *surge != 0 && *surge != "0%";
+            count(workload, "currentNumberScheduled") < wanted
+                || surges && count(workload, "updatedNumberScheduled") < wanted
+        }
+        "Job" => count(workload, "active") == 0 && condition(workload, "Failed", "True").is_none(),
+        _ => count(workload, "replicas") < replicas(workload),
+    }
+}
+
 pub(super) fn daemon_set(set: &Value) -> Verdict {
     if set["status"]["observedGeneration"].is_null() {
         return unobserved();
@@ -48,10 +64,20 @@ pub(super) fn daemon_set(set: &Value) -> Verdict {
 }
 
 pub(super) fn deployment(deployment: &Value) -> Verdict {
+    // Its rollout never ends, so only the pods that it has count: https://github.com/helm/helm/issues/6549
+    if deployment["spec"]["paused"] == true {
+        let wanted = replicas(deployment).min(count(deployment, "replicas"));
+        return verdict(shortfall(count(deployment, "availableReplicas"), wanted, "available, and it is paused"));
+    }
     let short = |field, state| shortfall(count(deployment, field), replicas(deployment), state);
     let missing = short("updatedReplicas", "updated").or(surplus(deployment)).or(short("readyReplicas", "ready"));
     let unavailable = condition(deployment, "Available", "False").map(described);
     verdict(missing.or(short("availableReplicas", "available")).or(unavailable))
+}
+
+pub(super) fn pause_note(deployment: &Value) -> Option<String> {
+    let behind = shortfall(count(deployment, "updatedReplicas"), replicas(deployment), "updated")?;
+    (deployment["spec"]["paused"] == true).then(|| format!("it is paused, so only {behind}"))
 }
 
 pub(super) fn replica_set(set: &Value) -> Verdict {
@@ -66,12 +92,16 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
     // Pods below the partition keep their old revision on purpose.
     let kept = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
     let outdated = shortfall(count(set, "updatedReplicas"), replicas(set).saturating_sub(kept), "updated");
-    verdict(shortfall(count(set, "readyReplicas"), replicas(set), "ready").or(surplus(set)).or(outdated))
+    let short = |field, state| shortfall(count(set, field), replicas(set), state);
+    let unavailable =
+        short("availableReplicas", "available").filter(|_| set["spec"]["minReadySeconds"].as_i64() > Some(0));
+    verdict(short("readyReplicas", "ready").or(unavailable).or(surplus(set)).or(outdated))
 }
 
 pub(super) fn job(job: &Value) -> Verdict {
     let is = |name| condition(job, name, "True");
-    match is("Failed") {
+    // `Failed` follows only once all its pods have stopped.
+    match is("Failed").or(is("FailureTarget")) {
         Some(failure) => Verdict::Failed(described(failure)),
         None if is("Complete").or(is("Suspended")).is_some() => Verdict::Healthy,
         None => Verdict::Progressing("it has not completed".into()),

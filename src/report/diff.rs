@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Action, ObjectReport, Outcome};
+use super::{Action, ObjectReport, Outcome, Risk};
 use crate::error::Error;
 
 /// What applying every addon would change.
@@ -20,6 +20,8 @@ use crate::error::Error;
 pub struct Diff {
     /// Each addon, in the order of its channel.
     pub addons: Vec<AddonDiff>,
+    /// What deserves a second look before applying, the gravest kinds first.
+    pub risks: Vec<Risk>,
     /// Failures that belong to no addon, such as a channel that could not be read.
     pub errors: Vec<Error>,
     /// What deserves a look but failed nothing.
@@ -74,6 +76,9 @@ pub struct ObjectDiff {
     pub report: ObjectReport,
     /// A unified diff of the object's YAML, with Secrets masked; empty if its content stays.
     pub diff: String,
+    /// Where it would change, such as `data.Corefile` or `spec.template.spec.containers`. Empty for an object that
+    /// would be created or deleted.
+    pub fields: Vec<String>,
     /// What it would still have beyond a fresh install.
     pub additions: Vec<Addition>,
 }

@@ -6,6 +6,7 @@ mod event;
 mod history;
 mod object;
 mod policy;
+mod risk;
 mod status;
 mod unified;
 
@@ -15,5 +16,6 @@ pub use self::event::Event;
 pub use self::history::{History, HistoryEntry, HistoryOutcome};
 pub use self::object::{Action, ObjectReport};
 pub use self::policy::{Approval, ApprovalOutcome, CanaryStage, CanaryStatus, PolicyChange, Waiting, WaitingFor};
-pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
+pub use self::risk::{Risk, RiskKind};
+pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status, UnhealthyObject};
 pub(crate) use self::unified::{unified, unified_text};

@@ -29,6 +29,13 @@ pub struct Status {
     pub warnings: Vec<String>,
 }
 
+impl Status {
+    /// Whether the answer is whole, and no addon has failed or is unhealthy. This is `status --check`.
+    pub fn is_success(&self) -> bool {
+        self.errors.is_empty() && self.addons.iter().all(AddonStatus::is_success)
+    }
+}
+
 /// The state of one addon.
 ///
 /// ```
@@ -56,6 +63,12 @@ pub struct AddonStatus {
     pub health: Health,
     /// Why it is not healthy, or why that cannot be told, in one line.
     pub reason: Option<String>,
+    /// Each object that is not healthy, the worst first.
+    pub unhealthy: Vec<UnhealthyObject>,
+    /// What to know of objects that count as healthy, such as a Deployment that is paused.
+    pub notes: Vec<String>,
+    /// Why the release on offer, or the work that is unfinished, has failed. `None` once that has been cured.
+    pub failure: Option<String>,
     /// The install, upgrade, rollback or removal that has begun and not ended.
     pub unfinished: Option<HistoryEntry>,
     /// What keeps it from being updated, if it is waiting or held.
@@ -70,6 +83,32 @@ pub struct AddonStatus {
     pub leftovers: Vec<ObjectRef>,
     /// Its objects that have more than a fresh install would.
     pub additions: Vec<ObjectAdditions>,
+}
+
+impl AddonStatus {
+    /// Whether it has not failed and is not unhealthy. One that is due, held or still progressing passes.
+    pub fn is_success(&self) -> bool {
+        self.failure.is_none() && self.health != Health::Unhealthy
+    }
+}
+
+/// An object that is not healthy.
+///
+/// ```
+/// # fn example(found: &addon_channels::UnhealthyObject) {
+/// println!("{} is {}: {}", found.object, found.health, found.reason);
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct UnhealthyObject {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// How badly.
+    pub health: Health,
+    /// The symptom and its causes, in one line.
+    pub reason: String,
 }
 
 words! {

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::channel::{NodeScope, PruneRule, Record};
-use crate::health::has_pods;
 use crate::identity::ObjectRef;
-use crate::manifest::Object;
+use crate::manifest::{Object, images_of, is_left_out};
 use crate::text::shortened;
 
 /// What should be installed. It is made from a channel's entry and its manifest, or from a stored revision, and it
@@ -49,18 +47,14 @@ impl Release {
         self.objects.iter().map(|object| &object.id)
     }
 
-    /// The container images of its workloads, sorted. It stops at a hundred, as they are kept in an annotation.
+    /// The objects that are applied, which are all but some of Helm's hooks.
+    pub fn applied(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|object| !is_left_out(object))
+    }
+
+    /// Their container images, sorted. It stops at a hundred, as they are kept in an annotation.
     pub fn images(&self) -> Vec<String> {
-        let runs_pods =
-            |object: &&Object| has_pods(object.id.group_kind()) || ["Pod", "CronJob"].contains(&&*object.id.kind);
-        let mut images = BTreeSet::new();
-        for object in self.objects.iter().filter(runs_pods).map(Object::value) {
-            let specs =
-                ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"].map(|at| object.pointer(at));
-            let lists = specs.into_iter().flatten().flat_map(|spec| [&spec["initContainers"], &spec["containers"]]);
-            let named = lists.filter_map(Value::as_array).flatten().filter_map(|container| container["image"].as_str());
-            images.extend(named.map(|image| shortened(image, 500).into_owned()));
-        }
-        images.into_iter().take(100).collect()
+        let images = self.applied().flat_map(images_of).map(|image| shortened(&image, 500).into_owned());
+        images.collect::<BTreeSet<_>>().into_iter().take(100).collect()
     }
 }

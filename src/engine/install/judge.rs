@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cluster::{Call, Class, each};
-use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange};
+use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Refusal};
 use crate::engine::rules::kinds::{ADMISSION, SERVICE, interceptor_names};
 use crate::engine::rules::refusal::{self, Evidence};
 use crate::identity::ObjectRef;
@@ -20,7 +20,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             && !previous.is_empty()
             && previous.iter().all(|previous| previous.json() == one.object.json())
         {
-            one.change = Change::Stays(refusal.to_error(&one.object.id).message().into());
+            one.change = staying(&one.object.id, refusal);
         }
     }
     let own = each(cx.api.concurrency(), &*sets, |set| Own::read(cx, set)).await;
@@ -48,7 +48,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             if is_curable == Some(true) {
                 one.change = Change::Deferred(Some(refusal.clone()));
             } else if set.intent.is_rollback() && refusal::cannot_go_back(&one.object.id, refusal, is_unattended) {
-                one.change = Change::Stays(refusal.to_error(&one.object.id).message().into());
+                one.change = staying(&one.object.id, refusal);
             }
         }
     }
@@ -69,6 +69,10 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             set.error = refusal::most_telling(set.refusals());
         }
     }
+}
+
+fn staying(id: &ObjectRef, refusal: &Refusal) -> Change {
+    Change::Stays(format!("it cannot go back to its manifest, and stays: {}", refusal.to_error(id).message()))
 }
 
 /// An object that is itself forbidden cures nothing.

@@ -122,7 +122,8 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
         if let Some(scope) = set.nodes {
             // Addons finish side by side, and all but the first would mark the same Nodes again.
             let _one_at_a_time = locked.marking.lock().await;
-            nodes::mark_for_update(&locked.writer, scope).await?;
+            let marked = nodes::mark_for_update(&locked.writer, scope).await?;
+            nodes::warn_afterwards(&locked.cx, set.intent.name(), scope, &marked);
         }
         store_revision(locked, &set.intent).await
     };

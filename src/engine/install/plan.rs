@@ -12,7 +12,7 @@ use crate::engine::model::{
     Survey,
 };
 use crate::engine::object::plan::{Planned, locate, plan};
-use crate::engine::observe::text_diff;
+use crate::engine::observe::preview;
 use crate::engine::prune::candidates::{self, Query};
 use crate::engine::resolve::load::drop_stray_namespaces;
 use crate::engine::rules::drift::has_run;
@@ -20,6 +20,7 @@ use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::refusal;
 use crate::error::Error;
 use crate::health::is_on_delete;
+use crate::manifest::Hook;
 use crate::ownership::Snapshot;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
@@ -121,6 +122,14 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
         intent.work.release.ignored.iter().map(|(id, it)| (id.key(), it.clone())).collect();
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
+        if let Some(reason) = Hook::of(&object).and_then(|hook| hook.reason_to_leave_out()) {
+            // It still counts as declared, so that no prune deletes a copy that kOps installed.
+            changes.push(ObjectChange {
+                preview: Some(Box::default()),
+                ..ObjectChange::new(object, Change::Stays(reason))
+            });
+            continue;
+        }
         let (resource, exists, change) = match locate(cx, &object, &intent.work.release.origin).await {
             Ok(resource) => (Some(resource), None, Change::Deferred(None)),
             Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
@@ -175,7 +184,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
     let trusts_new = purpose == Purpose::Apply && intent.addon.record.is_none() && !matches!(one.change, Change::New);
     let planned = plan(cx, resource, &one.object, &one.circumstances, trusts_new).await;
     if purpose == Purpose::Show {
-        let preview = Box::pin(text_diff::preview(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
+        let preview = Box::pin(preview::of(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
         one.preview = Some(Box::new(preview));
     }
     one.before = None;

@@ -42,11 +42,11 @@ impl<'a> PodReplacer<'a> {
         Self { cx, target, watch, pods: HashMap::new(), spent: spent.collect(), replaced: 0 }
     }
 
-    /// Deletes `old` and, unless a node was named, waits until a new pod in its place is ready.
+    /// Deletes `old` and waits until a new pod in its place is ready. On a named node, it waits only if asked to.
     pub async fn replace(&mut self, addon: &str, old: &Pod, options: &RestartOptions) -> Result<(), Error> {
         let (cx, workload) = (self.cx, &self.target.workload);
         Lock::waive(&cx.api).delete(&pod_path(workload, &old.name), &old.uid).await?;
-        if options.node.is_some() {
+        if options.node.is_some() && !options.wait {
             return Ok(());
         }
         let detail = format!("{workload}: waiting for a pod in the place of {}", printable(&old.name));

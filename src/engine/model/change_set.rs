@@ -9,8 +9,8 @@ use crate::cluster::Resource;
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
-use crate::ownership::Snapshot;
-use crate::report::{Action, Addition, ObjectReport};
+use crate::ownership::{Path, Snapshot};
+use crate::report::{Action, Addition, ObjectReport, Risk};
 use crate::state::{AddonState, Entry, Release, Verb, Work};
 
 /// A release that an addon is to go to, as its journal will have it.
@@ -70,7 +70,7 @@ pub(crate) enum Change {
     Planned(Plan),
     /// It can be planned only after an earlier stage; with the refusal, if there was one.
     Deferred(Option<Refusal>),
-    /// The server will not take it back to its manifest, for this reason, and the rest goes on without it.
+    /// It is not applied, for this reason, and the rest goes on without it.
     Stays(String),
     Refused(Refusal),
 }
@@ -79,6 +79,10 @@ pub(crate) enum Change {
 #[derive(Clone, Default)]
 pub(crate) struct Preview {
     pub diff: String,
+    pub fields: Vec<String>,
+    pub risks: Vec<Risk>,
+    /// The declared parts that the live object lacks.
+    pub missing: Vec<Path>,
     /// What the object would still have beyond a fresh install.
     pub additions: Vec<Addition>,
 }
@@ -168,9 +172,7 @@ impl ObjectChange {
             Change::New => Plan::Create.report(id),
             Change::Planned(plan) => self.departure.told_in(plan.report(id)),
             Change::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
-            Change::Stays(reason) => {
-                ObjectReport::skipped(id, &format!("it cannot go back to its manifest, and stays: {reason}"))
-            }
+            Change::Stays(reason) => ObjectReport::skipped(id, reason),
             Change::Deferred(_) => {
                 let guess = if self.exists == Some(true) { Action::Configured } else { Action::Created };
                 let note = "the server cannot check this until more of the release is in place";

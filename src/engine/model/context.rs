@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use crate::channel::{Addon, Record};
 use crate::cluster::{Api, Cache, Call, Discovery, Failure, HOME, Write};
 use crate::error::{Error, ErrorKind};
+use crate::health::Platform;
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::ownership::BOOKKEEPER;
@@ -38,6 +39,16 @@ pub(crate) struct Context {
     pub offered: Cache<(String, Record), Result<Arc<Declared>, Error>>,
     /// The server's OpenAPI documents, by path.
     pub schemas: Cache<String, Result<Arc<Value>, Failure>>,
+    /// The Services of webhooks, and the platform of each Node. Many diagnoses ask for the same.
+    pub backends: Cache<ObjectRef, Result<Arc<Backend>, Failure>>,
+    pub platforms: Cache<(), Arc<HashMap<String, Platform>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Backend {
+    pub service: Option<Value>,
+    /// Whether it has a ready endpoint.
+    pub is_ready: bool,
 }
 
 /// An addon's objects, by name.
@@ -54,7 +65,7 @@ type Listed = Result<Arc<Revisions>, Failure>;
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
         let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        let (policy, schemas) = Default::default();
+        let (policy, schemas, backends, platforms) = Default::default();
         Self {
             api,
             discovery,
@@ -69,6 +80,8 @@ impl Context {
             installed,
             offered,
             schemas,
+            backends,
+            platforms,
         }
     }
 
@@ -124,8 +137,9 @@ impl Context {
         }
     }
 
+    /// Our own, and then the API server's.
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
+        [self.warnings.lock().unwrap_or_else(PoisonError::into_inner).0.clone(), self.api.warnings()].concat()
     }
 
     /// The object as it is now, at any version that is served.

@@ -17,12 +17,13 @@ mod progress;
 mod refusal;
 
 pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Rollout};
-pub(crate) use self::context::{Context, Declared, Observer};
+pub(crate) use self::context::{Backend, Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
 pub(crate) use self::offer::{Delay, Offer, Survey};
 pub(crate) use self::options::DEFAULT_CONCURRENCY;
 pub use self::options::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+    StatusOptions,
 };
 pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share, Strategy};
 pub(crate) use self::progress::{Deletion, Fate, Milestone, Progress, Step};

@@ -237,13 +237,14 @@ impl RemoveOptions {
 #[must_use]
 pub struct RestartOptions {
     pub(crate) node: Option<String>,
+    pub(crate) wait: bool,
     pub(crate) dry_run: bool,
     pub(crate) timeout: Duration,
 }
 
 impl Default for RestartOptions {
     fn default() -> Self {
-        Self { node: None, dry_run: false, timeout: Duration::from_secs(300) }
+        Self { node: None, wait: false, dry_run: false, timeout: Duration::from_secs(300) }
     }
 }
 
@@ -253,9 +254,15 @@ impl RestartOptions {
         Self::default()
     }
 
-    /// Deletes only the pods on this Node, and does not wait for their replacements.
+    /// Deletes only the pods on this Node, and by default does not wait for their replacements.
     pub fn node(mut self, name: impl Into<String>) -> Self {
         self.node = Some(name.into());
+        self
+    }
+
+    /// Waits for each replacement also if a Node is named. Without one, a restart always waits.
+    pub fn wait(mut self, wait: bool) -> Self {
+        self.wait = wait;
         self
     }
 
@@ -268,6 +275,30 @@ impl RestartOptions {
     /// How long each pod's replacement may take to be ready.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+}
+
+/// Which addons to tell of.
+///
+/// ```
+/// let options = addon_channels::StatusOptions::new().addon("coredns.addons.k8s.io");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct StatusOptions {
+    pub(crate) only: Vec<String>,
+}
+
+impl StatusOptions {
+    /// The default: every addon.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only this addon, as `NAME` or `NAMESPACE/NAME`. Call it again for more. An unknown name is an error.
+    pub fn addon(mut self, name: impl Into<String>) -> Self {
+        self.only.push(name.into());
         self
     }
 }

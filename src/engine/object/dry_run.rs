@@ -83,12 +83,12 @@ impl<'a> DryRun<'a> {
     }
 
     pub async fn live(&self) -> Result<Option<Value>, Failure> {
-        optional(self.api.object(Call::get(&self.path)).await)
+        optional(self.api.object(Call::get(&self.path).about(&self.id)).await)
     }
 
     /// What applying the manifest would give, with ownership as it is.
     pub async fn apply(&self) -> Result<Value, Failure> {
-        self.api.object(Write::apply(&self.path, self.manifest.to_string().into()).dry_run()).await
+        self.api.object(Write::apply(&self.path, self.manifest.to_string().into()).about(&self.id).dry_run()).await
     }
 
     /// The live object with the managedFields that its first apply would give it.

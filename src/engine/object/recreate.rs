@@ -68,7 +68,7 @@ pub(crate) async fn replace(
             Ok(Some(lingering)) if lingering.uid == *uid => {
                 Failure::new(Class::Conflict, "the object that it replaces is still being deleted")
             }
-            _ => match writer.send(Write::apply(&path, body.clone())).await {
+            _ => match writer.send(Write::apply(&path, body.clone()).about(&object.id)).await {
                 Ok(()) => return Ok(()),
                 Err(failure) => failure,
             },

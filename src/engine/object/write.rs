@@ -77,11 +77,13 @@ async fn carry_out(
     let path = resource.path(&object.id);
     match plan {
         Plan::Leave => Ok(()),
-        Plan::Create | Plan::Update { repair: None, .. } => writer.send(Write::apply(&path, body)).await,
+        Plan::Create | Plan::Update { repair: None, .. } => {
+            writer.send(Write::apply(&path, body).about(&object.id)).await
+        }
         Plan::Update { repair: Some(repair), .. } => {
             Box::pin(patch::write(writer, &path, repair)).await?;
             let writer = writer.uninterruptible();
-            let applied = writer.send_and_read(Write::apply(&path, body)).await?;
+            let applied = writer.send_and_read(Write::apply(&path, body).about(&object.id)).await?;
             if let Err(Failure { message, .. }) = Box::pin(patch::forget(&writer, &path, applied)).await {
                 cx.warn(format!(
                     "{}: it is applied, and the next apply tidies its managedFields: {message}",
@@ -90,7 +92,7 @@ async fn carry_out(
             }
             Ok(())
         }
-        Plan::Rewrite(patch, _) => writer.send(Write::json_patch(&path, patch, APPLIER)).await,
+        Plan::Rewrite(patch, _) => writer.send(Write::json_patch(&path, patch, APPLIER).about(&object.id)).await,
         Plan::Recreate(live) => {
             Box::pin(recreate::replace(writer, resource, object, body, live, circumstances.recreate)).await
         }

@@ -1,8 +1,12 @@
 //! How healthy an addon is at this moment.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::pods;
+use serde_json::Value;
+
+use super::diagnosis::{Logs, diagnose};
+use super::webhooks;
 use crate::cluster::each;
 use crate::engine::model::Context;
 use crate::engine::rules::inventory::Inventory;
@@ -10,40 +14,89 @@ use crate::error::Error;
 use crate::health::{self, Verdict};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
-use crate::report::Health;
+use crate::report::{Health, UnhealthyObject};
 use crate::text::printable;
 
-/// The health of the least healthy object, with the reason, and the first failure to read an object.
-pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> (Health, Option<String>, Option<Error>) {
-    let manifests: HashMap<_, _> = inventory.release.iter().flat_map(|it| &it.objects).map(|it| (&it.id, it)).collect();
-    let found =
-        each(cx.api.concurrency(), &inventory.current, |id| of_object(cx, id, manifests.get(id).copied())).await;
-    let mut unread = None;
-    let mut unhealthy = Vec::new();
-    for (object, found) in inventory.current.iter().zip(found) {
-        let found = found.unwrap_or_else(|error| {
-            let reason = error.message().to_owned();
-            unread.get_or_insert(error.on_object(object));
-            Some((Health::Unknown, reason))
-        });
-        unhealthy.extend(found.map(|(health, reason)| (health, format!("{object}: {}", printable(&reason)))));
-    }
-    let more = if unhealthy.len() > 1 { format!(" (and {} more)", unhealthy.len() - 1) } else { String::new() };
-    match unhealthy.into_iter().rev().max_by_key(|(health, _)| *health) {
-        Some((health, reason)) => (health, Some(reason + &more), unread),
-        None => (Health::Healthy, None, None),
-    }
+#[derive(Default)]
+pub(crate) struct Checkup {
+    /// The least healthy first.
+    pub unhealthy: Vec<UnhealthyObject>,
+    /// What to know of healthy objects.
+    pub notes: Vec<String>,
+    /// The first failure to read an object.
+    pub error: Option<Error>,
 }
 
-/// `None` if it is healthy.
-async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> Result<Option<(Health, String)>, Error> {
+enum Finding {
+    Healthy,
+    Noted(String),
+    Unhealthy(Health, String),
+    /// One of its webhooks blocks requests.
+    Blocking(String),
+}
+
+pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> Checkup {
+    let manifests: HashMap<_, _> = inventory.release.iter().flat_map(|it| &it.objects).map(|it| (&it.id, it)).collect();
+    let objects = inventory.expected();
+    let found =
+        each(cx.api.concurrency(), &objects, |id| Box::pin(of_object(cx, id, manifests.get(id).copied()))).await;
+    let mut checkup = Checkup::default();
+    let mut blocking = Vec::new();
+    let unhealthy = |object, health, reason: &str| UnhealthyObject { object, health, reason: printable(reason).into() };
+    for (object, found) in objects.into_iter().zip(found) {
+        match found {
+            Ok(Finding::Healthy) => {}
+            Ok(Finding::Noted(note)) => checkup.notes.push(format!("{object}: {}", printable(&note))),
+            Ok(Finding::Unhealthy(health, reason)) => checkup.unhealthy.push(unhealthy(object, health, &reason)),
+            Ok(Finding::Blocking(reason)) => blocking.push((object, reason)),
+            Err(error) => {
+                checkup.error.get_or_insert_with(|| error.clone().on_object(&object));
+                checkup.unhealthy.push(unhealthy(object, Health::Unknown, error.message()));
+            }
+        }
+    }
+    // While the addon's pods start or fail, a webhook without a backend is only a symptom of that.
+    let is_symptom = checkup.unhealthy.iter().any(|it| health::has_pods(it.object.group_kind()));
+    let health = if is_symptom { Health::Progressing } else { Health::Unhealthy };
+    checkup.unhealthy.extend(blocking.into_iter().map(|(object, reason)| unhealthy(object, health, &reason)));
+    checkup.unhealthy.sort_by_key(|it| Reverse(it.health));
+    checkup
+}
+
+/// The object's health by [`health::assess`], unless it is a claim that its class binds only once a pod uses it:
+/// <https://github.com/helm/helm/issues/10733>.
+pub(super) async fn verdict(cx: &Context, id: &ObjectRef, live: &Value) -> Verdict {
+    if let Some(class) = health::class_of_unused_claim(id.group_kind(), live)
+        && let Ok(Some(class)) = cx.read(&ObjectRef::new("storage.k8s.io/v1", "StorageClass", None, class)).await
+        && class["volumeBindingMode"] == "WaitForFirstConsumer"
+    {
+        return Verdict::Healthy;
+    }
+    health::assess(id.group_kind(), live)
+}
+
+async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> Result<Finding, Error> {
+    let kind = id.group_kind();
     let Some(live) = cx.read(id).await? else {
-        let has_expired = manifest.is_some_and(|manifest| health::expires(id.group_kind(), &manifest.value()));
-        return Ok((!has_expired).then(|| (Health::Unhealthy, "it does not exist".into())));
+        let has_expired = manifest.is_some_and(|manifest| health::expires(kind, &manifest.value()));
+        return Ok(if has_expired {
+            Finding::Healthy
+        } else {
+            Finding::Unhealthy(Health::Unhealthy, "it does not exist".into())
+        });
     };
-    let verdict = health::assess(id.group_kind(), &live);
-    let Some(reason) = verdict.reason() else { return Ok(None) };
-    let diagnosis = pods::diagnose(cx, id, &live, reason).await;
-    let has_failed = diagnosis.is_fault || matches!(verdict, Verdict::Failed(_));
-    Ok(Some((if has_failed { Health::Unhealthy } else { Health::Progressing }, diagnosis.text)))
+    let verdict = verdict(cx, id, &live).await;
+    if let Some(reason) = verdict.reason() {
+        let diagnosis = diagnose(cx, id, &live, reason, Logs::Shown).await;
+        let has_failed = diagnosis.is_fault || matches!(verdict, Verdict::Failed(_));
+        return Ok(Finding::Unhealthy(
+            if has_failed { Health::Unhealthy } else { Health::Progressing },
+            diagnosis.text,
+        ));
+    }
+    Ok(match webhooks::outage(cx, health::webhooks_of(kind, &live)).await {
+        Some(outage) if outage.blocks => Finding::Blocking(outage.text),
+        Some(outage) => Finding::Noted(outage.text),
+        None => health::note(kind, &live).map_or(Finding::Healthy, Finding::Noted),
+    })
 }

@@ -2,8 +2,11 @@
 
 mod additions;
 pub(crate) mod canary;
+mod diagnosis;
 pub(crate) mod health;
+mod logs;
 pub(crate) mod pods;
+pub(crate) mod preview;
 pub(crate) mod settle;
-pub(crate) mod text_diff;
 pub(crate) mod wait;
+pub(crate) mod webhooks;

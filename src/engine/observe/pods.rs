@@ -1,4 +1,4 @@
-//! Why an object's pods do not run.
+//! An object's pods, and their Nodes.
 
 use std::collections::HashSet;
 
@@ -8,33 +8,6 @@ use crate::cluster::{Call, Failure, OwnedPods, node_path};
 use crate::engine::model::Context;
 use crate::health::{self, Node, Pod};
 use crate::identity::ObjectRef;
-
-/// How many different troubles one diagnosis tells.
-const MOST_TROUBLES: usize = 3;
-
-/// Why an object is not healthy.
-pub(crate) struct Diagnosis {
-    pub text: String,
-    /// Whether something is seen to go wrong, and not just to take time.
-    pub is_fault: bool,
-}
-
-/// Adds to `reason` what the object's pods can tell.
-pub(crate) async fn diagnose(cx: &Context, object: &ObjectRef, live: &Value, reason: &str) -> Diagnosis {
-    let mut findings = vec![reason.to_owned()];
-    findings.extend(health::replica_failure(live));
-    let mut is_fault = findings.len() > 1;
-    let pods = pods_of(cx, object, live).await.unwrap_or_else(|failure| {
-        findings.push(format!("its pods cannot be listed: {}", failure.message));
-        Vec::new()
-    });
-    for (pod, count) in health::distinct_troubles(&pods).into_iter().take(MOST_TROUBLES) {
-        let alike = if count > 1 { format!(" (and {} more like it)", count - 1) } else { String::new() };
-        findings.push(format!("{}{alike}", describe(cx, pod).await));
-        is_fault |= pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault) && !pod.finished;
-    }
-    Diagnosis { text: findings.join("; "), is_fault }
-}
 
 /// A pod's trouble, with its node's operating system if that can be read.
 pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {

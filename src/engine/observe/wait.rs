@@ -3,13 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use futures::{StreamExt, TryFutureExt};
+use futures::StreamExt;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::pods::{diagnose, excused_nodes, pods_of};
+use super::diagnosis::{Logs, diagnose};
+use super::health::verdict;
+use super::pods::{excused_nodes, pods_of};
 use super::settle::{Glance, Terms, glance, settle};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
+use crate::engine::rules::kinds::CLAIM;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Observation, Rollout, Settling, Verdict};
 use crate::identity::ObjectRef;
@@ -54,10 +58,11 @@ pub(crate) async fn until_healthy(
             return Err(failure.while_("watching the rollout"));
         }
         if !rollout.is_healthy()
-            && let ending @ (Ending::TimedOut(_) | Ending::Failed(_)) = conclude(cx, rollout, terms).await?
+            && let ending @ (Ending::TimedOut(_) | Ending::Failed(_)) = conclude(cx, &mut rollout, terms).await?
         {
             return Ok(ending);
         }
+        rollout.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
         let Some((workload, why)) = Box::pin(settle(cx, addon, objects, terms, start, &mut settling)).await? else {
             return Ok(Ending::Healthy);
         };
@@ -88,6 +93,21 @@ pub(crate) async fn look_once(
     })
 }
 
+async fn observe(cx: &Context, object: &ObjectRef, live: Option<&Value>) -> Option<Observation> {
+    let verdict = verdict(cx, object, live?).await;
+    Some(Observation::of(object, live?).with_verdict(verdict))
+}
+
+/// A watch tells nothing of a claim's class, which may also come later than the claim.
+async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
+    let claims: Vec<_> = rollout.pending().map(|(id, _)| id).filter(|id| id.group_kind() == CLAIM).cloned().collect();
+    for claim in claims {
+        if let Ok(live) = cx.read(&claim).await {
+            rollout.see(&claim, observe(cx, &claim, live.as_ref()).await);
+        }
+    }
+}
+
 /// Takes in each pending workload once more, without its pods on Nodes that are unready or cordoned.
 async fn excuse(cx: &Context, rollout: &mut Rollout, began: i64) {
     let pending =
@@ -111,10 +131,10 @@ async fn excuse(cx: &Context, rollout: &mut Rollout, began: i64) {
 /// Returns once all is healthy or something has failed.
 async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) -> Result<(), Failure> {
     let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
-    let looks = each(cx.api.concurrency(), &objects, |object| {
-        cx.read(object).map_ok(|live| live.map(|live| Observation::of(object, &live)))
-    })
-    .await;
+    let looks = each(cx.api.concurrency(), &objects, async |object| {
+        Ok::<_, Failure>(observe(cx, object, cx.read(object).await?.as_ref()).await)
+    });
+    let looks = looks.await;
     for (object, look) in objects.iter().zip(looks) {
         // One that cannot be read is left to its watch, which is more patient.
         if let Ok(observation) = look {
@@ -137,6 +157,7 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) ->
         }
         let Ok(next) = timeout_at(look_at_nodes, changes.next()).await else {
             Box::pin(excuse(cx, rollout, began)).await;
+            Box::pin(look_at_claims(cx, rollout)).await;
             // Listing Nodes is costly in a large cluster, so it gets rarer as the wait goes on.
             look_at_nodes = Instant::now() + start.elapsed().min(Duration::from_secs(30));
             continue;
@@ -159,20 +180,20 @@ fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, 
 }
 
 /// Reads again what was not healthy, since a watch's silence may be the network's, and explains what still is not.
-async fn conclude(cx: &Context, mut rollout: Rollout, terms: Terms) -> Result<Ending, Error> {
+async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<Ending, Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
     let (mut seen, mut unread) = (HashMap::new(), None);
     for (object, read) in pending.iter().zip(reads) {
         match read {
             Ok(live) => {
-                rollout.see(object, live.as_ref().map(|live| Observation::of(object, live)));
+                rollout.see(object, observe(cx, object, live.as_ref()).await);
                 seen.insert(object, live);
             }
             Err(failure) => unread = Some(failure.while_("reading its health").on_object(object)),
         }
     }
-    Box::pin(excuse(cx, &mut rollout, terms.began)).await;
+    Box::pin(excuse(cx, rollout, terms.began)).await;
     let mut unhealthy: Vec<_> = rollout.pending().filter(|(object, _)| seen.contains_key(object)).collect();
     let failed = rollout.failed().filter(|object| seen.contains_key(object));
     // Workloads first: the rest mostly wait for their pods.
@@ -181,7 +202,7 @@ async fn conclude(cx: &Context, mut rollout: Rollout, terms: Terms) -> Result<En
     let mut findings = Vec::new();
     for &(object, reason) in unhealthy.iter().take(MOST_DIAGNOSES) {
         let text = match &seen[object] {
-            Some(live) => diagnose(cx, object, live, reason).await.text,
+            Some(live) => Box::pin(diagnose(cx, object, live, reason, Logs::LeftOut)).await.text,
             None => reason.to_owned(),
         };
         findings.push(if object == culprit { text } else { format!("also {object}: {text}") });

@@ -31,8 +31,8 @@ impl Target<'_> {
         let was_installed = managers
             .iter()
             .any(|entry| Role::of(&entry.manager, &entry.operation, &entry.subresource).may_be_installer());
-        if opts_out(metadata) {
-            return Some(format!("it is annotated {PRUNE_ANNOTATION}: \"false\""));
+        if let Some((key, value)) = opt_out(metadata) {
+            return Some(format!("it is annotated {key}: \"{value}\""));
         }
         if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.controller) {
             return Some(format!("it is controlled by {} {}", owner.kind, owner.name));
@@ -56,7 +56,7 @@ impl Target<'_> {
             _ => {}
         }
         let is_older = |claim: &Metadata| claim.creation_timestamp < metadata.creation_timestamp;
-        if let Some(claim) = self.own_claims().find(|claim| opts_out(claim) || is_older(claim)) {
+        if let Some(claim) = self.own_claims().find(|claim| opt_out(claim).is_some() || is_older(claim)) {
             return Some(format!("the claim {}, which is older or is annotated to stay, would go with it", claim.name));
         }
         if let Some(inside) = spared.iter().find(|other| self.contains(other)) {
@@ -89,8 +89,12 @@ impl Target<'_> {
     }
 }
 
-fn opts_out(object: &Metadata) -> bool {
-    object.annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value.eq_ignore_ascii_case("false"))
+/// The annotation by which an object asks never to be deleted: ours, or the one that a Helm chart uses.
+fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)> {
+    let has = |(key, value): &(&str, &str)| {
+        object.annotations.get(*key).is_some_and(|it| it.trim().eq_ignore_ascii_case(value))
+    };
+    [(PRUNE_ANNOTATION, "false"), ("helm.sh/resource-policy", "keep")].into_iter().find(has)
 }
 
 /// What the addons in a cluster declare. Each map gives one of the addons that have a use for its key.

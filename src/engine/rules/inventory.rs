@@ -21,7 +21,7 @@ pub(crate) struct Findings {
 pub(crate) struct Inventory {
     /// The release that its objects should match now, if that is known.
     pub release: Option<Release>,
-    /// What should exist.
+    /// What that release declares, or else what carries the addon's label.
     pub current: Vec<ObjectRef>,
     /// What an unfinished upgrade drops, and a rollback would need again.
     pub outgoing: Vec<ObjectRef>,
@@ -39,6 +39,12 @@ impl Inventory {
         // Controllers copy labels, so those count only if no manifest tells.
         let current = unseen(release.as_ref().map_or(labelled, ids));
         Self { release, current, outgoing: unseen(recorded_ids), dropped: unseen(earlier) }
+    }
+
+    /// What should exist and be healthy.
+    pub fn expected(&self) -> Vec<ObjectRef> {
+        let Some(release) = &self.release else { return self.current.clone() };
+        release.applied().map(|object| object.id.clone()).collect()
     }
 
     /// What no other addon may delete.

@@ -10,6 +10,7 @@
 //! | May this object be deleted, and would data go with it? | [`guards`], and [`kinds::data_lost_with`] |
 //! | Has this object drifted? | [`drift::has_drifted`] |
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
+//! | What is risky about a change? | [`risks::of_change`] |
 
 pub(crate) mod autoscaling;
 pub(crate) mod canary;
@@ -26,5 +27,6 @@ mod model_check;
 pub(crate) mod order;
 pub(crate) mod placement;
 pub(crate) mod refusal;
+pub(crate) mod risks;
 #[cfg(test)]
 mod tests;

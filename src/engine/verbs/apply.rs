@@ -9,6 +9,7 @@ use crate::engine::install::agenda::{Agenda, Task};
 use crate::engine::install::{drift, nodes, turn, waits};
 use crate::engine::model::{ApplyOptions, Context, Decision, Drift};
 use crate::engine::resolve::{Locked, survey};
+use crate::engine::rules::due;
 use crate::engine::rules::journal::Action;
 use crate::error::Error;
 use crate::report::Report;
@@ -56,6 +57,15 @@ impl Engine {
         let errors = match Box::pin(survey::take(&cx, channels)).await {
             Ok(survey) => {
                 let error = agenda.tasks(&survey, options, cx.api.now()).err().or(agenda.mistake.take());
+                for offer in survey.offers.iter().filter(|offer| options.chooses(&offer.addon.name)) {
+                    let is_upgrade = offer.state.record.as_ref().is_some_and(|it| !it.same_release(&offer.record()));
+                    if let Some(scope) = offer.addon.rolling_update
+                        && is_upgrade
+                        && due::decide(offer, false, options).applies()
+                    {
+                        nodes::warn_beforehand(&cx, &offer.addon.name, scope).await;
+                    }
+                }
                 survey.unread.iter().cloned().chain(error).collect()
             }
             Err(error) => vec![error],

@@ -1,18 +1,24 @@
 //! `diff`: what applying every addon would really do.
 
+use std::collections::HashMap;
+
 use crate::cluster::{Call, Class, Write, each, optional};
 use crate::engine::Engine;
-use crate::engine::install::{intents, pipeline};
+use crate::engine::install::{intents, nodes, pipeline};
 use crate::engine::model::{
-    ApplyOptions, Candidate, Change, Context, Deletion, Drift, Fate, Offer, Plan, Preview, Progress,
+    ApplyOptions, Candidate, Change, ChangeSet, Context, Deletion, Drift, Fate, ObjectChange, Offer, Plan, Preview,
+    Progress,
 };
-use crate::engine::resolve::survey;
+use crate::engine::observe::preview;
+use crate::engine::resolve::{inventory, survey};
 use crate::engine::rules::drift::has_drifted;
-use crate::engine::rules::due;
 use crate::engine::rules::kinds::ADMISSION;
+use crate::engine::rules::{due, risks};
 use crate::error::Error;
+use crate::identity::ObjectKey;
+use crate::manifest::Object;
 use crate::policy::Policy;
-use crate::report::{AddonDiff, Diff, ObjectDiff, Outcome, unified};
+use crate::report::{AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, unified};
 use crate::source::Channel;
 
 impl Engine {
@@ -43,6 +49,7 @@ async fn diff(cx: Context, channels: &[Channel], options: &ApplyOptions) -> Diff
     if let Err(error) = Box::pin(compare(&cx, channels, &options.clone().drift(Drift::Report), &mut diff)).await {
         diff.errors.push(error);
     }
+    diff.risks.sort_by_key(|risk| risk.kind);
     Diff { warnings: cx.warnings(), ..diff }
 }
 
@@ -61,10 +68,12 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
         if let Some(progress) = &mut progress {
             foresee_failures(cx, progress).await;
         }
-        let (error, is_drifted, objects) = match &progress {
-            Some(it) => (it.error.clone(), it.set.changes.iter().any(has_drifted), objects(cx, offer, it).await?),
-            None => (bad_file, false, Vec::new()),
+        let (error, is_drifted, review) = match &progress {
+            Some(it) => (it.error.clone(), it.set.changes.iter().any(has_drifted), review(cx, offer, it).await?),
+            None => (bad_file, false, Review::default()),
         };
+        let Review { objects, risks } = review;
+        diff.risks.extend(risks.into_iter().map(|risk| Risk { addon: name.clone(), ..risk }));
         let outcome = if error.is_some() {
             Outcome::Failed
         } else {
@@ -110,28 +119,64 @@ async fn try_deleting(cx: &Context, deletion: &mut Deletion, changes_webhooks: b
     Some(error)
 }
 
-async fn objects(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Vec<ObjectDiff>, Error> {
-    let mut objects = Vec::new();
+/// One addon's part of a diff.
+#[derive(Default)]
+struct Review {
+    objects: Vec<ObjectDiff>,
+    risks: Vec<Risk>,
+}
+
+impl Review {
+    fn add(&mut self, report: ObjectReport, Preview { diff, fields, risks, additions, .. }: Preview) {
+        self.risks.extend(risks.into_iter().map(|risk| Risk { object: Some(report.object.clone()), ..risk }));
+        self.objects.push(ObjectDiff { report, diff, fields, additions });
+    }
+}
+
+async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Review, Error> {
+    let mut review = Review::default();
+    let installed = Box::pin(installed_manifests(cx, offer, &progress.set)).await;
     for one in &progress.set.changes {
-        // An object of a kind that is not served yet has had no dry run.
-        let as_new =
-            || Preview { diff: unified(&one.object.id, None, Some(&one.object.value())), ..Preview::default() };
-        let Preview { diff, additions } = one.preview.as_deref().cloned().unwrap_or_else(as_new);
-        objects.push(ObjectDiff { report: one.report(), diff, additions });
+        let mut preview = one.preview.as_deref().cloned().unwrap_or_else(|| preview::as_new(&one.object));
+        if let Some(installed) = installed.get(&one.object.id.key()) {
+            preview.risks.extend(risks::undone_removal(one, &preview.missing, installed));
+        }
+        review.add(one.report(), preview);
     }
     let deletions = progress.deletions.as_deref().unwrap_or_default();
     for deleted in each(cx.api.concurrency(), deletions, |deletion| deleted(cx, deletion)).await {
-        objects.extend(deleted?);
+        if let Some((report, preview)) = deleted? {
+            review.add(report, preview);
+        }
     }
-    let created = |id| ObjectDiff { report: Plan::Create.report(id), diff: String::new(), additions: Vec::new() };
-    objects.extend(offer.missing_pki.iter().map(created));
-    Ok(objects)
+    for id in &offer.missing_pki {
+        review.add(Plan::Create.report(id), Preview::default());
+    }
+    if let Some(scope) = progress.set.nodes {
+        review.risks.extend(nodes::foresee(cx, scope).await);
+    }
+    Ok(review)
 }
 
-async fn deleted(cx: &Context, deletion: &Deletion) -> Result<Option<ObjectDiff>, Error> {
+/// The recorded release's manifests, if something of the new one is missing in the cluster, and they are known for sure.
+async fn installed_manifests(cx: &Context, offer: &Offer, set: &ChangeSet) -> HashMap<ObjectKey, Object> {
+    let lacks_something =
+        |one: &ObjectChange| one.exists == Some(false) || one.preview.as_ref().is_some_and(|it| !it.missing.is_empty());
+    if !set.changes.iter().any(lacks_something) {
+        return HashMap::new();
+    }
+    match inventory::releases(cx, &offer.state, Some(offer)).await.as_deref() {
+        Ok([only]) if !only.is_reconstructed => only.applied().map(|it| (it.id.key(), it.clone())).collect(),
+        _ => HashMap::new(),
+    }
+}
+
+async fn deleted(cx: &Context, deletion: &Deletion) -> Result<Option<(ObjectReport, Preview)>, Error> {
     let Some(report) = deletion.report() else { return Ok(None) };
-    let path = deletion.candidate.resource.path(&report.object);
+    let id = &deletion.candidate.id;
+    let path = deletion.candidate.resource.path(id);
     let live =
         if deletion.fate == Some(Fate::Deleted) { optional(cx.api.object(Call::get(&path)).await)? } else { None };
-    Ok(Some(ObjectDiff { diff: unified(&report.object, live.as_ref(), None), report, additions: Vec::new() }))
+    let risks = live.iter().map(|live| risks::of_deletion(id, live)).collect();
+    Ok(Some((report, Preview { diff: unified(id, live.as_ref(), None), risks, ..Preview::default() })))
 }

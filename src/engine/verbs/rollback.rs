@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::engine::install::canary::end::end_canary_by;
 use crate::engine::install::pass::Pass;
-use crate::engine::install::{intents, pipeline, recover};
+use crate::engine::install::{intents, nodes, pipeline, recover};
 use crate::engine::model::{AddonState, Context, Milestone, Progress, RollbackOptions, Survey};
 use crate::engine::observe::settle::Terms;
 use crate::engine::observe::wait::{Ending, until_healthy};
@@ -12,6 +12,7 @@ use crate::engine::rules::journal::{Action, Observed, Request, next, release_to_
 use crate::error::Error;
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::state::{Entry, Verb, delete_orphans};
+use crate::text::listed;
 
 impl Engine {
     /// Applies the addon's previous revision, which is stored in the cluster. The release that is left is skipped
@@ -47,7 +48,17 @@ impl Engine {
 async fn preview(cx: &Context, addon: &AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
     let is_resumed = addon.journal.open.as_ref().is_some_and(|entry| entry.verb == Verb::Rollback);
     let intent = intents::rollback(cx, addon, options, is_resumed).await?;
-    Ok(pipeline::preview(cx, vec![intent], &Survey::default(), &options.apply).await[0].report())
+    let progress = &pipeline::preview(cx, vec![intent], &Survey::default(), &options.apply).await[0];
+    if let Some(scope) = progress.set.nodes {
+        nodes::warn_beforehand(cx, &addon.id.name, scope).await;
+    }
+    let mut report = progress.report();
+    for (object, one) in report.objects.iter_mut().zip(&progress.set.changes) {
+        if let Some(preview) = one.preview.as_ref().filter(|preview| !preview.fields.is_empty()) {
+            object.note.get_or_insert_with(|| format!("in {}", listed(&preview.fields, 5)));
+        }
+    }
+    Ok(report)
 }
 
 async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -> Result<AddonReport, Error> {
@@ -61,7 +72,7 @@ async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -
     };
     // The record comes before the wait: an unhealthy old release is no reason to bring the new one back.
     if let Some(timeout) = options.apply.wait.filter(|_| progress.reached == Milestone::Recorded) {
-        let objects: Vec<_> = progress.set.intent.work.release.ids().cloned().collect();
+        let objects: Vec<_> = progress.set.intent.work.release.applied().map(|object| object.id.clone()).collect();
         let terms = Terms { left: timeout, timeout, settle: options.apply.settle, began };
         progress.error = until_healthy(cx, &seen.id.name, &objects, terms).await.and_then(Ending::into_result).err();
     }

@@ -7,17 +7,20 @@ use crate::cluster::each;
 use crate::engine::Engine;
 use crate::engine::install::pipeline;
 use crate::engine::model::{
-    AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Fate, Intent, Offer, Survey,
+    AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Fate, Intent, Offer, StatusOptions,
+    Survey,
 };
-use crate::engine::observe::health;
+use crate::engine::observe::health::{self, Checkup};
+use crate::engine::observe::webhooks;
 use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::{journal, survey};
+use crate::engine::resolve::{declared, journal, survey};
 use crate::engine::rules::{canary, due};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::{AddonStatus, Health, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::state::last_failures;
+use crate::state::{PastFailure, last_failures};
+use crate::text::printable;
 
 /// Each addon that is looked at has its revision in memory.
 const ADDONS_AT_ONCE: usize = 4;
@@ -42,17 +45,35 @@ impl Engine {
     /// # }
     /// ```
     pub async fn status(&self, channels: &[Channel]) -> Status {
+        self.status_with(channels, &StatusOptions::new()).await
+    }
+
+    /// As [`Engine::status`], for some addons only.
+    pub async fn status_with(&self, channels: &[Channel], options: &StatusOptions) -> Status {
         let cx = self.context(DEFAULT_CONCURRENCY);
         let mut status = Status::default();
-        match Box::pin(subjects(&cx, channels, &mut status.errors)).await {
-            Ok(subjects) => status.addons = Box::pin(describe_all(&cx, &subjects, &mut status.errors)).await,
+        match Box::pin(subjects(&cx, channels, options, &mut status.errors)).await {
+            Ok(subjects) => status.addons = Box::pin(describe_all(&cx, &subjects, options, &mut status.errors)).await,
             Err(error) => status.errors.push(error),
         }
         Status { warnings: cx.warnings(), ..status }
     }
 }
 
-async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -> Result<Vec<Subject>, Error> {
+fn is_named(addon: &AddonId, name: &str) -> bool {
+    name == addon.name || name.split_once('/') == Some((&addon.namespace, &addon.name))
+}
+
+fn is_chosen(addon: &AddonId, options: &StatusOptions) -> bool {
+    options.only.is_empty() || options.only.iter().any(|name| is_named(addon, name))
+}
+
+async fn subjects(
+    cx: &Context,
+    channels: &[Channel],
+    options: &StatusOptions,
+    errors: &mut Vec<Error>,
+) -> Result<Vec<Subject>, Error> {
     let (given, recorded) = tokio::join!(survey::take(cx, channels), journal::all_addons(cx));
     let (given, mut strays) = (given?, recorded?);
     let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (offer.state.id.clone(), offer)).collect();
@@ -63,8 +84,14 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
     let origin = |addon: &AddonState| canonical(addon.channel());
 
     let mut read: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    let mut others: BTreeMap<_, _> =
-        strays.iter().filter_map(|it| Some((origin(it)?, [Channel::url(it.channel())]))).collect();
+    // An addon that is not installed yet may be in the channel of any other.
+    let is_known = |name: &String| strays.iter().map(|it| &it.id).chain(offers.keys()).any(|id| is_named(id, name));
+    let are_known = options.only.iter().all(is_known);
+    let mut others: BTreeMap<_, _> = strays
+        .iter()
+        .filter(|it| !are_known || is_chosen(&it.id, options))
+        .filter_map(|it| Some((origin(it)?, [Channel::url(it.channel())])))
+        .collect();
     others.retain(|url, _| !read.contains(url));
     let surveys = each(cx.api.concurrency(), others.values(), |channel| survey::take(cx, channel)).await;
     for (url, survey) in others.keys().zip(surveys) {
@@ -85,6 +112,8 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
         }
     }
 
+    strays.retain(|addon| is_chosen(&addon.id, options));
+    offers.retain(|id, _| is_chosen(id, options));
     let mut subjects = BTreeMap::new();
     for addon in strays {
         // While a given channel cannot be read, the addon may be in that one.
@@ -114,10 +143,19 @@ async fn subjects(cx: &Context, channels: &[Channel], errors: &mut Vec<Error>) -
         subjects.insert(id, Subject { addon: offer.state.clone(), offer: Some(offer), state });
     }
     errors.extend(given.unread);
+    for name in options.only.iter().filter(|name| !subjects.keys().any(|id| is_named(id, name))) {
+        let error = Error::new(ErrorKind::NotFound, format!("no addon named {name} is installed or on offer"));
+        errors.push(error.with_hint("`channels status` lists those that are"));
+    }
     Ok(subjects.into_values().collect())
 }
 
-async fn describe_all(cx: &Context, subjects: &[Subject], errors: &mut Vec<Error>) -> Vec<AddonStatus> {
+async fn describe_all(
+    cx: &Context,
+    subjects: &[Subject],
+    options: &StatusOptions,
+    errors: &mut Vec<Error>,
+) -> Vec<AddonStatus> {
     let (described, failures) =
         tokio::join!(each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)), last_failures(&cx.api));
     let failures = failures
@@ -125,14 +163,35 @@ async fn describe_all(cx: &Context, subjects: &[Subject], errors: &mut Vec<Error
             cx.warn(format!("past failures are not shown, as Events cannot be listed: {}", failure.message))
         })
         .unwrap_or_default();
+    let mut declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
+    Box::pin(webhooks::warn_of_others(cx, &declared)).await;
     // What has moved to another addon is no leftover.
-    let declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
-    let finish = |(mut status, _, error): (AddonStatus, _, Option<Error>)| {
+    if !options.only.is_empty() && described.iter().any(|(status, ..)| !status.leftovers.is_empty()) {
+        for other in
+            declared::addons(cx, &Survey::default()).await.iter().flatten().filter(|it| !is_chosen(&it.id, options))
+        {
+            let theirs = declared::installed(cx, other, None).await.unwrap_or_default();
+            declared.extend(theirs.in_use.iter().map(ObjectRef::key));
+        }
+    }
+    let finish = |(subject, (mut status, _, error)): (&Subject, (AddonStatus, _, Option<Error>))| {
         errors.extend(error.map(|error| error.in_addon(&status.name)));
         status.leftovers.retain(|object| !declared.contains(&object.key()));
-        AddonStatus { last_failure: failures.get(&status.name).cloned(), ..status }
+        let past = failures.get(&status.name);
+        AddonStatus { failure: failure(subject, past), last_failure: past.map(|it| it.told.clone()), ..status }
     };
-    described.into_iter().map(finish).collect()
+    subjects.iter().zip(described).map(finish).collect()
+}
+
+/// The failure that still stands. A release that was refused before its first write has left only an Event.
+fn failure(Subject { addon, offer, state }: &Subject, past: Option<&PastFailure>) -> Option<String> {
+    let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_ref());
+    let rolled_back = addon.skip.as_ref().filter(|_| *state == State::Skipped).and_then(|skip| skip.failure.as_ref());
+    let is_still_due =
+        |past: &&PastFailure| *state == State::Due && offer.as_ref().is_some_and(|it| past.is_of(&it.record()));
+    let refused = past.filter(is_still_due).map(|past| &past.told.message);
+    let message = unfinished.or(rolled_back).or(refused)?;
+    Some(printable(message.trim_start_matches(&format!("addon {}: ", addon.id.name))).into_owned())
 }
 
 /// The addon's status, the objects that it declares, and what kept the status from being whole.
@@ -152,6 +211,9 @@ async fn describe(
         canary: addon.journal.open.as_ref().and_then(|entry| canary::status(entry, terms, cx.api.now())),
         health: Health::Unknown,
         reason: Some("it is not installed".into()),
+        unhealthy: Vec::new(),
+        notes: Vec::new(),
+        failure: None,
         unfinished: addon.journal.open.as_ref().map(super::history::told),
         last_failure: None,
         leftovers: Vec::new(),
@@ -168,8 +230,11 @@ async fn describe(
             return (status, Vec::new(), Some(error).filter(|error| error.kind() != ErrorKind::NotFound));
         }
     };
-    let error;
-    (status.health, status.reason, error) = health::of(cx, &inventory).await;
+    let Checkup { unhealthy, notes, error } = Box::pin(health::of(cx, &inventory)).await;
+    let more = if unhealthy.len() > 1 { format!(" (and {} more)", unhealthy.len() - 1) } else { String::new() };
+    status.health = unhealthy.first().map_or(Health::Healthy, |worst| worst.health);
+    status.reason = unhealthy.first().map(|worst| format!("{}: {}{more}", worst.object, worst.reason));
+    (status.unhealthy, status.notes) = (unhealthy, notes);
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
     if let Some(mut release) = inventory.release {

@@ -1,15 +1,19 @@
-//! An object's change as a unified diff.
+//! An object's change as people see it: a unified diff, and what is risky about it.
+
+use serde_json::Value;
 
 use super::additions;
 use crate::cluster::Resource;
 use crate::engine::model::{Context, Plan, Preview};
 use crate::engine::object::plan::Planned;
+use crate::engine::rules::risks;
+use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::ownership::{Shape, entries_of, merged};
 use crate::report::unified;
 
 /// The change that a plan foresees, and what the object would then have beyond a fresh install.
-pub(crate) async fn preview(
+pub(crate) async fn of(
     cx: &Context,
     resource: &Resource,
     object: &Object,
@@ -30,5 +34,25 @@ pub(crate) async fn preview(
         || !is_upgrade && planned.outcome.is_err() && live.is_some();
     let additions =
         if is_updated_in_place { additions::of(cx, resource, &planned.goal, &foreseen).await } else { Vec::new() };
-    Preview { diff: unified(&object.id, live, Some(&foreseen)), additions }
+    let is_recreated = matches!(planned.outcome, Ok((Plan::Recreate(_), _)));
+    let missing = live.map(|live| risks::missing_parts(live, manifest, &foreseen)).unwrap_or_default();
+    Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) }
+}
+
+/// For an object of a kind that is not served yet, which can have no dry run.
+pub(crate) fn as_new(object: &Object) -> Preview {
+    between(&object.id, None, &object.value(), false)
+}
+
+fn between(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, is_recreated: bool) -> Preview {
+    let diff = unified(id, live, Some(foreseen));
+    if diff.is_empty() && !is_recreated {
+        return Preview::default();
+    }
+    Preview {
+        diff,
+        fields: live.map(|live| risks::changed_fields(live, foreseen)).unwrap_or_default(),
+        risks: risks::of_change(id, live, foreseen, is_recreated),
+        ..Preview::default()
+    }
 }

@@ -1,0 +1,84 @@
+//! What others have done to an object, and an apply would undo.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::engine::model::ObjectChange;
+use crate::engine::rules::kinds::is_allocated;
+use crate::health::expires;
+use crate::identity::ObjectRef;
+use crate::manifest::Object;
+use crate::ownership::{
+    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, spelt, undeclared,
+};
+use crate::report::{Risk, RiskKind};
+use crate::text::listed;
+
+const PATHS_NAMED: usize = 10;
+
+/// For each field manager, the values that it has set and that would be overwritten or removed.
+pub(super) fn lost(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
+    let entries = entries_of(live).unwrap_or_default();
+    // An editor takes a field from its owner by changing it. One that shares it with us has our value.
+    let installed = fields_of(&entries, |entry| entry.role().is_installer());
+    let (before, after) = (Indexed::new(live), Indexed::new(foreseen));
+    let mut by_manager: BTreeMap<_, FieldSet> = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| is_editor(entry)) {
+        for path in entry.fields.iter().filter(|path| !installed.contains(path) && !is_bookkeeping(path)) {
+            let Some(value) = before.get(path).filter(|value| !is_allocated(id, path, value)) else { continue };
+            let is_lost = match after.get(path) {
+                None => path.last().is_some_and(Step::is_item) || !entry.fields.has_below(path),
+                // A struct or an item that stays may well change in fields that are not this manager's.
+                Some(new) => new != value && !entries.iter().any(|entry| entry.fields.has_below(path)),
+            };
+            if is_lost {
+                by_manager.entry(&entry.manager).or_default().insert(path.clone());
+            }
+        }
+    }
+    let risk = |(manager, paths): (&String, FieldSet)| {
+        let paths = listed(paths.roots().iter().map(|path| spelt(path)), PATHS_NAMED);
+        Risk::new(RiskKind::LostEdit, format!("{paths}, set by {manager}"))
+    };
+    by_manager.into_iter().map(risk).collect()
+}
+
+/// `kubectl scale` writes through a subresource, so only the status is set apart.
+fn is_editor(entry: &Entry) -> bool {
+    !entry.role().may_be_installer() && entry.subresource != "status" && entry.manager != BOOKKEEPER
+}
+
+fn is_bookkeeping(path: &Path) -> bool {
+    path.first() == Some(&Step::field("status")) || path.last() == Some(&Step::field(LAST_APPLIED))
+}
+
+/// The parts of `manifest` that `live` lacks, and that an apply would add.
+pub(crate) fn missing_parts(live: &Value, manifest: &Value, foreseen: &Value) -> Vec<Path> {
+    let entries = [live, foreseen].map(|object| entries_of(object).unwrap_or_default());
+    let foreseen = Indexed::new(foreseen);
+    let mut parts = undeclared(manifest, live, &Shape::of(entries.iter().flatten()));
+    parts.retain(|path| foreseen.has(path));
+    parts
+}
+
+/// A removal leaves no trace in managedFields. But an object that the `installed` release has was there once, and so was
+/// a `missing` part that its manifest has just as the new one does.
+pub(crate) fn undone_removal(one: &ObjectChange, missing: &[Path], installed: &Object) -> Option<Risk> {
+    if one.exists == Some(false) {
+        let was_deleted = !expires(installed.id.group_kind(), &installed.value());
+        return was_deleted.then(|| Risk::new(RiskKind::LostEdit, "somebody deleted it, and it would come back"));
+    }
+    if missing.is_empty() {
+        return None;
+    }
+    let (installed, manifest) = (Indexed::owning(installed.value()), Indexed::owning(one.object.value()));
+    let was_there = |path: &&Path| match (installed.get(path), manifest.get(path)) {
+        // An item is known by its key, whatever else of it changes.
+        (Some(old), Some(new)) => old == new || path.last().is_some_and(Step::is_item),
+        _ => false,
+    };
+    let removed: BTreeSet<_> = missing.iter().filter(was_there).map(|path| spelt(path)).collect();
+    let message = format!("{}, which somebody removed, would come back", listed(&removed, PATHS_NAMED));
+    (!removed.is_empty()).then(|| Risk::new(RiskKind::LostEdit, message))
+}

@@ -1,0 +1,47 @@
+//! Where an object changes, coarsely enough for one line.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::ownership::{Path, Step, content, spelt};
+use crate::text::printable;
+
+/// Such as `data.Corefile` and `spec.template.spec.containers`.
+pub(crate) fn changed_fields(live: &Value, foreseen: &Value) -> Vec<String> {
+    let mut fields = Vec::new();
+    compare(&content(live), &content(foreseen), &mut Vec::new(), &mut fields);
+    fields
+}
+
+fn compare(old: &Value, new: &Value, path: &mut Path, fields: &mut Vec<String>) {
+    if old == new {
+        return;
+    }
+    if let Some((key, old, new)) = only_changed_container(path, old, new) {
+        path.push(key);
+        compare(old, new, path, fields);
+        path.pop();
+        return;
+    }
+    let is_frame = |step: &Step| ["spec", "template", "jobTemplate"].map(Step::field).contains(step);
+    let opens = path.len() < 2 || path.iter().all(is_frame) || path.last().is_some_and(Step::is_item);
+    if !opens || !old.is_object() || !new.is_object() {
+        return fields.push(printable(&spelt(path)).into_owned());
+    }
+    let names: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
+    for name in names {
+        path.push(Step::field(name));
+        compare(&old[name], &new[name], path, fields);
+        path.pop();
+    }
+}
+
+/// Where several change, naming each one's fields would crowd out the rest of the line.
+fn only_changed_container<'a>(path: &[Step], old: &'a Value, new: &'a Value) -> Option<(Step, &'a Value, &'a Value)> {
+    path.last().filter(|last| ["containers", "initContainers"].map(Step::field).contains(last))?;
+    let (old, new) = old.as_array().zip(new.as_array()).filter(|(old, new)| old.len() == new.len())?;
+    let mut changed = old.iter().zip(new).filter(|(old, new)| old != new);
+    let (old, new) = changed.next().filter(|(old, new)| old["name"].is_string() && old["name"] == new["name"])?;
+    changed.next().is_none().then(|| (Step::key(old, &["name".into()]), old, new))
+}

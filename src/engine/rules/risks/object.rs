@@ -1,0 +1,37 @@
+//! All the risks of one object's change or deletion.
+
+use serde_json::Value;
+
+use super::{edits, rights, versions, workloads};
+use crate::engine::rules::kinds::{CRD, NAMESPACE, data_lost_with};
+use crate::identity::ObjectRef;
+use crate::report::{Risk, RiskKind};
+
+/// `live` is `None` for a new object.
+pub(crate) fn of_change(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, is_recreated: bool) -> Vec<Risk> {
+    let mut risks = Vec::new();
+    if is_recreated {
+        risks.push(Risk::new(RiskKind::Recreation, "it cannot be changed in place"));
+    }
+    if let Some(live) = live {
+        risks.extend(edits::lost(id, live, foreseen));
+        risks.extend(workloads::restart(id, live, foreseen, is_recreated));
+    }
+    let live = live.unwrap_or(&Value::Null);
+    risks.extend(workloads::images(id, live, foreseen));
+    risks.extend(rights::gained(id, live, foreseen));
+    risks.extend(versions::changed(id, live, foreseen));
+    risks
+}
+
+pub(crate) fn of_deletion(id: &ObjectRef, live: &Value) -> Risk {
+    let along = match data_lost_with(id, live) {
+        Some(NAMESPACE) => "with everything in it".into(),
+        Some(CRD) => {
+            format!("with every {} in the cluster", live["spec"]["names"]["kind"].as_str().unwrap_or("resource"))
+        }
+        Some(_) => "with its data".into(),
+        None => workloads::pods(id, live).map(|pods| format!("with {pods}")).unwrap_or_default(),
+    };
+    Risk::new(RiskKind::Deletion, along)
+}
