@@ -212,6 +212,44 @@ mod tests {
     }
 
     #[test]
+    fn a_condition_of_an_earlier_generation_says_nothing() {
+        let is = |name, generation| json!({"type": name, "status": "True", "observedGeneration": generation});
+        for (conditions, expected) in [
+            (json!([is("Ready", 1)]), unobserved()),
+            (json!([is("Stalled", 1)]), unobserved()),
+            (json!([is("Ready", 0)]), Verdict::Healthy),
+            (json!([is("Ready", 2), is("Stalled", 1), is("Other", 1)]), Verdict::Healthy),
+            (json!([is("Ready", 1), is("Stalled", 2)]), Verdict::Failed("Stalled is True".into())),
+        ] {
+            let object = json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}});
+            assert_eq!(assess(WIDGET, &object), expected, "{conditions}");
+        }
+    }
+
+    #[test]
+    fn what_has_ended_badly_has_failed() {
+        let phase = |kind, phase| assess(("", kind), &json!({"status": {"phase": phase}}));
+        assert!(matches!(
+            [phase("Pod", "Failed"), phase("PersistentVolumeClaim", "Lost")],
+            [Verdict::Failed(_), Verdict::Failed(_)]
+        ));
+        assert_eq!(phase("Pod", "Succeeded"), Verdict::Healthy);
+        let job = with_conditions(&[("FailureTarget", "True", "DeadlineExceeded")]);
+        assert_eq!(assess(("batch", "Job"), &job), Verdict::Failed("DeadlineExceeded".into()));
+    }
+
+    #[test]
+    fn a_stateful_sets_pods_must_stay_ready_for_as_long_as_it_asks() {
+        let status = json!({"replicas": 1, "readyReplicas": 1, "updatedReplicas": 1});
+        let verdict =
+            |seconds| assess(("apps", "StatefulSet"), &json!({"spec": {"minReadySeconds": seconds}, "status": status}));
+        assert_eq!(
+            [verdict(0), verdict(9)],
+            [Verdict::Healthy, Verdict::Progressing("0 of 1 pods are available".into())]
+        );
+    }
+
+    #[test]
     fn an_api_service_must_be_available() {
         let verdict = |conditions| assess(("apiregistration.k8s.io", "APIService"), &with_conditions(conditions));
         assert!(matches!(verdict(&[]), Verdict::Progressing(_)));

@@ -11,7 +11,7 @@ use crate::lab::{Call, Case, Fault, Output, binary, merged, scratch};
 fn on_terminal(case: &Case, command: &str) -> Output {
     let command = command.replace("channels ", &format!("{} ", binary().display()));
     let script = Call::of("script", &["-qec", &format!("stty cols 200; {command}"), "/dev/null"]);
-    script.env("KUBECONFIG", case.kubeconfig()).env("TERM", "xterm").in_dir(case.dir()).run()
+    script.env("KUBECONFIG", case.kubeconfig()).env("TERM", "xterm").env("PAGER", "").in_dir(case.dir()).run()
 }
 
 #[test]

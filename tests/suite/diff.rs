@@ -153,7 +153,10 @@ fn colour_is_for_a_terminal_unless_no_color_is_set() {
     case.publish(case.addon(&[&case.config_map("a", "1")]));
     let command = format!("'{}' diff '{}'", binary().display(), case.url);
     let on_a_terminal = || {
-        Call::of("script", &["-qec", &command, "/dev/null"]).env("KUBECONFIG", case.kubeconfig()).env("TERM", "xterm")
+        Call::of("script", &["-qec", &command, "/dev/null"])
+            .env("KUBECONFIG", case.kubeconfig())
+            .env("TERM", "xterm")
+            .env("PAGER", "")
     };
     on_a_terminal().run().exits(1).says("\u{1b}[32m+");
     on_a_terminal().env("NO_COLOR", "1").run().exits(1).says("+kind").never_says("\u{1b}[3");

@@ -31,6 +31,7 @@ mod remove;
 mod repair;
 mod requests;
 mod restart;
+mod review;
 mod rollback;
 mod rollout;
 mod s3;

@@ -66,6 +66,17 @@ fn with_a_node_only_that_nodes_pods_go() {
 }
 
 #[test]
+fn with_a_node_and_wait_the_replacement_has_to_be_ready() {
+    let case = Kubelets::start();
+    case.roll_out(&[&on_delete(&case, "one")]);
+    let restart = |timeout| case.run(&["restart", &case.name, "--node=linux-2", "--yes", "--wait", timeout]);
+    restart("--timeout=60s").succeeds();
+    case.roll_out(&[&on_delete(&case, "two")]);
+    case.behave(|pod| if image(pod) == "two" { crashing("containerStatuses", "main", "no binary") } else { ready() });
+    restart("--timeout=5s").fails().says("on node linux-2").says("no binary");
+}
+
+#[test]
 fn an_on_delete_daemon_set_goes_one_pod_at_a_time() {
     let case = Kubelets::start();
     case.roll_out(&[&on_delete(&case, "one")]);

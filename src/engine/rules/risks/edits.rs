@@ -10,7 +10,8 @@ use crate::health::expires;
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::ownership::{
-    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, spelt, undeclared,
+    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, leaves_of, spelt,
+    undeclared,
 };
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;
@@ -57,9 +58,14 @@ fn is_bookkeeping(path: &Path) -> bool {
 pub(crate) fn missing_parts(live: &Value, manifest: &Value, foreseen: &Value) -> Vec<Path> {
     let entries = [live, foreseen].map(|object| entries_of(object).unwrap_or_default());
     let foreseen = Indexed::new(foreseen);
-    let mut parts = undeclared(manifest, live, &Shape::of(entries.iter().flatten()));
-    parts.retain(|path| foreseen.has(path));
-    parts
+    let shape = Shape::of(entries.iter().flatten());
+    let declared = Indexed::new(manifest);
+    // A map may be missing as a whole, although only some of its keys are new.
+    let split = |path: Path| match declared.get(&path) {
+        Some(part) if !path.last().is_some_and(Step::is_item) => leaves_of(part, &path, &shape),
+        _ => vec![path],
+    };
+    undeclared(manifest, live, &shape).into_iter().flat_map(split).filter(|path| foreseen.has(path)).collect()
 }
 
 /// A removal leaves no trace in managedFields. But an object that the `installed` release has was there once, and so was
