@@ -12,7 +12,7 @@ use super::inventory::HOOK_HINT;
 use super::scope::NamespacedKinds;
 use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{self, Flaw, Hook, Object, is_left_out};
+use crate::manifest::{self, Flaw, Hook, Object};
 use crate::source::Sources;
 use crate::text::printable;
 
@@ -172,10 +172,12 @@ impl Job<'_> {
                     if let Some(remark) = Hook::of(&object).and_then(|hook| hook.remark()) {
                         self.warn(format!("{file}: {}: {remark}. {HOOK_HINT}", object.id));
                     }
-                    let scope = if is_left_out(&object) { Ok(()) } else { kinds.check(&object.id, object.position()) };
+                    let scope = if object.is_left_out() { Ok(()) } else { kinds.check(&object.id, object.position()) };
                     let checks = scope.and_then(|()| check_label(&name, &object));
                     checks.map_err(|flaw| flaw.into_error(&file))?;
-                    if let Some(other) = declared_in.insert(object.id.key(), file.clone()) {
+                    if !object.is_left_out()
+                        && let Some(other) = declared_in.insert(object.id.key(), file.clone())
+                    {
                         let flaw = Flaw::new(object.position(), format!("{}: it is also in {other}", object.id));
                         return Err(flaw.with_hint("Keep it in one of them").into_error(&file));
                     }

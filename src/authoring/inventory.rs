@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Problem;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, Hook, MAX_OBJECTS, Node, Object, Position, decode, documents, is_left_out, objects_in};
+use crate::manifest::{Flaw, Hook, MAX_OBJECTS, Node, Object, Position, decode, documents, objects_in};
 
 /// A file with more is not a manifest at all, and nobody would read on.
 const MAX_PROBLEMS: usize = 1000;
@@ -36,7 +36,9 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
             let Ok((node, object)) = object.map_err(|flaw| problems.push(Problem::error(file, flaw))) else { continue };
             let mut remarks = Vec::new();
             find_repeated_keys(node, &mut remarks);
-            if let Some(line) = lines.insert(object.id.key(), node.at.line) {
+            if !object.is_left_out()
+                && let Some(line) = lines.insert(object.id.key(), node.at.line)
+            {
                 remarks.push(Flaw::new(node.at, format!("this replaces the same object on line {line}")));
             }
             remarks.extend(
@@ -67,7 +69,7 @@ fn describe(object: &Object, node: &Node<'_>) -> Declared {
         && text(&["spec", "scope"]).is_some_and(|scope| scope == "Namespaced");
     let defines_namespaced =
         text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])).filter(|_| is_namespaced_crd);
-    Declared { id, at: node.at, is_applied: !is_left_out(object), labels: labels.collect(), defines_namespaced }
+    Declared { id, at: node.at, is_applied: !object.is_left_out(), labels: labels.collect(), defines_namespaced }
 }
 
 fn find_repeated_keys(node: &Node<'_>, found: &mut Vec<Flaw>) {

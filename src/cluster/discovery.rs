@@ -192,7 +192,7 @@ impl Discovery {
     }
 
     /// Every kind that can be listed and deleted, once, and the versions that did not answer.
-    async fn deletable(&self, api: &Api) -> Result<(Vec<Arc<Resource>>, Vec<String>), Failure> {
+    pub async fn deletable(&self, api: &Api) -> Result<(Vec<Arc<Resource>>, Vec<String>), Failure> {
         let index = self.document(api, "/apis".into()).await?;
         let mut versions = vec!["v1".to_owned()];
         versions

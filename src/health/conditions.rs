@@ -13,8 +13,20 @@ pub(super) fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Opti
 
 /// Whether the condition says itself that it is of an earlier generation. Some controllers write 0 for "unknown".
 pub(super) fn is_outdated(object: &Value, condition: &Value) -> bool {
-    let generations = condition["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
-    generations.is_some_and(|(seen, written)| 0 < seen && seen < written)
+    condition["observedGeneration"].as_i64() > Some(0) && lag(object, condition) > Some(0)
+}
+
+/// By how many changes the `observedGeneration` of `report`, the status or a condition, is behind the object.
+pub(super) fn lag(object: &Value, report: &Value) -> Option<i64> {
+    let lag = object["metadata"]["generation"].as_i64()?.saturating_sub(report["observedGeneration"].as_i64()?);
+    Some(if lag == 1 && status_raises_generation(object) { 0 } else { lag })
+}
+
+/// If a CRD has no status subresource, the very write that reports a generation makes the next one.
+fn status_raises_generation(object: &Value) -> bool {
+    let entries = || items(&object["metadata"]["managedFields"]);
+    entries().any(|entry| entry["fieldsV1"]["f:status"].is_object())
+        && entries().all(|entry| entry["subresource"] != "status")
 }
 
 pub(super) fn described(condition: &Value) -> String {

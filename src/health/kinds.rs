@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::conditions::{condition, described, is_outdated, items, text};
+use super::conditions::{condition, described, is_outdated, items, lag, text};
 use super::pod::Pod;
 use super::verdict::{Verdict, unobserved};
 use super::workload;
@@ -46,7 +46,6 @@ pub(crate) fn is_healthy_by_existing(group_kind: (&str, &str)) -> bool {
 
 /// The kind is given apart, because the items of a listing do not carry theirs.
 pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
-    let generations = object["metadata"]["generation"].as_i64().zip(object["status"]["observedGeneration"].as_i64());
     if object["metadata"]["deletionTimestamp"].is_string() && !expires(group_kind, object) {
         let finalizers = listed(items(&object["metadata"]["finalizers"]).map(text), 3);
         let waits =
@@ -54,7 +53,7 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
         Verdict::Progressing(format!("it is being deleted{waits}"))
     } else if is_healthy_by_existing(group_kind) {
         Verdict::Healthy
-    } else if generations.is_some_and(|(written, seen)| written != seen)
+    } else if lag(object, &object["status"]).is_some_and(|lag| lag != 0)
         || rule(group_kind).is_none() && has_outdated_say(object)
     {
         unobserved()
@@ -94,6 +93,7 @@ fn has_outdated_say(object: &Value) -> bool {
 pub(crate) fn note(group_kind: (&str, &str), object: &Value) -> Option<String> {
     match group_kind {
         ("apps", "Deployment") => workload::pause_note(object),
+        ("apps", "StatefulSet") => workload::on_delete_note(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => condition(object, "NamesAccepted", "False")
             .map(|refusal| format!("it is still served under its old names: {}", described(refusal))),
         ("", "PersistentVolumeClaim") if object["status"]["phase"] != "Bound" => {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use super::conditions::{abridged, condition, described, items, joined, seconds, text};
+use super::logs::secrets_of;
 
 /// What a container waits for in the ordinary course of starting.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
@@ -44,7 +45,7 @@ pub(crate) struct Trouble {
     what: String,
     detail: String,
     pub stage: Stage,
-    /// A crash that has left no termination message, so that only the log tells why.
+    /// A crash that has left no termination message of its own, so that only the log tells why.
     pub silent_crash: Option<Crash>,
 }
 
@@ -63,6 +64,8 @@ pub(crate) struct Crash {
     pub container: String,
     /// Whether the container that crashed has a successor, running or waiting.
     pub has_restarted: bool,
+    /// The end of its log, if the kubelet has put that in place of a termination message and it may show a Secret.
+    pub log: Option<String>,
 }
 
 impl From<&Value> for Pod {
@@ -142,7 +145,7 @@ impl Trouble {
         }
         let lists = [("init container", "initContainerStatuses"), ("container", "containerStatuses")];
         let containers = lists.iter().flat_map(|(role, list)| items(&status[list]).map(move |each| (*role, each)));
-        let troubles = containers.filter_map(|(role, container)| Self::of_container(role, container));
+        let troubles = containers.filter_map(|(role, container)| Self::of_container(pod, role, container));
         troubles.min_by_key(|trouble| !trouble.is_fault).unwrap_or_else(|| {
             let detail = condition(pod, "Ready", "False").map(described).unwrap_or_default();
             let phase = status["phase"].as_str().unwrap_or("Pending");
@@ -151,7 +154,7 @@ impl Trouble {
         })
     }
 
-    fn of_container(role: &str, container: &Value) -> Option<Self> {
+    fn of_container(pod: &Value, role: &str, container: &Value) -> Option<Self> {
         let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
         if container["ready"] == true || ended["exitCode"] == 0 {
             return None;
@@ -165,8 +168,11 @@ impl Trouble {
         let is_fault = last_end.is_object() || !STARTING.contains(&text(&waiting["reason"]));
         // The back-off's own message only repeats the names.
         let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
-        let detail = joined(&[&abridged(said), &ending(last_end, container["restartCount"].as_i64().unwrap_or(0))]);
-        let name = text(&container["name"]);
+        let (name, message) = (text(&container["name"]), text(&last_end["message"]).trim());
+        let is_log = !message.is_empty() && may_leave_secrets(pod, name);
+        let restarts = container["restartCount"].as_i64().unwrap_or(0);
+        let detail =
+            joined(&[&abridged(said), &ending(last_end, restarts), &abridged(if is_log { "" } else { message })]);
         let stage = match state {
             "ContainerCreating" | "PodInitializing" => Stage::Creating,
             // This one's message has the cause already.
@@ -174,8 +180,11 @@ impl Trouble {
             "ImagePullBackOff" => Stage::Pulling,
             _ => Stage::Running,
         };
-        let is_silent = last_end.is_object() && text(&last_end["message"]).trim().is_empty();
-        let silent_crash = is_silent.then(|| Crash { container: name.into(), has_restarted: !ended.is_object() });
+        let silent_crash = (last_end.is_object() && (message.is_empty() || is_log)).then(|| Crash {
+            container: name.into(),
+            has_restarted: !ended.is_object(),
+            log: is_log.then(|| message.into()),
+        });
         Some(Self { is_fault, what: format!("{role} {name}: {state}"), detail, stage, silent_crash })
     }
 }
@@ -184,7 +193,14 @@ fn ending(end: &Value, restarts: i64) -> String {
     let Some(code) = end["exitCode"].as_i64() else { return String::new() };
     let reason = end["reason"].as_str().filter(|reason| *reason != "Error").map(|reason| format!(" ({reason})"));
     let restarts = if restarts > 0 { format!(" after restart {restarts}") } else { String::new() };
-    joined(&[&format!("exit code {code}{}{restarts}", reason.unwrap_or_default()), &abridged(text(&end["message"]))])
+    format!("exit code {code}{}{restarts}", reason.unwrap_or_default())
+}
+
+/// Whether the container's termination message may be the end of its log, in a pod that uses Secrets.
+fn may_leave_secrets(pod: &Value, container: &str) -> bool {
+    let mut containers = items(&pod["spec"]["initContainers"]).chain(items(&pod["spec"]["containers"]));
+    containers.any(|it| it["name"] == container && it["terminationMessagePolicy"] == "FallbackToLogsOnError")
+        && !secrets_of(pod).is_empty()
 }
 
 #[cfg(test)]

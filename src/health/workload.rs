@@ -64,9 +64,9 @@ pub(super) fn daemon_set(set: &Value) -> Verdict {
 }
 
 pub(super) fn deployment(deployment: &Value) -> Verdict {
-    // Its rollout never ends, so only the pods that it has count: https://github.com/helm/helm/issues/6549
+    // Its rollout never ends, so its pods need not be updated: https://github.com/helm/helm/issues/6549
     if deployment["spec"]["paused"] == true {
-        let wanted = replicas(deployment).min(count(deployment, "replicas"));
+        let wanted = replicas(deployment).max(count(deployment, "replicas"));
         return verdict(shortfall(count(deployment, "availableReplicas"), wanted, "available, and it is paused"));
     }
     let short = |field, state| shortfall(count(deployment, field), replicas(deployment), state);
@@ -96,6 +96,12 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
     let unavailable =
         short("availableReplicas", "available").filter(|_| set["spec"]["minReadySeconds"].as_i64() > Some(0));
     verdict(short("readyReplicas", "ready").or(unavailable).or(surplus(set)).or(outdated))
+}
+
+/// With `OnDelete` it counts as healthy whatever its pods do.
+pub(super) fn on_delete_note(set: &Value) -> Option<String> {
+    let unready = shortfall(count(set, "readyReplicas"), replicas(set), "ready")?;
+    is_on_delete(set).then(|| format!("only {unready}, and with OnDelete none is waited for"))
 }
 
 pub(super) fn job(job: &Value) -> Verdict {

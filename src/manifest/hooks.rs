@@ -1,6 +1,10 @@
 //! Helm's hooks. `helm template` prints them among a chart's other objects, although Helm creates each only at its own
 //! event: <https://github.com/helm/helm/issues/12621>.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
 use super::Object;
 use crate::text::shortened;
 
@@ -16,24 +20,39 @@ pub(crate) struct Hook(Vec<String>);
 
 impl Hook {
     pub fn of(object: &Object) -> Option<Self> {
-        if !object.mentions(ANNOTATION) {
-            return None;
-        }
-        let value = object.value();
-        let events = value["metadata"]["annotations"][ANNOTATION].as_str()?.split(',');
-        Some(Self(events.map(|event| event.trim().to_lowercase()).collect()))
+        object.mentions(ANNOTATION).then(|| Self::in_value(&object.value()))?
     }
 
-    /// Why the object is never applied, if it is only for a test, a deletion or a rollback.
+    pub(super) fn in_value(object: &Value) -> Option<Self> {
+        object["metadata"]["annotations"][ANNOTATION].as_str().map(Self::parse)
+    }
+
+    pub fn in_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        annotations.get(ANNOTATION).map(|events| Self::parse(events))
+    }
+
+    fn parse(events: &str) -> Self {
+        Self(events.split(',').map(|event| event.trim().to_lowercase()).filter(|event| !event.is_empty()).collect())
+    }
+
+    /// Whether it is only for a test, a deletion or a rollback.
+    pub fn is_left_out(&self) -> bool {
+        self.has_any(&AT_OTHER_TIMES) && !self.has_any(&WHILE_APPLYING)
+    }
+
+    pub fn is_for_rollback(&self) -> bool {
+        self.has_any(&["pre-rollback", "post-rollback"])
+    }
+
     pub fn reason_to_leave_out(&self) -> Option<String> {
-        let is_left_out = self.has_any(&AT_OTHER_TIMES) && !self.has_any(&WHILE_APPLYING);
-        is_left_out.then(|| format!("it is a Helm hook for {}, so it is never applied", self.events()))
+        self.is_left_out().then(|| format!("it is a Helm hook for {}, so it is never applied", self.events()))
     }
 
-    /// What to know of a hook that is applied, although Helm would also run it for a test, a deletion or a rollback.
+    /// What to know of a hook that is applied, although it names an event other than an install or an upgrade.
     pub fn caveat(&self) -> Option<String> {
-        let is_mixed = self.has_any(&AT_OTHER_TIMES) && self.has_any(&WHILE_APPLYING);
-        is_mixed.then(|| format!("it is a Helm hook for {}, and is applied like any other object", self.events()))
+        let has_other_event = self.0.iter().any(|event| !WHILE_APPLYING.contains(&event.as_str()));
+        let caveat = || format!("it is a Helm hook for {}, and is applied like any other object", self.events());
+        (has_other_event && !self.is_left_out()).then(caveat)
     }
 
     /// Either of the two, for the author of a manifest.
@@ -50,8 +69,12 @@ impl Hook {
     }
 }
 
-pub(crate) fn is_left_out(object: &Object) -> bool {
-    Hook::of(object).is_some_and(|hook| hook.reason_to_leave_out().is_some())
+/// Helm lets the server make up the name of a hook. One that is never applied needs a name only to be told of.
+pub(super) fn name_if_left_out(object: &mut Value) {
+    let is_nameless = Hook::in_value(object).is_some_and(|it| it.is_left_out()) && object["metadata"]["name"].is_null();
+    if let Some(prefix) = object["metadata"]["generateName"].as_str().filter(|_| is_nameless) {
+        object["metadata"]["name"] = format!("{prefix}*").into();
+    }
 }
 
 #[cfg(test)]
@@ -69,11 +92,12 @@ mod tests {
             ("pre-install, pre-delete", false, true),
             ("post-install,post-upgrade", false, false),
             ("crd-install", false, false),
+            ("predelete", false, true),
             ("", false, false),
         ] {
             let metadata = json!({"name": "a", "annotations": {ANNOTATION: events}});
             let object = Object::from_value(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
-            assert_eq!(is_left_out(&object), left_out, "{events}");
+            assert_eq!(object.is_left_out(), left_out, "{events}");
             assert_eq!(Hook::of(&object).unwrap().caveat().is_some(), has_caveat, "{events}");
         }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::normalise::{Defect, normalise};
-use super::{Position, read_json};
+use super::{Hook, Position, read_json};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 
@@ -18,12 +18,14 @@ pub(crate) struct Object {
     pub id: ObjectRef,
     json: Bytes,
     at: Position,
+    is_left_out: bool,
 }
 
 impl Object {
     pub(super) fn new(mut value: Value, at: Position) -> Result<Self, Defect> {
         let id = normalise(&mut value)?;
-        Ok(Self { id, json: compact(&value), at })
+        let is_left_out = Hook::in_value(&value).is_some_and(|hook| hook.is_left_out());
+        Ok(Self { id, json: compact(&value), at, is_left_out })
     }
 
     /// Checks and normalises a value that comes from no file.
@@ -46,6 +48,11 @@ impl Object {
         str::from_utf8(&self.json).is_ok_and(|json| json.contains(text))
     }
 
+    /// Whether it is a Helm hook that is never applied.
+    pub fn is_left_out(&self) -> bool {
+        self.is_left_out
+    }
+
     /// The line of its file on which it starts.
     pub fn line(&self) -> u32 {
         self.at.line
@@ -64,7 +71,7 @@ impl Object {
         if let Some(metadata) = value["metadata"].as_object_mut() {
             metadata.remove("namespace");
         }
-        Self { id: ObjectRef { namespace: None, ..self.id.clone() }, json: compact(&value), at: self.at }
+        Self { id: ObjectRef { namespace: None, ..self.id.clone() }, json: compact(&value), ..*self }
     }
 }
 

@@ -3,33 +3,44 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
+use super::hooks::name_if_left_out;
 use super::{Flaw, MAX_OBJECTS, MIB, Node, Object, decode, documents};
 use crate::error::Error;
 
 /// The API server refuses a larger request.
 const MAX_OBJECT_BYTES: usize = 3 * MIB;
 
-/// The objects of a manifest, in file order. Of two with one identity the later replaces the earlier.
+/// The objects of a manifest, in file order, and each only once.
 pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
     read(bytes).map_err(|flaw| flaw.into_error(file))
 }
 
 fn read(bytes: &[u8]) -> Result<Vec<Object>, Flaw> {
     let text = decode(bytes)?;
-    let (mut objects, mut places, mut count) = (Vec::new(), HashMap::new(), 0);
+    let (mut objects, mut count) = (Vec::new(), 0);
     for document in documents(&text) {
         for object in objects_in(&document?, &mut count) {
-            let object = object?.1;
-            match places.entry(object.id.key()) {
-                Entry::Occupied(place) => objects[*place.get()] = object,
-                Entry::Vacant(place) => {
-                    place.insert(objects.len());
-                    objects.push(object);
-                }
+            objects.push(object?.1);
+        }
+    }
+    Ok(distinct(objects))
+}
+
+/// Of two objects with one identity the later replaces the earlier. A hook that is left out replaces no object that is
+/// applied: a chart may well declare its ServiceAccount again for the Job that runs at its deletion.
+pub(crate) fn distinct(all: Vec<Object>) -> Vec<Object> {
+    let (mut objects, mut places) = (Vec::<Object>::new(), HashMap::<_, usize>::new());
+    for object in all {
+        match places.entry(object.id.key()) {
+            Entry::Occupied(place) if object.is_left_out() && !objects[*place.get()].is_left_out() => {}
+            Entry::Occupied(place) => objects[*place.get()] = object,
+            Entry::Vacant(place) => {
+                place.insert(objects.len());
+                objects.push(object);
             }
         }
     }
-    Ok(objects)
+    objects
 }
 
 /// The object that a document is, or those that it lists, each with its node. `count` runs across the file.
@@ -92,6 +103,7 @@ fn convert(node: &Node<'_>, list: Option<&Node<'_>>) -> Result<Object, Flaw> {
         value["kind"] = list.get("kind").and_then(|kind| kind.spelling()?.strip_suffix("List")).into();
         value["apiVersion"] = list.get("apiVersion").and_then(Node::spelling).into();
     }
+    name_if_left_out(&mut value);
     Object::new(value, node.at).map_err(|defect| Flaw {
         at: node.position_of(&defect.path),
         message: defect.message,

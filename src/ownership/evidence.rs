@@ -40,7 +40,7 @@ fn is_same(declared: &Value, stored: &Value, in_list: bool) -> bool {
     }
 }
 
-fn is_zero(value: &Value) -> bool {
+pub(crate) fn is_zero(value: &Value) -> bool {
     value.is_null() || *value == "" || *value == false || *value == 0 || value.as_array().is_some_and(Vec::is_empty)
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::identity::ObjectRef;
-use crate::manifest::{Object, images_of, is_left_out};
+use crate::manifest::{Object, images_of};
 use crate::text::shortened;
 
 /// What should be installed. It is made from a channel's entry and its manifest, or from a stored revision, and it
@@ -43,13 +43,14 @@ impl Release {
         self
     }
 
+    /// What it declares.
     pub fn ids(&self) -> impl Iterator<Item = &ObjectRef> + Clone {
-        self.objects.iter().map(|object| &object.id)
+        self.applied().map(|object| &object.id)
     }
 
     /// The objects that are applied, which are all but some of Helm's hooks.
-    pub fn applied(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|object| !is_left_out(object))
+    pub fn applied(&self) -> impl Iterator<Item = &Object> + Clone {
+        self.objects.iter().filter(|object| !object.is_left_out())
     }
 
     /// Their container images, sorted. It stops at a hundred, as they are kept in an annotation.

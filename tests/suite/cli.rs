@@ -140,7 +140,8 @@ fn steering_commands_show_first_and_say_what_they_did() {
     let (name, object) = (&case.name, format!("ConfigMap {}/settings", case.ns));
     let run = |args: &[&str]| case.call(args).args(&[name]).run().succeeds();
 
-    let plan = format!("\"{name}\" would go from release {new} to release {old}\n{object} would be configured\n");
+    let plan =
+        format!("\"{name}\" would go from release {new} to release {old}\n{object} would be configured: in data.key\n");
     assert_eq!(run(&["rollback"]).stdout, plan + "\nMust specify --yes to roll back\n");
     assert_eq!(run(&["rollback", "--yes"]).stdout, format!("{object} configured\nRolled back \"{name}\"\n"));
     case.apply(&[]).says("No update required").says("was rolled back");

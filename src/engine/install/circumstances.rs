@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::engine::model::{Change, ChangeSet, Context, Intent, ObjectChange, Place, Share, Survey};
+use crate::engine::model::{Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey};
 use crate::engine::resolve::{declared, inventory};
 use crate::engine::rules::autoscaling::{is_target_of, may_scale};
 use crate::engine::rules::kinds::NAMESPACE;
@@ -14,11 +14,11 @@ use crate::policy::Policy;
 
 /// What the releases of `sets` tell of each other. They are in the channel's order.
 pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
-    let objects = || sets.iter().flat_map(|set| &set.intent.work.release.objects);
+    let objects = || sets.iter().flat_map(|set| set.intent.work.release.applied());
     let scalers: Vec<_> = objects().filter(|object| may_scale(object)).map(Object::value).collect();
     let mut declarers: HashMap<ObjectKey, Vec<(usize, usize)>> = HashMap::new();
     for (addon, set) in sets.iter().enumerate().filter(|_| sets.len() > 1) {
-        for (index, one) in set.changes.iter().enumerate() {
+        for (index, one) in set.changes.iter().enumerate().filter(|(_, one)| !one.object.is_left_out()) {
             declarers.entry(one.object.id.key()).or_default().push((addon, index));
         }
     }
@@ -71,8 +71,8 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
             let offer = position.map(|position| &survey.offers[position]);
             let releases = inventory::releases(cx, &intent.addon, offer).await?;
             is_reconstructed = releases.iter().any(|release| release.is_reconstructed);
-            for object in releases.into_iter().flat_map(|it| it.objects) {
-                previous.entry(object.id.key()).or_default().push(object);
+            for object in releases.iter().flat_map(Release::applied) {
+                previous.entry(object.id.key()).or_default().push(object.clone());
             }
         }
         for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {

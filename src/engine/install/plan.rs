@@ -123,7 +123,6 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
         if let Some(reason) = Hook::of(&object).and_then(|hook| hook.reason_to_leave_out()) {
-            // It still counts as declared, so that no prune deletes a copy that kOps installed.
             changes.push(ObjectChange {
                 preview: Some(Box::default()),
                 ..ObjectChange::new(object, Change::Stays(reason))

@@ -28,7 +28,8 @@ pub(super) async fn work(cx: &Context, undo: &Undo, recorded: Option<Release>) -
 /// Adds to the release's objects what others had set in them before `undo`'s upgrade. It gives the snapshots of the
 /// objects that the release does not declare.
 pub(super) async fn restore(cx: &Context, work: &mut Work, undo: &Undo) -> Result<Vec<Snapshot>, Error> {
-    let places: HashMap<_, _> = work.release.ids().enumerate().map(|(place, id)| (id.key(), place)).collect();
+    let applied = work.release.objects.iter().enumerate().filter(|(_, object)| !object.is_left_out());
+    let places: HashMap<_, _> = applied.map(|(place, object)| (object.id.key(), place)).collect();
     let place = |snapshot: &Snapshot| places.get(&snapshot.object.id.key()).copied();
     let changed = undo.changed.iter().map(|snapshot| (snapshot, place(snapshot), false));
     let snapshots: Vec<_> = changed.chain(undo.deleted.iter().map(|it| (it, place(it), true))).collect();

@@ -99,7 +99,7 @@ async fn health(
     if journal.head.open.as_ref() != Some(entry) {
         return Ok(Wake::overtaken(entry));
     }
-    let objects: Vec<_> = journal.body.work.release.applied().map(|object| object.id.clone()).collect();
+    let objects: Vec<_> = journal.body.work.release.ids().cloned().collect();
     drop(journal);
     let to_deadline = Duration::from_secs(wait.deadline.saturating_sub(cx.api.now()).try_into().unwrap_or(0));
     let to_deadline = if is_own { wait.allowance() } else { to_deadline };
@@ -124,7 +124,7 @@ async fn health(
 
 async fn dependency(cx: &Context, addon: AddonState, options: &ApplyOptions) -> Result<(), Error> {
     let timeout = options.wait.unwrap_or_default();
-    let objects = inventory::of(cx, &addon, None, Depth::Labels).await?.expected();
+    let objects = inventory::of(cx, &addon, None, Depth::Labels).await?.current;
     let terms = Terms { left: timeout, timeout, settle: Duration::ZERO, began: cx.api.now() };
     until_healthy(cx, &addon.id.name, &objects, terms).await?.into_result()
 }

@@ -37,7 +37,7 @@ enum Finding {
 
 pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> Checkup {
     let manifests: HashMap<_, _> = inventory.release.iter().flat_map(|it| &it.objects).map(|it| (&it.id, it)).collect();
-    let objects = inventory.expected();
+    let objects = inventory.current.clone();
     let found =
         each(cx.api.concurrency(), &objects, |id| Box::pin(of_object(cx, id, manifests.get(id).copied()))).await;
     let mut checkup = Checkup::default();

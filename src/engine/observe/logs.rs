@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::cluster::{Call, pod_path};
+use crate::cluster::{Call, Failure, pod_path};
 use crate::engine::model::Context;
 use crate::health::{Crash, last_words, secrets_of};
 use crate::identity::ObjectRef;
@@ -19,10 +19,7 @@ const BYTES: &str = "1048576";
 /// The end of the log of the `crash` in a pod of `workload`, or why there is none to show.
 pub(super) async fn of(cx: &Context, workload: &ObjectRef, pod: &str, crash: &Crash) -> Option<String> {
     let path = pod_path(workload, pod);
-    let call = Call::get(&format!("{path}/log")).query("container", &crash.container);
-    let call =
-        call.query("previous", &crash.has_restarted.to_string()).query("tailLines", LINES).query("limitBytes", BYTES);
-    let log = match cx.api.unless_cancelled(cx.api.send_once(&call, DEADLINE)).await.ok()? {
+    let log = match fetch(cx, &path, crash).await {
         Ok(log) => log,
         Err(failure) => return Some(format!("its log cannot be read: {}", failure.message)),
     };
@@ -32,7 +29,18 @@ pub(super) async fn of(cx: &Context, workload: &ObjectRef, pod: &str, crash: &Cr
     let Some(secrets) = secret_values(cx, workload, &path).await else {
         return Some("its log is not shown, as the pod's Secrets cannot be read in order to mask them".into());
     };
-    last_words(&String::from_utf8_lossy(&log), &secrets).map(|words| format!("its log ends: {words}"))
+    last_words(&log, &secrets).map(|words| format!("its log ends: {words}"))
+}
+
+async fn fetch(cx: &Context, path: &str, crash: &Crash) -> Result<String, Failure> {
+    if let Some(log) = &crash.log {
+        return Ok(log.clone());
+    }
+    let call = Call::get(&format!("{path}/log")).query("container", &crash.container);
+    let call =
+        call.query("previous", &crash.has_restarted.to_string()).query("tailLines", LINES).query("limitBytes", BYTES);
+    let log = cx.api.unless_cancelled(cx.api.send_once(&call, DEADLINE)).await??;
+    Ok(String::from_utf8_lossy(&log).into_owned())
 }
 
 /// The values in the Secrets that the pod at `path` uses.

@@ -39,9 +39,11 @@ pub(crate) async fn of(
     Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) }
 }
 
-/// For an object of a kind that is not served yet, which can have no dry run.
-pub(crate) fn as_new(object: &Object) -> Preview {
-    between(&object.id, None, &object.value(), false)
+/// For an object of a kind or at a version that is not served yet, which can have no dry run.
+pub(crate) fn unserved(object: &Object, live: Option<&Value>) -> Preview {
+    let manifest = object.value();
+    let foreseen = live.map(|live| merged(live, &manifest, &Shape::of(&entries_of(live).unwrap_or_default())));
+    between(&object.id, live, &foreseen.unwrap_or(manifest), false)
 }
 
 fn between(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, is_recreated: bool) -> Preview {

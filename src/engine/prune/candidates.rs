@@ -10,6 +10,7 @@ use crate::engine::rules::kinds::data_kind;
 use crate::engine::rules::order::Rank;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
+use crate::manifest::Hook;
 
 /// What one addon would delete.
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub(crate) struct Query {
     /// What these select, unless it is `kept`.
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
+    /// The Helm hooks that the release leaves out. A copy of one, which kOps may have installed, is kept too.
+    pub hooks: HashSet<ObjectKey>,
     /// These by name, as the addon has declared them.
     pub declared: Vec<ObjectRef>,
     /// These by name, as we have created them.
@@ -33,11 +36,17 @@ impl Query {
         Self {
             rules: work.rules.clone(),
             kept: prunable.map(ObjectRef::key).collect(),
+            hooks: work.release.objects.iter().filter(|it| it.is_left_out()).map(|it| it.id.key()).collect(),
             declared: Vec::new(),
             strays: work.strays.iter().cloned().collect(),
             naming_rules: work.naming_rules.clone(),
             data_limit: work.data_limit.as_ref().map(|limit| limit.iter().map(ObjectRef::key).collect()),
         }
+    }
+
+    fn keeps(&self, id: &ObjectRef, annotations: &BTreeMap<String, String>) -> bool {
+        let is_hook = || Hook::in_annotations(annotations).is_some_and(|hook| hook.is_left_out());
+        self.kept.contains(&id.key()) || is_hook() && self.hooks.contains(&id.key())
     }
 
     fn data_consent(&self, id: &ObjectRef) -> DataConsent {
@@ -194,7 +203,7 @@ impl Batch<'_> {
                 has_finalizers: !live.finalizers.is_empty(),
                 is_stray: false,
             };
-            (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].kept.contains(&id.key()))
+            (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].keeps(&id, &live.annotations))
                 .then(|| (*index, candidate()))
         };
         rules.iter().filter_map(prunes).collect()

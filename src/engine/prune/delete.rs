@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::candidates::{self, Query};
+use super::contents;
 use super::other_addons::OtherAddons;
 use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, Deletion, Fate, Progress};
@@ -146,6 +147,9 @@ impl Pruner<'_> {
         }
         if let Some(gap) = declarations.gap.clone().filter(|_| lost.is_some()) {
             return Err(gap);
+        }
+        if let Some(reason) = Box::pin(contents::protection(self.cx, &target)).await? {
+            return spare(reason);
         }
         if let Some(writer) = self.writer.filter(|_| target.metadata.deletion_timestamp.is_none())
             && !writer.delete_unchanged(&path, target.metadata).await?

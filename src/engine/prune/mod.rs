@@ -1,6 +1,7 @@
 //! Deleting an addon's objects: [`candidates`] lists them, and a [`Pruner`] deletes each that `rules::guards` allows.
 
 pub(crate) mod candidates;
+mod contents;
 mod delete;
 mod other_addons;
 

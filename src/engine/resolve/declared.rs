@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 
 fn declared(in_use: Vec<ObjectRef>, release: Option<Release>) -> Arc<Declared> {
-    let by_key = |release: Release| release.objects.into_iter().map(|object| (object.id.key(), object)).collect();
+    let by_key = |release: Release| release.applied().map(|object| (object.id.key(), object.clone())).collect();
     Arc::new(Declared { in_use, manifests: release.map(by_key) })
 }
 

@@ -1,6 +1,6 @@
 //! From offers to releases: fetching their manifests, patching them, and fitting the objects to their kinds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::patches::{self, Misfit};
@@ -8,7 +8,7 @@ use crate::cluster::{Resource, each};
 use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{Hook, MAX_OBJECTS, Object};
+use crate::manifest::{Hook, MAX_OBJECTS, Object, distinct};
 
 /// Each may be as large as the limit on a file.
 const FILES_AT_ONCE: usize = 6;
@@ -41,6 +41,10 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
         drop_stray_namespaces(cx, vec![&mut release]).await;
         release = Box::pin(patches::apply(cx, release, policy, Misfit::Fails)).await?;
     }
+    let unhooked: BTreeSet<_> = release.unpatched.iter().filter(|it| it.is_left_out()).map(|it| it.id.key()).collect();
+    for id in release.ids().filter(|id| unhooked.contains(&id.key())) {
+        cx.warn(format!("{id}: it is a Helm hook that would be left out, but a patch of the policy has it applied"));
+    }
     for rule in &policy.ignore {
         for path in rule.unset_in(&release.objects) {
             let (name, target) = (&offer.addon.name, &rule.target);
@@ -69,10 +73,8 @@ pub(crate) async fn drop_stray_namespaces(cx: &Context, mut releases: Vec<&mut R
     let is_stray = |object: &Object| object.id.namespace.is_some() && cluster_scoped.contains(&object.id.group_kind());
     for Release { objects, .. } in releases.iter_mut().filter(|release| release.objects.iter().any(is_stray)) {
         objects.iter_mut().filter(|object| is_stray(object)).for_each(|object| *object = object.without_namespace());
-        // That can make two documents one object. The last wins, as it does in a file.
-        let last: HashMap<_, _> = objects.iter().enumerate().map(|(index, object)| (object.id.key(), index)).collect();
-        let mut indexes = 0..;
-        objects.retain(|object| last.get(&object.id.key()).copied() == indexes.next());
+        // That can make two documents one object.
+        *objects = distinct(std::mem::take(objects));
     }
 }
 

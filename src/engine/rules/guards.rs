@@ -83,14 +83,14 @@ impl Target<'_> {
             || self.defined_kind() == Some(other.group_kind())
     }
 
-    fn defined_kind(&self) -> Option<(&str, &str)> {
+    pub fn defined_kind(&self) -> Option<(&str, &str)> {
         let spec = &self.live["spec"];
         spec["group"].as_str().zip(spec["names"]["kind"].as_str()).filter(|_| self.candidate.id.group_kind() == CRD)
     }
 }
 
 /// The annotation by which an object asks never to be deleted: ours, or the one that a Helm chart uses.
-fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)> {
+pub(crate) fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)> {
     let has = |(key, value): &(&str, &str)| {
         object.annotations.get(*key).is_some_and(|it| it.trim().eq_ignore_ascii_case(value))
     };

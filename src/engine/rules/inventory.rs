@@ -41,12 +41,6 @@ impl Inventory {
         Self { release, current, outgoing: unseen(recorded_ids), dropped: unseen(earlier) }
     }
 
-    /// What should exist and be healthy.
-    pub fn expected(&self) -> Vec<ObjectRef> {
-        let Some(release) = &self.release else { return self.current.clone() };
-        release.applied().map(|object| object.id.clone()).collect()
-    }
-
     /// What no other addon may delete.
     pub fn in_use(&self) -> impl Iterator<Item = &ObjectRef> {
         self.current.iter().chain(&self.outgoing)

@@ -142,6 +142,15 @@ pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &Object
     }
 }
 
+/// Whether a dead `webhook` of the configuration `live` stops blocking with `manifest`, or with none at all.
+pub(crate) fn disarms(live: &Value, manifest: Option<&Value>, webhook: &str) -> bool {
+    let blocks = |configuration: &Value| {
+        let mut webhooks = configuration["webhooks"].as_array().into_iter().flatten();
+        webhooks.any(|it| it["name"] == webhook && it["failurePolicy"] != "Ignore")
+    };
+    blocks(live) && !manifest.is_some_and(blocks)
+}
+
 /// The kinds whose CRDs are about to change. Dry runs of their resources were judged by the old schema, and are void.
 pub(crate) fn redefined_kinds(sets: &[ChangeSet]) -> Vec<Resource> {
     let groups: HashSet<_> = sets.iter().flat_map(|set| set.intent.work.release.ids()).map(ObjectRef::group).collect();

@@ -13,12 +13,13 @@ use crate::engine::observe::preview;
 use crate::engine::resolve::{inventory, survey};
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::kinds::ADMISSION;
+use crate::engine::rules::refusal::disarms;
 use crate::engine::rules::{due, risks};
 use crate::error::Error;
 use crate::identity::ObjectKey;
 use crate::manifest::Object;
 use crate::policy::Policy;
-use crate::report::{AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, unified};
+use crate::report::{Action, AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, unified};
 use crate::source::Channel;
 
 impl Engine {
@@ -89,7 +90,8 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
     let set = progress.set.clone();
     for one in &set.changes {
         if let Change::Deferred(Some(refusal)) = &one.change
-            && matches!(refusal.class(), Some(Class::WebhookDown(_)))
+            && let Some(Class::WebhookDown(webhook)) = refusal.class()
+            && !is_disarmed(cx, progress, webhook).await
         {
             progress.fail(refusal.to_error(&one.object.id));
         }
@@ -106,6 +108,23 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
     let changes_webhooks = changing.any(|id| id.group() == ADMISSION);
     let refusals = each(cx.api.concurrency(), deleted, |deletion| try_deleting(cx, deletion, changes_webhooks)).await;
     refusals.into_iter().flatten().for_each(|error| progress.fail(error));
+}
+
+/// Whether the release deletes the webhook, or lets requests pass it when it is down.
+async fn is_disarmed(cx: &Context, progress: &Progress, webhook: &str) -> bool {
+    let changed =
+        progress.set.changes.iter().filter(|one| !one.is_idle()).map(|one| (&one.object.id, Some(&one.object)));
+    let deleted = progress.deletions.iter().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let all = changed.chain(deleted.map(|deletion| (&deletion.candidate.id, None)));
+    let configurations: Vec<_> = all.filter(|(id, _)| id.group() == ADMISSION).collect();
+    for (id, manifest) in configurations {
+        if let Ok(Some(live)) = cx.read(id).await
+            && disarms(&live, manifest.map(Object::value).as_ref(), webhook)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 async fn try_deleting(cx: &Context, deletion: &mut Deletion, changes_webhooks: bool) -> Option<Error> {
@@ -137,11 +156,19 @@ async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Revi
     let mut review = Review::default();
     let installed = Box::pin(installed_manifests(cx, offer, &progress.set)).await;
     for one in &progress.set.changes {
-        let mut preview = one.preview.as_deref().cloned().unwrap_or_else(|| preview::as_new(&one.object));
-        if let Some(installed) = installed.get(&one.object.id.key()) {
+        let mut report = one.report();
+        // It may exist at another version of its kind.
+        let is_unserved = one.resource.is_none() && !one.object.is_left_out();
+        let live = if is_unserved { cx.read(&one.object.id).await.ok().flatten() } else { None };
+        let mut preview =
+            one.preview.as_deref().cloned().unwrap_or_else(|| preview::unserved(&one.object, live.as_ref()));
+        if live.is_some() && report.action == Action::Created {
+            report.action = Action::Configured;
+        }
+        if let Some(installed) = installed.get(&one.object.id.key()).filter(|_| live.is_none()) {
             preview.risks.extend(risks::undone_removal(one, &preview.missing, installed));
         }
-        review.add(one.report(), preview);
+        review.add(report, preview);
     }
     let deletions = progress.deletions.as_deref().unwrap_or_default();
     for deleted in each(cx.api.concurrency(), deletions, |deletion| deleted(cx, deletion)).await {

@@ -83,7 +83,7 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
         return Err(error.with_hint("Wait for the canary, or end it with `channels approve` or `channels rollback`"));
     }
     let (mut targets, mut taken) = (Vec::new(), HashSet::new());
-    for workload in inventory::of(cx, state, None, Depth::Labels).await?.expected() {
+    for workload in inventory::of(cx, state, None, Depth::Labels).await?.current {
         // A Job's pods are there to finish, and a bare pod would never come back.
         if !health::has_pods(workload.group_kind()) || workload.kind == "Job" {
             continue;

@@ -72,7 +72,7 @@ async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -
     };
     // The record comes before the wait: an unhealthy old release is no reason to bring the new one back.
     if let Some(timeout) = options.apply.wait.filter(|_| progress.reached == Milestone::Recorded) {
-        let objects: Vec<_> = progress.set.intent.work.release.applied().map(|object| object.id.clone()).collect();
+        let objects: Vec<_> = progress.set.intent.work.release.ids().cloned().collect();
         let terms = Terms { left: timeout, timeout, settle: options.apply.settle, began };
         progress.error = until_healthy(cx, &seen.id.name, &objects, terms).await.and_then(Ending::into_result).err();
     }

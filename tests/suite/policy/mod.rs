@@ -49,6 +49,6 @@ fn value_of(case: &Case, config_map: &str) -> Value {
 }
 
 /// A merge patch of every object of this kind.
-fn patching(kind: &str, patch: Value) -> Value {
+pub fn patching(kind: &str, patch: Value) -> Value {
     json!({"patches": [{"target": {"kind": kind}, "patch": patch.to_string()}]})
 }

@@ -154,3 +154,18 @@ fn check_fails_while_a_release_that_was_rolled_back_is_on_offer() {
     case.publish(old);
     case.run(&["status", "--check"]).succeeds();
 }
+
+#[test]
+fn a_log_in_place_of_a_termination_message_is_treated_as_a_log() {
+    let case = Kubelets::start();
+    case.behave(|_| crashing("containerStatuses", "main", "bad token hunter2"));
+    let secret = case.object("v1", "Secret", "token", json!({"stringData": {"key": "hunter2"}}));
+    let main = json!({
+        "name": "main", "image": "x", "envFrom": [{"secretRef": {"name": "token"}}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    });
+    case.converge(&[&secret, &case.workload("Deployment", "server", json!({"containers": [main]}))]);
+    let reason = reason_once_unhealthy(&case);
+    assert!(reason.contains("its log ends: bad token ***") && !reason.contains("hunter"), "{reason}");
+    case.try_apply(&["--reapply", "--wait", "--timeout=1s"]).fails().says("exit code 2").never_says("bad token");
+}

@@ -78,3 +78,39 @@ fn a_paused_deployment_does_not_hold_up_the_wait_and_is_told_of() {
     case.publish(case.addon(&[&server("two", false)]));
     case.run(&["diff", &case.url, "--summary"]).says("Pods that will restart");
 }
+
+#[test]
+fn a_paused_deployment_without_pods_is_not_healthy() {
+    let case = Kubelets::start();
+    let server = merged(&case.workload("Deployment", "server", running("one")), json!({"spec": {"paused": true}}));
+    case.converge(&[&server]);
+    until("status tells", || {
+        status::of(&case, &[]).to_string().contains("0 of 1 pods are available, and it is paused")
+    });
+}
+
+#[test]
+fn a_status_that_raises_the_generation_is_not_always_behind() {
+    let case = Case::new();
+    let (crd, widget) = (case.crd("Widget", &["v1"]), |size| case.custom("Widget", "v1", "a", json!({"size": size})));
+    let report = || {
+        let seen = case.api.live(&widget(0))["metadata"]["generation"].take();
+        let ready = json!({"type": "Ready", "status": "True", "observedGeneration": seen});
+        case.api.patch(&widget(0), "operator", json!({"status": {"observedGeneration": seen, "conditions": [ready]}}));
+    };
+    case.converge(&[&crd, &widget(1)]);
+    report();
+    assert_eq!(status::of(&case, &[])["health"], "healthy");
+    case.publish(case.addon(&[&crd, &widget(2)]));
+    case.try_apply(&BRIEFLY).fails().says("has not seen the change");
+    report();
+    case.apply(&PATIENTLY);
+}
+
+#[test]
+fn a_stateful_set_with_on_delete_is_noted_while_it_lacks_pods() {
+    let case = Case::new();
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+    case.converge(&[&merged(&case.workload("StatefulSet", "store", json!({})), on_delete)]);
+    case.run(&["status", "--check", "--addon", &case.name]).succeeds().says("only 0 of 1 pods are ready");
+}

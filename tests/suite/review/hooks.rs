@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::kubelet::running;
-use crate::lab::{Call, Case, merged, render};
+use crate::lab::{Call, Case, merged, reference, render};
+use crate::policy;
 
 fn hook(case: &Case, name: &str, events: &str) -> Value {
     let pod = merged(&running("wipe:1"), json!({"restartPolicy": "Never"}));
@@ -75,4 +76,101 @@ fn build_warns_since_kops_would_run_them() {
     let wipe = merged(&hook(&case, "wipe", "pre-delete"), json!({"metadata": {"labels": null}}));
     case.write("addons/chart.yaml", render(&[&wipe]));
     Call::new(&["build", "addons"]).in_dir(case.dir()).run().succeeds().says("Helm hook for pre-delete");
+}
+
+fn annotated(object: &Value, key: &str, value: &str) -> Value {
+    merged(object, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+fn for_deletion(object: &Value) -> Value {
+    annotated(object, "helm.sh/hook", "pre-delete")
+}
+
+#[test]
+fn a_hook_does_not_displace_the_object_whose_name_it_has() {
+    let case = Case::new();
+    let (regular, twin) = (case.config_map("a", "regular"), for_deletion(&case.config_map("a", "hook")));
+    for objects in [[&regular, &twin], [&twin, &regular]] {
+        case.release(case.addon(&objects).pruning(&["ConfigMap"]));
+        assert_eq!(case.api.live(&regular)["data"]["key"], "regular");
+        case.run(&["validate", &case.url]).succeeds().never_says("replaces");
+    }
+}
+
+#[test]
+fn a_hook_is_no_claim_on_somebody_elses_object() {
+    let case = Case::new();
+    let other = case.sibling();
+    let theirs = merged(&other.config_map("shared", "theirs"), json!({"metadata": {"namespace": case.ns}}));
+    let hook = for_deletion(&merged(&case.config_map("shared", "hook"), json!({"data": {"extra": "1"}})));
+    let foreign = merged(&case.config_map("foreign", "1"), json!({"metadata": {"labels": null}}));
+    case.api.apply(&foreign, "kops");
+    let ours = case.addon(&[&case.config_map("a", "1"), &hook, &for_deletion(&foreign)]);
+    for value in ["first", "second"] {
+        case.publish_all(&[&other.addon(&[&merged(&theirs, json!({"data": {"key": value}}))]), &ours]);
+        case.apply(&[]);
+        assert_eq!(case.api.live(&theirs)["data"], json!({"key": value}));
+    }
+    case.run(&["remove", &case.name, "--yes"]).succeeds();
+    assert!(case.api.exists(&theirs) && case.api.exists(&foreign));
+}
+
+#[test]
+fn a_rollback_deletes_what_was_only_a_hook_before() {
+    let case = Case::new();
+    let (a, agent) = (case.config_map("a", "1"), case.workload("DaemonSet", "agent", json!({})));
+    case.converge(&[&for_deletion(&agent), &a]);
+    case.publish(case.addon(&[&agent, &a]));
+    case.try_apply(&["--rollback-on-failure", "--timeout=1s"]).fails();
+    assert!(case.api.exists(&a) && !case.api.exists(&agent));
+
+    case.release(case.addon(&[&agent, &a]).pruning(&["apps/DaemonSet"]).with("id", "pruning"));
+    assert!(case.api.exists(&agent));
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    assert!(case.api.exists(&a) && !case.api.exists(&agent));
+}
+
+#[test]
+fn a_rollback_does_not_run_an_old_upgrade_hook_again() {
+    let case = Case::new();
+    let migration = merged(&hook(&case, "migrate", "post-upgrade"), json!({"spec": {"ttlSecondsAfterFinished": 60}}));
+    case.converge(&[&case.config_map("a", "1"), &migration]);
+    case.api.delete(&migration);
+    case.converge(&[&case.config_map("a", "2")]);
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    assert!(!case.api.exists(&migration));
+    assert_eq!(case.api.live(&case.config_map("a", ""))["data"]["key"], "1");
+}
+
+#[test]
+fn a_hook_may_lack_a_name_and_one_that_a_patch_lets_in_is_told_of() {
+    let case = Case::new();
+    let nameless = merged(&hook(&case, "x", "test"), json!({"metadata": {"name": null, "generateName": "probe-"}}));
+    let wanted = case.config_map("a", "1");
+    policy::set(&case, policy::patching("ConfigMap", json!({"metadata": {"annotations": null}})));
+    case.publish(case.addon(&[&for_deletion(&wanted), &nameless]));
+    case.apply(&[]).says("probe-*").says("a patch of the policy has it applied");
+    assert!(case.api.exists(&wanted));
+}
+
+#[test]
+fn what_is_to_be_kept_keeps_its_namespace_and_its_crd() {
+    let case = Case::new();
+    let name = format!("{}-own", case.ns);
+    let namespace = case.cluster_object("v1", "Namespace", &name, json!({}));
+    let (crd, a) = (case.crd("Widget", &["v1"]), case.config_map("a", "1"));
+    let kinds = ["Namespace", "apiextensions.k8s.io/CustomResourceDefinition"];
+    case.release(case.addon(&[&a, &namespace, &crd]).pruning(&kinds));
+    let secret = annotated(&reference("v1", "Secret", &name, "key"), "helm.sh/resource-policy", "keep");
+    let widget = annotated(&case.custom("Widget", "v1", "mine", json!({})), "channels/prune", "false");
+    for object in [&secret, &widget] {
+        case.api.create(object, "somebody");
+    }
+    case.publish(case.addon(&[&a]).pruning(&kinds));
+    case.run(&["diff", &case.url, "--summary"]).never_says("Deletions");
+    case.apply(&[]).says("/key, which is annotated helm.sh").says("/mine, which is annotated channels/prune");
+    case.run(&["remove", &case.name, "--yes"]).succeeds();
+    for object in [&namespace, &crd] {
+        assert!(case.api.live(object)["metadata"]["deletionTimestamp"].is_null());
+    }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::kubelet::running;
-use crate::lab::{Call, Case, binary, merged};
+use crate::lab::{Call, Case, binary, merged, until};
 
 /// Each risk as `KIND NAME: MESSAGE`.
 #[track_caller]
@@ -143,4 +143,55 @@ fn on_a_terminal_the_diff_goes_through_the_pager() {
     on_a_terminal("", "no-such-pager").run().exits(1).says("+kind");
     on_a_terminal("", "true").run().exits(1).never_says("error");
     case.call(&["diff", &case.url]).env("PAGER", marking).run().exits(1).says("+kind").never_says("paged");
+}
+
+#[test]
+fn a_removed_field_is_told_of_even_if_the_release_changes_its_value() {
+    let case = Case::new();
+    case.converge(&[&case.config_map("a", "1")]);
+    case.api.patch(&case.config_map("a", ""), "kubectl-edit", json!({"data": {"key": null}}));
+    case.publish(case.addon(&[&case.config_map("a", "2")]));
+    assert_eq!(risks(&case, &[]), ["lost-edit a: data.key, which somebody removed, would come back"]);
+}
+
+#[test]
+fn a_resource_that_moves_to_a_new_version_is_not_new() {
+    let case = Case::new();
+    case.converge(&[&case.crd("Widget", &["v1"]), &case.custom("Widget", "v1", "a", json!({"size": 1}))]);
+    case.publish(
+        case.addon(&[&case.crd("Widget", &["v1", "v2"]), &case.custom("Widget", "v2", "a", json!({"size": 2}))]),
+    );
+    let summary = case.run(&["diff", &case.url, "--summary"]).exits(1);
+    summary.says("2 configured").says("spec.size").never_says("created").never_says("somebody");
+}
+
+#[test]
+fn a_dead_webhook_that_the_release_drops_or_relaxes_is_no_failure() {
+    for is_dropped in [true, false] {
+        let case = Case::new();
+        let kinds = ["admissionregistration.k8s.io/ValidatingWebhookConfiguration"];
+        let mut webhook = case.dead_webhook("configmaps");
+        case.release(case.addon(&[&case.config_map("a", "1"), &webhook]).pruning(&kinds));
+        let new = case.config_map("a", "2");
+        until("the webhook is in force", || case.api.dry_run(&new).is_err());
+        case.publish(case.addon(&[&new, &webhook]).pruning(&kinds));
+        case.run(&["diff", &case.url]).exits(2);
+
+        webhook["webhooks"][0]["failurePolicy"] = "Ignore".into();
+        case.publish(case.addon(&[&new, &webhook][..if is_dropped { 1 } else { 2 }]).pruning(&kinds));
+        case.run(&["diff", &case.url]).exits(1);
+        case.apply(&[]);
+    }
+}
+
+#[test]
+fn kubectl_apply_is_an_edit_once_the_object_has_been_applied_server_side() {
+    let case = Case::new();
+    let (manager, settings) = ("kubectl-client-side-apply", case.config_map("a", "1"));
+    case.api.create(&settings, manager);
+    case.converge(&[&merged(&settings, json!({"data": {"other": "1"}}))]);
+    case.api.edit(&settings, manager, json!({"data": {"key": "mine"}}));
+    case.publish(case.addon(&[&case.config_map("a", "2")]));
+    let risks = risks(&case, &[]);
+    assert!(matches!(&risks[..], [only] if only.starts_with("lost-edit a: data.key, set by kubectl")), "{risks:?}");
 }

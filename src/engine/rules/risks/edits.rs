@@ -10,8 +10,8 @@ use crate::health::expires;
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::ownership::{
-    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, leaves_of, spelt,
-    undeclared,
+    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, is_zero, leaves_of,
+    spelt, undeclared,
 };
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;
@@ -69,7 +69,7 @@ pub(crate) fn missing_parts(live: &Value, manifest: &Value, foreseen: &Value) ->
 }
 
 /// A removal leaves no trace in managedFields. But an object that the `installed` release has was there once, and so was
-/// a `missing` part that its manifest has just as the new one does.
+/// a `missing` part that its manifest has. A zero value may never have been stored, unless the new one, which is, is the same.
 pub(crate) fn undone_removal(one: &ObjectChange, missing: &[Path], installed: &Object) -> Option<Risk> {
     if one.exists == Some(false) {
         let was_deleted = !expires(installed.id.group_kind(), &installed.value());
@@ -79,11 +79,8 @@ pub(crate) fn undone_removal(one: &ObjectChange, missing: &[Path], installed: &O
         return None;
     }
     let (installed, manifest) = (Indexed::owning(installed.value()), Indexed::owning(one.object.value()));
-    let was_there = |path: &&Path| match (installed.get(path), manifest.get(path)) {
-        // An item is known by its key, whatever else of it changes.
-        (Some(old), Some(new)) => old == new || path.last().is_some_and(Step::is_item),
-        _ => false,
-    };
+    let was_there =
+        |path: &&Path| installed.get(path).is_some_and(|old| !is_zero(old) || manifest.get(path) == Some(old));
     let removed: BTreeSet<_> = missing.iter().filter(was_there).map(|path| spelt(path)).collect();
     let message = format!("{}, which somebody removed, would come back", listed(&removed, PATHS_NAMED));
     (!removed.is_empty()).then(|| Risk::new(RiskKind::LostEdit, message))
