@@ -27,7 +27,9 @@ pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
 #[cfg(test)]
 pub(crate) use self::entry::Head;
 pub(crate) use self::entry::{Entry, Phase, Verb, Wait};
-pub(crate) use self::failures::{PastFailure, RELEASE_ANNOTATION, last_failures, release_digest};
+pub(crate) use self::failures::{PastFailure, last_failures};
+#[cfg(feature = "cli")]
+pub(crate) use self::failures::{RELEASE_ANNOTATION, release_digest};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Journal, Undo, Work};
 pub(crate) use self::journals::{Unfinished, delete_orphans};
