@@ -12,7 +12,7 @@ use super::inventory::HOOK_HINT;
 use super::scope::NamespacedKinds;
 use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{self, Flaw, Hook, Object};
+use crate::manifest::{self, Flaw, Object};
 use crate::source::Sources;
 use crate::text::printable;
 
@@ -169,7 +169,7 @@ impl Job<'_> {
                     );
                 }
                 for object in manifest::parse(&file, &self.sources.read(&location).await?)? {
-                    if let Some(remark) = Hook::of(&object).and_then(|hook| hook.remark()) {
+                    if let Some(remark) = object.hook().and_then(|hook| hook.remark()) {
                         self.warn(format!("{file}: {}: {remark}. {HOOK_HINT}", object.id));
                     }
                     let scope = if object.is_left_out() { Ok(()) } else { kinds.check(&object.id, object.position()) };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Problem;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, Hook, MAX_OBJECTS, Node, Object, Position, decode, documents, objects_in};
+use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, documents, objects_in};
 
 /// A file with more is not a manifest at all, and nobody would read on.
 const MAX_PROBLEMS: usize = 1000;
@@ -42,7 +42,7 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
                 remarks.push(Flaw::new(node.at, format!("this replaces the same object on line {line}")));
             }
             remarks.extend(
-                Hook::of(&object).and_then(|hook| hook.remark()).map(|it| Flaw::new(node.at, it).with_hint(HOOK_HINT)),
+                object.hook().and_then(|hook| hook.remark()).map(|it| Flaw::new(node.at, it).with_hint(HOOK_HINT)),
             );
             problems.extend(remarks.into_iter().map(|flaw| Problem::warning(file, flaw.inside(node.subject()))));
             declared.push(describe(&object, node));

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Object;
 use crate::text::shortened;
 
-const ANNOTATION: &str = "helm.sh/hook";
+pub(super) const ANNOTATION: &str = "helm.sh/hook";
 /// The last is Helm 2's.
 const WHILE_APPLYING: [&str; 5] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"];
 /// The last two are Helm 2's.
@@ -19,10 +18,6 @@ const AT_OTHER_TIMES: [&str; 7] =
 pub(crate) struct Hook(Vec<String>);
 
 impl Hook {
-    pub fn of(object: &Object) -> Option<Self> {
-        object.mentions(ANNOTATION).then(|| Self::in_value(&object.value()))?
-    }
-
     pub(super) fn in_value(object: &Value) -> Option<Self> {
         object["metadata"]["annotations"][ANNOTATION].as_str().map(Self::parse)
     }
@@ -82,6 +77,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::manifest::Object;
 
     #[test]
     fn only_a_hook_for_no_install_or_upgrade_is_left_out() {
@@ -98,7 +94,7 @@ mod tests {
             let metadata = json!({"name": "a", "annotations": {ANNOTATION: events}});
             let object = Object::from_value(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
             assert_eq!(object.is_left_out(), left_out, "{events}");
-            assert_eq!(Hook::of(&object).unwrap().caveat().is_some(), has_caveat, "{events}");
+            assert_eq!(object.hook().unwrap().caveat().is_some(), has_caveat, "{events}");
         }
     }
 
@@ -107,6 +103,6 @@ mod tests {
         let metadata = json!({"name": "a", "annotations": {"helm.sh/hook-weight": "1"}});
         let object =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {ANNOTATION: "test"}});
-        assert!(Hook::of(&Object::from_value(object).unwrap()).is_none());
+        assert!(Object::from_value(object).unwrap().hook().is_none());
     }
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::hooks::{self, Hook};
 use super::normalise::{Defect, normalise};
-use super::{Hook, Position, read_json};
+use super::{Position, read_json};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 
@@ -46,6 +47,10 @@ impl Object {
     /// Whether `text` is anywhere in its JSON. That is a cheap way to rule most objects out before parsing them.
     pub fn mentions(&self, text: &str) -> bool {
         str::from_utf8(&self.json).is_ok_and(|json| json.contains(text))
+    }
+
+    pub fn hook(&self) -> Option<Hook> {
+        self.mentions(hooks::ANNOTATION).then(|| Hook::in_value(&self.value()))?
     }
 
     /// Whether it is a Helm hook that is never applied.

@@ -20,7 +20,6 @@ use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::refusal;
 use crate::error::Error;
 use crate::health::is_on_delete;
-use crate::manifest::Hook;
 use crate::ownership::Snapshot;
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
@@ -122,7 +121,7 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
         intent.work.release.ignored.iter().map(|(id, it)| (id.key(), it.clone())).collect();
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
-        if let Some(reason) = Hook::of(&object).and_then(|hook| hook.reason_to_leave_out()) {
+        if let Some(reason) = object.hook().and_then(|hook| hook.reason_to_leave_out()) {
             changes.push(ObjectChange {
                 preview: Some(Box::default()),
                 ..ObjectChange::new(object, Change::Stays(reason))

@@ -8,7 +8,7 @@ use crate::cluster::{Resource, each};
 use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{Hook, MAX_OBJECTS, Object, distinct};
+use crate::manifest::{MAX_OBJECTS, Object, distinct};
 
 /// Each may be as large as the limit on a file.
 const FILES_AT_ONCE: usize = 6;
@@ -32,7 +32,7 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
     let mut release = cx.release(&offer.addon, verify).await?;
     count.fetch_add(release.objects.len(), Ordering::Relaxed);
     for object in &release.objects {
-        if let Some(caveat) = Hook::of(object).and_then(|hook| hook.caveat()) {
+        if let Some(caveat) = object.hook().and_then(|hook| hook.caveat()) {
             cx.warn(format!("{}: {caveat}", object.id));
         }
     }

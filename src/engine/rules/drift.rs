@@ -3,7 +3,6 @@
 use crate::cluster::Class;
 use crate::engine::model::{Change, Intent, ObjectChange, Refusal};
 use crate::health;
-use crate::manifest::Hook;
 use crate::state::Phase;
 
 /// Whether an object of the installed release has been changed or deleted since. What others only added is no drift,
@@ -35,6 +34,6 @@ pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> boo
     let was_applied = intent.entry.phase == Phase::Healthy || has_had_canary || is_recorded && !reapply;
     let is_gone = one.exists == Some(false) || matches!(one.change, Change::Refused(Refusal::BeingDeleted));
     // Helm does not run an install's or an upgrade's hook again for a rollback.
-    let is_past_hook = || intent.is_rollback() && Hook::of(&one.object).is_some_and(|hook| !hook.is_for_rollback());
+    let is_past_hook = || intent.is_rollback() && one.object.hook().is_some_and(|hook| !hook.is_for_rollback());
     is_gone && (was_applied || is_past_hook()) && health::expires(one.object.id.group_kind(), &one.object.value())
 }
