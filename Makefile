@@ -10,10 +10,10 @@ RELEASE := $(TARGET)/release/channels
 STATIC := $(TARGET)/dist/channels-$(VERSION)-linux-$(ARCH)
 DEB_ROOT := $(TARGET)/deb
 
-# Lets the harness fetch etcd, Kubernetes and MinIO if they are missing.
+# Lets the harness fetch the servers and tools that are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test crashes test-matrix api bench soak install dist deb
+.PHONY: build demo test crashes test-swift test-matrix api bench soak install dist deb
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -28,6 +28,10 @@ test:
 # Kills the binary before and after every write of every verb; `make test` tries a sample.
 crashes:
 	CRASH_TRIALS=all $(CARGO) test --locked --test suite crashes:: -- --nocapture
+
+# Needs Debian's python3-keystone, python3-keystonemiddleware and python3-swift.
+test-swift:
+	$(CARGO) test --locked --test swift $(ARGS)
 
 test-matrix:
 	$(CARGO) build --locked --example installer

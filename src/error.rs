@@ -74,6 +74,8 @@ pub enum ErrorKind {
     NotFound,
     /// The caller cancelled.
     Cancelled,
+    /// A channel is not signed by the key that it must be signed by, or does not pin its manifests.
+    Signature,
 }
 
 impl Error {

@@ -16,8 +16,10 @@ pub mod fuzz;
 mod health;
 mod identity;
 mod manifest;
+mod net;
 mod ownership;
 mod policy;
+mod program;
 mod report;
 #[cfg(feature = "cli")]
 mod service;
@@ -48,4 +50,4 @@ pub use report::{
     Event, Health, History, HistoryEntry, HistoryOutcome, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
     Outcome, PolicyChange, Report, Risk, RiskKind, State, Status, UnhealthyObject, Waiting, WaitingFor,
 };
-pub use source::{Channel, Source};
+pub use source::{Channel, Source, VerifyKey};

@@ -7,6 +7,17 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// The first of several names for one setting that is set.
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+pub(crate) fn first_variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| variable(name))
+}
+
+#[cfg(any(feature = "gcs", feature = "azure", feature = "swift"))]
+pub(crate) fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["true", "1", "yes", "on"].contains(&&*value.to_lowercase()))
+}
+
 /// `url`, with `scheme` if it has none.
 pub(crate) fn with_scheme(url: &str, scheme: &str) -> String {
     if url.contains("://") { url.into() } else { format!("{scheme}://{url}") }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind};
+use crate::source::SIGNATURE_SUFFIXES;
 
 pub(super) const CHANNEL_FILE: &str = "channel.yaml";
 
@@ -19,7 +20,7 @@ const MAX_DEPTH: usize = 16;
 /// Each addon's files: `NAME.yaml` by itself, or everything below `NAME/` in the order of their paths.
 pub(super) fn find_addons(dir: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>, Error> {
     let mut addons = BTreeMap::new();
-    for path in children(dir)?.into_iter().filter(|path| !path.ends_with(CHANNEL_FILE)) {
+    for path in children(dir)?.into_iter().filter(|path| !is_channel_or_signature(path)) {
         let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
         let name = name.unwrap_or_default().to_string_lossy().into_owned();
         let files = manifests_at(&path, 0)?;
@@ -31,6 +32,11 @@ pub(super) fn find_addons(dir: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>, 
         }
     }
     Ok(addons)
+}
+
+fn is_channel_or_signature(path: &Path) -> bool {
+    let suffix = path.file_name().and_then(|name| name.to_str()?.strip_prefix(CHANNEL_FILE));
+    suffix.is_some_and(|suffix| suffix.is_empty() || SIGNATURE_SUFFIXES.contains(&suffix))
 }
 
 fn manifests_at(path: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {

@@ -21,6 +21,8 @@ pub(crate) struct Addon {
     pub id: String,
     /// Empty if the channel gives none.
     pub hash: String,
+    /// Whether its channel's signature was verified. Its hash is then checked whatever the options say.
+    pub is_signed: bool,
     pub rolling_update: Option<NodeScope>,
     pub needs_pki: bool,
     pub prune: Vec<PruneRule>,
@@ -60,6 +62,7 @@ impl Addon {
             channel: channel.into(),
             id: String::new(),
             hash: String::new(),
+            is_signed: false,
             rolling_update: None,
             needs_pki: false,
             prune: Vec::new(),

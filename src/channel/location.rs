@@ -23,7 +23,15 @@ pub(crate) struct Location {
 pub(crate) enum Place<'a> {
     Disk(Cow<'a, str>),
     Web(&'a str),
-    Bucket { bucket: &'a str, key: Cow<'a, str> },
+    Bucket {
+        bucket: &'a str,
+        key: Cow<'a, str>,
+    },
+    /// `reference` is such as `registry.example.org/addons:stable`.
+    Artifact {
+        reference: &'a str,
+        file: Cow<'a, str>,
+    },
 }
 
 impl Location {
@@ -93,10 +101,31 @@ impl Location {
         let mut paths = if self.scheme.is_empty() { vec![path.into(), decoded] } else { vec![decoded, path.into()] };
         paths.dedup();
         let bucket = root.rsplit(['/', '@']).next().unwrap_or_default();
-        paths
-            .into_iter()
-            .map(|key| if self.is_local() { Place::Disk(key) } else { Place::Bucket { bucket, key } })
-            .collect()
+        let place = |key| match self.scheme() {
+            "file" => Place::Disk(key),
+            "oci" => Place::Artifact { reference: root.split_once("://").unwrap_or_default().1, file: key },
+            _ => Place::Bucket { bucket, key },
+        };
+        paths.into_iter().map(place).collect()
+    }
+
+    /// The file beside this one whose name is longer by `suffix`. A query stays, since it may be what grants access.
+    pub fn with_suffix(&self, suffix: &str) -> Self {
+        let ends: &[char] = if self.is_web() { &['?', '#'] } else { &['?'] };
+        let end = self.text.find(ends).filter(|_| !self.is_local()).unwrap_or(self.text.len());
+        Self { text: format!("{}{suffix}{}", &self.text[..end], &self.text[end..]), ..self.clone() }
+    }
+
+    /// A tag can move between two reads. So a file in the same artifact as `channel` is read by the `digest` that the
+    /// channel came with. Any other location stays as it is.
+    pub fn pinned_like(&self, channel: &Self, digest: Option<&str>) -> Self {
+        let (root, path) = self.split();
+        match digest {
+            Some(digest) if self.scheme == "oci" && root == channel.split().0 && !root.contains('@') => {
+                Self { text: format!("{root}@{digest}{path}"), ..self.clone() }
+            }
+            _ => self.clone(),
+        }
     }
 
     pub fn is_local(&self) -> bool {
@@ -115,12 +144,13 @@ impl Location {
         rest.strip_prefix("//").unwrap_or(rest)
     }
 
-    /// The scheme with the bucket, and the path without a query.
+    /// The scheme with the bucket or artifact, and the path without a query.
     fn split(&self) -> (&str, &str) {
         let rest = self.after_scheme();
         let path = match self.scheme.as_str() {
             "" => rest,
             "file" => rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest),
+            "oci" => after_reference(rest).unwrap_or_default(),
             _ => rest.find('/').map_or("", |slash| &rest[slash..]),
         };
         let root = &self.text[..self.text.len() - path.len()];
@@ -134,16 +164,28 @@ impl Location {
             return format!("{root}{folder}{reference}");
         }
         // A bucket has no folders, so nobody else resolves the dots.
-        let mut segments = Vec::new();
-        for segment in folder.split('/').chain(reference.split('/')) {
-            match segment {
-                "" | "." => {}
-                ".." => _ = segments.pop(),
-                _ => segments.push(segment),
-            }
-        }
-        format!("{root}/{}", segments.join("/"))
+        format!("{root}/{}", normalised(&format!("{folder}/{reference}")))
     }
+}
+
+/// A path without `.`, `..` and needless slashes.
+pub(crate) fn normalised(path: &str) -> String {
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => _ = segments.pop(),
+            _ => segments.push(segment),
+        }
+    }
+    segments.join("/")
+}
+
+/// A repository's name has slashes too, so the file's path starts after the tag or digest.
+fn after_reference(location: &str) -> Option<&str> {
+    let repository = &location[location.find('/')?..];
+    let version = &repository[repository.find([':', '@'])?..];
+    Some(&version[version.find('/')?..])
 }
 
 fn scheme_of(text: &str) -> Option<&str> {
@@ -205,6 +247,8 @@ mod tests {
             ("s3://bucket/channel.yaml", "../../a.yaml", "s3://bucket/a.yaml"),
             ("azureblob://box/a/channel.yaml?sig=a/b", "a.yaml", "azureblob://box/a/a.yaml"),
             ("https://u:p@example.org/a/channel?sig=a/b", "b c.yaml", "https://u:p@example.org/a/b%20c.yaml"),
+            ("oci://r.test:5000/a/b:v1/c/channel.yaml", "../../../d.yaml", "oci://r.test:5000/a/b:v1/d.yaml"),
+            ("oci://r.test/a@sha256:0/channel.yaml", "/d/e:f.yaml", "oci://r.test/a@sha256:0/d/e:f.yaml"),
             ("https://u:p@example.org/a/channel", "//example.com/b", "https://example.com/b"),
         ] {
             assert_eq!(join(base, reference).as_deref(), Ok(expected));
@@ -235,6 +279,23 @@ mod tests {
         ] {
             assert_eq!(Location::parse(text).unwrap().places(), places);
         }
+    }
+
+    #[test]
+    fn a_signature_is_beside_its_channel_and_in_the_same_artifact() {
+        for (channel, signature) in [
+            ("what?/channel.yaml", "what?/channel.yaml.sig"),
+            ("https://example.org/channel.yaml?ref=main", "https://example.org/channel.yaml.sig?ref=main"),
+            ("s3://bucket/#1/channel.yaml", "s3://bucket/#1/channel.yaml.sig"),
+            ("oci://r.test/a:v1/channel.yaml", "oci://r.test/a:v1@sha256:1/channel.yaml.sig"),
+            ("oci://r.test/a@sha256:1/channel.yaml", "oci://r.test/a@sha256:1/channel.yaml.sig"),
+        ] {
+            let channel = Location::parse(channel).unwrap();
+            assert_eq!(channel.with_suffix(".sig").pinned_like(&channel, Some("sha256:1")).text, signature);
+        }
+        let (channel, other) =
+            (Location::parse("oci://r.test/a:v1/a").unwrap(), Location::parse("oci://r.test/a:v2/a").unwrap());
+        assert_eq!(other.pinned_like(&channel, Some("sha256:1")), other);
     }
 
     #[test]

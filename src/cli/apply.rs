@@ -35,7 +35,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct ApplyChannel {
-    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     /// Apply; without this, only show which addons are due
@@ -56,7 +56,15 @@ impl ApplyChannel {
             logging::start(self.pass.log_format, global.verbosity)?;
             // The addons matter more than an output that nobody can read.
             let show = Box::new(move |report: &Report| drop(show(report, format, write, |_| ())));
-            let job = Job { kubeconfig: global.kubeconfig(), channels, options, write, interval, show };
+            let job = Job {
+                kubeconfig: global.kubeconfig(),
+                verify_key: global.verify_key.clone(),
+                channels,
+                options,
+                write,
+                interval,
+                show,
+            };
             service::run(Some(job), self.pass.listen).await?;
             return Ok(0);
         }

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::error::CommandResult;
-use super::flags::{Format, Global, LogFormat, channels};
+use super::flags::{Format, Global, LogFormat};
 use super::logging;
 use super::output::{print, print_json, print_line, print_stderr, table};
 use crate::authoring::{self, KubernetesVersion, Severity, ValidateOptions};
@@ -24,7 +24,7 @@ Examples:
   channels validate addons/channel.yaml --kubernetes-version=1.34 --strict
   channels validate s3://state/cluster/addons/bootstrap-channel.yaml --output=json")]
 pub(super) struct Validate {
-    /// A channel, plain manifest or policy: a path, or a file, http(s), s3, gs or azureblob URL
+    /// A channel, plain manifest or policy: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     /// Check that this Kubernetes, such as 1.34, serves the API version of each object that it would get
@@ -40,7 +40,7 @@ impl Validate {
         logging::start(Some(LogFormat::Text), global.verbosity)?;
         let options = ValidateOptions::new().strict(self.strict);
         let options = self.kubernetes_version.iter().cloned().fold(options, ValidateOptions::kubernetes_version);
-        let validation = authoring::validate_with(&channels(&self.locations), &options).await;
+        let validation = authoring::validate_with(&global.verified_channels(&self.locations)?, &options).await;
         if global.output == Format::Json {
             print_json(&validation)?;
         } else {
@@ -68,7 +68,7 @@ Examples:
   channels images s3://state/cluster/addons/bootstrap-channel.yaml
   channels images addons/channel.yaml --kubernetes-version=1.34")]
 pub(super) struct Images {
-    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     /// Only the entries that this Kubernetes, such as 1.34, would get; by default all
@@ -79,7 +79,8 @@ pub(super) struct Images {
 impl Images {
     pub async fn run(&self, global: &Global) -> CommandResult {
         logging::start(Some(LogFormat::Text), global.verbosity)?;
-        let images = authoring::images(&channels(&self.locations), self.kubernetes_version.as_ref()).await?;
+        let images =
+            authoring::images(&global.verified_channels(&self.locations)?, self.kubernetes_version.as_ref()).await?;
         match global.output {
             Format::Json => print_json(&json!({"images": images}))?,
             Format::Text => images.iter().try_for_each(|image| print_line(image))?,

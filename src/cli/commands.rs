@@ -9,7 +9,7 @@ use super::{addon, apply, author, diff, get, hold, manual, parser, policy, serve
 /// Installs and upgrades Kubernetes addons from a channel
 ///
 /// A channel is a YAML file that lists addons, each with its manifest. Give one as a path, or as a file://, http://,
-/// https://, s3://, gs:// or azureblob:// URL. A plain manifest serves as a channel of one addon.
+/// https://, s3://, gs://, azureblob://, swift:// or oci:// URL. A plain manifest serves as a channel of one addon.
 ///
 /// Without --yes, the commands that change or delete objects only show what they would do. The exit code is 0 for
 /// success, 1 for a failure and 2 for a wrong call; `diff` has its own.

@@ -28,7 +28,7 @@ Examples:
   channels diff addons/channel.yaml --addon coredns.addons.k8s.io
   channels diff addons/channel.yaml --policy draft.yaml")]
 pub(super) struct Diff {
-    /// A channel or plain manifest: a path, or a file, http(s), s3, gs or azureblob URL
+    /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     #[command(flatten)]

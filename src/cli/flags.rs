@@ -9,7 +9,8 @@ use clap::{Args, ValueEnum};
 use super::values;
 use crate::cluster::Kubeconfig;
 use crate::engine::{ApplyOptions, Drift};
-use crate::source::Channel;
+use crate::error::Error;
+use crate::source::{Channel, VerifyKey};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -20,6 +21,9 @@ pub(super) struct Global {
     /// The kubeconfig context, in place of its current one
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// Refuse any channel that this public key has not signed with `cosign sign-blob`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub verify_key: Option<PathBuf>,
     /// The form of standard output
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
@@ -32,6 +36,16 @@ impl Global {
     pub fn kubeconfig(&self) -> Kubeconfig {
         let kubeconfig = self.kubeconfig.iter().fold(Kubeconfig::new(), |it, path| it.path(path));
         self.context.iter().filter(|name| !name.is_empty()).fold(kubeconfig, |it, name| it.context(name))
+    }
+
+    pub fn read_verify_key(&self) -> Result<Option<VerifyKey>, Error> {
+        self.verify_key.as_ref().map(VerifyKey::from_file).transpose()
+    }
+
+    /// For the commands that have no engine to hold the key.
+    pub fn verified_channels(&self, locations: &[String]) -> Result<Vec<Channel>, Error> {
+        let key = self.read_verify_key()?;
+        Ok(channels(locations).into_iter().map(|it| key.iter().cloned().fold(it, Channel::verify_key)).collect())
     }
 }
 

@@ -27,7 +27,7 @@ Examples:
   # Also undo edits, and go back from releases that do not become healthy
   channels serve --channels=/etc/channels/channel.yaml --drift=correct --rollback-on-failure")]
 pub(super) struct Serve {
-    /// The channels, with commas between: paths, or file, http(s), s3, gs or azureblob URLs
+    /// The channels, with commas between: paths, or file, http(s), s3, gs, azureblob, swift or oci URLs
     #[arg(long, value_name = "CHANNELS", value_delimiter = ',')]
     channels: Vec<String>,
     /// The time between passes, give or take a tenth; until the first good pass, at most 5s
@@ -69,6 +69,7 @@ impl Serve {
         let show = Box::new(move |report: &Report| drop((format == Format::Json).then(|| print_json(report))));
         Ok(Job {
             kubeconfig: global.kubeconfig(),
+            verify_key: global.verify_key.clone(),
             channels: channels(&locations),
             options,
             write: true,

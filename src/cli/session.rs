@@ -24,7 +24,8 @@ impl Session {
 
     pub async fn logging_as(format: Option<LogFormat>, global: &Global) -> Result<Self, Error> {
         logging::start(format.or(Some(LogFormat::Text)), global.verbosity)?;
-        let engine = Engine::connect(&global.kubeconfig()).await?;
+        let key = global.read_verify_key()?;
+        let engine = key.into_iter().fold(Engine::connect(&global.kubeconfig()).await?, Engine::verify_key);
         Ok(Self { engine, verbosity: global.verbosity, logs: format.is_some() })
     }
 

@@ -33,7 +33,7 @@ pub use self::verbs::Installed;
 use crate::cluster::{Api, Kubeconfig};
 use crate::error::Error;
 use crate::report::Event;
-use crate::source::{Source, Sources};
+use crate::source::{Source, Sources, VerifyKey};
 
 /// Applies channels to one cluster. It needs a Tokio runtime, never prints, and is cheap to clone.
 ///
@@ -75,6 +75,14 @@ impl Engine {
     #[must_use]
     pub fn with_source(self, scheme: &str, source: impl Source) -> Self {
         Self { sources: self.sources.with(scheme, source), ..self }
+    }
+
+    /// Refuses every channel that `key` has not signed, unless the channel has [a key of its own](crate::Channel::verify_key).
+    /// This also covers the channels that records name, which some calls read to learn an addon's objects.
+    #[must_use]
+    pub fn verify_key(mut self, key: VerifyKey) -> Self {
+        self.sources.verify_key = Some(key);
+        self
     }
 
     /// Calls `observer` at each step of the work. It runs inside the pass, so it should return quickly.

@@ -11,6 +11,7 @@ mod status;
 mod systemd;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,7 +29,7 @@ use crate::cluster::Kubeconfig;
 use crate::engine::{ApplyOptions, Engine};
 use crate::error::Error;
 use crate::report::{Outcome, Report};
-use crate::source::{Channel, Sources};
+use crate::source::{Channel, Sources, VerifyKey};
 
 /// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It
 /// outlasts the longest wait for the lock.
@@ -41,6 +42,8 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct Job {
     pub kubeconfig: Kubeconfig,
     pub channels: Vec<Channel>,
+    /// Read for each pass, so that the key can be replaced without a restart.
+    pub verify_key: Option<PathBuf>,
     pub options: ApplyOptions,
     /// Otherwise it only plans.
     pub write: bool,
@@ -116,7 +119,8 @@ impl Service {
         let start = Instant::now();
         self.status.expect_progress_after(Duration::ZERO);
         self.job.options.backing_off = self.schedule.backing_off(start);
-        let engine = self.connect().await;
+        // A credential plugin may take long.
+        let Some(engine) = self.stop.run_until_cancelled(self.connect()).await else { return };
         let Job { channels, options, .. } = &self.job;
         let report = match &engine {
             Ok(engine) if self.job.write => engine.apply(channels, options).await,
@@ -140,7 +144,7 @@ impl Service {
         }
     }
 
-    /// Each pass has a new client, since one never reloads its certificates.
+    /// Each pass has a new client, so that a changed kubeconfig takes effect.
     async fn connect(&self) -> Result<Engine, Error> {
         let status = self.status.clone();
         let mut engine = Engine::connect(&self.job.kubeconfig).await?.on_event(move |event| {
@@ -148,6 +152,7 @@ impl Service {
             log::progress(event);
         });
         (engine.sources, engine.cancel) = (self.sources.clone(), self.stop.clone());
+        engine.sources.verify_key = self.job.verify_key.as_ref().map(VerifyKey::from_file).transpose()?;
         Ok(engine)
     }
 }

@@ -1,9 +1,13 @@
 //! Telling systemd. Outside a `Type=notify` unit, none of this does anything.
 
 use std::convert::Infallible;
+use std::io;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
 
 use sd_notify::NotifyState;
 
+use crate::settings::variable;
 use crate::text::shortened;
 
 /// `systemctl status` shows one line.
@@ -36,7 +40,21 @@ pub(super) async fn feed_watchdog(is_alive: impl Fn() -> bool) -> Infallible {
 }
 
 fn notify(state: NotifyState<'_>) {
-    if let Err(error) = sd_notify::notify(&[state]) {
+    let Some(socket) = variable("NOTIFY_SOCKET") else { return };
+    if let Err(error) = send(&socket, &format!("{state}\n")) {
         tracing::debug!("cannot notify systemd: {error}");
     }
+}
+
+/// `sd-notify` would take the name of an abstract socket, which starts with `@`, for a path.
+fn send(socket: &str, message: &str) -> io::Result<usize> {
+    let address = match socket.strip_prefix('@') {
+        #[cfg(target_os = "linux")]
+        Some(name) => <SocketAddr as std::os::linux::net::SocketAddrExt>::from_abstract_name(name)?,
+        _ => SocketAddr::from_pathname(socket)?,
+    };
+    let sender = UnixDatagram::unbound()?;
+    // A listener that has stopped reading must not stop the service.
+    sender.set_write_timeout(Some(Duration::from_secs(1)))?;
+    sender.send_to_addr(message.as_bytes(), &address)
 }

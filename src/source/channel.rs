@@ -4,7 +4,9 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::{Location, Sources};
+use super::signature::{self, SIGNATURE_SUFFIXES};
+use super::sources::File;
+use super::{Location, Sources, VerifyKey};
 use crate::channel::{Addon, Fetched, Manifest, check_hash, check_upload, without_secrets};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
@@ -24,7 +26,10 @@ const LARGE_MANIFEST: usize = 2 * MIB;
 /// let built_in = Channel::manifest("team", "{apiVersion: v1, kind: Namespace, metadata: {name: team}}");
 /// ```
 #[derive(Clone)]
-pub struct Channel(Origin);
+pub struct Channel {
+    origin: Origin,
+    verify_key: Option<VerifyKey>,
+}
 
 #[derive(Clone)]
 enum Origin {
@@ -35,18 +40,26 @@ enum Origin {
 impl Channel {
     /// The channel file, or plain manifest, at a URL or a path.
     pub fn url(url: impl Into<String>) -> Self {
-        Self(Origin::Url(url.into()))
+        Self { origin: Origin::Url(url.into()), verify_key: None }
     }
 
     /// One addon called `name`, from YAML or JSON in memory. It is due whenever `contents` change.
     pub fn manifest(name: impl Into<String>, contents: impl Into<Vec<u8>>) -> Self {
-        Self(Origin::Memory { name: name.into(), contents: contents.into().into() })
+        Self { origin: Origin::Memory { name: name.into(), contents: contents.into().into() }, verify_key: None }
+    }
+
+    /// Refuses this channel unless `key` has signed it. See [`VerifyKey`].
+    ///
+    /// A manifest in memory comes from the program itself, and needs no signature.
+    #[must_use]
+    pub fn verify_key(self, key: VerifyKey) -> Self {
+        Self { verify_key: Some(key), ..self }
     }
 }
 
 impl fmt::Display for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match &self.origin {
             Origin::Url(url) => f.write_str(&printable(&without_secrets(url))),
             Origin::Memory { name, .. } => write!(f, "manifest {}", printable(name)),
         }
@@ -67,13 +80,46 @@ impl Sources {
 
     /// Keeps a mistake in the file apart from a failure to read it.
     pub async fn fetch_or_flaw(&self, channel: &Channel) -> Result<Result<Fetched, Flaw>, Error> {
-        Ok(match &channel.0 {
-            Origin::Url(url) => {
-                let location = Location::parse(url)?;
-                Fetched::parse(&location, &self.read_cached(&location).await?)
+        let location = match &channel.origin {
+            Origin::Url(url) => Location::parse(url)?,
+            Origin::Memory { name, contents } => {
+                return Ok(Fetched::of_manifest(name, "", channel.to_string(), contents.clone()));
             }
-            Origin::Memory { name, contents } => Fetched::of_manifest(name, "", channel.to_string(), contents.clone()),
-        })
+        };
+        let file = self.read_cached(&location, &location).await.map_err(|failure| failure.into_error(&location))?;
+        let key = channel.verify_key.as_ref().or(self.verify_key.as_ref());
+        if let Some(key) = key {
+            self.verify(&location, &file, key).await?;
+        }
+        let mut fetched = match Fetched::parse(&location, &file.contents) {
+            Ok(fetched) => fetched,
+            flaw => return Ok(flaw),
+        };
+        for entry in &mut fetched.entries {
+            entry.addon.is_signed = key.is_some();
+            if let Manifest::At(manifest) = &mut entry.addon.manifest {
+                *manifest = manifest.pinned_like(&location, file.etag.as_deref());
+            }
+        }
+        if key.is_some() {
+            signature::check_pins(&fetched)?;
+        }
+        Ok(Ok(fetched))
+    }
+
+    /// The first signature file that can be read decides.
+    async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<(), Error> {
+        let mut first_failure = None;
+        for suffix in SIGNATURE_SUFFIXES {
+            let name = channel.with_suffix(suffix);
+            match self.read_cached(&name, &name.pinned_like(channel, file.etag.as_deref())).await {
+                Ok(signature) => return key.verify(channel, &file.contents, &name, &signature.contents),
+                Err(failure) if failure.may_pass => return Err(signature::unreadable(channel, failure, &name)),
+                // Some stores deny access to what does not exist.
+                Err(failure) => _ = first_failure.get_or_insert_with(|| signature::unreadable(channel, failure, &name)),
+            }
+        }
+        Err(first_failure.expect("there is a suffix"))
     }
 
     /// Reads an addon's manifest, checks it against its hash, and parses it.
@@ -81,7 +127,7 @@ impl Sources {
         let (file, contents) = (addon.manifest.to_string(), self.contents(&addon.manifest).await?);
         check_upload(&file, &contents, &addon.hash)?;
         let is_large = contents.len() > LARGE_MANIFEST;
-        let hash = verify_hash.then(|| addon.hash.clone());
+        let hash = (verify_hash || addon.is_signed).then(|| addon.hash.clone());
         let parse = move || {
             hash.map_or(Ok(()), |hash| check_hash(&file, &contents, &hash))?;
             manifest::parse(&file, &contents)

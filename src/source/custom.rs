@@ -4,7 +4,8 @@ use std::io;
 
 use futures::future::BoxFuture;
 
-use super::reply::{Body, Failure, Reply};
+use super::reply::{Failure, Reply, check_size};
+use crate::manifest::MAX_FILE_BYTES;
 
 /// Reads the files of a URL scheme that this crate does not know, or reads a known one in another way.
 ///
@@ -37,6 +38,9 @@ pub(super) trait AnySource: Send + Sync {
 
 impl<S: Source> AnySource for S {
     fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(async move { Body::whole(self.read(location).await?, None) })
+        Box::pin(async move {
+            let contents = self.read(location).await?;
+            check_size(contents.len(), MAX_FILE_BYTES).map(|()| Reply::File { contents: contents.into(), etag: None })
+        })
     }
 }

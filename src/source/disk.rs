@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::reply::{Body, Failure, Reply};
+use bytes::Bytes;
+
+use super::reply::{Failure, Reply, check_size};
+use crate::manifest::MAX_FILE_BYTES;
 
 /// Stands in for the ETag of a pipe, which gives its contents only once while a pass reads its channel twice.
 const PIPE: &str = "pipe";
@@ -13,13 +16,18 @@ pub(super) async fn get(path: &str, etag: Option<&str>) -> Result<Reply, Failure
     if etag == Some(PIPE) {
         return Ok(Reply::Unchanged);
     }
-    let path = PathBuf::from(path);
+    let is_pipe = tokio::fs::metadata(path).await.is_ok_and(|metadata| !metadata.is_file());
+    Ok(Reply::File { contents: contents(path).await?, etag: is_pipe.then(|| PIPE.into()) })
+}
+
+pub(super) async fn contents(path: impl Into<PathBuf>) -> Result<Bytes, Failure> {
+    let path = path.into();
     tokio::task::spawn_blocking(move || read(&path)).await.map_err(io::Error::from)?
 }
 
-fn read(path: &Path) -> Result<Reply, Failure> {
-    let mut file = File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Failure::lasting("there is no such file").with_hint("Check the path"),
+pub(super) fn read(path: &Path) -> Result<Bytes, Failure> {
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Failure::missing("there is no such file").with_hint("Check the path"),
         _ => error.into(),
     })?;
     let metadata = file.metadata()?;
@@ -27,12 +35,9 @@ fn read(path: &Path) -> Result<Reply, Failure> {
         return Err(Failure::lasting("it is a folder")
             .with_hint("Name the file in it; `channels build` writes a channel for a folder of manifests"));
     }
-    let mut body = Body::expecting(Some(metadata.len()))?;
-    let mut chunk = [0; 16 * 1024];
-    loop {
-        match file.read(&mut chunk)? {
-            0 => return Ok(body.finish((!metadata.is_file()).then(|| PIPE.into()))),
-            length => body.push(&chunk[..length])?,
-        }
-    }
+    let length = metadata.len().try_into().unwrap_or(usize::MAX);
+    check_size(length, MAX_FILE_BYTES)?;
+    let mut contents = Vec::with_capacity(length);
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents)?;
+    check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
 }

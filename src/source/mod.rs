@@ -1,18 +1,37 @@
-//! A location to its bytes, from disk, the web and the clouds' stores.
+//! A location to its bytes, from disk, the web, the clouds' stores and registries.
+//!
+//! `sources` picks the store, and bounds and retries each read. Every store sends its requests through `http`.
 
+#![cfg_attr(
+    not(all(feature = "s3", feature = "gcs", feature = "azure", feature = "swift", feature = "oci")),
+    allow(dead_code, reason = "each store uses a part of what they share")
+)]
+
+#[cfg(feature = "azure")]
+mod azure;
 mod channel;
-#[cfg(any(feature = "gcs", feature = "azure"))]
-mod cloud;
 mod custom;
 mod disk;
+#[cfg(feature = "gcs")]
+mod gcs;
+mod http;
+#[cfg(feature = "oci")]
+mod oci;
 mod reply;
 #[cfg(feature = "s3")]
 mod s3;
+mod signature;
+#[cfg(any(feature = "gcs", feature = "azure"))]
+mod signing;
 mod sources;
+#[cfg(feature = "swift")]
+mod swift;
 mod web;
 
 pub use channel::Channel;
 pub use custom::Source;
+pub(crate) use signature::SIGNATURE_SUFFIXES;
+pub use signature::VerifyKey;
 pub(crate) use sources::Sources;
 
 pub(crate) use crate::channel::Location;

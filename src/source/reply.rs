@@ -1,7 +1,6 @@
 //! What any store answers: a body within the size limit, "unchanged", or a failure.
 
-use std::io;
-use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
 
@@ -9,11 +8,6 @@ use super::Location;
 use crate::channel::without_secrets;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_FILE_BYTES, MIB};
-
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// How long a store may stay silent in the middle of a request.
-pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) enum Reply {
     /// The file still has the ETag that the request named.
@@ -24,56 +18,43 @@ pub(super) enum Reply {
     },
 }
 
-/// Collects a body, and refuses a large one before it has come.
-pub(super) struct Body(Vec<u8>);
-
-impl Body {
-    pub fn expecting(length: Option<u64>) -> Result<Self, Failure> {
-        let length = length.map_or(0, |length| length.try_into().unwrap_or(usize::MAX));
-        check_size(length).map(|()| Self(Vec::with_capacity(length)))
+pub(super) fn check_size(length: usize, limit: usize) -> Result<(), Failure> {
+    let refuse = |what| Failure::lasting(format!("{what} is larger than the limit of {} MiB", limit / MIB));
+    match limit {
+        _ if length <= limit => Ok(()),
+        MAX_FILE_BYTES => {
+            Err(refuse("the file").of_kind(ErrorKind::InvalidFile).with_hint("Split it into several addons"))
+        }
+        _ => Err(refuse("the answer")),
     }
-
-    pub fn whole(contents: Vec<u8>, etag: Option<String>) -> Result<Reply, Failure> {
-        check_size(contents.len()).map(|()| Self(contents).finish(etag))
-    }
-
-    pub fn push(&mut self, chunk: &[u8]) -> Result<(), Failure> {
-        check_size(self.0.len() + chunk.len()).map(|()| self.0.extend_from_slice(chunk))
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-
-    pub fn finish(self, etag: Option<String>) -> Reply {
-        Reply::File { contents: self.0.into(), etag }
-    }
-}
-
-fn check_size(length: usize) -> Result<(), Failure> {
-    if length <= MAX_FILE_BYTES {
-        return Ok(());
-    }
-    let why = format!("the file is larger than the limit of {} MiB", MAX_FILE_BYTES / MIB);
-    Err(Failure::lasting(why).of_kind(ErrorKind::InvalidFile).with_hint("Split it into several addons"))
 }
 
 /// Why a read failed. The location is added at the end, in one place.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Failure {
     kind: ErrorKind,
     why: String,
     hint: Option<String>,
     pub may_pass: bool,
+    /// The store works, and has no such file.
+    pub is_missing: bool,
 }
 
 impl Failure {
     pub fn lasting(why: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Source, why: why.into(), hint: None, may_pass: false }
+        Self { kind: ErrorKind::Source, why: why.into(), hint: None, may_pass: false, is_missing: false }
     }
 
     pub fn passing(why: impl Into<String>) -> Self {
         Self { may_pass: true, ..Self::lasting(why) }
+    }
+
+    pub fn missing(why: impl Into<String>) -> Self {
+        Self { is_missing: true, ..Self::lasting(why) }
+    }
+
+    pub fn no_such_key() -> Self {
+        Self::missing("there is no such key").with_hint("Check the path, and that the file was uploaded")
     }
 
     pub fn config(why: impl Into<String>) -> Self {
@@ -89,6 +70,26 @@ impl Failure {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    pub fn with_further_hint(self, further: &str) -> Self {
+        let hint = self.hint.as_ref().map_or(further.into(), |first| format!("{first}. {further}"));
+        self.with_hint(hint)
+    }
+
+    /// Says which step of a read failed, such as "Keystone".
+    pub fn at(self, step: &str) -> Self {
+        Self { why: format!("{step}: {}", self.why), ..self }
+    }
+
+    /// rustls' errors reach us as text.
+    pub fn is_about_a_certificate(&self) -> bool {
+        self.why.contains("invalid peer certificate")
+    }
+
+    /// Whether the server answered a TLS handshake with something else, as a plain HTTP server does.
+    pub fn is_for_lack_of_tls(&self) -> bool {
+        self.why.contains("InvalidContentType")
+    }
+
     fn of_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }
@@ -100,6 +101,14 @@ impl Failure {
         self.hint.into_iter().fold(error.retryable(self.may_pass), Error::with_hint)
     }
 }
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.why)
+    }
+}
+
+impl std::error::Error for Failure {}
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
@@ -120,6 +129,6 @@ impl From<io::Error> for Failure {
                 | NetworkUnreachable
                 | ResourceBusy
         );
-        Self { may_pass, ..Self::lasting(error.to_string()) }
+        Self { may_pass, is_missing: error.kind() == NotFound, ..Self::lasting(error.to_string()) }
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::custom::AnySource;
+use super::http::Http;
 use super::reply::{Failure, Reply};
-use super::web::Web;
-use super::{Location, Source, disk};
+use super::{Location, Source, VerifyKey, disk, web};
 use crate::channel::Place;
 use crate::error::Error;
 
@@ -21,22 +21,42 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_max_times(3).with_jitter();
 
-/// Every store. Clones share their clients, each of which is built when it is first needed.
+/// Every store. Clones share their clients and what they remember.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     custom: HashMap<String, Arc<dyn AnySource>>,
+    /// For each channel that has no key of its own.
+    pub verify_key: Option<VerifyKey>,
     shared: Arc<Shared>,
 }
 
 #[derive(Default)]
 struct Shared {
-    web: Web,
+    stores: Mutex<Arc<Stores>>,
+    remembered: Mutex<HashMap<Location, File>>,
+}
+
+/// Each is set up when it is first needed, so a cloud's credentials are loaded only if that cloud is read.
+#[derive(Default)]
+struct Stores {
+    web: OnceCell<Http>,
     #[cfg(feature = "s3")]
-    s3: super::s3::S3,
-    #[cfg(any(feature = "gcs", feature = "azure"))]
-    cloud: super::cloud::Cloud,
-    /// The ETag and contents of each channel.
-    remembered: Mutex<HashMap<Location, (String, Bytes)>>,
+    s3: OnceCell<super::s3::S3>,
+    #[cfg(feature = "gcs")]
+    gcs: OnceCell<super::gcs::Gcs>,
+    #[cfg(feature = "azure")]
+    azure: OnceCell<super::azure::Azure>,
+    #[cfg(feature = "swift")]
+    swift: OnceCell<super::swift::Swift>,
+    #[cfg(feature = "oci")]
+    oci: OnceCell<super::oci::Oci>,
+}
+
+#[derive(Clone)]
+pub(super) struct File {
+    pub contents: Bytes,
+    /// For a file in a registry, the digest of its artifact.
+    pub etag: Option<String>,
 }
 
 impl Sources {
@@ -47,88 +67,110 @@ impl Sources {
     }
 
     pub async fn read(&self, location: &Location) -> Result<Bytes, Error> {
-        self.read_unless_known(location, None).await.map(|(_, contents)| contents)
+        let file = self.read_unless_known(location, None).await;
+        file.map(|file| file.contents).map_err(|failure| failure.into_error(location))
     }
 
-    /// Like [`read`](Self::read), but keeps the file, and downloads it again only once it has changed.
-    pub async fn read_cached(&self, location: &Location) -> Result<Bytes, Error> {
-        let known = self.shared.remembered.lock().await.get(location).cloned();
-        let (etag, contents) = self.read_unless_known(location, known).await?;
+    /// Keeps the file under `name`, and downloads it again only once it has changed.
+    pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, Failure> {
+        let known = self.shared.remembered.lock().await.get(name).cloned();
+        let file = self.read_unless_known(location, known).await?;
         let mut remembered = self.shared.remembered.lock().await;
-        match etag {
-            Some(etag) => remembered.insert(location.clone(), (etag, contents.clone())),
-            None => remembered.remove(location),
+        match file.etag {
+            Some(_) => remembered.insert(name.clone(), file.clone()),
+            None => remembered.remove(name),
         };
-        Ok(contents)
+        Ok(file)
     }
 
-    async fn read_unless_known(
-        &self,
-        location: &Location,
-        known: Option<(String, Bytes)>,
-    ) -> Result<(Option<String>, Bytes), Error> {
-        let etag = known.as_ref().map(|(etag, _)| etag.as_str());
-        let attempts = (|| self.get(location, etag)).retry(RETRIES).sleep(tokio::time::sleep).when(|e| e.may_pass);
+    async fn read_unless_known(&self, location: &Location, known: Option<File>) -> Result<File, Failure> {
+        let stores = self.shared.stores.lock().await.clone();
+        let etag = known.as_ref().and_then(|file| file.etag.as_deref());
+        let attempts = || self.get(&stores, location, etag);
+        let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
         // Boxed, because the clouds' futures are large and every caller's would hold them.
         let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
         let failure = match (reply, known) {
-            (Ok(Ok(Reply::File { contents, etag })), _) => return Ok((etag, contents)),
-            (Ok(Ok(Reply::Unchanged)), Some((etag, contents))) => return Ok((Some(etag), contents)),
+            (Ok(Ok(Reply::File { contents, etag })), _) => return Ok(File { contents, etag }),
+            (Ok(Ok(Reply::Unchanged)), Some(file)) => return Ok(file),
             (Ok(Ok(Reply::Unchanged)), None) => Failure::lasting("the server answered 304 Not Modified unasked"),
             (Ok(Err(failure)), _) => failure,
             (Err(_), _) => Failure::passing(format!("it did not arrive within {} s", DEADLINE.as_secs())),
         };
-        Err(failure.into_error(location))
+        // Credentials and roots are read once, and somebody may be about to mend them.
+        if !failure.is_missing {
+            *self.shared.stores.lock().await = Arc::default();
+        }
+        Err(failure)
     }
 
-    async fn get(&self, location: &Location, etag: Option<&str>) -> Result<Reply, Failure> {
+    async fn get(&self, stores: &Stores, location: &Location, etag: Option<&str>) -> Result<Reply, Failure> {
         if let Some(source) = self.custom.get(location.scheme()) {
             return source.get(location.expose()).await;
         }
         let mut first_failure = None;
         for place in location.places() {
-            match self.get_place(location.scheme(), place, etag).await {
+            match stores.get(location.scheme(), place, etag).await {
                 Err(failure) if !failure.may_pass => _ = first_failure.get_or_insert(failure),
                 outcome => return outcome,
             }
         }
         Err(first_failure.unwrap_or_else(|| Failure::config("it names no file")))
     }
+}
 
-    async fn get_place(&self, scheme: &str, place: Place<'_>, etag: Option<&str>) -> Result<Reply, Failure> {
+impl Stores {
+    async fn get(&self, scheme: &str, place: Place<'_>, etag: Option<&str>) -> Result<Reply, Failure> {
         match (scheme, place) {
             (_, Place::Disk(path)) => disk::get(&path, etag).await,
-            (_, Place::Web(url)) => self.shared.web.get(url, etag).await,
+            (_, Place::Web(url)) => {
+                web::get(self.web.get_or_try_init(async || Http::from_environment()).await?, url, etag).await
+            }
             (_, Place::Bucket { bucket, key }) if bucket.is_empty() || key.is_empty() => {
                 Err(Failure::config("it needs both a bucket and a key").with_hint("Write SCHEME://BUCKET/KEY"))
             }
+            ("do" | "hos" | "scw" | "linode", _) if crate::settings::variable("S3_ENDPOINT").is_none() => {
+                Err(Failure::config(format!("the scheme {scheme} needs S3_ENDPOINT"))
+                    .with_hint("Set it to the store's address, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY"))
+            }
             #[cfg(feature = "s3")]
             ("s3" | "do" | "hos" | "scw" | "linode", Place::Bucket { bucket, key }) => {
-                self.shared.s3.get(scheme, bucket, &key, etag).await
+                self.s3.get_or_try_init(super::s3::S3::new).await?.get(bucket, &key, etag).await
             }
             #[cfg(feature = "gcs")]
-            ("gs", Place::Bucket { bucket, key }) => self.shared.cloud.get_gcs(bucket, &key, etag).await,
+            ("gs", Place::Bucket { bucket, key }) => {
+                self.gcs.get_or_try_init(super::gcs::Gcs::new).await?.get(bucket, &key, etag).await
+            }
             #[cfg(feature = "azure")]
-            ("azureblob", Place::Bucket { bucket, key }) => self.shared.cloud.get_azure(bucket, &key, etag).await,
+            ("azureblob", Place::Bucket { bucket, key }) => {
+                self.azure.get_or_try_init(async || super::azure::Azure::new()).await?.get(bucket, &key, etag).await
+            }
+            #[cfg(feature = "swift")]
+            ("swift", Place::Bucket { bucket, key }) => {
+                self.swift.get_or_try_init(super::swift::Swift::new).await?.get(bucket, &key, etag).await
+            }
+            #[cfg(feature = "oci")]
+            (_, Place::Artifact { reference, file }) => {
+                self.oci.get_or_try_init(async || super::oci::Oci::new()).await?.get(reference, &file, etag).await
+            }
             _ => Err(unsupported(scheme)),
         }
     }
 }
 
 fn unsupported(scheme: &str) -> Failure {
-    let left_out = |feature: &str| {
-        Failure::config(format!("this build cannot read the scheme {scheme}"))
-            .with_hint(format!("Build it with the Cargo feature `{feature}`"))
+    let feature = match scheme {
+        "s3" | "do" | "hos" | "scw" | "linode" => "s3",
+        "gs" => "gcs",
+        "azureblob" => "azure",
+        "swift" | "oci" => scheme,
+        _ => {
+            return Failure::config(format!("the scheme {scheme} is unknown"))
+                .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs, azureblob, swift or oci");
+        }
     };
-    match scheme {
-        "s3" | "do" | "hos" | "scw" | "linode" => left_out("s3"),
-        "gs" => left_out("gcs"),
-        "azureblob" => left_out("azure"),
-        "swift" => Failure::config("OpenStack Swift is not supported")
-            .with_hint("Read the container through Swift's S3 API, with s3:// and S3_ENDPOINT, or over HTTPS"),
-        _ => Failure::config(format!("the scheme {scheme} is unknown"))
-            .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs or azureblob"),
-    }
+    Failure::config(format!("this build cannot read the scheme {scheme}"))
+        .with_hint(format!("Build it with the Cargo feature `{feature}`"))
 }
 
 #[cfg(test)]

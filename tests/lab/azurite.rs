@@ -11,7 +11,7 @@ use sha2::Sha256;
 use tempfile::TempDir;
 
 use super::api::loopback_client;
-use super::fetch::{self, Package};
+use super::fetch::{Origin, Package};
 use super::process::{Process, start_server};
 use super::programs::Search;
 use super::{free_port, scratch};
@@ -110,9 +110,6 @@ fn node_folder(search: &Search) -> Result<PathBuf, String> {
     if let Some(npm) = search.installed("npm").find(|npm| npm.with_file_name("node").is_file()) {
         return Ok(npm.parent().unwrap().into());
     }
-    let package = Package { name: "nodejs-20".into(), conda_specs: vec!["nodejs=20".into()], downloads: Vec::new() };
-    let conda =
-        search.conda().ok_or("the Azure tests need Node.js with npm, or micromamba, mamba or conda to fetch it")?;
-    fetch::install(&package, &search.cache, Some(&conda))?;
-    Ok(search.cache.join(package.name).join("bin"))
+    let package = Package { origin: Origin::CondaWithDependencies, ..Package::conda("nodejs", "20") };
+    Ok(search.fetched(&package, "npm")?.parent().unwrap().into())
 }

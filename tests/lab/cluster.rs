@@ -194,7 +194,7 @@ fn start_etcd(dir: &TempDir, durable: bool) -> (Process, String) {
     (start_server(&mut command, &dir.path().join("etcd.log"), ready), clients)
 }
 
-pub(super) fn kubeconfig(cluster: Value, user: Value) -> String {
+pub fn kubeconfig(cluster: Value, user: Value) -> String {
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],

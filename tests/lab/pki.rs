@@ -23,9 +23,12 @@ impl Authority {
         self.0.pem()
     }
 
-    /// Good for a server on loopback, and for a client as the administrator `user`.
+    /// Good for a server on loopback or, through a proxy, at `server.test` or in the place of Azure's login, and for a client as the administrator `user`.
     pub fn issue(&self, user: &str) -> Identity {
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap();
+        let mut params = CertificateParams::new(
+            ["127.0.0.1", "localhost", "server.test", "login.microsoftonline.com"].map(String::from),
+        )
+        .unwrap();
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, "system:masters");
         let key = KeyPair::generate().unwrap();

@@ -1,12 +1,11 @@
-//! Finds etcd, the Kubernetes programs and MinIO.
+//! Finds the servers and tools that the tests run.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::fetch::{self, Package};
-
-const DEFAULT_KUBERNETES: &str = "1.34.3";
+use super::fetch::{self, Origin, Package};
+use super::pins::{self, DEFAULT_KUBERNETES};
 
 /// Where programs are looked for, and whether missing ones may be fetched.
 pub struct Search {
@@ -21,6 +20,12 @@ pub struct Search {
 /// The path of a program such as `kubectl`, as the environment directs.
 pub fn find(name: &str) -> PathBuf {
     Search::from_environment().find(name).unwrap_or_else(|problem| panic!("{problem}"))
+}
+
+/// A program that is named as its package, at exactly this version.
+pub fn pinned(name: &str, version: &str) -> PathBuf {
+    let found = Search::from_environment().fetched(&Package::conda(name, version), name);
+    found.unwrap_or_else(|problem| panic!("{problem}"))
 }
 
 /// The version that `K8S_VERSION` asks for.
@@ -41,33 +46,41 @@ impl Search {
     }
 
     pub fn find(&self, name: &str) -> Result<PathBuf, String> {
-        let (package, required) = match name {
-            "etcd" => (Package::etcd(), None),
-            "minio" => (Package::minio(), None),
-            _ => {
-                let version = self.kubernetes.as_deref();
-                (Package::kubernetes(version.unwrap_or(DEFAULT_KUBERNETES)), version)
-            }
-        };
+        let required = self.kubernetes.as_deref().filter(|_| name.starts_with("kube"));
         if let Some(path) = self.installed(name).find(|path| required.is_none_or(|version| is_version(path, version))) {
             return Ok(path);
         }
-        if !package.is_in(&self.cache) {
-            if !self.may_fetch {
-                return Err(format!(
-                    "{name} is missing: these tests need real servers. Run `make test`, or set FETCH_SERVERS=1, to fetch {} \
-                     into {}; or put {name} on PATH or in the folder that KUBEBUILDER_ASSETS names",
-                    package.name,
-                    self.cache.display()
-                ));
-            }
-            fetch::install(&package, &self.cache, self.conda().as_deref())?;
-        }
-        Ok(self.cache.join(&package.name).join("bin").join(name))
+        let kubernetes =
+            |part: &str| Package::conda(&format!("kubernetes-{part}"), required.unwrap_or(DEFAULT_KUBERNETES));
+        let package = match name {
+            "kubectl" => kubernetes("client"),
+            "kubelet" => kubernetes("node"),
+            _ if name.starts_with("kube-") => kubernetes("server"),
+            "minio" => Package::conda("minio-server", pins::newest("minio-server")),
+            "docker-registry" => Package::docker_registry(),
+            _ => Package::conda(name, pins::newest(name)),
+        };
+        self.fetched(&package, name)
     }
 
-    pub fn conda(&self) -> Option<PathBuf> {
-        ["micromamba", "mamba", "conda"].into_iter().find_map(|tool| self.installed(tool).next())
+    /// The path of a package's program in the cache.
+    pub fn fetched(&self, package: &Package, name: &str) -> Result<PathBuf, String> {
+        if !package.is_in(&self.cache) {
+            let tools: &[&str] =
+                if package.origin == Origin::Debian { &["apt-get"] } else { &["micromamba", "mamba", "conda"] };
+            let tool = tools.iter().find_map(|tool| self.installed(tool).next()).filter(|_| self.may_fetch);
+            let tool = tool.ok_or_else(|| {
+                format!(
+                    "{name} is missing, and these tests need the real one. With {} on PATH, `make test` or \
+                     FETCH_SERVERS=1 fetches {} into {}. Or put {name} on PATH, or in the folder that KUBEBUILDER_ASSETS names",
+                    tools.join(" or "),
+                    package.label(),
+                    self.cache.display()
+                )
+            })?;
+            fetch::install(package, &self.cache, &tool)?;
+        }
+        Ok(package.bin(&self.cache).join(name))
     }
 
     pub fn installed(&self, name: &str) -> impl Iterator<Item = PathBuf> {

@@ -18,6 +18,14 @@ pub fn binary() -> PathBuf {
     option_env!("CARGO_BIN_EXE_channels").map_or_else(beside_examples, PathBuf::from)
 }
 
+/// Writes a shell script, and returns its path.
+pub fn script(folder: &Path, name: &str, body: &str) -> PathBuf {
+    // Written by a child: a file that this process has open for writing while another thread forks cannot be run.
+    let text = format!("#!/bin/sh\n{body}\n");
+    Call::of("sh", &["-c", r#"printf %s "$1" > "$0" && chmod +x "$0""#, name, &text]).in_dir(folder).run().succeeds();
+    folder.join(name)
+}
+
 /// A command in a clean environment, with an empty home, in which no cloud library asks for instance metadata.
 pub struct Call {
     command: Command,

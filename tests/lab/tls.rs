@@ -18,6 +18,7 @@ use super::{Authority, scratch};
 pub struct TlsServer {
     /// `https://127.0.0.1:PORT`
     pub url: String,
+    pub port: u16,
     dir: TempDir,
 }
 
@@ -27,9 +28,9 @@ impl TlsServer {
         fs::write(dir.path().join("ca.pem"), authority.pem()).unwrap();
         let config = server_config(&authority);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("https://{}", listener.local_addr().unwrap());
+        let port = listener.local_addr().unwrap().port();
         thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = answer(&config, stream, &reply)));
-        Self { url, dir }
+        Self { url: format!("https://127.0.0.1:{port}"), port, dir }
     }
 
     /// For `SSL_CERT_FILE`.

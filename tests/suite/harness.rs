@@ -2,31 +2,18 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::lab::fetch::{Download, Package, install};
+use crate::lab::fetch::{Package, install};
 use crate::lab::programs::{self, Search};
-use crate::lab::{Call, Case, Fault, Minio, Options, Process, Reply, Server, scratch, sha256, until};
-
-fn script(folder: &Path, name: &str, body: &str) {
-    // Written by a child: a file that this process has open for writing while another thread forks cannot be run.
-    let text = format!("#!/bin/sh\n{body}\n");
-    Call::of("sh", &["-c", r#"printf %s "$1" > "$0" && chmod +x "$0""#, name, &text]).in_dir(folder).run().succeeds();
-}
+use crate::lab::{Call, Case, Fault, Minio, Options, Process, scratch, script, until};
 
 fn search(folder: &Path, kubernetes: Option<&str>) -> Search {
     let kubernetes = kubernetes.map(Into::into);
     Search { folders: vec![folder.into()], cache: folder.join("cache"), kubernetes, may_fetch: false }
-}
-
-fn release_at(server: &Server, file: &str, member: Option<&str>) -> Package {
-    let (url, checksums_url) = (format!("{}/{file}", server.url), format!("{}/SUMS", server.url));
-    let download = Download { program: "tool".into(), url, checksums_url, member: member.map(Into::into) };
-    Package { name: "tool-1".into(), conda_specs: vec!["tool=1".into()], downloads: vec![download] }
 }
 
 #[test]
@@ -45,50 +32,23 @@ fn an_installed_program_serves_unless_another_version_is_asked_for() {
 }
 
 #[test]
-fn conda_is_asked_for_a_pinned_version_from_conda_forge_alone() {
-    let (dir, server) = (scratch(), Server::start(|_| Reply::new(404, "")));
-    script(dir.path(), "conda", r#"mkdir "$8" && echo "$@" > "$8/asked""#);
-    install(&release_at(&server, "tool", None), dir.path(), Some(&dir.path().join("conda"))).unwrap();
-    let asked = fs::read_to_string(dir.path().join("tool-1/asked")).unwrap();
-    assert!(asked.contains("--override-channels --channel conda-forge") && asked.ends_with(" tool=1\n"), "{asked}");
-    assert!(server.requests().is_empty());
-}
-
-#[test]
-fn a_release_is_unpacked_once_when_conda_fails() {
-    let (site, cache) = (scratch(), scratch());
-    script(site.path(), "conda", "exit 1");
-    fs::write(site.path().join("inner"), "program").unwrap();
-    Call::of("tar", &["-czf", "tool.tar.gz", "inner"]).in_dir(site.path()).run().succeeds();
-    let sum = sha256(fs::read(site.path().join("tool.tar.gz")).unwrap());
-    fs::write(site.path().join("SUMS"), format!("{}  other.zip\n{sum}  tool.tar.gz\n", sha256(""))).unwrap();
-    let server = Server::files(site.path());
-
+fn conda_is_asked_once_for_a_pinned_build_from_conda_forge_alone() {
+    let dir = scratch();
+    let conda = script(dir.path(), "conda", r#"mkdir "$8" && echo "$@" > "$8/asked""#);
+    let package = Package { checksum: Some("abc".into()), ..Package::conda("tool", "1") };
     for _ in 0..2 {
-        install(&release_at(&server, "tool.tar.gz", Some("inner")), cache.path(), Some(&site.path().join("conda")))
-            .unwrap();
+        install(&package, dir.path(), &conda).unwrap();
     }
-
-    let program = cache.path().join("tool-1/bin/tool");
-    assert_eq!(fs::read_to_string(&program).unwrap(), "program");
-    assert_eq!(program.metadata().unwrap().permissions().mode() & 0o111, 0o111);
-    assert_eq!(server.requests().len(), 2);
+    let asked = fs::read_to_string(dir.path().join("tool-1/asked")).unwrap();
+    assert!(asked.contains("--override-channels --channel conda-forge"), "{asked}");
+    assert!(asked.ends_with(" tool=1[sha256=abc]\n"), "{asked}");
 }
 
 #[test]
-fn a_release_must_match_its_checksum() {
-    for (content, accepted) in [("genuine", true), ("tampered", false)] {
-        let server =
-            Server::start(move |r| Reply::ok(if r.path() == "/SUMS" { sha256("genuine") } else { content.into() }));
-        let (package, cache) = (release_at(&server, "tool", None), scratch());
-        let outcome = install(&package, cache.path(), None);
-        assert_eq!(
-            outcome.as_ref().is_err_and(|problem| problem.contains("published checksum")),
-            !accepted,
-            "{outcome:?}"
-        );
-        assert_eq!([package.is_in(cache.path()), cache.path().join("tool-1/bin/tool").exists()], [accepted; 2]);
-    }
+fn a_debian_package_must_match_its_checksum() {
+    let (dir, package) = (scratch(), Package::docker_registry());
+    let problem = install(&package, dir.path(), &script(dir.path(), "apt-get", "echo tampered > a.deb")).unwrap_err();
+    assert!(problem.contains("pinned checksum") && !package.is_in(dir.path()), "{problem}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::lab::{Call, Minio, Reply, Request, Server, scratch};
+use crate::lab::{Call, Minio, Reply, Request, Server, TlsServer, scratch};
 use crate::stores::{
     CHANNEL, MANIFEST, assert_idle_passes_download_nothing, assert_read, cut_off, files, flaky, validate,
 };
@@ -90,6 +90,57 @@ fn a_bucket_in_another_region_is_found_once() {
         let from_home: Vec<_> = server.requests().iter().map(|request| signed(request, "/eu-west-1/")).collect();
         assert_eq!(from_home, [true, false, false]);
     }
+}
+
+#[test]
+fn a_region_that_only_head_bucket_names_is_found() {
+    let server = Server::start(|request| match &*request.method {
+        _ if signed(request, "/af-south-1/s3/") => files(request),
+        "HEAD" => Reply::new(400, "").header("x-amz-bucket-region", "af-south-1"),
+        _ => refusal(400, "IllegalLocationConstraintException"),
+    });
+    assert_read(aws(URL, &server.url).envs(keys("id", "secret")).env("AWS_PROFILE", "").run());
+    assert_eq!(server.requests().len(), 4);
+}
+
+#[test]
+fn a_ca_bundle_is_named_by_a_variable_or_a_profile() {
+    let server = TlsServer::start(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{MANIFEST}"));
+    let (dir, read) = (scratch(), || aws(URL, &server.url).envs(keys("id", "secret")));
+    let config = dir.path().join("config");
+    fs::write(&config, format!("[profile own]\nca_bundle = {}\n", server.ca_file().display())).unwrap();
+    read().run().fails().says("certificate");
+    assert_read(read().env("AWS_CA_BUNDLE", server.ca_file()).run());
+    assert_read(read().env("AWS_CONFIG_FILE", &config).env("AWS_DEFAULT_PROFILE", "own").run());
+    read().env("AWS_CA_BUNDLE", &config).run().fails().says("holds no certificate");
+}
+
+#[test]
+fn a_compatible_store_is_not_asked_for_checksums() {
+    let server = Server::start(files);
+    let variables = [("S3_ENDPOINT", &*server.url), ("S3_ACCESS_KEY_ID", "id"), ("S3_SECRET_ACCESS_KEY", "secret")];
+    assert_read(validate("linode://state/channel.yaml").envs(variables).run());
+    assert!(server.requests().iter().all(|request| request.header("x-amz-checksum-mode").is_none()));
+}
+
+#[test]
+fn an_instance_has_its_role_and_region_from_the_metadata_service() {
+    let server = Server::start(|request| {
+        match request.path().trim_start_matches("/latest/") {
+        "api/token" => Reply::ok("session").header("x-aws-ec2-metadata-token-ttl-seconds", "21600"),
+        "meta-data/placement/region" => Reply::ok("eu-north-1"),
+        "meta-data/iam/security-credentials/" => Reply::ok("masters"),
+        "meta-data/iam/security-credentials/masters" => Reply::ok(
+            json!({"Code": "Success", "AccessKeyId": "node", "SecretAccessKey": "s", "Token": "t", "Expiration": NEXT_CENTURY})
+                .to_string(),
+        ),
+        _ => files(request),
+    }
+    });
+    let own_metadata = [("AWS_EC2_METADATA_SERVICE_ENDPOINT", &*server.url), ("AWS_EC2_METADATA_DISABLED", "false")];
+    assert_read(aws(URL, &server.url).envs(own_metadata).run());
+    let last = server.requests().pop().unwrap();
+    assert!(signed(&last, "Credential=node/") && signed(&last, "/eu-north-1/"), "{last:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Every store, through `validate`, which reads a channel and its manifests and needs no cluster.
 
+use std::io::Read;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use percent_encoding::percent_decode_str;
@@ -66,6 +67,29 @@ fn channel_at(server: &Server) -> String {
     format!("{}/addons/channel.yaml", server.url)
 }
 
+pub fn gzipped(contents: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(contents, flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+    packed
+}
+
+#[test]
+fn an_object_that_is_stored_compressed_is_unpacked_up_to_the_size_limit() {
+    // Gzip files may be joined, so this one takes no time to make.
+    let huge = gzipped(&[b'#'; 1 << 20]).repeat(65);
+    let server = Server::start(move |request| {
+        let body = if request.path().ends_with("huge") { huge.clone() } else { gzipped(MANIFEST.as_bytes()) };
+        Reply::ok(body).header("content-encoding", "gzip")
+    });
+    let keys = [("S3_ENDPOINT", &*server.url), ("S3_ACCESS_KEY_ID", "id"), ("S3_SECRET_ACCESS_KEY", "secret")];
+    for store in [&*server.url, "s3://state", "gs://state"] {
+        let read =
+            |file| validate(&format!("{store}/{file}")).envs(keys).env("STORAGE_EMULATOR_HOST", &server.url).run();
+        assert_read(read("team.yaml"));
+        read("huge").fails().says("64 MiB");
+    }
+}
+
 #[test]
 fn http_follows_redirects_and_keeps_credentials_from_the_next_host() {
     let store = Server::start(files);
@@ -86,19 +110,17 @@ fn http_redirects_end() {
 }
 
 #[test]
-fn http_goes_through_the_proxy_unless_exempt() {
-    let (store, proxy) = (Server::start(files), Server::start(files));
-    assert_read(validate(&channel_at(&store)).env("HTTP_PROXY", &proxy.url).run());
-    assert_eq!((store.requests().len(), proxy.requests().len()), (0, 2));
-    assert_read(validate(&channel_at(&store)).env("HTTP_PROXY", &proxy.url).env("NO_PROXY", "127.0.0.0/8").run());
-    assert_eq!((store.requests().len(), proxy.requests().len()), (2, 2));
-}
-
-#[test]
 fn https_trusts_the_systems_roots_only() {
     let server = TlsServer::start(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{MANIFEST}"));
     assert_read(validate(&server.url).env("SSL_CERT_FILE", server.ca_file()).run());
     validate(&server.url).run().fails().says("certificate").says("SSL_CERT_FILE");
+}
+
+#[test]
+fn a_file_of_roots_adds_to_the_folder_of_roots() {
+    let server = TlsServer::start(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{MANIFEST}"));
+    let folders = format!("/absent:{}", server.ca_file().parent().unwrap().display());
+    assert_read(validate(&server.url).env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", folders).run());
 }
 
 #[test]
@@ -112,7 +134,9 @@ fn https_does_not_redirect_to_http() {
 #[test]
 fn http_works_on_a_machine_without_roots() {
     let server = Server::start(files);
-    assert_read(validate(&channel_at(&server)).env("SSL_CERT_FILE", "/dev/null").run());
+    assert_read(
+        validate(&channel_at(&server)).envs([("SSL_CERT_FILE", "/dev/null"), ("SSL_CERT_DIR", "/absent")]).run(),
+    );
 }
 
 #[test]
@@ -205,7 +229,6 @@ fn an_idle_service_downloads_nothing_over_http() {
 
 #[test]
 fn other_schemes_are_refused_by_name() {
-    validate("swift://state/channel.yaml").run().fails().says("Swift is not supported");
     validate("s4://state/channel.yaml").run().fails().says("the scheme s4 is unknown");
     validate("s3://state").run().fails().says("a bucket and a key");
 }

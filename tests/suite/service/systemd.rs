@@ -1,6 +1,7 @@
 //! The notify protocol and signals, with the test in systemd's place.
 
-use std::os::unix::net::UnixDatagram;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use super::{Gate, maps};
@@ -38,6 +39,16 @@ fn ready_and_the_watchdog_do_not_wait_for_the_api_server() {
     }
 
     assert_eq!([service.get("/healthz").0, service.get("/readyz").0], [200, 503]);
+}
+
+#[test]
+fn an_abstract_socket_hears_too() {
+    let case = Case::new();
+    let name = case.dir().display().to_string();
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    let _service = case.serve_call(&[]).env("NOTIFY_SOCKET", format!("@{name}")).serve();
+    Manager(socket).wait_for("READY=1");
 }
 
 #[test]

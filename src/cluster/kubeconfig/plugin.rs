@@ -1,0 +1,119 @@
+//! Credential plugins: <https://kubernetes.io/docs/reference/access-authn-authz/authentication/#client-go-credential-plugins>.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::file::Entry;
+use crate::program;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// A person may have to log in through a browser.
+const DEADLINE_AT_A_TERMINAL: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Plugin {
+    command: PathBuf,
+    args: Vec<String>,
+    variables: Vec<(String, String)>,
+    api_version: String,
+    interactive_mode: Option<String>,
+    install_hint: Option<String>,
+    cluster: Option<Value>,
+    /// Where its JSON has the token and its expiry, as JSON pointers.
+    token_at: String,
+    expiry_at: String,
+}
+
+/// What a plugin printed.
+pub(super) struct Answer {
+    pub token: Option<String>,
+    /// A certificate and its key, in PEM.
+    pub certificate: Option<(String, String)>,
+    pub expiry: Option<jiff::Timestamp>,
+}
+
+impl Plugin {
+    pub fn read(exec: Entry<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
+        let command = exec.text("command").ok_or("its credential plugin has no command")?;
+        let variable = |entry: Entry<'_>| Some((entry.text("name")?, entry.text("value").unwrap_or_default()));
+        Ok(Self {
+            // A bare name is looked for on the PATH.
+            command: exec.path("command").filter(|_| command.contains('/')).unwrap_or(command.into()),
+            args: exec.texts("args"),
+            variables: exec.list("env").into_iter().filter_map(variable).collect(),
+            api_version: exec.text("apiVersion").unwrap_or("client.authentication.k8s.io/v1beta1".into()),
+            interactive_mode: exec.text("interactiveMode"),
+            install_hint: exec.text("installHint"),
+            cluster: exec.flag("provideClusterInfo").then(cluster).transpose()?,
+            token_at: "/status/token".into(),
+            expiry_at: "/status/expirationTimestamp".into(),
+        })
+    }
+
+    /// The command of the `gcp` auth-provider, which kubectl ran before 1.26.
+    pub fn of_gcp_provider(config: Entry<'_>) -> Option<Self> {
+        let pointer = |key: &str, default: &str| {
+            config.text(key).as_deref().unwrap_or(default).trim_matches(['{', '}']).replace('.', "/")
+        };
+        Some(Self {
+            command: config.text("cmd-path")?.into(),
+            args: config.text("cmd-args").unwrap_or_default().split_whitespace().map(String::from).collect(),
+            token_at: pointer("token-key", ".access_token"),
+            expiry_at: pointer("expiry-key", ".token_expiry"),
+            ..Self::default()
+        })
+    }
+
+    /// Its standard error is ours, as with kubectl, since that is where it prompts and explains.
+    pub async fn run(&self) -> Result<Answer, String> {
+        let failed = |why: &str| format!("its credential plugin {} {why}", self.command.display());
+        let is_interactive = self.interactive_mode.as_deref() != Some("Never") && io::stdin().is_terminal();
+        if self.interactive_mode.as_deref() == Some("Always") && !is_interactive {
+            return Err(failed("has interactiveMode: Always, but standard input is no terminal"));
+        }
+        let mut request =
+            json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}});
+        if let Some(cluster) = &self.cluster {
+            request["spec"]["cluster"] = cluster.clone();
+        }
+        let mut command = Command::new(&self.command);
+        command.args(&self.args).envs(self.variables.iter().cloned()).env("KUBERNETES_EXEC_INFO", request.to_string());
+        // Otherwise it could swallow a channel that is piped in.
+        command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
+        let deadline = if io::stderr().is_terminal() { DEADLINE_AT_A_TERMINAL } else { DEADLINE };
+        match program::run(&mut command, b"", deadline).await {
+            Ok((status, output)) if status.success() => self.answer_in(&output).map_err(failed),
+            Ok((status, _)) => Err(failed(&format!("failed ({status})"))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let words: Vec<_> = self.install_hint.iter().flat_map(|hint| hint.split_whitespace()).collect();
+                let hint = if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) };
+                Err(failed(&format!("is not installed{hint}")))
+            }
+            Err(error) => Err(failed(&format!("failed: {error}"))),
+        }
+    }
+
+    fn answer_in(&self, output: &[u8]) -> Result<Answer, &'static str> {
+        const NO_CREDENTIAL: &str = "printed something other than an ExecCredential";
+        // client-go takes YAML here too.
+        let text = crate::manifest::decode(output).map_err(|_| NO_CREDENTIAL)?;
+        let printed = crate::manifest::documents(&text).next().and_then(Result::ok).ok_or(NO_CREDENTIAL)?.to_value();
+        let field = |pointer: &str| printed.pointer(pointer)?.as_str().filter(|it| !it.is_empty()).map(String::from);
+        let expiry = field(&self.expiry_at).map(|time| time.parse()).transpose();
+        let answer = Answer {
+            token: field(&self.token_at),
+            certificate: field("/status/clientCertificateData").zip(field("/status/clientKeyData")),
+            expiry: expiry.map_err(|_| "printed an expiry that is no RFC 3339 time")?,
+        };
+        if answer.token.is_none() && answer.certificate.is_none() {
+            return Err("printed neither a token nor a certificate with its key");
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,86 @@
+//! Finds the kubeconfig.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::connection::Connection;
+use super::file::Files;
+use super::transport::{self, PluginCache};
+use crate::error::{Error, ErrorKind};
+
+/// Which cluster to talk to. By default it is found as kubectl finds it: `KUBECONFIG`, `~/.kube/config`, then the
+/// pod's service account.
+///
+/// ```
+/// let staging = addon_channels::Kubeconfig::new().path("/etc/installer/kubeconfig").context("staging");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Kubeconfig {
+    path: Option<PathBuf>,
+    context: Option<String>,
+    plugin_cache: PluginCache,
+}
+
+impl Kubeconfig {
+    /// The default search.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads this file and no other.
+    pub fn path(self, path: impl Into<PathBuf>) -> Self {
+        Self { path: Some(path.into()), ..self }
+    }
+
+    /// Uses this context in place of the current one.
+    pub fn context(self, name: impl Into<String>) -> Self {
+        Self { context: Some(name.into()), ..self }
+    }
+
+    pub(crate) async fn client(&self) -> Result<kube::Client, Error> {
+        let this = self.clone();
+        let connect = async {
+            let connection = tokio::task::spawn_blocking(move || this.connection()).await;
+            transport::client(connection.map_err(|error| error.to_string())??, self.plugin_cache.clone()).await
+        };
+        connect.await.map_err(|reason: String| {
+            Error::new(ErrorKind::Config, format!("cannot use the kubeconfig: {reason}"))
+                .with_hint("Point KUBECONFIG or --kubeconfig at one that works with kubectl")
+        })
+    }
+
+    fn connection(&self) -> Result<Connection, String> {
+        let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
+        let mut paths: Vec<_> = match &self.path {
+            Some(path) => vec![path.clone()],
+            None => std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+        };
+        // What was named and is missing must not fall back to some other cluster.
+        let is_named = !paths.is_empty() || self.context.is_some();
+        if paths.is_empty() {
+            paths.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
+        }
+
+        let mut files = Files::default();
+        let mut unread = Vec::new();
+        for path in &paths {
+            match std::fs::read(path) {
+                Ok(contents) => files.add(path, &contents)?,
+                // kubectl passes over the missing files of a list. A pod's user may not be able to look into its home.
+                Err(error) if error.kind() == io::ErrorKind::NotFound || !is_named => {
+                    unread.push(format!("{}: {error}", path.display()))
+                }
+                Err(error) => return Err(format!("{}: {error}", path.display())),
+            }
+        }
+        if files.has_clusters() {
+            return Connection::of_context(&files, self.context.as_deref());
+        }
+        let why = if unread.is_empty() { "it has no cluster".into() } else { unread.join("; ") };
+        if is_named {
+            return Err(why);
+        }
+        Connection::in_cluster().ok_or_else(|| format!("{why}, and this is not a pod with a service account"))
+    }
+}

@@ -1,0 +1,128 @@
+//! Sends kube's requests with the user's credentials, and renews those when they expire or are refused.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use jiff::Timestamp;
+use kube::client::Body;
+use tokio::sync::Mutex;
+use tower::{BoxError, service_fn};
+
+use super::connection::Connection;
+use super::plugin::Plugin;
+use super::user::Credentials;
+use crate::net::{Client, Settings};
+
+/// Credentials that are refused again, or expire at once, must not start a plugin for every request.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+/// The last answer of a credential plugin. It outlives a client, since the service makes a new one for each pass.
+#[derive(Clone, Default)]
+pub(super) struct PluginCache(Arc<std::sync::Mutex<Option<(Plugin, Credentials)>>>);
+
+impl PluginCache {
+    fn get(&self, plugin: &Plugin) -> Option<Credentials> {
+        let (_, credentials) = self.0.lock().ok()?.clone().filter(|(last, _)| last == plugin)?;
+        (!has_expired(&credentials)).then_some(credentials)
+    }
+
+    fn set(&self, plugin: &Plugin, credentials: &Credentials) {
+        if let Ok(mut last) = self.0.lock() {
+            *last = Some((plugin.clone(), credentials.clone()));
+        }
+    }
+}
+
+impl std::fmt::Debug for PluginCache {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// One set of credentials. It has connections of its own, because a certificate is shown only when one is opened.
+struct Session {
+    credentials: Credentials,
+    client: Client,
+    renewed: Option<Instant>,
+}
+
+struct Transport {
+    connection: Connection,
+    cache: PluginCache,
+    session: Mutex<Arc<Session>>,
+}
+
+pub(super) async fn client(connection: Connection, cache: PluginCache) -> Result<kube::Client, String> {
+    let credentials = match connection.user.plugin.as_ref().and_then(|plugin| cache.get(plugin)) {
+        Some(cached) => cached,
+        None => fresh_credentials(&connection, &cache).await?,
+    };
+    let session = Mutex::new(Session::new(&connection, credentials, None)?);
+    let transport = Arc::new(Transport { connection, cache, session });
+    Ok(kube::Client::new(service_fn(move |request| transport.clone().send(request)), "default"))
+}
+
+async fn fresh_credentials(connection: &Connection, cache: &PluginCache) -> Result<Credentials, String> {
+    let credentials = connection.user.credentials().await?;
+    if let Some(plugin) = &connection.user.plugin {
+        cache.set(plugin, &credentials);
+    }
+    Ok(credentials)
+}
+
+fn has_expired(credentials: &Credentials) -> bool {
+    credentials.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
+}
+
+impl Session {
+    fn new(connection: &Connection, credentials: Credentials, renewed: Option<Instant>) -> Result<Arc<Self>, String> {
+        let client = Client::new(Settings { identity: credentials.identity.clone(), ..connection.settings.clone() })?;
+        Ok(Arc::new(Self { credentials, client, renewed }))
+    }
+
+    async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, BoxError> {
+        if let Some(authorization) = &self.credentials.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+        self.client.send(request).await
+    }
+}
+
+impl Transport {
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+        let (mut head, body) = request.into_parts();
+        head.uri = format!("{}{}", self.connection.server, head.uri).parse()?;
+        head.headers.extend(self.connection.user.impersonation.clone());
+        let request = Request::from_parts(head, body.collect_bytes().await?);
+
+        let mut session = self.session.lock().await.clone();
+        if has_expired(&session.credentials) {
+            session = self.successor(&session).await?;
+        }
+        let response = session.send(request.clone()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED || !self.connection.user.is_renewable() {
+            return Ok(response);
+        }
+        let next = self.successor(&session).await?;
+        if Arc::ptr_eq(&next, &session) { Ok(response) } else { next.send(request).await }
+    }
+
+    /// Of several requests that find a session stale, only the first renews it.
+    async fn successor(&self, stale: &Arc<Session>) -> Result<Arc<Session>, String> {
+        let mut current = self.session.lock().await;
+        if Arc::ptr_eq(&current, stale) && stale.renewed.is_none_or(|time| time.elapsed() > RENEWAL_PAUSE) {
+            let credentials = match fresh_credentials(&self.connection, &self.cache).await {
+                Ok(credentials) => credentials,
+                // Files may be half-way through their rotation, and what they held may still be good.
+                Err(_) if self.connection.user.plugin.is_none() => stale.credentials.clone(),
+                Err(why) => return Err(format!("cannot use the kubeconfig: {why}")),
+            };
+            *current = Session::new(&self.connection, credentials, Some(Instant::now()))?;
+        }
+        Ok(current.clone())
+    }
+}

@@ -1,0 +1,7 @@
+//! Azure Blob Storage.
+
+mod account;
+mod identity;
+mod store;
+
+pub(super) use store::Azure;

@@ -1,0 +1,122 @@
+//! Reads objects, in whatever region their bucket is.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::config::{Builder, Region};
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::get_object::{GetObjectError, GetObjectOutput};
+use tokio::sync::Mutex;
+
+use crate::error::with_causes;
+use crate::source::http::decoded;
+use crate::source::reply::{Failure, Reply};
+
+type GetError = SdkError<GetObjectError, HttpResponse>;
+
+pub(in crate::source) struct S3 {
+    client: Client,
+    /// The buckets that turned out to be in another region than ours.
+    regions: Mutex<HashMap<String, Region>>,
+}
+
+impl S3 {
+    pub async fn new() -> Result<Self, Failure> {
+        Ok(Self { client: Client::from_conf(super::config::load().await?), regions: Mutex::default() })
+    }
+
+    pub async fn get(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+        let request = |region: Option<Region>| {
+            let request = self.client.get_object().bucket(bucket).key(key).set_if_none_match(etag.map(Into::into));
+            request.customize().config_override(Builder::new().region(region)).send()
+        };
+        let region = self.regions.lock().await.get(bucket).or(self.client.config().region()).cloned();
+        let mut outcome = request(region.clone()).await;
+        if let Err(error) = &outcome
+            && let Some(actual) = self.region_of(bucket, error).await.filter(|named| Some(named) != region.as_ref())
+        {
+            self.regions.lock().await.insert(bucket.into(), actual.clone());
+            outcome = request(Some(actual)).await;
+        }
+        match outcome {
+            Ok(output) => download(output).await,
+            Err(error) if status(&error) == Some(304) => Ok(Reply::Unchanged),
+            Err(error) => Err(explain(&error, bucket)),
+        }
+    }
+
+    /// Most refusals name the bucket's region. For the newer regions only HeadBucket does, even as it refuses.
+    async fn region_of(&self, bucket: &str, error: &GetError) -> Option<Region> {
+        let named = region_in(error.raw_response()?);
+        if named.is_some() || !matches!(status(error), Some(301 | 307 | 400)) {
+            return named;
+        }
+        match self.client.head_bucket().bucket(bucket).send().await {
+            Ok(output) => plain_region(output.bucket_region()?),
+            Err(error) => region_in(error.raw_response()?),
+        }
+    }
+}
+
+async fn download(output: GetObjectOutput) -> Result<Reply, Failure> {
+    // The body is in memory already. What can still fail is its checksum.
+    let body = output.body.collect().await.map_err(|error| Failure::passing(with_causes(&error)))?;
+    Ok(Reply::File { contents: decoded(body.into_bytes(), output.content_encoding.as_deref())?, etag: output.e_tag })
+}
+
+fn status(error: &GetError) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}
+
+fn region_in(response: &HttpResponse) -> Option<Region> {
+    plain_region(response.headers().get("x-amz-bucket-region")?)
+}
+
+/// The name becomes part of a host name, so only a plain one is believed.
+fn plain_region(name: &str) -> Option<Region> {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    is_plain.then(|| Region::new(name.to_owned()))
+}
+
+fn explain(error: &GetError, bucket: &str) -> Failure {
+    let Some(status) = status(error) else { return unanswered(error) };
+    match (error.code().unwrap_or_default(), status) {
+        ("NoSuchBucket", _) => Failure::lasting(format!("the bucket {bucket} does not exist"))
+            .with_hint("Check the bucket's name and the endpoint"),
+        ("NoSuchKey", _) | ("", 404) => Failure::missing(format!("the bucket {bucket} has no such key"))
+            .with_hint("Check the path, and that the file was uploaded"),
+        (code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken"), _) => {
+            Failure::lasting(format!("the store does not accept the credentials ({code})"))
+                .with_hint("Check the access key and its secret, or renew the session")
+        }
+        ("AccessDenied", _) | ("", 403) => {
+            Failure::lasting(format!("access is denied ({})", error.message().unwrap_or("403"))).with_hint(
+                "Allow s3:GetObject, and kms:Decrypt for an encrypted bucket; without s3:ListBucket a missing key \
+                 is denied too",
+            )
+        }
+        ("RequestTimeout", _) => Failure::passing("the store answered RequestTimeout"),
+        (code, _) => {
+            let why = format!("the store answered {status} {code} {}", error.message().unwrap_or_default());
+            Failure::with_status(status, why)
+        }
+    }
+}
+
+fn unanswered(error: &GetError) -> Failure {
+    let causes = || std::iter::successors(error.source(), |&cause| cause.source());
+    match causes().find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
+        Some(CredentialsError::CredentialsNotLoaded(_)) => Failure::config("there are no AWS credentials").with_hint(
+            "Give the machine an instance role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        ),
+        Some(cause) => Failure::passing(format!("the AWS credentials cannot be loaded: {}", with_causes(cause)))
+            .with_hint("Check the profile or role; an SSO session may need `aws sso login`"),
+        None => match causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
+            Some(own) => own.clone(),
+            None => Failure::passing(with_causes(error)).with_hint("Check the endpoint and the region"),
+        },
+    }
+}

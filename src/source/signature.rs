@@ -1,0 +1,166 @@
+//! Signatures of channels, as `cosign sign-blob` makes them with a key.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use aws_lc_rs::signature::{self, ParsedPublicKey, UnparsedPublicKey, VerificationAlgorithm};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::reply::Failure;
+use super::{Location, disk};
+use crate::channel::{Fetched, Manifest, is_sha256};
+use crate::error::{Error, ErrorKind};
+use crate::manifest::decode;
+use crate::text::listed;
+
+/// What follows a channel's name in that of its signature: cosign's bundle, and its older bare signature.
+pub(crate) const SIGNATURE_SUFFIXES: [&str; 2] = [".sigstore.json", ".sig"];
+
+/// Older releases of cosign hash with SHA-256 for every curve. Newer ones fit the hash to the curve.
+const ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
+    &signature::ECDSA_P256_SHA256_ASN1,
+    &signature::ECDSA_P384_SHA256_ASN1,
+    &signature::ECDSA_P384_SHA384_ASN1,
+    &signature::ECDSA_P521_SHA256_ASN1,
+    &signature::ECDSA_P521_SHA512_ASN1,
+    &signature::RSA_PKCS1_2048_8192_SHA256,
+];
+
+/// The public key that must have signed a channel, or several of which any one will do.
+///
+/// The signature is read from beside the channel, with `.sigstore.json` or `.sig` after its name, and is verified
+/// offline. A signed channel must also give the SHA-256 of every manifest. Otherwise the channel fails with
+/// [`ErrorKind::Signature`], and none of its addons is touched.
+///
+/// ```
+/// # fn example(engine: addon_channels::Engine) -> Result<(), addon_channels::Error> {
+/// let engine = engine.verify_key(addon_channels::VerifyKey::from_file("/etc/installer/cosign.pub")?);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct VerifyKey(Arc<[Vec<u8>]>);
+
+impl VerifyKey {
+    /// Reads one or more `PUBLIC KEY` blocks, as `cosign generate-key-pair` writes them: ECDSA or RSA.
+    pub fn from_pem(pem: impl AsRef<[u8]>) -> Result<Self, Error> {
+        Self::parse(pem.as_ref()).map_err(|why| unusable("the key", why))
+    }
+
+    /// As [`from_pem`](Self::from_pem). It blocks while it reads the file.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let name = path.as_ref().display().to_string();
+        let pem = disk::read(path.as_ref()).map_err(|failure| unusable(&name, &failure.to_string()))?;
+        Self::parse(&pem).map_err(|why| unusable(&name, why))
+    }
+
+    fn parse(pem: &[u8]) -> Result<Self, &'static str> {
+        let blocks = decode(pem).ok().and_then(|text| pem::parse_many(&*text).ok()).unwrap_or_default();
+        let mut keys = Vec::new();
+        for block in blocks {
+            let is_supported = ALGORITHMS.iter().any(|it| ParsedPublicKey::new(*it, block.contents()).is_ok());
+            match block.tag() {
+                "PUBLIC KEY" if is_supported => keys.push(block.into_contents()),
+                "PUBLIC KEY" => return Err("it is no ECDSA or RSA key"),
+                tag if tag.contains("PRIVATE") => return Err("it holds a private key"),
+                _ => return Err("it holds something other than public keys"),
+            }
+        }
+        if keys.is_empty() { Err("it holds no public key in PEM") } else { Ok(Self(keys.into())) }
+    }
+
+    /// `signed` is the contents of the file at `name`.
+    pub(super) fn verify(
+        &self,
+        channel: &Location,
+        contents: &[u8],
+        name: &Location,
+        signed: &[u8],
+    ) -> Result<(), Error> {
+        let refuse = |why: &str| Error::new(ErrorKind::Signature, format!("the signature of {channel} {why}"));
+        let Some(Claim { signature, sha256 }) = Claim::parse(signed) else {
+            return Err(refuse(&format!("is not one that `cosign sign-blob` wrote: see {name}"))
+                .with_hint(how_to_sign(channel)));
+        };
+        let is_by = |key: &Vec<u8>| {
+            ALGORITHMS.iter().any(|it| UnparsedPublicKey::new(*it, key).verify(contents, &signature).is_ok())
+        };
+        if self.0.iter().any(is_by) {
+            return Ok(());
+        }
+        // The digest in a bundle proves nothing, but it tells an honest mistake's cause.
+        let (why, hint) = match sha256.map(|digest| digest == Sha256::digest(contents).as_slice()) {
+            Some(true) => {
+                ("was not made with the trusted key", "Sign it with that key, or trust the key that signed it")
+            }
+            Some(false) => (
+                "is for other contents",
+                "If an upload is under way, wait for it; otherwise find out who changed the channel",
+            ),
+            None => ("is for other contents, or by another key", "Find out who changed the channel, or sign it again"),
+        };
+        Err(refuse(why).with_hint(hint).retryable(true))
+    }
+}
+
+impl fmt::Debug for VerifyKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifyKey").finish_non_exhaustive()
+    }
+}
+
+/// What a signature file says.
+struct Claim {
+    signature: Vec<u8>,
+    /// Of what was signed, if the file tells.
+    sha256: Option<Vec<u8>>,
+}
+
+impl Claim {
+    /// Takes a Sigstore bundle, the bundle of cosign 2, or a bare signature in base64.
+    fn parse(file: &[u8]) -> Option<Self> {
+        let text = decode(file).ok()?;
+        let base64 = |text: &str| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
+        let bundle: Value = serde_json::from_str(&text).unwrap_or_default();
+        let message = &bundle["messageSignature"];
+        let signature = base64(message["signature"].as_str().or(bundle["base64Signature"].as_str()).unwrap_or(&text))?;
+        let digest = Some(&message["messageDigest"]).filter(|digest| digest["algorithm"] == "SHA2_256");
+        let sha256 = digest.and_then(|digest| base64(digest["digest"].as_str()?));
+        (!signature.is_empty()).then_some(Self { signature, sha256 })
+    }
+}
+
+/// The signature covers only the channel file. It reaches a manifest through that manifest's hash.
+pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
+    let addons = channel.entries.iter().map(|entry| &entry.addon);
+    let loose = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && !is_sha256(&addon.hash));
+    let names: Vec<_> = loose.map(|addon| &addon.name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let (file, names) = (&channel.file, listed(names, 5));
+    let message = format!("{file} is signed, but its manifests are not: the manifestHash of {names} is no SHA-256");
+    Err(Error::new(ErrorKind::Signature, message).with_hint(
+        "Give every entry its manifest's SHA-256, as kOps and `channels build` do, and sign the channel again",
+    ))
+}
+
+pub(super) fn unreadable(channel: &Location, failure: Failure, name: &Location) -> Error {
+    let hint = failure.is_missing.then(|| how_to_sign(channel));
+    let cause = failure.into_error(name);
+    let error = Error::new(ErrorKind::Signature, format!("{channel} needs a signature: {}", cause.message()));
+    hint.as_deref().or(cause.hint()).into_iter().fold(error.retryable(cause.is_retryable()), Error::with_hint)
+}
+
+fn how_to_sign(channel: &Location) -> String {
+    let shown = channel.to_string();
+    let file = shown.rsplit('/').next().unwrap_or_default();
+    format!("Run `cosign sign-blob --key KEY --bundle {file}.sigstore.json {file}`, and publish both files")
+}
+
+fn unusable(name: &str, why: &str) -> Error {
+    Error::new(ErrorKind::Config, format!("cannot verify signatures with {name}: {why}"))
+        .with_hint("Give the public key that `cosign generate-key-pair` wrote, such as cosign.pub")
+}

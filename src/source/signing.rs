@@ -1,0 +1,151 @@
+//! What `reqsign`, which knows Google's and Azure's credentials, needs from its host: requests, files, programs,
+//! variables and cryptography. All of them get our limits.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use aws_lc_rs::{digest, hmac, rand};
+use bytes::Bytes;
+use http::{Request, Response};
+use reqsign_core::crypto::CryptoProvider;
+use reqsign_core::{CommandExecute, CommandOutput, Context, Env, Error, FileRead, HttpSend, Result};
+use reqsign_core::{Signer, SigningCredential};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::{Value, json};
+
+use super::http::{Http, MAX_METADATA_BYTES};
+use super::reply::Failure;
+use crate::program;
+use crate::settings::variable;
+
+const PROGRAM_DEADLINE: Duration = Duration::from_secs(60);
+
+pub(super) fn context(http: Http) -> Context {
+    Context::new()
+        .with_http_send(Sender(http))
+        .with_file_read(Host)
+        .with_env(Host)
+        .with_command_execute(Host)
+        .with_crypto(Host)
+}
+
+/// `advice` says which credentials would do.
+pub(super) async fn signed<K: SigningCredential>(
+    signer: Option<&Signer<K>>,
+    request: Request<Bytes>,
+    advice: &str,
+) -> std::result::Result<Request<Bytes>, Failure> {
+    let Some(signer) = signer else { return Ok(request) };
+    let (mut head, body) = request.into_parts();
+    let unusable = |error| Failure::passing(format!("there are no usable credentials: {}", describe(&error)));
+    signer.sign(&mut head, None).await.map_err(|error| unusable(error).with_hint(advice))?;
+    Ok(Request::from_parts(head, body))
+}
+
+/// A parser's error may quote a credential, so of the causes only reqsign's own are told.
+pub(super) fn describe(error: &Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    let own = causes.filter_map(|cause| cause.downcast_ref::<Error>());
+    own.flat_map(|cause| [vec![cause.to_string()], cause.context().to_vec()].concat()).collect::<Vec<_>>().join(": ")
+}
+
+struct Sender(Http);
+
+impl std::fmt::Debug for Sender {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Sender")
+    }
+}
+
+impl HttpSend for Sender {
+    async fn http_send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let host = request.uri().host().unwrap_or_default().to_owned();
+        let response = self.0.send(request, MAX_METADATA_BYTES).await;
+        let response = response.map_err(|failure| Error::unexpected(format!("{host}: {failure}")))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        // A refusal may quote the token that it refuses, and reqsign quotes refusals. OAuth's error code is enough.
+        let refusal: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        let code = refusal["error"].as_str().filter(|code| code.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'));
+        Ok(response.map(|_| json!({"error": code}).to_string().into()))
+    }
+}
+
+#[derive(Debug)]
+struct Host;
+
+impl FileRead for Host {
+    async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
+        let contents = super::disk::contents(path).await;
+        contents.map(Vec::from).map_err(|failure| Error::config_invalid(format!("{path}: {failure}")))
+    }
+}
+
+impl Env for Host {
+    fn var(&self, name: &str) -> Option<String> {
+        variable(name)
+    }
+
+    fn vars(&self) -> HashMap<String, String> {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        names.filter_map(|name| variable(&name).map(|value| (name, value))).collect()
+    }
+
+    fn home_dir(&self) -> Option<PathBuf> {
+        std::env::home_dir()
+    }
+}
+
+impl CommandExecute for Host {
+    async fn command_execute<'a>(&'a self, name: &'a str, args: &'a [&'a str]) -> Result<CommandOutput> {
+        let mut command = tokio::process::Command::new(name);
+        let ran =
+            program::run(command.args(args).stdin(Stdio::null()).stderr(Stdio::null()), b"", PROGRAM_DEADLINE).await;
+        let (status, stdout) = ran.map_err(|error| Error::config_invalid(format!("cannot run {name}: {error}")))?;
+        Ok(CommandOutput { status: status.code().unwrap_or(-1), stdout, stderr: status.to_string().into() })
+    }
+}
+
+fn array<const N: usize>(hash: impl AsRef<[u8]>) -> Result<[u8; N]> {
+    hash.as_ref().try_into().map_err(|_| Error::unexpected("a hash has the wrong length"))
+}
+
+impl CryptoProvider for Host {
+    fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
+        array(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input))
+    }
+
+    fn sha256(&self, input: &[u8]) -> Result<[u8; 32]> {
+        array(digest::digest(&digest::SHA256, input))
+    }
+
+    fn hmac_sha1(&self, key: &[u8], input: &[u8]) -> Result<[u8; 20]> {
+        array(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, key), input))
+    }
+
+    fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> Result<[u8; 32]> {
+        array(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), input))
+    }
+
+    fn rsa_pkcs1v15_sha256_sign(&self, pem: &[u8], message: &[u8]) -> Result<Vec<u8>> {
+        let key = match PrivateKeyDer::from_pem_slice(pem) {
+            Ok(PrivateKeyDer::Pkcs8(der)) => RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
+            Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
+            _ => None,
+        };
+        let key =
+            key.ok_or_else(|| Error::credential_invalid("the private key is not an unencrypted RSA key in PEM"))?;
+        let mut signature = vec![0; key.public_modulus_len()];
+        let signed = key.sign(&RSA_PKCS1_SHA256, &rand::SystemRandom::new(), message, &mut signature);
+        signed.map(|()| signature).map_err(|_| Error::credential_invalid("the private key cannot sign"))
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) -> Result<()> {
+        rand::fill(bytes).map_err(|_| Error::unexpected("there is no randomness"))
+    }
+}

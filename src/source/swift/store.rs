@@ -1,0 +1,88 @@
+//! Reads objects, and logs in again when the token has run out.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use tokio::sync::Mutex;
+
+use super::keystone::{Session, log_in};
+use super::login::Login;
+use crate::manifest::MAX_FILE_BYTES;
+use crate::net::{Proxies, Trust};
+use crate::settings::is_on;
+use crate::source::http::{Http, file_in, get_changed, object_url, refused, with_header};
+use crate::source::reply::{Failure, Reply};
+
+pub(in crate::source) struct Swift {
+    http: Http,
+    login: Login,
+    session: Mutex<Option<Arc<Session>>>,
+}
+
+impl Swift {
+    pub async fn new() -> Result<Self, Failure> {
+        let login = Login::find().await?;
+        let trust = if is_on("KOPS_OS_TLS_INSECURE_SKIP_VERIFY") || login.skips_verification() {
+            Trust::Anyone
+        } else {
+            Trust::system_and("OS_CACERT", login.get(&["cacert"]).map(String::from)).map_err(Failure::config)?
+        };
+        // kOps uses no proxy for OpenStack, so nobody's NO_PROXY names it, and an egress proxy may not reach it.
+        Ok(Self { http: Http::new(Proxies::Direct, trust)?, login, session: Mutex::default() })
+    }
+
+    pub async fn get(&self, container: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+        let read = async {
+            let session = self.session_after(None).await?;
+            let mut response = self.request(&session, container, key, etag).await?;
+            if response.status() == StatusCode::UNAUTHORIZED {
+                let session = self.session_after(Some(&session)).await?;
+                response = self.request(&session, container, key, etag).await?;
+            }
+            file_in(&response).unwrap_or_else(|| Err(explain(response.status())))
+        };
+        read.await.map_err(|failure| match failure.is_about_a_certificate() {
+            true => failure.with_hint(
+                "Name the cloud's CA in OS_CACERT. kOps before 1.35 verified no certificate here; \
+                 KOPS_OS_TLS_INSECURE_SKIP_VERIFY=true does the same",
+            ),
+            false => failure,
+        })
+    }
+
+    /// Of several reads that find a token refused, only the first logs in again.
+    async fn session_after(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>, Failure> {
+        let mut current = self.session.lock().await;
+        if let Some(session) = current.as_ref().filter(|it| !refused.is_some_and(|refused| Arc::ptr_eq(it, refused))) {
+            return Ok(session.clone());
+        }
+        Ok(current.insert(Arc::new(log_in(&self.http, &self.login).await?)).clone())
+    }
+
+    async fn request(
+        &self,
+        session: &Session,
+        container: &str,
+        key: &str,
+        etag: Option<&str>,
+    ) -> Result<Response<Bytes>, Failure> {
+        let request = get_changed(&object_url(&session.endpoint, container, key), etag)?;
+        // Otherwise a replica that lags could serve the previous channel, and the addons would go back to it.
+        let mut request = with_header(request, "x-newest", "true");
+        request.headers_mut().insert("x-auth-token", session.token.clone());
+        self.http.follow(request, MAX_FILE_BYTES).await
+    }
+}
+
+fn explain(status: StatusCode) -> Failure {
+    match status.as_u16() {
+        404 => Failure::missing("there is no such container or object")
+            .with_hint("Check the path and the project, and that the file was uploaded"),
+        403 => {
+            Failure::lasting("access is denied").with_hint("Give the user a role in the project that may read Swift")
+        }
+        401 => Failure::lasting("Swift does not accept the token").with_hint("Check the project and the region"),
+        _ => refused(status),
+    }
+}
