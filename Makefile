@@ -4,16 +4,20 @@ K8S_VERSIONS ?= 1.24.3 1.29.4 1.34.3
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
+HOST_ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
+# For dist, deb and image: amd64 or arm64.
+ARCH := $(HOST_ARCH)
 SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 RELEASE := $(TARGET)/release/channels
-STATIC := $(TARGET)/dist/channels-$(VERSION)-linux-$(ARCH)
+# Each is followed by an architecture.
+STATIC := $(TARGET)/dist/channels-$(VERSION)-linux-
+DEB := $(TARGET)/dist/addon-channels_$(VERSION)_
 DEB_ROOT := $(TARGET)/deb
 
 # Lets the harness fetch the servers and tools that are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test crashes test-swift test-matrix api bench soak install dist deb
+.PHONY: build demo test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -32,6 +36,16 @@ crashes:
 # Needs Debian's python3-keystone, python3-keystonemiddleware and python3-swift.
 test-swift:
 	$(CARGO) test --locked --test swift $(ARGS)
+
+# Needs root, mmdebstrap, umoci and ssh. ARGS picks steps by a part of their names.
+test-node: $(STATIC)amd64 $(DEB)amd64.deb $(STATIC)amd64.oci.tar
+	DIST=$(abspath $(TARGET)/dist) $(CARGO) test --locked --test node -- $(ARGS)
+
+# Needs qemu-user, and what `make dist ARCH=arm64` needs.
+test-arm64: $(STATIC)arm64
+	printf '#!/bin/sh\nexec qemu-aarch64 %s "$$@"\n' $(abspath $<) > $(TARGET)/channels-in-qemu
+	chmod +x $(TARGET)/channels-in-qemu
+	TESTED_BINARY=$(abspath $(TARGET)/channels-in-qemu) $(CARGO) test --locked --test suite -- $(or $(ARGS),compat:: s3:: repair::leftovers)
 
 test-matrix:
 	$(CARGO) build --locked --example installer
@@ -57,23 +71,31 @@ $(RELEASE): $(SOURCES)
 install: $(RELEASE)
 	packaging/install.sh "$(RELEASE)" "$(PREFIX)" "$(DESTDIR)"
 
-dist: $(STATIC)
+dist: $(STATIC)$(ARCH)
+deb: $(DEB)$(ARCH).deb
+image: $(STATIC)$(ARCH).oci.tar
 
-# The flags apply to the final link alone, so the dependencies of a release build are reused.
-$(STATIC): $(SOURCES) packaging/static-nss.c
-	$(CARGO) rustc --locked --release --bin channels -- \
+# Another architecture needs its Rust target and Debian's cross compiler; see docs/install.md. The flags apply to the final
+# link alone, so the dependencies of a release build are reused.
+$(STATIC)amd64 $(STATIC)arm64: $(STATIC)%: $(SOURCES) packaging/static-nss.c
+	$(eval CPU := $(subst amd64,x86_64,$(subst arm64,aarch64,$*)))
+	$(eval CROSS := $(if $(filter-out $(HOST_ARCH),$*),$(CPU)-unknown-linux-gnu))
+	$(CARGO) rustc --locked --release --bin channels $(if $(CROSS),--target $(CROSS)) -- $(if $(CROSS),-C linker=$(CPU)-linux-gnu-gcc) \
 		-C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-l:libc.a
 	mkdir -p $(@D)
-	mv $(RELEASE) $@
-	$@ --version
+	mv $(TARGET)/$(CROSS)/release/channels $@
+	touch $@
 	cd $(@D) && sha256sum $(@F) > $(@F).sha256
 
-deb: $(STATIC)
+$(DEB)%.deb: $(STATIC)% $(STATIC)$(HOST_ARCH) $(wildcard packaging/*.service packaging/*.sh packaging/deb/*)
 	rm -rf $(DEB_ROOT)
-	packaging/install.sh "$(STATIC)" /usr "$(DEB_ROOT)"
+	GENERATOR=$(STATIC)$(HOST_ARCH) packaging/install.sh $< /usr $(DEB_ROOT)
 	gzip -9n $(DEB_ROOT)/usr/share/man/man1/*
 	install -D -m 644 LICENSE $(DEB_ROOT)/usr/share/doc/addon-channels/copyright
 	install -D -m 755 -t $(DEB_ROOT)/DEBIAN packaging/deb/postinst packaging/deb/prerm packaging/deb/postrm
-	sed -e 's/@VERSION@/$(VERSION)/' -e 's/@ARCH@/$(ARCH)/' -e "s/@SIZE@/$$(du -sk $(DEB_ROOT)/usr | cut -f1)/" \
+	sed -e 's/@VERSION@/$(VERSION)/' -e 's/@ARCH@/$*/' -e "s/@SIZE@/$$(du -sk $(DEB_ROOT)/usr | cut -f1)/" \
 		packaging/deb/control > $(DEB_ROOT)/DEBIAN/control
-	dpkg-deb --root-owner-group -Zxz --build $(DEB_ROOT) $(TARGET)/dist
+	dpkg-deb --root-owner-group -Zxz --build $(DEB_ROOT) $@
+
+$(STATIC)%.oci.tar: $(STATIC)% packaging/image.sh
+	packaging/image.sh $< $* $(VERSION) $@

@@ -1,5 +1,5 @@
 # The service as a static pod, for /etc/kubernetes/manifests on each control-plane node.
-# Set the image (see the Dockerfile), the channel, and whatever variables the store needs.
+# Set the image (from `make image`), the channel, and whatever variables the store needs.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -60,6 +60,8 @@ enum Command {
     Completion(manual::Completion),
     #[command(hide = true)]
     Man(manual::Man),
+    #[command(hide = true)]
+    Mirror(serve::Mirror),
 }
 
 #[derive(Subcommand)]
@@ -103,6 +105,7 @@ impl Cli {
             Command::Validate(command) => command.run(global).await,
             Command::Images(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
+            Command::Mirror(command) => command.run(global),
             Command::Completion(command) => command.run(parser::documented(Self::command())),
             Command::Man(command) => command.run(parser::documented(Self::command())),
         }

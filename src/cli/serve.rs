@@ -1,5 +1,6 @@
 //! `serve`, with protokube's flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -76,5 +77,19 @@ impl Serve {
             interval: self.interval,
             show,
         })
+    }
+}
+
+/// Keep copies of the files that the service may read; channels-files.service runs this
+#[derive(Args)]
+pub(super) struct Mirror {
+    /// The folder that becomes the service's root
+    root: PathBuf,
+}
+
+impl Mirror {
+    pub fn run(&self, global: &Global) -> CommandResult {
+        logging::start(None, global.verbosity)?;
+        service::mirror::run(&self.root)
     }
 }

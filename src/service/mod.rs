@@ -3,6 +3,7 @@
 mod events;
 mod log;
 mod metrics;
+pub(crate) mod mirror;
 mod notice;
 mod probes;
 mod schedule;

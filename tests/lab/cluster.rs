@@ -34,7 +34,7 @@ pub struct Cluster {
     port: u16,
     etcd_url: String,
     authority: Mutex<Authority>,
-    controllers: Option<Process>,
+    controllers: Mutex<Option<Process>>,
     api_server: Mutex<Option<Process>>,
     etcd: Process,
     dir: TempDir,
@@ -46,8 +46,8 @@ impl Cluster {
         let url = format!("https://127.0.0.1:{port}");
         let (etcd, etcd_url) = start_etcd(&dir, options.durable);
         let (api, authority, api_server) = (Api::new(&url), Mutex::new(Authority::generate()), Mutex::default());
-        let mut cluster =
-            Self { api, url, options, port, etcd_url, authority, controllers: None, api_server, etcd, dir };
+        let cluster =
+            Self { api, url, options, port, etcd_url, authority, controllers: Mutex::default(), api_server, etcd, dir };
 
         let signer = rcgen::KeyPair::generate().unwrap();
         cluster.write("accounts.key", signer.serialize_pem());
@@ -60,7 +60,7 @@ impl Cluster {
             assert_eq!(cluster.version(), requested, "the API server is not at K8S_VERSION");
         }
         if !cluster.options.controllers.is_empty() {
-            cluster.controllers = Some(cluster.start_controllers());
+            cluster.restart_controllers();
         }
         cluster
     }
@@ -155,13 +155,27 @@ impl Cluster {
         audit::read(&self.path("audit.log"), mark)
     }
 
-    fn start_controllers(&self) -> Process {
+    /// For a real kubelet's pods. It runs until it is dropped.
+    pub fn start_scheduler(&self) -> Process {
+        let mut command = Command::new(programs::find("kube-scheduler"));
+        command.env_clear().arg("--kubeconfig").arg(self.kubeconfig_of("admin"));
+        let log = self.path("scheduler.log");
+        Process::spawn(command.args(["--leader-elect=false", "--secure-port=0"]), &log, &log)
+    }
+
+    /// They read the CA only when they start.
+    pub fn restart_controllers(&self) {
         let mut command = Command::new(programs::find("kube-controller-manager"));
         command.env_clear().arg("--kubeconfig").arg(self.kubeconfig_of("admin"));
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200"]);
         command.arg(format!("--controllers=serviceaccount,{}", self.options.controllers.join(",")));
         let first_work = "/api/v1/namespaces/default/serviceaccounts/default";
-        start_server(&mut command, &self.path("controllers.log"), || self.api.try_call("GET", first_work, None).is_ok())
+        let ready = || self.api.try_call("GET", first_work, None).is_ok();
+        *self.controllers.lock().unwrap() = Some(start_server(&mut command, &self.path("controllers.log"), ready));
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     fn write_certificates(&self) {

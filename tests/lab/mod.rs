@@ -23,6 +23,7 @@ mod channel;
 mod cluster;
 pub mod fetch;
 mod http;
+pub mod manual;
 mod minio;
 mod objects;
 pub mod pins;

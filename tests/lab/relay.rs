@@ -24,7 +24,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// `scheme` is `http`, `https` or `socks5`.
+    /// `scheme` is `http`, `https` or `socks5`. With `tls` it is no proxy, but puts TLS in front of a plain server.
     pub fn start(scheme: &'static str, upstream: u16) -> Self {
         let (authority, dir, seen) = (Authority::generate(), scratch(), Seen::default());
         std::fs::write(dir.path().join("ca.pem"), authority.pem()).unwrap();
@@ -39,6 +39,7 @@ impl Relay {
                     match scheme {
                         "socks5" => socks(client, upstream, log).await,
                         "https" => http(acceptor.accept(client).await?, upstream, log).await,
+                        "tls" => join(acceptor.accept(client).await?, upstream).await,
                         _ => http(client, upstream, log).await,
                     }
                 });
@@ -86,6 +87,10 @@ async fn socks(mut client: TcpStream, upstream: u16, seen: Seen) -> io::Result<(
     let asked = format!("{login}{}:{}", counted(&mut client).await?, client.read_u16().await?);
     seen.lock().unwrap().push(asked);
     client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+    join(client, upstream).await
+}
+
+async fn join(mut client: impl AsyncRead + AsyncWrite + Unpin, upstream: u16) -> io::Result<()> {
     copy_bidirectional(&mut client, &mut TcpStream::connect(("127.0.0.1", upstream)).await?).await.map(drop)
 }
 

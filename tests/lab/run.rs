@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -12,8 +13,11 @@ use super::process::{Process, read_text};
 use super::wait::PATIENCE;
 use super::{Case, scratch, until, within};
 
-/// The binary of this build. Cargo does not tell an example, which is one folder below it.
+/// The binary of this build, unless `TESTED_BINARY` names another. Cargo does not tell an example, which is one folder below it.
 pub fn binary() -> PathBuf {
+    if let Some(other) = std::env::var_os("TESTED_BINARY") {
+        return other.into();
+    }
     let beside_examples = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("channels");
     option_env!("CARGO_BIN_EXE_channels").map_or_else(beside_examples, PathBuf::from)
 }
@@ -112,7 +116,12 @@ impl Running {
 
     #[track_caller]
     pub fn wait(&mut self) -> Output {
-        assert!(within(PATIENCE, || self.process.status()).is_some(), "still running after {PATIENCE:?}");
+        self.wait_at_most(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_at_most(&mut self, limit: Duration) -> Output {
+        assert!(within(limit, || self.process.status()).is_some(), "still running after {limit:?}");
         self.output()
     }
 }

@@ -83,9 +83,8 @@ fn a_registry_is_read_through_the_proxy() {
 #[test]
 fn the_cluster_is_reached_through_each_kind_of_proxy() {
     let case = Case::new();
-    let port = case.cluster.url.rsplit(':').next().unwrap().parse().unwrap();
     for scheme in ["http", "https", "socks5"] {
-        let relay = Relay::start(scheme, port);
+        let relay = Relay::start(scheme, case.cluster.port());
         let url = format!("{scheme}://user:hunter2@{}", relay.address);
         for (in_file, in_variable) in [(&*url, ""), ("", &url)] {
             let mut config: Value = serde_json::from_slice(&fs::read(case.kubeconfig()).unwrap()).unwrap();

@@ -4,11 +4,10 @@ use serde_json::json;
 
 use super::canary::{release, until_pods_run};
 use crate::kubelet::Kubelets;
-use crate::lab::{Call, Case, Output, binary};
+use crate::lab::{Call, Case, Output, binary, manual};
 
 fn run(case: &Case, heading: &str) -> Output {
-    let (_, section) = include_str!("../../../docs/policy.md").split_once(&format!("## {heading}\n")).unwrap();
-    let script = section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap();
+    let script = &manual::blocks("policy", heading, "sh")[0];
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let shell = Call::of("sh", &["-c", script]).in_dir(case.dir()).env("PATH", path);
     shell.env("KUBECONFIG", case.kubeconfig()).env("CHANNEL", &case.url).run().succeeds().never_says("error")
