@@ -34,6 +34,7 @@ struct Details {
     message: String,
     hint: Option<String>,
     retryable: bool,
+    is_outage: bool,
 }
 
 /// The sort of an [`Error`].
@@ -82,7 +83,15 @@ impl Error {
     /// An error that a retry will not cure. `message` says what failed and why, without a full stop.
     pub(crate) fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
         let message = shortened(&printable(message.as_ref()), MESSAGE_LIMIT).into_owned();
-        Self(Box::new(Details { kind, addon: None, object: None, message, hint: None, retryable: false }))
+        Self(Box::new(Details {
+            kind,
+            addon: None,
+            object: None,
+            message,
+            hint: None,
+            retryable: false,
+            is_outage: false,
+        }))
     }
 
     /// Adds what to do next, as a sentence without a full stop.
@@ -94,6 +103,16 @@ impl Error {
     pub(crate) fn retryable(mut self, retryable: bool) -> Self {
         self.0.retryable = retryable;
         self
+    }
+
+    pub(crate) fn outage(mut self, is_outage: bool) -> Self {
+        self.0.is_outage = is_outage;
+        self
+    }
+
+    /// Whether a store has answered that it cannot serve just now. One that is silent may be gone for good.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.0.is_outage
     }
 
     pub(crate) fn in_addon(mut self, addon: &str) -> Self {

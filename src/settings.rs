@@ -1,5 +1,8 @@
 //! Settings, as people write them.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
 /// An environment variable; an empty one counts as unset.
@@ -16,6 +19,16 @@ pub(crate) fn first_variable(names: &[&str]) -> Option<String> {
 #[cfg(any(feature = "gcs", feature = "azure", feature = "swift"))]
 pub(crate) fn is_on(name: &str) -> bool {
     variable(name).is_some_and(|value| ["true", "1", "yes", "on"].contains(&&*value.to_lowercase()))
+}
+
+/// A file of settings or credentials.
+pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    const LIMIT: u64 = 16 << 20;
+    let mut contents = Vec::new();
+    if File::open(path)?.take(LIMIT + 1).read_to_end(&mut contents)? as u64 > LIMIT {
+        return Err(io::Error::other("it is larger than the limit of 16 MiB"));
+    }
+    Ok(contents)
 }
 
 /// `url`, with `scheme` if it has none.

@@ -21,8 +21,8 @@ pub(crate) struct Addon {
     pub id: String,
     /// Empty if the channel gives none.
     pub hash: String,
-    /// Whether its channel's signature was verified. Its hash is then checked whatever the options say.
-    pub is_signed: bool,
+    /// The SHA-256 of the key that verified its channel. With one, its hash is checked whatever the options say.
+    pub signed_by: Option<String>,
     pub rolling_update: Option<NodeScope>,
     pub needs_pki: bool,
     pub prune: Vec<PruneRule>,
@@ -62,7 +62,7 @@ impl Addon {
             channel: channel.into(),
             id: String::new(),
             hash: String::new(),
-            is_signed: false,
+            signed_by: None,
             rolling_update: None,
             needs_pki: false,
             prune: Vec::new(),

@@ -66,17 +66,22 @@ impl Connector {
         let target: Uri =
             format!("{}:{}", target.host().unwrap_or_default(), port_of(target)).parse().map_err(io::Error::other)?;
         if proxy.is_socks() {
-            let mut socks = SocksV5::new(address, to_proxy);
-            if let Some((user, password)) = proxy.login.clone() {
-                socks = socks.with_auth(user, password);
-            }
-            return opened(socks, target).await;
+            let socks = SocksV5::new(address, to_proxy);
+            let Some((user, password)) = proxy.login.clone() else { return opened(socks, target).await };
+            // hyper offers either a password or none, and Go offers both.
+            return match opened(socks.clone().with_auth(user, password), target.clone()).await {
+                Err(first) => opened(socks, target).await.map_err(|_| first),
+                connected => connected,
+            };
         }
         let mut tunnel = Tunnel::new(address, to_proxy);
         if let Some(authorization) = proxy.authorization() {
             tunnel = tunnel.with_auth(authorization);
         }
-        opened(tunnel, target).await
+        opened(tunnel, target.clone()).await.map_err(|error| match error.to_string().ends_with("unsuccessful") {
+            true => io::Error::other(format!("it does not allow, or cannot make, a connection to {target}")),
+            false => error,
+        })
     }
 }
 

@@ -1,11 +1,13 @@
-//! Credentials as header values, marked so that no library logs them.
+//! Credentials in requests, and keeping them out of every output.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use http::HeaderValue;
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Request};
 use percent_encoding::percent_decode_str;
-use url::Url;
+use url::{Url, form_urlencoded};
 
-/// `None` if the text has a line break or another character that a header cannot hold.
+/// Marked, so that no library logs it. `None` if the text has a line break or another character that a header cannot hold.
 pub(crate) fn secret_header(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_str(text).ok()?;
     value.set_sensitive(true);
@@ -27,4 +29,30 @@ pub(crate) fn take_login(url: &mut Url) -> Option<(String, String)> {
     let has_login = !url.username().is_empty() || url.password().is_some();
     let login = has_login.then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())))?;
     url.set_password(None).and(url.set_username("")).ok().map(|()| login)
+}
+
+/// A shorter one would also match ordinary words, such as the user's name.
+const SHORTEST_SECRET: usize = 12;
+
+/// The credentials that a request carries in its headers, or in a form.
+pub(crate) fn secrets_in(request: &Request<Bytes>) -> Vec<String> {
+    let is_secret = |name: &str| ["authorization", "token"].iter().any(|word| name.to_lowercase().ends_with(word));
+    let headers = request.headers().iter().filter(|(name, _)| is_secret(name.as_str()));
+    let mut secrets: Vec<String> =
+        headers.filter_map(|(_, it)| it.to_str().ok()?.rsplit(' ').next()).map(Into::into).collect();
+    if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/x-www-form-urlencoded") {
+        secrets.extend(
+            form_urlencoded::parse(request.body()).filter(|(name, _)| is_secret(name)).map(|(_, it)| it.into()),
+        );
+    }
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    secrets
+}
+
+/// Some servers quote the credentials that they refuse, and their refusals are shown.
+pub(crate) fn without_echoes(refusal: &[u8], secrets: &[String]) -> Bytes {
+    secrets
+        .iter()
+        .fold(String::from_utf8_lossy(refusal).into_owned(), |text, secret| text.replace(secret, "***"))
+        .into()
 }

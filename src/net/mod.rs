@@ -10,7 +10,7 @@ mod trust;
 pub(crate) use client::{Client, Settings};
 #[cfg(any(feature = "azure", feature = "swift"))]
 pub(crate) use header::secret_header;
-pub(crate) use header::{basic_authorization, bearer_authorization, take_login};
+pub(crate) use header::{basic_authorization, bearer_authorization, secrets_in, take_login, without_echoes};
 #[cfg(feature = "oci")]
 pub(crate) use proxy::is_loopback;
 pub(crate) use proxy::{Proxies, Proxy};

@@ -13,7 +13,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme};
 use rustls_native_certs::load_certs_from_paths;
 
-use crate::settings::variable;
+use crate::settings::{read_file, variable};
 
 /// Where the distributions keep their bundle of roots. The first that exists is read.
 const SYSTEM_FILES: [&str; 5] = [
@@ -106,7 +106,7 @@ fn certificates(pem: &[u8]) -> Result<Certificates, String> {
 }
 
 fn certificates_at(path: &Path) -> Result<Certificates, String> {
-    let pem = std::fs::read(path).map_err(|error| error.to_string());
+    let pem = read_file(path).map_err(|error| error.to_string());
     pem.and_then(|pem| certificates(&pem)).map_err(|why| format!("{}: {why}", path.display()))
 }
 
@@ -167,6 +167,10 @@ impl ServerCertVerifier for Verifier {
             // webpki objects that it is a CA or has no known issuer, and does so only after it has checked the dates.
             Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
                 if roots.certificates.iter().any(|root| root == leaf) => {}
+            Err(error) if error.to_string().contains("CaUsedAsEndEntity") => {
+                let why = "invalid peer certificate: it has CA:TRUE, so it counts only if it is itself among the roots";
+                return Err(rustls::Error::General(why.into()));
+            }
             outcome => outcome?,
         }
         verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())

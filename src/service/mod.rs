@@ -121,7 +121,7 @@ impl Service {
         self.status.expect_progress_after(Duration::ZERO);
         self.job.options.backing_off = self.schedule.backing_off(start);
         // A credential plugin may take long.
-        let Some(engine) = self.stop.run_until_cancelled(self.connect()).await else { return };
+        let Some(engine) = self.stop.clone().run_until_cancelled_owned(self.connect()).await else { return };
         let Job { channels, options, .. } = &self.job;
         let report = match &engine {
             Ok(engine) if self.job.write => engine.apply(channels, options).await,
@@ -146,14 +146,19 @@ impl Service {
     }
 
     /// Each pass has a new client, so that a changed kubeconfig takes effect.
-    async fn connect(&self) -> Result<Engine, Error> {
+    async fn connect(&mut self) -> Result<Engine, Error> {
         let status = self.status.clone();
         let mut engine = Engine::connect(&self.job.kubeconfig).await?.on_event(move |event| {
             status.expect_progress_after(Duration::ZERO);
             log::progress(event);
         });
+        // A pipe gives its key only once.
+        let is_pipe = |path: &PathBuf| path.exists() && !path.is_file();
+        if let Some(path) = self.job.verify_key.as_ref().filter(|it| self.sources.verify_key.is_none() || !is_pipe(it))
+        {
+            self.sources.verify_key = Some(VerifyKey::from_file(path)?);
+        }
         (engine.sources, engine.cancel) = (self.sources.clone(), self.stop.clone());
-        engine.sources.verify_key = self.job.verify_key.as_ref().map(VerifyKey::from_file).transpose()?;
         Ok(engine)
     }
 }

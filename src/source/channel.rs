@@ -87,28 +87,32 @@ impl Sources {
             }
         };
         let file = self.read_cached(&location, &location).await.map_err(|failure| failure.into_error(&location))?;
-        let key = channel.verify_key.as_ref().or(self.verify_key.as_ref());
-        if let Some(key) = key {
-            self.verify(&location, &file, key).await?;
-        }
+        let signed_by = match self.key_for(channel) {
+            Some(key) => Some(self.verify(&location, &file, key).await?),
+            None => None,
+        };
         let mut fetched = match Fetched::parse(&location, &file.contents) {
             Ok(fetched) => fetched,
             flaw => return Ok(flaw),
         };
         for entry in &mut fetched.entries {
-            entry.addon.is_signed = key.is_some();
+            entry.addon.signed_by.clone_from(&signed_by);
             if let Manifest::At(manifest) = &mut entry.addon.manifest {
                 *manifest = manifest.pinned_like(&location, file.etag.as_deref());
             }
         }
-        if key.is_some() {
+        if signed_by.is_some() {
             signature::check_pins(&fetched)?;
         }
         Ok(Ok(fetched))
     }
 
+    pub fn key_for<'a>(&'a self, channel: &'a Channel) -> Option<&'a VerifyKey> {
+        channel.verify_key.as_ref().or(self.verify_key.as_ref())
+    }
+
     /// The first signature file that can be read decides.
-    async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<(), Error> {
+    async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<String, Error> {
         let mut first_failure = None;
         for suffix in SIGNATURE_SUFFIXES {
             let name = channel.with_suffix(suffix);
@@ -127,7 +131,7 @@ impl Sources {
         let (file, contents) = (addon.manifest.to_string(), self.contents(&addon.manifest).await?);
         check_upload(&file, &contents, &addon.hash)?;
         let is_large = contents.len() > LARGE_MANIFEST;
-        let hash = (verify_hash || addon.is_signed).then(|| addon.hash.clone());
+        let hash = (verify_hash || addon.signed_by.is_some()).then(|| addon.hash.clone());
         let parse = move || {
             hash.map_or(Ok(()), |hash| check_hash(&file, &contents, &hash))?;
             manifest::parse(&file, &contents)

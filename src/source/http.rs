@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, ETAG, IF_NONE_MATCH, LOCATION};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -16,7 +16,7 @@ use url::Url;
 use super::reply::{Failure, Reply, check_size};
 use crate::error::with_causes;
 use crate::manifest::{MAX_FILE_BYTES, MIB};
-use crate::net::{Client, Proxies, Settings, Trust, basic_authorization, take_login};
+use crate::net::{Client, Proxies, Settings, Trust, basic_authorization, secrets_in, take_login, without_echoes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -33,9 +33,9 @@ const MAX_ERROR_BYTES: usize = 64 * 1024;
 
 const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Marks a response that came from another server than the one that was asked.
+/// Marks a response that came from another server than the one that was asked, and says from which URL.
 #[derive(Clone)]
-pub(super) struct FromElsewhere;
+pub(super) struct FromElsewhere(pub Uri);
 
 #[derive(Clone)]
 pub(super) struct Http(Client);
@@ -52,10 +52,14 @@ impl Http {
 
     /// One request, whatever its status.
     pub async fn send(&self, request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Failure> {
+        let secrets = secrets_in(&request);
         let sent = timeout(CONNECT_TIMEOUT + STALL_TIMEOUT, self.0.send(request)).await.map_err(|_| stalled())?;
         let (head, body) = sent.map_err(|error| unanswered(&with_causes(&*error)))?.into_parts();
-        let contents = if head.status.is_success() { collect(body, limit).await? } else { start_of(body).await };
-        Ok(Response::from_parts(head, contents.into()))
+        let contents = match head.status.is_success() {
+            true => collect(body, limit).await?.into(),
+            false => without_echoes(&start_of(body).await, &secrets),
+        };
+        Ok(Response::from_parts(head, contents))
     }
 
     /// Follows redirects. Credentials stay with the server that they are meant for.
@@ -66,7 +70,7 @@ impl Http {
             let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
             let Some(location) = header(&response, LOCATION.as_str()).filter(|_| is_redirect) else {
                 if has_left {
-                    response.extensions_mut().insert(FromElsewhere);
+                    response.extensions_mut().insert(FromElsewhere(request.uri().clone()));
                 }
                 return Ok(response);
             };
@@ -136,7 +140,7 @@ pub(super) fn object_url(endpoint: &str, bucket: &str, key: &str) -> String {
 }
 
 pub(super) fn header<'a>(response: &'a Response<Bytes>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
+    str::from_utf8(response.headers().get(name)?.as_bytes()).ok()
 }
 
 /// `None` if the status is neither that of a whole file nor of an unchanged one.

@@ -38,11 +38,19 @@ pub(super) struct Failure {
     pub may_pass: bool,
     /// The store works, and has no such file.
     pub is_missing: bool,
+    is_outage: bool,
 }
 
 impl Failure {
     pub fn lasting(why: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Source, why: why.into(), hint: None, may_pass: false, is_missing: false }
+        Self {
+            kind: ErrorKind::Source,
+            why: why.into(),
+            hint: None,
+            may_pass: false,
+            is_missing: false,
+            is_outage: false,
+        }
     }
 
     pub fn passing(why: impl Into<String>) -> Self {
@@ -63,7 +71,8 @@ impl Failure {
 
     /// A failure that may pass if its HTTP status says so.
     pub fn with_status(status: u16, why: impl Into<String>) -> Self {
-        Self { may_pass: matches!(status, 408 | 429 | 500 | 502..=599), ..Self::lasting(why) }
+        let may_pass = matches!(status, 408 | 429 | 500 | 502..=599);
+        Self { may_pass, is_outage: may_pass, ..Self::lasting(why) }
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -98,7 +107,7 @@ impl Failure {
         // Client libraries quote the URLs that they asked for, signatures and all.
         let why: Vec<_> = self.why.split_whitespace().map(without_secrets).collect();
         let error = Error::new(self.kind, format!("cannot read {location}: {}", why.join(" ").trim_end_matches('.')));
-        self.hint.into_iter().fold(error.retryable(self.may_pass), Error::with_hint)
+        self.hint.into_iter().fold(error.retryable(self.may_pass).outage(self.is_outage), Error::with_hint)
     }
 }
 

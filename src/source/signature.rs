@@ -71,14 +71,19 @@ impl VerifyKey {
         if keys.is_empty() { Err("it holds no public key in PEM") } else { Ok(Self(keys.into())) }
     }
 
-    /// `signed` is the contents of the file at `name`.
+    /// Whether one of the keys has this SHA-256.
+    pub(crate) fn includes(&self, fingerprint: &str) -> bool {
+        self.0.iter().any(|key| crate::channel::sha256(key) == fingerprint)
+    }
+
+    /// `signed` is the contents of the file at `name`. Returns the SHA-256 of the key that signed.
     pub(super) fn verify(
         &self,
         channel: &Location,
         contents: &[u8],
         name: &Location,
         signed: &[u8],
-    ) -> Result<(), Error> {
+    ) -> Result<String, Error> {
         let refuse = |why: &str| Error::new(ErrorKind::Signature, format!("the signature of {channel} {why}"));
         let Some(Claim { signature, sha256 }) = Claim::parse(signed) else {
             return Err(refuse(&format!("is not one that `cosign sign-blob` wrote: see {name}"))
@@ -87,8 +92,8 @@ impl VerifyKey {
         let is_by = |key: &Vec<u8>| {
             ALGORITHMS.iter().any(|it| UnparsedPublicKey::new(*it, key).verify(contents, &signature).is_ok())
         };
-        if self.0.iter().any(is_by) {
-            return Ok(());
+        if let Some(key) = self.0.iter().find(|key| is_by(key)) {
+            return Ok(crate::channel::sha256(key));
         }
         // The digest in a bundle proves nothing, but it tells an honest mistake's cause.
         let (why, hint) = match sha256.map(|digest| digest == Sha256::digest(contents).as_slice()) {
@@ -157,7 +162,8 @@ pub(super) fn unreadable(channel: &Location, failure: Failure, name: &Location) 
 fn how_to_sign(channel: &Location) -> String {
     let shown = channel.to_string();
     let file = shown.rsplit('/').next().unwrap_or_default();
-    format!("Run `cosign sign-blob --key KEY --bundle {file}.sigstore.json {file}`, and publish both files")
+    let offline = "--use-signing-config=false --tlog-upload=false";
+    format!("Run `cosign sign-blob --key KEY {offline} --bundle {file}.sigstore.json {file}`, and publish both files")
 }
 
 fn unusable(name: &str, why: &str) -> Error {

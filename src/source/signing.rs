@@ -23,6 +23,7 @@ use crate::program;
 use crate::settings::variable;
 
 const PROGRAM_DEADLINE: Duration = Duration::from_secs(60);
+const LONGEST_TOKEN_SECONDS: u64 = 24 * 60 * 60;
 
 pub(super) fn context(http: Http) -> Context {
     Context::new()
@@ -66,12 +67,19 @@ impl HttpSend for Sender {
         let host = request.uri().host().unwrap_or_default().to_owned();
         let response = self.0.send(request, MAX_METADATA_BYTES).await;
         let response = response.map_err(|failure| Error::unexpected(format!("{host}: {failure}")))?;
+        let mut answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        // reqsign panics if a token's end is past the calendar's.
+        if response.status().is_success()
+            && answer["expires_in"].as_u64().is_some_and(|seconds| seconds > LONGEST_TOKEN_SECONDS)
+        {
+            answer["expires_in"] = LONGEST_TOKEN_SECONDS.into();
+            return Ok(response.map(|_| answer.to_string().into()));
+        }
         if response.status().is_success() {
             return Ok(response);
         }
         // A refusal may quote the token that it refuses, and reqsign quotes refusals. OAuth's error code is enough.
-        let refusal: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-        let code = refusal["error"].as_str().filter(|code| code.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'));
+        let code = answer["error"].as_str().filter(|code| code.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'));
         Ok(response.map(|_| json!({"error": code}).to_string().into()))
     }
 }

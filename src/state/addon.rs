@@ -53,6 +53,8 @@ pub(crate) struct AddonState {
     pub pending: Option<Note>,
     /// What is unfinished in its journal.
     pub journal: Head,
+    /// The revision of the journal's open entry, if its channel needs a signature now and that release has none.
+    pub unsigned: Option<u64>,
 }
 
 impl AddonState {
@@ -82,6 +84,7 @@ impl AddonState {
             record,
             id,
             journal: Head::default(),
+            unsigned: None,
         }
     }
 

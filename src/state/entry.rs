@@ -31,6 +31,9 @@ pub(crate) struct Entry {
     pub from: Option<Record>,
     /// The record that it leads to or, for a removal, takes away.
     pub to: Record,
+    /// The SHA-256 of the key that verified the channel of `to`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_by: Option<String>,
     /// The release to skip once it has landed.
     pub skip: Option<Note>,
     /// The release that was skipped when it began.

@@ -170,6 +170,15 @@ fn broken_google_credentials_are_named_and_never_quoted_or_passed_over() {
 }
 
 #[test]
+fn a_token_that_never_expires_is_taken() {
+    let server = Server::start(|request| match request.path().contains("token") {
+        true => Reply::ok(json!({"access_token": "granted", "expires_in": 1_u64 << 62}).to_string()),
+        false => with_tokens(request),
+    });
+    assert_read(on_gce(&server).run());
+}
+
+#[test]
 fn azure_takes_each_kind_of_identity() {
     let dir = scratch();
     fs::write(dir.path().join("subject"), "from-a-file").unwrap();

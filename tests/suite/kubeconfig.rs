@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::lab::{Call, Case, Output, kubeconfig, merged, script};
+use crate::lab::{Call, Case, Output, Reply, Server, kubeconfig, merged, scratch, script};
 
 fn parsed(path: PathBuf) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
@@ -145,4 +145,39 @@ fn a_plugin_that_fails_is_named_and_its_output_is_not_shown() {
     let missing = json!({"exec": {"command": "example-login", "installHint": "Ask\nyour admin"}});
     get_as(&case, missing).fails().says("example-login is not installed (Ask your admin)");
     get_as(&case, json!({"exec": {"command": "true", "interactiveMode": "Always"}})).fails().says("no terminal");
+}
+
+#[test]
+fn a_gateway_that_quotes_the_token_does_not_get_it_shown() {
+    let gateway = Server::start(|request| Reply::new(401, format!("bad {:?}", request.header("authorization"))));
+    let dir = scratch();
+    let config = kubeconfig(json!({"server": gateway.url}), json!({"token": "hunter2-hunter2"}));
+    fs::write(dir.path().join("config"), config).unwrap();
+    Call::new(&["get", "addons", "--kubeconfig=config"])
+        .in_dir(dir.path())
+        .run()
+        .fails()
+        .says("bad")
+        .never_says("hunter2");
+}
+
+#[test]
+fn an_endless_file_or_a_missing_user_is_named() {
+    let case = Case::new();
+    case.run(&["get", "addons", "--kubeconfig=/dev/zero"]).fails().says("16 MiB");
+    get_as(&case, json!({"tokenFile": "/dev/zero"})).fails().says("16 MiB");
+    let misspelt = merged(&parsed(case.kubeconfig()), json!({"users": []}));
+    case.call(&["get", "addons"])
+        .env("KUBECONFIG", case.write("config", misspelt.to_string()))
+        .run()
+        .fails()
+        .says("has no user");
+}
+
+#[test]
+fn a_plugin_with_a_path_of_its_own_is_found_on_ours() {
+    let case = Case::new();
+    let settings = json!({"exec": {"command": "plugin", "env": [{"name": "PATH", "value": "/absent"}]}});
+    let config = config_for(&case, merged(&plugin(&case, &printing(json!({"token": "channels"}))), settings));
+    case.call(&["get", "addons"]).env("KUBECONFIG", config).env("PATH", case.dir().join("kube")).run().succeeds();
 }

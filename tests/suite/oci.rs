@@ -57,11 +57,13 @@ fn a_link_in_a_folder_leads_only_to_that_folder() {
         |target: &str, name: &str| std::os::unix::fs::symlink(target, dir.path().join("addons").join(name)).unwrap();
     link("channel.yaml", "stable.yaml");
     link("circle.yaml", "circle.yaml");
+    link(".", "latest");
     link(dir.path().join("addons/team.yaml").to_str().unwrap(), "local.yaml");
     registry.push("addons:v1", dir.path(), &["addons"]);
     let read = |file: &str| validate(&format!("oci://{}/addons:v1/addons/{file}", registry.host)).run();
     assert_read(read("stable.yaml"));
     assert_eq!(registry.requests().len(), 2, "one manifest and one layer");
+    assert_read(read("latest/stable.yaml"));
     read("circle.yaml").fails().says("no such file");
     read("local.yaml").fails().says("no such file");
 }
@@ -189,6 +191,25 @@ fn a_token_is_fetched_once_and_stays_with_the_registry() {
 }
 
 #[test]
+fn a_registry_that_another_redirects_to_is_asked_for_its_own_token() {
+    let real = Server::start(|request| match (&*request.target, request.header("authorization")) {
+        ("/token?scope=theirs", None) => Reply::ok(r#"{"token": "granted"}"#),
+        (_, Some("Bearer granted")) => artifact(&LAYERS, request),
+        _ => {
+            let challenge =
+                format!(r#"Bearer realm="http://{}/token",scope="theirs""#, request.header("host").unwrap());
+            Reply::new(401, "").header("www-authenticate", &challenge)
+        }
+    });
+    let target = real.url.clone();
+    let front =
+        Server::start(move |request| Reply::new(307, "").header("location", &format!("{target}{}", request.path())));
+    let config = json!({"auths": {format!("127.0.0.1:{}", front.port): {"username": "u", "password": "p"}}});
+    let dir = scratch();
+    assert_read(with_docker_config(read_from(&front), &dir, config).run());
+}
+
+#[test]
 fn a_tag_that_moves_during_a_read_does_not_mix_two_releases() {
     let asked = AtomicUsize::new(0);
     let server = Server::start(move |request| {
@@ -218,10 +239,13 @@ fn what_a_registry_sends_is_checked_and_bounded() {
     fails("index of images", Box::new(|_| Reply::ok(r#"{"schemaVersion": 2, "manifests": []}"#)));
     fails("no tar archive", Box::new(|it| artifact(&[("", b"junk")], it)));
 
-    let mut header = tar::Header::new_gnu();
-    header.set_path("channel.yaml").unwrap();
-    header.set_size(1 << 40);
-    header.set_cksum();
-    let bomb = [gzipped(header.as_bytes()), gzipped(&[0; 1 << 20]).repeat(257)].concat();
-    fails("limit of 256 MiB", Box::new(move |it| artifact(&[("", &bomb)], it)));
+    let folder = |name: &str| {
+        let mut header = tar::Header::new_gnu();
+        header.set_path(name).unwrap();
+        header.set_size(130 << 20);
+        header.set_cksum();
+        [gzipped(header.as_bytes()), gzipped(&[0; 1 << 20]).repeat(131)].concat()
+    };
+    let (first, second) = (folder("first"), folder("second"));
+    fails("limit of 256 MiB", Box::new(move |it| artifact(&[("", &first), ("", &second)], it)));
 }

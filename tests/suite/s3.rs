@@ -219,3 +219,25 @@ fn an_idle_service_downloads_nothing() {
     let variables = [("S3_ENDPOINT", &*server.url), ("S3_ACCESS_KEY_ID", "id"), ("S3_SECRET_ACCESS_KEY", "secret")];
     assert_idle_passes_download_nothing(&server, URL, &variables);
 }
+
+#[test]
+fn no_token_is_shown_even_if_a_server_or_a_program_prints_it() {
+    const TOKEN: &str = "hunter2-hunter2";
+    let server = Server::start(|request| {
+        let echo = format!("{:?} {}", request.header("x-amz-security-token"), String::from_utf8_lossy(&request.body));
+        let error = format!("<Error><Code>Bad</Code><Message>no {}</Message></Error>", echo.replace('&', " "));
+        Reply::new(400, if request.path() == "/" { format!("<ErrorResponse>{error}</ErrorResponse>") } else { error })
+    });
+    let dir = scratch();
+    let (token, config) = (dir.path().join("token"), dir.path().join("config"));
+    fs::write(&token, TOKEN).unwrap();
+    fs::write(&config, format!("[default]\ncredential_process = cat {} absent >&2\n", token.display())).unwrap();
+    let read = || aws(URL, &server.url);
+    for call in [
+        read().envs(keys("id", "secret")).env("AWS_SESSION_TOKEN", TOKEN),
+        read().env("AWS_WEB_IDENTITY_TOKEN_FILE", &token).env("AWS_ROLE_ARN", "arn:aws:iam::1:role/a"),
+        read().env("AWS_CONFIG_FILE", &config),
+    ] {
+        call.run().fails().never_says("hunter2");
+    }
+}

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use addon_channels::{ApplyOptions, Channel, Engine, ErrorKind, Kubeconfig, VerifyKey};
+use serde_json::json;
 
-use crate::lab::{Call, Case, Output, Server, block_on, free_port, programs, scratch};
+use crate::lab::{Call, Case, Fault, Output, Server, block_on, free_port, lease, programs, scratch, until};
 use crate::stores::{MANIFEST, assert_read};
 
 const TRUST: &str = "--verify-key=ours.pub";
@@ -185,4 +186,43 @@ fn a_built_channel_is_signed_in_its_folder_and_read_from_the_web() {
         Call::new(&["images", "channel.yaml", "--verify-key", key]).in_dir(dir.path()).run().fails().says(words);
     }
     Call::new(&["images", "channel.yaml", "--verify-key="]).in_dir(dir.path()).run().exits(2);
+}
+
+#[test]
+fn an_unfinished_release_is_carried_on_only_if_the_key_signed_it() {
+    for signer in ["theirs", "ours"] {
+        let case = Case::new();
+        let (old, new, file) = (case.config_map("old", "one"), case.config_map("new", "two"), channel_file(&case));
+        case.converge(&[&old]);
+        case.publish(case.addon(&[&new]).pruning(&["ConfigMap"]));
+        sign(case.dir(), "ours", file);
+        sign(case.dir(), signer, file);
+        let proxy =
+            case.proxy(|request| (request.is_write() && request.path().ends_with("/new")).then_some(Fault::Hang));
+        let trust = format!("--verify-key={signer}.pub");
+        let mut first = case.apply_call(&[&trust]).env("KUBECONFIG", &proxy.kubeconfig).start();
+        until("the upgrade has begun", || case.run(&["history", &case.name]).text().contains("unfinished"));
+        first.signal("KILL").wait();
+        case.api.delete(&lease());
+
+        case.publish_all(&[]);
+        sign(case.dir(), "ours", file);
+        let output = case.try_apply(&[TRUST]);
+        let is_signed = signer == "ours";
+        assert_eq!([case.api.exists(&new), !case.api.exists(&old)], [is_signed; 2], "{output}");
+        assert_eq!(output.text().contains("the key has not signed it"), !is_signed);
+    }
+}
+
+#[test]
+fn nothing_is_pruned_while_the_channel_of_an_addon_that_kops_installed_cannot_be_verified() {
+    let case = Case::new();
+    let (other, object) = (case.sibling(), case.config_map("shared", "one"));
+    case.converge(&[&object]);
+    let theirs = other.publish(other.addon(&[&object]));
+    other.set_record(json!({"channel": other.url, "manifestHash": theirs.hash(), "systemGeneration": 1}));
+    case.publish(case.addon(&[&case.config_map("new", "two")]).pruning(&["ConfigMap"]));
+    sign(case.dir(), "ours", channel_file(&case));
+    case.try_apply(&[TRUST]).fails().says("deleting is put off").says("needs a signature");
+    assert!(case.api.exists(&object));
 }

@@ -30,7 +30,9 @@ impl Connection {
         let context = files.find("context", &name).ok_or_else(|| format!("it has no context {name:?}"))?;
         let name = context.text("cluster").unwrap_or_default();
         let cluster = files.find("cluster", &name).ok_or_else(|| format!("it has no cluster {name:?}"))?;
-        let user = context.text("user").and_then(|name| files.find("user", &name));
+        let user_name = context.text("user");
+        let user = user_name.as_ref().and_then(|name| files.find("user", name));
+        let missing_user = user_name.filter(|_| user.is_none());
         let mut user = user.map(|user| User::read(user, || for_plugins(cluster))).transpose()?.unwrap_or_default();
 
         let trust = trust(cluster)?;
@@ -40,6 +42,10 @@ impl Connection {
         let server = Url::parse(&with_scheme(server.trim(), if is_plain { "http" } else { "https" })).ok();
         let mut server =
             server.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or("its server is not an HTTP(S) URL")?;
+        // `kubectl proxy` needs no user. Anywhere else, the requests would be denied as an anonymous user's.
+        if let Some(name) = missing_user.filter(|_| server.scheme() == "https") {
+            return Err(format!("it has no user {name:?}"));
+        }
         if let Some((name, password)) = take_login(&mut server) {
             user.or_password(&name, &password);
         }
@@ -137,7 +143,7 @@ mod tests {
             ("server: a, proxy-url: 'ftp://a:hunter2@b'", "", "proxy-url must start with"),
             ("server: a, certificate-authority-data: hunter2!", "", "certificate-authority-data is not base64"),
             ("server: a, certificate-authority-data: aHVudGVyMg==", "", "holds no certificate"),
-            ("server: a", "client-key-data: aHVudGVyMg==", "only one of"),
+            ("server: a", "client-certificate-data: aHVudGVyMg==", "without a client key"),
             ("server: a", "token: \"hunter2\\nhunter2\"", "token has a line break"),
             ("server: a", "token: [hunter2", "malformed at line 4"),
             ("server: a", "auth-provider: {name: azure}", "kubelogin"),

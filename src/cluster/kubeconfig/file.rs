@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 use crate::manifest::{Flaw, decode, documents};
+use crate::settings::read_file;
 
 /// One mapping of a file: the whole of it, or a cluster, context or user.
 ///
@@ -108,7 +109,7 @@ impl Pem {
     pub fn read(&self) -> Result<Vec<u8>, String> {
         match self {
             Self::Data(pem) => Ok(pem.clone()),
-            Self::File(path) => std::fs::read(path).map_err(|error| format!("{}: {error}", path.display())),
+            Self::File(path) => read_file(path).map_err(|error| format!("{}: {error}", path.display())),
         }
     }
 }

@@ -82,7 +82,7 @@ impl Plugin {
         if let Some(cluster) = &self.cluster {
             request["spec"]["cluster"] = cluster.clone();
         }
-        let mut command = Command::new(&self.command);
+        let mut command = Command::new(self.on_own_path().as_ref().unwrap_or(&self.command));
         command.args(&self.args).envs(self.variables.iter().cloned()).env("KUBERNETES_EXEC_INFO", request.to_string());
         // Otherwise it could swallow a channel that is piped in.
         command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
@@ -97,6 +97,12 @@ impl Plugin {
             }
             Err(error) => Err(failed(&format!("failed: {error}"))),
         }
+    }
+
+    /// The plugin's variables may set another `PATH`, which is for the programs that it runs.
+    fn on_own_path(&self) -> Option<PathBuf> {
+        let folders = std::env::var_os("PATH").filter(|_| self.variables.iter().any(|(name, _)| name == "PATH"))?;
+        std::env::split_paths(&folders).map(|folder| folder.join(&self.command)).find(|path| path.is_file())
     }
 
     fn answer_in(&self, output: &[u8]) -> Result<Answer, &'static str> {

@@ -7,6 +7,7 @@ use super::connection::Connection;
 use super::file::Files;
 use super::transport::{self, PluginCache};
 use crate::error::{Error, ErrorKind};
+use crate::settings::read_file;
 
 /// Which cluster to talk to. By default it is found as kubectl finds it: `KUBECONFIG`, `~/.kube/config`, then the
 /// pod's service account.
@@ -65,7 +66,7 @@ impl Kubeconfig {
         let mut files = Files::default();
         let mut unread = Vec::new();
         for path in &paths {
-            match std::fs::read(path) {
+            match read_file(path) {
                 Ok(contents) => files.add(path, &contents)?,
                 // kubectl passes over the missing files of a list. A pod's user may not be able to look into its home.
                 Err(error) if error.kind() == io::ErrorKind::NotFound || !is_named => {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
 use jiff::Timestamp;
 use kube::client::Body;
@@ -15,10 +16,15 @@ use tower::{BoxError, service_fn};
 use super::connection::Connection;
 use super::plugin::Plugin;
 use super::user::Credentials;
-use crate::net::{Client, Settings};
+use crate::net::{Client, Settings, secrets_in, without_echoes};
 
 /// Credentials that are refused again, or expire at once, must not start a plugin for every request.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+/// The API server quotes whole objects in some refusals, and takes none above 3 MiB.
+const MAX_REFUSAL_BYTES: usize = 64 << 20;
+
+type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 /// The last answer of a credential plugin. It outlives a client, since the service makes a new one for each pass.
 #[derive(Clone, Default)]
@@ -84,16 +90,23 @@ impl Session {
         Ok(Arc::new(Self { credentials, client, renewed }))
     }
 
-    async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, BoxError> {
+    async fn send(&self, mut request: Request<Bytes>) -> Result<Reply, BoxError> {
         if let Some(authorization) = &self.credentials.authorization {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
-        self.client.send(request).await
+        let secrets = secrets_in(&request);
+        let response = self.client.send(request).await?;
+        if response.status().is_success() {
+            return Ok(response.map(Either::Left));
+        }
+        let (head, body) = response.into_parts();
+        let refusal = Limited::new(body, MAX_REFUSAL_BYTES).collect().await?.to_bytes();
+        Ok(Response::from_parts(head, Either::Right(Full::new(without_echoes(&refusal, &secrets)))))
     }
 }
 
 impl Transport {
-    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Reply, BoxError> {
         let (mut head, body) = request.into_parts();
         head.uri = format!("{}{}", self.connection.server, head.uri).parse()?;
         head.headers.extend(self.connection.user.impersonation.clone());

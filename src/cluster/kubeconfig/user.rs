@@ -1,6 +1,6 @@
 //! Who the requests come from, and the credentials that show it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::file::{Entry, Pem};
 use super::plugin::Plugin;
 use crate::net::{Identity, basic_authorization, bearer_authorization};
+use crate::settings::read_file;
 
 /// How long credentials from files are used before the files are read again.
 const FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
@@ -42,8 +43,8 @@ impl User {
     pub fn read(entry: Entry<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
         let certificate = match (entry.pem("client-certificate")?, entry.pem("client-key")?) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, None) => None,
-            _ => return Err("its user has only one of a client certificate and a client key".into()),
+            (None, _) => None,
+            (Some(_), None) => return Err("its user has a client certificate without a client key".into()),
         };
         let mut user = Self {
             authorization: entry.text("token").as_deref().map(bearer).transpose()?,
@@ -121,10 +122,12 @@ fn bearer(token: &str) -> Result<HeaderValue, String> {
     bearer_authorization(token).ok_or("its token has a line break or a control character in it".into())
 }
 
-async fn token_in(path: &PathBuf) -> Result<HeaderValue, String> {
+async fn token_in(path: &Path) -> Result<HeaderValue, String> {
     let unusable = |why: &dyn std::fmt::Display| format!("its token file {}: {why}", path.display());
-    let read = tokio::time::timeout(FILE_DEADLINE, tokio::fs::read(path)).await;
-    let contents = read.map_err(|late| unusable(&late))?.map_err(|error| unusable(&error))?;
+    let file = path.to_owned();
+    let read = tokio::time::timeout(FILE_DEADLINE, tokio::task::spawn_blocking(move || read_file(&file))).await;
+    let read = read.map_err(|late| unusable(&late))?.map_err(|stopped| unusable(&stopped))?;
+    let contents = read.map_err(|error| unusable(&error))?;
     let token = crate::manifest::decode(&contents).map_err(|_| unusable(&"it is not text"))?;
     if token.trim().is_empty() { Err(unusable(&"it is empty")) } else { bearer(&token) }
 }

@@ -33,6 +33,7 @@ async fn of_offer(
     options: &ApplyOptions,
 ) -> Result<Intent, Error> {
     let mut intent = Intent::new(&offer.state, release?);
+    intent.entry.signed_by.clone_from(&offer.addon.signed_by);
     let policy = offer.policy.clone().unwrap_or_default();
     let asked = options.wait.map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
     // A release that is still unhealthy goes on failing, and does not count as rolling out for another timeout.

@@ -32,6 +32,7 @@ pub(crate) struct Context {
     revisions: Mutex<Arc<OnceCell<Listed>>>,
     policy: OnceCell<Result<Policy, Error>>,
     unsaved: Arc<Mutex<HashMap<AddonId, Journal>>>,
+    unread_channels: Mutex<HashMap<AddonId, Error>>,
     /// In the order in which they came, and as a set.
     warnings: Arc<Mutex<(Vec<String>, HashSet<String>)>>,
     /// What other addons declare. Each wave of a pass asks for all of them again.
@@ -65,7 +66,7 @@ type Listed = Result<Arc<Revisions>, Failure>;
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
         let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        let (policy, schemas, backends, platforms) = Default::default();
+        let (policy, unread_channels, schemas, backends, platforms) = Default::default();
         Self {
             api,
             discovery,
@@ -76,6 +77,7 @@ impl Context {
             revisions,
             policy,
             unsaved,
+            unread_channels,
             warnings,
             installed,
             offered,
@@ -113,6 +115,11 @@ impl Context {
     /// The journals that the cluster would not store, and that only this call knows.
     pub fn unsaved(&self) -> MutexGuard<'_, HashMap<AddonId, Journal>> {
         self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// By addon, why the channel in its record cannot be read for now. Its objects may then be unknown.
+    pub fn unread_channels(&self) -> MutexGuard<'_, HashMap<AddonId, Error>> {
+        self.unread_channels.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The name by which the API server knows us. It can tell that from Kubernetes 1.28 on.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+use crate::channel::RECORD_PREFIX;
 use crate::cluster::each;
 use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Survey};
 use crate::engine::resolve::declared;
@@ -74,10 +75,20 @@ impl<'a> OtherAddons<'a> {
             let inventory = inventory?;
             declarations.add(&addon.id, &inventory.in_use);
             if inventory.manifests.is_some() {
-                _ = known.insert(&addon.id)
-            } else {
-                declarations.add_unknown(&addon.id)
+                known.insert(&addon.id);
+                continue;
             }
+            declarations.add_unknown(&addon.id);
+            let Some(cause) = cx.unread_channels().get(&addon.id).cloned() else { continue };
+            let AddonId { name, namespace } = &addon.id;
+            let forget = format!("kubectl annotate namespace {namespace} {RECORD_PREFIX}{name}-");
+            let hint = format!("Mend that channel. If it is no longer used, drop the record with `{forget}`");
+            let error = put_off(&format!("the addon {}", addon.id), &cause).with_hint(hint);
+            if self.removed.is_none() {
+                return Err(error);
+            }
+            cx.warn(known_only_by_labels(&cause));
+            declarations.gap = Some(error);
         }
 
         // An object may be on its way to an addon whose new release has not begun.

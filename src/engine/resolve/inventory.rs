@@ -142,7 +142,12 @@ async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon>
     let url = addon.record.as_ref().map(|record| &record.channel).filter(|url| !url.is_empty())?;
     let channel = Channel::url(url);
     let fetched =
-        cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await.ok()?.ok()?.ok()?;
+        cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await.ok()?.ok()?;
+    // After any other failure the channel may be gone for good, and must not hold up every prune from then on.
+    if let Some(error) = fetched.as_ref().err().filter(|it| it.is_outage() || it.kind() == ErrorKind::Signature) {
+        cx.unread_channels().insert(addon.id.clone(), error.clone());
+    }
+    let fetched = fetched.ok()?;
     fetched.select(cx.server_version().await.ok()?).addons.into_iter().find(|entry| entry.name == addon.id.name)
 }
 

@@ -10,7 +10,7 @@ use crate::engine::rules::delay;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::{Unfinished, records};
+use crate::state::{Unfinished, Verb, records};
 
 /// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
 pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
@@ -87,6 +87,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     // The channel that the addon came from may still offer the newer release, so its absence is no reason to go back.
     for Offer { addon, state, .. } in &mut offers {
         state.journal = heads.remove(&state.id).unwrap_or_default();
+        mark_unsigned(cx, channels, state, Some(addon));
         if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| unread_urls.contains(url)) {
             let error = Error::new(
                 ErrorKind::Dependency,
@@ -108,10 +109,30 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     let mut unfinished = Vec::new();
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
-        unfinished.push(AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) });
+        let mut state = AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) };
+        mark_unsigned(cx, channels, &mut state, None);
+        unfinished.push(state);
     }
     unfinished.sort_by(|one, other| one.id.cmp(&other.id));
     Ok(Survey { offers, unread, blank, unfinished, orphans })
+}
+
+/// An upgrade may have begun before the key was set, or under a key that has been retired since.
+fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
+    let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install) else { return };
+    let origin = canonical(&state.journal.channel);
+    let channel = channels.iter().find(|channel| origin.is_some() && canonical(&channel.to_string()) == origin);
+    let Some(key) = channel.and_then(|channel| cx.sources.key_for(channel)) else { return };
+    let was_signed = entry.signed_by.as_deref().is_some_and(|fingerprint| key.includes(fingerprint));
+    if was_signed || offered.is_some_and(|addon| addon.record().same_manifest(&entry.to)) {
+        return;
+    }
+    state.unsigned = Some(entry.revision);
+    cx.warn(format!(
+        "addon {0}: its unfinished release is not carried on, as the key has not signed it. Publish a signed release, \
+         or run `channels rollback {0}`",
+        state.id
+    ));
 }
 
 /// An addon without a record may have one in the Namespace that its entry used to name.

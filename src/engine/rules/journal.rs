@@ -71,6 +71,14 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     if let Some(phase) = ending(entry, addon) {
         return Action::Close(phase);
     }
+    // A release that the key has not signed is never carried on. It can only be replaced, taken back or removed.
+    if addon.unsigned == Some(entry.revision) {
+        return match request {
+            Request::Nothing | Request::Pause => Action::Rest,
+            Request::Install { .. } | Request::Remove if entry.trying().is_some() => Action::EndCanary,
+            Request::Install { .. } | Request::Remove | Request::Rollback => Action::Begin,
+        };
+    }
     match (entry.phase, is_healthy) {
         (Phase::Canary | Phase::Soaking | Phase::Waiting, Some(false)) => return Action::Advance(Phase::Failed),
         (Phase::Waiting, Some(true)) => return Action::Advance(Phase::Healthy),

@@ -8,11 +8,11 @@ use flate2::read::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
 use crate::channel::normalised;
-use crate::manifest::{MAX_FILE_BYTES, MIB};
+use crate::manifest::MAX_FILE_BYTES;
 use crate::source::reply::{Failure, check_size};
 
-/// Headers count too, so this also bounds the number of files.
-const MAX_UNPACKED_BYTES: usize = 256 * MIB;
+/// For all folders of an artifact. Headers count too, so this also bounds the number of files.
+pub(super) const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 const MAX_LINKS: usize = 16;
 
@@ -25,27 +25,30 @@ enum Entry {
 }
 
 impl Folder {
-    pub fn unpack(layer: &[u8]) -> Result<Self, Failure> {
-        let mut archive = Archive::new(MultiGzDecoder::new(layer).take(MAX_UNPACKED_BYTES as u64));
+    /// Takes what it has unpacked from `room`.
+    pub fn unpack(layer: &[u8], room: &mut u64) -> Result<Self, Failure> {
+        let mut archive = Archive::new(MultiGzDecoder::new(layer).take(*room));
         let entries = entries_of(&mut archive);
-        if archive.into_inner().limit() == 0 {
-            return Err(Failure::lasting(format!(
-                "its folder unpacks to more than the limit of {} MiB",
-                MAX_UNPACKED_BYTES / MIB
-            ))
-            .with_hint("Push the files one by one, or as several folders"));
+        *room = archive.into_inner().limit();
+        if *room == 0 {
+            let why = format!("its folders unpack to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20);
+            return Err(Failure::lasting(why).with_hint("Push the files one by one"));
         }
         entries.map(Self).map_err(|error| Failure::lasting(format!("its folder is no tar archive with gzip: {error}")))
     }
 
     /// `path` must be [`normalised`].
     pub fn get(&self, path: &str) -> Result<Option<Bytes>, Failure> {
-        let mut path = path;
+        let mut path = path.to_owned();
         for _ in 0..MAX_LINKS {
-            match self.0.get(path) {
-                Some(Entry::File(file)) => return check_size(file.len(), MAX_FILE_BYTES).map(|()| Some(file.clone())),
-                Some(Entry::Link(target)) => path = target,
-                None => break,
+            // A link may stand for the file, or for a folder above it.
+            let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+            match ends.filter_map(|end| Some((self.0.get(&path[..end])?, &path[end..]))).next() {
+                Some((Entry::File(file), "")) => {
+                    return check_size(file.len(), MAX_FILE_BYTES).map(|()| Some(file.clone()));
+                }
+                Some((Entry::Link(target), rest)) => path = normalised(&format!("{target}{rest}")),
+                _ => break,
             }
         }
         Ok(None)

@@ -3,6 +3,7 @@
 //! `oci-spec` has the protocol's documents and `http-auth` its challenges. The requests are ours, because `oci-client`
 //! brings an HTTP client of its own, which reads replies without a limit and cannot be given our rules for proxies.
 
+mod artifact;
 mod docker;
 mod folder;
 mod reference;

@@ -59,10 +59,19 @@ impl Repository {
             }
             outcome => outcome?,
         };
-        // A store to which a download is redirected has no claim to the registry's credentials.
-        if response.status() == StatusCode::UNAUTHORIZED && response.extensions().get::<FromElsewhere>().is_none() {
-            access.authorization = Some(self.answer(&response, access.scheme).await?);
-            response = self.send(&access, &method, path, limit).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response = match response.extensions().get::<FromElsewhere>() {
+                None => {
+                    access.authorization = Some(self.answer(&response, &self.registry, access.scheme).await?);
+                    self.send(&access, &method, path, limit).await?
+                }
+                // The server to which a registry redirects gets its own credentials, and never the registry's.
+                Some(FromElsewhere(url)) => {
+                    let host = url.authority().map_or("", |authority| authority.as_str());
+                    let authorization = self.answer(&response, host, url.scheme_str().unwrap_or_default()).await?;
+                    self.send_to(&url.to_string(), Some(&authorization), &method, limit).await?
+                }
+            };
         }
         *self.access.lock().await = access;
         match response.status().as_u16() {
@@ -81,21 +90,31 @@ impl Repository {
         path: &str,
         limit: usize,
     ) -> Result<Response<Bytes>, Failure> {
-        let request = get(&format!("{}://{}/v2/{}/{path}", access.scheme, self.registry, self.name))?;
-        let mut request = with_header(request, "accept", MANIFEST_TYPES);
+        let url = format!("{}://{}/v2/{}/{path}", access.scheme, self.registry, self.name);
+        self.send_to(&url, access.authorization.as_ref(), method, limit).await
+    }
+
+    async fn send_to(
+        &self,
+        url: &str,
+        authorization: Option<&HeaderValue>,
+        method: &Method,
+        limit: usize,
+    ) -> Result<Response<Bytes>, Failure> {
+        let mut request = with_header(get(url)?, "accept", MANIFEST_TYPES);
         *request.method_mut() = method.clone();
-        if let Some(authorization) = &access.authorization {
+        if let Some(authorization) = authorization {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
         self.http.follow(request, limit).await
     }
 
     /// The `Authorization` that a refusal asks for.
-    async fn answer(&self, refusal: &Response<Bytes>, scheme: &str) -> Result<HeaderValue, Failure> {
+    async fn answer(&self, refusal: &Response<Bytes>, host: &str, scheme: &str) -> Result<HeaderValue, Failure> {
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let challenges: Vec<_> = headers.filter_map(|text| parse_challenges(text).ok()).flatten().collect();
         let bearer = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
-        let token = match (docker::login_for(&self.registry).await?, bearer) {
+        let token = match (docker::login_for(host).await?, bearer) {
             (Some(Login::RegistryToken(token)), _) => token,
             (login, Some(challenge)) => self.token(challenge, login, scheme).await?,
             (Some(Login::Password(user, password)), None) => return Ok(basic_authorization(&user, &password)),
@@ -111,7 +130,8 @@ impl Repository {
         let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
         let realm = realm.filter(|realm| realm.scheme() == "https" || scheme == "http");
         let mut realm = realm.ok_or_else(|| Failure::lasting("the registry names no token service with TLS"))?;
-        let mut query = vec![("scope", format!("repository:{}:pull", self.name))];
+        let scopes = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.name));
+        let mut query: Vec<_> = scopes.split_whitespace().map(|scope| ("scope", scope.to_owned())).collect();
         query.extend(parameter("service").map(|service| ("service", service)));
 
         let sent = if let Some(Login::IdentityToken(token)) = login {

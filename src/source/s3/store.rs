@@ -112,8 +112,13 @@ fn unanswered(error: &GetError) -> Failure {
         Some(CredentialsError::CredentialsNotLoaded(_)) => Failure::config("there are no AWS credentials").with_hint(
             "Give the machine an instance role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
         ),
-        Some(cause) => Failure::passing(format!("the AWS credentials cannot be loaded: {}", with_causes(cause)))
-            .with_hint("Check the profile or role; an SSO session may need `aws sso login`"),
+        Some(cause) => {
+            // What a `credential_process` printed may hold the credentials.
+            let why = with_causes(cause);
+            let why = why.split("Stderr:").next().unwrap_or_default();
+            Failure::passing(format!("the AWS credentials cannot be loaded: {why}"))
+                .with_hint("Check the profile or role; an SSO session may need `aws sso login`")
+        }
         None => match causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
             Some(own) => own.clone(),
             None => Failure::passing(with_causes(error)).with_hint("Check the endpoint and the region"),

@@ -47,6 +47,9 @@ impl Swift {
                 "Name the cloud's CA in OS_CACERT. kOps before 1.35 verified no certificate here; \
                  KOPS_OS_TLS_INSECURE_SKIP_VERIFY=true does the same",
             ),
+            false if failure.may_pass => {
+                failure.with_hint("Check the address and the network. No proxy is used for OpenStack")
+            }
             false => failure,
         })
     }
@@ -71,7 +74,7 @@ impl Swift {
         // Otherwise a replica that lags could serve the previous channel, and the addons would go back to it.
         let mut request = with_header(request, "x-newest", "true");
         request.headers_mut().insert("x-auth-token", session.token.clone());
-        self.http.follow(request, MAX_FILE_BYTES).await
+        self.http.follow(request, MAX_FILE_BYTES).await.map_err(|failure| failure.at(&session.endpoint))
     }
 }
 
