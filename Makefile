@@ -22,8 +22,11 @@ export FETCH_SERVERS ?= 1
 
 build: $(RELEASE)
 
+# The demo reads from disk, so it is built without the stores. Cargo shows its progress, and so does each download.
 demo:
-	@$(CARGO) build --locked --bin channels --example demo
+	@echo "[1/2] Building. The first time, this takes a few minutes."
+	@CARGO_INCREMENTAL=0 $(CARGO) build --locked --no-default-features --features cli --bin channels --example demo
+	@echo "[2/2] Starting a throwaway control plane."
 	@$(TARGET)/debug/examples/demo
 
 test:

@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -67,7 +69,7 @@ impl Trust {
     }
 
     pub(super) fn into_config(self, identity: Option<Identity>) -> Result<Arc<ClientConfig>, rustls::Error> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
+        let provider = Arc::new(provider());
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Arc::new(Verifier { trust: self, roots: OnceLock::new(), algorithms });
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -81,6 +83,18 @@ impl Trust {
     }
 }
 
+/// The first time that aws-lc needs a random number, it times the processor for tens of milliseconds, which is longer
+/// than a whole idle pass. So the binary leaves all that is random to ring. aws-lc still verifies, as it knows P-521.
+fn provider() -> CryptoProvider {
+    #[cfg(feature = "cli")]
+    return CryptoProvider {
+        signature_verification_algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
+        ..rustls::crypto::ring::default_provider()
+    };
+    #[cfg(not(feature = "cli"))]
+    aws_lc_rs::default_provider()
+}
+
 /// A client's certificate, with its key.
 #[derive(Clone)]
 pub(crate) struct Identity(Arc<CertifiedKey>);
@@ -89,7 +103,10 @@ impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, String> {
         let chain = certificates(chain).map_err(|why| format!("the client certificate: {why}"))?;
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is not an unencrypted key in PEM")?;
-        let key = aws_lc_rs::sign::any_supported_type(&key)
+        let key = provider()
+            .key_provider
+            .load_private_key(key.clone_key())
+            .or_else(|_| aws_lc_rs::sign::any_supported_type(&key))
             .map_err(|_| "the client key is not RSA of 2048 bits or more, ECDSA or Ed25519")?;
         let pair = CertifiedKey::new(chain, key);
         // Any other error means that rustls cannot read the certificate, as with X.509 version 1. The server can.
@@ -233,6 +250,13 @@ mod tests {
             assert!(!is_believed(&expired, &expired, "store.test"));
             assert!(!is_believed(&valid, &self_signed(is_ca, 4000), "store.test"));
         }
+    }
+
+    #[test]
+    fn a_client_key_on_p521_is_taken() {
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512).unwrap();
+        let certificate = CertificateParams::default().self_signed(&key).unwrap().pem();
+        assert!(Identity::from_pem(certificate.as_bytes(), key.serialize_pem().as_bytes()).is_ok());
     }
 
     #[test]
