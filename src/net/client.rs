@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub identity: Option<Identity>,
     /// The name that the server's certificate must have, if it is not the host's.
     pub server_name: Option<String>,
+    /// Whether every request stays on this machine.
+    pub is_loopback: bool,
     /// For a new connection, with its tunnel and handshake.
     pub connect_timeout: Duration,
 }
@@ -40,8 +42,8 @@ impl Client {
         let proxies = Arc::new(settings.proxies);
         let connector = Connector {
             proxies: proxies.clone(),
-            proxy_tls: settings.trust.for_proxies().into_config(None).map_err(unusable)?,
-            server_tls: settings.trust.into_config(settings.identity).map_err(unusable)?,
+            proxy_tls: settings.trust.for_proxies().into_config(None, false).map_err(unusable)?,
+            server_tls: settings.trust.into_config(settings.identity, settings.is_loopback).map_err(unusable)?,
             server_name: settings.server_name.map(Into::into),
             timeout: settings.connect_timeout,
         };

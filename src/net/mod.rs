@@ -11,7 +11,5 @@ pub(crate) use client::{Client, Settings};
 #[cfg(any(feature = "azure", feature = "swift"))]
 pub(crate) use header::secret_header;
 pub(crate) use header::{basic_authorization, bearer_authorization, secrets_in, take_login, without_echoes};
-#[cfg(feature = "oci")]
-pub(crate) use proxy::is_loopback;
-pub(crate) use proxy::{Proxies, Proxy};
+pub(crate) use proxy::{Proxies, Proxy, is_loopback};
 pub(crate) use trust::{Identity, Trust};

@@ -68,8 +68,12 @@ impl Trust {
         }
     }
 
-    pub(super) fn into_config(self, identity: Option<Identity>) -> Result<Arc<ClientConfig>, rustls::Error> {
-        let provider = Arc::new(provider());
+    pub(super) fn into_config(
+        self,
+        identity: Option<Identity>,
+        is_loopback: bool,
+    ) -> Result<Arc<ClientConfig>, rustls::Error> {
+        let provider = Arc::new(provider(is_loopback));
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Arc::new(Verifier { trust: self, roots: OnceLock::new(), algorithms });
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -83,16 +87,19 @@ impl Trust {
     }
 }
 
-/// The first time that aws-lc needs a random number, it times the processor for tens of milliseconds, which is longer
-/// than a whole idle pass. So the binary leaves all that is random to ring. aws-lc still verifies, as it knows P-521.
-fn provider() -> CryptoProvider {
-    #[cfg(feature = "cli")]
-    return CryptoProvider {
-        signature_verification_algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
-        ..rustls::crypto::ring::default_provider()
-    };
-    #[cfg(not(feature = "cli"))]
-    aws_lc_rs::default_provider()
+/// The first time that aws-lc needs a random number, it times the processor for about 50 ms, which is several times a
+/// whole idle pass. ring does not, but lacks post-quantum key exchange, so it serves only where nobody can listen in.
+#[cfg_attr(feature = "cli", expect(deprecated, reason = "for its lack of post-quantum key exchange"))]
+fn provider(is_loopback: bool) -> CryptoProvider {
+    let full = aws_lc_rs::default_provider();
+    match is_loopback {
+        #[cfg(feature = "cli")]
+        true => CryptoProvider {
+            signature_verification_algorithms: full.signature_verification_algorithms,
+            ..rustls::crypto::ring::default_provider()
+        },
+        _ => full,
+    }
 }
 
 /// A client's certificate, with its key.
@@ -103,7 +110,8 @@ impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, String> {
         let chain = certificates(chain).map_err(|why| format!("the client certificate: {why}"))?;
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is not an unencrypted key in PEM")?;
-        let key = provider()
+        // ring does not know P-521.
+        let key = provider(true)
             .key_provider
             .load_private_key(key.clone_key())
             .or_else(|_| aws_lc_rs::sign::any_supported_type(&key))

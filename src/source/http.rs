@@ -42,7 +42,14 @@ pub(super) struct Http(Client);
 
 impl Http {
     pub fn new(proxies: Proxies, trust: Trust) -> Result<Self, Failure> {
-        let settings = Settings { proxies, trust, identity: None, server_name: None, connect_timeout: CONNECT_TIMEOUT };
+        let settings = Settings {
+            proxies,
+            trust,
+            identity: None,
+            server_name: None,
+            is_loopback: false,
+            connect_timeout: CONNECT_TIMEOUT,
+        };
         Client::new(settings).map(Self).map_err(Failure::config)
     }
 

@@ -143,7 +143,8 @@ pub fn static_pod(node: &mut Node) {
 /// A DaemonSet without probes, whose container runs `script` and then sleeps.
 fn agent(node: &Node, script: &str) -> Addon {
     let command = ["sh", "-c", &format!("{script}; trap 'exit 0' TERM; sleep 2000000 & wait")];
-    let container = json!({"name": "main", "image": BUSYBOX, "command": command, "volumeMounts": [{"name": "runs", "mountPath": "/runs"}]});
+    let container = json!({"name": "main", "image": BUSYBOX, "command": command, "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "runs", "mountPath": "/runs"}]});
     let pod = json!({"hostNetwork": true, "containers": [container], "volumes": [{"name": "runs", "emptyDir": {}}]});
     node.case.addon(&[&node.case.workload("DaemonSet", "agent", pod)])
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::file::{Entry, Files, Pem};
 use super::user::User;
-use crate::net::{Proxies, Proxy, Settings, Trust, take_login};
+use crate::net::{Proxies, Proxy, Settings, Trust, is_loopback, take_login};
 use crate::settings::{variable, with_scheme};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,9 +53,10 @@ impl Connection {
             Some(url) => Proxies::Fixed(Proxy::parse(&url).map_err(|why| format!("its proxy-url {why}"))?),
             None => Proxies::from_environment(),
         };
+        let is_loopback = server.host_str().is_some_and(is_loopback) && !matches!(proxies, Proxies::Fixed(_));
         Ok(Self {
             server: server[..url::Position::AfterPath].trim_end_matches('/').into(),
-            settings: settings(proxies, trust, cluster.text("tls-server-name")),
+            settings: Settings { is_loopback, ..settings(proxies, trust, cluster.text("tls-server-name")) },
             user,
         })
     }
@@ -79,7 +80,7 @@ impl Connection {
 }
 
 fn settings(proxies: Proxies, trust: Trust, server_name: Option<String>) -> Settings {
-    Settings { proxies, trust, identity: None, server_name, connect_timeout: CONNECT_TIMEOUT }
+    Settings { proxies, trust, identity: None, server_name, is_loopback: false, connect_timeout: CONNECT_TIMEOUT }
 }
 
 fn trust(cluster: Entry<'_>) -> Result<Trust, String> {
