@@ -181,7 +181,7 @@ impl Discovery {
         let mut objects = Vec::new();
         for (resource, listed) in resources.iter().zip(listings.await) {
             match optional(listed) {
-                // One kind's conversion webhook or aggregated server is no reason to know nothing of the others.
+                // If one kind's conversion webhook or aggregated server is down, the other kinds are still listed.
                 Err(Failure { class: Class::WebhookDown(_) | Class::Overloaded, .. }) => {
                     silent.push(resource.api_version.clone())
                 }
@@ -215,7 +215,7 @@ impl Discovery {
         Ok((found, silent))
     }
 
-    /// Takes a CRD's word for its kind from now on.
+    /// From now on, uses the versions in a CRD that was just written, since discovery takes a while to show them.
     pub fn redefine(&self, versions: Vec<Resource>) {
         let mut redefined = self.redefined.lock().unwrap_or_else(PoisonError::into_inner);
         redefined.retain(|old| versions.iter().all(|new| new.group_kind() != old.group_kind()));

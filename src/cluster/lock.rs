@@ -29,13 +29,13 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
-/// Bounds what a Lease written by something else can make a waiter sit out.
+/// Another program may have written a far longer duration into the Lease. No waiter honours more than this.
 const LONGEST_DURATION: Duration = Duration::from_secs(60);
 
 #[must_use = "a lock is to be released"]
 pub(crate) enum Lock {
     Held(Box<Held>),
-    /// Nobody can take the Lease, for this reason. Stopping would also stop the release that cures it.
+    /// Nobody can take the Lease, for this reason. The pass goes on, because its release may be what mends that.
     Unavailable(String),
 }
 

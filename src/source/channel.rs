@@ -12,8 +12,8 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
 use crate::text::printable;
 
-/// Parsing more would keep the lock from being renewed, so it gets a thread of its own.
-const LARGE_MANIFEST: usize = 2 * MIB;
+/// A larger manifest is parsed on a thread of its own, so that requests and the lock's renewal go on meanwhile.
+const LARGE_MANIFEST: usize = MIB / 8;
 
 /// A set of addons to apply. It displays without passwords, queries or contents.
 ///

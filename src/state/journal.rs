@@ -56,9 +56,10 @@ pub(crate) struct Body {
     pub work: Work,
     /// How to get back to the recorded release, from this entry and any unfinished ones that it replaced.
     pub undo: Undo,
-    /// What others had set in the objects that the last upgrade changed or deleted, and the release that it left.
+    /// For rolling the last upgrade back: the release before it, and the fields that others had set in the objects
+    /// which it changed or deleted.
     pub displaced: Option<(Record, Undo)>,
-    /// How to take back an experiment with somebody's webhook that is under way.
+    /// How to undo the writes that are being tried, to see whether they end a denial by somebody else's webhook.
     pub experiment: Undo,
     /// The record when that began.
     pub experiment_from: Option<Record>,
@@ -75,7 +76,7 @@ pub(crate) struct Work {
     pub release: Release,
     /// What these select is pruned, unless the release declares it.
     pub rules: Vec<PruneRule>,
-    /// These select nothing, but allow deleting the data of the kinds that they name.
+    /// Nothing is pruned by these. They only give permission to delete objects with data, of the kinds that they name.
     pub naming_rules: Vec<PruneRule>,
     /// What an unfinished release created, and is to go whatever the rules are.
     pub strays: BTreeSet<ObjectRef>,
@@ -85,7 +86,7 @@ pub(crate) struct Work {
     pub restored: Vec<Snapshot>,
     /// The objects of the release that stay as they are, edits included.
     pub untouched: BTreeSet<ObjectRef>,
-    /// For a rollback that brings other patches, the revision to store. It lacks those fields of others.
+    /// The revision to store after a rollback that uses other patches. Unlike `release`, it has no fields of others.
     pub revision: Option<Release>,
 }
 
@@ -109,7 +110,7 @@ impl Work {
 impl Undo {
     /// Adds what a later attempt does. Of each field, the first value that was known counts.
     pub fn extend(&mut self, later: Self) {
-        // Somebody else has made it before we got to.
+        // We planned to create these, but somebody else did so first.
         for snapshot in later.changed.iter().filter(|snapshot| !snapshot.was_installed) {
             self.created.remove(&snapshot.object.id);
         }
@@ -202,7 +203,7 @@ impl Journal {
     pub fn keep(&mut self, closed: Option<Entry>) {
         let history = &mut self.body.history;
         let is_reapply = |entry: &Entry| entry.verb == Verb::Install && entry.from.is_some() && !entry.is_upgrade();
-        // Drift that is corrected again and again takes one place.
+        // Repeated corrections of drift share one entry, so that they push no upgrade out of the history.
         if closed.as_ref().is_some_and(is_reapply) {
             history.pop_if(|last| is_reapply(last));
         }

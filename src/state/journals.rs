@@ -106,7 +106,7 @@ impl Journal {
         let header = self.header(sha256(&packed), parts.len());
         for (name, part) in part_names(&header).zip(&parts[1..]) {
             match writer.send(Write::create(SECRETS, &self.secret(&name, None, part), BOOKKEEPER)).await {
-                // The name stands for the content.
+                // A part's name has the content's hash in it, so one that exists already is the same.
                 Err(failure) if failure.class != Class::AlreadyExists => return Err(failure),
                 _ => {}
             }
@@ -212,6 +212,6 @@ fn secret_name(id: &AddonId) -> String {
 fn part_names(header: &Header) -> impl Iterator<Item = String> + use<> {
     let stem = secret_name(&AddonId::new(&header.namespace, &header.addon));
     let stem = format!("{stem}-{}", header.digest.get(..10).unwrap_or_default());
-    // No body is longer, and a damaged header must not make this endless.
+    // No real journal has more parts, and a damaged header must not make this endless.
     (1..header.parts.min(300)).map(move |index| format!("{stem}-{index}"))
 }

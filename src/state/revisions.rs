@@ -118,6 +118,13 @@ impl Revisions {
         create(writer, &header, &packed).await
     }
 
+    /// Whether [`trim`](Self::trim) would still delete nothing after `release` has been stored beside these.
+    pub fn has_room_for(&self, addon: &AddonId, release: &Record) -> bool {
+        let all = self.even_partial(addon);
+        let stays = |it: &&Stored| it.secrets.len() == it.header.parts && !it.header.record.same_manifest(release);
+        all.len() < KEPT && all.iter().all(stays)
+    }
+
     /// Deletes the revisions beyond the last three, and those that lack a part.
     pub async fn trim(&self, writer: &Writer, state: &AddonState) -> Result<(), Failure> {
         let whole = self.of(&state.id);
@@ -222,7 +229,7 @@ async fn create_part(writer: &Writer, header: &Header, index: usize, part: &[u8]
         "data": {"part": BASE64_STANDARD.encode(part)},
     });
     match writer.send(Write::create(SECRETS, &secret, BOOKKEEPER)).await {
-        // The name stands for the content, so this is our own write, whose reply was lost.
+        // The name has the content's hash in it, so this is our own write, whose reply was lost.
         Err(failure) if failure.class == Class::AlreadyExists => Ok(()),
         other => other,
     }

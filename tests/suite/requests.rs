@@ -32,6 +32,7 @@ fn a_first_install_sends_each_object_once_and_writes_the_records_together() {
     assert_eq!((count(&sent, "configmaps", "patch"), count(&sent, "configmaps", "get")), (20, 0));
     assert_eq!(count(&sent, "configmaps", "list"), 4 + 1, "one for each namespace, and one for all the prunes");
     assert_eq!(count(&sent, "namespaces", "patch"), 1);
+    assert!(count(&sent, "secrets", "list") <= 4, "no listing of revisions for each addon: {sent:?}");
 }
 
 #[test]

@@ -38,7 +38,8 @@ pub(super) async fn run(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Prog
     made
 }
 
-/// Tries refused objects again for as long as a cure may take effect, and then fails their addons.
+/// Tries refused objects again while something that this pass wrote, such as a CRD, may still end the refusal. Then it
+/// fails their addons.
 async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
     let cx = &locked.cx;
     let began = Instant::now();
@@ -57,7 +58,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         for (change, _) in refused().filter(|(change, _)| change.resource.is_none()) {
             cx.discovery.forget(&change.object.id.api_version);
         }
-        // A webhook that has gone can bring the next blocker to light.
+        // Once one blocking webhook is deleted, the next refusal may name another.
         if attempts == 0 || !deleted.is_empty() {
             deleted.extend(Box::pin(unblock::delete_blockers(pruner, addons)).await);
         }
@@ -119,7 +120,7 @@ async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, st
             if object.id.group_kind() == CRD && !change.is_idle() {
                 cx.discovery.redefine(Resource::defined_by(&object.json()));
             }
-            // After a wait the objects are only looked at once more, and they have been told of.
+            // After a wait for health, an unchanged object was already reported when it was applied.
             if !(change.is_idle() && set.intent.entry.phase == Phase::Healthy) {
                 cx.emit(Event::ObjectFinished { addon: set.intent.name(), report: &report });
             }

@@ -40,7 +40,7 @@ pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
             }
         }
         match records::update(&locked.writer, &namespace, |_| changes.clone()).await {
-            // The release may be what mends a webhook.
+            // A webhook must not stop the upgrade here, since the release may be what mends it.
             Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
             Err(failure) => members
                 .into_iter()
@@ -97,11 +97,11 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
     let intent = &set.intent;
     let journal = &mut addon.journal;
     let is_recorded_release = intent.entry.from.is_some() && !intent.is_upgrade();
-    // The recorded release once more, with nothing to do, is not worth an entry.
+    // Applying the installed release again gets no entry if it changes nothing.
     let is_idle = is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none();
     let steps = async {
         let mut undo = std::mem::take(&mut journal.body.experiment);
-        // A rollback of an unfinished upgrade, and the rest of a healthy one, are never undone themselves.
+        // Two things are never undone: the rollback of an unfinished upgrade, and the last steps of a healthy one.
         if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
             undo.extend(undo_of(&locked.cx, &set).await?);
             undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
@@ -187,7 +187,7 @@ async fn labelled(cx: &Context, addons: &[Progress]) -> Labelled {
         Err(failure) if failure.is_transient() || matches!(failure.class, Class::Cancelled | Class::LockLost) => {
             Err(failure.while_("listing the installed objects"))
         }
-        // What the upgrade itself touches is known without this, and a rollback touches nothing else.
+        // The listing only adds objects that the upgrade leaves alone, and a rollback does not need those.
         Err(_) => Ok(Vec::new()),
     };
     let of = |name: &str| {

@@ -1,4 +1,4 @@
-//! Writing an addon's journal, and the steps that touch nothing else.
+//! Writing an addon's journal, and trimming its revisions.
 
 use crate::cluster::{Class, Failure};
 use crate::engine::model::{AddonId, AddonState, Context};
@@ -6,8 +6,8 @@ use crate::engine::resolve::Locked;
 use crate::error::{Error, ErrorKind};
 use crate::state::{Journal, Revisions};
 
-/// Whether the cluster will not take Secrets from us. That must not keep an addon due for ever, as its release may be
-/// what mends the quota, the permission or the webhook.
+/// Whether the cluster will not take Secrets from us. The addon is applied all the same, because its release
+/// may be what mends the quota, the permission or the webhook.
 pub(super) fn shuts_out_secrets(failure: &Failure) -> bool {
     matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_))
 }
@@ -30,14 +30,20 @@ pub(crate) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journ
 
 /// Deletes the addon's revisions beyond the last three, and those whose writer died half-way.
 pub(super) async fn trim_revisions(locked: &Locked, addon: &AddonState) -> Result<(), Error> {
+    // This saves a listing for each addon of a young cluster.
+    if let (Ok(known), Some(record)) = (locked.cx.revisions().await, &addon.record)
+        && known.has_room_for(&addon.id, record)
+    {
+        return Ok(());
+    }
     match async { Revisions::list_of(&locked.cx.api, &addon.id).await?.trim(&locked.writer, addon).await }.await {
         Err(failure) if !shuts_out_secrets(&failure) => Err(failure.while_("deleting old revisions")),
         _ => Ok(()),
     }
 }
 
-/// Makes the addon due if `error` is the loss of the lock, since a write of ours may have landed after the next
-/// holder's. That holder may be at work now, so this changes nothing in the journal but the times to check again.
+/// If `error` is the loss of the lock, one of our writes may have landed after a write of the next holder's. So this
+/// asks for the addon's objects to be checked again. That holder may be at work now, so nothing else is changed.
 pub(super) async fn doubt_if_lock_lost(locked: &Locked, id: &AddonId, error: &Error) {
     let writer = &locked.unfenced;
     for _ in (0..3).filter(|_| error.kind() == ErrorKind::Lock) {

@@ -23,7 +23,11 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     let began = cx.api.now();
     let states: Vec<_> = intents.iter().map(|intent| intent.addon.clone()).collect();
     let journals = each(cx.api.concurrency(), &states, |addon| journal::load_whole(cx, addon));
-    let (sets, journals) = tokio::join!(change_sets(cx, intents, survey, options, Purpose::Apply), journals);
+    // Every new journal entry names the user, and would otherwise wait for the server to tell it.
+    let needs_user =
+        intents.iter().any(|intent| intent.entry.by.is_empty() && intent.entry.from.as_ref() != Some(&intent.entry.to));
+    let user = async { if needs_user { cx.user().await } else { None } };
+    let (sets, journals, _) = tokio::join!(change_sets(cx, intents, survey, options, Purpose::Apply), journals, user);
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
     for (addon, journal) in addons.iter_mut().zip(journals) {
         match journal {
@@ -48,7 +52,7 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
 
     let applied: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
     let landing: Vec<_> = applied.iter().filter(|addon| addon.may_finish()).map(|addon| addon.set.clone()).collect();
-    // Another addon's installed release keeps its claim to data until that addon can no longer be rolled back.
+    // An addon that still waits for its health may be rolled back. So data that its old release declares is kept.
     let last_pruner = Pruner { others: OtherAddons::around(survey, landing, options.verify_hashes), ..pruner };
     each(cx.api.concurrency(), applied, |addon| finish(locked, [&pruner, &last_pruner], addon)).await;
     record(locked, &mut addons).await;
@@ -79,7 +83,8 @@ pub(crate) async fn preview(
     addons
 }
 
-/// An unfinished release may have taken over somebody's object. If this one does not want it, it is theirs again.
+/// An earlier, unfinished release may have changed an object that somebody else had made. If this release does not
+/// declare that object, it gets its old values back and is not pruned.
 async fn return_taken_over(pass: Pass<'_>, addon: &mut Progress) {
     let set = addon.set.clone();
     let undo = addon.journal.body.undo.taken_over(&set.intent.work.release);
@@ -159,7 +164,7 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
         for intent in members.iter().map(|addon| &addon.set.intent) {
             let skip = intent.entry.skip_to_record();
             changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), skip);
-            // An approval is for one landing.
+            // An approval is used up once its release has landed or has been rolled back.
             let is_spent = |approval: &Note| {
                 approval.names(&intent.entry.to) && !intent.is_recheck
                     || skip.is_some_and(|it| it.names(&approval.release()))
@@ -178,7 +183,7 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
     }
 }
 
-/// Makes the journal say how far the addon has come. Its objects were first looked at when the pass `began`.
+/// Writes to the journal how far the addon has come. `began` is the time at which the pass first read its objects.
 async fn conclude(pass: Pass<'_>, addon: &mut Progress, began: i64) {
     let locked = pass.locked;
     let set = addon.set.clone();
@@ -230,7 +235,7 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
         (_, Some(error), Some(entry)) => {
             let is_own_fault = matches!(error.kind(), ErrorKind::Rejected | ErrorKind::Immutable);
             entry.fail(error, is_own_fault && *reached == Milestone::Begun && entry.verb == Verb::Install);
-            // What may pass by itself is simply taken up again, and a healthy release only goes forward.
+            // After a temporary error the next pass carries on. A release that was seen healthy never counts as failed.
             let phase = if error.is_retryable() || entry.phase == Phase::Healthy { entry.phase } else { Phase::Failed };
             journal.head.advance(phase, now);
             if is_in_doubt {

@@ -63,7 +63,7 @@ pub(crate) async fn change_sets(
         set.deletions = candidates.ok();
     }
 
-    // A first install saves the dry runs of new objects. One that turns out to replace something needs them after all.
+    // A first install skips the dry runs of new objects, unless it turns out to change or prune something that exists.
     let guarded: Vec<_> = sets.iter().map(refusal::has_something_to_lose).collect();
     let unchecked = sets.iter_mut().zip(&guarded).filter_map(|(set, is_guarded)| is_guarded.then_some(set)).collect();
     plan_objects(cx, unchecked, purpose, |change| matches!(change, Change::New)).await;
@@ -85,15 +85,15 @@ pub(crate) async fn change_sets(
     for (set, canary) in sets.iter_mut().zip(canaries) {
         set.error = set.error.take().or(canary.err());
     }
-    // An apply might remove what another addon declares.
+    // Without knowing what the other addons declare, an apply might remove their fields from a shared object.
     for set in sets.iter_mut().filter(|set| set.error.is_none() && refusal::has_something_to_lose(set)) {
         set.error.clone_from(&unread);
     }
     sets
 }
 
-/// Only a plan tells which templates change, so the DaemonSets of a new canary are planned once more, as `OnDelete`.
-/// A preview shows them as they end up.
+/// A canary covers the DaemonSets whose pod templates change, and only their plans tell which those are. So they are
+/// planned a second time, as `OnDelete`. A preview keeps the first plan, which shows how they will end up.
 async fn plan_canary(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions, purpose: Purpose) -> Result<(), Error> {
     canary::plan::run(cx, set, options).await?;
     for one in set.changes.iter_mut().filter(|_| purpose == Purpose::Apply) {

@@ -121,7 +121,7 @@ impl Turn<'_> {
         &self.pass.locked.cx
     }
 
-    /// Queues the task's work or its wait, or tells how what this pass began has ended without it.
+    /// Queues the task's work or its wait. If another process has ended what this pass began, it reports the outcome.
     fn take_stock(&mut self, task: &Task<'_>) {
         let item = &mut self.agenda.items[task.place];
         let open = task.addon.journal.open.as_ref();
@@ -197,7 +197,7 @@ impl Turn<'_> {
                 return Ok(());
             }
             if is_stuck {
-                // That is a cycle, which goes unchecked while a channel is unreadable.
+                // The addons wait for each other. That is found earlier, except while a channel cannot be read.
                 later.drain(..).for_each(|task| self.skip(task, unmet("an addon", "in turn waits for it")));
             }
             self.agenda.is_blocked = false;
@@ -311,7 +311,7 @@ impl Turn<'_> {
         }
     }
 
-    /// A release that cannot begin must not keep the one before it from being concluded, or rolled back.
+    /// If the offered release cannot begin, the unfinished one before it is still waited for or rolled back.
     fn fall_back(&mut self, task: &Task<'_>) {
         let observed = Observed { addon: task.addon, request: Request::Nothing, is_healthy: None, now: 0 };
         let item = &mut self.agenda.items[task.place];

@@ -24,8 +24,8 @@ pub(crate) struct Goal {
 }
 
 impl Goal {
-    /// The goal for a replacement, which starts with its placeholders empty. It has to be given the live values that the
-    /// policy ignores. `None` if that is the same.
+    /// The goal for an object that is deleted and created again. It needs the manifest's empty placeholders, and the
+    /// live values of the fields that the policy ignores. `None` if that is no different from this goal.
     pub fn anew(&self, declared: &Value, live: &Value) -> Option<Self> {
         let placeholders: FieldSet = placeholders_for(live, declared).into_iter().collect();
         if self.ignored.is_empty() && !self.kept.iter().any(|path| placeholders.contains(path)) {
@@ -54,7 +54,7 @@ pub(super) async fn of(
     }
     if has_null(&manifest) {
         let dry_run = dry_run.with(&manifest);
-        // A CRD has no twin under another name.
+        // A fresh install is tried under another name, but a CRD's name is fixed by its spec.
         let is_created = live.is_none() && dry_run.id.group_kind() == CRD;
         let fresh = if is_created { dry_run.create(&manifest).await.ok() } else { dry_run.fresh_install().await };
         resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
@@ -151,7 +151,7 @@ async fn has_autoscaler(dry_run: &DryRun<'_>) -> Result<bool, Failure> {
     let listing = Call::get(&autoscalers.collection(dry_run.id.namespace.as_deref()));
     match dry_run.api.list_objects(listing, |it| is_target_of(&dry_run.id, it).then_some(())).await {
         Ok((found, _)) => Ok(!found.is_empty()),
-        // Too many pods do less harm than too few.
+        // If autoscalers cannot be listed, assume one: too many pods do less harm than too few.
         Err(failure) if failure.class == Class::Forbidden => Ok(true),
         Err(failure) => Err(failure),
     }

@@ -30,7 +30,8 @@ pub(super) struct Update<'a> {
 pub(super) enum Ending {
     /// With the object that would result, if the server was asked for it.
     Planned { plan: Plan, result: Option<Value>, note: Option<String> },
-    /// Some fields cannot change, and need not. The plan has to be made again for this lesser goal.
+    /// The server refuses to change some fields, and the release does not need them changed. The plan has to be made
+    /// again for this goal, which leaves them as they are.
     Yields { goal: Goal, note: Option<String> },
 }
 
@@ -83,7 +84,7 @@ impl Update<'_> {
         loop {
             let wanted = without(&base, &takeover.removals());
             let rejection = match (dry_run.update(live, &wanted).await, &plain.verdict) {
-                // The apply that follows the repair has to pass too, so only a refusal that the repair explains is cured.
+                // The plain apply was refused, and no repair would change anything. So the real apply would fail too.
                 (Ok(_), Err(refusal))
                     if !takeover.is_needed()
                         && !forecast.empties_something(declared, &plain.shape)
@@ -135,7 +136,8 @@ impl Update<'_> {
             let removals = takeover.added_removals();
             history.pinned = match plain.verdict {
                 Ok(_) => blocking_fields::unremovable(dry_run, live, &base, removals, |_| true).await?,
-                // The live object may well be invalid without a part that the manifest replaces, so the wording decides.
+                // Removing a part that the manifest replaces can make the object invalid for other reasons. So only a
+                // refusal that says "immutable" counts here.
                 Err(_) => blocking_fields::unremovable(dry_run, live, live, removals, Failure::says_immutable).await?,
             };
             if history.pinned.is_empty() {

@@ -10,7 +10,7 @@ use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_OBJECTS, Object, distinct};
 
-/// Each may be as large as the limit on a file.
+/// Few, because each file may take 64 MiB.
 const FILES_AT_ONCE: usize = 6;
 
 /// The release of each offer, or why its file is bad. It fails as a whole only past the limit on objects.
@@ -31,6 +31,8 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
     }
     let mut release = cx.release(&offer.addon, verify).await?;
     count.fetch_add(release.objects.len(), Ordering::Relaxed);
+    // The answers are remembered. Asking now lets the server work while larger manifests are still being parsed.
+    served_kinds(cx, &release.objects).await;
     for object in &release.objects {
         if let Some(caveat) = object.hook().and_then(|hook| hook.caveat()) {
             cx.warn(format!("{}: {caveat}", object.id));
@@ -59,13 +61,11 @@ fn too_many() -> Error {
     Error::new(ErrorKind::InvalidFile, message).with_hint("Take a few at a time, with --addon")
 }
 
-/// Finishes making `releases`: takes the namespace off each object whose kind has none.
+/// Takes the namespace off each object of a cluster-scoped kind, as kubectl does.
 pub(crate) async fn drop_stray_namespaces(cx: &Context, mut releases: Vec<&mut Release>) {
-    let kinds: BTreeSet<_> = releases.iter().flat_map(|release| &release.objects).map(kind_of).collect();
-    let found =
-        each(cx.api.concurrency(), &kinds, |(version, kind)| cx.discovery.resource(&cx.api, version, kind)).await;
-    let mut resources: Vec<_> = found.into_iter().flatten().flatten().map(|resource| (*resource).clone()).collect();
-    if resources.len() < kinds.len() {
+    let found = served_kinds(cx, releases.iter().flat_map(|release| &release.objects).collect::<Vec<_>>()).await;
+    let mut resources: Vec<_> = found.iter().flatten().cloned().collect();
+    if resources.len() < found.len() {
         let crds = releases.iter().flat_map(|release| &release.objects).filter(|object| object.id.group_kind() == CRD);
         resources.extend(crds.flat_map(|crd| Resource::defined_by(&crd.json())));
     }
@@ -76,6 +76,13 @@ pub(crate) async fn drop_stray_namespaces(cx: &Context, mut releases: Vec<&mut R
         // That can make two documents one object.
         *objects = distinct(std::mem::take(objects));
     }
+}
+
+/// For each kind among `objects`, its place in the API if the cluster is known to serve it.
+async fn served_kinds(cx: &Context, objects: impl IntoIterator<Item = &Object>) -> Vec<Option<Resource>> {
+    let kinds: BTreeSet<_> = objects.into_iter().map(kind_of).collect();
+    let found = each(cx.api.concurrency(), &kinds, |(version, kind)| cx.discovery.resource(&cx.api, version, kind));
+    found.await.into_iter().map(|answer| answer.ok().flatten().as_deref().cloned()).collect()
 }
 
 fn kind_of(object: &Object) -> (String, String) {

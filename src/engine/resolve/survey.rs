@@ -84,7 +84,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
-    // The channel that the addon came from may still offer the newer release, so its absence is no reason to go back.
+    // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
         state.journal = heads.remove(&state.id).unwrap_or_default();
         mark_unsigned(cx, channels, state, Some(addon));
@@ -98,8 +98,8 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     }
     delay::assign(&mut offers, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    // A channel that tells nothing may well still offer the addon, so its unfinished work is left alone too. Only
-    // a canary or a rollout under the policy cannot wait for it.
+    // A channel that is empty or cannot be read may still offer the addon, so its unfinished work is left alone too.
+    // A canary or a wait for health under the policy goes on all the same, since it needs only the journal.
     unread_or_blank.extend(unread_urls);
     heads.retain(|_, head| {
         let goes_on =
@@ -174,7 +174,7 @@ pub(crate) fn pki_objects(addon: &str) -> [(Resource, ObjectRef); 2] {
     ]
 }
 
-/// What the server does not tell of counts as missing, and making it then says what is wrong.
+/// An object that cannot be read counts as missing. The attempt to create it then reports the real error.
 async fn missing_pki(api: &Api, addon: &Addon) -> Vec<ObjectRef> {
     if !addon.needs_pki || addon.fault.is_some() {
         return Vec::new();
