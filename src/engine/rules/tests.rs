@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::guards::{Declarations, Target, forbids_recreating};
 use super::inventory::{Findings, Inventory, moved_to};
+use super::journal::{Action, Observed, Request, next};
 use super::refusal::{Cure, Evidence, cure};
 use super::{delay, drift, due, kinds};
 use crate::channel::{Addon, Manifest, Record, Selector};
@@ -13,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::policy::{AddonPolicy, Policy};
-use crate::state::{Entry, Hold, Note};
+use crate::state::{Canary, Entry, Hold, Note, Phase, Stage};
 
 fn entry(hash: &str) -> Addon {
     let manifest = Manifest::Inline { file: "dns.yaml".into(), contents: "".into() };
@@ -137,6 +138,76 @@ fn a_release_that_backs_off_is_not_due_and_another_is() {
     options.backing_off.insert("dns".into(), (entry("2").record(), fault()));
     let decide = |hash| due::decide(&Offer { addon: entry(hash), ..offer() }, false, &options);
     assert_eq!([decide("2"), decide("3")], [Decision::Invalid(fault()), Decision::Due(Cause::NewRelease)]);
+}
+
+/// An upgrade from release 1 to release 2 is open as revision 7, and the key has not signed it.
+fn unsigned_upgrade(phase: Phase, stage: Option<Stage>) -> AddonState {
+    let mut addon = offer().state;
+    addon.unsigned = Some(7);
+    addon.journal.open = Some(Entry {
+        revision: 7,
+        phase,
+        from: addon.record.clone(),
+        to: entry("2").record(),
+        canary: stage.map(|stage| Canary { stage, ..Canary::default() }),
+        rolls_back: true,
+        is_own_fault: phase == Phase::Failed,
+        ..Entry::default()
+    });
+    addon
+}
+
+#[test]
+fn an_unsigned_release_is_only_replaced_rolled_back_or_removed() {
+    use Action::{Begin, EndCanary, Rest, Resume, Undo, Wait};
+    let signed = entry("3").record();
+    // The last two columns: what would come next if it were signed, and what an install or a removal does about it.
+    for (phase, stage, if_signed, to_replace) in [
+        (Phase::Applying, None, Resume, Begin),
+        (Phase::Waiting, None, Wait, Begin),
+        (Phase::Healthy, None, Resume, Begin),
+        (Phase::Failed, None, Undo, Begin),
+        (Phase::Applying, Some(Stage::Trying), Resume, EndCanary),
+        (Phase::Canary, Some(Stage::Trying), Wait, EndCanary),
+        (Phase::Soaking, Some(Stage::Trying), Wait, EndCanary),
+        (Phase::Failed, Some(Stage::Trying), Undo, EndCanary),
+        // Ending a promoted canary would give the release to every Node.
+        (Phase::Applying, Some(Stage::Promoted), Resume, Begin),
+    ] {
+        let mut addon = unsigned_upgrade(phase, stage);
+        for (request, expected) in [
+            (Request::Nothing, Rest),
+            (Request::Pause, Rest),
+            (Request::Rollback, Begin),
+            (Request::Remove, to_replace),
+            (Request::Install { release: &signed, is_forced: false }, to_replace),
+            (Request::Install { release: &signed, is_forced: true }, to_replace),
+        ] {
+            for is_healthy in [None, Some(true), Some(false)] {
+                let action = next(Observed { addon: &addon, request, is_healthy, now: 0 });
+                assert_eq!(action, expected, "{phase:?} {stage:?} {request:?} {is_healthy:?}");
+            }
+        }
+        // The mark is for one revision, and does not hold up the entry that replaces it.
+        addon.unsigned = Some(6);
+        let action = next(Observed { addon: &addon, request: Request::Nothing, is_healthy: None, now: 0 });
+        assert_eq!(action, if_signed, "{phase:?} {stage:?}");
+    }
+}
+
+#[test]
+fn an_unsigned_release_is_still_recovered_and_closed() {
+    type Row = (fn(&mut AddonState), Action);
+    let table: [Row; 3] = [
+        (|it| it.journal.is_writing = true, Action::Recover),
+        (|it| it.record = Some(entry("2").record()), Action::Close(Phase::Landed)),
+        (|it| it.record = Some(entry("3").record()), Action::Close(Phase::Superseded)),
+    ];
+    for (setup, expected) in table {
+        let mut addon = unsigned_upgrade(Phase::Applying, None);
+        setup(&mut addon);
+        assert_eq!(next(Observed { addon: &addon, request: Request::Pause, is_healthy: None, now: 0 }), expected);
+    }
 }
 
 #[test]
