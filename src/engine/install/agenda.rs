@@ -1,4 +1,4 @@
-//! What one pass knows of each addon, from one hold of the lock to the next.
+//! What one pass remembers about each addon. A pass may take the lock several times, and each time is called a turn.
 
 use std::collections::HashMap;
 
@@ -23,11 +23,11 @@ pub(crate) struct Agenda {
     pub dependencies: HashMap<String, Option<Result<(), Error>>>,
     /// The waits that are yet to be started.
     pub waits: Vec<Awaited>,
-    /// Whether an addon is left for a later hold of the lock, as it depends on one that is being waited for.
+    /// Whether an addon is left for a later turn, because it depends on one that is being waited for.
     pub is_blocked: bool,
     /// Whether the lock has to be taken again at once, to undo a failure or to conclude a wait.
     pub has_undo: bool,
-    /// What is wrong with the channels as a whole, if the pass went on in spite of it.
+    /// An error in the channels as a whole, such as a dependency cycle, if the pass went on in spite of it.
     pub mistake: Option<Error>,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Item {
     pub has_pki: bool,
     /// Why the offered release could not begin, while the pass goes on with the unfinished one before it.
     pub refusal: Option<Error>,
-    /// Whether the last survey had it.
+    /// Whether it belongs in the report according to the last survey: it is offered, or has work to finish.
     is_listed: bool,
 }
 
@@ -55,7 +55,7 @@ pub(crate) enum Status {
 }
 
 pub(crate) enum Awaited {
-    /// With `is_own`, this pass has just begun the wait.
+    /// An addon's open journal entry. `is_own` is true if this pass has just begun the wait.
     Rollout {
         addon: AddonState,
         is_own: bool,
@@ -65,7 +65,7 @@ pub(crate) enum Awaited {
 
 /// An addon, and what is to be done about it now.
 pub(crate) struct Task<'a> {
-    /// Its place in the agenda.
+    /// Its index in [`Agenda::items`].
     pub place: usize,
     pub addon: &'a AddonState,
     /// `None` if no channel offers it any longer, but its journal is unfinished.
@@ -84,20 +84,24 @@ impl Agenda {
         self.places.insert(id, place);
     }
 
-    /// Decides about each addon that `options` choose. Those that the pass has not touched get a report of that.
+    /// Decides what to do about each addon that `options` select. For those that the pass has not touched yet, the
+    /// decision also becomes their report.
     pub fn tasks<'s>(&mut self, survey: &'s Survey, options: &ApplyOptions, now: i64) -> Result<Vec<Task<'s>>, Error> {
         let others = survey.unfinished.iter().filter(|addon| options.chooses(&addon.id.name));
         let chosen = due::chosen(survey, options);
         self.mistake = None;
         let addons: Vec<_> = match &chosen {
             Ok(offers) => offers.iter().map(|it| (&it.state, Some(*it))).chain(others.map(|it| (it, None))).collect(),
-            // A mistake in the channels stops all that is new, but must not strand a canary.
+            // An error in the channels stops all new work. Canaries and rollouts under the policy must still be
+            // finished.
             Err(error) => {
                 let offered = survey.offers.iter().map(|it| &it.state).filter(|it| options.chooses(&it.id.name));
                 let begun = offered.chain(others).filter(|addon| addon.journal.is_left_to_passes());
-                Some(begun.map(|addon| (addon, None)).collect::<Vec<_>>())
-                    .filter(|begun| !begun.is_empty())
-                    .ok_or_else(|| error.clone())?
+                let begun: Vec<_> = begun.map(|addon| (addon, None)).collect();
+                if begun.is_empty() {
+                    return Err(error.clone());
+                }
+                begun
             }
         };
         self.mistake = chosen.err();
@@ -161,7 +165,7 @@ impl Agenda {
         Task { place, addon, offer, decision, action }
     }
 
-    /// Has the pass wait for the addon's open entry.
+    /// Queues a wait for the addon's open journal entry.
     pub fn await_rollout(&mut self, place: usize, addon: AddonState, is_own: bool) {
         self.items[place].status = Status::RollingOut(Box::new(addon.journal.open.clone().unwrap_or_default()));
         self.waits.push(Awaited::Rollout { addon, is_own });

@@ -12,7 +12,8 @@ use crate::identity::ObjectKey;
 use crate::manifest::Object;
 use crate::policy::Policy;
 
-/// What the releases of `sets` tell of each other. They are in the channel's order.
+/// Notes for each object which other releases in `sets` declare it too, and whether one has an autoscaler for it.
+/// `sets` must be in the channel's order.
 pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
     let objects = || sets.iter().flat_map(|set| set.intent.work.release.applied());
     let scalers: Vec<_> = objects().filter(|object| may_scale(object)).map(Object::value).collect();
@@ -37,11 +38,14 @@ pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
     }
 }
 
-/// Whether it was added. Manifests at two versions of a kind cannot be joined.
+/// Notes that another addon declares the same object, and returns whether its manifest will be merged in. Manifests at
+/// different API versions cannot be merged.
 fn add_share(one: &mut ObjectChange, share: Share, policy: &Policy) -> bool {
     one.circumstances.ignored.extend(policy.of(&share.addon).ignored_in(&share.object));
     let is_joinable = share.object.id.api_version == one.object.id.api_version;
-    one.circumstances.shares.extend(is_joinable.then_some(share));
+    if is_joinable {
+        one.circumstances.shares.push(share);
+    }
     is_joinable
 }
 
@@ -83,7 +87,8 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
                     .is_some_and(|it| add_share(one, it, &policy));
             }
             if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| needs_previous(one)) {
-                (one.circumstances.previous, one.circumstances.is_reconstructed) = (previous, is_reconstructed);
+                one.circumstances.previous = previous;
+                one.circumstances.is_reconstructed = is_reconstructed;
                 is_news = true;
             }
             if is_news {

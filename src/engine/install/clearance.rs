@@ -17,7 +17,8 @@ pub(super) enum Clearance {
     Refused(Error),
 }
 
-/// `by_name` has the addons' places in the agenda, and `queued` those whose work is still to come in this turn.
+/// Checks the dependencies of `task`. `by_name` has each addon's index in the agenda, and `queued` the indexes of those
+/// whose work is still to come in this turn.
 pub(super) fn of(
     pass: Pass<'_>,
     agenda: &mut Agenda,

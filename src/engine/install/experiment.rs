@@ -1,8 +1,8 @@
 //! Finding out whether a release itself cures a denial by somebody else's webhook or policy.
 //!
-//! Such a webhook may want a Role that the release adds, or refuse a host that another Ingress of the release gives
-//! up. Dry runs do not chain, so the only way to know is to write those objects, and to take them back if it does not
-//! help. No step touches a workload or what holds data.
+//! Such a webhook may require a Role that the release adds, or refuse a host that another Ingress of the release gives
+//! up. A dry run does not see the effects of earlier dry runs. So the only way to know is to write those objects, and
+//! to undo that if it does not help. No step touches a workload or an object that holds data.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +28,8 @@ use crate::state::{Journal, Undo};
 /// A webhook answers from its own cache of the cluster.
 const CACHE_LAG: Duration = Duration::from_secs(2);
 
-/// If `addon` is stopped by nothing but such denials, and they can be cured, this gives it a change set that goes ahead.
+/// Runs the experiment if such denials are all that stops `addon`. If it succeeds, `addon` gets a new change set that
+/// can go ahead.
 pub(super) async fn run(pass: Pass<'_>, addon: &mut Progress) {
     let cx = &pass.locked.cx;
     let set = addon.set.clone();
@@ -62,10 +63,15 @@ pub(super) async fn run(pass: Pass<'_>, addon: &mut Progress) {
         outcome => {
             journal.body.denied = outcome.is_ok().then(|| (intent.entry.to.clone(), cx.api.now()));
             let tried: Vec<_> = written.iter().map(|report| format!("{} {}", report.object, report.action)).collect();
-            let (name, tried) = (intent.name(), tried.join(", "));
+            let tried = tried.join(", ");
+            let name = intent.name();
             match outcome.and(abandon(pass, &intent.addon, journal).await) {
-                Ok(()) => cx.warn(format!("addon {name}: this did not cure the denial, and was undone: {tried}")),
-                Err(error) => cx.warn(format!("addon {name}: trying whether the release cures the denial: {error}")),
+                Ok(()) => {
+                    cx.warn(format!("addon {name}: these changes did not end the denial, and were undone: {tried}"))
+                }
+                Err(error) => {
+                    cx.warn(format!("addon {name}: could not test whether the release ends the denial: {error}"))
+                }
             }
         }
     }
@@ -78,6 +84,7 @@ pub(super) async fn abandon(pass: Pass<'_>, addon: &AddonState, journal: &mut Jo
     save(pass.locked, journal).await
 }
 
+/// The part of `undo` that concerns the objects which `steps` touch.
 fn only(mut undo: Undo, steps: &Steps<'_>) -> Undo {
     let is_touched = |id: &ObjectRef| steps.objects().any(|touched| touched == id);
     undo.created.retain(is_touched);
@@ -86,7 +93,7 @@ fn only(mut undo: Undo, steps: &Steps<'_>) -> Undo {
     undo
 }
 
-/// Whether the denials have ended after one of the steps.
+/// Carries out the steps in order until the denials end, and returns whether they did.
 async fn try_steps(
     pass: Pass<'_>,
     set: &Arc<ChangeSet>,
@@ -132,7 +139,7 @@ async fn is_accepted(cx: &Context, set: &ChangeSet) -> Result<bool, Error> {
     Ok(true)
 }
 
-/// Undoes what the journal has of an experiment. It fails only if a later try may do better.
+/// Undoes the experiment that the journal records. It fails only on errors that are worth retrying.
 pub(super) async fn take_back(pass: Pass<'_>, addon: &AddonState, journal: &mut Journal) -> Result<(), Error> {
     // If another program has recorded a release since, the objects are that release's.
     if journal.body.experiment_from == addon.record {

@@ -1,4 +1,4 @@
-//! The intent behind each action on an addon's journal.
+//! Building the [`Intent`] for each action on an addon: which release it goes to, and under which journal entry.
 
 use super::undo::{self, strays};
 use crate::channel::{PruneRule, Record};
@@ -13,7 +13,8 @@ use crate::error::{Error, ErrorKind};
 use crate::source::Channel;
 use crate::state::{Canary, Entry, Journal, Note, Phase, Stage, Stored, Verb, Wait, Work, records};
 
-/// The intent to install each offer, or why that cannot be. It fails as a whole only past the limit on objects.
+/// The intent to install each offer, or why there is none. The whole call fails only if the limit on objects is
+/// exceeded.
 pub(crate) async fn of_offers(
     cx: &Context,
     offers: &[&Offer],
@@ -36,7 +37,8 @@ async fn of_offer(
     intent.entry.signed_by.clone_from(&offer.addon.signed_by);
     let policy = offer.policy.clone().unwrap_or_default();
     let asked = options.wait.map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
-    // A release that is still unhealthy goes on failing, and does not count as rolling out for another timeout.
+    // If this release has already timed out, a retry checks its health once. It does not get another full timeout,
+    // during which it would be reported as rolling out.
     let has_timed_out = |open: &Entry| {
         open.phase == Phase::Failed
             && open.to.same_release(&intent.entry.to)
@@ -64,7 +66,7 @@ async fn of_offer(
             widen(&mut intent.work.rules, &inventory::load(cx, stored).await?.unwrap_or_default().prune);
         }
     }
-    // A channel that returns to the recorded release takes back what the unfinished one added.
+    // If the channel offers the recorded release again, delete what the unfinished upgrade created.
     if offer.state.record.is_some() && !intent.is_upgrade() && offer.state.journal.open.is_some() {
         let body = journal::load(cx, &offer.state.id).await?.body;
         intent.work.strays = strays(body.undo.created.iter(), &intent.work.release);
@@ -73,7 +75,8 @@ async fn of_offer(
     Ok(intent)
 }
 
-/// kOps lists in a rule only the namespaces of the new manifest, so the last object in another would never be pruned.
+/// Adds the namespaces of the `previous` release's prune rules. kOps lists only the namespaces of the new manifest, so
+/// an object would never be pruned if it was the last of its kind in its namespace.
 fn widen(rules: &mut [PruneRule], previous: &[PruneRule]) {
     for rule in rules.iter_mut().filter(|rule| !rule.namespaces.is_empty()) {
         let same = previous.iter().filter(|old| (&old.group, &old.kind) == (&rule.group, &rule.kind));
@@ -84,16 +87,18 @@ fn widen(rules: &mut [PruneRule], previous: &[PruneRule]) {
     }
 }
 
-/// What the journal's open entry describes.
+/// The intent to continue the journal's open entry.
 pub(crate) async fn resume(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
     let journal = journal::load(cx, &addon.id).await?;
     let mut entry = open_entry(&journal)?.clone();
-    // A canary that cannot even start reaches no verdict, so only this lets a cleared policy end it.
+    // Removing the canary from the policy normally ends it at its next verdict. One that failed to start never gets a
+    // verdict, so it is promoted here.
     if entry.trying().is_some()
         && entry.failure.is_some()
         && cx.policy(None).await.is_ok_and(|policy| policy.of(&addon.id.name).canary.is_none())
+        && let Some(canary) = &mut entry.canary
     {
-        entry.canary.iter_mut().for_each(|canary| canary.stage = Stage::Promoted);
+        canary.stage = Stage::Promoted;
     }
     Ok(Intent { addon: addon.clone(), entry, work: journal.body.work, is_recheck: false })
 }
@@ -106,13 +111,15 @@ fn open_entry(journal: &Journal) -> Result<&Entry, Error> {
         .ok_or_else(|| Error::new(ErrorKind::Unavailable, "its journal has changed meanwhile").retryable(true))
 }
 
-/// The recorded release once more, without what a late write may have brought back.
+/// The intent to apply the recorded release again, and to delete what a late write may have recreated. A late write is
+/// one that reached the server after its sender lost the lock.
 pub(super) async fn recheck(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Intent, Error> {
     let release = inventory::of(cx, addon, offer, Depth::Releases).await?.release;
     let mut work = Work::default();
     if let Some(release) = release {
-        work =
-            Work { strays: strays(journal::load(cx, &addon.id).await?.body.strays.iter(), &release), release, ..work };
+        let journal = journal::load(cx, &addon.id).await?;
+        work.strays = strays(journal.body.strays.iter(), &release);
+        work.release = release;
     }
     let entry = Entry {
         from: addon.record.clone(),
@@ -123,11 +130,12 @@ pub(super) async fn recheck(cx: &Context, addon: &AddonState, offer: Option<&Off
     Ok(Intent { addon: addon.clone(), entry, work, is_recheck: true })
 }
 
-/// Back to the recorded release, from the unfinished upgrade in the journal. `failure` is absent if a person asks.
+/// The intent to undo the journal's unfinished upgrade, back to the recorded release. `failure` is `None` unless the
+/// upgrade is undone because it failed.
 pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<String>) -> Result<Intent, Error> {
     let journal = journal::load(cx, &addon.id).await?;
     let unfinished = open_entry(&journal)?;
-    let Journal { body, .. } = &journal;
+    let body = &journal.body;
     let revisions = cx.revisions().await.unwrap_or_default();
     let recorded = match revisions.current(addon) {
         Some(stored) if body.undo.is_incomplete => Some(stored.load(&cx.api).await?),
@@ -151,13 +159,14 @@ pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<Strin
     })
 }
 
-/// Back to the recorded release from a canary that is in the way, without skipping its release.
+/// The intent to undo a canary that is in the way of other work. Unlike after a rollback, its release is not skipped.
 pub(super) async fn withdrawal(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
     let mut intent = undo(cx, addon, None).await?;
     intent.entry.is_withdrawal = true;
     // Nobody has asked for a rollback, so even the data that the release brought stays.
     intent.work.data_limit = Some(Vec::new());
-    // A hold is what a person sets before an urgent edit.
+    // Leave alone the objects that the canary did not change. A person may have held the addon in order to edit one
+    // urgently.
     let undo = journal::load(cx, &addon.id).await?.body.undo;
     if !undo.is_incomplete {
         let changed = undo.changed_keys();
@@ -202,7 +211,7 @@ fn named_release(journal: &Journal, revision: u64) -> Result<&Record, Error> {
     };
     match journal.entries().find(|entry| entry.revision == revision) {
         Some(entry) if entry.phase == Phase::Landed && entry.verb != Verb::Remove => Ok(&entry.to),
-        Some(_) => Err(error("never landed, so it cannot be gone back to")),
+        Some(_) => Err(error("never landed, so it cannot be the target of a rollback")),
         None => Err(error("is not in its history")),
     }
 }
@@ -246,7 +255,7 @@ async fn to_revision(
     let brought = upgrades.filter(|entry| entry.to.same_manifest(&left)).find_map(|entry| entry.brought.clone());
     work.data_limit = Some(brought.unwrap_or_default());
     work.strays = strays(journal.body.undo.created.iter(), &work.release);
-    // On a second step back, what the channel offers is still the release that the first step left.
+    // On a second rollback in a row, the channel still offers the release that the first one undid. Keep skipping that.
     let still_skipped =
         |skip: &Note| revisions.current(addon).is_some() && !skip.release().same_manifest(&target.header.record);
     let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
@@ -258,7 +267,8 @@ async fn to_revision(
     })
 }
 
-/// A revision with the patches that the policy has now, as far as they fit it.
+/// The revision with the policy's current patches in place of its own. A patch that does not fit it only causes a
+/// warning.
 async fn with_todays_patches(cx: &Context, addon: &AddonState, revision: Release) -> Result<Release, Error> {
     match cx.policy(None).await.map(|policy| policy.of(&addon.id.name)) {
         Ok(policy) if policy.patches_digest() == revision.record.patches_digest => Ok(revision),
@@ -273,7 +283,8 @@ async fn with_todays_patches(cx: &Context, addon: &AddonState, revision: Release
     }
 }
 
-/// A record that a move left behind knows only old releases, and going back to one would prune the live addon.
+/// Fails if the addon may have moved to another Namespace. The record that it left behind knows only old releases, and
+/// rolling back to one of them would prune the live addon's objects.
 async fn check_is_live(cx: &Context, addon: &AddonState) -> Result<(), Error> {
     let recorded = records::all(&cx.api).await?;
     let Some(record) = addon.record.as_ref().filter(|_| moved_to(addon, &recorded, &Survey::default()).is_some())

@@ -9,8 +9,8 @@ use crate::engine::rules::refusal::{self, Evidence};
 use crate::identity::ObjectRef;
 use crate::manifest::{Object, addresses};
 
-/// Defers each refusal that the pass may cure, and stops the change sets that have a final one. A set that is not
-/// `guarded` is a first install, which applies every valid object.
+/// Defers each refusal that the pass may cure, and stops the change sets that have a final one. `guarded[i]` is false
+/// if `sets[i]` is a first install, which applies every valid object even if others are refused.
 pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool], options: &ApplyOptions) {
     // An object that the release does not change never blocks it.
     for one in sets.iter_mut().flat_map(|set| &mut set.changes).filter(|one| one.exists == Some(true)) {
@@ -25,7 +25,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
     }
     let own = each(cx.api.concurrency(), &*sets, |set| Own::read(cx, set)).await;
     let mut is_stopped = vec![false; sets.len()];
-    // A release that is stopped cures nothing, which may stop another.
+    // A stopped release cures no refusals, which may in turn stop another release. Repeat until nothing changes.
     let mut changing;
     loop {
         let going_ahead = sets.iter().zip(&is_stopped).filter(|(_, is_stopped)| !**is_stopped);
@@ -34,9 +34,10 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             sets[index].changes.iter().any(|one| own[index].is_curable(&sets[index], one, &changing) == Some(false))
         };
         let now: Vec<_> = (0..sets.len()).map(|index| guarded[index] && has_final(index)).collect();
-        if now == std::mem::replace(&mut is_stopped, now.clone()) {
+        if now == is_stopped {
             break;
         }
+        is_stopped = now;
     }
     for (set, own) in sets.iter_mut().zip(&own) {
         let is_unattended =
@@ -75,7 +76,7 @@ fn staying(id: &ObjectRef, refusal: &Refusal) -> Change {
     Change::Stays(format!("it cannot go back to its manifest, and stays: {}", refusal.to_error(id).message()))
 }
 
-/// An object that is itself forbidden cures nothing.
+/// The objects that `set` writes or deletes and that may cure a refusal. One that is itself forbidden cures nothing.
 fn governing_changes(set: &ChangeSet) -> impl Iterator<Item = &ObjectRef> {
     let is_forbidden =
         |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if it.class() == Some(&Class::Forbidden));

@@ -39,7 +39,7 @@ pub(crate) async fn label(writer: &Writer, name: &str, extra: &BTreeMap<String, 
     Ok(())
 }
 
-/// Asks kOps' next rolling update to replace the Nodes in `scope`, and gives those that were not marked before.
+/// Marks the Nodes in `scope` for replacement by kOps' next rolling update. Returns those that were not already marked.
 pub(crate) async fn mark_for_update(writer: &Writer, scope: NodeScope) -> Result<Vec<String>, Error> {
     let names = unmarked(writer.api(), scope).await?;
     let patch = json!({"metadata": {"annotations": {NEEDS_UPDATE: ""}}});
@@ -62,7 +62,7 @@ pub(crate) async fn foresee(cx: &Context, scope: NodeScope) -> Option<Risk> {
     }
 }
 
-/// For the dry run of an upgrade or a rollback.
+/// Warns, in the dry run of an upgrade or a rollback, about the Nodes that it would mark.
 pub(crate) async fn warn_beforehand(cx: &Context, addon: &str, scope: NodeScope) {
     if let Some(Risk { message, .. }) = foresee(cx, scope).await {
         cx.warn(format!(

@@ -38,7 +38,11 @@ pub(crate) async fn ensure(locked: &Locked, addon: &str) -> Made {
         };
         let report = match create_if_missing(locked, resource, id, body).await {
             Ok(action) => ObjectReport::new(id, action),
-            Err(refusal) => ObjectReport::failed(id, made.error.insert(refusal.to_error(id)).clone()),
+            Err(refusal) => {
+                let error = refusal.to_error(id);
+                made.error = Some(error.clone());
+                ObjectReport::failed(id, error)
+            }
         };
         locked.cx.emit(Event::ObjectFinished { addon, report: &report });
         made.objects.push(report);

@@ -1,4 +1,4 @@
-//! Putting a few objects back as they were, in the middle of other work and without an entry of their own.
+//! Restoring a few objects in the middle of other work, without a journal entry of their own.
 
 use super::apply;
 use super::pass::Pass;
@@ -9,7 +9,7 @@ use crate::engine::prune::{OtherAddons, Pruner, Reach};
 use crate::error::Error;
 use crate::state::{Entry, Undo, Verb};
 
-/// It fails only if a later try may do better.
+/// Restores the objects as `undo` describes. It fails only on errors that are worth retrying, and warns about others.
 pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Result<(), Error> {
     let cx = &pass.locked.cx;
     if undo.is_empty() {
@@ -29,7 +29,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Resu
     give_back(pass.locked, back).await;
     match back.error.clone().or(pruned.err()) {
         Some(error) if error.is_retryable() => return Err(error),
-        Some(error) => cx.warn(format!("addon {}: not all could be put back as it was: {error}", addon.id)),
+        Some(error) => cx.warn(format!("addon {}: some objects could not be restored: {error}", addon.id)),
         None => {}
     }
     Ok(())

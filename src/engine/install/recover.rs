@@ -19,7 +19,8 @@ pub(crate) struct Verdict {
     pub pods: PodMarks,
 }
 
-/// Takes every step that only recovers, advances or closes, and leaves the journal's new head in `addon`.
+/// Takes the steps that need no new release: clearing up after a crash, applying a wait's `verdict`, and closing an
+/// entry that is over. `addon.journal` is updated to the result.
 pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<&Verdict>) -> Result<(), Error> {
     let cx = &pass.locked.cx;
     if !addon.journal.is_writing && addon.journal.open.is_none() {
@@ -46,7 +47,9 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
                 if let (Some(entry), Some(Err(error))) = (&mut journal.head.open, health) {
                     let has_lost_node = entry.trying().is_some() && error.kind() == ErrorKind::Unavailable;
                     entry.fail(error, !has_lost_node);
-                    entry.canary.iter_mut().for_each(|canary| canary.has_lost_node = has_lost_node);
+                    if let Some(canary) = &mut entry.canary {
+                        canary.has_lost_node = has_lost_node;
+                    }
                 }
                 let canary = journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut());
                 if let (Some(canary), Some(verdict)) = (canary, verdict) {

@@ -20,14 +20,14 @@ use crate::source::Channel;
 use crate::state::records::{self, Changes};
 use crate::state::{Entry, Journal, Note, Phase, Verb, Work};
 
-/// Removes the addon, finishes its removal, or checks again that its objects are gone. Without `locked`, it only
-/// tells what would be done.
+/// Removes the addon, finishes its removal, or checks again that its objects are gone. Without `locked`, it is a dry
+/// run.
 pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonState) -> Result<AddonReport, Error> {
     let recorded = journal::all_addons(cx).await?;
     let survey = survey_channels_of(cx, &recorded).await?;
     let mut journal = journal::load_whole(cx, addon).await?;
     let mut query = query(cx, addon, &journal, &recorded, &survey).await?;
-    // What an unfinished release only took over goes back to its owners.
+    // Objects that existed before an unfinished release took them over are restored, not deleted.
     let taken_over = journal.body.undo.taken_over(&Release::default());
     query.kept = taken_over.changed_keys();
     query.declared.retain(|id| !query.kept.contains(&id.key()));
@@ -40,7 +40,8 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
     let outcome = match locked {
         None => pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await,
         Some(locked) => {
-            // Whoever finishes this may find neither the revisions nor the channel.
+            // Store the list in the journal. If this process is cut off, the next may find neither the revisions nor
+            // the channel.
             journal.add_to_inventory(doomed.iter());
             journal.body.strays = doomed;
             begin(locked, addon, &mut journal).await?;
@@ -145,7 +146,8 @@ async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Re
     journal.begin(entry, work);
     save(locked, journal).await?;
     if addon.record.is_some() {
-        // Release 0.1.0 must not take the addon for whole either. The journal is enough for us, so this may fail.
+        // `channels` 0.1.0 reads no journal, so a pending note tells it that the addon is incomplete. We rely only on
+        // the journal, so a failure here is ignored.
         let note = Note::new(&Record { id: "removal".into(), ..Record::default() }, None);
         _ = records::update(&locked.writer, &addon.id.namespace, |_| {
             Changes::default().pending(&addon.id.name, Some(&note)).clone()
@@ -155,7 +157,8 @@ async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Re
     Ok(())
 }
 
-/// The journal goes last, since it is what lets anybody find the addon until then.
+/// Deletes the record, the revisions and the journal. The journal goes last, so that a later pass can still find an
+/// interrupted removal.
 async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<(), Error> {
     let Locked { cx, writer, .. } = locked;
     let id = journal.id.clone();
@@ -179,7 +182,9 @@ async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<()
 }
 
 async fn stop(locked: &Locked, journal: &mut Journal, error: &Error) {
-    journal.head.open.iter_mut().for_each(|entry| entry.fail(error, false));
+    if let Some(entry) = &mut journal.head.open {
+        entry.fail(error, false);
+    }
     journal.head.advance(if error.is_retryable() { Phase::Applying } else { Phase::Failed }, 0);
     // If this fails too, the journal still says that the removal has begun.
     _ = save(locked, journal).await;

@@ -37,9 +37,9 @@ pub(crate) struct PodReplacer<'a> {
 impl<'a> PodReplacer<'a> {
     pub fn new(cx: &'a Context, target: &'a Target) -> Self {
         let member: Member<'a> = Box::new(|pod| target.owned.member(pod));
-        let (watch, spent) =
-            (Watch::new(&cx.api, target.owned.listing.clone(), member), target.pods.iter().map(|pod| pod.uid.clone()));
-        Self { cx, target, watch, pods: HashMap::new(), spent: spent.collect(), replaced: 0 }
+        let watch = Watch::new(&cx.api, target.owned.listing.clone(), member);
+        let spent = target.pods.iter().map(|pod| pod.uid.clone()).collect();
+        Self { cx, target, watch, pods: HashMap::new(), spent, replaced: 0 }
     }
 
     /// Deletes `old` and waits until a new pod in its place is ready. On a named node, it waits only if asked to.
@@ -103,12 +103,14 @@ impl<'a> PodReplacer<'a> {
         self.pods = pods.into_iter().map(|pod| (pod.uid.clone(), pod)).collect();
     }
 
+    /// If `old` has a ready replacement, counts that pod as used and returns `true`.
     fn count_replacement(&mut self, old: &Pod) -> bool {
         let Some(uid) = self.successors(old).find(|pod| pod.ready).map(|pod| pod.uid.clone()) else { return false };
         self.replaced += 1;
         self.spent.insert(uid)
     }
 
+    /// The new pods that could be the replacement of `old`.
     fn successors(&self, old: &Pod) -> impl Iterator<Item = &Pod> {
         let takes_its_place = |pod: &Pod| match self.target.workload.kind.as_str() {
             "DaemonSet" => pod.node == old.node,

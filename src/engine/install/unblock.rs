@@ -15,7 +15,7 @@ use crate::manifest::addresses;
 
 /// An object that is due for pruning, and may be in the way.
 pub(super) struct Blocker {
-    /// Its addon, and its place among that addon's deletions.
+    /// The index of its addon, and its index among that addon's deletions.
     place: (usize, usize),
     candidate: Candidate,
     live: Value,
@@ -33,7 +33,8 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
     let cx = pruner.cx;
     let mut blockers = suspects(cx, addons).await;
     for addon in addons.iter() {
-        // A Service is replaced only by a release that is otherwise in place, or its traffic would have nowhere to go.
+        // Delete a Service only if the rest of the release has been applied. Otherwise its traffic would have nowhere
+        // to go.
         let is_in_place = addon.refused().all(|(change, refusal)| {
             blockers
                 .iter()
@@ -68,7 +69,8 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
     deleted
 }
 
-/// Puts back each blocker whose deletion helped nothing. A dry run cannot show everything, such as a port's range.
+/// Recreates each deleted blocker whose successors were all refused anyway. That can happen because the dry run cannot
+/// check everything, such as whether a port is in range.
 pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], deleted: Vec<Blocker>) {
     for Blocker { place, candidate, live, blocked } in deleted {
         let is_refused =
@@ -87,7 +89,7 @@ pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], de
     }
 }
 
-/// A release that is going to fail anyway must not lose what it has.
+/// Whether the release can still succeed. Nothing is deleted for one that is going to fail anyway.
 fn is_viable(addon: &Progress) -> bool {
     let evidence = Evidence { has_written: true, ..Evidence::default() };
     !addon.is_failed() && addon.refused().all(|(change, refusal)| cure(&change.object.id, refusal, evidence).is_some())

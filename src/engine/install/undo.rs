@@ -14,7 +14,7 @@ use crate::state::{Undo, Work};
 /// The work that takes back what `undo` describes. `recorded` is the revision of the recorded release, if there is one.
 pub(super) async fn work(cx: &Context, undo: &Undo, recorded: Option<Release>) -> Result<Work, Error> {
     let mut work = Work { release: recorded.unwrap_or_default(), ..Work::default() };
-    // If another program began the upgrade, the snapshots show its half-way state.
+    // If another program began the upgrade, the snapshots show a half-upgraded state, and must not be restored.
     if !undo.is_incomplete {
         let taken_over = restore(cx, &mut work, undo).await?;
         work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
@@ -25,8 +25,8 @@ pub(super) async fn work(cx: &Context, undo: &Undo, recorded: Option<Release>) -
     Ok(work)
 }
 
-/// Adds to the release's objects what others had set in them before `undo`'s upgrade. It gives the snapshots of the
-/// objects that the release does not declare.
+/// Adds to the release's objects the fields that others had set before the upgrade which `undo` describes. Returns the
+/// snapshots of objects that the release does not declare.
 pub(super) async fn restore(cx: &Context, work: &mut Work, undo: &Undo) -> Result<Vec<Snapshot>, Error> {
     let applied = work.release.objects.iter().enumerate().filter(|(_, object)| !object.is_left_out());
     let places: HashMap<_, _> = applied.map(|(place, object)| (object.id.key(), place)).collect();
@@ -41,7 +41,7 @@ pub(super) async fn restore(cx: &Context, work: &mut Work, undo: &Undo) -> Resul
     for (&(snapshot, place, was_to_go), live) in snapshots.iter().zip(looks.await) {
         let live = live?.filter(|live| live["metadata"]["deletionTimestamp"].is_null());
         match place {
-            // What was spared, or was still to be deleted, is as it was.
+            // The upgrade was to delete it but has not, so there is nothing to restore.
             _ if was_to_go && live.is_some() => {}
             Some(place) if snapshot.has_others() => {
                 work.release.objects[place] = snapshot.over(&work.release.objects[place], live.as_ref());
@@ -63,14 +63,15 @@ pub(super) fn strays<'a, C: FromIterator<ObjectRef>>(
     created.filter(|id| !declared.contains(&id.key())).cloned().collect()
 }
 
-/// Gives others back the fields that were restored for them, in the objects that have gone back.
+/// Returns restored fields to their original field managers, in the objects that were rolled back. The apply that
+/// restored the values made us their owner.
 pub(super) async fn give_back(locked: &Locked, addon: &Progress) {
     let steps = addon.set.changes.iter().zip(&addon.steps);
     let back = steps.filter(|(one, step)| matches!(step, Step::Applied(_)) && !matches!(one.change, Change::Stays(_)));
     give_back_in(locked, &addon.set.intent.work, back.map(|(one, _)| &one.object.id).collect()).await;
 }
 
-/// The same after a process was cut off. Only a dry run can tell which objects it had got to.
+/// As [`give_back`], after a crash. Only a dry run can tell which objects had already been rolled back.
 pub(super) async fn give_back_after_crash(locked: &Locked, work: &Work) {
     let cx = &locked.cx;
     let restored: HashSet<_> = work.restored.iter().map(|snapshot| snapshot.object.id.key()).collect();
@@ -85,7 +86,7 @@ pub(super) async fn give_back_after_crash(locked: &Locked, work: &Work) {
     give_back_in(locked, work, back).await;
 }
 
-/// The values are right without this, so it only warns.
+/// A failure only causes a warning, since the values are already restored and only their owners are wrong.
 async fn give_back_in(locked: &Locked, work: &Work, objects: Vec<&ObjectRef>) {
     let objects: HashSet<_> = objects.into_iter().map(ObjectRef::key).collect();
     let snapshots: Vec<_> = work.restored.iter().filter(|it| objects.contains(&it.object.id.key())).collect();

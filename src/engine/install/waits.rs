@@ -31,7 +31,8 @@ impl Wake {
         Self::Verdict(Box::new(Verdict { entry: entry.clone(), health, pods: PodMarks::new() }))
     }
 
-    /// The entry has moved on already, so this verdict will be set aside, and the next look under the lock tells the rest.
+    /// For an entry that another process has changed. The verdict is ignored because the entry no longer matches, but
+    /// it makes the pass take the lock and find out what happened.
     fn overtaken(entry: &Entry) -> Self {
         Self::verdict(entry, Ok(()))
     }
@@ -54,7 +55,8 @@ pub(crate) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) 
     }
 }
 
-/// How long the pass stays for a wait that the policy asks for: to the end with `--wait`, and otherwise not at all.
+/// How long this pass waits for a canary or health check that the policy asks for. With `--wait` it waits to the end,
+/// or up to `longest_wait`. Otherwise it does not wait at all.
 fn patience_with_policy(options: &ApplyOptions) -> Duration {
     options.wait.map_or(Duration::ZERO, |_| options.longest_wait.unwrap_or(Duration::MAX))
 }
@@ -114,7 +116,7 @@ async fn health(
         false => Some(until_healthy(cx, &addon.name, &objects, terms).await?),
     };
     match ending {
-        // A caller who asked to wait has failed, although the release still has time by its own terms.
+        // The caller's timeout ran out before the release's own deadline. The call fails, but the release has not.
         Some(Ending::TimedOut(error)) if left < to_deadline && needs_outcome(options) => Err(error),
         Some(Ending::TimedOut(_)) if left < to_deadline => Ok(Wake::Later(None)),
         Some(ending) => Ok(Wake::verdict(entry, ending.into_result())),
@@ -130,7 +132,7 @@ async fn dependency(cx: &Context, addon: AddonState, options: &ApplyOptions) -> 
 }
 
 impl Ended {
-    /// Notes it in the agenda, and gives whether there is now something to do under the lock.
+    /// Records the result in the agenda, and returns whether there is now work that needs the lock.
     pub fn note(self, cx: &Context, agenda: &mut Agenda) -> bool {
         let (id, outcome) = match self {
             Self::Dependency(name, health) => return agenda.dependencies.insert(name, Some(health)).is_some(),
@@ -138,7 +140,10 @@ impl Ended {
         };
         let Some(item) = agenda.place(&id).map(|place| &mut agenda.items[place]) else { return false };
         match outcome {
-            Ok(Wake::Later(canary)) => (item.report.outcome, item.report.canary) = (Outcome::RollingOut, canary),
+            Ok(Wake::Later(canary)) => {
+                item.report.outcome = Outcome::RollingOut;
+                item.report.canary = canary;
+            }
             Ok(Wake::Verdict(verdict)) => item.verdict = Some(*verdict),
             Err(error) => {
                 item.report.fail(error);

@@ -23,7 +23,7 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
     let entries = entries_of(live).unwrap_or_default();
     let manifest = &goal.manifest;
     let mut shape = Shape::of(&entries);
-    // A `{}` that leaves something in a struct has not replaced it.
+    // Where the manifest has `{}` and the live struct still has fields, the struct is not atomic. Look inside it.
     let is_struct = |path: &Path| lookup(manifest, path).is_some_and(Value::is_object);
     filled(live, manifest, &shape).into_iter().filter(is_struct).for_each(|path| shape.open(&path));
     let shown = with_visible_nulls(live);
@@ -34,12 +34,13 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
     let dry_run = DryRun::new(&cx.api, resource, manifest);
     let usual = match dry_run.fresh_install().await {
         Some(fresh) => with_uid_of(live, &fresh),
-        // What the server puts back when it is taken away is a default.
+        // Without a fresh install, remove the undeclared parts in a dry run: whatever the server puts back is a
+        // default.
         None => dry_run.update(live, &without(live, &undeclared)).await.ok(),
     };
     let mut parts = match &usual {
         Some(usual) => beyond(&shown, &with_keys(manifest, usual, &shape).0, &with_visible_nulls(usual), &shape),
-        // Then only an owner tells a part from a default.
+        // No dry run worked, so count a part as an addition only if another field manager owns it.
         None => undeclared.into_iter().filter(|path| !owners(&entries, path).is_empty()).collect(),
     };
     let stored = Indexed::new(live);
@@ -57,7 +58,7 @@ fn owners(entries: &[Entry], path: &Path) -> Vec<String> {
     Vec::from_iter(holders.map(|entry| printable(&entry.manager).into_owned()).collect::<BTreeSet<_>>())
 }
 
-/// The server puts a Job's UID in its labels and selector.
+/// Returns `fresh` with the UID of `live` throughout, since the server copies a Job's UID into its labels and selector.
 fn with_uid_of(live: &Value, fresh: &Value) -> Option<Value> {
     let Some((theirs, ours)) = fresh["metadata"]["uid"].as_str().zip(live["metadata"]["uid"].as_str()) else {
         return Some(fresh.clone());
@@ -65,13 +66,14 @@ fn with_uid_of(live: &Value, fresh: &Value) -> Option<Value> {
     read_json(fresh.to_string().replace(theirs, ours).as_bytes()).ok()
 }
 
-/// Servers before 1.28 filled this in, and later ones give it to each pod.
+/// Whether this is a `hostPort` in a pod spec with `hostNetwork`. Servers before 1.28 default it in the template, and
+/// later ones in each pod.
 fn is_host_networks_port(path: &[Step], live: &Indexed<'_>) -> bool {
     let [pod @ .., _, _, _, _, Step::Field(name)] = path else { return false };
     name == "hostPort" && live.get(pod).is_some_and(|pod| pod["hostNetwork"] == true)
 }
 
-/// What kubectl, kOps or we keep in annotations, and nobody needs to decide about.
+/// Whether this is an annotation in which kubectl, kOps or we keep state. Those are not worth reporting.
 fn is_bookkeeping(path: &Path, entries: &[Entry]) -> bool {
     let [_, map, Step::Field(key)] = &path[..] else { return false };
     *map == Step::field("annotations")

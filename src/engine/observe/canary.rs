@@ -23,8 +23,8 @@ pub(crate) async fn look<'a>(cx: &Context, set: &'a CanarySet) -> Result<Look<'a
     Ok(Look { set, pods, nodes })
 }
 
-/// The pods that were made from a later template than the one before the release. The server picks them out, since a
-/// DaemonSet may have thousands of others.
+/// The canary pods: those made from a newer template than the DaemonSet had before the release. A label selector picks
+/// them out on the server, since a DaemonSet may have thousands of others.
 async fn pods(cx: &Context, set: &CanarySet, live: &Value) -> Result<Vec<Pod>, Failure> {
     let newer = format!("pod-template-generation>{}", set.generation);
     OwnedPods::matching(&cx.api, &set.id, live, &newer).await?.pods(&cx.api).await

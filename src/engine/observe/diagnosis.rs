@@ -1,4 +1,4 @@
-//! From the symptom in an object's status to its cause, which its pods, their Nodes and Events tell.
+//! Explaining why an object is unhealthy, from its pods, their Nodes, and Events.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,25 +11,25 @@ use crate::engine::model::Context;
 use crate::health::{self, Cause, Platform, Pod, Warning};
 use crate::identity::ObjectRef;
 
-/// How many different troubles one diagnosis tells.
+/// The most pod problems that one diagnosis lists. Pods with the same problem count once.
 const MOST_TROUBLES: usize = 3;
 
 /// Why an object is not healthy.
 pub(crate) struct Diagnosis {
     pub text: String,
-    /// Whether something is seen to go wrong, and not just to take time.
+    /// Whether something has gone wrong, as opposed to just taking time.
     pub is_fault: bool,
 }
 
-/// A container's log is for those who may read it themselves. A failure is stored in annotations and Events, which far
-/// more people can read.
+/// Whether a diagnosis may quote container logs. They are shown only to a caller who may read them anyway. They are
+/// left out of failures, because those are stored in annotations and Events, which far more people can read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Logs {
     Shown,
     LeftOut,
 }
 
-/// Adds to `reason` what else can be found out.
+/// Extends `reason`, which comes from the object's status, with what its pods and Events show.
 pub(crate) async fn diagnose(cx: &Context, object: &ObjectRef, live: &Value, reason: &str, logs: Logs) -> Diagnosis {
     let mut findings = vec![reason.to_owned()];
     let mut is_fault = false;
@@ -81,7 +81,7 @@ async fn warnings(cx: &Context, object: &ObjectRef, uid: &str) -> Vec<Warning> {
     cx.api.list_objects(listing, |event| Some(event.into())).await.map(|(warnings, _)| warnings).unwrap_or_default()
 }
 
-/// By each Node's name. It is empty if Nodes cannot be listed.
+/// The OS and architecture of each Node, by name. It is empty if Nodes cannot be listed.
 async fn platforms(cx: &Context) -> Arc<HashMap<String, Platform>> {
     let read = async {
         let platform = |node: Metadata| Some((node.name, Platform::of(&node.labels)));

@@ -21,7 +21,7 @@ use crate::text::printable;
 pub(crate) struct Checkup {
     /// The least healthy first.
     pub unhealthy: Vec<UnhealthyObject>,
-    /// What to know of healthy objects.
+    /// Remarks about objects that count as healthy.
     pub notes: Vec<String>,
     /// The first failure to read an object.
     pub error: Option<Error>,
@@ -63,8 +63,8 @@ pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> Checkup {
     checkup
 }
 
-/// The object's health by [`health::assess`], unless it is a claim that its class binds only once a pod uses it:
-/// <https://github.com/helm/helm/issues/10733>.
+/// The object's health according to [`health::assess`], with one exception. An unused PersistentVolumeClaim is healthy
+/// if its StorageClass is `WaitForFirstConsumer`: <https://github.com/helm/helm/issues/10733>.
 pub(super) async fn verdict(cx: &Context, id: &ObjectRef, live: &Value) -> Verdict {
     if let Some(class) = health::class_of_unused_claim(id.group_kind(), live)
         && let Ok(Some(class)) = cx.read(&ObjectRef::new("storage.k8s.io/v1", "StorageClass", None, class)).await

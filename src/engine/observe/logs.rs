@@ -1,4 +1,4 @@
-//! The last words of a container that crashed.
+//! The end of a crashed container's log, with Secret values masked.
 
 use std::time::Duration;
 

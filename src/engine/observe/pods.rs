@@ -9,7 +9,7 @@ use crate::engine::model::Context;
 use crate::health::{self, Node, Pod};
 use crate::identity::ObjectRef;
 
-/// A pod's trouble, with its node's operating system if that can be read.
+/// Describes what is wrong with a pod, with its Node's operating system if that can be read.
 pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     let node = node(cx, pod).await.unwrap_or_default();
     let os = node["metadata"]["labels"]["kubernetes.io/os"]
@@ -18,7 +18,8 @@ pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     pod.diagnosis(os.filter(|os| !os.is_empty()))
 }
 
-/// The Nodes whose pods do not count against a rollout that `began` then. None, if they cannot be listed.
+/// The Nodes whose pods do not count against a rollout: those that are cordoned, have stopped reporting, or were
+/// already unready when it `began`. The set is empty if Nodes cannot be listed.
 pub(super) async fn excused_nodes(cx: &Context, began: i64) -> HashSet<String> {
     let name = |node: &Value| Some(Node::from(node)).filter(|node| node.is_excused(began)).map(|node| node.name);
     cx.api.list_objects(Call::get("/api/v1/nodes"), name).await.map(|(names, _)| names).into_iter().flatten().collect()

@@ -25,11 +25,12 @@ pub(crate) async fn of(
     let foreseen = match (&planned.outcome, live) {
         (Ok((_, Some(result))), _) => result.clone(),
         (Ok((Plan::Leave, None)), Some(live)) => live.clone(),
-        // The server would not say, so this is what the manifest asks for.
-        (Err(_), Some(live)) => merged(live, manifest, &Shape::of(&entries_of(live).unwrap_or_default())),
+        // The dry run failed, so merge the manifest locally.
+        (Err(_), Some(live)) => merged_locally(live, manifest),
         _ => manifest.clone(),
     };
-    // What an upgrade that cannot be planned would drop is not to be told from what others added.
+    // If an upgrade cannot be planned, the fields that it would drop look the same as those that others added. So no
+    // additions are shown for it.
     let is_updated_in_place = matches!(planned.outcome, Ok((Plan::Leave | Plan::Update { .. }, _)))
         || !is_upgrade && planned.outcome.is_err() && live.is_some();
     let additions =
@@ -39,11 +40,15 @@ pub(crate) async fn of(
     Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) }
 }
 
-/// For an object of a kind or at a version that is not served yet, which can have no dry run.
+/// The preview of an object whose kind or API version is not served yet, so that no dry run is possible.
 pub(crate) fn unserved(object: &Object, live: Option<&Value>) -> Preview {
     let manifest = object.value();
-    let foreseen = live.map(|live| merged(live, &manifest, &Shape::of(&entries_of(live).unwrap_or_default())));
+    let foreseen = live.map(|live| merged_locally(live, &manifest));
     between(&object.id, live, &foreseen.unwrap_or(manifest), false)
+}
+
+fn merged_locally(live: &Value, manifest: &Value) -> Value {
+    merged(live, manifest, &Shape::of(&entries_of(live).unwrap_or_default()))
 }
 
 fn between(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, is_recreated: bool) -> Preview {

@@ -1,4 +1,7 @@
-//! Seeing that new pods without a readiness probe stay ready.
+//! Checking that new pods without a readiness probe stay ready.
+//!
+//! Such a pod is ready as soon as it starts, even if it crashes a moment later. It has "settled" once it has stayed
+//! ready for a while.
 
 use std::time::Duration;
 
@@ -24,7 +27,7 @@ pub(crate) struct Terms {
     pub began: i64,
 }
 
-/// Waits for the new pods without a probe to stay ready. It gives the workload and the trouble of one that does not.
+/// Waits for the new pods without a probe to settle. If one does not, returns its workload and what is wrong with it.
 pub(super) async fn settle(
     cx: &Context,
     addon: &str,
@@ -81,7 +84,7 @@ pub(super) enum Glance {
     Unsteady(ObjectRef, String),
 }
 
-/// As [`settle`], without waiting. The server's time of a pod's last change of status tells how long it has been steady.
+/// As [`settle`], without waiting. How long a pod has been steady is read from the timestamps in its status.
 pub(super) async fn glance(cx: &Context, objects: &[ObjectRef], terms: Terms, deadline: i64) -> Result<Glance, Error> {
     let mut unsettled = Vec::new();
     for workload in workloads(objects, terms) {
@@ -119,7 +122,7 @@ async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result
         return Ok(Vec::new());
     }
     let mut pods = pods_of(cx, workload, &live).await?;
-    // Both times are cut to the second.
+    // Both times are truncated to whole seconds, so allow one second of slack.
     pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe && !pod.finished && !pod.terminating);
     Ok(pods)
 }

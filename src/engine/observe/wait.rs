@@ -39,7 +39,8 @@ impl Ending {
     }
 }
 
-/// Waits until `objects` are healthy. It fails if their health cannot be read, which is no reason to roll back.
+/// Waits until `objects` are healthy. An `Err` means that their health could not be read, which is no reason to roll
+/// back.
 pub(crate) async fn until_healthy(
     cx: &Context,
     addon: &str,
@@ -73,7 +74,8 @@ pub(crate) async fn until_healthy(
     }
 }
 
-/// Looks once, and waits for nothing. `None` while pods that were ready by the `deadline` have yet to settle.
+/// Checks health once, without waiting. Returns `None` if pods that became ready before the `deadline` have yet to
+/// settle.
 pub(crate) async fn look_once(
     cx: &Context,
     addon: &str,
@@ -98,7 +100,8 @@ async fn observe(cx: &Context, object: &ObjectRef, live: Option<&Value>) -> Opti
     Some(Observation::of(object, live?).with_verdict(verdict))
 }
 
-/// A watch tells nothing of a claim's class, which may also come later than the claim.
+/// Checks the pending PersistentVolumeClaims again. Their health depends on their StorageClass, which the watch does
+/// not cover, and which may be created after the claim.
 async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
     let claims: Vec<_> = rollout.pending().map(|(id, _)| id).filter(|id| id.group_kind() == CLAIM).cloned().collect();
     for claim in claims {
@@ -108,7 +111,7 @@ async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
     }
 }
 
-/// Takes in each pending workload once more, without its pods on Nodes that are unready or cordoned.
+/// Assesses each pending workload again, ignoring its pods on the [`excused_nodes`].
 async fn excuse(cx: &Context, rollout: &mut Rollout, began: i64) {
     let pending =
         rollout.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
@@ -136,7 +139,7 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) ->
     });
     let looks = looks.await;
     for (object, look) in objects.iter().zip(looks) {
-        // One that cannot be read is left to its watch, which is more patient.
+        // An object that cannot be read now is left to its watch, which retries for longer.
         if let Ok(observation) = look {
             rollout.see(object, observation);
         }
@@ -169,8 +172,10 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) ->
     }
 }
 
+/// Emits a progress event, unless it would repeat the last one, which is kept in `told`.
 fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, String)>) {
-    let (total, first) = (rollout.total(), rollout.pending().next());
+    let total = rollout.total();
+    let first = rollout.pending().next();
     let detail = first.map_or("healthy".into(), |(object, reason)| format!("{object}: {}", printable(reason)));
     let state = (total - rollout.pending().count(), detail);
     if told.as_ref().map_or(first.is_some(), |told| *told != state) {
@@ -179,11 +184,13 @@ fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, 
     }
 }
 
-/// Reads again what was not healthy, since a watch's silence may be the network's, and explains what still is not.
+/// Reads the pending objects once more, and diagnoses those that are still unhealthy. The watch alone is not enough, as
+/// it may have been silent because of a network problem.
 async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<Ending, Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
-    let (mut seen, mut unread) = (HashMap::new(), None);
+    let mut seen = HashMap::new();
+    let mut unread = None;
     for (object, read) in pending.iter().zip(reads) {
         match read {
             Ok(live) => {

@@ -17,7 +17,7 @@ pub(crate) struct Outage {
     pub blocks: bool,
 }
 
-/// The first of an object's `webhooks` that cannot be called; one that blocks requests, if there is such.
+/// The first of an object's `webhooks` that cannot be called. Those that block requests while they are down come first.
 pub(super) async fn outage(cx: &Context, mut webhooks: Vec<Webhook>) -> Option<Outage> {
     webhooks.sort_by_key(|webhook| !webhook.blocks());
     for webhook in webhooks {

@@ -1,4 +1,4 @@
-//! Listing what prune blocks select and releases no longer declare.
+//! Listing the candidates for pruning: objects that a prune block selects and the release no longer declares.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -15,18 +15,18 @@ use crate::manifest::Hook;
 /// What one addon would delete.
 #[derive(Default)]
 pub(crate) struct Query {
-    /// What these select, unless it is `kept`.
+    /// Objects that these rules select are candidates, unless they are in `kept`.
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
     /// The Helm hooks that the release leaves out. A copy of one, which kOps may have installed, is kept too.
     pub hooks: HashSet<ObjectKey>,
-    /// These by name, as the addon has declared them.
+    /// Candidates whatever the rules select, because a release of the addon declared them.
     pub declared: Vec<ObjectRef>,
-    /// These by name, as we have created them.
+    /// Candidates whatever the rules select, because we created them for a release that is being undone or removed.
     pub strays: Vec<ObjectRef>,
-    /// Further rules that allow deleting the data of the kinds that they name.
+    /// These rules select nothing. They only allow deleting data of the kinds that they name.
     pub naming_rules: Vec<PruneRule>,
-    /// The only objects that may take data with them, if there is such a limit.
+    /// If set, only these objects may be deleted when data would be lost with them.
     pub data_limit: Option<HashSet<ObjectKey>>,
 }
 
@@ -60,7 +60,7 @@ impl Query {
         }
     }
 
-    /// Those of the objects that it has by name which exist.
+    /// The objects in `declared` and `strays` that exist.
     async fn named(&self, cx: &Context) -> Result<Vec<Candidate>, Error> {
         let named = self.declared.iter().map(|id| (id, false)).chain(self.strays.iter().map(|id| (id, true)));
         let found = each(cx.api.concurrency(), named, |(id, is_stray)| self.by_name(cx, id, is_stray)).await;
@@ -70,7 +70,7 @@ impl Query {
     async fn by_name(&self, cx: &Context, id: &ObjectRef, is_stray: bool) -> Result<Option<Candidate>, Error> {
         let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
         let live = cx.api.metadata(&resource.path(id)).await.map_err(|failure| Error::from(failure).on_object(id))?;
-        // Data that the addon merely declared goes only if a rule selects it as well.
+        // Having declared an object is not enough to delete its data. A prune rule has to select it as well.
         let data = if is_stray { self.data_consent(id) } else { DataConsent::KindNotNamed };
         Ok(live.map(|live| Candidate {
             id: resource.object(&live),
@@ -85,6 +85,7 @@ impl Query {
 
 /// Rules that one listing can serve.
 struct Batch<'a> {
+    /// Each rule, with the index of its query and its parsed label selector.
     rules: Vec<(usize, &'a PruneRule, Arc<Selector>)>,
     /// The label keys that all of them require.
     shared_selector: String,
@@ -97,7 +98,8 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Ca
     for (index, rule) in
         queries.iter().enumerate().flat_map(|(index, one)| one.rules.iter().map(move |rule| (index, rule)))
     {
-        // Channels are checked for this when they are read; a stored revision has only this check.
+        // A rule without a selector would match everything. Channels are checked for that when they are read, but rules
+        // from a stored revision are checked only here.
         let is_selective = !(rule.label_selector.is_empty() && rule.field_selector.is_empty());
         let Some(selector) = Selector::parse(&rule.label_selector).ok().filter(|_| is_selective) else {
             results[index] = Err(Error::new(
@@ -109,11 +111,8 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Ca
         let keys = Vec::from_iter(selector.keys().collect::<BTreeSet<_>>()).join(",");
         let shared_selector = if keys.is_empty() { rule.label_selector.clone() } else { keys };
         let key = (&rule.group, &rule.kind, &rule.field_selector, shared_selector.clone());
-        batches.entry(key).or_insert(Batch { rules: Vec::new(), shared_selector }).rules.push((
-            index,
-            rule,
-            Arc::new(selector),
-        ));
+        let batch = batches.entry(key).or_insert(Batch { rules: Vec::new(), shared_selector });
+        batch.rules.push((index, rule, Arc::new(selector)));
     }
     let batches: Vec<_> = batches.into_values().collect();
     let listed = each(cx.api.concurrency(), &batches, |batch| batch.list(cx, &queries)).await;
@@ -168,7 +167,8 @@ impl Batch<'_> {
         if !resource.namespaced || self.rules.iter().any(|(_, rule, _)| rule.namespaces.is_empty()) {
             namespaces = [None].into();
         }
-        let (mut found, mut matching) = (Vec::new(), HashMap::new());
+        let mut found = Vec::new();
+        let mut matching = HashMap::new();
         for namespace in namespaces {
             let call = Call::get(&resource.collection(namespace))
                 .query("labelSelector", selector)
@@ -181,7 +181,8 @@ impl Batch<'_> {
         Ok(found)
     }
 
-    /// The addons that would prune `live`. `matching` remembers the rules for each set of labels, as objects share them.
+    /// The addons that would prune `live`. `matching` caches which rules match a set of labels, since many objects have
+    /// the same labels.
     fn pruners(
         &self,
         resource: &Arc<Resource>,

@@ -1,4 +1,4 @@
-//! What would go with a Namespace or a CRD, although it asks to stay.
+//! Checking whether deleting a Namespace or a CRD would also delete an object that is annotated to be kept.
 
 use crate::cluster::{Call, Class, Metadata, each, optional};
 use crate::engine::model::Context;
@@ -6,7 +6,7 @@ use crate::engine::rules::guards::{Target, opt_out};
 use crate::engine::rules::kinds::NAMESPACE;
 use crate::error::Error;
 
-/// Why the target has to stay for the sake of an object in it, whoever has made that.
+/// If the target contains an object that is annotated to be kept, by anybody, returns that as the reason to spare it.
 pub(super) async fn protection(cx: &Context, target: &Target<'_>) -> Result<Option<String>, Error> {
     let id = &target.candidate.id;
     let (resources, namespace) = match target.defined_kind() {
@@ -33,7 +33,7 @@ pub(super) async fn protection(cx: &Context, target: &Target<'_>) -> Result<Opti
             // The kind's conversion webhook may have been pruned a moment ago, and would never answer again.
             Err(failure) if matches!(failure.class, Class::WebhookDown(_) | Class::Forbidden) => {
                 cx.warn(format!(
-                    "{id}: no {} was checked for an annotation to stay: {}",
+                    "{id}: could not check whether any {} that goes with it is annotated to be kept: {}",
                     resource.kind, failure.message
                 ));
             }

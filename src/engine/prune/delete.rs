@@ -16,22 +16,22 @@ use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::Event;
 
-/// How often an object may change between the look at it and its deletion.
+/// How often a deletion is tried if the object keeps changing between being checked and being deleted.
 const ATTEMPTS: usize = 10;
-/// How long controllers get to take their finalizers off, before they are deleted themselves.
+/// How long controllers get to remove their finalizers, before the workloads that run those controllers are deleted.
 const FINALIZER_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Pruner<'a> {
     pub cx: &'a Context,
-    /// Without one, it only tells what would be deleted.
+    /// `None` for a dry run, which only reports what would be deleted.
     pub writer: Option<&'a Writer>,
     pub others: OtherAddons<'a>,
 }
 
-/// How far a prune may go yet. No rollback brings data back.
+/// What a prune may delete at this point. Data is deleted last, because a rollback cannot bring it back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
-    /// A wait follows, during which the old pods still need what they refer to.
+    /// A wait for health follows, during which the old pods still need their ConfigMaps, Secrets and permissions.
     NeitherDataNorWhatPodsUse,
     NoData,
     Everything,
@@ -43,7 +43,8 @@ impl Pruner<'_> {
         let Progress { set, deletions, .. } = progress;
         let addon = &set.intent.addon.id;
         if deletions.is_none() {
-            // A dead aggregated API that is itself due for pruning can be why the listing failed.
+            // The listing failed during planning. The cause may be a dead APIService that is itself due for pruning, so
+            // prune those first and then list again.
             let mut apis = Query::of(&set.intent);
             apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
             apis.strays.retain(|id| id.group_kind() == API_SERVICE);
@@ -59,7 +60,8 @@ impl Pruner<'_> {
         self.delete_all(addon, deletions.get_or_insert_default(), reach).await
     }
 
-    /// Decides the open ones of `deletions`, which are sorted by rank. It stops after a rank in which one fails.
+    /// Deletes or spares each of `deletions` that has no fate yet. They must be sorted by [`Rank`]. If one fails, the
+    /// rest of its rank is finished, and later ranks are not begun.
     pub async fn delete_all(&self, addon: &AddonId, deletions: &mut [Deletion], reach: Reach) -> Result<(), Error> {
         let mut spared = Vec::new();
         let mut finalizing = Vec::new();
@@ -99,7 +101,7 @@ impl Pruner<'_> {
         Ok(())
     }
 
-    /// Decides one deletion, by the object as it is now and not as it was listed.
+    /// Deletes or spares one object. It is read again first, since it may have changed after it was listed.
     pub async fn delete(&self, addon: &AddonId, deletion: &mut Deletion, spared: &[ObjectRef], reach: Reach) {
         let candidate = &deletion.candidate;
         let mut fate = self.delete_unless_protected(addon, candidate, spared, reach).await;
@@ -114,6 +116,7 @@ impl Pruner<'_> {
         }
     }
 
+    /// Returns `None` if `reach` puts the deletion off until later.
     async fn delete_unless_protected(
         &self,
         addon: &AddonId,

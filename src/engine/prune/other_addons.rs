@@ -1,4 +1,5 @@
-//! Consulting the other addons before a deletion. Objects move between addons, and all of them write as `kops`.
+//! Finding out what the other addons declare, before anything is deleted. Objects move between addons, and
+//! managedFields cannot tell whose they are, since all addons use the field manager `kops`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::error::{Error, ErrorKind};
 /// The addons around those that are being changed. Nothing is read until there is something to delete.
 pub(crate) struct OtherAddons<'a> {
     survey: &'a Survey,
-    /// The releases that take the place of their addons' installed ones.
+    /// The releases being installed. They count instead of their addons' installed releases.
     arriving: Vec<Arc<ChangeSet>>,
     removed: Option<&'a AddonState>,
     verify_hashes: bool,
@@ -37,7 +38,8 @@ impl<'a> OtherAddons<'a> {
         self.declarations.get_or_init(|| Box::pin(self.gather(cx))).await.as_ref().map_err(Error::clone)
     }
 
-    /// Whether `other` is an addon whose installed release no longer counts, or a record that one left behind.
+    /// Whether `other` is an addon that is being changed or removed, or an old record of one in another Namespace. Its
+    /// installed release then protects nothing.
     fn is_changing(&self, other: &AddonState) -> bool {
         let is_same = |addon: &AddonState| {
             addon.id == other.id || addon.record.as_ref().is_some_and(|record| other.is_of(&addon.id.name, record))
@@ -91,7 +93,8 @@ impl<'a> OtherAddons<'a> {
             declarations.gap = Some(error);
         }
 
-        // An object may be on its way to an addon whose new release has not begun.
+        // An object may be moving to an addon whose new release has not been applied yet, so offered releases count
+        // too.
         let is_unread = |offer: &&Offer| due::difference(offer).is_some() || !known.contains(&offer.state.id);
         let offers: Vec<_> = offers.iter().filter(|offer| !self.is_changing(&offer.state)).filter(is_unread).collect();
         let releases =
@@ -100,9 +103,9 @@ impl<'a> OtherAddons<'a> {
             let is_store_down = |error: &Error| error.is_retryable() && error.kind() != ErrorKind::HashMismatch;
             match release {
                 Ok(release) => declarations.add(&offer.state.id, &release.in_use),
-                // An addon that is up to date has put its labels on what it has.
+                // An up-to-date addon's objects already carry its label, which protects them.
                 Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
-                // A removal is asked for by a person, and some other addon's broken upload holds up only the loss of data.
+                // A person asked for this removal, so another addon's broken manifest blocks only the deletion of data.
                 Err(error) if self.removed.is_some() => {
                     cx.warn(known_only_by_labels(&error));
                     declarations.gap = Some(put_off(&format!("the addon {}", offer.addon.name), &error));

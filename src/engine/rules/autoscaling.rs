@@ -8,7 +8,7 @@ use crate::manifest::Object;
 /// The flag by which the cluster-proportional autoscaler, which kOps runs for CoreDNS, names its workload.
 const TARGET_FLAG: &str = "--target";
 
-/// Whether the object is worth a closer look.
+/// A cheap test of whether the object may be an autoscaler, to avoid parsing every object.
 pub(crate) fn may_scale(object: &Object) -> bool {
     object.id.kind != "CustomResourceDefinition" && (object.mentions("scaleTargetRef") || object.mentions(TARGET_FLAG))
 }
@@ -24,7 +24,7 @@ pub(crate) fn is_target_of(workload: &ObjectRef, scaler: &Value) -> bool {
     let value_of = |flag: &str| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
     let name = format!("{}/{}", workload.kind, workload.name);
     let is_flagged = value_of(TARGET_FLAG).is_some_and(|all| all.split(',').any(|it| it.eq_ignore_ascii_case(&name)));
-    // A variable such as `$(POD_NAMESPACE)` stands for the scaler's own.
+    // A variable such as `$(POD_NAMESPACE)` is taken to mean the autoscaler's own namespace.
     let namespace =
         value_of("--namespace").filter(|it| !it.starts_with('$')).or(scaler["metadata"]["namespace"].as_str());
     namespace == workload.namespace.as_deref() && (is_named || is_flagged)

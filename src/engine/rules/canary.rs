@@ -9,10 +9,11 @@ use crate::report::{CanaryStage, CanaryStatus};
 use crate::state::{Canary, CanarySet, Entry, Phase, PodMarks, Stage};
 use crate::text::timestamp;
 
-/// The marks are kept in an annotation.
+/// The most pods that [`marks`] records. They are stored in an annotation, so their size is limited.
 const MOST_MARKS: usize = 500;
 
-/// `count` of the `candidates` for each operating system and architecture. Each comes with whether its pod is ready.
+/// Chooses up to `count` Nodes for each operating system and architecture. Each candidate comes with whether its pod is
+/// ready.
 pub(crate) fn choose(mut candidates: Vec<(&Node, bool)>, count: usize) -> Vec<String> {
     // A Node that has stopped reporting would start no pod, and so would fail every release.
     if candidates.iter().any(|(node, _)| !node.is_silent) {
@@ -23,7 +24,7 @@ pub(crate) fn choose(mut candidates: Vec<(&Node, bool)>, count: usize) -> Vec<St
     let mut platforms: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     for (node, _) in candidates {
         let chosen = platforms.entry(node.platform()).or_default();
-        // Unready Nodes serve only where none is ready, as when the release is what mends the network.
+        // Unready Nodes are chosen only if none is ready, as when the release is the fix for a broken network.
         if chosen.len() < count && chosen.first().is_none_or(|first| first.is_ready() == node.is_ready()) {
             chosen.push(node);
         }
@@ -31,7 +32,7 @@ pub(crate) fn choose(mut candidates: Vec<(&Node, bool)>, count: usize) -> Vec<St
     platforms.into_values().flatten().map(|node| node.name.clone()).collect()
 }
 
-/// One DaemonSet's canary pods, and the Nodes that they and the chosen ones are on, as far as those exist.
+/// A snapshot of one DaemonSet's canary pods. `nodes` has their Nodes and the chosen ones, except any that are gone.
 pub(crate) struct Look<'a> {
     pub set: &'a CanarySet,
     pub pods: Vec<Pod>,
@@ -40,7 +41,7 @@ pub(crate) struct Look<'a> {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Judgement {
-    /// With what is waited for.
+    /// Holds a description of what is being waited for.
     Pending(String),
     AwaitsPromotion,
     /// This phase has gone well.
@@ -50,8 +51,8 @@ pub(crate) enum Judgement {
     NodeGone(String),
 }
 
-/// Judges the `entry` in its present phase. `terms` is `None` once the policy no longer asks for a canary, which ends
-/// it at once, by what has been seen so far.
+/// Judges the current phase of the `entry`'s canary. `terms` is `None` if the policy no longer asks for a canary. It
+/// then passes or fails at once, on what has been seen so far.
 pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_>], now: i64) -> Judgement {
     let Some(canary) = entry.trying() else { return Judgement::Passed };
     let mut pending = None;
@@ -83,10 +84,10 @@ pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_
     }
 }
 
-/// Something that is still waited for, or as the error, something that fails the release.
+/// `Ok` describes something that is still being waited for, and `Err` something that fails the release.
 type Finding = Result<String, String>;
 
-/// What has gone wrong, although it still has time to come right.
+/// The pods and Nodes that show a fault now, whether or not their timeout has run out.
 fn faults(entry: &Entry, look: &Look<'_>) -> Vec<Finding> {
     let has_fault = |(pod, node): &(&Pod, &Node)| {
         pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault) || node.has_failed_since(entry.time)
@@ -103,7 +104,8 @@ fn trouble(entry: &Entry, pod: &Pod, node: &Node) -> Option<String> {
 }
 
 impl Look<'_> {
-    /// A pod that was not chosen counts unless its Node is cordoned, or was lost or unready anyway.
+    /// The canary pods that are judged. One on a Node that was not chosen is ignored if the Node is cordoned, has
+    /// stopped reporting, or was already unready when the release `began`.
     fn counted(&self, began: i64) -> impl Iterator<Item = (&Pod, &Node)> {
         let placed = self.pods.iter().filter_map(|pod| Some((pod, self.nodes.get(pod.node.as_ref()?)?)));
         placed.filter(move |(pod, node)| !pod.terminating && (self.is_chosen(node) || !node.is_excused(began)))
@@ -143,7 +145,7 @@ impl Trial<'_> {
         let trouble = trouble(self.entry, pod, node);
         let since = self.canary.since;
         if self.entry.phase != Phase::Soaking {
-            // A pod that keeps being made anew must not put the deadline off for ever.
+            // A pod that keeps being recreated must not extend the deadline for ever.
             let start = pod.created.clamp(since, since.saturating_add_unsigned(self.terms.timeout.as_secs()));
             return trouble.map(|trouble| self.within_timeout(start, trouble));
         }
@@ -183,7 +185,8 @@ fn is_soaking(canary: &Canary, terms: &CanaryTerms, now: i64) -> bool {
     !terms.soak.is_zero() && now <= soak_end(canary, terms)
 }
 
-/// What a later look needs in order to see that a pod has restarted or was unready in between.
+/// Records the ready pods' restart counts and ready times, so that a later check can tell if one restarted or was
+/// unready in between. Pods on the chosen Nodes come first.
 pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
     let counted = looks.iter().flat_map(|look| look.counted(began).map(|(pod, node)| (!look.is_chosen(node), pod)));
     let mut pods: Vec<_> = counted.filter(|(_, pod)| pod.ready).collect();
@@ -194,15 +197,16 @@ pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
         .collect()
 }
 
-/// Whether `pod`, which is outdated, is deleted when the canary is taken back. Where the DaemonSet rolls, its own
-/// controller replaces the ready ones at its own pace, and after a promotion those may be all of them.
+/// Whether we delete the outdated `pod` when the canary is rolled back. If the DaemonSet has rolling updates, ready
+/// pods on other Nodes are left for its controller to replace gradually: after a promotion, they may be all of its
+/// pods.
 pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: Stage, is_on_delete: bool) -> bool {
     let is_chosen = pod.node.as_ref().is_some_and(|node| set.nodes.contains(node));
     let is_canary = pod.generation.parse::<i64>().is_ok_and(|generation| generation > set.generation);
     is_canary && (is_chosen || !pod.ready || is_on_delete && stage == Stage::Trying)
 }
 
-/// Where the entry's canary stands by the journal, if it has one that has not passed.
+/// The canary's progress according to the journal, if the entry has one that has not passed yet.
 pub(crate) fn status(entry: &Entry, terms: Option<&CanaryTerms>, now: i64) -> Option<CanaryStatus> {
     let canary = entry.trying()?;
     let terms = terms.unwrap_or(&canary.terms);

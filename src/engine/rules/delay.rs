@@ -6,20 +6,25 @@ use super::due;
 use crate::engine::model::{Cause, Delay, Offer};
 use crate::state::{Entry, Verb};
 
-/// Gives each offer the delay that its work would have, if it has any work.
+/// Sets each offer's `delay`, which applies if the addon turns out to be due. Sets `behind` if a dependency is still
+/// rolling out under the policy.
 pub(crate) fn assign(offers: &mut [Offer], now: i64) {
     let mut dependents: HashMap<String, Vec<usize>> = HashMap::new();
     for (index, offer) in offers.iter_mut().enumerate() {
         offer.delay = own(offer, now).filter(|_| may_wait(offer));
-        offer.addon.depends_on.iter().for_each(|name| dependents.entry(name.clone()).or_default().push(index));
+        for name in &offer.addon.depends_on {
+            dependents.entry(name.clone()).or_default().push(index);
+        }
     }
     let rolling_out = offers.iter().filter(|offer| {
         offer.state.journal.is_left_to_passes() && offer.state.journal.open.as_ref().is_some_and(Entry::is_rolling_out)
     });
     for name in rolling_out.map(|offer| offer.addon.name.clone()).collect::<Vec<_>>() {
-        dependents.get(&name).into_iter().flatten().for_each(|index| offers[*index].behind = Some(name.clone()));
+        for index in dependents.get(&name).into_iter().flatten() {
+            offers[*index].behind = Some(name.clone());
+        }
     }
-    // A new release may need that of its dependency, so it does not go ahead of that.
+    // A new release may need its dependency's new release, so a delay is passed on to the dependents.
     let is_new = |offer: &Offer| due::difference(offer) == Some(Cause::NewRelease) && !due::is_set_aside(offer);
     let mut waiting: Vec<_> =
         (0..offers.len()).filter(|it| offers[*it].delay.is_some() && is_new(&offers[*it])).collect();
@@ -35,9 +40,10 @@ pub(crate) fn assign(offers: &mut [Offer], now: i64) {
     }
 }
 
-/// A first install never waits, nor does what has begun or what a person has approved.
+/// Whether the addon can be delayed at all. A first install cannot, nor can a release that has begun or been approved.
 fn may_wait(offer: &Offer) -> bool {
-    let (state, offered) = (&offer.state, offer.record());
+    let state = &offer.state;
+    let offered = offer.record();
     let open = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install);
     let has_begun = open.is_some_and(|entry| entry.to.same_release(&offered))
         || state.pending.as_ref().is_some_and(|note| note.names(&offered))

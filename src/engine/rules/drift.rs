@@ -5,15 +5,15 @@ use crate::engine::model::{Change, Intent, ObjectChange, Refusal};
 use crate::health;
 use crate::state::Phase;
 
-/// Whether an object of the installed release has been changed or deleted since. What others only added is no drift,
-/// and neither is an object that a prune would find: correcting drift is no reason to start deleting.
+/// Whether an object of the installed release has been changed or deleted since it was applied. Fields that others
+/// added are not drift. Nor are objects that a prune would find, since correcting drift must not start deleting things.
 pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
     match &object.change {
         Change::New => true,
         Change::Planned(plan) => plan.changes_content(),
         // The manifest was accepted once, so it is the object that has changed.
         Change::Refused(Refusal::Final(_)) => true,
-        // Nothing can correct it, so it is told instead.
+        // It cannot be corrected, so it is reported as skipped instead.
         Change::Stays(_) => false,
         Change::Refused(refusal)
             if matches!(refusal.class(), Some(Class::Invalid | Class::Unmergeable | Class::Untypable)) =>
@@ -25,8 +25,8 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
     }
 }
 
-/// Whether the object is a Job that this very release has run, and that its TTL has cleaned away. Creating it again
-/// would run it again, which only `reapply` asks for.
+/// Whether the object is a Job that this release has already run, and that was deleted when its TTL expired. Creating
+/// it would run it again, which happens only with `reapply`.
 pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> bool {
     let is_recorded = intent.entry.from.is_some() && !intent.is_upgrade();
     // A canary's clock starts once all objects are applied.

@@ -27,7 +27,7 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
         None => return Decision::Current,
     };
     let backing_off = options.backing_off.get(&offer.addon.name).filter(|(release, _)| release.same_release(&offered));
-    // A person who asks for the recorded release once more means now.
+    // `--reapply` of the installed release is an explicit request, so it does not wait for a window or an approval.
     let delay = offer.delay.clone().filter(|_| cause != Cause::Reapply);
     match (offer.addon.fault.as_ref().or(offer.unreadable_policy()), delay, backing_off) {
         (Some(error), ..) | (None, None, Some((_, error))) => Decision::Invalid(error.clone()),
@@ -45,7 +45,7 @@ pub(crate) fn is_set_aside(offer: &Offer) -> bool {
     offer.state.held().is_some() || skip_of(offer).is_some()
 }
 
-/// Why the cluster is not known to have the offered release, if it is not.
+/// Why the offered release has to be applied: it differs from the record, or an earlier attempt is unfinished.
 pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
     let recorded = offer.state.record.as_ref();
     if offer.addon.is_due(recorded) || recorded.is_some_and(|record| !record.same_release(&offer.record())) {
@@ -55,12 +55,14 @@ pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
     }
 }
 
-/// A release is skipped only until the channel offers another, even if that is the installed one.
+/// Whether the note to skip a rolled-back release can be cleared, because the channel offers the installed release
+/// again.
 pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
     offer.state.skip.is_some() && offer.policy.is_ok() && difference(offer).is_none()
 }
 
-/// An approval also ends when the channel offers another release, or it would let that release in again much later.
+/// Whether an approval can be cleared, because the channel offers another release. If it were kept, it would let the
+/// approved release in unasked should that be offered again much later.
 pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
     offer.policy.is_ok() && offer.state.approval.as_ref().is_some_and(|approval| !approval.names(&offer.record()))
 }
@@ -68,7 +70,7 @@ pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
 /// The offers that `options` ask for, or why the call must not go on.
 pub(crate) fn chosen<'a>(survey: &'a Survey, options: &ApplyOptions) -> Result<Vec<&'a Offer>, Error> {
     let Survey { offers, unread, .. } = survey;
-    // With a channel missing, a name that nobody knows is no surprise, and must not stop the other channels.
+    // If a channel could not be read, an unknown name may be in that channel, and must not stop the others.
     if unread.is_empty() {
         check_dependencies(offers.iter().map(|offer| &offer.addon))?;
         if let Some(name) = options.only.iter().find(|name| offers.iter().all(|offer| offer.addon.name != **name)) {

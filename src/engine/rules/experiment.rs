@@ -7,14 +7,15 @@ use crate::engine::model::{Candidate, Change, ChangeSet, ObjectChange, Plan, Ref
 use crate::health::has_pods;
 use crate::identity::ObjectRef;
 
-/// In seconds. The text of a denial is no guide to when to try again, as it may differ each time.
+/// The seconds before a failed experiment is repeated. A change in the denial's text cannot be the trigger, as that
+/// text may differ on every request.
 const PAUSE: i64 = 3600;
 
 /// The three steps, after each of which a dry run shows whether the denial has ended.
 pub(crate) struct Steps<'a> {
     /// The release's new ServiceAccounts, roles, bindings, ConfigMaps and Secrets.
     pub create: Vec<&'a ObjectChange>,
-    /// Its accepted changes to objects of a denied kind.
+    /// The release's accepted changes to other objects of a kind that was denied.
     pub change: Vec<&'a ObjectChange>,
     /// What is due for pruning, and is named in a denial.
     pub delete: Vec<&'a Candidate>,
@@ -39,8 +40,9 @@ impl<'a> Steps<'a> {
                 && is_harmless(&one.object.id)
         };
         let is_named = |it: &&Candidate| {
-            // A denial also names the denied object and its namespace, and those names may be another object's too.
-            // A finalizer takes down what stands behind the object, such as a load balancer, and that cannot be undone.
+            // A denial also names the denied object and its namespace. Another object that happens to have one of those
+            // names is not meant. Objects with finalizers are excluded: a finalizer may tear down something external,
+            // such as a load balancer, and that cannot be undone.
             is_harmless(&it.id)
                 && !it.has_finalizers
                 && denials.iter().any(|(denied, denial)| {
@@ -68,7 +70,7 @@ fn is_harmless(id: &ObjectRef) -> bool {
     !is_workload && data_kind(id).is_none() && !intercepts(id)
 }
 
-/// Whether to try, given the release whose experiment last `failed` and when.
+/// Whether to run the experiment for `release`. `failed` is the release whose experiment last failed, and when.
 pub(crate) fn is_due_again(failed: Option<&(Record, i64)>, release: &Record, now: i64) -> bool {
     failed.is_none_or(|(failed, time)| !failed.same_release(release) || now.saturating_sub(*time) >= PAUSE)
 }

@@ -19,12 +19,12 @@ pub(crate) struct Target<'a> {
     pub candidate: &'a Candidate,
     pub live: &'a Value,
     pub metadata: &'a Metadata,
-    /// For a StatefulSet that would take its claims with it, all the claims in its namespace.
+    /// If it is a StatefulSet whose PersistentVolumeClaims are deleted with it, all the claims in its namespace.
     pub claims: &'a [Metadata],
 }
 
 impl Target<'_> {
-    /// Why it has to stay, as far as it and the objects that were `spared` before it tell.
+    /// The reason to spare it, if the object itself gives one, or if it contains an object that was `spared` earlier.
     pub fn protection(&self, spared: &[ObjectRef]) -> Option<String> {
         let Self { candidate, live, metadata, .. } = self;
         let managers = &metadata.managed_fields;
@@ -37,7 +37,8 @@ impl Target<'_> {
         if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.controller) {
             return Some(format!("it is controlled by {} {}", owner.kind, owner.name));
         }
-        // Operators and controllers copy labels.
+        // Operators and controllers copy labels onto their own objects, so a matching label does not make it the
+        // addon's.
         if let Some(first) = managers.first().filter(|_| !was_installed) {
             return Some(format!("it was written by {}, and never by an installer of addons", first.manager));
         }
@@ -97,13 +98,13 @@ pub(crate) fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)>
     [(PRUNE_ANNOTATION, "false"), ("helm.sh/resource-policy", "keep")].into_iter().find(has)
 }
 
-/// What the addons in a cluster declare. Each map gives one of the addons that have a use for its key.
+/// What the addons in a cluster declare. Each map names one of the addons that use the object, Namespace or kind.
 #[derive(Debug, Default)]
 pub(crate) struct Declarations {
-    /// Why some addon may declare more than is known here. No data is deleted then.
+    /// Set if an addon could not be read, and so may declare more than is listed here. No data is deleted then.
     pub gap: Option<Error>,
     names: BTreeSet<String>,
-    /// The addons of which only the label is known.
+    /// The addons whose manifests are unknown, so that their objects can be recognised only by the addon label.
     unknown: HashMap<String, AddonId>,
     objects: HashMap<ObjectKey, AddonId>,
     namespaces: HashMap<String, AddonId>,
@@ -131,7 +132,7 @@ impl Declarations {
         self.unknown.insert(addon.name.clone(), addon.clone());
     }
 
-    /// Why the target, which `addon` is about to delete, has to stay for an addon's sake.
+    /// The reason to spare the target, which `addon` is about to delete, if an addon may still need it.
     pub fn protection(&self, addon: &AddonId, target: &Target<'_>) -> Option<String> {
         let Candidate { id, selector, .. } = target.candidate;
         if let Some(other) = self.objects.get(&id.key()) {

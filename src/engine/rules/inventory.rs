@@ -17,7 +17,7 @@ pub(crate) struct Findings {
     pub labelled: Vec<ObjectRef>,
 }
 
-/// No object is in two of the lists.
+/// An addon's objects. No object is in more than one of the lists.
 pub(crate) struct Inventory {
     /// The release that its objects should match now, if that is known.
     pub release: Option<Release>,
@@ -36,7 +36,7 @@ impl Inventory {
         let release = pending.or(recorded);
         let mut seen = HashSet::new();
         let mut unseen = |ids: Vec<ObjectRef>| ids.into_iter().filter(|id| seen.insert(id.key())).collect();
-        // Controllers copy labels, so those count only if no manifest tells.
+        // Controllers copy labels onto their own objects, so labelled objects count only if no manifest is known.
         let current = unseen(release.as_ref().map_or(labelled, ids));
         Self { release, current, outgoing: unseen(recorded_ids), dropped: unseen(earlier) }
     }
@@ -47,8 +47,10 @@ impl Inventory {
     }
 }
 
-/// The Namespace whose record has the objects of `addon` now, if its entry has moved. Should the channel no longer
-/// tell which of two records is the old one, each counts as that, and only the last to be removed has objects.
+/// If the addon has moved to another Namespace, returns that Namespace, whose record now owns the objects.
+///
+/// If there are two records and no channel offers the addon, it is unknown which is the old one. Each then counts as
+/// moved to the other, so the objects are deleted only when the last record is removed.
 pub(crate) fn moved_to<'a>(addon: &AddonState, recorded: &'a [AddonState], survey: &'a Survey) -> Option<&'a str> {
     let record = addon.record.as_ref()?;
     let is_elsewhere = |namespace: &&str| *namespace != addon.id.namespace;

@@ -10,7 +10,7 @@ pub(crate) struct Observed<'a> {
     /// The record, the notes and the head of the journal.
     pub addon: &'a AddonState,
     pub request: Request<'a>,
-    /// How the open entry's wait, or the present phase of its canary, has ended, if it has.
+    /// The result of the open entry's wait for health, or of its canary's current phase. `None` if there is none yet.
     pub is_healthy: Option<bool>,
     /// By the API server's clock.
     pub now: i64,
@@ -19,11 +19,11 @@ pub(crate) struct Observed<'a> {
 /// What the caller wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Request<'a> {
-    /// That nothing is done to the objects, as when the addon is held.
+    /// Leave the objects alone, as when the addon is held.
     Pause,
-    /// Nothing new, but that what was begun is finished.
+    /// Start nothing new, but finish what was begun.
     Nothing,
-    /// With `is_forced`, even over a wait or a rollback.
+    /// Install this release. With `is_forced`, do so even if it is being waited for or rolled back.
     Install {
         release: &'a Record,
         is_forced: bool,
@@ -34,6 +34,7 @@ pub(crate) enum Request<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
+    /// Do nothing.
     Rest,
     /// Clear up after a holder of the lock that was cut off, and plan to check the objects again later.
     Recover,
@@ -71,7 +72,8 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     if let Some(phase) = ending(entry, addon) {
         return Action::Close(phase);
     }
-    // A release that the key has not signed is never carried on. It can only be replaced, taken back or removed.
+    // The `--verify-key` key has not signed this unfinished release, so it is never continued. It can only be replaced,
+    // rolled back or removed.
     if addon.unsigned == Some(entry.revision) {
         return match request {
             Request::Nothing | Request::Pause => Action::Rest,
@@ -112,7 +114,8 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     }
 }
 
-/// A DaemonSet must not stay `OnDelete`, so nothing pauses a canary or takes its place. It is finished or taken back.
+/// [`next`] for an entry with a canary. Its DaemonSets must not be left `OnDelete`, so a canary is never paused or
+/// simply replaced: it is finished or rolled back first.
 fn in_canary(entry: &Entry, addon: &AddonState, request: Request<'_>) -> Action {
     let is_rollback = entry.verb == Verb::Rollback;
     let is_other = matches!(request, Request::Install { release, .. } if match &entry.skip {
@@ -123,7 +126,7 @@ fn in_canary(entry: &Entry, addon: &AddonState, request: Request<'_>) -> Action 
     match request {
         Request::Rollback if is_rollback => Action::Resume,
         Request::Rollback => Action::Begin,
-        // What cannot be finished must not keep out the release that may be the cure, nor a removal.
+        // A promotion or rollback that has failed must not block a removal, or a new release that may be the fix.
         _ if (is_other || request == Request::Remove) && entry.trying().is_none() && entry.failure.is_some() => {
             Action::Begin
         }
@@ -137,13 +140,14 @@ fn in_canary(entry: &Entry, addon: &AddonState, request: Request<'_>) -> Action 
     }
 }
 
-/// The phase in which the record shows the entry to have ended, if it does.
+/// If the addon's record or skip note shows that the entry is over, returns the phase in which to close it.
 fn ending(entry: &Entry, addon: &AddonState) -> Option<Phase> {
     let is_recorded = |release: Option<&Record>| match (&addon.record, release) {
         (Some(record), Some(release)) => record.same_release(release),
         (record, release) => record.is_none() && release.is_none(),
     };
-    // Release 0.1.0 knows no journal. When it rolls back, from this upgrade or a later one, it leaves only this note.
+    // `channels` 0.1.0 does not update the journal. When it rolls back this upgrade or a later one, a new skip note is
+    // the only trace.
     let is_new_skip = |skip: &Note| skip.names(&entry.to) || entry.found_skip.as_ref() != Some(skip);
     let was_undone = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(is_new_skip);
     match entry.verb {
@@ -158,7 +162,8 @@ fn ending(entry: &Entry, addon: &AddonState) -> Option<Phase> {
     }
 }
 
-/// The release that a rollback would leave. If that changes while a person waits for the lock, the wish is met.
+/// The release that a rollback would move away from. If this changes while `rollback` waits for the lock, somebody else
+/// has already moved away from it, and there is nothing left to do.
 pub(crate) fn release_to_leave(addon: &AddonState) -> Option<Record> {
     match &addon.journal.open {
         Some(entry) if entry.is_undo() => entry.skip.as_ref().map(|skip| skip.release()),

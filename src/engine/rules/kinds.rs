@@ -32,18 +32,18 @@ pub(crate) fn data_kind(id: &ObjectRef) -> Option<(&str, &str)> {
     }
 }
 
-/// Whether the API server puts the object in the path of other requests.
+/// Whether the API server routes other requests through this object: an admission webhook or policy, or an APIService.
 pub(crate) fn intercepts(id: &ObjectRef) -> bool {
     id.group() == ADMISSION || id.group_kind() == API_SERVICE
 }
 
-/// The names under which the server tells of an admission object's webhooks or policy.
+/// The names by which the server's errors may refer to this admission object: its webhooks', its policy's and its own.
 pub(crate) fn interceptor_names(object: &Value) -> impl Iterator<Item = &str> {
     let webhooks = object["webhooks"].as_array().into_iter().flatten().map(|webhook| &webhook["name"]);
     webhooks.chain([&object["spec"]["policyName"], &object["metadata"]["name"]]).filter_map(Value::as_str)
 }
 
-/// The groups that the API server itself serves, apart from those without a dot. No CRD can bring their kinds.
+/// The API server's own groups that end in `.k8s.io`, without that suffix. No CRD can add a kind to them.
 const BUILT_IN: [&str; 16] = [
     "admissionregistration",
     "apiextensions",
@@ -67,7 +67,7 @@ pub(crate) fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
 }
 
-/// Whether the server, or a controller that comes with it, hands out this `value`, differently for each object.
+/// Whether this `value` is one that the server or a built-in controller assigns to each object, such as a cluster IP.
 pub(crate) fn is_allocated(id: &ObjectRef, path: &[Step], value: &Value) -> bool {
     let names = path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.as_str()) } else { None });
     let is_token = |name: &Value| name.as_str().is_some_and(|name| name.starts_with("kube-api-access-"));

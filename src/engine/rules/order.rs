@@ -12,9 +12,9 @@ const SUPPORTING: [&str; 8] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     Namespaces,
-    /// CRDs, and what pods need. None of it needs the rest.
+    /// CRDs, and what pods need, such as ConfigMaps and RBAC. None of it depends on a later stage.
     Foundations,
-    /// Workloads, custom resources, and interceptors that are in force already.
+    /// Workloads, custom resources, and the webhooks, admission policies and APIServices that already exist.
     Workloads,
     /// A fail-closed webhook without pods blocks the very objects that it needs, so new ones come last.
     NewInterceptors,
@@ -39,9 +39,9 @@ impl Stage {
 /// Each rank is deleted before the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rank {
-    /// They go before the pods that serve them.
+    /// Webhooks, admission policies and APIServices. They are deleted before the pods that serve them.
     Interceptors,
-    /// The workloads that take the finalizers off have to outlast these.
+    /// Objects with finalizers. They are deleted while the controllers that remove the finalizers still run.
     Finalized,
     Workloads,
     /// What pods need, such as their permissions.
@@ -56,7 +56,8 @@ impl Rank {
         match id.group_kind() {
             NAMESPACE | CRD => Self::Containers,
             _ if intercepts(id) => Self::Interceptors,
-            // A claim's finalizer waits for its pods to go, so it must not be waited for before them.
+            // A PersistentVolumeClaim's finalizer stays until its pods are gone, so it cannot be waited for before the
+            // workloads.
             _ if candidate.has_finalizers && data_kind(id).is_none() => Self::Finalized,
             ("", "Pod" | "ReplicationController") => Self::Workloads,
             (group, _) if SUPPORTING.contains(&group) => Self::Supporting,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::health::Node;
 
-/// The controller tolerates these by itself, in every pod.
+/// The DaemonSet controller adds tolerations for these `node.kubernetes.io/` taints to every pod.
 const TOLERATED: [&str; 4] = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
 
 /// `pod` is the spec of the DaemonSet's template.

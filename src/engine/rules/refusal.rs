@@ -1,4 +1,7 @@
 //! Can this refusal be cured, and by what?
+//!
+//! A refusal is the reason why an object cannot be applied now. It is cured if something else that the pass does makes
+//! the server accept the object, such as creating its Namespace.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -12,13 +15,13 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::{Object, share_an_address};
 
-/// Kinds that the server names when it forbids an object for their sake.
+/// Kinds whose objects the server names in its error when they are why it forbids another object.
 const NAMED_IN_REFUSALS: [(&str, &str); 2] = [("", "ResourceQuota"), ("scheduling.k8s.io", "PriorityClass")];
 
 /// What the pass has done or will do that may bear on a refusal.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Evidence<'a> {
-    /// What the pass creates, changes or deletes, of the kinds that [`governs`] others.
+    /// The objects that the pass creates, changes or deletes, and for which [`governs`] is true.
     pub changing: &'a [ObjectRef],
     /// Whether a Service of the object's own addon gives up an address that the object asks for.
     pub frees_address: bool,
@@ -38,15 +41,15 @@ pub(crate) struct Evidence<'a> {
 pub(crate) enum Cure {
     /// Another object of the pass: a Namespace, a Role, a quota, a CRD, a webhook's rules or pods.
     OtherObjects,
-    /// The server's noticing that a CRD has a new schema.
+    /// Waiting for the server to pick up a CRD's new schema.
     NewSchema,
-    /// The server's noticing that there is a new kind.
+    /// Waiting for the server to start serving a new kind.
     NewKind,
-    /// The server's noticing that the object in the way is gone.
+    /// Waiting for the server to notice that a blocking object has been deleted.
     Deletion,
 }
 
-/// A refusal is final, which is `None`, unless something specific in this pass could cure it.
+/// What in this pass could cure the refusal. `None` means that it is final.
 pub(crate) fn cure(object: &ObjectRef, refusal: &Refusal, evidence: Evidence<'_>) -> Option<Cure> {
     use Class::*;
     // Operators create CRDs when they start, so a custom kind may come without the pass showing it.
@@ -75,7 +78,7 @@ pub(crate) fn cure(object: &ObjectRef, refusal: &Refusal, evidence: Evidence<'_>
         NotFound if evidence.is_redefined => return Some(Cure::NewKind),
         Malformed | Invalid | Unmergeable if evidence.is_redefined => return Some(Cure::NewSchema),
         AddressTaken | Forbidden | WebhookDown(_) | Denied(_) if evidence.has_unblocked => return Some(Cure::Deletion),
-        // Once the pass has begun, asking again costs nothing, and a cache may only be behind.
+        // Once the pass has begun to write, a retry costs nothing, and one of the server's caches may just be behind.
         AddressTaken | Forbidden | NotFound | Denied(_) if evidence.has_written => true,
         Forbidden => evidence.changing.iter().any(|other| other != object && bears_on_it(other)),
         NotFound if failure.lacks_namespace() => evidence.changing.iter().any(is_its_namespace),
@@ -142,7 +145,8 @@ pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &Object
     }
 }
 
-/// Whether a dead `webhook` of the configuration `live` stops blocking with `manifest`, or with none at all.
+/// Whether `webhook`, which is down, stops blocking requests once its configuration `live` is replaced by `manifest`,
+/// or is deleted if that is `None`.
 pub(crate) fn disarms(live: &Value, manifest: Option<&Value>, webhook: &str) -> bool {
     let blocks = |configuration: &Value| {
         let mut webhooks = configuration["webhooks"].as_array().into_iter().flatten();
@@ -151,7 +155,8 @@ pub(crate) fn disarms(live: &Value, manifest: Option<&Value>, webhook: &str) -> 
     blocks(live) && !manifest.is_some_and(blocks)
 }
 
-/// The kinds whose CRDs are about to change. Dry runs of their resources were judged by the old schema, and are void.
+/// The kinds whose CRDs are about to change. Dry runs of their resources were checked against the old schema, so their
+/// results cannot be trusted.
 pub(crate) fn redefined_kinds(sets: &[ChangeSet]) -> Vec<Resource> {
     let groups: HashSet<_> = sets.iter().flat_map(|set| set.intent.work.release.ids()).map(ObjectRef::group).collect();
     let is_changing = |crd: &&ObjectChange| {
@@ -171,8 +176,8 @@ pub(crate) fn redefined_kinds(sets: &[ChangeSet]) -> Vec<Resource> {
     kinds
 }
 
-/// Whether the cluster has something that a half-applied release would break. Objects that would change or go count
-/// as that, even if the addon has no record.
+/// Whether a half-applied release could break something that is already in the cluster. That is so if the addon has a
+/// record, or if existing objects would be changed or pruned.
 pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
     let would_change = |one: &ObjectChange| {
         one.exists == Some(true) && matches!(&one.change, Change::Planned(plan) if plan.changes_content())
@@ -182,10 +187,11 @@ pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
         || set.deletions.as_ref().is_some_and(|candidates| !candidates.is_empty())
 }
 
-/// Whether a rollback has to leave the object as it is, since no option or retry would take it back: a CRD with a new
-/// storage version, a claim that has grown, a kind at a version that is gone, or old values that a policy denies.
+/// Whether a rollback has to skip the object, since no option or retry could restore it. Examples are a CRD with a new
+/// storage version, an expanded claim, an API version that is no longer served, and old values that a policy denies.
 ///
-/// With `is_unattended` nobody is there to pass `--recreate` or to mend anything, so the rest goes back all the same.
+/// In an automatic rollback (`is_unattended`), nobody is there to pass `--recreate` or fix anything. So any object
+/// whose change is refused is skipped, and the rest is still rolled back.
 pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal, is_unattended: bool) -> bool {
     match refusal {
         _ if is_unattended && is_of_the_change(refusal) => true,
@@ -202,7 +208,8 @@ pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal, is_unattended: b
     }
 }
 
-/// Whether the refusal is of the very change to an object that exists, so that the object can stay as it is.
+/// Whether the server refuses this particular change, and not our access or the kind. An existing object can then be
+/// left as it is.
 pub(crate) fn is_of_the_change(refusal: &Refusal) -> bool {
     match refusal {
         Refusal::Final(error) => matches!(error.kind(), ErrorKind::Immutable | ErrorKind::Rejected),
@@ -216,7 +223,7 @@ pub(crate) fn is_of_the_change(refusal: &Refusal) -> bool {
 
 /// Whether the refusal stops even a first install, which otherwise applies every object that is valid.
 pub(crate) fn stops_a_first_install(refusal: &Refusal) -> bool {
-    // If the server could not be asked, there is no telling what there is to lose.
+    // If the server did not answer, we cannot know whether existing objects are at risk.
     refusal.is_transient() || matches!(refusal, Refusal::Final(error) if error.kind() == ErrorKind::InvalidFile)
 }
 

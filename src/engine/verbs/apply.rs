@@ -74,8 +74,8 @@ impl Engine {
     }
 }
 
-/// Takes turns with the lock for as long as there is work, and waits for health in between. `unread` gets the reasons
-/// why channels could not be read.
+/// Takes the lock whenever there is work, and waits for health in between without it. The errors of channels that could
+/// not be read are put in `unread`.
 async fn pass(
     cx: &Context,
     channels: &[Channel],
@@ -89,7 +89,8 @@ async fn pass(
     loop {
         if needs_lock {
             let mut turn = Box::pin(take_turn(cx, channels, options, agenda, unread));
-            // The waits go on meanwhile. If they stood still, they would keep the slots of their requests.
+            // Keep polling the waits. Otherwise their requests in flight would hold concurrency slots that the turn
+            // needs.
             loop {
                 tokio::select! {
                     outcome = &mut turn => break outcome?,
@@ -109,7 +110,7 @@ async fn pass(
     }
 }
 
-/// Decides without the lock, and gives whether that is needed.
+/// Surveys the cluster without the lock, and returns whether there is work that needs it.
 async fn look(
     cx: &Context,
     channels: &[Channel],

@@ -24,7 +24,7 @@ impl Engine {
     /// ```
     pub async fn approve(&self, addon: &str, options: &ApproveOptions) -> Result<Approval, Error> {
         let cx = self.context(DEFAULT_CONCURRENCY);
-        // Before the lock, since the approval is for what was offered when the person asked.
+        // Read the offer before taking the lock. The approval is for what was offered when the person asked.
         let addon = journal::find_addon(&cx, addon).await?;
         let mut approval = Box::pin(find(&cx, &addon, options)).await.map_err(|it| it.in_addon(&addon.id.name))?;
         if !options.dry_run && approval.outcome != ApprovalOutcome::Current {

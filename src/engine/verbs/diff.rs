@@ -60,7 +60,16 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
     let offers = due::chosen(&survey, options)?;
     let mut intents = Vec::new();
     let loaded = intents::of_offers(cx, &offers, options).await?;
-    let bad_files: Vec<_> = loaded.into_iter().map(|intent| intent.map(|intent| intents.push(intent)).err()).collect();
+    let mut bad_files = Vec::new();
+    for intent in loaded {
+        match intent {
+            Ok(intent) => {
+                intents.push(intent);
+                bad_files.push(None);
+            }
+            Err(error) => bad_files.push(Some(error)),
+        }
+    }
     let mut planned = pipeline::preview(cx, intents, &survey, options).await.into_iter();
 
     for (offer, bad_file) in offers.into_iter().zip(bad_files) {
@@ -85,7 +94,8 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
     Ok(())
 }
 
-/// Fails the addon for what its apply would go ahead with, and then most likely be refused.
+/// Marks the addon as failed if an apply would start but most likely be refused later: by a webhook that is down, or
+/// when it deletes an object.
 async fn foresee_failures(cx: &Context, progress: &mut Progress) {
     let set = progress.set.clone();
     for one in &set.changes {
@@ -185,7 +195,8 @@ async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Revi
     Ok(review)
 }
 
-/// The recorded release's manifests, if something of the new one is missing in the cluster, and they are known for sure.
+/// The installed release's manifests, to detect removals that the apply would undo. It is empty if nothing is missing
+/// from the cluster, or if the manifests are not known for certain.
 async fn installed_manifests(cx: &Context, offer: &Offer, set: &ChangeSet) -> HashMap<ObjectKey, Object> {
     let lacks_something =
         |one: &ObjectChange| one.exists == Some(false) || one.preview.as_ref().is_some_and(|it| !it.missing.is_empty());

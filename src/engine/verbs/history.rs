@@ -21,7 +21,7 @@ impl Engine {
     pub async fn history(&self, addon: &str) -> Result<History, Error> {
         let cx = self.context(DEFAULT_CONCURRENCY);
         let addon = journal::find_addon(&cx, addon).await?;
-        // Without access to Secrets, the answer would be a history that is not true.
+        // The history is stored in Secrets. Without access to them, fail rather than show an incomplete one.
         cx.revisions().await.map_err(|failure| failure.while_("reading the history"))?;
         let journal = Box::pin(journal::load_whole(&cx, &addon)).await?;
         Ok(History {

@@ -61,7 +61,7 @@ impl Engine {
 
     async fn set_hold_all(&self, options: Option<&HoldOptions>) -> Result<(), Error> {
         let api = self.api(1);
-        // Its reply tells the server's time.
+        // This request is made only to learn the server's time, against which the end of the hold is checked.
         records::annotations(&api, HOME).await?;
         let hold = options.map(|options| checked(options, &api)).transpose()?;
         let written = Changes::default().hold_all(hold.as_ref()).write(&Lock::waive(&api), HOME).await;

@@ -38,7 +38,7 @@ impl Engine {
 async fn remove(locked: &Locked, addon: &mut AddonState) -> Result<AddonReport, Error> {
     let pass = Pass { locked, survey: &Survey::default(), options: &ApplyOptions::new() };
     recover::run(pass, addon, None).await?;
-    // A DaemonSet that is spared must not stay `OnDelete`.
+    // End any canary first, so that a DaemonSet which the guards spare is not left `OnDelete`.
     if next(Observed { addon, request: Request::Remove, is_healthy: None, now: locked.cx.api.now() })
         == Action::EndCanary
     {

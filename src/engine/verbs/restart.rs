@@ -82,7 +82,8 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
         let error = Error::new(ErrorKind::Config, "it has a canary, and each new pod would run the untried release");
         return Err(error.with_hint("Wait for the canary, or end it with `channels approve` or `channels rollback`"));
     }
-    let (mut targets, mut taken) = (Vec::new(), HashSet::new());
+    let mut targets = Vec::new();
+    let mut taken = HashSet::new();
     for workload in inventory::of(cx, state, None, Depth::Labels).await?.current {
         // A Job's pods are there to finish, and a bare pod would never come back.
         if !health::has_pods(workload.group_kind()) || workload.kind == "Job" {
@@ -96,7 +97,7 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
             !pod.finished && !pod.terminating && node.is_none_or(|node| pod.node.as_deref() == Some(node))
         });
         pods.retain(|pod| taken.insert(pod.uid.clone()));
-        // Those that are not ready go first: if no new pod can start, the restart then ends without costing a good one.
+        // Unready pods go first. If no new pod can start, the restart then stops before it has deleted a working one.
         pods.sort_by(|one, other| (one.ready, &one.name).cmp(&(other.ready, &other.name)));
         targets.push(Target { workload, owned, pods });
     }
@@ -117,7 +118,8 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
     Ok(targets)
 }
 
-/// A node without its network plugin is not ready either, and that is the very one to restart on: only silence counts.
+/// Whether the pod is unready on a Node that has stopped reporting. A Node that is merely not ready does not count: it
+/// may lack its network plugin, which is just what a restart can fix.
 async fn is_on_a_lost_node(cx: &Context, pod: &Pod) -> bool {
     !pod.ready && pods::node(cx, pod).await.is_some_and(|node| health::is_silent_node(&node))
 }

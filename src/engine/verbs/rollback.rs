@@ -15,8 +15,8 @@ use crate::state::{Entry, Verb, delete_orphans};
 use crate::text::listed;
 
 impl Engine {
-    /// Applies the addon's previous revision, which is stored in the cluster. The release that is left is skipped
-    /// until its channel offers another. kOps' own binary ignores that.
+    /// Applies the addon's previous revision, which is stored in the cluster. The release that was rolled back is
+    /// skipped until its channel offers another. kOps' own binary ignores that.
     ///
     /// ```no_run
     /// # async fn example(engine: addon_channels::Engine) -> Result<(), addon_channels::Error> {
@@ -67,10 +67,13 @@ async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -
     let outcome = Box::pin(under_lock(&locked, seen, addon, options)).await;
     locked.release().await;
     let Some(mut progress) = outcome? else {
-        cx.warn(format!("the release of {} that was to be left has been left meanwhile, so nothing was done", seen.id));
+        cx.warn(format!(
+            "addon {}: another process changed its release meanwhile, so nothing was rolled back",
+            seen.id
+        ));
         return Ok(AddonReport::new(&seen.id.name, &seen.id.namespace, Outcome::Current));
     };
-    // The record comes before the wait: an unhealthy old release is no reason to bring the new one back.
+    // The record is written before the wait: even if the old release is unhealthy, the new one should not come back.
     if let Some(timeout) = options.apply.wait.filter(|_| progress.reached == Milestone::Recorded) {
         let objects: Vec<_> = progress.set.intent.work.release.ids().cloned().collect();
         let terms = Terms { left: timeout, timeout, settle: options.apply.settle, began };
@@ -79,7 +82,7 @@ async fn roll_back(cx: &Context, seen: &AddonState, options: &RollbackOptions) -
     Ok(progress.report())
 }
 
-/// `None` if the release that was there when the person asked is gone.
+/// Returns `None` if another process has already replaced the release that the person asked to roll back.
 async fn under_lock(
     locked: &Locked,
     seen: &AddonState,
@@ -88,7 +91,7 @@ async fn under_lock(
 ) -> Result<Option<Progress>, Error> {
     let cx = &locked.cx;
     let pass = Pass { locked, survey: &Survey::default(), options: &options.apply };
-    // Nothing depends on these, and a pass that has work tries again.
+    // Clean up what is left of old journals. A failure is harmless, and the next pass that has work tries again.
     _ = delete_orphans(&locked.writer, &journal::unfinished(cx).await?.orphans).await;
     recover::run(pass, &mut addon, None).await?;
     let is_same =
@@ -98,7 +101,8 @@ async fn under_lock(
     }
     let action = next(Observed { addon: &addon, request: Request::Rollback, is_healthy: None, now: cx.api.now() });
     let mut intent = intents::rollback(cx, &addon, options, action == Action::Resume).await?;
-    // An older revision may lack the canary's DaemonSets, which would then stay `OnDelete`.
+    // An older revision may lack the canary's DaemonSets, which would then stay `OnDelete`. So end the canary first, by
+    // going back to the recorded release.
     if addon.journal.open.as_ref().is_some_and(Entry::is_in_canary) && intent.entry.canary.is_none() {
         let to_recorded = RollbackOptions { to: None, ..options.clone() };
         let first_step = intents::rollback(cx, &addon, &to_recorded, action == Action::Resume).await?;

@@ -1,4 +1,4 @@
-//! `status`: how each addon stands to its channel, and what the cluster tells of it.
+//! `status`: how each addon compares with its channel, how healthy it is, and how it last failed.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -22,7 +22,7 @@ use crate::source::Channel;
 use crate::state::{PastFailure, last_failures};
 use crate::text::printable;
 
-/// Each addon that is looked at has its revision in memory.
+/// This limits memory, since each addon's revision is loaded while it is examined.
 const ADDONS_AT_ONCE: usize = 4;
 
 /// An addon that is installed, on offer, or both.
@@ -35,8 +35,8 @@ struct Subject {
 impl Engine {
     /// Tells where each addon stands, how healthy it is, and how it last failed. It writes nothing.
     ///
-    /// An installed addon that `channels` do not offer is held against the channel that its record names, so they
-    /// may be empty.
+    /// An installed addon that is not offered in `channels` is compared with the channel that its record names. So
+    /// `channels` may be empty.
     ///
     /// ```no_run
     /// # async fn example(engine: addon_channels::Engine) {
@@ -84,7 +84,7 @@ async fn subjects(
     let origin = |addon: &AddonState| canonical(addon.channel());
 
     let mut read: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    // An addon that is not installed yet may be in the channel of any other.
+    // A requested name that is not known yet may be offered by any installed addon's channel, so all are read then.
     let is_known = |name: &String| strays.iter().map(|it| &it.id).chain(offers.keys()).any(|id| is_named(id, name));
     let are_known = options.only.iter().all(is_known);
     let mut others: BTreeMap<_, _> = strays
@@ -105,7 +105,7 @@ async fn subjects(
         for offer in survey.offers {
             let id = offer.state.id.clone();
             let is_asked_for = channels.is_empty() || strays.iter().any(|addon| addon.id == id);
-            // Of several offers, that of the channel which the addon came from counts.
+            // If several channels offer the addon, the one that it was installed from counts.
             if is_asked_for && (origin(&offer.state).as_ref() == Some(url) || !offers.contains_key(&id)) {
                 offers.insert(id, offer);
             }
@@ -183,7 +183,8 @@ async fn describe_all(
     subjects.iter().zip(described).map(finish).collect()
 }
 
-/// The failure that still stands. A release that was refused before its first write has left only an Event.
+/// The addon's current failure, if any. A release that was refused before its first write has no journal entry, so its
+/// failure is taken from an Event.
 fn failure(Subject { addon, offer, state }: &Subject, past: Option<&PastFailure>) -> Option<String> {
     let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_ref());
     let rolled_back = addon.skip.as_ref().filter(|_| *state == State::Skipped).and_then(|skip| skip.failure.as_ref());
@@ -194,7 +195,7 @@ fn failure(Subject { addon, offer, state }: &Subject, past: Option<&PastFailure>
     Some(printable(message.trim_start_matches(&format!("addon {}: ", addon.id.name))).into_owned())
 }
 
-/// The addon's status, the objects that it declares, and what kept the status from being whole.
+/// Returns the addon's status, the objects that it declares, and any error that left the status incomplete.
 async fn describe(
     cx: &Context,
     Subject { addon, offer, state }: &Subject,
@@ -234,7 +235,8 @@ async fn describe(
     let more = if unhealthy.len() > 1 { format!(" (and {} more)", unhealthy.len() - 1) } else { String::new() };
     status.health = unhealthy.first().map_or(Health::Healthy, |worst| worst.health);
     status.reason = unhealthy.first().map(|worst| format!("{}: {}{more}", worst.object, worst.reason));
-    (status.unhealthy, status.notes) = (unhealthy, notes);
+    status.unhealthy = unhealthy;
+    status.notes = notes;
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
     if let Some(mut release) = inventory.release {

@@ -6,8 +6,8 @@ use crate::engine::model::{AddonState, Intent, Milestone};
 use crate::error::Error;
 use crate::report::Action;
 
-/// Takes back a canary that is still being tried, or finishes its promotion or its rollback. It leaves the new state in
-/// `addon`.
+/// Rolls back a canary that is still being tried. If its promotion or rollback has already begun, finishes that
+/// instead. `addon` is updated to the resulting state.
 pub(crate) async fn end_canary(pass: Pass<'_>, addon: &mut AddonState) -> Result<(), Error> {
     let cx = &pass.locked.cx;
     let intent = match addon.journal.open.as_ref().and_then(|entry| entry.trying()) {
@@ -17,6 +17,7 @@ pub(crate) async fn end_canary(pass: Pass<'_>, addon: &mut AddonState) -> Result
     end_canary_by(pass, addon, intent).await
 }
 
+/// As [`end_canary`], but the caller chooses the `intent` that ends it.
 pub(crate) async fn end_canary_by(pass: Pass<'_>, addon: &mut AddonState, intent: Intent) -> Result<(), Error> {
     let cx = &pass.locked.cx;
     for progress in Box::pin(pipeline::run(pass, vec![intent], &[])).await.0 {
@@ -29,7 +30,8 @@ pub(crate) async fn end_canary_by(pass: Pass<'_>, addon: &mut AddonState, intent
         }
         let intent = &progress.set.intent;
         if progress.reached == Milestone::Recorded {
-            (addon.record, addon.skip) = (Some(intent.entry.to.clone()), intent.entry.skip_to_record().cloned());
+            addon.record = Some(intent.entry.to.clone());
+            addon.skip = intent.entry.skip_to_record().cloned();
             addon.pending = None;
         }
         addon.journal = progress.journal.head;

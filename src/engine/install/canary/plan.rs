@@ -22,7 +22,8 @@ pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
     Some(if entry.trying().is_some() { Strategy::OnDelete } else { Strategy::Restored })
 }
 
-/// Fills in the canary that the set's entry asks for, or takes it away if there is nothing to try.
+/// Chooses the DaemonSets and Nodes for the canary that the journal entry asks for. Removes the canary from the entry
+/// if there is nothing to try.
 pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions) -> Result<(), Error> {
     let asked = set.intent.entry.trying().filter(|canary| canary.daemon_sets.is_empty());
     let Some(Canary { terms, .. }) = asked.cloned() else { return Ok(()) };
@@ -32,9 +33,11 @@ pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOption
         set.intent.entry.canary = None;
         return Ok(());
     }
-    // If an earlier canary could not be taken back, the live templates are untried too.
+    // If an earlier canary could not be rolled back, the live pod templates are still untried. Their DaemonSets need a
+    // canary even if this release does not change them.
     let earlier = set.intent.addon.journal.open.as_ref().filter(|entry| entry.is_in_canary());
-    let earlier: Vec<_> = earlier.into_iter().flat_map(|it| &it.canary).flat_map(|it| it.daemon_sets.clone()).collect();
+    let earlier = earlier.and_then(|entry| entry.canary.as_ref());
+    let earlier = earlier.map(|canary| canary.daemon_sets.clone()).unwrap_or_default();
     let has_lost_journal = set.intent.addon.pending.is_some() && set.intent.addon.journal.open.is_none();
     let chooser = Chooser { cx, addon: &name, terms: &terms, nodes: OnceCell::new() };
     let mut daemon_sets = Vec::new();
@@ -58,7 +61,7 @@ struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
-    /// `None` if the DaemonSet runs nowhere, so that it has no pod to protect.
+    /// Chooses the Nodes for one DaemonSet. Returns `None` if it runs nowhere, and so has no pod to protect.
     async fn set(&self, one: &ObjectChange, rollout: Rollout) -> Result<Option<CanarySet>, Error> {
         let (cx, id) = (self.cx, &one.object.id);
         let Some(live) = cx.read(id).await? else { return Ok(None) };
@@ -66,7 +69,8 @@ impl Chooser<'_> {
         let nodes = self.nodes().await?;
         let pods = OwnedPods::of(&cx.api, id, &live).await?.pods(&cx.api).await?;
         let is_ready_on: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node.as_ref()?, pod.ready))).collect();
-        // A pod that is just being replaced must not leave its platform untried.
+        // A Node whose pod is being replaced right now counts too. Otherwise its OS and architecture might get no
+        // canary.
         let is_wanted = live["status"]["desiredNumberScheduled"].as_i64() > Some(0);
         let is_coming = |node| (is_wanted && starts_on(&live["spec"]["template"]["spec"], node)).then_some(false);
         let running = nodes.iter().filter_map(|it| Some((it, is_ready_on.get(&it.name).copied().or(is_coming(it))?)));
@@ -76,7 +80,8 @@ impl Chooser<'_> {
         {
             return Ok(None);
         }
-        let (manifest, has_pods) = (one.object.value(), !running.is_empty());
+        let manifest = one.object.value();
+        let has_pods = !running.is_empty();
         running.retain(|(node, _)| starts_on(&manifest["spec"]["template"]["spec"], node));
         if has_pods && running.is_empty() {
             let message = "its new pods could start on none of the Nodes that run it now, so it cannot have a canary";
@@ -101,7 +106,7 @@ impl Chooser<'_> {
         Ok(Some(CanarySet {
             id: id.clone(),
             nodes: choose(candidates, self.terms.nodes),
-            // If the untried template is there already, the pods that have it are canaries too.
+            // If the live template is already the untried one, the pods that were made from it are canaries too.
             generation: health::template_generation(&live) - i64::from(!rollout.changes_template),
             is_on_delete: rollout.is_on_delete,
         }))

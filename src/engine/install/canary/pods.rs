@@ -14,11 +14,12 @@ use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::state::{Canary, CanarySet};
 
-/// How long the DaemonSet controller gets to see a change. The lock is held meanwhile, so a later pass goes on instead.
+/// How long to wait for the DaemonSet controller to observe a change. It is short because the lock is held meanwhile;
+/// if it runs out, a later pass continues.
 const CONTROLLER_LAG: Duration = Duration::from_secs(5);
 
-/// Deletes the old pods on the chosen Nodes, and gives whether the controller was ready for that. A DaemonSet whose
-/// template turns out to be unchanged loses its Nodes.
+/// Deletes the old pods on the chosen Nodes. Returns `false` if the controller has not observed the new template in
+/// time. If a DaemonSet is gone or its template turns out to be unchanged, its list of chosen Nodes is cleared.
 pub(crate) async fn start(locked: &Locked, canary: &mut Canary) -> Result<bool, Error> {
     let give_up = Instant::now() + CONTROLLER_LAG;
     for set in &mut canary.daemon_sets {
@@ -65,8 +66,8 @@ pub(crate) fn unobserved() -> Error {
     Error::new(ErrorKind::Unavailable, message).retryable(true).with_hint("Check that kube-controller-manager runs")
 }
 
-/// The DaemonSet, once its controller has seen it or the time is up. A pod that is deleted sooner would come back with
-/// the template that it had.
+/// Reads the DaemonSet until its controller has observed the latest generation, or until `give_up`. A pod that is
+/// deleted before then would be recreated from the old template.
 async fn observed(cx: &Context, set: &CanarySet, give_up: Instant) -> Result<Option<Value>, Failure> {
     let mut attempts = 0;
     loop {

@@ -15,15 +15,16 @@ use crate::report::{CanaryStatus, Event};
 use crate::state::{Canary, Entry, PodMarks, policy, records};
 use crate::text::printable;
 
-const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub(crate) enum Ending {
-    /// With the pods as they are now.
+    /// Holds the pods' restart counts and ready times, for the soak to compare with.
     Passed(PodMarks),
     Failed(Error),
-    /// The `patience` has run out, or only a person can take it further.
+    /// There is no verdict yet: the `patience` has run out, or the canary waits for `channels approve`.
     Pending(Option<CanaryStatus>),
-    /// The journal no longer has this entry as it was.
+    /// Another process has changed or closed the journal entry.
     Overtaken,
 }
 
@@ -42,7 +43,8 @@ pub(crate) async fn run(
         for set in &canary.daemon_sets {
             looks.push(look(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?);
         }
-        // Only after the look, so that pods which another process has taken back are not held against the release.
+        // Check the journal after reading the pods. If another process has rolled them back meanwhile, that must not
+        // count as a failure of the release.
         if journal::unfinished(cx).await?.heads.get(addon).and_then(|head| head.open.as_ref()) != Some(entry) {
             return Ok(Ending::Overtaken);
         }
@@ -69,11 +71,12 @@ pub(crate) async fn run(
             cx.emit(Event::WaitingForHealth { addon: &addon.name, healthy, total, detail: &detail });
             told = detail;
         }
-        cx.api.unless_cancelled(sleep((start.elapsed() / 8).clamp(PAUSES.0, PAUSES.1))).await?;
+        cx.api.unless_cancelled(sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))).await?;
     }
 }
 
-/// A soak can be long, so the policy is read anew each time. While it cannot be read, the journal's terms hold.
+/// The policy's current canary settings. A soak can be long, so they are read again each time. While the policy cannot
+/// be read, the settings that are stored in the journal apply.
 async fn terms_in_force(cx: &Context, addon: &AddonId, canary: &Canary) -> Option<CanaryTerms> {
     let stored = async { policy::load(&cx.api, &records::annotations(&cx.api, HOME).await?).await };
     stored.await.map_or_else(|_| Some(canary.terms.clone()), |policy| policy.of(&addon.name).canary)

@@ -1,4 +1,4 @@
-//! Rule 5: finding, by experiment, the undeclared parts with which an object is invalid.
+//! Rule 5 of docs/repair.md: using dry runs to find the undeclared parts that make an object invalid.
 //!
 //! The server's error cannot be trusted to name them: it may name the field to keep, or just `spec`.
 
@@ -16,12 +16,14 @@ pub(crate) enum Finding {
     Removable(Vec<Path>, Value),
     /// It would be valid only without these parts, which others added.
     InTheWay(Vec<Path>),
-    /// No removal helps: the change itself is refused, in these words.
+    /// No removal helps: the server refuses the change itself, with this error.
     ChangeRefused(Failure),
+    /// The budget of dry runs for this object is used up.
     GaveUp,
 }
 
-/// Looks into `wanted`, the invalid object that an apply would make of `live`.
+/// Finds out why `wanted`, the object that an apply would make of `live`, is invalid. It removes all undeclared parts,
+/// and then puts back as many as the server accepts.
 pub(crate) async fn find(
     server: &impl Validator,
     live: &Value,
@@ -47,7 +49,8 @@ pub(crate) async fn find(
     })
 }
 
-/// Those of `parts` whose removal from `base` draws a refusal that `counts`.
+/// Returns the `parts` that cannot be removed from `base`: the server refuses, with an error for which `counts` is
+/// true.
 pub(crate) async fn unremovable(
     server: &impl Validator,
     live: &Value,
@@ -71,12 +74,13 @@ struct Search<'a, V> {
     takeover: &'a Takeover<'a>,
     shape: &'a Shape,
     removed: Vec<Path>,
-    /// On `wanted` without `removed`.
+    /// The server's answer to `wanted` without the `removed` parts.
     verdict: Verdict,
 }
 
 impl<V: Validator> Search<'_, V> {
-    /// Puts back as many of `parts` as do no harm. Where either of two could stay, it is the one that others added.
+    /// Puts back as many of `parts` as do no harm. Those that others added go first, so that they win if only one of
+    /// two parts can stay.
     async fn put_back(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
         parts.sort_by_key(|path| self.takeover.may_be_leftover(path));
         let mut groups = vec![parts];
@@ -92,7 +96,8 @@ impl<V: Validator> Search<'_, V> {
         Ok(())
     }
 
-    /// If `part` does no harm when empty, the fault is in what it holds, and the rest of that can stay.
+    /// If `part` is accepted when empty, the fault lies in its contents. Searches those, so that the harmless ones can
+    /// stay.
     async fn look_inside(&mut self, part: &Path) -> Result<(), Failure> {
         let inside = lookup(self.wanted, part).map(|value| self.shape.parts(part, value)).unwrap_or_default();
         let inside: Vec<_> = inside.into_iter().map(|(path, _)| path).collect();
@@ -100,7 +105,7 @@ impl<V: Validator> Search<'_, V> {
             return Ok(());
         }
         Box::pin(self.put_back(inside.clone())).await?;
-        // A fresh install would not have the empty shell.
+        // If nothing in it could stay, remove the empty part too, as a fresh install would not have it.
         let removed: HashSet<_> = self.removed.iter().collect();
         if inside.iter().all(|path| removed.contains(path) && self.takeover.may_be_leftover(path)) {
             self.try_swap(&inside, std::slice::from_ref(part)).await?;
@@ -108,7 +113,8 @@ impl<V: Validator> Search<'_, V> {
         Ok(())
     }
 
-    /// Puts `back` back and takes `out` out, unless that gives the server something new to object to.
+    /// Restores the parts in `back` and removes those in `out`, unless the server then has a new objection. Returns
+    /// whether it did.
     async fn try_swap(&mut self, back: &[Path], out: &[Path]) -> Result<bool, Failure> {
         let back: HashSet<_> = back.iter().collect();
         let removed: Vec<_> = self.removed.iter().filter(|path| !back.contains(path)).chain(out).cloned().collect();
@@ -121,7 +127,8 @@ impl<V: Validator> Search<'_, V> {
     }
 }
 
-/// Removing everything can itself be invalid, as with a claim's volume, so "valid" is too strict a test on the way.
+/// Whether `new` has no objection that `old` lacks. The search cannot demand a valid object at every step, because its
+/// starting point may be invalid too: a bound PersistentVolumeClaim cannot lose its `volumeName`.
 fn is_no_worse(new: &Verdict, old: &Verdict) -> bool {
     let mut known = objections(old);
     objections(new).iter().all(|objection| {
@@ -129,7 +136,7 @@ fn is_no_worse(new: &Verdict, old: &Verdict) -> bool {
     })
 }
 
-/// Without list indexes, which shift as items come and go.
+/// What the server objects to. List indexes are left out, because they shift as items are removed and put back.
 fn objections(verdict: &Verdict) -> Vec<String> {
     match verdict {
         Ok(_) => Vec::new(),

@@ -1,7 +1,7 @@
-//! What an earlier release declared, although managedFields do not say so. Its manifest is the evidence.
+//! Finding the fields that an earlier release declared but managedFields do not record, by reading its manifest.
 //!
-//! A restore from a backup may lose all entries, and anybody's write drops those at a dead version. An apply never
-//! records an empty list whose items have keys.
+//! There are three ways for that to happen. A restore from a backup may lose all managedFields entries. Any write drops
+//! the entries whose API version is no longer served. And an apply never records an empty list whose items have keys.
 
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
         .is_some_and(|entries| !has_ours(&entries) || !unowned_empty_lists(live, manifest, &entries).is_empty())
 }
 
-/// An installer's entry with those fields, as far as they still have the declared values.
+/// Builds a managedFields entry in our name for the forgotten fields that still have their declared values.
 pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object], entries: &[Entry]) -> Entry {
     let mut fields = FieldSet::default();
     for manifest in previous.iter().map(Object::value) {
@@ -35,13 +35,15 @@ pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object
     Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields)
 }
 
-/// What the last-applied annotation proves beyond rule 3. Other tools write it too, so it says nothing of their fields.
+/// The fields that the last-applied annotation shows to be the addon's, beyond those that rule 3 finds. Other tools
+/// write that annotation too, so it proves nothing about a field that one of them owns.
 async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, entries: &[Entry]) -> FieldSet {
     if !entries.iter().any(|entry| entry.role().may_be_installer()) {
         let held = fields_of(entries, |_| true);
         return installed_by(dry_run, live, applied, entries).await.take(|path| !held.has_under(path));
     }
-    // An atomic struct has more fields than were declared. Only the server knows whether those are defaults.
+    // A stored atomic struct may have more fields than were declared. Only a dry run can tell whether those are
+    // defaults.
     let ambiguous = fields_of(entries, |entry| entry.role() == Role::Ambiguous);
     let (then, now, stored) = (Indexed::new(&applied), Indexed::new(dry_run.manifest), Indexed::new(live));
     let mut doubtful = ambiguous.clone().take(|path| {
@@ -55,7 +57,7 @@ async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, 
     doubtful.take(|path| installed.contains(path))
 }
 
-/// The fields that `manifest` declares, and that `live` has as a fresh install would.
+/// The fields that `manifest` declares, and whose values in `live` are those that a fresh install would have.
 async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value, entries: &[Entry]) -> FieldSet {
     let Some(object) = manifest.as_object_mut() else { return FieldSet::default() };
     // A field that another version spells differently is not found in `live`, and so proves nothing.

@@ -2,7 +2,7 @@
 
 use crate::ownership::Path;
 
-/// The groups of parts that are still to be asked about.
+/// A bisection. The caller tests each group that `next` returns, and passes those that matter to `narrow`.
 pub(super) struct Halving {
     groups: Vec<Vec<Path>>,
     pub found: Vec<Path>,
@@ -10,20 +10,21 @@ pub(super) struct Halving {
 
 impl Halving {
     pub fn new(parts: Vec<Path>) -> Self {
-        Self { groups: Vec::from_iter(Some(parts).filter(|parts| !parts.is_empty())), found: Vec::new() }
+        let groups = if parts.is_empty() { Vec::new() } else { vec![parts] };
+        Self { groups, found: Vec::new() }
     }
 
     pub fn next(&mut self) -> Option<Vec<Path>> {
         self.groups.pop()
     }
 
-    /// Goes on with what is left of a group.
+    /// Queues the two halves of `rest` to be tested.
     pub fn resume(&mut self, mut rest: Vec<Path>) {
         let halves = [rest.split_off(rest.len() / 2), rest];
         self.groups.extend(halves.into_iter().filter(|half| !half.is_empty()));
     }
 
-    /// Notes that something in `group` matters.
+    /// Notes that something in `group` matters. A single part is added to `found`, and a larger group is split.
     pub fn narrow(&mut self, group: Vec<Path>) {
         if group.len() == 1 { self.found.extend(group) } else { self.resume(group) }
     }

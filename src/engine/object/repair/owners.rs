@@ -13,7 +13,8 @@ use crate::ownership::{
     is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
 };
 
-/// `previous` are the object's manifests in earlier releases, as far as they have been read.
+/// Works out who owns the fields of `live`. `previous` holds the object's manifests in earlier releases, if those have
+/// been read.
 pub(crate) async fn read(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
@@ -41,8 +42,10 @@ pub(crate) async fn read(
     Ok(history)
 }
 
-/// Only the server knows how two versions' fields correspond. So undeclared parts are removed in dry runs, to see
-/// whether an installer's entry at the other version loses a field by it.
+/// Finds the parts of `live` that an installer owns under another API version's field names.
+///
+/// Only the server knows how the fields of two versions correspond. So this removes undeclared parts in dry runs, and
+/// checks whether the installer's entry at the other version loses a field as a result.
 async fn respelt(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
@@ -80,7 +83,8 @@ async fn respelt(
         };
         let installer_loses = !foreign.difference(&fields_of(&after, |entry| entry.role().is_installer())).is_empty();
         let others_lose = !others_alone.difference(&fields_of(&after, is_other)).is_empty();
-        // No entries at all means that the server refused, or gave up on them. That tells nothing of a single part.
+        // `after` is empty if the server refused the patch or dropped all managedFields. That says nothing about the
+        // part, so its contents are searched instead.
         match &group[..] {
             _ if !installer_loses => {}
             [part] if after.is_empty() || others_lose || is_string_map(part) => {
@@ -93,7 +97,8 @@ async fn respelt(
     Ok(search.found)
 }
 
-/// If kubectl last applied the object at another version, an installer's entry with what still has those values.
+/// If kubectl last applied the object at another API version, builds an entry in our name at that version. It holds the
+/// fields that still have the values which kubectl applied.
 async fn last_applied_elsewhere(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,

@@ -13,8 +13,10 @@ use crate::ownership::{APPLIER, BOOKKEEPER, Indexed, Shape, Takeover, repair_pat
 
 const ATTEMPTS: usize = 5;
 
-/// The patch from `live` to `wanted`, a local merge. `result` is what the server makes of the same change, but cannot
-/// be sent itself: it has invented ports and addresses, and sidecars that we would then own.
+/// Builds the JSON patch from `live` to `wanted`, which was merged locally.
+///
+/// `result` is the server's dry-run result for the same change, and is used only to check the patch. It cannot be sent
+/// itself: it has ports and addresses that the dry run made up, and injected sidecars that we would then own.
 pub(crate) async fn of(
     dry_run: &DryRun<'_>,
     live: &Value,
@@ -30,25 +32,26 @@ pub(crate) async fn of(
     };
     let mut steps = repair_patch(live, wanted, &entries);
     let mut verdict = dry_run.patch(&steps).await;
-    // The tests double the patch's size, and servers differ in how they spell rare characters.
+    // Fall back to a patch that is conditional on `resourceVersion` instead of on `test` operations. Those double its
+    // size, and may fail merely because servers differ in how they escape rare characters.
     if verdict.as_ref().is_err_and(|failure| has_failed_a_test(failure) || failure.class == Class::Malformed) {
         steps = strict_repair_patch(live, wanted, &entries);
         verdict = dry_run.patch(&steps).await;
     }
     match verdict {
         Ok(patched) if loses_nothing(&patched) => {}
-        // The write will find the same, and plan again.
+        // The object has changed. The real write will get the same conflict, and plan again.
         Err(failure) if failure.class == Class::Conflict => {}
         Err(failure) if failure.is_transient() || matches!(failure.class, Class::Cancelled | Class::LockLost) => {
             return Err(failure);
         }
-        // The local merge is wrong, so the content is left to the apply.
+        // The local merge is wrong. Repair only managedFields, and leave the content to the apply.
         _ => steps = repair_patch(live, live, &takeover.after()),
     }
     Ok(RepairPatch { steps: steps.to_string(), repairs: takeover.repairs() })
 }
 
-/// The server then answers with a bare 422.
+/// Whether a JSON patch's `test` operation failed, which the server reports as a 422 without causes.
 fn has_failed_a_test(failure: &Failure) -> bool {
     failure.class == Class::Invalid && failure.causes.is_empty()
 }
@@ -62,7 +65,8 @@ pub(crate) async fn write(writer: &Writer, path: &str, repair: &RepairPatch) -> 
     })
 }
 
-/// Removes the entry that the patch has left. It holds defaults too, and would keep the next release from dropping fields.
+/// Removes our Update entry, which the repair patch added to managedFields. It also owns defaulted fields, and would
+/// keep the next release from dropping fields.
 pub(crate) async fn forget(writer: &Writer, path: &str, mut seen: Metadata) -> Result<(), Failure> {
     for attempt in 1.. {
         let entries = seen.managed_fields.iter().enumerate().rev();

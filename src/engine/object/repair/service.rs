@@ -1,4 +1,5 @@
-//! The server carries some of a Service's fields over when they are removed, which it does for no other kind.
+//! Repairs for Services. Unlike with any other kind, the server keeps the old values of some fields that an update
+//! omits.
 
 use serde_json::Value;
 
@@ -6,7 +7,8 @@ use crate::engine::object::dry_run::DryRun;
 use crate::engine::rules::kinds::{SERVICE, is_allocated};
 use crate::ownership::{Indexed, Path, Shape, Takeover, lookup, merged, only, undeclared};
 
-/// What the release drops, and `result` still has although a fresh install lacks it.
+/// The fields that the release drops but the server has kept in `result`, with a value that a fresh install would not
+/// have.
 pub(crate) async fn carried_over(
     dry_run: &DryRun<'_>,
     live: &Value,
@@ -30,8 +32,8 @@ pub(crate) async fn carried_over(
     staying
 }
 
-/// `wanted` with a fresh install's defaults. The old ones may not fit the release, as the two IP families of a Service
-/// that had no selector, and removing them does not renew them.
+/// Returns `wanted` with the defaults of a fresh install. The old defaults may be invalid for the new release, such as
+/// the two IP families of a Service that had no selector, and the server does not recompute them when they are removed.
 pub(crate) async fn with_fresh_defaults(
     dry_run: &DryRun<'_>,
     wanted: &Value,

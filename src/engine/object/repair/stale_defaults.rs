@@ -1,4 +1,4 @@
-//! Rule 6: defaults that belong to the old release, such as `rollingUpdate` after a change to `OnDelete`.
+//! Rule 6 of docs/repair.md: defaults left from the old release, such as `rollingUpdate` after a change to `OnDelete`.
 //!
 //! They are valid, so nothing complains, and nobody ever asked for them.
 //! See <https://github.com/kubernetes/kubernetes/issues/24198> for the same with kubectl's apply.
@@ -12,7 +12,8 @@ use crate::cluster::Failure;
 use crate::engine::object::dry_run::Validator;
 use crate::ownership::{Indexed, Path, RepairReason, Shape, Step, Takeover, leaves_of, undeclared, without};
 
-/// Adds the stale defaults in `result`, the outcome of an apply to `live`, to `takeover`. Returns the outcome then.
+/// Finds the stale defaults in `result`, the outcome of an apply to `live`, and adds them to `takeover` for removal.
+/// Returns what the outcome would be without them.
 pub(crate) async fn take_stale(
     server: &impl Validator,
     live: &Value,
@@ -22,14 +23,15 @@ pub(crate) async fn take_stale(
 ) -> Result<Value, Failure> {
     let (before, after) = (Indexed::new(live), Indexed::new(&result));
     let mut suspects = undeclared(&result, takeover.manifest(), shape);
-    // The server never adds a list item, even if all that one has besides its key are defaults.
+    // Defaulting never adds a list item. So a part that holds one is not a default, even if the item has only its key
+    // and defaults.
     let has_item = |part: &Path| {
         let leaves = after.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
         leaves.iter().any(|leaf| leaf[part.len() - 1..].iter().any(Step::is_item))
     };
     suspects.retain(|part| takeover.is_unclaimed(part) && !has_item(part));
     let mut stale: Vec<_> = suspects.extract_if(.., |part| is_old_host_port(part, &before, &after)).collect();
-    // Asking costs a dry run, so only where something that a default may follow from has changed.
+    // Checking costs a dry run, so check only where a field that the default may depend on has changed.
     let mut changes = HashMap::new();
     suspects.retain(|part| takeover.was_ours(part) || has_changed_surroundings(part, &before, &after, &mut changes));
     if !suspects.is_empty()
@@ -48,7 +50,8 @@ pub(crate) async fn take_stale(
     Ok(renewed)
 }
 
-/// Those of `parts` that the server puts back when they are taken from the live object.
+/// The `parts` that really are defaults: when they are removed from the live object, the server puts the same values
+/// back.
 async fn own_defaults(
     server: &impl Validator,
     live: &Indexed<'_>,
@@ -69,7 +72,7 @@ async fn own_defaults(
             Ok(again) if taken.iter().all(|leaf| again.get(leaf) == live.get(leaf)) => own.extend(group),
             _ if group.len() == 1 => {}
             Ok(again) => {
-                // What does not come back at all is no default, which is usually true of nearly all.
+                // A part that does not come back at all is not a default. That usually rules out nearly all of them.
                 group.retain(|part| carried_over(part).iter().all(|leaf| again.has(leaf)));
                 search.resume(group);
             }
@@ -102,8 +105,8 @@ fn has_changed_surroundings(
     (1..part.len()).any(|depth| {
         let (parent, is_beside) = (&part[..depth], depth + 1 == part.len());
         *known.entry((parent.to_vec(), is_beside)).or_insert_with(|| {
-            let (old, new) =
-                (live.get(parent).and_then(Value::as_object), result.get(parent).and_then(Value::as_object));
+            let old = live.get(parent).and_then(Value::as_object);
+            let new = result.get(parent).and_then(Value::as_object);
             let Some((old, new)) = old.zip(new) else { return false };
             old.iter().chain(new).any(|(name, value)| match value {
                 Value::Object(_) | Value::Array(_) => is_beside && old.contains_key(name) != new.contains_key(name),

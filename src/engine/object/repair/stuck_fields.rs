@@ -1,5 +1,6 @@
-//! Declared fields that the server will not take back to the manifest's values: a claim that has grown, or a Pod to
-//! which a webhook added a toleration. If the release asks for nothing new there, they must not hold it up.
+//! Declared fields that the server refuses to reset to the manifest's values. Examples are the size of a
+//! PersistentVolumeClaim that was expanded, and a Pod's tolerations after a webhook added one. If the release asks for
+//! nothing new in such a field, the field must not block it.
 
 use serde_json::Value;
 
@@ -20,7 +21,7 @@ pub(crate) struct Stuck<'a> {
     shape: &'a Shape,
 }
 
-/// `None` if no one field's change is refused.
+/// Finds the declared fields whose change the server refuses. Returns `None` if no field is refused on its own.
 pub(crate) async fn find<'a>(
     dry_run: &DryRun<'_>,
     live: &Value,
@@ -38,13 +39,15 @@ pub(crate) async fn find<'a>(
     if fields.is_empty() {
         return Ok(None);
     }
-    let (fresh, live) = (dry_run.fresh_install().await.map(Indexed::owning), Indexed::new(live));
+    let fresh = dry_run.fresh_install().await.map(Indexed::owning);
+    let live = Indexed::new(live);
     let is_as_fresh = fresh.is_some_and(|fresh| fields.iter().all(|path| fresh.get(path) == live.get(path)));
     Ok(Some(Stuck { fields, is_as_fresh, shape }))
 }
 
 impl Stuck<'_> {
-    /// The goal that leaves these fields as they are, and a note of that, if the release can do without them.
+    /// If the release can do without changing these fields, returns a goal that leaves them as they are. It comes with
+    /// a note for the report, unless a fresh install would have the same values.
     pub fn concession(
         &self,
         dry_run: &DryRun<'_>,
@@ -60,14 +63,14 @@ impl Stuck<'_> {
             self.fields.iter().all(|path| old.get(path) == manifest.get(path))
         };
         let is_unchanged = !previous.is_empty() && previous.iter().all(is_same);
-        // A claim that somebody has grown gives all that the release asks for.
+        // A claim that somebody has expanded already has at least the size that the release asks for.
         let size = ["spec", "resources", "requests", "storage"].map(Step::field);
         let has_grown = dry_run.id.group_kind() == CLAIM && self.fields == [&size] && !ours.contains(&size);
         let has_grown = has_grown && is_larger(Indexed::new(live).get(&size), manifest.get(&size));
         if !self.is_as_fresh && (may_recreate || !is_unchanged && !has_grown) {
             return None;
         }
-        // What we hold is applied with its live value, so that no ownership has to change.
+        // The fields that we own are applied with their live values, so that no ownership has to change.
         let (held, left): (Vec<_>, Vec<_>) = self.fields.iter().cloned().partition(|path| ours.has_under(path));
         let as_it_is = only(live, &held.into_iter().collect(), self.shape);
         let manifest = merged(&without(dry_run.manifest, &left), &as_it_is, self.shape);

@@ -21,7 +21,7 @@ const PATHS_NAMED: usize = 10;
 /// For each field manager, the values that it has set and that would be overwritten or removed.
 pub(super) fn lost(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
     let entries = entries_of(live).unwrap_or_default();
-    // An editor takes a field from its owner by changing it. One that shares it with us has our value.
+    // Changing a field takes it away from its owner. So a manager that still shares a field with us has not changed it.
     let installed = fields_of(&entries, |entry| entry.role().is_installer());
     let (before, after) = (Indexed::new(live), Indexed::new(foreseen));
     let mut by_manager: BTreeMap<_, FieldSet> = BTreeMap::new();
@@ -45,7 +45,8 @@ pub(super) fn lost(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> 
     by_manager.into_iter().map(risk).collect()
 }
 
-/// `kubectl scale` writes through a subresource, so only the status is set apart.
+/// Whether the entry is somebody else's edit. Of the subresources only `status` is excluded, since `kubectl scale` also
+/// writes through one.
 fn is_editor(entry: &Entry) -> bool {
     !entry.role().may_be_installer() && entry.subresource != "status" && entry.manager != BOOKKEEPER
 }
@@ -68,8 +69,11 @@ pub(crate) fn missing_parts(live: &Value, manifest: &Value, foreseen: &Value) ->
     undeclared(manifest, live, &shape).into_iter().flat_map(split).filter(|path| foreseen.has(path)).collect()
 }
 
-/// A removal leaves no trace in managedFields. But an object that the `installed` release has was there once, and so was
-/// a `missing` part that its manifest has. A zero value may never have been stored, unless the new one, which is, is the same.
+/// Warns if the apply would bring back an object or a field that somebody removed.
+///
+/// A removal leaves no trace in managedFields. But whatever the `installed` release declares was there once, so if it
+/// is `missing` now, it was removed. The exception is a zero value, which the server may never have stored. That counts
+/// only if the new manifest has the same value, since the dry run shows that this one is stored.
 pub(crate) fn undone_removal(one: &ObjectChange, missing: &[Path], installed: &Object) -> Option<Risk> {
     if one.exists == Some(false) {
         let was_deleted = !expires(installed.id.group_kind(), &installed.value());

@@ -37,7 +37,8 @@ fn compare(old: &Value, new: &Value, path: &mut Path, fields: &mut Vec<String>) 
     }
 }
 
-/// Where several change, naming each one's fields would crowd out the rest of the line.
+/// If exactly one container in the list has changed, returns its key and its two versions. With more, naming each one's
+/// fields would make the line too long.
 fn only_changed_container<'a>(path: &[Step], old: &'a Value, new: &'a Value) -> Option<(Step, &'a Value, &'a Value)> {
     path.last().filter(|last| ["containers", "initContainers"].map(Step::field).contains(last))?;
     let (old, new) = old.as_array().zip(new.as_array()).filter(|(old, new)| old.len() == new.len())?;

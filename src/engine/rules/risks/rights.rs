@@ -1,4 +1,4 @@
-//! What a role comes to allow, and who comes to have it.
+//! The permissions that a role gains, and the subjects that a binding gains.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::identity::ObjectRef;
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;
 
-/// A rule stands for the product of its lists, so a small role can have millions of rights.
+/// A rule grants every combination of its verbs, groups and resources, so a small role can have millions of rights.
 const MOST_COMPARISONS: usize = 5_000_000;
 const MOST_RIGHTS: usize = 50_000;
 
@@ -91,7 +91,7 @@ impl<'a> Rule<'a> {
     }
 }
 
-/// Such as `get, list on nodes, secrets`. What amounts to full control comes first.
+/// The rights that the role gains, such as `get, list on nodes, secrets`. Those that amount to full control come first.
 fn of_rules(live: &Value, foreseen: &Value) -> Vec<String> {
     if live["rules"] == foreseen["rules"] {
         return Vec::new();

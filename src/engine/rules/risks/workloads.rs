@@ -52,11 +52,11 @@ pub(super) fn pods(id: &ObjectRef, live: &Value) -> Option<String> {
     }
 }
 
-/// One for each pair of images, however many containers go from the one to the other.
+/// One risk for each change from one image to another, however many containers it affects.
 pub(super) fn images(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
     let (before, after) = (images_in(id, live), images_in(id, foreseen));
     let mut pairs: BTreeSet<_> = after.iter().map(|(place, new)| (before.get(place), Some(new))).collect();
-    // A container that is added, renamed or dropped is news only if its image is.
+    // An added, renamed or dropped container is reported only if its image is new or no longer used.
     let (old, new): (BTreeSet<_>, BTreeSet<_>) = (before.values().collect(), after.values().collect());
     pairs.retain(|(from, to)| from != to && (from.is_some() || to.is_none_or(|to| !old.contains(to))));
     let (left, reached): (BTreeSet<_>, BTreeSet<_>) = pairs.iter().filter_map(|(from, to)| from.zip(*to)).unzip();
