@@ -9,8 +9,8 @@ use tokio::process::Command;
 
 const MAX_OUTPUT: usize = 1 << 20;
 
-/// Returns how it ended and what it printed, which may be secret. It is killed at the deadline, or when the future is
-/// dropped. `input` reaches it only if the caller has made its standard input a pipe.
+/// Runs `command`, and returns its exit status and standard output, which may be secret. It is killed at the deadline,
+/// or when the future is dropped. `input` reaches it only if the caller has made its standard input a pipe.
 pub(crate) async fn run(command: &mut Command, input: &[u8], deadline: Duration) -> io::Result<(ExitStatus, Vec<u8>)> {
     let mut child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
     let talk = async {

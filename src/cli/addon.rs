@@ -11,21 +11,22 @@ use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use super::values;
 use crate::engine::{RemoveOptions, RestartOptions, RollbackOptions};
+use crate::error::Error;
 use crate::report::{Action, Outcome, Report};
 use crate::service::{Topic, notices, release};
 
 #[derive(Args)]
 pub(super) struct Addon {
-    /// The addon, as `get addons` lists it; NAMESPACE/NAME if several have that name
+    /// The addon's name, as `get addons` lists it; write NAMESPACE/NAME if several addons have that name
     #[arg(value_name = "ADDON")]
     pub name: String,
 }
 
-/// Put an addon's previous revision back
+/// Roll an addon back to its previous revision
 ///
-/// The last three revisions are kept in the cluster, so no channel is needed. The release that was left is skipped
-/// until its channel offers another, or `apply channel --reapply` is run. kOps' own binary knows nothing of this, and
-/// applies it again.
+/// A revision is a stored copy of a release that was installed. The cluster keeps the last three, so no channel is
+/// needed. Later passes skip the release that you rolled back from, until the channel offers a different one or you run
+/// `apply channel --reapply`. kOps' own channels binary ignores rollbacks, and applies that release again.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -35,13 +36,14 @@ Examples:
 pub(super) struct Rollback {
     #[command(flatten)]
     addon: Addon,
-    /// The revision to go to, as `history` lists it; by default the previous release
+    /// The revision to roll back to, by its number in `history`; by default the previous release
     #[arg(long, value_name = "REVISION")]
     to: Option<u64>,
     /// Roll back; without this, only show what would be done
     #[arg(short, long)]
     yes: bool,
-    /// Delete and recreate an object whose immutable field changes; never a Namespace, CRD, volume or claim
+    /// Delete and recreate an object if an immutable field changes; never applies to Namespaces, CRDs,
+    /// PersistentVolumes or PersistentVolumeClaims
     #[arg(long)]
     recreate: bool,
     #[command(flatten)]
@@ -50,9 +52,13 @@ pub(super) struct Rollback {
 
 impl Rollback {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate).settle(self.wait.settle);
-        let options = self.to.into_iter().fold(options, RollbackOptions::to);
-        let options = if self.wait.wait { options.wait(self.wait.timeout) } else { options };
+        let mut options = RollbackOptions::new().dry_run(!self.yes).recreate(self.recreate).settle(self.wait.settle);
+        if let Some(revision) = self.to {
+            options = options.to(revision);
+        }
+        if self.wait.wait {
+            options = options.wait(self.wait.timeout);
+        }
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.rollback(&self.addon.name, &options).await).await?;
         if report.addons.iter().any(|addon| addon.outcome == Outcome::RolledBack) {
@@ -64,7 +70,8 @@ impl Rollback {
 
 /// List an addon's installs, upgrades and rollbacks
 ///
-/// The last 20 are kept in the cluster, and come oldest first. `rollback --to` takes their numbers.
+/// The cluster keeps the last 20 entries, which are listed oldest first. `rollback --to` takes the number in the
+/// REVISION column.
 #[derive(Args)]
 #[command(after_help = "Example:\n  channels history coredns.addons.k8s.io")]
 pub(super) struct History {
@@ -85,20 +92,21 @@ impl History {
         });
         print(&table(["REVISION", "TIME", "OUTCOME", "ID", "HASH", "IMAGES", "BY"], rows))?;
         for entry in &addon.history {
-            entry
-                .failure
-                .iter()
-                .try_for_each(|failure| print_line(&format!("revision {} failed: {failure}", entry.revision)))?;
+            if let Some(failure) = &entry.failure {
+                print_line(&format!("revision {} failed: {failure}", entry.revision))?;
+            }
         }
         Ok(0)
     }
 }
 
-/// Delete an addon's objects, and then its record
+/// Uninstall an addon: delete its objects, and then the record that it is installed
 ///
-/// This is for an addon that has left its channel, which `status` shows as orphaned: one that is still there comes back
-/// with the next pass. Namespaces, CRDs, volumes, claims and StatefulSets that delete their claims are spared, and so is
-/// what another addon or a controller owns.
+/// Use this for an addon that is no longer in its channel, which `status` shows as orphaned. If it is still in the
+/// channel, the next pass installs it again.
+///
+/// These are never deleted: Namespaces, CRDs, PersistentVolumes, PersistentVolumeClaims, StatefulSets that would delete
+/// their claims, and objects that another addon or a controller owns.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -114,7 +122,8 @@ pub(super) struct Remove {
 
 impl Remove {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let (session, options) = (Session::open(global).await?, RemoveOptions::new().dry_run(!self.yes));
+        let options = RemoveOptions::new().dry_run(!self.yes);
+        let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.remove(&self.addon.name, &options).await).await?;
         show(&session, global, &report, ["remove", "Removed"])
     }
@@ -122,8 +131,9 @@ impl Remove {
 
 /// Replace an addon's pods, so that their init containers run again
 ///
-/// The pods of its DaemonSets, Deployments and StatefulSets go one at a time, each once the last one's replacement is
-/// ready; the first that is not ends the restart. This also works for a DaemonSet that updates OnDelete.
+/// Deletes the pods of the addon's DaemonSets, Deployments and StatefulSets one at a time, and waits for each
+/// replacement to be ready before going on. If a replacement does not become ready, the restart stops there. This also
+/// works for a DaemonSet whose update strategy is OnDelete.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -134,13 +144,13 @@ Examples:
 pub(super) struct Restart {
     #[command(flatten)]
     addon: Addon,
-    /// Delete the pods; without this, only show which they are
+    /// Delete the pods; without this, only list them
     #[arg(short, long)]
     yes: bool,
-    /// Only the pods on this Node, without waiting for their replacements unless --wait is given
+    /// Delete only the pods on this Node, and do not wait for their replacements unless --wait is given
     #[arg(long, value_name = "NODE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
-    /// With --node, wait until each replacement is ready, and fail with the reason if it does not get there
+    /// With --node, wait until each replacement is ready; if one does not become ready, fail and say why
     #[arg(long)]
     wait: bool,
     /// How long to wait for each replacement, such as 90s or 10m
@@ -150,20 +160,31 @@ pub(super) struct Restart {
 
 impl Restart {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = RestartOptions::new().dry_run(!self.yes).wait(self.wait).timeout(self.timeout);
-        let options = self.node.iter().fold(options, RestartOptions::node);
+        let mut options = RestartOptions::new().dry_run(!self.yes).wait(self.wait).timeout(self.timeout);
+        if let Some(node) = &self.node {
+            options = options.node(node);
+        }
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;
         show(&session, global, &report, ["restart", "Restarted"])
     }
 }
 
-/// A line for each object that is touched or spared, and then the outcome.
-fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&str; 2]) -> CommandResult {
-    if global.output == Format::Json {
-        print_json(report)?;
+/// Prints the report and its notices. `verb` is the command's verb in two forms, such as `["remove", "Removed"]`.
+fn show(session: &Session, global: &Global, report: &Report, verb: [&str; 2]) -> CommandResult {
+    match global.output {
+        Format::Json => print_json(report)?,
+        Format::Text => print_text(report, verb)?,
     }
-    for addon in report.addons.iter().filter(|_| global.output == Format::Text) {
+    session.print_notices(
+        notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)),
+    );
+    Ok((!report.is_success()).into())
+}
+
+/// Prints a line for each object that is changed, deleted or spared, and then the outcome.
+fn print_text(report: &Report, [to_do, done]: [&str; 2]) -> Result<(), Error> {
+    for addon in &report.addons {
         if let (Outcome::Due, Some(from), Some(to)) =
             (addon.outcome, addon.unfinished.as_ref().or(addon.installed.as_ref()), &addon.offered)
         {
@@ -183,8 +204,5 @@ fn show(session: &Session, global: &Global, report: &Report, [to_do, done]: [&st
             _ => print_line(&format!("{done} \"{}\"", addon.name))?,
         }
     }
-    session.print_notices(
-        notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)),
-    );
-    Ok((!report.is_success()).into())
+    Ok(())
 }

@@ -21,24 +21,26 @@ Examples:
   channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml
   channels apply channel s3://state/cluster/addons/bootstrap-channel.yaml --yes
 
-  # Go back by itself unless the new pods are healthy within ten minutes
+  # Roll back automatically unless the new pods are healthy within ten minutes
   channels apply channel addons/channel.yaml --yes --rollback-on-failure --timeout=10m
 
-  # Undo edits to one addon, and bring back what was deleted
+  # Undo manual edits to one addon, and recreate its deleted objects
   channels apply channel addons/channel.yaml --yes --reapply --addon coredns.addons.k8s.io";
 
 /// Install and upgrade the addons of channels
 ///
-/// An addon is due when its id or manifestHash differs from what the cluster has recorded. Its objects are applied,
-/// after any repair of field ownership that the upgrade needs; what it dropped is pruned; then the release is recorded.
-/// A channel or addon that fails does not stop the others, and makes the exit code 1.
+/// An addon is due, and so gets applied, when its id or manifestHash in the channel differs from what the cluster has
+/// recorded. For each such addon, the command repairs any field ownership (managedFields) that is in the way, applies
+/// the objects, prunes (deletes) those that the addon no longer has, and records the new release as installed.
+///
+/// If one channel or addon fails, the others are still applied, and the exit code is 1.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct ApplyChannel {
     /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
-    /// Apply; without this, only show which addons are due
+    /// Apply the changes; without this, only show which addons are due
     #[arg(short, long)]
     yes: bool,
     /// Repeat at this interval, such as 1m0s, until SIGINT or SIGTERM, as `serve` does
@@ -50,11 +52,13 @@ pub(super) struct ApplyChannel {
 
 impl ApplyChannel {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let (channels, format, write) = (channels(&self.locations), global.output, self.yes);
+        let channels = channels(&self.locations);
+        let format = global.output;
+        let write = self.yes;
         let options = self.pass.options(self.pass.node_name().is_some()).map_err(CommandError::Usage)?;
         if let Some(interval) = self.interval.filter(|interval| !interval.is_zero()) {
             logging::start(self.pass.log_format, global.verbosity)?;
-            // The addons matter more than an output that nobody can read.
+            // Keep applying addons even if standard output can no longer be written.
             let show = Box::new(move |report: &Report| drop(show(report, format, write, |_| ())));
             let job = Job {
                 kubeconfig: global.kubeconfig(),
@@ -88,7 +92,7 @@ impl ApplyChannel {
     }
 }
 
-/// Prints a pass. `before_each` may say more of an addon, so that on a terminal its story ends with `Updated`.
+/// Prints the report of a pass. `before_each` prints an addon's notices, so that they come before its `Updated` line.
 fn show(report: &Report, format: Format, yes: bool, before_each: impl Fn(&AddonReport)) -> Result<(), Error> {
     if format == Format::Json {
         return print_json(report);

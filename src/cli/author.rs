@@ -14,9 +14,9 @@ use crate::text::counted;
 
 /// Check channels and their manifests, or a policy, without a cluster
 ///
-/// Prints every problem with its file and line: syntax, misspelt fields, hashes that do not match, version ranges,
-/// prune blocks and dependencies. Objects are not checked against their schemas; `diff` does that. Warnings leave the
-/// exit code 0, unless --strict is given.
+/// Prints every problem with its file and line. It checks syntax, field names, hashes, version ranges, prune blocks and
+/// dependencies. It does not check objects against their schemas; `diff` does that. The exit code is 1 if there is an
+/// error. Warnings do not affect it, unless you give --strict.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -27,7 +27,8 @@ pub(super) struct Validate {
     /// A channel, plain manifest or policy: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
-    /// Check that this Kubernetes, such as 1.34, serves the API version of each object that it would get
+    /// Check that this Kubernetes version, such as 1.34, serves the apiVersion of each object that would be installed
+    /// on it
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<KubernetesVersion>,
     /// Count warnings as errors
@@ -38,8 +39,10 @@ pub(super) struct Validate {
 impl Validate {
     pub async fn run(&self, global: &Global) -> CommandResult {
         logging::start(Some(LogFormat::Text), global.verbosity)?;
-        let options = ValidateOptions::new().strict(self.strict);
-        let options = self.kubernetes_version.iter().cloned().fold(options, ValidateOptions::kubernetes_version);
+        let mut options = ValidateOptions::new().strict(self.strict);
+        if let Some(version) = self.kubernetes_version.clone() {
+            options = options.kubernetes_version(version);
+        }
         let validation = authoring::validate_with(&global.verified_channels(&self.locations)?, &options).await;
         if global.output == Format::Json {
             print_json(&validation)?;
@@ -60,8 +63,8 @@ impl Validate {
 
 /// List the container images of channels, for mirrors and scanners
 ///
-/// Prints each image once, sorted, one to a line. It needs no cluster, and so knows nothing of a policy's patches. If any
-/// file cannot be read, it prints no image and fails.
+/// Prints each image once, sorted, one per line. It does not contact a cluster, so it leaves out any changes that the
+/// cluster's policy patches in. If any file cannot be read, it prints no images and fails.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -71,7 +74,7 @@ pub(super) struct Images {
     /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
-    /// Only the entries that this Kubernetes, such as 1.34, would get; by default all
+    /// List only the addons that would be installed on this Kubernetes version, such as 1.34; by default all
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<KubernetesVersion>,
 }
@@ -91,9 +94,13 @@ impl Images {
 
 /// Write a channel for a folder of manifests
 ///
-/// Each YAML or JSON file in DIR, and each subfolder, becomes an addon of that name. The result is DIR/channel.yaml,
-/// with hashes and prune blocks, and labelled copies of the manifests in DIR/_built; publish both. kOps can read it
-/// too. What you add to the channel by hand, such as dependsOn, is kept, and the same input gives the same bytes.
+/// Each YAML or JSON file in DIR, and each subfolder, becomes an addon of that name. The command writes
+/// DIR/channel.yaml and puts labelled copies of the manifests in DIR/_built; publish both. The channel has each
+/// manifest's hash, and prune blocks, which let an upgrade delete the objects that you remove from a manifest. kOps can
+/// read it too.
+///
+/// Fields that you add to the channel by hand, such as dependsOn, are kept. The same input always gives the same
+/// output.
 #[derive(Args)]
 #[command(after_help = "\
 Example:

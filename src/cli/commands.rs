@@ -9,10 +9,15 @@ use super::{addon, apply, author, diff, get, hold, manual, parser, policy, serve
 /// Installs and upgrades Kubernetes addons from a channel
 ///
 /// A channel is a YAML file that lists addons, each with its manifest. Give one as a path, or as a file://, http://,
-/// https://, s3://, gs://, azureblob://, swift:// or oci:// URL. A plain manifest serves as a channel of one addon.
+/// https://, s3://, gs://, azureblob://, swift:// or oci:// URL. You can also give a plain manifest, which is treated
+/// as a channel with one addon.
+///
+/// A release is one version of an addon, identified by its id and manifestHash in the channel. An addon's record is an
+/// annotation on a Namespace that says which release is installed. A revision is a copy of an installed release, kept
+/// in the cluster for rollbacks. A pass is one run over the channels that applies whatever needs applying.
 ///
 /// Without --yes, the commands that change or delete objects only show what they would do. The exit code is 0 for
-/// success, 1 for a failure and 2 for a wrong call; `diff` has its own.
+/// success, 1 for a failure and 2 for wrong flags or arguments. `diff` has its own exit codes.
 #[derive(Parser)]
 #[command(
     name = "channels",
@@ -48,7 +53,7 @@ enum Command {
     History(addon::History),
     Hold(hold::Hold),
     Unhold(hold::Unhold),
-    /// Keep your own patches, windows, approvals and canaries: `policy set FILE`, `policy get`
+    /// Set your own patches and upgrade rules for addons: `policy set FILE`, `policy get`
     #[command(subcommand, after_help = policy::EXAMPLES)]
     Policy(policy::PolicyCommand),
     Approve(policy::Approve),

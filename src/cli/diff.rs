@@ -14,12 +14,17 @@ pub(super) const FAILURE_CODE: u8 = 2;
 
 /// Show what applying channels would change
 ///
-/// Compares every addon, due or not, with the cluster, using the API server's dry runs; nothing is written. It shows
-/// changed, missing and prunable objects as a unified diff, with the values of Secrets masked. Lines that start with #
-/// tell of repairs, and of what others added, which an apply keeps and which is no difference.
+/// Compares every addon with the cluster, even those recorded as up to date. It uses server-side dry runs, so nothing
+/// is written. The output is a unified diff of the objects that would be changed, created or pruned (deleted because
+/// the addon no longer has them). The values of Secrets are masked.
 ///
-/// The exit code is 0 for no difference, 1 for some, and 2 if the comparison failed or an apply would. On a terminal the
-/// output is coloured, unless NO_COLOR is set, and goes through $CHANNELS_PAGER, $PAGER or less.
+/// Lines that start with # say what would happen to each object, including any repair of field ownership
+/// (managedFields). They also list fields that others have added. An apply keeps those, so they do not count as
+/// differences.
+///
+/// The exit code is 0 if there are no differences, 1 if there are some, and 2 if the comparison failed or an apply
+/// would fail. On a terminal the output is coloured, unless NO_COLOR is set, and is paged with $CHANNELS_PAGER, $PAGER
+/// or less.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -33,20 +38,22 @@ pub(super) struct Diff {
     locations: Vec<String>,
     #[command(flatten)]
     scope: Scope,
-    /// Compare as if this policy were the stored one
+    /// Use the policy in this file instead of the one stored in the cluster
     #[arg(long, value_name = "FILE")]
     policy: Option<String>,
-    /// Show what is risky, such as deletions, lost edits and restarts, and then one line for each changed object
+    /// Instead of the diff, list the risks, such as deletions, lost edits and restarts, and then one line for each
+    /// changed object
     #[arg(long)]
     summary: bool,
-    /// Print straight to the terminal
+    /// Do not use a pager
     #[arg(long)]
     no_pager: bool,
 }
 
 impl Diff {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let (session, channels) = (Session::open(global).await?, channels(&self.locations));
+        let session = Session::open(global).await?;
+        let channels = channels(&self.locations);
         let options = self.scope.options();
         let diff = match &self.policy {
             Some(file) => {
@@ -76,7 +83,7 @@ impl Diff {
     }
 }
 
-/// Nothing, for an addon with nothing to show.
+/// The addon's part of the diff, which is empty if it has nothing to show.
 fn lines(addon: &AddonDiff, risks: &[Risk]) -> Vec<String> {
     // The other risks can be read from the diff itself.
     let hidden = |risk: &Risk| match (risk.kind, &risk.object) {
@@ -86,10 +93,9 @@ fn lines(addon: &AddonDiff, risks: &[Risk]) -> Vec<String> {
     };
     let mut lines: Vec<_> = risks.iter().filter(|risk| risk.addon == addon.name).filter_map(hidden).collect();
     lines.extend(addon.objects.iter().flat_map(changes));
-    for object in &addon.objects {
-        let additions = object.additions.iter().map(|addition| format!("#   {}", describe(addition)));
-        let heading = format!("# {} keeps what others added:", object.report.object);
-        lines.extend((!object.additions.is_empty()).then_some(heading).into_iter().chain(additions));
+    for object in addon.objects.iter().filter(|object| !object.additions.is_empty()) {
+        lines.push(format!("# {} keeps what others added:", object.report.object));
+        lines.extend(object.additions.iter().map(|addition| format!("#   {}", describe(addition))));
     }
     if !lines.is_empty() {
         lines.insert(0, format!("# addon {} ({})", addon.name, addon.outcome));

@@ -18,34 +18,41 @@ pub(super) struct Global {
     /// The kubeconfig file; by default $KUBECONFIG, then ~/.kube/config, then the pod's service account
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context, in place of its current one
+    /// The kubeconfig context to use; by default the current context
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
     /// Refuse any channel that this public key has not signed with `cosign sign-blob`
     #[arg(long, global = true, value_name = "FILE")]
     pub verify_key: Option<PathBuf>,
-    /// The form of standard output
+    /// The format of standard output
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
-    /// Verbosity: 2 names each object written, 5 adds retries and idle passes, 6 each request
+    /// Verbosity: 2 lists each object written, 5 adds retries and passes with nothing to do, 6 adds each API request
     #[arg(short = 'v', long = "v", global = true, value_name = "LEVEL", default_value_t = 0)]
     pub verbosity: u32,
 }
 
 impl Global {
     pub fn kubeconfig(&self) -> Kubeconfig {
-        let kubeconfig = self.kubeconfig.iter().fold(Kubeconfig::new(), |it, path| it.path(path));
-        self.context.iter().filter(|name| !name.is_empty()).fold(kubeconfig, |it, name| it.context(name))
+        let mut kubeconfig = Kubeconfig::new();
+        if let Some(path) = &self.kubeconfig {
+            kubeconfig = kubeconfig.path(path);
+        }
+        if let Some(name) = self.context.as_ref().filter(|name| !name.is_empty()) {
+            kubeconfig = kubeconfig.context(name);
+        }
+        kubeconfig
     }
 
     pub fn read_verify_key(&self) -> Result<Option<VerifyKey>, Error> {
         self.verify_key.as_ref().map(VerifyKey::from_file).transpose()
     }
 
-    /// For the commands that have no engine to hold the key.
+    /// The channels, each with the `--verify-key`, for the commands that have no `Engine` to give the key to.
     pub fn verified_channels(&self, locations: &[String]) -> Result<Vec<Channel>, Error> {
-        let key = self.read_verify_key()?;
-        Ok(channels(locations).into_iter().map(|it| key.iter().cloned().fold(it, Channel::verify_key)).collect())
+        let channels = channels(locations);
+        let Some(key) = self.read_verify_key()? else { return Ok(channels) };
+        Ok(channels.into_iter().map(|channel| channel.verify_key(key.clone())).collect())
     }
 }
 
@@ -60,19 +67,20 @@ pub(super) fn channels(locations: &[String]) -> Vec<Channel> {
     locations.iter().map(Channel::url).collect()
 }
 
-// Which releases are looked at, and how far an apply may go: for `diff` as for a pass.
+// The flags that `diff` shares with `apply channel` and `serve`.
 #[derive(Args)]
 pub(super) struct Scope {
-    /// Only this addon; repeat the flag, or use commas, for more
+    /// Act only on this addon; for several, repeat the flag or separate the names with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     addon: Vec<String>,
-    /// Delete and recreate an object whose immutable field changes; never a Namespace, CRD, volume or claim
+    /// Delete and recreate an object if an immutable field changes; never applies to Namespaces, CRDs,
+    /// PersistentVolumes or PersistentVolumeClaims
     #[arg(long)]
     recreate: bool,
-    /// Refuse a manifest that does not match a manifestHash of 64 hex digits
+    /// Refuse a manifest that does not match its manifestHash in the channel, if that is a SHA-256 (64 hex digits)
     #[arg(long, default_value = "true")]
     verify_hashes: bool,
-    /// The most API requests in flight at once
+    /// The maximum number of concurrent API requests
     #[arg(long, value_name = "N", default_value_t = ApplyOptions::new().concurrency as u16)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: u16,
@@ -87,13 +95,13 @@ impl Scope {
 
 #[derive(Args)]
 pub(super) struct Wait {
-    /// Wait until the addon's objects are healthy, and fail with the reason if they do not get there
+    /// Wait until the addon's objects are healthy; if they are not by --timeout, fail and say why
     #[arg(long)]
     pub wait: bool,
     /// How long to wait for health, such as 90s or 10m
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::positive_duration)]
     pub timeout: Duration,
-    /// How long a new pod without a readiness probe must stay ready; twice that if it has restarted
+    /// How long a new pod without a readiness probe must stay ready to count as healthy; doubled if it has restarted
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
     pub settle: Duration,
 }
@@ -103,31 +111,33 @@ pub(super) struct Wait {
 pub(super) struct Pass {
     #[command(flatten)]
     scope: Scope,
-    /// Also apply addons that are up to date or were rolled back, which undoes edits and brings back deleted objects;
-    /// in a loop, on the first pass only
+    /// Also apply addons that are up to date or were rolled back. This undoes manual edits and recreates deleted
+    /// objects. When running at an interval, only the first pass does this
     #[arg(long)]
     reapply: bool,
     #[command(flatten)]
     wait: Wait,
-    /// Put the previous revision back if an upgrade fails, and skip that release from then on; implies --wait
+    /// If an upgrade fails, roll back to the previous revision and skip the failed release from then on; implies --wait
     #[arg(long)]
     rollback_on_failure: bool,
-    /// Apply whatever the server accepts of a release that it partly refuses; nothing is pruned or recorded then
+    /// If the API server rejects some of an addon's objects, apply the others anyway. The addon still fails: nothing is
+    /// deleted or rolled back, and the release is not recorded as installed
     #[arg(long)]
     allow_partial: bool,
-    /// What to do about an up-to-date addon whose objects were edited or deleted
+    /// What to do about drift, which is when an up-to-date addon's objects have been edited or deleted in the cluster
     #[arg(long, value_name = "MODE", default_value = "ignore")]
     drift: DriftMode,
-    /// The Node to give kOps' control-plane labels before each pass
+    /// Add kOps' control-plane labels to this Node before each pass
     #[arg(long, value_name = "NODE")]
     node_name: Option<String>,
-    /// More labels for that Node, as KEY or KEY=VALUE, with commas between
+    /// More labels for that Node, as KEY or KEY=VALUE, separated by commas
     #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = values::label)]
     node_labels: Vec<(String, String)>,
-    /// Where a loop serves /healthz, /readyz and /metrics
+    /// The address for /healthz, /readyz and /metrics, when running at an interval
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:3986", value_parser = values::address)]
     pub listen: SocketAddr,
-    /// The form of the log; a loop's default is journald under systemd, and otherwise text on standard error
+    /// The format of the log; by default journald when running at an interval under systemd, and otherwise text on
+    /// standard error
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
 }
@@ -151,7 +161,7 @@ impl Pass {
         self.node_name.as_deref().filter(|name| !name.is_empty())
     }
 
-    /// The options, or why the call is wrong. The Node is labelled if `label_node` or `--node-labels` asks for it.
+    /// The options, or a usage error. The Node is labelled if `label_node` is true or `--node-labels` is given.
     pub fn options(&self, label_node: bool) -> Result<ApplyOptions, &'static str> {
         let drift = match self.drift {
             DriftMode::Ignore => Drift::Ignore,

@@ -13,7 +13,7 @@ Examples:
   channels get addons
   channels get addons --context=staging --output=json";
 
-/// List the addons that the cluster has a record of
+/// List the addons that are recorded as installed in the cluster
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct GetAddons;

@@ -14,10 +14,10 @@ use crate::engine::{Engine, HoldOptions};
 
 #[derive(Args)]
 struct Subject {
-    /// The addon, as `get addons` lists it; NAMESPACE/NAME if several have that name
+    /// The addon's name, as `get addons` lists it; write NAMESPACE/NAME if several addons have that name
     #[arg(value_name = "ADDON", required_unless_present = "all", conflicts_with = "all")]
     name: Option<String>,
-    /// The hold on all addons, which also keeps new ones out; each addon's own hold is separate from it
+    /// Set or lift the hold on all addons, which also blocks first installs; holds on single addons are not affected
     #[arg(long)]
     all: bool,
 }
@@ -32,10 +32,11 @@ impl Subject {
     }
 }
 
-/// Keep updates off an addon, or off all
+/// Pause updates to one addon, or to all addons
 ///
-/// The hold is kept in the cluster, so every node obeys it until `unhold`; kOps' own binary does not. It leaves /readyz
-/// green. A canary that is under way is taken back, and is tried again after the hold.
+/// The hold is stored in the cluster, so every node obeys it until you run `unhold`. kOps' own channels binary ignores
+/// it. A hold does not make /readyz fail. If a new release is being tried on a few Nodes (a canary), that trial is
+/// undone, and starts again after the hold.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -44,18 +45,23 @@ Examples:
 pub(super) struct Hold {
     #[command(flatten)]
     subject: Subject,
-    /// Why, for `status` to show
+    /// The reason for the hold, which `status` shows
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// When the hold ends by itself: a time such as 2027-01-04T08:00:00Z, or a duration from now such as 48h
+    /// End the hold automatically at a time such as 2027-01-04T08:00:00Z, or after a duration such as 48h
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     until: Option<SystemTime>,
 }
 
 impl Hold {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = self.reason.iter().fold(HoldOptions::new(), HoldOptions::reason);
-        let options = self.until.into_iter().fold(options, HoldOptions::until);
+        let mut options = HoldOptions::new();
+        if let Some(reason) = &self.reason {
+            options = options.reason(reason);
+        }
+        if let Some(time) = self.until {
+            options = options.until(time);
+        }
         let addon = self.subject.addon()?;
         let hold = async |engine: &Engine| match addon {
             Some(addon) => engine.hold_with(addon, &options).await,
@@ -66,7 +72,7 @@ impl Hold {
     }
 }
 
-/// Let a held addon be updated again, from the next pass on
+/// Resume updates that `hold` paused, starting with the next pass
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -84,7 +90,8 @@ impl Unhold {
             Some(addon) => engine.unhold(addon).await.and(Ok(engine.is_held(addon).await.unwrap_or(false))),
             None => engine.unhold_all().await.map(|()| false),
         };
-        if Session::open(global).await?.call(unhold).await?? {
+        let is_still_held = Session::open(global).await?.call(unhold).await??;
+        if is_still_held {
             print_stderr("warning: all addons are still held, until `channels unhold --all`");
         }
         show(global, addon, false)

@@ -14,12 +14,13 @@ use crate::error::{Error, ErrorKind};
 use crate::service::OBJECTS_TARGET;
 use crate::text::printable;
 
-/// The verbosity from which each object that was written is named.
+/// From this verbosity on, each created or changed object gets a line.
 pub(super) const EACH_OBJECT: u32 = 2;
 
 type Sink = Box<dyn Layer<Registry> + Send + Sync>;
 
-/// Starts the log. With no `format` it goes to the journal if standard error does, and is text otherwise.
+/// Starts the log. Without a `format`, it uses journald if standard error is connected to the journal, and text
+/// otherwise.
 pub(super) fn start(format: Option<LogFormat>, verbosity: u32) -> Result<(), Error> {
     let sink = match format {
         Some(LogFormat::Text) => text(),
@@ -33,10 +34,10 @@ pub(super) fn start(format: Option<LogFormat>, verbosity: u32) -> Result<(), Err
         .map_err(|error| Error::new(ErrorKind::Config, error.to_string()))
 }
 
-/// Only our own targets: the HTTP and cloud libraries log bodies and credentials.
+/// Lets only this crate's messages through, because the HTTP and cloud libraries log bodies and credentials.
 fn filter(verbosity: u32) -> Targets {
     let level = match verbosity {
-        // kOps always passes 4, and an idle pass is to be quiet there too.
+        // kOps always passes `--v=4`, and a pass with nothing to do should stay quiet there too.
         0..=4 => LevelFilter::INFO,
         5 => LevelFilter::DEBUG,
         _ => LevelFilter::TRACE,
@@ -48,7 +49,7 @@ fn filter(verbosity: u32) -> Targets {
 fn text() -> Sink {
     let fields = fmt::format::debug_fn(|line, field, value| match field.name() {
         "message" => line.write_str(&printable(&format!("{value:?}"))),
-        // The message names these.
+        // The message already contains these.
         "addon" | "object" | "passes" => Ok(()),
         name => write!(line, " {name}={}", printable(&format!("{value:?}"))),
     });
@@ -70,7 +71,8 @@ fn journal() -> Result<Sink, Error> {
     Ok(Box::new(layer.with_field_prefix(None).with_priority_mappings(priorities)))
 }
 
-/// The variable alone does not tell, since a child whose output is captured inherits it too.
+/// Compares `JOURNAL_STREAM` with standard error. That it is set proves nothing, since a child process whose output is
+/// captured inherits it too.
 fn stderr_is_the_journal() -> bool {
     let Ok(stream) = std::env::var("JOURNAL_STREAM") else { return false };
     let stderr = std::io::stderr().as_fd().try_clone_to_owned().and_then(|fd| std::fs::File::from(fd).metadata());

@@ -1,4 +1,4 @@
-//! Completions and man pages, from the definition that help comes from.
+//! Shell completions and man pages, generated from the same definition as `--help`.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ pub(super) struct Completion {
 
 impl Completion {
     pub fn run(&self, mut definition: Command) -> CommandResult {
-        // The generator panics if it cannot write.
+        // Generate into a buffer, because the generator panics if a write fails.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition, "channels", &mut script);
         output::print(&String::from_utf8_lossy(&script))?;

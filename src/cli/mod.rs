@@ -47,7 +47,7 @@ pub fn run_command_line() -> ExitCode {
         Err(CommandError::Failed(error)) => {
             output::print_stderr(&format!("error: {error}"));
             if cli.global().output == Format::Json {
-                // The failure is told already, and may be that nothing can be printed.
+                // The error is already on standard error, and it may be that standard output cannot be written.
                 let _ = output::print_json(&Report { errors: vec![error], ..Report::default() });
             }
             cli.failure_code()
@@ -56,11 +56,11 @@ pub fn run_command_line() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> CommandResult {
-    // The server's work is the cost of a pass; more threads would only take memory.
+    // A pass spends its time waiting for the API server, so more threads would only use more memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
     let runtime = runtime.map_err(|error| Error::new(ErrorKind::Config, format!("cannot start: {error}")))?;
     let result = runtime.block_on(Box::pin(cli.run()));
-    // A name lookup or a file read that hangs must not keep the process.
+    // A DNS lookup or a file read that hangs must not keep the process from exiting.
     runtime.shutdown_background();
     result
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::{Error, ErrorKind};
 use crate::text::printable;
 
-/// A reader that has seen enough and closed the pipe is no failure.
+/// Writes to standard output. A closed pipe is not an error, so that `channels ... | head` succeeds.
 pub(super) fn print(text: &str) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -20,14 +20,14 @@ pub(super) fn print_line(line: &str) -> Result<(), Error> {
     print(&format!("{}\n", printable(line)))
 }
 
-/// Indented on a terminal, and otherwise on one line, so that the passes of a loop are JSON Lines.
+/// Prints indented JSON on a terminal. Elsewhere it prints one line, so that the output of a loop is JSON Lines.
 pub(super) fn print_json(value: &impl Serialize) -> Result<(), Error> {
     let json =
         if io::stdout().is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
     print(&(inert_json(&json.map_err(unwritable)?) + "\n"))
 }
 
-/// Escapes what JSON allows in a string but a terminal would act on.
+/// Escapes the control characters that JSON allows in a string but that a terminal would interpret.
 fn inert_json(json: &str) -> String {
     let mut inert = String::with_capacity(json.len() + 1);
     for c in json.chars() {
@@ -44,7 +44,7 @@ fn unwritable(error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Config, format!("cannot write the output: {error}"))
 }
 
-/// A line on standard error, where a failure to write has nobody left to be told to.
+/// Prints a line to standard error. A failed write is ignored, as there is nowhere left to report it.
 pub(super) fn print_stderr(line: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(line)).as_bytes());
 }
@@ -93,7 +93,7 @@ impl Style {
         styles.into_iter().find(|(start, _)| line.starts_with(start)).map_or(Plain, |(_, style)| style)
     }
 
-    /// The line with its end, in this style if `colour` is wanted.
+    /// Returns the line with a newline, coloured in this style if `colour` is true.
     pub fn paint(self, line: &str, colour: bool) -> String {
         let code = match self {
             Self::Heading if colour => 1,
@@ -107,7 +107,7 @@ impl Style {
     }
 }
 
-/// A line of a diff.
+/// Colours a line of a diff according to how it starts.
 pub(super) fn paint(line: &str, colour: bool) -> String {
     Style::of_diff_line(line).paint(line, colour)
 }

@@ -1,4 +1,5 @@
-//! What makes the command line kOps': Go's booleans, variables for flags, and the flags that are only tolerated.
+//! Makes the command line compatible with kOps: Go-style booleans, environment variables for flags, and flags that are
+//! accepted but ignored.
 
 use clap::{Arg, ArgAction, Command};
 
@@ -70,13 +71,14 @@ pub(super) fn documented(commands: Command) -> Command {
     with_go_booleans(with_variables(commands))
 }
 
-/// [`documented`], and the flags that are accepted without a word.
+/// [`documented`], plus the hidden flags that are accepted and ignored.
 pub(super) fn accepted(commands: Command) -> Command {
     let tolerant = with_variables(commands).args(KLOG.flags().map(|flag| flag.global(true)));
     with_go_booleans(tolerant.mut_subcommand("serve", |serve| serve.args(PROTOKUBE.flags())))
 }
 
-/// kOps fixes the command line of what runs on a node, so that has to be set up through the environment.
+/// Lets `CHANNELS_*` variables set the global flags and those of `serve` and `apply channel`. kOps hard-codes the
+/// command line on its nodes, so the environment is the only way to configure these there.
 fn with_variables(commands: Command) -> Command {
     commands.mut_args(with_variable).mut_subcommands(|command| match command.get_name() {
         "serve" => command.mut_args(with_variable),
@@ -88,7 +90,7 @@ fn with_variables(commands: Command) -> Command {
 fn with_variable(flag: Arg) -> Arg {
     let Some(long) = flag.get_long() else { return flag };
     let name = format!("CHANNELS_{}", long.to_uppercase().replace('-', "_"));
-    // An environment file leaves a setting out by leaving it empty.
+    // An empty variable counts as unset, since that is how environment files leave a setting out.
     if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
         return flag;
     }

@@ -29,24 +29,28 @@ pub(super) enum PolicyCommand {
     Get(Get),
 }
 
-/// Check a policy, compare it with the stored one, and store it
+/// Check a policy, show how it differs from the stored one, and store it
 ///
-/// A policy has your own patches, ignored fields, windows, approvals, health checks and canaries. It is kept in the
-/// cluster, so every node and laptop obeys it with no flag; kOps' own binary does not. A policy with a mistake is
-/// refused, and the stored one stays. One whose `addons` is empty clears it. `diff --policy` shows what it would do.
+/// A policy is a YAML file with your own rules for addons: patches, fields to ignore, maintenance windows, required
+/// approvals, health checks, and canaries (trying a release on a few Nodes first). It is stored in the cluster, so
+/// channels obeys it wherever it runs, with no flag. kOps' own channels binary ignores it.
+///
+/// An invalid policy is refused, and the stored one stays. To clear the policy, store one whose `addons` is empty.
+/// `diff --policy` shows what a policy would change.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Set {
     /// The policy, as a path or a URL
     file: String,
-    /// Store it; without this, only show how it differs
+    /// Store the policy; without this, only show how it differs from the stored one
     #[arg(short, long)]
     yes: bool,
 }
 
 impl Set {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let (policy, options) = (read(&self.file).await?, PolicyOptions::new().dry_run(!self.yes));
+        let policy = read(&self.file).await?;
+        let options = PolicyOptions::new().dry_run(!self.yes);
         let session = Session::open(global).await?;
         let change = session.call(async |engine| engine.set_policy(&policy, &options).await).await??;
         session.print_notices(notices_of_call(&change.warnings, &[]));
@@ -55,10 +59,9 @@ impl Set {
             return Ok(0);
         }
         print(&change.diff.lines().map(|line| paint(line, wants_colour())).collect::<String>())?;
-        change
-            .due
-            .iter()
-            .try_for_each(|name| print_line(&format!("The patches of \"{name}\" change, so it is due")))?;
+        for name in &change.due {
+            print_line(&format!("The patches of \"{name}\" change, so it is due"))?;
+        }
         print(match (change.changed, self.yes) {
             (false, _) => "The stored policy is the same\n",
             (true, false) => "\nMust specify --yes to store the policy\n",
@@ -76,7 +79,7 @@ pub(super) async fn read(file: &str) -> Result<Policy, Error> {
 
 /// Print the stored policy
 ///
-/// It comes as it was written, with its comments and with any patch of a Secret.
+/// The policy is printed as it was written, including its comments. Patches to Secrets are not masked.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Get;
@@ -94,10 +97,11 @@ impl Get {
     }
 }
 
-/// Let an addon's waiting release land, or promote its canary
+/// Approve a release that the policy is delaying, or promote its canary to all Nodes
 ///
-/// The release that its channel offers now lands at the next pass, whatever its window is; a later release needs an
-/// approval of its own. If that release is being tried on canaries, it goes to all Nodes as soon as their pods are ready.
+/// The next pass applies the release that the addon's channel offers now, even outside its maintenance window. The
+/// approval does not cover later releases. If the release is being tried on a few Nodes (a canary), it goes to all
+/// Nodes as soon as the canary pods are ready.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -106,18 +110,20 @@ Examples:
 pub(super) struct Approve {
     #[command(flatten)]
     addon: Addon,
-    /// The channel that offers it; by default the one that it was installed from
+    /// The channel that offers the release; by default the one that the addon was installed from
     #[arg(long, value_name = "CHANNEL")]
     channel: Option<String>,
-    /// Approve; without this, only show which release that would be
+    /// Approve; without this, only show which release would be approved
     #[arg(short, long)]
     yes: bool,
 }
 
 impl Approve {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = ApproveOptions::new().dry_run(!self.yes);
-        let options = self.channel.iter().map(Channel::url).fold(options, ApproveOptions::channel);
+        let mut options = ApproveOptions::new().dry_run(!self.yes);
+        if let Some(location) = &self.channel {
+            options = options.channel(Channel::url(location));
+        }
         let session = Session::open(global).await?;
         let approval = session.call(async |engine| engine.approve(&self.addon.name, &options).await).await??;
         session.print_notices(notices_of_call(&approval.warnings, &[]));
@@ -129,7 +135,10 @@ impl Approve {
         let (to_do, done) = match approval.outcome {
             ApprovalOutcome::Approved => ("approve", "Approved"),
             ApprovalOutcome::Promoted => ("promote", "Promoted"),
-            ApprovalOutcome::Current => return Ok(print_line("Nothing to approve").map(|()| 0)?),
+            ApprovalOutcome::Current => {
+                print_line("Nothing to approve")?;
+                return Ok(0);
+            }
         };
         print_line(&if self.yes { format!("{done} {what}") } else { format!("Must specify --yes to {to_do} {what}") })?;
         Ok(0)

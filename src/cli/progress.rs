@@ -1,4 +1,5 @@
-//! What a running call shows: a spinner on a terminal, and elsewhere a line for each change in what it waits for.
+//! Shows progress: a spinner on a terminal, and elsewhere a line whenever the command starts to wait for something
+//! else.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -18,7 +19,7 @@ pub(super) enum Progress {
 }
 
 impl Progress {
-    /// A spinner would garble the lines of a `verbose` call.
+    /// Uses a spinner on a terminal, unless the command is `verbose`, as the spinner would garble its log lines.
     pub fn on_stderr(verbose: bool) -> Self {
         if verbose || !output::is_capable(&std::io::stderr()) {
             return Self::Lines(Mutex::default());

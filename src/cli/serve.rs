@@ -12,32 +12,34 @@ use super::{logging, values};
 use crate::report::Report;
 use crate::service::{self, Job};
 
-/// Apply channels again and again, as a control-plane service
+/// Apply channels at an interval, as a service on control-plane nodes
 ///
-/// Run it on every control-plane node: they take turns through the Lease kube-system/channels. It outlasts outages and
-/// rotated certificates, speaks systemd's notify protocol, and serves /healthz, /readyz and /metrics. SIGHUP starts a
-/// pass now. SIGTERM finishes the writes in flight and exits.
+/// Run it on every control-plane node. The Lease kube-system/channels ensures that only one of them writes at a time.
+/// The service keeps running through outages and certificate rotations, supports systemd's Type=notify, and serves
+/// /healthz, /readyz and /metrics. SIGHUP starts a pass (one run over the channels) at once. On SIGTERM it finishes the
+/// writes in flight and exits.
 ///
-/// It takes protokube's command line, and ignores the flags for DNS. Here --node-name labels the Node only together
-/// with --bootstrap-master-node-labels or --node-labels.
+/// It accepts the flags of kOps' protokube, and ignores those for DNS. Unlike in `apply channel`, --node-name alone
+/// does not label the Node: add --bootstrap-master-node-labels or --node-labels.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   channels serve --channels=s3://state/cluster/addons/bootstrap-channel.yaml
 
-  # Also undo edits, and go back from releases that do not become healthy
+  # Also undo manual edits, and roll back releases that do not become healthy
   channels serve --channels=/etc/channels/channel.yaml --drift=correct --rollback-on-failure")]
 pub(super) struct Serve {
-    /// The channels, with commas between: paths, or file, http(s), s3, gs, azureblob, swift or oci URLs
+    /// The channels, separated by commas: paths, or file, http(s), s3, gs, azureblob, swift or oci URLs
     #[arg(long, value_name = "CHANNELS", value_delimiter = ',')]
     channels: Vec<String>,
-    /// The time between passes, give or take a tenth; until the first good pass, at most 5s
+    /// The time between passes, varied at random by up to 10%; at most 5s until a pass has succeeded, and during a
+    /// rollout
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::positive_duration)]
     interval: Duration,
-    /// Whether this is a control-plane node; if not, the service idles
+    /// Whether this is a control-plane node; if false, the service runs but applies nothing
     #[arg(long, default_value = "true")]
     master: bool,
-    /// Give the Node named by --node-name kOps' control-plane labels
+    /// Add kOps' control-plane labels to the Node named by --node-name
     #[arg(long)]
     bootstrap_master_node_labels: bool,
     #[arg(long, hide = true)]
@@ -66,8 +68,14 @@ impl Serve {
         if locations.is_empty() {
             return Err("there is no channel to apply: give --channels=URL, or set CHANNELS_CHANNELS");
         }
-        let (options, format) = (self.pass.options(self.bootstrap_master_node_labels)?, global.output);
-        let show = Box::new(move |report: &Report| drop((format == Format::Json).then(|| print_json(report))));
+        let options = self.pass.options(self.bootstrap_master_node_labels)?;
+        let format = global.output;
+        let show = Box::new(move |report: &Report| {
+            if format == Format::Json {
+                // Keep applying addons even if standard output can no longer be written.
+                _ = print_json(report);
+            }
+        });
         Ok(Job {
             kubeconfig: global.kubeconfig(),
             verify_key: global.verify_key.clone(),

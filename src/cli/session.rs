@@ -1,4 +1,4 @@
-//! One command's use of a cluster: its engine, its progress, its signals, and what it tells on standard error.
+//! One command's connection to a cluster: its engine, progress display, signal handling and messages on standard error.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::service::{EventRecorder, Notice, Signals, Topic, notices};
 pub(super) struct Session {
     engine: Engine,
     verbosity: u32,
-    /// Whether a log was asked for, in place of lines for a person.
+    /// Whether `--log-format` was given, so that messages go to the log instead of being printed as plain lines.
     logs: bool,
 }
 
@@ -25,11 +25,14 @@ impl Session {
     pub async fn logging_as(format: Option<LogFormat>, global: &Global) -> Result<Self, Error> {
         logging::start(format.or(Some(LogFormat::Text)), global.verbosity)?;
         let key = global.read_verify_key()?;
-        let engine = key.into_iter().fold(Engine::connect(&global.kubeconfig()).await?, Engine::verify_key);
+        let mut engine = Engine::connect(&global.kubeconfig()).await?;
+        if let Some(key) = key {
+            engine = engine.verify_key(key);
+        }
         Ok(Self { engine, verbosity: global.verbosity, logs: format.is_some() })
     }
 
-    /// Makes one call on the engine, showing its progress. A signal cancels it, and a second drops it.
+    /// Makes one call on the engine and shows its progress. The first signal cancels the call, and a second aborts it.
     pub async fn call<T>(&self, verb: impl AsyncFnOnce(&Engine) -> T) -> Result<T, Error> {
         let signals = Signals::new()?;
         let progress = Arc::new(if self.logs { Progress::Log } else { Progress::on_stderr(self.verbosity > 4) });
@@ -69,7 +72,7 @@ impl Session {
         }
     }
 
-    /// Sends Events, but none for a plain update, whose time is better spent returning.
+    /// Sends Kubernetes Events. Successful updates get none, so that the command can exit sooner.
     pub async fn record_events(&self, report: &Report) {
         let mut notices = notices(report);
         notices.retain(|notice| notice.topic != Topic::Updated);

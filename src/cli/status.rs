@@ -12,15 +12,18 @@ use crate::engine::StatusOptions;
 use crate::report::{AddonStatus, Health, HistoryEntry, State};
 use crate::service::{notices_of_call, short_hash};
 
-/// Of one addon's unhealthy objects. The JSON has all.
+/// How many unhealthy objects, and how many notes, are shown for one addon. The JSON output has them all.
 const OBJECTS_SHOWN: usize = 6;
 
-/// Show where each addon stands, and how well it runs
+/// Show whether each addon is up to date and healthy
 ///
-/// An addon is current, due, waiting (for its window or an approval), rolling-out, held, skipped (its channel's release
-/// was rolled back) or orphaned (it has left its channel; see `remove`). Below the table come the causes of any ill
-/// health, the last failure, objects that an earlier revision left behind, and what others have added. Without --check,
-/// the exit code is 1 only if something could not be read.
+/// The STATE column is one of: current (up to date), due (the next pass will apply it), waiting (the policy delays it,
+/// as for a maintenance window or an approval), rolling-out (applied, but its pods are still awaited), held (see
+/// `hold`), skipped (the release in its channel was rolled back), orphaned (no longer in its channel; see `remove`) or
+/// unknown (its channel could not be read).
+///
+/// Below the table it shows why an addon is unhealthy, its last failure, objects that an earlier revision left behind,
+/// and fields that others have added. Without --check, the exit code is 1 only if something could not be read.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -31,7 +34,7 @@ pub(super) struct Status {
     /// The channels to compare with, as paths or URLs; by default those that the addons were installed from
     #[arg(value_name = "CHANNEL")]
     locations: Vec<String>,
-    /// Only this addon; repeat the flag, or use commas, for more
+    /// Show only this addon; for several, repeat the flag or separate the names with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     addon: Vec<String>,
     /// Exit with 1 if an addon has failed or is unhealthy
@@ -41,7 +44,8 @@ pub(super) struct Status {
 
 impl Status {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let (session, channels) = (Session::open(global).await?, channels(&self.locations));
+        let session = Session::open(global).await?;
+        let channels = channels(&self.locations);
         let options = self.addon.iter().fold(StatusOptions::new(), StatusOptions::addon);
         let status = session.call(async |engine| engine.status_with(&channels, &options).await).await?;
         if global.output == Format::Json {
@@ -71,7 +75,7 @@ fn row(addon: &AddonStatus) -> [String; 6] {
     [namespace.clone(), name.clone(), state.to_string(), health.to_string(), hash(installed), hash(offered)]
 }
 
-/// A paragraph, or nothing.
+/// The addon's paragraph below the table, which is empty if there is nothing to say.
 fn remarks(addon: &AddonStatus) -> Vec<String> {
     let mut lines = Vec::from_iter(addon.reason.as_ref().map(|reason| format!("  {}: {reason}", addon.health)));
     let others = addon.unhealthy.iter().take(OBJECTS_SHOWN).skip(1);

@@ -11,7 +11,7 @@ const FIELDS_NAMED: usize = 8;
 pub(super) fn lines(diff: &Diff) -> Vec<(Style, String)> {
     let addons: Vec<_> = diff.addons.iter().filter(|addon| has_news(addon, &diff.risks)).collect();
     if addons.is_empty() {
-        return Vec::from_iter(diff.errors.is_empty().then(|| (Style::Plain, "No changes".into())));
+        return if diff.errors.is_empty() { vec![(Style::Plain, "No changes".into())] } else { Vec::new() };
     }
     let mut lines = vec![(Style::Heading, totals(diff))];
     let outcomes: HashMap<_, _> = diff.addons.iter().map(|addon| (&addon.name, addon.outcome)).collect();
@@ -41,7 +41,7 @@ fn is_news(object: &ObjectDiff) -> bool {
         || object.report.note.is_some()
 }
 
-/// Such as `2 of 9 addons differ: 1 object created, 4 configured`.
+/// Such as `5 objects in 2 of 9 addons: 1 created, 4 configured`.
 fn totals(diff: &Diff) -> String {
     let mut counts: BTreeMap<_, usize> = BTreeMap::new();
     for object in diff.addons.iter().flat_map(|addon| &addon.objects).filter(|object| is_news(object)) {
@@ -67,7 +67,8 @@ fn heading(kind: RiskKind) -> &'static str {
     }
 }
 
-/// Every addon is compared, also those that the next pass would leave alone.
+/// Why the next pass would not make this addon's changes, if so. `diff` compares every addon, not only those that are
+/// due.
 fn proviso(outcome: Outcome) -> Option<&'static str> {
     match outcome {
         Outcome::Current | Outcome::Drifted => Some("only with --reapply or --drift=correct"),

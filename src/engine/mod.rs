@@ -77,8 +77,9 @@ impl Engine {
         Self { sources: self.sources.with(scheme, source), ..self }
     }
 
-    /// Refuses every channel that `key` has not signed, unless the channel has [a key of its own](crate::Channel::verify_key).
-    /// This also covers the channels that records name, which some calls read to learn an addon's objects.
+    /// Refuses every channel that `key` has not signed. A channel with [a key of its own](crate::Channel::verify_key)
+    /// is checked with that instead. The check also covers the channel that an installed addon came from, which some
+    /// calls read to find the addon's objects.
     #[must_use]
     pub fn verify_key(mut self, key: VerifyKey) -> Self {
         self.sources.verify_key = Some(key);
@@ -97,10 +98,10 @@ impl Engine {
         Self { observer: Arc::new(observer), ..self }
     }
 
-    /// Stops the calls of this engine and its clones, for good. Each finishes its writes in flight, frees the lock
-    /// and returns its report.
+    /// Cancels all current and future calls of this engine and its clones. Each call finishes its writes in flight,
+    /// releases the lock (the Lease `kube-system/channels`) and returns its report.
     ///
-    /// Dropping a call's future also loses nothing, but leaves the lock to expire, which takes 15 s.
+    /// Dropping a call's future is safe too, but others then have to wait 15 s for the lock to expire.
     ///
     /// ```no_run
     /// # async fn example(engine: addon_channels::Engine, shutdown: impl Future + Send + 'static) {
@@ -134,7 +135,7 @@ impl std::fmt::Debug for Engine {
 mod tests {
     use super::*;
 
-    /// It is the compiler that checks this.
+    /// Never called: it fails to compile if one of these futures is not `Send`.
     #[expect(dead_code)]
     fn futures_are_send(engine: &Engine) -> impl Send {
         async move {

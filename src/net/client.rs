@@ -29,7 +29,7 @@ pub(crate) struct Settings {
     pub connect_timeout: Duration,
 }
 
-/// It neither retries nor follows redirects, and bounds only the wait for a connection.
+/// An HTTP client that neither retries nor follows redirects. Its only timeout is for opening a connection.
 #[derive(Clone)]
 pub(crate) struct Client {
     pool: legacy::Client<Connector, Full<Bytes>>,

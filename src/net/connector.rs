@@ -68,7 +68,7 @@ impl Connector {
         if proxy.is_socks() {
             let socks = SocksV5::new(address, to_proxy);
             let Some((user, password)) = proxy.login.clone() else { return opened(socks, target).await };
-            // hyper offers either a password or none, and Go offers both.
+            // Go offers the proxy both password and no authentication. hyper offers only one, so try them in turn.
             return match opened(socks.clone().with_auth(user, password), target.clone()).await {
                 Err(first) => opened(socks, target).await.map_err(|_| first),
                 connected => connected,
@@ -111,7 +111,7 @@ async fn tcp(address: Uri) -> io::Result<Io> {
 
 async fn tls(io: Io, config: Arc<ClientConfig>, name: &str) -> io::Result<Io> {
     let name = ServerName::try_from(name.to_owned())
-        .map_err(|_| io::Error::other(format!("{name:?} is no name for a TLS server")))?;
+        .map_err(|_| io::Error::other(format!("{name:?} is not a valid TLS server name")))?;
     Ok(TokioIo::new(Box::new(TlsConnector::from(config).connect(name, io.into_inner()).await?)))
 }
 

@@ -7,7 +7,8 @@ use http::{HeaderValue, Request};
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
-/// Marked, so that no library logs it. `None` if the text has a line break or another character that a header cannot hold.
+/// A header value marked as sensitive, so that no library logs it. `None` if the text has a line break or another
+/// character that a header cannot hold.
 pub(crate) fn secret_header(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_str(text).ok()?;
     value.set_sensitive(true);
@@ -28,10 +29,12 @@ pub(crate) fn take_login(url: &mut Url) -> Option<(String, String)> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let has_login = !url.username().is_empty() || url.password().is_some();
     let login = has_login.then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())))?;
-    url.set_password(None).and(url.set_username("")).ok().map(|()| login)
+    url.set_password(None).ok()?;
+    url.set_username("").ok()?;
+    Some(login)
 }
 
-/// A shorter one would also match ordinary words, such as the user's name.
+/// Shorter secrets are not masked, because they would also match ordinary words, such as the user's name.
 const SHORTEST_SECRET: usize = 12;
 
 /// The credentials that a request carries in its headers, or in a form.
@@ -49,7 +52,8 @@ pub(crate) fn secrets_in(request: &Request<Bytes>) -> Vec<String> {
     secrets
 }
 
-/// Some servers quote the credentials that they refuse, and their refusals are shown.
+/// Masks `secrets` in an error response. Some servers quote the credentials that they reject, and we show their
+/// messages.
 pub(crate) fn without_echoes(refusal: &[u8], secrets: &[String]) -> Bytes {
     secrets
         .iter()

@@ -39,7 +39,7 @@ impl Proxies {
         }
     }
 
-    /// A variable that holds no proxy fails only the requests that it applies to.
+    /// The proxy for `target`, if any. An invalid proxy variable fails only the requests that it applies to.
     pub(super) fn choose(&self, target: &Uri) -> Result<Option<Proxy>, String> {
         let (name, url, exempt) = match self {
             Self::Direct => return Ok(None),
@@ -83,7 +83,7 @@ impl Proxy {
         self.address.scheme_str() == Some("socks5")
     }
 
-    /// Whether it is handed the request itself, and not asked for a tunnel.
+    /// Whether the proxy is sent the request itself, rather than asked for a tunnel.
     pub(super) fn forwards(&self, target: &Uri) -> bool {
         !self.is_socks() && !is_https(target)
     }
@@ -107,7 +107,8 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
-/// A cloud answers these on the machine itself. A proxy would get its own machine's credentials, or none.
+/// Whether `host` is a cloud's metadata service. Through a proxy, that would return the credentials of the proxy's
+/// machine, or none.
 fn is_metadata_service(host: &str) -> bool {
     match host.parse() {
         Ok(IpAddr::V4(address)) => address.is_link_local(),

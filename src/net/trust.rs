@@ -1,4 +1,4 @@
-//! Which servers are believed, and the certificate that a client shows.
+//! TLS settings: which server certificates are trusted, and the client certificate.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -87,8 +87,9 @@ impl Trust {
     }
 }
 
-/// The first time that aws-lc needs a random number, it times the processor for about 50 ms, which is several times a
-/// whole idle pass. ring does not, but lacks post-quantum key exchange, so it serves only where nobody can listen in.
+/// Uses ring for loopback connections and aws-lc for all others. aws-lc spends about 50 ms gathering entropy for its
+/// first random number, which is several times as long as a whole idle pass. ring does not, but it lacks post-quantum
+/// key exchange, so it is used only where nobody can eavesdrop.
 #[cfg_attr(feature = "cli", expect(deprecated, reason = "for its lack of post-quantum key exchange"))]
 fn provider(is_loopback: bool) -> CryptoProvider {
     let full = aws_lc_rs::default_provider();
@@ -110,7 +111,7 @@ impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, String> {
         let chain = certificates(chain).map_err(|why| format!("the client certificate: {why}"))?;
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is not an unencrypted key in PEM")?;
-        // ring does not know P-521.
+        // Fall back to aws-lc, because ring does not support P-521.
         let key = provider(true)
             .key_provider
             .load_private_key(key.clone_key())
@@ -188,8 +189,8 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(leaf)?;
         let algorithms = self.algorithms.all;
         match verify_server_cert_signed_by_trust_anchor(&parsed, &roots.anchors, intermediates, now, algorithms) {
-            // Go believes a server whose own certificate is among the roots, such as one from `openssl req -x509`.
-            // webpki objects that it is a CA or has no known issuer, and does so only after it has checked the dates.
+            // Go trusts a server whose own certificate is among the roots, such as one from `openssl req -x509`. webpki
+            // rejects it as a CA or for an unknown issuer, but only after checking its dates, so those are valid here.
             Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
                 if roots.certificates.iter().any(|root| root == leaf) => {}
             Err(error) if error.to_string().contains("CaUsedAsEndEntity") => {

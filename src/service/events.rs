@@ -1,4 +1,4 @@
-//! Kubernetes Events. One that cannot be sent fails nothing.
+//! Sends Kubernetes Events. A failure to send one never fails the pass.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use crate::state::{RELEASE_ANNOTATION, release_digest};
 use crate::text::shortened;
 
 const COMPONENT: &str = "channels";
-/// How often an Event that stays true is renewed. The server forgets one after an hour.
+/// How often the Event for an ongoing condition is sent again. The API server deletes Events after an hour.
 const RENEWAL: Duration = Duration::from_secs(10 * 60);
 /// For all the Events of a pass together.
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub(crate) struct EventRecorder {
 }
 
 struct PendingEvent<'a> {
-    /// Follows from the content, so that repeats, from any node, count up in one Event.
+    /// Derived from the content, so that repeats from any node increase the count of one Event.
     name: String,
     reason: &'static str,
     notice: &'a Notice<'a>,
@@ -41,7 +41,8 @@ struct PendingEvent<'a> {
 
 impl EventRecorder {
     pub async fn record(&mut self, engine: &Engine, notices: &[Notice<'_>]) {
-        let (api, events) = (engine.api(CONCURRENCY), self.due(notices, Instant::now()));
+        let api = engine.api(CONCURRENCY);
+        let events = self.due(notices, Instant::now());
         let sending = each(CONCURRENCY, &events, |event| event.send(&api));
         let Ok(results) = tokio::time::timeout(DEADLINE, sending).await else {
             return tracing::debug!("gave up on sending Events after {} s", DEADLINE.as_secs());
@@ -72,7 +73,8 @@ impl EventRecorder {
 
 fn reason(notice: &Notice<'_>) -> Option<&'static str> {
     match (notice.topic, notice.addon.map(|addon| addon.outcome)) {
-        // In turn: no failure of the addon's; nobody to tell; told when it was rolled back.
+        // No Event for these three. The first is not the addon's fault, in the second the API server cannot be reached,
+        // and the third already had an Event when it was rolled back.
         (Topic::Failure(ErrorKind::Cancelled | ErrorKind::Lock), _)
         | (Topic::Failure(ErrorKind::Unavailable), None)
         | (Topic::Failure(_), Some(Outcome::Skipped)) => None,
@@ -91,7 +93,8 @@ fn reason(notice: &Notice<'_>) -> Option<&'static str> {
 
 impl PendingEvent<'_> {
     async fn send(&self, api: &Api) -> Result<(), Failure> {
-        let (event, collection) = (self.body(), format!("/api/v1/namespaces/{}/events", escaped(self.namespace())));
+        let event = self.body();
+        let collection = format!("/api/v1/namespaces/{}/events", escaped(self.namespace()));
         let writer = Lock::waive(api);
         match writer.send_once(Write::create(&collection, &event, COMPONENT), DEADLINE).await {
             Err(failure) if failure.class == Class::AlreadyExists => {}
@@ -110,14 +113,16 @@ impl PendingEvent<'_> {
     }
 
     fn body(&self) -> Value {
-        let (notice, namespace, now) = (self.notice, self.namespace(), Time(Timestamp::now()));
+        let notice = self.notice;
+        let namespace = self.namespace();
+        let now = Time(Timestamp::now());
         let error = notice.addon.and_then(|addon| addon.error.as_ref()).filter(|_| notice.topic == Topic::RolledBack);
         let message = match (error, self.others) {
             (Some(error), _) => format!("{notice}: {}", error.message()),
             (None, 0) => notice.to_string(),
             (None, others) => format!("{notice} (and {others} more)"),
         };
-        let is_warning = error.is_some() || notice.is_condition() && notice.topic != Topic::Waiting;
+        let is_warning = error.is_some() || (notice.is_condition() && notice.topic != Topic::Waiting);
         let annotations = notice.addon.map(|addon| {
             let release = addon.offered.as_ref().map(release_digest).unwrap_or_default();
             json!({"channels/addon": addon.name, RELEASE_ANNOTATION: release})
@@ -126,7 +131,8 @@ impl PendingEvent<'_> {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": self.name, "annotations": annotations},
-            // A Namespace is in no namespace, but the server takes Events about such objects only in `default`.
+            // A Namespace is cluster-scoped, but without `namespace` here the API server accepts the Event only in
+            // `default`.
             "involvedObject": {"apiVersion": "v1", "kind": "Namespace", "name": namespace, "namespace": namespace},
             "source": {"component": COMPONENT},
             "type": if is_warning { "Warning" } else { "Normal" },

@@ -1,4 +1,4 @@
-//! Logging passes so that nothing floods: a state is told once, a failure that repeats is counted.
+//! Logs passes without flooding the log: an ongoing condition is logged once, and a repeated failure is counted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::text::printable;
 /// The tracing target of the line for each created or changed object, which only a higher verbosity shows.
 pub(crate) const OBJECTS_TARGET: &str = "addon_channels::objects";
 
-/// Bounds the memory that a failure with ever new words can take.
+/// Limits memory use when a failure has a different message each time.
 const MOST_REMEMBERED: usize = 256;
 
 #[derive(Default)]
@@ -29,9 +29,11 @@ impl Log {
     /// Logs the notices of a pass, and returns whether any was new.
     pub fn write(&mut self, report: &Report, notices: &[Notice<'_>]) -> bool {
         let mut earlier = std::mem::take(&mut self.conditions);
-        let (mut news, mut counted) = (false, BTreeSet::new());
+        let mut news = false;
+        let mut counted = BTreeSet::new();
         for notice in notices {
-            let (addon, failure) = (notice.addon_name(), is_failure(notice));
+            let addon = notice.addon_name();
+            let failure = matches!(notice.topic, Topic::Failure(_));
             let fingerprint = notice.is_condition().then(|| notice.fingerprint());
             let passes = fingerprint.as_ref().and_then(|it| earlier.get(it)).map_or(1, |known| known.passes + 1);
             if passes == 1 {
@@ -40,19 +42,21 @@ impl Log {
             } else if failure && passes.is_power_of_two() && counted.insert(addon) {
                 tracing::warn!(addon, passes, "{} has failed in the same way {passes} times", subject(addon));
             }
-            self.conditions
-                .extend(fingerprint.map(|it| (it, Condition { addon: addon.map(Into::into), failure, passes })));
+            if let Some(fingerprint) = fingerprint {
+                self.conditions.insert(fingerprint, Condition { addon: addon.map(Into::into), failure, passes });
+            }
         }
         earlier.retain(|fingerprint, _| !self.conditions.contains_key(fingerprint));
         self.close(earlier, report);
         news
     }
 
-    /// Forgets the conditions that a pass did not repeat, if it shows that they are over.
+    /// Forgets the conditions that this pass did not repeat, but only if its report shows that they have ended.
     fn close(&mut self, absent: BTreeMap<String, Condition>, report: &Report) {
         let mut recovered = BTreeSet::new();
         for (fingerprint, condition) in absent {
-            // An addon that backs off repeats only its first failure, and one that a pass did not get to repeats none.
+            // Absence is not always proof. An addon that is backing off repeats only its first failure, and an addon
+            // that the pass did not reach repeats none.
             let in_doubt = match report.addons.iter().find(|addon| Some(&addon.name) == condition.addon.as_ref()) {
                 Some(addon) => addon.error.is_some(),
                 None => !report.errors.is_empty(),
@@ -69,10 +73,6 @@ impl Log {
     }
 }
 
-fn is_failure(notice: &Notice<'_>) -> bool {
-    matches!(notice.topic, Topic::Failure(_))
-}
-
 fn subject(addon: Option<&str>) -> String {
     addon.map_or("the pass".into(), |name| format!("addon {}", printable(name)))
 }
@@ -84,7 +84,8 @@ impl Notice<'_> {
 
     /// Writes it to the log, with fields for its addon and object.
     pub(crate) fn log(&self) {
-        let (addon, object) = (self.addon_name(), self.object.map(tracing::field::display));
+        let addon = self.addon_name();
+        let object = self.object.map(tracing::field::display);
         match self.topic {
             Topic::Failure(ErrorKind::Cancelled) => tracing::info!(addon, object, "{self}"),
             Topic::Failure(_) => tracing::error!(addon, object, "{self}"),
@@ -100,14 +101,14 @@ impl Notice<'_> {
 /// Logs the waits, which a report does not show.
 pub(super) fn progress(event: Event<'_>) {
     match event {
-        // Nodes take turns at every release and at every retry of a broken one.
+        // Only at debug level: nodes wait for each other at every release, and at every retry of a broken one.
         Event::WaitingForLock { .. } => tracing::debug!("{}", waiting(event).unwrap_or_default()),
         Event::WaitingForHealth { addon, .. } => tracing::info!(addon, "{}", waiting(event).unwrap_or_default()),
         _ => {}
     }
 }
 
-/// What a call is waiting for, if that is what `event` tells.
+/// A line that says what a call is waiting for, or `None` if `event` is not about a wait.
 pub(crate) fn waiting(event: Event<'_>) -> Option<String> {
     let line = match event {
         Event::WaitingForLock { holder } => format!("waiting for the lock, which {holder} holds"),

@@ -47,7 +47,7 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("channels");
         let duration = Histogram::new(exponential_buckets(0.025, 2.0, 15));
-        // A gauge, because readers of the older text format stop at the type `info`.
+        // A gauge, because parsers of the older Prometheus text format fail on the type `info`.
         let build: Family<Labels, Gauge> = add(&mut registry, "build_info", "The running version");
         build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         registry.register("pass_duration_seconds", "How long passes took", duration.clone());
@@ -70,7 +70,7 @@ impl Metrics {
             duration,
             registry,
         };
-        // A series that starts at 1 has no increase.
+        // Start both series at 0, or Prometheus' `increase()` would miss the first pass.
         for success in [true, false] {
             metrics.passes.get_or_create(&result(success)).inc_by(0);
         }
@@ -84,11 +84,10 @@ impl Metrics {
     pub fn record(&mut self, report: &Report, took: Duration) {
         self.passes.get_or_create(&result(report.is_success())).inc();
         self.duration.observe(took.as_secs_f64());
-        self.set_ready(report.is_success());
         if report.is_success() {
             self.last_success.set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed());
         }
-        // After a pass that could not read everything, an addon's absence means nothing.
+        // If the pass could not read everything, an addon that is missing from its report may still exist, so keep it.
         if report.errors.is_empty() {
             self.addons.clear();
         }
@@ -138,7 +137,7 @@ impl Metrics {
     }
 }
 
-/// The name of an addon that failed may hold anything. The encoder escapes only what would end the label.
+/// An invalid addon's name may contain any character, and the encoder escapes only those that would end the label.
 fn label_value(text: &str) -> String {
     printable(text).into_owned()
 }

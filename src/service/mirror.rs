@@ -1,7 +1,8 @@
-//! Keeps copies of the few files that the service may read, in the folder that its unit makes its root.
+//! Copies the few files that the service may read into the folder that its systemd unit uses as its root directory.
 //!
-//! On a kOps node those files can be read only by root, and so can the cluster's keys. The service talks to the
-//! network, so it gets no such right. This process has the right and no network, and takes no input but its environment.
+//! On a kOps node only root can read those files, but root can also read the cluster's keys. The service uses the
+//! network, so it does not get that access. This process does, but it has no network and takes no input except its
+//! environment.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
@@ -14,18 +15,18 @@ use crate::channel::normalised;
 use crate::manifest::{MAX_FILE_BYTES, MIB};
 use crate::settings::variable;
 
-/// Polling sees a file however it is replaced: in place, by a rename, or behind a link.
+/// The time between polls. Polling notices every way of replacing a file: in place, by a rename, or behind a symlink.
 const PAUSE: Duration = Duration::from_secs(1);
 
 const NAME_RESOLUTION: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
 
-/// Whatever an operator puts here is for the service.
+/// Everything in this folder is copied.
 const OWN_FOLDER: &str = "/etc/channels";
 
-/// A link that leads back up would otherwise never end.
+/// Stops the search if symlinks form a cycle.
 const MAX_DEPTH: usize = 8;
 
-/// Each names a file of credentials or trust.
+/// The variables that name a file with credentials, keys or CA certificates.
 const FILE_VARIABLES: [&str; 17] = [
     "CHANNELS_KUBECONFIG",
     "CHANNELS_VERIFY_KEY",
@@ -67,7 +68,7 @@ fn named_files(variable: impl Fn(&str) -> Option<String>) -> Vec<PathBuf> {
     if variable("OS_CLOUD").is_some() {
         paths.extend(["/etc/openstack/clouds.yaml", "/etc/openstack/secure.yaml"].map(String::from));
     }
-    // Without its dots, no path can lead out of the root.
+    // Normalising removes `..`, so no path can lead out of the root.
     paths.iter().filter(|path| !path.is_empty()).map(|path| Path::new("/").join(normalised(path))).collect()
 }
 
@@ -96,7 +97,7 @@ impl Mirror {
         for gone in self.copied.keys().filter(|path| !present.contains_key(*path)) {
             _ = fs::remove_file(self.place_of(gone));
         }
-        // What cannot be copied is left out of the list, so it is tried again.
+        // A file that cannot be copied is left out of `copied`, so that the next poll tries again.
         present.retain(|path, stamp| {
             let outcome = if self.copied.get(path) == Some(stamp) { Ok(()) } else { self.copy(path, stamp.1) };
             outcome.inspect_err(|error| tracing::warn!("cannot copy {}: {error}", path.display())).is_ok()
@@ -108,13 +109,16 @@ impl Mirror {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// Any user may read a copy. The unit keeps everyone but the service out of the folder above the root.
+    /// Copies are world-readable. That is safe because the unit lets only the service into the folder above the root.
     fn copy(&self, path: &Path, length: u64) -> io::Result<()> {
         if length > MAX_FILE_BYTES as u64 {
             return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES / MIB)));
         }
-        let (place, draft) = (self.place_of(path), self.root.join(".draft"));
-        place.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let place = self.place_of(path);
+        let draft = self.root.join(".draft");
+        if let Some(folder) = place.parent() {
+            fs::create_dir_all(folder)?;
+        }
         fs::write(&draft, fs::read(path)?)?;
         fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
         fs::rename(draft, place)

@@ -1,4 +1,4 @@
-//! The loop behind `serve` and `apply channel --interval`, and all that tells an operator how it is doing.
+//! The loop behind `serve` and `apply channel --interval`, with its probes, metrics, log and Events.
 
 mod events;
 mod log;
@@ -32,11 +32,11 @@ use crate::error::Error;
 use crate::report::{Outcome, Report};
 use crate::source::{Channel, Sources, VerifyKey};
 
-/// A pass that shows no progress for this long, beyond the time that it may wait for health, is taken for stuck. It
-/// outlasts the longest wait for the lock.
+/// A pass counts as stuck if it makes no progress for this long plus its health timeout. This is longer than the
+/// longest wait for the lock.
 const STALL_LIMIT: Duration = Duration::from_secs(20 * 60);
 
-/// A pass waits for health for one interval, but no less than this, and leaves the rest to the next pass.
+/// One pass waits for health for one interval, or for this long if that is longer. The next pass continues the wait.
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 
 /// What the loop does.
@@ -46,10 +46,10 @@ pub(crate) struct Job {
     /// Read for each pass, so that the key can be replaced without a restart.
     pub verify_key: Option<PathBuf>,
     pub options: ApplyOptions,
-    /// Otherwise it only plans.
+    /// Whether to apply. If false, the loop only plans.
     pub write: bool,
     pub interval: Duration,
-    /// Is given the report of each pass that had something new to say.
+    /// Called with the report of each pass that has something new to log.
     pub show: Box<dyn Fn(&Report)>,
 }
 
@@ -57,7 +57,8 @@ pub(crate) struct Job {
 pub(crate) async fn run(job: Option<Job>, listen: SocketAddr) -> Result<(), Error> {
     let wait = job.as_ref().and_then(|job| job.options.wait).unwrap_or_default();
     let status = Arc::new(ServiceStatus::new(STALL_LIMIT.saturating_add(wait)));
-    let (stop, wake) = (CancellationToken::new(), Notify::new());
+    let stop = CancellationToken::new();
+    let wake = Notify::new();
     let signals = Signals::new()?.with_hangup(&wake)?;
     let address = probes::start(listen, status.clone()).await?;
     tracing::info!("channels {} started; probes and metrics are on http://{address}", env!("CARGO_PKG_VERSION"));
@@ -77,7 +78,7 @@ pub(crate) async fn run(job: Option<Job>, listen: SocketAddr) -> Result<(), Erro
         systemd::stopping();
         stop.cancel();
     };
-    // One task runs both, so whatever blocks the loop also starves the watchdog.
+    // Both run in one task, so that anything that blocks the loop also stops the watchdog pings, and systemd notices.
     tokio::select! {
         ended = signals.guard(work, drain) => ended,
         never = systemd::feed_watchdog(|| status.is_alive(Instant::now())) => match never {},
@@ -88,7 +89,7 @@ struct Service {
     job: Job,
     status: Arc<ServiceStatus>,
     stop: CancellationToken,
-    /// Outlives each pass's engine, for what it remembers of the stores.
+    /// Kept across passes, so that the stores' clients and cached channels are reused.
     sources: Sources,
     schedule: Schedule,
     log: Log,
@@ -98,8 +99,15 @@ struct Service {
 impl Service {
     fn new(mut job: Job, status: Arc<ServiceStatus>, stop: CancellationToken) -> Self {
         job.options.longest_wait = Some(job.interval.max(SHORTEST_WAIT));
-        let (sources, log, recorder) = Default::default();
-        Self { schedule: Schedule::new(job.interval), job, status, stop, sources, log, recorder }
+        Self {
+            schedule: Schedule::new(job.interval),
+            job,
+            status,
+            stop,
+            sources: Sources::default(),
+            log: Log::default(),
+            recorder: EventRecorder::default(),
+        }
     }
 
     async fn repeat(mut self, wake: &Notify) {
@@ -120,7 +128,7 @@ impl Service {
         let start = Instant::now();
         self.status.expect_progress_after(Duration::ZERO);
         self.job.options.backing_off = self.schedule.backing_off(start);
-        // A credential plugin may take long.
+        // Connecting can be cancelled, because a credential plugin may take a long time.
         let Some(engine) = self.stop.clone().run_until_cancelled_owned(self.connect()).await else { return };
         let Job { channels, options, .. } = &self.job;
         let report = match &engine {
@@ -129,7 +137,8 @@ impl Service {
             Err(error) => Report { errors: vec![error.clone()], ..Report::default() },
         };
         self.schedule.record_pass(&report, &options.backing_off, Instant::now());
-        // Asked for once, not once a minute: it would also bring back each release that is rolled back.
+        // `--reapply` ends once it has been carried out. On every pass, it would keep reinstalling releases that were
+        // rolled back.
         self.job.options.reapply &=
             report.addons.is_empty() || report.addons.iter().any(|addon| addon.outcome == Outcome::Due);
 
@@ -140,7 +149,9 @@ impl Service {
             (self.job.show)(&report);
         }
         tracing::debug!("the pass took {:.3} s: {}", start.elapsed().as_secs_f64(), self.status.summary());
-        if let (Ok(engine), true) = (&engine, self.job.write) {
+        if self.job.write
+            && let Ok(engine) = &engine
+        {
             self.recorder.record(engine, &notices).await;
         }
     }
@@ -152,13 +163,14 @@ impl Service {
             status.expect_progress_after(Duration::ZERO);
             log::progress(event);
         });
-        // A pipe gives its key only once.
+        // A pipe can be read only once, so a key that came from one is kept.
         let is_pipe = |path: &PathBuf| path.exists() && !path.is_file();
         if let Some(path) = self.job.verify_key.as_ref().filter(|it| self.sources.verify_key.is_none() || !is_pipe(it))
         {
             self.sources.verify_key = Some(VerifyKey::from_file(path)?);
         }
-        (engine.sources, engine.cancel) = (self.sources.clone(), self.stop.clone());
+        engine.sources = self.sources.clone();
+        engine.cancel = self.stop.clone();
         Ok(engine)
     }
 }

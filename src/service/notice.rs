@@ -1,4 +1,4 @@
-//! What in a report is worth telling. The terminal, the log and the Events all tell these.
+//! Turns a report into notices: the messages that the terminal, the log and Kubernetes Events share.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::ownership::Repair;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome, Report};
 use crate::text::printable;
 
-/// An old object may need hundreds of repairs under one rule, and a few show what is going on.
+/// An old object may need hundreds of repairs for the same reason, and a few are enough to show what is going on.
 const REPAIRS_SHOWN_PER_RULE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,13 +50,13 @@ impl<'a> Notice<'a> {
         Self { object: error.object(), ..Self::new(Topic::Failure(error.kind()), addon, &named.to_string()) }
     }
 
-    /// Whether it tells of a state, which the next pass may find again, and not of something that was done.
+    /// Whether it describes a state that the next pass may find again, rather than something that was done.
     pub fn is_condition(&self) -> bool {
         matches!(self.topic, Topic::Failure(_) | Topic::Warning | Topic::Drifted | Topic::Waiting)
     }
 
-    /// The same whenever one thing is said of one release, on any node. Words with digits do not count, since they
-    /// are ports, counts and request ids. Those that name a file or a URL do.
+    /// A hash that is equal for the same message about the same release, on any node. Words with digits are left out,
+    /// since they are usually ports, counts or request ids. File names and URLs are always included.
     pub fn fingerprint(&self) -> String {
         let text = self.to_string();
         let is_name =
@@ -85,19 +85,19 @@ pub(crate) fn notices(report: &Report) -> Vec<Notice<'_>> {
     report.addons.iter().flat_map(notices_of_addon).chain(notices_of_call(&report.warnings, &report.errors)).collect()
 }
 
-/// Those that belong to no addon.
+/// The notices that belong to no addon.
 pub(crate) fn notices_of_call<'a>(warnings: &'a [String], errors: &'a [Error]) -> impl Iterator<Item = Notice<'a>> {
     let warnings = warnings.iter().map(|warning| Notice::new(Topic::Warning, None, warning));
     warnings.chain(errors.iter().map(|error| Notice::failure(None, error)))
 }
 
-/// First its objects', then its outcome, then its failures.
+/// An addon's notices: first those about its objects, then its outcome, then its failures.
 pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
     let acted = addon.has_acted();
     let done = addon.objects.iter().filter(|_| acted).flat_map(|object| of_object(addon, object));
     let mut notices: Vec<_> = done.chain(of_outcome(addon)).collect();
     notices.extend(addon.error.iter().map(|error| Notice::failure(Some(addon), error)));
-    // An outage or a signal fails every object alike, and once says it all.
+    // An outage or a signal fails every object with the same message, so each message is reported only once.
     let mut causes: HashSet<_> = addon.error.iter().map(Error::message).collect();
     for error in addon.objects.iter().filter_map(|object| object.error.as_ref()) {
         if causes.insert(error.message()) {
@@ -107,7 +107,7 @@ pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
     notices
 }
 
-/// The repairs of an object that stays unapplied were only planned.
+/// The repairs that were really made. Those of a failed or skipped object were only planned.
 pub(super) fn lasting_repairs(object: &ObjectReport) -> &[Repair] {
     if matches!(object.action, Action::Failed | Action::Skipped) { &[] } else { &object.repairs }
 }
@@ -124,7 +124,7 @@ fn of_object<'a>(addon: &'a AddonReport, report: &'a ObjectReport) -> impl Itera
     let note = Vec::from_iter(report.note.clone());
     let topic = match report.action {
         Action::Pruned | Action::Recreated => Some(Topic::Deletion),
-        // In an addon that failed, it only follows from the failure.
+        // If the addon failed, its skipped objects are only a consequence of that, and get no notice.
         Action::Skipped if addon.error.is_none() || addon.outcome == Outcome::RolledBack => Some(Topic::Deletion),
         Action::Created | Action::Configured => Some(Topic::Write),
         _ => None,

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use super::status::ServiceStatus;
 use crate::error::{Error, ErrorKind};
 
-/// With this bound and the next, clients that say nothing cannot use up the descriptors that a pass needs.
+/// This limit and the next keep idle clients from using up the file descriptors that a pass needs.
 const MOST_CONNECTIONS: usize = 128;
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(5);
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
@@ -57,7 +57,7 @@ async fn serve_connection(stream: TcpStream, status: &ServiceStatus) {
     let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, status))));
     let connection =
         http1::Builder::new().keep_alive(false).max_buf_size(16 << 10).serve_connection(TokioIo::new(stream), service);
-    // A client's own trouble is none of ours.
+    // A broken or slow client is not an error of the service.
     let _ = tokio::time::timeout(CONNECTION_LIFETIME, connection).await;
 }
 

@@ -7,10 +7,11 @@ use crate::channel::Record;
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, CanaryStage, Outcome, Report};
 
-/// A new cluster waits for its addons, and most of its failures pass within seconds.
+/// The pause until a pass has succeeded, and during a rollout. It is short because a new cluster is waiting for its
+/// addons, and most of its failures clear up within seconds.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
-/// Nodes that started together drift apart by up to this share of the interval, either way.
+/// Each pause varies by up to this fraction of the interval, so that nodes that started together spread out.
 const JITTER: f64 = 0.1;
 
 type BackingOff = BTreeMap<String, (Record, Error)>;
@@ -35,7 +36,7 @@ impl Schedule {
         Self { interval, had_good_pass: false, is_rolling_out: false, broken: BTreeMap::new() }
     }
 
-    /// The time until the next pass; `chance` is from 0 to 1.
+    /// The time until the next pass. `chance` is a random number from 0 to 1.
     pub fn pause(&self, chance: f64) -> Duration {
         if self.had_good_pass && !self.is_rolling_out {
             self.interval.mul_f64(1.0 + JITTER * (2.0 * chance - 1.0))
@@ -55,9 +56,9 @@ impl Schedule {
         self.broken.clear();
     }
 
-    /// Takes in a pass that ended at `now`, and that was told to leave out `left_out`.
+    /// Updates the schedule after a pass that ended at `now`, and that was told to skip `left_out`.
     pub fn record_pass(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
-        // A person may take days to promote a canary.
+        // A canary that awaits approval does not shorten the pause, since a person may take days to promote it.
         let is_for_a_person =
             |it: &AddonReport| it.canary.as_ref().is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion);
         self.is_rolling_out = report.addons.iter().any(|it| it.outcome == Outcome::RollingOut && !is_for_a_person(it));
@@ -90,7 +91,8 @@ impl Schedule {
         }
     }
 
-    /// 0, 1, 3, 7... intervals. One failure costs nothing, since an outage in the middle of a pass causes one.
+    /// Waits 0, 1, 3, 7... intervals. The first failure causes no delay, since it may only be an outage in the middle
+    /// of a pass.
     fn backoff(&self, failures: u32) -> Duration {
         self.interval.saturating_mul(2u32.saturating_pow(failures - 1) - 1).min(LONGEST_BACKOFF)
     }

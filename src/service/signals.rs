@@ -1,4 +1,4 @@
-//! The first signal drains, and the second aborts.
+//! Graceful shutdown: the first SIGINT or SIGTERM lets the writes in flight finish, and the second aborts.
 
 use std::future::pending;
 use std::pin::pin;
@@ -29,7 +29,8 @@ impl<'a> Signals<'a> {
         Ok(Self { hangup: Some((catch(SignalKind::hangup())?, wake)), ..self })
     }
 
-    /// Runs `work`. At the first SIGINT or SIGTERM, `drain` should make it end soon; the second drops it.
+    /// Runs `work`. The first SIGINT or SIGTERM calls `drain`, which should make `work` end soon. The second drops
+    /// `work`.
     pub async fn guard<T>(mut self, work: impl Future<Output = T>, drain: impl FnOnce()) -> Result<T, Error> {
         let mut work = pin!(work);
         tokio::select! {

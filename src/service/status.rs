@@ -13,7 +13,7 @@ pub(super) struct ServiceStatus {
 }
 
 struct State {
-    /// When the loop should next show a sign of life; never, if it has no job.
+    /// When the loop should next make progress. `None` if it has no job.
     progress_due: Option<Instant>,
     /// A summary of the last pass, or each reason for not being ready.
     readiness: Result<String, Vec<String>>,
@@ -29,7 +29,8 @@ impl ServiceStatus {
 
     pub fn idle(&self) {
         let mut state = self.state();
-        (state.progress_due, state.readiness) = (None, Ok("idle: not a control-plane node".into()));
+        state.progress_due = None;
+        state.readiness = Ok("idle: not a control-plane node".into());
         state.metrics.set_ready(true);
     }
 
@@ -50,9 +51,10 @@ impl ServiceStatus {
             in_canary.map(|(name, canary)| format!("addon {name} has a canary: it {canary}")).collect();
         state.readiness = match rolling_out {
             _ if !failures.is_empty() => Err(failures),
-            // A new Node would get the untried release, and this keeps kOps from rolling Nodes meanwhile.
+            // Not ready during a canary: a new Node would get the untried release, and this keeps kOps from replacing
+            // Nodes meanwhile.
             _ if !canaries.is_empty() => Err(canaries),
-            // A rollout does not take readiness away, but neither does it give it.
+            // During a rollout, a ready service stays ready, and one that was not ready stays not ready.
             Some(addon) if state.readiness.is_err() => Err(vec![format!("addon {} is rolling out", addon.name)]),
             _ => Ok(count_outcomes(report)),
         };

@@ -1,4 +1,4 @@
-//! Telling systemd. Outside a `Type=notify` unit, none of this does anything.
+//! Notifications to systemd. Outside a `Type=notify` unit, none of this does anything.
 
 use std::convert::Infallible;
 use std::io;
@@ -26,7 +26,7 @@ pub(super) fn stopping() {
     notify(NotifyState::Stopping);
 }
 
-/// Feeds the watchdog three times in each of its periods, as long as `is_alive` says so.
+/// Pings systemd's watchdog three times per watchdog period, as long as `is_alive` returns true.
 pub(super) async fn feed_watchdog(is_alive: impl Fn() -> bool) -> Infallible {
     let Some(period) = sd_notify::watchdog_enabled().filter(|period| !period.is_zero()) else {
         return std::future::pending().await;
@@ -46,7 +46,7 @@ fn notify(state: NotifyState<'_>) {
     }
 }
 
-/// `sd-notify` would take the name of an abstract socket, which starts with `@`, for a path.
+/// We send this ourselves because `sd-notify` mistakes an abstract socket's name, which starts with `@`, for a path.
 fn send(socket: &str, message: &str) -> io::Result<usize> {
     let address = match socket.strip_prefix('@') {
         #[cfg(target_os = "linux")]

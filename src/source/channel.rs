@@ -1,4 +1,4 @@
-//! What a caller names as the thing to apply.
+//! [`Channel`], and reading channels and their manifests.
 
 use std::fmt;
 
@@ -12,10 +12,10 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
 use crate::text::printable;
 
-/// Parsing more would keep the lock from being renewed, so it gets a thread of its own.
+/// A manifest above this size is parsed on another thread, so that parsing does not delay the renewal of the lock.
 const LARGE_MANIFEST: usize = 2 * MIB;
 
-/// A set of addons to apply. It displays without passwords, queries or contents.
+/// A set of addons to apply. Its `Display` and `Debug` output leaves out passwords, URL queries and contents.
 ///
 /// ```
 /// use addon_channels::Channel;
@@ -43,7 +43,7 @@ impl Channel {
         Self { origin: Origin::Url(url.into()), verify_key: None }
     }
 
-    /// One addon called `name`, from YAML or JSON in memory. It is due whenever `contents` change.
+    /// One addon called `name`, from YAML or JSON in memory. It is applied again whenever `contents` change.
     pub fn manifest(name: impl Into<String>, contents: impl Into<Vec<u8>>) -> Self {
         Self { origin: Origin::Memory { name: name.into(), contents: contents.into().into() }, verify_key: None }
     }
@@ -78,7 +78,8 @@ impl Sources {
         self.fetch_or_flaw(channel).await?.map_err(|flaw| flaw.into_error(&channel.to_string()))
     }
 
-    /// Keeps a mistake in the file apart from a failure to read it.
+    /// As `fetch`, but tells the failures apart: the outer error is a failed read, and the inner one is an invalid
+    /// file.
     pub async fn fetch_or_flaw(&self, channel: &Channel) -> Result<Result<Fetched, Flaw>, Error> {
         let location = match &channel.origin {
             Origin::Url(url) => Location::parse(url)?,
@@ -111,7 +112,8 @@ impl Sources {
         channel.verify_key.as_ref().or(self.verify_key.as_ref())
     }
 
-    /// The first signature file that can be read decides.
+    /// Verifies the channel against the first signature file that can be read. Returns the SHA-256 of the key that
+    /// signed.
     async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<String, Error> {
         let mut first_failure = None;
         for suffix in SIGNATURE_SUFFIXES {
@@ -119,7 +121,8 @@ impl Sources {
             match self.read_cached(&name, &name.pinned_like(channel, file.etag.as_deref())).await {
                 Ok(signature) => return key.verify(channel, &file.contents, &name, &signature.contents),
                 Err(failure) if failure.may_pass => return Err(signature::unreadable(channel, failure, &name)),
-                // Some stores deny access to what does not exist.
+                // Try the next suffix on any permanent failure, since some stores answer "access denied" for a missing
+                // file.
                 Err(failure) => _ = first_failure.get_or_insert_with(|| signature::unreadable(channel, failure, &name)),
             }
         }
@@ -128,12 +131,15 @@ impl Sources {
 
     /// Reads an addon's manifest, checks it against its hash, and parses it.
     pub async fn manifest(&self, addon: &Addon, verify_hash: bool) -> Result<Vec<Object>, Error> {
-        let (file, contents) = (addon.manifest.to_string(), self.contents(&addon.manifest).await?);
+        let file = addon.manifest.to_string();
+        let contents = self.contents(&addon.manifest).await?;
         check_upload(&file, &contents, &addon.hash)?;
         let is_large = contents.len() > LARGE_MANIFEST;
         let hash = (verify_hash || addon.signed_by.is_some()).then(|| addon.hash.clone());
         let parse = move || {
-            hash.map_or(Ok(()), |hash| check_hash(&file, &contents, &hash))?;
+            if let Some(hash) = hash {
+                check_hash(&file, &contents, &hash)?;
+            }
             manifest::parse(&file, &contents)
         };
         if !is_large {

@@ -1,4 +1,4 @@
-//! Stores that an installer brings.
+//! Custom stores, supplied by a program that uses this library.
 
 use std::io;
 
@@ -31,7 +31,7 @@ pub trait Source: Send + Sync + 'static {
     fn read(&self, location: &str) -> impl Future<Output = io::Result<Vec<u8>>> + Send;
 }
 
-/// [`Source`] in a form that can stand behind a pointer.
+/// A dyn-compatible form of [`Source`].
 pub(super) trait AnySource: Send + Sync {
     fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<Reply, Failure>>;
 }

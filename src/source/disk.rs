@@ -9,7 +9,8 @@ use bytes::Bytes;
 use super::reply::{Failure, Reply, check_size};
 use crate::manifest::MAX_FILE_BYTES;
 
-/// Stands in for the ETag of a pipe, which gives its contents only once while a pass reads its channel twice.
+/// A fake ETag for pipes, so that their contents are cached. A pipe can be read only once, but a pass reads its channel
+/// twice.
 const PIPE: &str = "pipe";
 
 pub(super) async fn get(path: &str, etag: Option<&str>) -> Result<Reply, Failure> {

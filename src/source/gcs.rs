@@ -20,7 +20,7 @@ use crate::settings::{first_variable, is_on, variable, with_scheme};
 
 const ENDPOINT: &str = "https://storage.googleapis.com";
 
-/// An address, as in Google's Go library, because the service may have to start before DNS does.
+/// An IP address, as in Google's Go library, because the service may have to start before DNS works.
 const METADATA_HOST: &str = "169.254.169.254";
 
 const ADVICE: &str =
@@ -52,7 +52,8 @@ impl Gcs {
     }
 }
 
-/// Credentials that are set up but broken are an error. Going on to the next would read as somebody else.
+/// Credentials that are configured but broken are an error. Falling back to the next source would use a different
+/// identity.
 async fn signer(http: &Http) -> Result<Signer<Credential>, Failure> {
     let context = signing::context(http.clone());
     let storage = RequestSigner::new("storage");

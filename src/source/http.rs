@@ -1,4 +1,5 @@
-//! Requests to stores and their token services. Each reply is read whole, within a limit and without stalling.
+//! Requests to stores and their token services. Each reply is read into memory, with a size limit and a timeout for
+//! stalls.
 
 use std::io::Read;
 use std::time::Duration;
@@ -25,15 +26,15 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 const MAX_REDIRECTS: usize = 10;
 
-/// For what is no file: tokens, catalogs and a registry's manifests.
+/// The size limit for replies other than files: tokens, catalogs and a registry's manifests.
 pub(super) const MAX_METADATA_BYTES: usize = 4 * MIB;
 
-/// Only the start of an error page says anything.
+/// How much of an error response is read. The useful part is at its start.
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 
 const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Marks a response that came from another server than the one that was asked, and says from which URL.
+/// Marks a response that came from a different server after a redirect. Holds the final URL.
 #[derive(Clone)]
 pub(super) struct FromElsewhere(pub Uri);
 
@@ -57,7 +58,7 @@ impl Http {
         Self::new(Proxies::from_environment(), Trust::system())
     }
 
-    /// One request, whatever its status.
+    /// Sends one request. An HTTP error status is returned as a response, not as a failure.
     pub async fn send(&self, request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Failure> {
         let secrets = secrets_in(&request);
         let sent = timeout(CONNECT_TIMEOUT + STALL_TIMEOUT, self.0.send(request)).await.map_err(|_| stalled())?;
@@ -69,7 +70,7 @@ impl Http {
         Ok(Response::from_parts(head, contents))
     }
 
-    /// Follows redirects. Credentials stay with the server that they are meant for.
+    /// Sends a request and follows redirects. Credentials are dropped when a redirect leads to another origin.
     pub async fn follow(&self, mut request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Failure> {
         let mut has_left = false;
         for _ in 0..=MAX_REDIRECTS {
@@ -99,7 +100,7 @@ impl Http {
         Err(Failure::lasting("there are too many redirects"))
     }
 
-    /// Reads a file. `explain` says what any answer means that is neither the file nor "unchanged".
+    /// Reads a file. `explain` turns any response other than 200 or 304 into a failure.
     pub async fn download(
         &self,
         request: Request<Bytes>,
@@ -121,7 +122,7 @@ pub(super) fn get(url: &str) -> Result<Request<Bytes>, Failure> {
     Ok(request)
 }
 
-/// Asks for a file unless it still has `etag`.
+/// A conditional GET, which gets 304 if the file still has `etag`.
 pub(super) fn get_changed(url: &str, etag: Option<&str>) -> Result<Request<Bytes>, Failure> {
     let mut request = get(url)?;
     if let Some(etag) = etag.and_then(|etag| etag.parse().ok()) {
@@ -150,7 +151,7 @@ pub(super) fn header<'a>(response: &'a Response<Bytes>, name: &str) -> Option<&'
     str::from_utf8(response.headers().get(name)?.as_bytes()).ok()
 }
 
-/// `None` if the status is neither that of a whole file nor of an unchanged one.
+/// The reply in a 200 or 304 response, or `None` for any other status.
 pub(super) fn file_in(response: &Response<Bytes>) -> Option<Result<Reply, Failure>> {
     let etag = header(response, ETAG.as_str()).map(String::from);
     match response.status() {
@@ -163,7 +164,7 @@ pub(super) fn file_in(response: &Response<Bytes>) -> Option<Result<Reply, Failur
     }
 }
 
-/// A store hands back an object that was uploaded compressed as it is, asked or not.
+/// Unpacks a gzip body. Stores return an object that was uploaded compressed as it is, even without `Accept-Encoding`.
 pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Bytes, Failure> {
     let is_gzip = |name: &str| name.trim().eq_ignore_ascii_case("gzip");
     if !content_encoding.is_some_and(|names| names.split(',').any(is_gzip)) {
@@ -175,7 +176,7 @@ pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Byt
     check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
 }
 
-/// What a status means if the store has nothing more exact to say.
+/// The generic failure for an HTTP status, for when a store has no more specific explanation.
 pub(super) fn refused(status: StatusCode) -> Failure {
     let failure = Failure::with_status(status.as_u16(), format!("the server answered {status}"));
     match status {

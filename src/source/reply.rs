@@ -29,12 +29,13 @@ pub(super) fn check_size(length: usize, limit: usize) -> Result<(), Failure> {
     }
 }
 
-/// Why a read failed. The location is added at the end, in one place.
+/// Why a read failed. It does not name the location, which `into_error` adds.
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     kind: ErrorKind,
     why: String,
     hint: Option<String>,
+    /// The failure may be transient, so the read is worth retrying.
     pub may_pass: bool,
     /// The store works, and has no such file.
     pub is_missing: bool,
@@ -42,6 +43,7 @@ pub(super) struct Failure {
 }
 
 impl Failure {
+    /// A permanent failure, which is not retried.
     pub fn lasting(why: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Source,
@@ -53,6 +55,7 @@ impl Failure {
         }
     }
 
+    /// A transient failure, which is retried.
     pub fn passing(why: impl Into<String>) -> Self {
         Self { may_pass: true, ..Self::lasting(why) }
     }
@@ -69,7 +72,7 @@ impl Failure {
         Self::lasting(why).of_kind(ErrorKind::Config)
     }
 
-    /// A failure that may pass if its HTTP status says so.
+    /// A failure that is transient or permanent according to its HTTP status.
     pub fn with_status(status: u16, why: impl Into<String>) -> Self {
         let may_pass = matches!(status, 408 | 429 | 500 | 502..=599);
         Self { may_pass, is_outage: may_pass, ..Self::lasting(why) }
@@ -89,7 +92,7 @@ impl Failure {
         Self { why: format!("{step}: {}", self.why), ..self }
     }
 
-    /// rustls' errors reach us as text.
+    /// Matches on the message, because rustls' errors reach us only as text.
     pub fn is_about_a_certificate(&self) -> bool {
         self.why.contains("invalid peer certificate")
     }
@@ -107,7 +110,11 @@ impl Failure {
         // Client libraries quote the URLs that they asked for, signatures and all.
         let why: Vec<_> = self.why.split_whitespace().map(without_secrets).collect();
         let error = Error::new(self.kind, format!("cannot read {location}: {}", why.join(" ").trim_end_matches('.')));
-        self.hint.into_iter().fold(error.retryable(self.may_pass).outage(self.is_outage), Error::with_hint)
+        let error = error.retryable(self.may_pass).outage(self.is_outage);
+        match self.hint {
+            Some(hint) => error.with_hint(hint),
+            None => error,
+        }
     }
 }
 

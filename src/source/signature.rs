@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::decode;
 use crate::text::listed;
 
-/// What follows a channel's name in that of its signature: cosign's bundle, and its older bare signature.
+/// The suffixes that turn a channel's file name into its signature's: cosign's bundle, then its older bare signature.
 pub(crate) const SIGNATURE_SUFFIXES: [&str; 2] = [".sigstore.json", ".sig"];
 
 /// Older releases of cosign hash with SHA-256 for every curve. Newer ones fit the hash to the curve.
@@ -76,7 +76,8 @@ impl VerifyKey {
         self.0.iter().any(|key| crate::channel::sha256(key) == fingerprint)
     }
 
-    /// `signed` is the contents of the file at `name`. Returns the SHA-256 of the key that signed.
+    /// Verifies a channel's `contents` against `signed`, the contents of the signature file at `name`. Returns the
+    /// SHA-256 of the key that signed.
     pub(super) fn verify(
         &self,
         channel: &Location,
@@ -95,7 +96,7 @@ impl VerifyKey {
         if let Some(key) = self.0.iter().find(|key| is_by(key)) {
             return Ok(crate::channel::sha256(key));
         }
-        // The digest in a bundle proves nothing, but it tells an honest mistake's cause.
+        // The digest in a bundle is not trusted. It is used only to choose a more helpful message.
         let (why, hint) = match sha256.map(|digest| digest == Sha256::digest(contents).as_slice()) {
             Some(true) => {
                 ("was not made with the trusted key", "Sign it with that key, or trust the key that signed it")
@@ -119,7 +120,7 @@ impl fmt::Debug for VerifyKey {
 /// What a signature file says.
 struct Claim {
     signature: Vec<u8>,
-    /// Of what was signed, if the file tells.
+    /// The digest of the signed contents, if the signature file has one.
     sha256: Option<Vec<u8>>,
 }
 
@@ -137,7 +138,8 @@ impl Claim {
     }
 }
 
-/// The signature covers only the channel file. It reaches a manifest through that manifest's hash.
+/// Checks that every manifest has a SHA-256 in the channel. The signature covers only the channel file, so that hash is
+/// all that protects a manifest.
 pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
     let addons = channel.entries.iter().map(|entry| &entry.addon);
     let loose = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && !is_sha256(&addon.hash));
@@ -145,7 +147,8 @@ pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
     if names.is_empty() {
         return Ok(());
     }
-    let (file, names) = (&channel.file, listed(names, 5));
+    let file = &channel.file;
+    let names = listed(names, 5);
     let message = format!("{file} is signed, but its manifests are not: the manifestHash of {names} is no SHA-256");
     Err(Error::new(ErrorKind::Signature, message).with_hint(
         "Give every entry its manifest's SHA-256, as kOps and `channels build` do, and sign the channel again",
@@ -156,7 +159,11 @@ pub(super) fn unreadable(channel: &Location, failure: Failure, name: &Location) 
     let hint = failure.is_missing.then(|| how_to_sign(channel));
     let cause = failure.into_error(name);
     let error = Error::new(ErrorKind::Signature, format!("{channel} needs a signature: {}", cause.message()));
-    hint.as_deref().or(cause.hint()).into_iter().fold(error.retryable(cause.is_retryable()), Error::with_hint)
+    let error = error.retryable(cause.is_retryable());
+    match hint.as_deref().or(cause.hint()) {
+        Some(hint) => error.with_hint(hint),
+        None => error,
+    }
 }
 
 fn how_to_sign(channel: &Location) -> String {

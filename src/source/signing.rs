@@ -1,5 +1,5 @@
-//! What `reqsign`, which knows Google's and Azure's credentials, needs from its host: requests, files, programs,
-//! variables and cryptography. All of them get our limits.
+//! Connects `reqsign`, which handles Google's and Azure's credentials, to our HTTP client, files, programs, variables
+//! and cryptography, so that our size limits and deadlines apply to it too.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -34,7 +34,7 @@ pub(super) fn context(http: Http) -> Context {
         .with_crypto(Host)
 }
 
-/// `advice` says which credentials would do.
+/// Signs `request` if there is a signer. `advice` is the hint to show if there are no usable credentials.
 pub(super) async fn signed<K: SigningCredential>(
     signer: Option<&Signer<K>>,
     request: Request<Bytes>,
@@ -47,7 +47,7 @@ pub(super) async fn signed<K: SigningCredential>(
     Ok(Request::from_parts(head, body))
 }
 
-/// A parser's error may quote a credential, so of the causes only reqsign's own are told.
+/// Describes `error` with only reqsign's own causes, because a parser's error may quote a credential.
 pub(super) fn describe(error: &Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
     let own = causes.filter_map(|cause| cause.downcast_ref::<Error>());
@@ -68,7 +68,7 @@ impl HttpSend for Sender {
         let response = self.0.send(request, MAX_METADATA_BYTES).await;
         let response = response.map_err(|failure| Error::unexpected(format!("{host}: {failure}")))?;
         let mut answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-        // reqsign panics if a token's end is past the calendar's.
+        // Cap the lifetime, because reqsign panics if a token's expiry overflows its timestamps.
         if response.status().is_success()
             && answer["expires_in"].as_u64().is_some_and(|seconds| seconds > LONGEST_TOKEN_SECONDS)
         {
@@ -78,7 +78,8 @@ impl HttpSend for Sender {
         if response.status().is_success() {
             return Ok(response);
         }
-        // A refusal may quote the token that it refuses, and reqsign quotes refusals. OAuth's error code is enough.
+        // Keep only OAuth's error code. An error response may quote the rejected token, and reqsign puts the response
+        // in its error.
         let code = answer["error"].as_str().filter(|code| code.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'));
         Ok(response.map(|_| json!({"error": code}).to_string().into()))
     }

@@ -1,4 +1,4 @@
-//! Picks the store for a location, retries what may pass, and remembers channels by their ETag.
+//! Picks the store for a location, retries transient failures, and caches channels by their ETag.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,11 +21,11 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_max_times(3).with_jitter();
 
-/// Every store. Clones share their clients and what they remember.
+/// All the stores. Clones share their clients and their cache.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     custom: HashMap<String, Arc<dyn AnySource>>,
-    /// For each channel that has no key of its own.
+    /// The key for channels that have no key of their own.
     pub verify_key: Option<VerifyKey>,
     shared: Arc<Shared>,
 }
@@ -71,7 +71,7 @@ impl Sources {
         file.map(|file| file.contents).map_err(|failure| failure.into_error(location))
     }
 
-    /// Keeps the file under `name`, and downloads it again only once it has changed.
+    /// Reads `location` and caches it under `name`. It is downloaded again only if it has changed.
     pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, Failure> {
         let known = self.shared.remembered.lock().await.get(name).cloned();
         let file = self.read_unless_known(location, known).await?;
@@ -88,16 +88,19 @@ impl Sources {
         let etag = known.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
         let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
-        // Boxed, because the clouds' futures are large and every caller's would hold them.
+        // Boxed, because the cloud SDKs' futures are large and would make every caller's future large too.
         let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
         let failure = match (reply, known) {
             (Ok(Ok(Reply::File { contents, etag })), _) => return Ok(File { contents, etag }),
             (Ok(Ok(Reply::Unchanged)), Some(file)) => return Ok(file),
-            (Ok(Ok(Reply::Unchanged)), None) => Failure::lasting("the server answered 304 Not Modified unasked"),
+            (Ok(Ok(Reply::Unchanged)), None) => {
+                Failure::lasting("the server answered 304 Not Modified to a request that was not conditional")
+            }
             (Ok(Err(failure)), _) => failure,
             (Err(_), _) => Failure::passing(format!("it did not arrive within {} s", DEADLINE.as_secs())),
         };
-        // Credentials and roots are read once, and somebody may be about to mend them.
+        // The clients read credentials and CA certificates only once. Drop them, so that the next read picks up any
+        // fix.
         if !failure.is_missing {
             *self.shared.stores.lock().await = Arc::default();
         }

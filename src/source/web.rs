@@ -21,7 +21,7 @@ fn check_is_the_file(response: &Response<Bytes>, contents: &[u8]) -> Result<(), 
         header(response, "content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/html"));
     let has_marked_end = header(response, "content-length").or(header(response, "transfer-encoding")).is_some();
 
-    // Some servers call every file HTML, so the body decides.
+    // Some servers send every file as `text/html`, so the body decides.
     let start = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents).trim_ascii_start();
     if start.starts_with(b"<") || (claims_html && start.is_empty()) {
         return Err(Failure::lasting("the server sent an HTML page, such as a login form, in place of the file")

@@ -36,13 +36,15 @@ impl Connection {
         let mut user = user.map(|user| User::read(user, || for_plugins(cluster))).transpose()?.unwrap_or_default();
 
         let trust = trust(cluster)?;
-        // With no sign of TLS, a bare `localhost:8001` is `kubectl proxy`. Credentials never go there by a guess.
+        // A server without a scheme, such as `localhost:8001`, is taken to be `kubectl proxy` and gets http://. But any
+        // TLS setting or credential makes it https://, so that a guess never sends credentials unencrypted.
         let is_plain = matches!(trust, Trust::System(_)) && user.is_anonymous();
         let server = cluster.text("server").ok_or("its cluster has no server")?;
         let server = Url::parse(&with_scheme(server.trim(), if is_plain { "http" } else { "https" })).ok();
         let mut server =
             server.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or("its server is not an HTTP(S) URL")?;
-        // `kubectl proxy` needs no user. Anywhere else, the requests would be denied as an anonymous user's.
+        // A missing user is fine for `kubectl proxy`. Over HTTPS the requests would be anonymous and denied, so fail
+        // early.
         if let Some(name) = missing_user.filter(|_| server.scheme() == "https") {
             return Err(format!("it has no user {name:?}"));
         }
@@ -93,7 +95,7 @@ fn trust(cluster: Entry<'_>) -> Result<Trust, String> {
     trust.map_err(|why| format!("its certificate authority: {why}"))
 }
 
-/// The cluster as a credential plugin is told of it.
+/// The cluster's details, for a credential plugin with `provideClusterInfo`.
 fn for_plugins(cluster: Entry<'_>) -> Result<Value, String> {
     let authority = cluster.pem("certificate-authority")?.map(|pem| pem.read()).transpose()?;
     let extensions = cluster.list("extensions");

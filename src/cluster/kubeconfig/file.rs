@@ -18,7 +18,7 @@ pub(super) struct Entry<'a> {
     folder: &'a Path,
 }
 
-/// Several files as one. The first that sets something wins.
+/// Several kubeconfig files, merged. As in kubectl, the first file that sets something wins.
 #[derive(Default)]
 pub(super) struct Files(Vec<(Value, PathBuf)>);
 
@@ -74,7 +74,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Tools write empty text for what is not set.
+    /// `None` for an empty string too, since tools write that for an unset field.
     pub fn text(self, key: &str) -> Option<String> {
         self.child(key).scalar().filter(|text| !text.is_empty())
     }
@@ -91,7 +91,7 @@ impl<'a> Entry<'a> {
         self.text(key).map(|path| self.folder.join(path))
     }
 
-    /// What stands under `KEY-data`, or else the file under `KEY`.
+    /// The base64 data in the field `KEY-data`, or else the file that the field `KEY` names.
     pub fn pem(self, key: &str) -> Result<Option<Pem>, String> {
         let Some(data) = self.text(&format!("{key}-data")) else { return Ok(self.path(key).map(Pem::File)) };
         let decoded = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());

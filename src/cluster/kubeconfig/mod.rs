@@ -1,4 +1,4 @@
-//! From a kubeconfig to a client, as client-go gets there.
+//! Builds a client from a kubeconfig, by the same rules as client-go.
 
 mod connection;
 mod file;

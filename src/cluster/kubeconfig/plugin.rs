@@ -1,4 +1,5 @@
-//! Credential plugins: <https://kubernetes.io/docs/reference/access-authn-authz/authentication/#client-go-credential-plugins>.
+//! Credential plugins:
+//! <https://kubernetes.io/docs/reference/access-authn-authz/authentication/#client-go-credential-plugins>.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -70,7 +71,7 @@ impl Plugin {
         })
     }
 
-    /// Its standard error is ours, as with kubectl, since that is where it prompts and explains.
+    /// Runs the plugin. As with kubectl, it inherits our standard error, where it prints its prompts and errors.
     pub async fn run(&self) -> Result<Answer, String> {
         let failed = |why: &str| format!("its credential plugin {} {why}", self.command.display());
         let is_interactive = self.interactive_mode.as_deref() != Some("Never") && io::stdin().is_terminal();
@@ -84,7 +85,7 @@ impl Plugin {
         }
         let mut command = Command::new(self.on_own_path().as_ref().unwrap_or(&self.command));
         command.args(&self.args).envs(self.variables.iter().cloned()).env("KUBERNETES_EXEC_INFO", request.to_string());
-        // Otherwise it could swallow a channel that is piped in.
+        // A non-interactive plugin gets no standard input, or it could consume a channel that is piped in.
         command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
         let deadline = if io::stderr().is_terminal() { DEADLINE_AT_A_TERMINAL } else { DEADLINE };
         match program::run(&mut command, b"", deadline).await {
@@ -99,7 +100,8 @@ impl Plugin {
         }
     }
 
-    /// The plugin's variables may set another `PATH`, which is for the programs that it runs.
+    /// Finds the command on our own `PATH` if the plugin's `env` sets another. That one is meant only for the programs
+    /// that the plugin runs.
     fn on_own_path(&self) -> Option<PathBuf> {
         let folders = std::env::var_os("PATH").filter(|_| self.variables.iter().any(|(name, _)| name == "PATH"))?;
         std::env::split_paths(&folders).map(|folder| folder.join(&self.command)).find(|path| path.is_file())

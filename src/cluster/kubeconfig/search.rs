@@ -57,7 +57,7 @@ impl Kubeconfig {
             Some(path) => vec![path.clone()],
             None => std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
         };
-        // What was named and is missing must not fall back to some other cluster.
+        // If the caller named a file or a context that is missing, do not fall back to the pod's own cluster.
         let is_named = !paths.is_empty() || self.context.is_some();
         if paths.is_empty() {
             paths.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
@@ -68,7 +68,8 @@ impl Kubeconfig {
         for path in &paths {
             match read_file(path) {
                 Ok(contents) => files.add(path, &contents)?,
-                // kubectl passes over the missing files of a list. A pod's user may not be able to look into its home.
+                // Like kubectl, skip missing files. Also skip an unreadable default file, since a pod's user may have
+                // no access to its home directory.
                 Err(error) if error.kind() == io::ErrorKind::NotFound || !is_named => {
                     unread.push(format!("{}: {error}", path.display()))
                 }

@@ -18,10 +18,12 @@ use super::plugin::Plugin;
 use super::user::Credentials;
 use crate::net::{Client, Settings, secrets_in, without_echoes};
 
-/// Credentials that are refused again, or expire at once, must not start a plugin for every request.
+/// The shortest time between renewals. Without it, credentials that are rejected again or expire at once would start a
+/// plugin for every request.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
-/// The API server quotes whole objects in some refusals, and takes none above 3 MiB.
+/// The size limit for an error response. It is generous because some errors quote whole objects, which may be up to 3
+/// MiB each.
 const MAX_REFUSAL_BYTES: usize = 64 << 20;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
@@ -49,7 +51,8 @@ impl std::fmt::Debug for PluginCache {
     }
 }
 
-/// One set of credentials. It has connections of its own, because a certificate is shown only when one is opened.
+/// One set of credentials. It has its own connections, because a client certificate is sent only when a connection
+/// opens.
 struct Session {
     credentials: Credentials,
     client: Client,
@@ -124,13 +127,13 @@ impl Transport {
         if Arc::ptr_eq(&next, &session) { Ok(response) } else { next.send(request).await }
     }
 
-    /// Of several requests that find a session stale, only the first renews it.
+    /// The session to use in place of `stale`. If several requests find it stale, only the first renews it.
     async fn successor(&self, stale: &Arc<Session>) -> Result<Arc<Session>, String> {
         let mut current = self.session.lock().await;
         if Arc::ptr_eq(&current, stale) && stale.renewed.is_none_or(|time| time.elapsed() > RENEWAL_PAUSE) {
             let credentials = match fresh_credentials(&self.connection, &self.cache).await {
                 Ok(credentials) => credentials,
-                // Files may be half-way through their rotation, and what they held may still be good.
+                // The files may be in the middle of a rotation, and the old credentials may still work.
                 Err(_) if self.connection.user.plugin.is_none() => stale.credentials.clone(),
                 Err(why) => return Err(format!("cannot use the kubeconfig: {why}")),
             };

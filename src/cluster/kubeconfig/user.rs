@@ -1,4 +1,4 @@
-//! Who the requests come from, and the credentials that show it.
+//! A kubeconfig's user and its credentials.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::settings::read_file;
 /// How long credentials from files are used before the files are read again.
 const FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 
-/// The token file may be a pipe that nobody writes to.
+/// Reading the token file has a deadline, because it may be a pipe that nobody writes to.
 const FILE_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -69,8 +69,8 @@ impl User {
         Self { token_file: Some(path), ..Self::default() }
     }
 
-    /// The forerunner of credential plugins. A token is not refreshed here: that can use up the refresh token, and
-    /// kubectl would then have lost its login.
+    /// Reads an `auth-provider`, the forerunner of credential plugins. Its token is not refreshed here, because that
+    /// can use up the refresh token and so log kubectl out.
     fn use_provider(&mut self, provider: Entry<'_>) -> Result<(), String> {
         let Some(name) = provider.text("name") else { return Ok(()) };
         let config = provider.child("config");
@@ -96,7 +96,7 @@ impl User {
         self.authorization.is_none() && self.token_file.is_none() && self.certificate.is_none() && self.plugin.is_none()
     }
 
-    /// Whether asking for [`credentials`](Self::credentials) again may give others.
+    /// Whether calling [`credentials`](Self::credentials) again may return new ones.
     pub fn is_renewable(&self) -> bool {
         self.plugin.is_some() || self.token_file.is_some() || matches!(self.certificate, Some((Pem::File(_), _)))
     }

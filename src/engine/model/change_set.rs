@@ -13,7 +13,7 @@ use crate::ownership::{Path, Snapshot};
 use crate::report::{Action, Addition, ObjectReport, Risk};
 use crate::state::{AddonState, Entry, Release, Verb, Work};
 
-/// A release that an addon is to go to, as its journal will have it.
+/// The release that an addon should move to, with the journal entry that will describe the move.
 #[derive(Clone)]
 pub(crate) struct Intent {
     pub addon: AddonState,
@@ -28,11 +28,11 @@ pub(crate) struct ChangeSet {
     pub intent: Intent,
     /// One for each object of the release.
     pub changes: Vec<ObjectChange>,
-    /// What a prune would look at. `None` if the listing failed, which the apply may cure.
+    /// The objects that a prune would consider deleting. `None` if listing them failed; it may work after the apply.
     pub deletions: Option<Vec<Candidate>>,
     /// The Nodes to mark for a rolling update.
     pub nodes: Option<NodeScope>,
-    /// Why it must not begin.
+    /// An error that keeps the change set from being started.
     pub error: Option<Error>,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct ObjectChange {
     pub change: Change,
     pub departure: Departure,
     pub preview: Option<Box<Preview>>,
-    /// What it is before the change, for the journal.
+    /// A snapshot of the object before the change, for the journal.
     pub before: Option<Box<Snapshot>>,
     /// For a DaemonSet that exists.
     pub rollout: Option<Rollout>,
@@ -57,10 +57,11 @@ pub(crate) struct ObjectChange {
 /// How a change would reach a DaemonSet's pods.
 #[derive(Clone, Copy)]
 pub(crate) struct Rollout {
-    /// Also if the server would not tell.
+    /// Whether the pod template changes. Also true if there is no dry-run result to compare with.
     pub changes_template: bool,
-    /// Before the change, and after it.
+    /// Whether the update strategy is `OnDelete` before the change.
     pub was_on_delete: bool,
+    /// Whether it is `OnDelete` after the change.
     pub is_on_delete: bool,
 }
 
@@ -68,14 +69,14 @@ pub(crate) enum Change {
     /// It does not exist, and has had no dry run.
     New,
     Planned(Plan),
-    /// It can be planned only after an earlier stage; with the refusal, if there was one.
+    /// It can be planned only after an earlier stage has been applied. Holds the refusal that showed this, if any.
     Deferred(Option<Refusal>),
-    /// It is not applied, for this reason, and the rest goes on without it.
+    /// It is skipped for this reason, and the addon's other objects are still applied.
     Stays(String),
     Refused(Refusal),
 }
 
-/// A change as people see it.
+/// A change as `diff` and `status` show it.
 #[derive(Clone, Default)]
 pub(crate) struct Preview {
     pub diff: String,
@@ -83,7 +84,7 @@ pub(crate) struct Preview {
     pub risks: Vec<Risk>,
     /// The declared parts that the live object lacks.
     pub missing: Vec<Path>,
-    /// What the object would still have beyond a fresh install.
+    /// What others added to the object, and the apply would keep.
     pub additions: Vec<Addition>,
 }
 
@@ -96,7 +97,7 @@ pub(crate) struct Candidate {
     pub selector: Option<Arc<Selector>>,
     pub data: DataConsent,
     pub has_finalizers: bool,
-    /// Whether all that speaks for deleting it is that we once created it.
+    /// Whether the only reason to delete it is that we once created it.
     pub is_stray: bool,
 }
 
@@ -106,7 +107,7 @@ pub(crate) enum DataConsent {
     /// A prune block names the kind that holds the data.
     Given,
     KindNotNamed,
-    /// The object is older than the release that is being rolled back.
+    /// The object existed before the release that is being rolled back.
     PredatesRelease,
 }
 
@@ -146,15 +147,14 @@ impl ChangeSet {
 
 impl ObjectChange {
     pub fn new(object: Object, change: Change) -> Self {
-        let (circumstances, departure) = Default::default();
         Self {
             object,
             resource: None,
             exists: None,
             needs_previous: false,
-            circumstances,
+            circumstances: Circumstances::default(),
             change,
-            departure,
+            departure: Departure::default(),
             preview: None,
             before: None,
             rollout: None,

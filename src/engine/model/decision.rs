@@ -9,27 +9,28 @@ use crate::text::{printable, timestamp};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Decision {
     Current,
-    /// Its objects have changed since it was installed, and that is only to be reported.
+    /// Its objects were edited or deleted since it was installed, and the caller asked only for a report of that.
     Drifted,
     Due(Cause),
     Held,
     /// It would be due, but the policy delays it.
     Waiting(Delay),
-    /// The offered release was rolled back; with its failure, unless a person asked for that.
+    /// The offered release was rolled back. Holds the failure that caused the rollback, or `None` if a person asked for
+    /// it.
     Skipped(Option<Error>),
-    /// It would be due, but its entry has a mistake, the policy cannot be read, or it has failed too often to be tried
-    /// again yet.
+    /// It would be due, but its channel entry is invalid, the policy cannot be read, or it is backing off after
+    /// repeated failures.
     Invalid(Error),
 }
 
-/// Why an addon is due.
+/// Why an addon is due, which means that the pass has work to do on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// The offered release is not the recorded one.
     NewRelease,
     /// An upgrade or rollback began and never ended, so the objects may be of either release.
     Unfinished,
-    /// Its record is in another Namespace than its entry names.
+    /// Its channel entry now names a different Namespace from the one that holds its record.
     Moved,
     Reapply,
     Drift,
@@ -43,7 +44,7 @@ impl Decision {
         matches!(self, Self::Due(cause) if *cause != Cause::MissingPki)
     }
 
-    /// Whether the record says that the offered release is installed, and nothing else speaks against a look for drift.
+    /// Whether the offered release is recorded as installed, and the addon may be checked for drift.
     pub fn is_up_to_date(&self) -> bool {
         matches!(self, Self::Current | Self::Due(Cause::MissingPki))
     }
@@ -59,7 +60,7 @@ impl Decision {
         }
     }
 
-    /// What keeps the addon's work from beginning now, apart from a hold.
+    /// What delays the addon's work, if anything. A hold does not count as a delay.
     pub fn delay(&self, offer: &Offer) -> Option<Delay> {
         match self {
             Self::Waiting(delay) => Some(delay.clone()),
@@ -68,7 +69,7 @@ impl Decision {
         }
     }
 
-    /// Where the addon stands before any work.
+    /// The addon's report before any work has been done.
     pub fn report(&self, offer: &Offer) -> AddonReport {
         let delay = self.delay(offer);
         let outcome = match self {

@@ -6,22 +6,23 @@ use crate::identity::ObjectRef;
 use crate::policy::AddonPolicy;
 use crate::state::AddonState;
 
-/// All that some channels offer to this cluster.
+/// Everything that the given channels offer to this cluster.
 #[derive(Default)]
 pub(crate) struct Survey {
     pub offers: Vec<Offer>,
     /// Why some channels could not be read.
     pub unread: Vec<Error>,
-    /// The channels whose files are empty. kOps takes those for channels without addons, but an upload may have failed.
+    /// The channels whose files are empty. kOps treats those as channels without addons, but the cause may be a failed
+    /// upload.
     pub blank: Vec<String>,
-    /// The addons that came from these channels and are not on offer, but whose journals are unfinished.
+    /// Addons with unfinished journals that were installed from these channels, but are no longer offered by them.
     pub unfinished: Vec<AddonState>,
-    /// The names and UIDs of Secrets that are left of old journals.
+    /// The names and UIDs of the Secrets that old journals left behind.
     pub orphans: Vec<(String, String)>,
 }
 
 impl Survey {
-    /// The offered addons count first, and then the unfinished ones.
+    /// `index` runs over `offers` and then continues over `unfinished`.
     pub fn addon_mut(&mut self, index: usize) -> &mut AddonState {
         match index.checked_sub(self.offers.len()) {
             None => &mut self.offers[index].state,
@@ -33,24 +34,25 @@ impl Survey {
 /// An addon that a channel offers.
 pub(crate) struct Offer {
     pub addon: Addon,
-    /// After the entry's namespace has changed, this is in the old one until a pass moves it.
+    /// If the channel entry's namespace has changed, this is still the state in the old Namespace until a pass moves
+    /// it.
     pub state: AddonState,
     /// What `needsPKI` asks for and the cluster lacks.
     pub missing_pki: Vec<ObjectRef>,
-    /// What the policy asks for it, or why that cannot be read.
+    /// The policy's rules for this addon, or why the policy cannot be read.
     pub policy: Result<AddonPolicy, Error>,
-    /// What its work would wait for, if it has any.
+    /// What the addon would have to wait for, if it turns out to be due.
     pub delay: Option<Delay>,
-    /// The dependency whose rollout it stands behind. Unlike a delay, this may end within the pass.
+    /// A dependency that is still rolling out, and has to finish first. Unlike `delay`, this may end during the pass.
     pub behind: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Delay {
-    /// With the time at which it opens.
+    /// A maintenance window, with the Unix time at which it opens.
     Window(i64),
     Approval,
-    /// With the name of the addon that waits.
+    /// A dependency that is itself delayed or still rolling out, by name.
     Dependency(String),
 }
 
@@ -60,15 +62,16 @@ impl Offer {
         Self { addon, state, missing_pki: Vec::new(), policy: Ok(AddonPolicy::default()), delay: None, behind: None }
     }
 
-    /// The release that is offered, with its patches. While the policy cannot be read, they count as unchanged.
+    /// The record that the offered release would get, including the digest of its patches. If the policy cannot be
+    /// read, the patches are assumed to be unchanged.
     pub fn record(&self) -> Record {
         let recorded = || self.state.record.as_ref().map(|record| record.patches_digest.clone()).unwrap_or_default();
         let patches_digest = self.policy.as_ref().map_or_else(|_| recorded(), AddonPolicy::patches_digest);
         Record { patches_digest, ..self.addon.record() }
     }
 
-    /// Why nothing may begin, if the policy cannot be read. A first install has no local change to lose, and a new
-    /// cluster needs its network.
+    /// The error that blocks this addon if the policy cannot be read. A first install is not blocked: it has no patches
+    /// to lose yet, and a new cluster needs its network addon.
     pub fn unreadable_policy(&self) -> Option<&Error> {
         self.policy.as_ref().err().filter(|_| self.state.record.is_some() || self.state.journal.open.is_some())
     }

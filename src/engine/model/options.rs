@@ -7,7 +7,7 @@ use crate::channel::Record;
 use crate::error::Error;
 use crate::source::Channel;
 
-/// Enough to keep an API server busy across a slow link, and few enough to leave room for its other clients.
+/// Enough requests to keep an API server busy across a slow link, and few enough to leave room for its other clients.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
 
 /// How to apply, plan or compare channels. The defaults are those of `channels apply channel`.
@@ -26,14 +26,15 @@ pub struct ApplyOptions {
     pub(crate) verify_hashes: bool,
     pub(crate) wait: Option<Duration>,
     pub(crate) settle: Duration,
-    /// In a loop, how long one pass waits. It leaves the rest to the next, so that other addons get their turn.
+    /// In a loop, the longest that one pass waits for health. The next pass continues the wait, so that other addons
+    /// get their turn in between.
     pub(crate) longest_wait: Option<Duration>,
     pub(crate) rollback_on_failure: bool,
     pub(crate) allow_partial: bool,
     pub(crate) concurrency: usize,
     pub(crate) drift: Drift,
     pub(crate) node: Option<(String, BTreeMap<String, String>)>,
-    /// By addon name, releases that are not to be tried in this pass. They are reported as failed, with that error.
+    /// Failed releases that this pass must not retry, by addon name. Each is reported as failed with its stored error.
     pub(crate) backing_off: BTreeMap<String, (Record, Error)>,
 }
 
@@ -47,12 +48,12 @@ pub struct ApplyOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Drift {
-    /// Do not look.
+    /// Do not check for drift.
     #[default]
     Ignore,
-    /// Look, and report the addon as [`Drifted`](crate::Outcome::Drifted).
+    /// Check, and report the addon as [`Drifted`](crate::Outcome::Drifted).
     Report,
-    /// Look, and apply the addon again.
+    /// Check, and apply the addon again if it has drifted.
     Correct,
 }
 
@@ -104,50 +105,52 @@ impl ApplyOptions {
         self
     }
 
-    /// Whether a manifest must match a `manifestHash` of 64 hex digits. On by default.
+    /// Whether a manifest must match its `manifestHash`, if that is a SHA-256 (64 hex digits). On by default.
     pub fn verify_hashes(mut self, verify: bool) -> Self {
         self.verify_hashes = verify;
         self
     }
 
-    /// Records an addon only once it is healthy, and fails it if that takes longer than `timeout`.
+    /// Records a release as installed only once it is healthy. The addon fails if that takes longer than `timeout`.
     pub fn wait(mut self, timeout: Duration) -> Self {
         self.wait = Some(timeout);
         self
     }
 
-    /// In a wait, how long a new pod without a readiness probe must stay ready; 10 s by default. A pod that has
-    /// restarted needs twice that.
+    /// How long a new pod without a readiness probe must stay ready to count as healthy; 10 s by default. A pod that
+    /// has restarted needs twice that.
     pub fn settle(mut self, time: Duration) -> Self {
         self.settle = time;
         self
     }
 
-    /// Applies whatever the server accepts of a release that it partly refuses. Nothing is pruned or recorded then.
+    /// If the API server rejects some of an addon's objects, applies the others anyway. The addon still fails: nothing
+    /// is pruned or rolled back, and the release is not recorded as installed.
     pub fn allow_partial(mut self, allow: bool) -> Self {
         self.allow_partial = allow;
         self
     }
 
-    /// Puts the installed revision back when an upgrade does not become healthy, or the server rejects it part-way.
+    /// Rolls back to the installed revision if an upgrade does not become healthy, or the API server rejects it
+    /// part-way.
     pub fn rollback_on_failure(mut self, rollback: bool) -> Self {
         self.rollback_on_failure = rollback;
         self
     }
 
-    /// The most requests in flight at once, from 1 to 1,024; 16 by default.
+    /// The maximum number of concurrent API requests, from 1 to 1,024; 16 by default.
     pub fn concurrency(mut self, requests: usize) -> Self {
         self.concurrency = requests.clamp(1, 1024);
         self
     }
 
-    /// What to do about drift.
+    /// What to do about an up-to-date addon whose objects were edited or deleted. By default, nothing.
     pub fn drift(mut self, drift: Drift) -> Self {
         self.drift = drift;
         self
     }
 
-    /// Gives the Node `name` kOps' control-plane labels, and `labels`, before applying.
+    /// Adds kOps' control-plane labels and `labels` to the Node `name` before applying.
     pub fn label_node(mut self, name: impl Into<String>, labels: impl IntoIterator<Item = (String, String)>) -> Self {
         self.node = Some((name.into(), labels.into_iter().collect()));
         self
@@ -179,7 +182,7 @@ impl RollbackOptions {
         self
     }
 
-    /// Goes to this revision of [`Engine::history`](crate::Engine::history), in place of the previous one.
+    /// Rolls back to this revision from [`Engine::history`](crate::Engine::history), instead of the previous one.
     pub fn to(mut self, revision: u64) -> Self {
         self.to = Some(revision);
         self
@@ -197,7 +200,7 @@ impl RollbackOptions {
         self
     }
 
-    /// Fails unless the revision is healthy within `timeout`. It stays recorded either way.
+    /// Fails unless the revision is healthy within `timeout`. It stays recorded as installed either way.
     pub fn wait(mut self, timeout: Duration) -> Self {
         self.apply.wait = Some(timeout);
         self
@@ -260,7 +263,7 @@ impl RestartOptions {
         self
     }
 
-    /// Waits for each replacement also if a Node is named. Without one, a restart always waits.
+    /// Waits for each replacement pod even if a Node is named. Without a Node, a restart always waits.
     pub fn wait(mut self, wait: bool) -> Self {
         self.wait = wait;
         self
@@ -279,7 +282,7 @@ impl RestartOptions {
     }
 }
 
-/// Which addons to tell of.
+/// Which addons to report the status of.
 ///
 /// ```
 /// let options = addon_channels::StatusOptions::new().addon("coredns.addons.k8s.io");
@@ -303,7 +306,7 @@ impl StatusOptions {
     }
 }
 
-/// Why and for how long addons are held.
+/// Why and for how long updates to addons are paused.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct HoldOptions {

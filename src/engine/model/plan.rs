@@ -13,17 +13,17 @@ pub(crate) enum Plan {
     Leave,
     Create,
     Update {
-        /// If not, only ownership changes.
+        /// If false, only field ownership changes.
         changes_content: bool,
         repair: Option<Box<RepairPatch>>,
     },
-    /// Holds a JSON patch, after which the object can be applied to again, and the reason for it.
+    /// The object has to be patched before it can be applied. Holds the JSON patch and the reason for it.
     Rewrite(Box<Value>, &'static str),
     /// Holds the live object.
     Recreate(Box<Value>),
 }
 
-/// The write that comes before an apply which would not do the job by itself.
+/// A patch that is written before the apply, when the apply alone would not give the right result.
 #[derive(Clone, Debug)]
 pub(crate) struct RepairPatch {
     /// A JSON patch. It is kept as text, which is far smaller than a tree: a pass may hold thousands.
@@ -31,27 +31,27 @@ pub(crate) struct RepairPatch {
     pub repairs: Vec<Repair>,
 }
 
-/// Where a plan departs from the object's manifest.
+/// How a plan differs from simply applying the object's manifest.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Departure {
     /// What to apply, if not the manifest as it is.
     pub body: Option<Bytes>,
-    /// What stays unlike a fresh install although the release asks otherwise, and why.
+    /// What will still differ from a fresh install of the release, and why.
     pub note: Option<String>,
 }
 
-/// What bears on an object's plan, besides its manifest and the live object.
+/// What affects an object's plan, besides its manifest and the live object.
 #[derive(Clone, Default)]
 pub(crate) struct Circumstances {
     pub recreate: RecreateConsent,
     /// The other addons that declare it too, in the channel's order.
     pub shares: Vec<Share>,
-    /// Whether the pass brings an autoscaler for it.
+    /// Whether the pass also applies an autoscaler that targets it.
     pub is_scaled: bool,
-    /// Its manifests in the recorded release and in an unfinished one. They are read only after a refusal, or if
-    /// its managedFields may lack something.
+    /// Its manifests in the recorded release and in any unfinished one. They are loaded only if the API server refused
+    /// the object, or if its managedFields may be incomplete.
     pub previous: Vec<Object>,
-    /// Whether one of those was read from the cluster, and so may have others' fields.
+    /// Whether one of `previous` was rebuilt from a live object, and so may include fields that others set.
     pub is_reconstructed: bool,
     /// JSON pointers to the fields that keep their live values.
     pub ignored: Vec<String>,
@@ -62,12 +62,13 @@ pub(crate) struct Circumstances {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Strategy {
     OnDelete,
-    /// The canary is over, so a live `OnDelete` is no value to keep.
+    /// The canary is over. The live `OnDelete` was set for it, so it is not kept even if the policy ignores that field.
     Restored,
 }
 
 impl Circumstances {
-    /// The earlier manifests, if they prove what a release declared.
+    /// The earlier manifests, or none if they were rebuilt from live objects and so do not prove what a release
+    /// declared.
     pub fn declared_before(&self) -> &[Object] {
         if self.is_reconstructed { &[] } else { &self.previous }
     }
@@ -81,23 +82,25 @@ pub(crate) struct Share {
     pub place: Place,
 }
 
-/// Where that addon is in the channel. Of two values for one field, the later wins.
+/// Where the other addon is in the channel, relative to this one. If both set a field, the later addon wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
-    /// Only its next manifest is known, since kOps installed it. The fields of that keep their live values.
+    /// kOps installed it, so only the manifest that it will get next is known. The fields in that manifest keep their
+    /// live values.
     NotYet,
-    /// No channel at hand tells whether it is still offered, so only what the live object has of it counts.
+    /// None of the channels that were read says whether it is still offered. So only the parts of its manifest that the
+    /// live object still has are kept.
     Unknown,
     Earlier,
     Later,
 }
 
-/// Who allows recreating an object, besides its manifest.
+/// What allows recreating an object, apart from an opt-in in its manifest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum RecreateConsent {
     #[default]
     Nobody,
-    /// The release that is being rolled back, which may have recreated it on the way in.
+    /// In a rollback, an opt-in on the live object counts too, since the release being undone may have recreated it.
     LiveObject,
     Caller,
 }

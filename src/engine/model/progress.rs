@@ -18,7 +18,7 @@ pub(crate) struct Progress {
     /// The first failure, since later ones tend to follow from it.
     pub error: Option<Error>,
     pub journal: Journal,
-    /// What an experiment wrote before this change set was planned.
+    /// The objects that `install::experiment` wrote before this change set was planned, to see if they cure a denial.
     pub earlier: Vec<ObjectReport>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) enum Milestone {
     Begun,
     /// The pods on its canary Nodes have been deleted.
     CanaryStarted,
-    /// Data may have been deleted.
+    /// The last prune has begun, so objects that hold data may have been deleted.
     Finishing,
     Recorded,
 }
@@ -42,7 +42,7 @@ pub(crate) enum Step {
 
 pub(crate) struct Deletion {
     pub candidate: Candidate,
-    /// `None` until it has been judged.
+    /// `None` until the prune has decided about it.
     pub fate: Option<Fate>,
 }
 
@@ -80,7 +80,7 @@ impl Progress {
         self.error.is_some()
     }
 
-    /// Whether no wait for health stands between its objects and its record.
+    /// Whether the release may be recorded now, with no canary or health check left to wait for.
     pub fn may_finish(&self) -> bool {
         self.journal.head.open.as_ref().is_none_or(Entry::may_finish)
     }

@@ -1,4 +1,4 @@
-//! Why an object cannot be applied as things are. `rules::refusal` judges whether that can change.
+//! Why an object cannot be applied at present. `rules::refusal` decides whether the pass can cure that.
 
 use crate::cluster::{Class, Failure};
 use crate::error::{Error, ErrorKind};
@@ -11,7 +11,7 @@ pub(crate) enum Refusal {
     NotServed,
     /// An apply would succeed, and the object would then vanish.
     BeingDeleted,
-    /// It has been looked into, and this explains it.
+    /// The cause has been diagnosed, and this error explains it.
     Final(Error),
 }
 

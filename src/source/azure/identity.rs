@@ -17,7 +17,7 @@ use crate::source::signing::describe;
 const PUBLIC_AUTHORITY: &str = "login.microsoftonline.com";
 const METADATA_SERVICE: &str = "http://169.254.169.254/metadata/identity/oauth2/token";
 
-/// reqsign's own chain passes over a provider that fails, and so could not say why there is no token.
+/// Replaces reqsign's own chain, which skips a failing provider silently and so cannot say why there is no token.
 #[derive(Debug)]
 pub(super) struct Identity;
 
@@ -29,7 +29,7 @@ impl ProvideCredential for Identity {
         if let Some(token) = ClientSecretCredentialProvider::new().provide_credential(context).await? {
             return Ok(Some(token));
         }
-        // reqsign would send the certificate's proof to the public cloud, whatever the variable says.
+        // reqsign would send the signed assertion to Azure's public cloud, whatever `AZURE_AUTHORITY_HOST` says.
         let is_other_cloud = variable("AZURE_AUTHORITY_HOST").is_some_and(|url| !url.contains(PUBLIC_AUTHORITY));
         if is_other_cloud && variable("AZURE_CLIENT_CERTIFICATE_PATH").is_some() {
             return Err(Error::config_invalid("a client certificate cannot be used with this AZURE_AUTHORITY_HOST"));
@@ -53,7 +53,8 @@ impl ProvideCredential for Identity {
     }
 }
 
-/// reqsign asks with an API version that only virtual machines take. This one also serves App Service and Container Apps.
+/// Asks for a managed identity's token. reqsign uses an API version that only virtual machines accept, while this one
+/// also works in App Service and Container Apps.
 async fn managed_identity(context: &Context) -> Result<Credential> {
     let endpoint = first_variable(&["IDENTITY_ENDPOINT", "AZURE_MSI_ENDPOINT", "AZURE_IDENTITY_ENDPOINT"]);
     let choices =

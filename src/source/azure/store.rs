@@ -41,7 +41,7 @@ impl Azure {
         };
         match (self.get_blob(&account, host, path, etag).await, new_form) {
             (Err(failure), Some(_)) if failure.may_pass || failure.is_missing => Err(failure),
-            // A newer URL, in a shell that still has the variable.
+            // The URL starts with the account, so it may be in the new form although the variable is still set.
             (Err(_), Some((container, key))) if host == account => self.get_blob(host, container, key, etag).await,
             (Err(failure), Some(_)) => Err(failure.with_further_hint(OLD_FORM)),
             (outcome, _) => outcome,
@@ -49,7 +49,8 @@ impl Azure {
     }
 
     async fn get_blob(&self, account: &str, container: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
-        // It becomes part of a host name, to which a token is sent.
+        // The account becomes part of the host name that a token is sent to, so it must not be able to name another
+        // host.
         if !account.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') {
             return Err(Failure::config(format!("{account:?} is not the name of a storage account")).with_hint(FORMS));
         }

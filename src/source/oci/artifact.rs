@@ -25,7 +25,7 @@ pub(super) struct Artifact {
     files: HashMap<String, Descriptor>,
     /// The paths in an archive begin with its name, which may be empty.
     folders: Vec<(String, Descriptor, OnceCell<Folder>)>,
-    /// How many more bytes they may unpack to.
+    /// How many more bytes the folders may unpack to.
     room: Mutex<u64>,
 }
 

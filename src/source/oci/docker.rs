@@ -1,6 +1,7 @@
-//! A registry's credentials, from the file that `docker login` and `oras login` write, or from the helper that it names.
+//! Reads a registry's credentials from the file that `docker login` and `oras login` write, or from the credential
+//! helper that the file names.
 //!
-//! The crate for this would wait for a helper without a deadline.
+//! The existing crate for this is not used, because it waits for a helper without a deadline.
 
 use std::path::PathBuf;
 use std::process::Stdio;

@@ -11,7 +11,7 @@ use crate::channel::normalised;
 use crate::manifest::MAX_FILE_BYTES;
 use crate::source::reply::{Failure, check_size};
 
-/// For all folders of an artifact. Headers count too, so this also bounds the number of files.
+/// The limit for all folders of an artifact together. Tar headers count too, so this also limits the number of files.
 pub(super) const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 const MAX_LINKS: usize = 16;
@@ -25,7 +25,7 @@ enum Entry {
 }
 
 impl Folder {
-    /// Takes what it has unpacked from `room`.
+    /// Unpacks `layer`, and subtracts the unpacked size from `room`, which is the number of bytes still allowed.
     pub fn unpack(layer: &[u8], room: &mut u64) -> Result<Self, Failure> {
         let mut archive = Archive::new(MultiGzDecoder::new(layer).take(*room));
         let entries = entries_of(&mut archive);

@@ -1,7 +1,7 @@
 //! Files in an OCI registry, as `oras push` stores them.
 //!
-//! `oci-spec` has the protocol's documents and `http-auth` its challenges. The requests are ours, because `oci-client`
-//! brings an HTTP client of its own, which reads replies without a limit and cannot be given our rules for proxies.
+//! `oci-spec` parses the protocol's documents, and `http-auth` its login challenges. We send the requests ourselves
+//! because `oci-client` has its own HTTP client, which has no size limit on replies and cannot use our proxy rules.
 
 mod artifact;
 mod docker;

@@ -18,7 +18,7 @@ use crate::source::reply::Failure;
 /// Names the registries, besides those on loopback, that are read without TLS.
 const PLAIN_HTTP: &str = "CHANNELS_PLAIN_HTTP_REGISTRIES";
 
-/// The indexes are asked for too, because a registry would otherwise say that such a tag does not exist.
+/// Index types are included because a registry would otherwise answer that a tag of an index does not exist.
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
 
@@ -29,7 +29,7 @@ pub(super) struct Repository {
     access: Mutex<Access>,
 }
 
-/// What has been learnt from earlier requests.
+/// The scheme and credentials that earlier requests settled on.
 #[derive(Clone)]
 struct Access {
     scheme: &'static str,
@@ -55,7 +55,7 @@ impl Repository {
             }
             Err(failure) if failure.is_for_lack_of_tls() => {
                 return Err(Failure::lasting("the registry does not speak TLS")
-                    .with_hint(format!("If that is meant, set {PLAIN_HTTP}={}", self.registry)));
+                    .with_hint(format!("To read it over plain HTTP, set {PLAIN_HTTP}={}", self.registry)));
             }
             outcome => outcome?,
         };
@@ -65,7 +65,8 @@ impl Repository {
                     access.authorization = Some(self.answer(&response, &self.registry, access.scheme).await?);
                     self.send(&access, &method, path, limit).await?
                 }
-                // The server to which a registry redirects gets its own credentials, and never the registry's.
+                // If the registry redirected to another server, log in with that server's credentials, never the
+                // registry's.
                 Some(FromElsewhere(url)) => {
                     let host = url.authority().map_or("", |authority| authority.as_str());
                     let authorization = self.answer(&response, host, url.scheme_str().unwrap_or_default()).await?;
@@ -109,7 +110,7 @@ impl Repository {
         self.http.follow(request, limit).await
     }
 
-    /// The `Authorization` that a refusal asks for.
+    /// Answers the challenge in a 401 response with a value for the `Authorization` header.
     async fn answer(&self, refusal: &Response<Bytes>, host: &str, scheme: &str) -> Result<HeaderValue, Failure> {
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let challenges: Vec<_> = headers.filter_map(|text| parse_challenges(text).ok()).flatten().collect();
@@ -167,7 +168,9 @@ impl Repository {
     }
 
     fn denied(&self, why: &str) -> Failure {
-        Failure::lasting(why)
-            .with_hint(format!("Run `docker login {}`, or point DOCKER_CONFIG at such a login", self.registry))
+        Failure::lasting(why).with_hint(format!(
+            "Run `docker login {}`, or set DOCKER_CONFIG to a folder whose config.json has that login",
+            self.registry
+        ))
     }
 }

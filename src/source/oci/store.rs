@@ -14,13 +14,14 @@ use crate::channel::normalised;
 use crate::source::http::{Http, header};
 use crate::source::reply::{Failure, Reply};
 
-/// Long enough for one pass to download a folder once, and short enough for an idle service to let go of it.
+/// How long an unused artifact is cached: long enough that a pass downloads a folder only once, and short enough that
+/// an idle service frees the memory.
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
 pub(in crate::source) struct Oci {
     http: Http,
     repositories: Mutex<HashMap<(String, String), Arc<Repository>>>,
-    /// What was lately read, by its digest, with the time of its last use.
+    /// Recently read artifacts by digest, each with the time of its last use.
     artifacts: Mutex<HashMap<String, (Instant, Arc<Artifact>)>>,
 }
 
@@ -53,7 +54,7 @@ impl Oci {
             Some(artifact) => artifact,
             None => Arc::new(Artifact::download(repository, reference).await?),
         };
-        // An earlier copy has its folders unpacked already.
+        // Prefer a cached copy with the same digest, since its folders are already unpacked.
         let mut artifacts = self.artifacts.lock().await;
         let (used, kept) = artifacts.entry(artifact.digest.clone()).or_insert((Instant::now(), artifact));
         *used = Instant::now();
@@ -61,7 +62,8 @@ impl Oci {
     }
 }
 
-/// Asks with HEAD, which registries do not count against their limit of pulls. If that fails, the download says why.
+/// Asks with HEAD, which does not count against a registry's pull limit. Errors are ignored, as the download that
+/// follows reports them.
 async fn current_digest(repository: &Repository, reference: &Reference) -> Option<String> {
     if let Some(digest) = reference.digest() {
         return Some(digest.into());

@@ -27,7 +27,7 @@ pub(super) async fn load() -> Result<Config, Failure> {
         Some(endpoint) => compatible_store(&endpoint)?,
         None => amazon(http.clone()).await,
     };
-    // All stores share one retry policy and one set of deadlines.
+    // The SDK's retries and timeouts are off, because `Sources` applies the same ones to every store.
     Ok(builder
         .http_client(http)
         .retry_config(RetryConfig::disabled())
@@ -35,12 +35,12 @@ pub(super) async fn load() -> Result<Config, Failure> {
         .build())
 }
 
-/// The SDK would take an empty `AWS_PROFILE` for a name, and does not know the older variable.
+/// The SDK would treat an empty `AWS_PROFILE` as a profile's name, and does not read `AWS_DEFAULT_PROFILE`.
 fn profile_name() -> String {
     first_variable(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default".into())
 }
 
-/// The SDK for Rust reads neither the variable nor the profile's setting.
+/// The CA bundle from `AWS_CA_BUNDLE` or the profile's `ca_bundle`. The SDK for Rust reads neither.
 async fn ca_bundle() -> Option<String> {
     if let Some(file) = variable("AWS_CA_BUNDLE") {
         return Some(file);
@@ -78,7 +78,8 @@ async fn amazon(http: SharedHttpClient) -> Builder {
     addressed(&loader.region(region.unwrap_or(Region::from_static(DEFAULT_REGION))).load().await)
 }
 
-/// Dual-stack addresses are what IPv6-only nodes can reach, but they exist only at Amazon.
+/// Chooses the endpoint. Dual-stack is the default because IPv6-only nodes need it, but a custom endpoint does not have
+/// it.
 fn addressed(shared: &SdkConfig) -> Builder {
     let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
     let for_s3 = shared.service_config().zip(key.ok()).and_then(|(services, key)| services.load_config(key));

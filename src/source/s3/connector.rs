@@ -1,4 +1,6 @@
-//! Has the AWS SDK send its requests, also those for credentials, through our own client.
+//! Makes the AWS SDK send all its requests, including those for credentials, through our own client.
+
+use std::time::Duration;
 
 use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
@@ -7,14 +9,13 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
-use std::time::Duration;
 
 use crate::manifest::MAX_FILE_BYTES;
 use crate::source::http::Http;
 
 pub(super) fn client(http: Http) -> SharedHttpClient {
     http_client_fn(move |settings, _| {
-        // The SDK gives up on instance metadata within seconds, so that a laptop does not wait for it.
+        // Keep the SDK's short timeouts for instance metadata, so that a machine outside AWS does not wait for it.
         let deadline = settings.connect_timeout().zip(settings.read_timeout()).map(|(connect, read)| connect + read);
         SharedHttpConnector::new(Connector { http: http.clone(), deadline })
     })

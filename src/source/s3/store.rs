@@ -48,7 +48,8 @@ impl S3 {
         }
     }
 
-    /// Most refusals name the bucket's region. For the newer regions only HeadBucket does, even as it refuses.
+    /// Finds the bucket's region. Most error responses name it. For the newer regions only HeadBucket's response does,
+    /// even if that is an error too.
     async fn region_of(&self, bucket: &str, error: &GetError) -> Option<Region> {
         let named = region_in(error.raw_response()?);
         if named.is_some() || !matches!(status(error), Some(301 | 307 | 400)) {
@@ -75,7 +76,7 @@ fn region_in(response: &HttpResponse) -> Option<Region> {
     plain_region(response.headers().get("x-amz-bucket-region")?)
 }
 
-/// The name becomes part of a host name, so only a plain one is believed.
+/// The region becomes part of a host name, so only letters, digits and dashes are accepted.
 fn plain_region(name: &str) -> Option<Region> {
     let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     is_plain.then(|| Region::new(name.to_owned()))

@@ -30,7 +30,7 @@ pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failur
             let token = token(header(&response, "x-subject-token")).map_err(|failure| failure.at("Keystone"))?;
             Ok(Session { token, endpoint: endpoint_in(&answer["token"]["catalog"], login.region())? })
         }
-        // Its own words may quote the request, password and all.
+        // Keystone's message is not shown, because it may quote the request with its password.
         400 | 401 | 403 | 404 => {
             Err(Failure::lasting(format!("Keystone does not accept the credentials ({})", response.status()))
                 .with_hint(
@@ -65,7 +65,7 @@ async fn version_3(http: &Http, url: &str) -> Result<String, Failure> {
     let version =
         version.ok_or_else(|| Failure::lasting("Keystone lists no version 3").with_hint("Check OS_AUTH_URL"))?;
     let link = items(&version["links"]).find(|link| link["rel"] == "self").and_then(|link| link["href"].as_str());
-    // Behind a proxy that ends TLS, Keystone often lists a plain address. The password must not go there.
+    // Behind a proxy that terminates TLS, Keystone often lists an http:// address. The password must not be sent there.
     let link = link.filter(|link| link.starts_with("https://") || root.starts_with("http://"));
     Ok(link.map_or_else(|| format!("{root}/v3"), |link| link.trim_end_matches('/').into()))
 }

@@ -103,7 +103,7 @@ impl Login {
             }
             auth
         } else {
-            // It belongs to one project already, so it takes no scope.
+            // An application credential already belongs to one project, so it takes no scope.
             let by_name = || Some(json!({"name": self.get(&["application_credential_name"])?, "user": user?}));
             let mut credential = by("id", &["application_credential_id"]).or_else(by_name)?;
             credential["secret"] = self.get(&["application_credential_secret"])?.into();
@@ -115,7 +115,7 @@ impl Login {
 
 type Settings = BTreeMap<String, String>;
 
-/// `parse` fails with the number of a line, and never with its text, which may be a password.
+/// `parse` fails with a line number and never with the line's text, which may hold a password.
 async fn read(path: PathBuf, parse: impl FnOnce(&str) -> Result<Settings, usize>) -> Result<Settings, Failure> {
     let unusable = |why: String| Failure::config(format!("OpenStack's credentials file {}: {why}", path.display()));
     let contents = disk::contents(&path).await.map_err(|failure| unusable(failure.to_string()))?;
@@ -146,13 +146,16 @@ fn kops_file_in(text: &str) -> Result<Settings, usize> {
                 ("Default", name) => name.to_owned(),
                 _ => continue,
             };
-            settings.extend(Some((name, unquoted(value).to_owned())).filter(|(_, value)| !value.is_empty()));
+            let value = unquoted(value);
+            if !value.is_empty() {
+                settings.insert(name, value.to_owned());
+            }
         }
     }
     Ok(settings)
 }
 
-/// kOps' parser knows these quotes, and comments at the end of a line.
+/// Strips quotes, or a comment at the end of the line, as kOps' parser does.
 fn unquoted(value: &str) -> &str {
     let inside = |quote: &str| Some(value.strip_prefix(quote)?.rsplit_once(quote)?.0);
     let before_comment =

@@ -28,7 +28,8 @@ impl Swift {
         } else {
             Trust::system_and("OS_CACERT", login.get(&["cacert"]).map(String::from)).map_err(Failure::config)?
         };
-        // kOps uses no proxy for OpenStack, so nobody's NO_PROXY names it, and an egress proxy may not reach it.
+        // No proxy, as in kOps. Existing NO_PROXY settings therefore do not list OpenStack, and an egress proxy may not
+        // reach it.
         Ok(Self { http: Http::new(Proxies::Direct, trust)?, login, session: Mutex::default() })
     }
 
@@ -54,7 +55,8 @@ impl Swift {
         })
     }
 
-    /// Of several reads that find a token refused, only the first logs in again.
+    /// The current session, or a new one if there is none or it is the `refused` one. If several reads have the same
+    /// token rejected, only the first logs in again.
     async fn session_after(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>, Failure> {
         let mut current = self.session.lock().await;
         if let Some(session) = current.as_ref().filter(|it| !refused.is_some_and(|refused| Arc::ptr_eq(it, refused))) {
