@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::identity::ObjectRef;
 use crate::text::{printable, shortened};
 
-/// Servers quote whole specs in some errors.
+/// Messages are cut to this many bytes, because some API server errors quote a whole spec.
 const MESSAGE_LIMIT: usize = 4000;
 
 /// Why something failed. It displays as one line that holds no control character and no value of a Secret.
@@ -110,7 +110,8 @@ impl Error {
         self
     }
 
-    /// Whether a store has answered that it cannot serve just now. One that is silent may be gone for good.
+    /// Whether the store that holds a channel answered that it is temporarily unavailable. A store that does not answer
+    /// at all does not count, since it may be gone for good.
     pub(crate) fn is_outage(&self) -> bool {
         self.0.is_outage
     }
@@ -177,7 +178,7 @@ impl Serialize for Error {
     }
 }
 
-/// An error and its causes on one line. HTTP libraries keep the useful part in the last.
+/// An error and its causes on one line. HTTP libraries put the useful detail in the innermost cause.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {

@@ -1,4 +1,5 @@
-//! What the targets in `fuzz/` call. Each panics if its parser does, or if it breaks a promise.
+//! The functions that the targets in `fuzz/` call. Each feeds a parser, and panics if the property in its comment does
+//! not hold.
 
 use std::io::Write;
 
@@ -12,7 +13,7 @@ use crate::manifest::{Object, decode, documents, parse, read_json, to_yaml};
 use crate::ownership::FieldSet;
 use crate::state::revision;
 
-/// Whatever is read can be written, and reads back the same.
+/// Any YAML that parses can be written out, and then parses to the same value.
 pub fn yaml(data: &[u8]) {
     for object in parse("fuzz", data).unwrap_or_default() {
         assert_eq!(Object::from_value(object.value()).unwrap().json(), object.json(), "normalising twice differs");
@@ -44,7 +45,7 @@ pub fn channel(data: &[u8]) {
     }
 }
 
-/// A range holds where one of its alternatives does.
+/// A range contains a version exactly when one of its `||` alternatives does.
 pub fn range(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let version = server_version(&text).unwrap_or(Version::new(1, 30, 0));
@@ -60,7 +61,8 @@ pub fn field_set(data: &[u8]) {
     assert_eq!(FieldSet::from_json(&set.to_json()), Some(set));
 }
 
-/// A revision survives being stored again. The input is also tried packed, or few would get past gzip's checksum.
+/// A revision is unchanged by encoding and decoding it again. The input is also tried gzipped, because few random
+/// inputs would pass gzip's checksum.
 pub fn revision(data: &[u8]) {
     let mut packer = GzEncoder::new(Vec::new(), Compression::none());
     packer.write_all(data).unwrap();

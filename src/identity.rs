@@ -1,4 +1,4 @@
-//! What names an object.
+//! How Kubernetes objects are identified.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Settings, as people write them.
+//! Reading settings: environment variables, configuration files, URLs and durations.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,7 +10,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The first of several names for one setting that is set.
+/// The value of the first of these environment variables that is set.
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 pub(crate) fn first_variable(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| variable(name))
@@ -21,7 +21,7 @@ pub(crate) fn is_on(name: &str) -> bool {
     variable(name).is_some_and(|value| ["true", "1", "yes", "on"].contains(&&*value.to_lowercase()))
 }
 
-/// A file of settings or credentials.
+/// Reads a file of settings or credentials, up to 16 MiB.
 pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     const LIMIT: u64 = 16 << 20;
     let mut contents = Vec::new();
@@ -41,12 +41,12 @@ pub(crate) fn host_name() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").map_or("channels".into(), |name| name.trim().into())
 }
 
-/// Go's limit, which also keeps every sum with an instant in range.
+/// The longest duration that Go can represent. Adding it to an `Instant` cannot overflow.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
-/// Spelt as in Go, such as `1m30s`.
+/// Parses a duration in Go's syntax, such as `1m30s`. A negative one is refused.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    // kube's parser also takes an empty text and a last 0 without a unit, which Go's does not.
+    // Unlike Go's parser, kube's accepts an empty string and a trailing 0 without a unit, as in `1m0`.
     let has_unit = text.ends_with(char::is_alphabetic) || matches!(text, "0" | "+0");
     let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| has_unit && !parsed.is_negative());
     let time = Duration::from(parsed.ok_or("give numbers with the units h, m, s or ms, such as 1m30s or 1.5h")?);

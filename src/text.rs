@@ -1,4 +1,5 @@
-//! Text that is shown: our own words, and what comes from files, pods and servers, made safe.
+//! Helpers for text that people read: making untrusted text safe for a terminal, and formatting lists, counts and
+//! times.
 
 use std::borrow::Cow;
 
@@ -22,7 +23,7 @@ pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]))
 }
 
-/// Such as `a, b and 3 more`, with at most `limit` items.
+/// Joins the first `limit` items and counts the rest: `a, b and 3 more`.
 pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>, limit: usize) -> String {
     let mut items = items.into_iter();
     let named: Vec<_> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
@@ -37,7 +38,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Seconds since 1970, in RFC 3339.
+/// Formats seconds since 1970 as RFC 3339.
 pub(crate) fn timestamp(seconds: i64) -> String {
     jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
@@ -46,7 +47,7 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Defines an enum of plain words, spelt the same in JSON and on display.
+/// Defines a public enum whose variants each have one spelling, used both in JSON and by `Display`.
 macro_rules! words {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$about])*

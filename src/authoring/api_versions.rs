@@ -1,4 +1,4 @@
-//! Which versions of its own kinds each Kubernetes serves.
+//! Which API versions of the built-in kinds each release of Kubernetes serves.
 //!
 //! The removals are those of <https://kubernetes.io/docs/reference/using-api/deprecation-guide/>. Alpha versions, and
 //! betas from 1.24 on, are served only if a cluster turns them on, so nothing can be said of them.
@@ -14,7 +14,7 @@ const ALL: &[&str] = &[];
 const WORKLOADS: &[&str] = &["DaemonSet", "Deployment", "ReplicaSet"];
 const WEBHOOKS: &[&str] = &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
-/// The first minor version without it, the API version, its kinds, and the version that takes its place.
+/// Removed APIs, as (first Kubernetes minor version without it, API version, kinds, successor).
 const REMOVED: [(u64, &str, &[&str], Option<&str>); 30] = [
     (16, "apps/v1beta1", ALL, Some("apps/v1")),
     (16, "apps/v1beta2", ALL, Some("apps/v1")),
@@ -48,7 +48,7 @@ const REMOVED: [(u64, &str, &[&str], Option<&str>); 30] = [
     (32, "flowcontrol.apiserver.k8s.io/v1beta3", ALL, Some("flowcontrol.apiserver.k8s.io/v1")),
 ];
 
-/// The first minor version with it, the API version, and its kinds. Those of 1.24 and before are left out.
+/// Added APIs, as (first Kubernetes minor version with it, API version, kinds). Those of 1.24 and before are left out.
 const ADDED: [(u64, &str, &[&str]); 6] = [
     (26, "flowcontrol.apiserver.k8s.io/v1beta3", ALL),
     (29, "flowcontrol.apiserver.k8s.io/v1", ALL),

@@ -133,7 +133,8 @@ impl Job<'_> {
         Ok((draft, channel.entries.into_iter().map(|entry| entry.addon).collect()))
     }
 
-    /// An entry that a person wrote keeps its own manifest. If that is on disk, its hash is brought up to date.
+    /// Handles an entry that a person wrote, which keeps its own manifest. If that is a local file, its hash is brought
+    /// up to date, and the addon that has the file is removed from `found` so that it gets no second entry.
     async fn refresh_hand_written(
         &self,
         entry: &mut Value,

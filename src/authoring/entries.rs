@@ -12,7 +12,8 @@ const CHANNEL_HEADER: &str =
     "# Written by `channels build`. Fields added by hand survive a rebuild; comments do not.\n";
 const COPY_HEADER: &str = "# Written by `channels build`. Edit the source, not this copy.\n";
 
-/// Pruned even if no earlier channel is there to tell that the addon once had them.
+/// Kinds that always get a prune rule, even if the manifest has none of them. The addon may have had some once, and
+/// there may be no earlier channel file to show that.
 const USUAL_KINDS: [(&str, &[&str]); 5] = [
     ("", &["ConfigMap", "Service", "ServiceAccount"]),
     ("admissionregistration.k8s.io", &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]),
@@ -21,7 +22,7 @@ const USUAL_KINDS: [(&str, &[&str]); 5] = [
     ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
 ];
 
-/// Deleting one of these deletes data, so only a person lists them.
+/// Kinds that never get a prune rule automatically, because deleting one deletes data. A person can still add the rule.
 const NEVER_LISTED: [(&str, &str); 4] = [
     ("", "Namespace"),
     ("", "PersistentVolume"),
@@ -42,7 +43,8 @@ pub(super) fn labelled_copy(addon: &str, objects: &[Object]) -> String {
     format!("{COPY_HEADER}{}", documents.collect::<Vec<_>>().join("---\n"))
 }
 
-/// Relabelling would take the object from the addon that has it in the cluster.
+/// Refuses an object that is labelled as another addon's. Relabelling it would take it away from that addon in the
+/// cluster.
 pub(super) fn check_label(addon: &str, object: &Object) -> Result<(), Flaw> {
     match object.value()["metadata"]["labels"][ADDON_LABEL].as_str() {
         Some(other) if other != addon => {
@@ -53,7 +55,7 @@ pub(super) fn check_label(addon: &str, object: &Object) -> Result<(), Flaw> {
     }
 }
 
-/// A channel as data, with the entries apart.
+/// The channel file that is being rewritten, with `spec.addons` held separately from the rest.
 pub(super) struct Draft {
     rest: Value,
     pub entries: Vec<Value>,
@@ -92,7 +94,8 @@ impl Draft {
     }
 }
 
-/// Keeps `id: 1.10` from becoming `1.1`, and spells the fields that `build` sets in one way.
+/// Converts an entry to JSON. Scalars other than `needsPKI` stay as they were written, so `id: 1.10` does not become
+/// `1.1`. The names of the fields that `build` sets get their standard letter case.
 fn entry_value(node: &Node<'_>) -> Value {
     let fields = node.entries().unwrap_or_default().iter().map(|entry| {
         let own = ["manifest", "manifestHash", "prune"].into_iter().find(|name| name.eq_ignore_ascii_case(&entry.key));
@@ -102,7 +105,8 @@ fn entry_value(node: &Node<'_>) -> Value {
     fields.collect()
 }
 
-/// Every rule that the entry had, so that a kind that has left the manifest is still pruned, and one for each new kind.
+/// The entry's `prune` block. It keeps all `earlier` rules, so that a kind that has left the manifest is still pruned,
+/// and adds a rule for each new kind.
 pub(super) fn prune_block(addon: &str, earlier: &[PruneRule], objects: &[Object]) -> Value {
     let usual = USUAL_KINDS.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
     let mut kinds: BTreeSet<_> = usual.chain(objects.iter().map(|object| object.id.group_kind())).collect();

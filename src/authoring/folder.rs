@@ -11,10 +11,10 @@ use crate::source::SIGNATURE_SUFFIXES;
 
 pub(super) const CHANNEL_FILE: &str = "channel.yaml";
 
-/// Holds the labelled copies. No addon can have this name.
+/// The subfolder for the labelled copies of manifests. It is not a valid addon name, so it cannot clash with one.
 pub(super) const OUTPUT: &str = "_built";
 
-/// A link that leads back up would otherwise never end.
+/// Limits the search for manifests, which a symbolic link to a parent folder would otherwise make endless.
 const MAX_DEPTH: usize = 16;
 
 /// Each addon's files: `NAME.yaml` by itself, or everything below `NAME/` in the order of their paths.
@@ -68,7 +68,8 @@ pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
 
 /// Replaces a file in one step, unless it has these contents already. Returns whether it did.
 ///
-/// Nobody may read it who may not read all its `sources`, which can hold Secrets.
+/// The file gives its group and others only the permissions that all its `sources` give them, because those can hold
+/// Secrets.
 pub(super) fn write(path: &Path, contents: &[u8], sources: &[PathBuf]) -> Result<bool, Error> {
     let modes = sources.iter().filter_map(|source| Some(source.metadata().ok()?.permissions().mode()));
     let mode = modes.fold(0o666, |mode, source| mode & (source | 0o600));

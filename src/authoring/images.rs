@@ -13,8 +13,8 @@ use crate::source::{Channel, Sources};
 
 /// Every container image that `channels` name, sorted, and each once.
 ///
-/// With a `version`, only the entries count that such a cluster would get. It fails if any file cannot be read, since
-/// a mirror that is filled from a partial list fails much later.
+/// With a `version`, only the entries for that version of Kubernetes count. It fails if any file cannot be read,
+/// because an incomplete list would leave a registry mirror without images, and that would show only much later.
 ///
 /// ```
 /// use addon_channels::{Channel, images};

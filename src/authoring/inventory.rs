@@ -6,7 +6,7 @@ use super::Problem;
 use crate::identity::ObjectRef;
 use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, documents, objects_in};
 
-/// A file with more is not a manifest at all, and nobody would read on.
+/// Checking stops after this many problems. Such a file is probably not a manifest at all.
 const MAX_PROBLEMS: usize = 1000;
 pub(super) const HOOK_HINT: &str =
     "kOps' own binary would run it at once: delete it, or render with `helm template --no-hooks`";
@@ -14,14 +14,14 @@ pub(super) const HOOK_HINT: &str =
 pub(super) struct Declared {
     pub id: ObjectRef,
     pub at: Position,
-    /// Whether it is no Helm hook that is left out.
+    /// False for a Helm hook that is never applied.
     pub is_applied: bool,
     pub labels: BTreeMap<String, String>,
     /// For the CRD of a namespaced kind: its group and kind.
     pub defines_namespaced: Option<(String, String)>,
 }
 
-/// Reads on after a mistake, to find the others.
+/// The objects that a manifest declares, and its problems. Reading continues after a mistake, to find the others.
 pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec<Problem>) {
     let text = match decode(contents) {
         Ok(text) => text,
@@ -74,7 +74,7 @@ fn describe(object: &Object, node: &Node<'_>) -> Declared {
 
 fn find_repeated_keys(node: &Node<'_>, found: &mut Vec<Flaw>) {
     let mut seen = HashSet::new();
-    // Keys from further up were merged in, and are there to be overridden.
+    // Keys written before this mapping come from a `<<` merge, and are meant to be overridden.
     for entry in node.entries().unwrap_or_default().iter().filter(|entry| entry.at >= node.at) {
         if !seen.insert(&entry.key) && found.len() < 10 {
             found.push(Flaw::new(

@@ -15,7 +15,8 @@ pub(super) const CONCURRENT_READS: usize = 4;
 
 /// Reads `channels` and every manifest that they name, for any version of Kubernetes, and reports every problem.
 ///
-/// A [`Policy`](crate::Policy) may be given in place of a channel. It needs no cluster, and so cannot check objects against their schemas.
+/// A [`Policy`](crate::Policy) may be given in place of a channel. Validation uses no cluster, and so cannot check
+/// objects against their schemas.
 ///
 /// ```
 /// use addon_channels::{Channel, validate};
@@ -74,7 +75,7 @@ fn check_api_versions(Checked { entry, objects, .. }: &Checked<'_>, version: &Ve
     applied.filter_map(|object| api_versions::check(version, &object.id, &file, object.at)).collect()
 }
 
-/// The text of a file that is no channel, and so was taken for a plain manifest, if it is a policy.
+/// The file's contents, if it is a policy. A policy is not a channel, so it has been read as a plain manifest.
 fn as_policy(file: &Fetched) -> Option<&[u8]> {
     match &file.entries.first()?.addon.manifest {
         Manifest::Inline { contents, .. } if policy::is_policy(contents) => Some(contents),
@@ -122,7 +123,7 @@ async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entr
             }
             (objects, problems)
         }
-        // Its entry has said so already.
+        // `check_file` has reported this already.
         Err(_) if matches!(manifest, Manifest::Unusable(_)) => Default::default(),
         Err(error) => (Vec::new(), vec![Problem::error(channel, Flaw::from_error(entry.at.manifest, &error))]),
     };

@@ -14,14 +14,15 @@ pub(super) const DEFAULT_NAMESPACE: &str = "kube-system";
 #[derive(Clone, Debug)]
 pub(crate) struct Addon {
     pub name: String,
-    /// Where the record is kept. It is not a default for the objects.
+    /// The Namespace that holds the record. It is not a default namespace for the addon's objects.
     pub namespace: String,
-    /// As it goes in the record: without passwords or queries.
+    /// The channel's location as it is recorded, without credentials or query.
     pub channel: String,
     pub id: String,
     /// Empty if the channel gives none.
     pub hash: String,
-    /// The SHA-256 of the key that verified its channel. With one, its hash is checked whatever the options say.
+    /// The SHA-256 of the key that verified the channel's signature. If it is set, the manifest's hash is always
+    /// checked, whatever the options say.
     pub signed_by: Option<String>,
     pub rolling_update: Option<NodeScope>,
     pub needs_pki: bool,
@@ -40,7 +41,7 @@ pub(crate) enum Manifest {
         file: String,
         contents: Bytes,
     },
-    /// The entry names none that may be read.
+    /// The entry's `manifest` is missing, invalid or not allowed.
     Unusable(Error),
 }
 

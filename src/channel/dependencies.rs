@@ -21,7 +21,7 @@ pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>)
         errors.push(Error::new(ErrorKind::InvalidFile, message).in_addon(addon).with_hint(hint));
     };
 
-    // Depth first with a stack of our own: a chain can be as long as the file.
+    // A depth-first search with an explicit stack, because recursion could overflow on a long chain of dependencies.
     let (mut visited, mut on_path) = (BTreeSet::new(), BTreeMap::new());
     for (&start, needs) in &graph {
         if !visited.insert(start) {

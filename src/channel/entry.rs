@@ -45,7 +45,7 @@ pub(crate) struct Positions {
 /// What the entries of one file share.
 pub(super) struct Origin<'a> {
     pub location: &'a Location,
-    /// The channel as records name it.
+    /// The channel's location, as it is written in records.
     pub channel: &'a str,
     pub default_name: &'a str,
 }
@@ -84,7 +84,8 @@ impl Entry {
 
 fn name(fields: &mut Fields<'_, '_>, default: &str) -> String {
     let own = fields.text("name");
-    // Every entry may take the default, so a long one must not be copied whole. No valid name is near this length.
+    // The name is shortened because every entry may copy the default, which could be huge. No valid name is near this
+    // length.
     let name = shortened(if own.is_empty() { default } else { &own }, 200).into_owned();
     if name.is_empty() {
         fields.error("name", "the addon has no name, and the channel no metadata.name to stand in");

@@ -3,14 +3,15 @@
 use crate::manifest::{Flaw, Node, Position};
 use crate::text::shortened;
 
-/// What was noticed while reading.
+/// The problems found while reading, by severity.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Notes {
     /// These make the entry unusable.
     pub errors: Vec<Flaw>,
-    /// What was plainly meant but has no effect, such as a misspelt field. A pass warns of these.
+    /// Mistakes that leave the entry usable, but make something that the author clearly meant have no effect, such as a
+    /// misspelt field. A pass warns about these.
     pub slips: Vec<Flaw>,
-    /// Only `validate` shows these.
+    /// Lesser findings, such as an unknown field. Only `validate` shows these.
     pub remarks: Vec<Flaw>,
 }
 
@@ -27,7 +28,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         }
         let entries = node.entries().unwrap_or_default().iter();
         let unknown = entries.filter(|entry| !known.iter().any(|name| name.eq_ignore_ascii_case(&entry.key)));
-        // A file that is nothing like a channel should not cost more than a page of notes.
+        // The limit keeps a file that is nothing like a channel from producing endless notes.
         for entry in unknown.take(20) {
             let key = shortened(&entry.key, 80);
             let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, and is ignored"));
@@ -100,13 +101,13 @@ impl<'n, 'a> Fields<'n, 'a> {
     }
 }
 
-/// Go matches field names without regard to case, so `needsPki` works in kOps.
+/// The value of a field, unless it is null. Case is ignored, because Go ignores it and so `needsPki` works in kOps.
 pub(crate) fn field<'n, 'a>(mapping: &'n Node<'a>, name: &str) -> Option<&'n Node<'a>> {
     let entry = mapping.entries()?.iter().rfind(|entry| entry.key.eq_ignore_ascii_case(name))?;
     Some(&entry.value).filter(|value| !value.is_null())
 }
 
-/// The known word that `word` is probably a slip for.
+/// The known word that `word` is probably a misspelling of.
 pub(super) fn closest<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
     let word = shortened(word, 80).to_lowercase();
     let distances = known.iter().map(|&name| (strsim::osa_distance(&word, &name.to_lowercase()), name));

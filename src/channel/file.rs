@@ -14,7 +14,7 @@ use crate::manifest::{Flaw, Node, Position, decode, documents, objects_in};
 
 const KIND: &str = "Addons";
 
-/// Far more than the annotations of a namespace have room to record.
+/// Far more addons than could be recorded in the annotations of one Namespace.
 const MAX_ENTRIES: usize = 10_000;
 
 /// A channel that has been read, before the cluster's version picks among its entries.
@@ -22,7 +22,7 @@ const MAX_ENTRIES: usize = 10_000;
 pub(crate) struct Fetched {
     pub file: String,
     pub entries: Vec<Entry>,
-    /// On the file as a whole.
+    /// Problems with the file as a whole. Each entry has its own.
     pub notes: Notes,
     /// Whether it has no document at all, as after an upload that failed.
     pub is_blank: bool,
@@ -46,7 +46,8 @@ impl Fetched {
             return Ok(Self { file, is_blank: true, ..Self::default() });
         };
         if !is_channel(&first)? {
-            // Without a kind it is no manifest either, but perhaps an error page. Say so now, not in the name of an addon.
+            // A document without a kind is not a manifest either, and may be an error page. Report that now, as a
+            // problem of the file and not of an addon.
             if first.get("kind").is_none() {
                 objects_in(&first, &mut 0).next().transpose()?;
             }
@@ -65,7 +66,7 @@ impl Fetched {
         Ok(Self { file, entries, notes, is_blank: false })
     }
 
-    /// A channel of one addon, whose manifest is at hand.
+    /// Wraps a plain manifest as a channel with one addon.
     pub fn of_manifest(name: &str, channel: &str, file: String, contents: Bytes) -> Result<Self, Flaw> {
         let start = Position::START;
         if let Some(problem) = addon_name_problem(name) {
@@ -77,7 +78,8 @@ impl Fetched {
         Ok(Self { file, entries: vec![Entry { addon, range: None, notes: Notes::default(), at }], ..Self::default() })
     }
 
-    /// The addons for a cluster at `version`, in file order.
+    /// The addons for a cluster at `version`, in file order. Of several matching entries with one name, a later one
+    /// replaces an earlier one unless both have the same `id` and `manifestHash`.
     pub fn select(&self, version: &Version) -> Selected {
         let mut addons = Vec::<Addon>::new();
         let mut places = HashMap::new();
@@ -103,7 +105,8 @@ impl Fetched {
     }
 }
 
-/// Any other document makes the file a plain manifest, unless it was clearly meant as a channel.
+/// Whether `document` has `kind: Addons`. Any other document makes the file a plain manifest, unless it was clearly
+/// meant as a channel, which is an error.
 fn is_channel(document: &Node<'_>) -> Result<bool, Flaw> {
     let kind = field(document, "kind");
     let spelling = kind.and_then(Node::spelling).unwrap_or_default();
@@ -126,7 +129,7 @@ fn entry_nodes<'a>(channel: &Node<'a>, notes: &mut Notes) -> Result<Vec<Node<'a>
     Fields::new(channel, "a channel", &["apiVersion", "kind", "metadata", "spec"], notes);
     let spec = field(channel, "spec");
     let nodes = spec.map(|spec| Fields::new(spec, "spec", &["addons"], notes).list("addons").to_vec());
-    // A slip in the indentation must not read as a channel with nothing to do.
+    // An indentation mistake must not make the channel look empty.
     if let Some(stray) = field(channel, "addons").filter(|_| nodes.as_ref().is_none_or(Vec::is_empty)) {
         return Err(Flaw::new(stray.at, "the addons are not under spec").with_hint("Indent `addons:` below `spec:`"));
     }

@@ -14,13 +14,14 @@ pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Anything else is a token that a person chose, and says nothing about the manifest.
+/// Whether a `manifestHash` is a SHA-256. Any other value is a version token that a person chose, and cannot be checked
+/// against the manifest.
 pub(crate) fn is_sha256(hash: &str) -> bool {
     hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// A failed upload leaves an empty file, which would prune the whole addon. So only its own SHA-256 shows that an
-/// empty manifest is meant, and that holds even where hashes are not verified.
+/// Refuses a blank manifest unless `expected` is its SHA-256. A failed upload can leave an empty file, and applying
+/// that would prune the whole addon. So this check is made even when hash verification is off.
 pub(crate) fn check_upload(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
     let is_blank =
         !manifest.iter().any(u8::is_ascii_graphic) && decode(manifest).is_ok_and(|text| text.trim().is_empty());
@@ -34,7 +35,8 @@ pub(crate) fn check_upload(file: &str, manifest: &[u8], expected: &str) -> Resul
 
 pub(crate) fn check_hash(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
     let is_expected = |hash: String| hash.eq_ignore_ascii_case(expected);
-    // Git and editors change line ends and encodings, which leaves the objects as they were.
+    // The decoded text is tried too, because Git and editors change line ends and encodings without changing the
+    // objects.
     if !is_sha256(expected)
         || is_expected(manifest_hash(manifest))
         || is_expected(sha256(manifest))

@@ -10,7 +10,7 @@ use url::Url;
 use crate::error::{Error, ErrorKind};
 use crate::text::printable;
 
-/// It displays as it was given, without passwords and queries.
+/// A URL or a plain path. It displays as it was given, but without credentials and query.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Location {
     text: String,
@@ -18,7 +18,7 @@ pub(crate) struct Location {
     scheme: String,
 }
 
-/// What to ask a store for.
+/// A location in the terms of the store that holds it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Place<'a> {
     Disk(Cow<'a, str>),
@@ -81,7 +81,7 @@ impl Location {
         &self.text
     }
 
-    /// The same place wherever the caller stands: a plain path becomes an absolute `file://` URL.
+    /// Makes the location independent of the working directory: a plain path becomes an absolute `file://` URL.
     pub fn absolute(&self) -> Self {
         let url = || Url::from_file_path(std::path::absolute(&self.text).ok()?).ok();
         match self.scheme.is_empty().then(url).flatten() {
@@ -90,7 +90,8 @@ impl Location {
         }
     }
 
-    /// What the text may mean, the likelier first. kOps decodes `%20` in a path, and the clouds' own tools do not.
+    /// The places to try, the likelier first. A path with percent escapes has two readings, because kOps decodes `%20`
+    /// and the cloud providers' own tools do not.
     pub fn places(&self) -> Vec<Place<'_>> {
         if self.is_web() {
             return vec![Place::Web(&self.text)];
@@ -109,15 +110,15 @@ impl Location {
         paths.into_iter().map(place).collect()
     }
 
-    /// The file beside this one whose name is longer by `suffix`. A query stays, since it may be what grants access.
+    /// This location with `suffix` added to the file name. A query is kept, since it may be what grants access.
     pub fn with_suffix(&self, suffix: &str) -> Self {
         let ends: &[char] = if self.is_web() { &['?', '#'] } else { &['?'] };
         let end = self.text.find(ends).filter(|_| !self.is_local()).unwrap_or(self.text.len());
         Self { text: format!("{}{suffix}{}", &self.text[..end], &self.text[end..]), ..self.clone() }
     }
 
-    /// A tag can move between two reads. So a file in the same artifact as `channel` is read by the `digest` that the
-    /// channel came with. Any other location stays as it is.
+    /// If this file is in the same OCI artifact as `channel`, pins it to the `digest` that the channel was read at,
+    /// because a tag can move between two reads. Any other location is returned unchanged.
     pub fn pinned_like(&self, channel: &Self, digest: Option<&str>) -> Self {
         let (root, path) = self.split();
         match digest {
@@ -144,7 +145,8 @@ impl Location {
         rest.strip_prefix("//").unwrap_or(rest)
     }
 
-    /// The scheme with the bucket or artifact, and the path without a query.
+    /// Splits the location into its root (the scheme, and the bucket or artifact) and its path. A remote path loses its
+    /// query.
     fn split(&self) -> (&str, &str) {
         let rest = self.after_scheme();
         let path = match self.scheme.as_str() {
@@ -163,7 +165,7 @@ impl Location {
         if self.is_local() {
             return format!("{root}{folder}{reference}");
         }
-        // A bucket has no folders, so nobody else resolves the dots.
+        // Object stores take keys literally, so `.` and `..` have to be resolved here.
         format!("{root}/{}", normalised(&format!("{folder}/{reference}")))
     }
 }
@@ -181,7 +183,8 @@ pub(crate) fn normalised(path: &str) -> String {
     segments.join("/")
 }
 
-/// A repository's name has slashes too, so the file's path starts after the tag or digest.
+/// The file's path in an `oci://` location. It starts after the tag or digest, since a repository's name has slashes
+/// too.
 fn after_reference(location: &str) -> Option<&str> {
     let repository = &location[location.find('/')?..];
     let version = &repository[repository.find([':', '@'])?..];
@@ -202,7 +205,8 @@ pub(crate) fn without_secrets(text: &str) -> Cow<'_, str> {
         return text.into();
     };
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    // What is no port is the start of a password with an unescaped slash in it.
+    // If the text after the colon is not a port, it starts a password with an unescaped `/`, `?` or `#` in it. The `@`
+    // then comes later.
     let host = authority.rsplit(['@', ']']).next().unwrap_or_default();
     let is_cut_short = host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let after_user = if is_cut_short { rest } else { authority }.rfind('@').map_or(0, |at| at + 1);
@@ -221,7 +225,8 @@ impl fmt::Debug for Location {
     }
 }
 
-/// The same for a location however it is spelt: as a relative path, or with the password that a record leaves out.
+/// A form in which two spellings of one location compare equal. A relative path is made absolute, and credentials and
+/// queries are removed, as they are in a record.
 pub(crate) fn canonical(url: &str) -> Option<String> {
     Some(Location::parse(url).ok().filter(|_| !url.is_empty())?.absolute().to_string())
 }

@@ -1,9 +1,9 @@
 //! Kubernetes' rules for the names that a channel holds.
 
-/// kOps puts the addon's name on each of its objects.
+/// The label in which kOps puts the addon's name, on each of its objects.
 pub(crate) const ADDON_LABEL: &str = "addon.kops.k8s.io/name";
 
-/// A label's value, or the part of a label's or annotation's key after the slash.
+/// Whether `name` is valid as a non-empty label value, or as the part of a label's or annotation's key after the slash.
 pub(super) fn is_key_name(name: &str) -> bool {
     is_name(name, 63, |c| c.is_ascii_alphanumeric(), &['-', '_', '.'])
 }

@@ -14,7 +14,7 @@ pub(crate) struct PruneRule {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub group: String,
     pub kind: String,
-    /// Empty means all.
+    /// The namespaces to prune in. Empty means all of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -24,13 +24,14 @@ pub(crate) struct PruneRule {
 }
 
 impl PruneRule {
-    /// A rule that is limited to namespaces says nothing of cluster-scoped objects.
+    /// Whether `object` is within the rule's namespaces. A rule that lists namespaces never covers a cluster-scoped
+    /// object.
     pub fn covers(&self, object: &ObjectRef) -> bool {
         self.namespaces.is_empty() || object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name))
     }
 }
 
-/// Leaves out a rule with a mistake, so that nothing can ever be deleted by it.
+/// Reads the rules of a `prune` block. A rule with a mistake is left out, so that it can never delete anything.
 pub(super) fn read_rules(block: &Node<'_>, notes: &mut Notes) -> Vec<PruneRule> {
     let kinds = Fields::new(block, "prune", &["kinds"], notes).list("kinds").to_vec();
     kinds.iter().filter_map(|node| read_rule(node, notes)).collect()

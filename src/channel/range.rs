@@ -4,7 +4,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use semver::Version;
 
-/// The version that ranges are held against: `v1.30.2-eks-1552ad0` counts as `1.30.2`.
+/// Parses the API server's `gitVersion` for comparing with ranges. Suffixes are dropped, so `v1.30.2-eks-1552ad0`
+/// counts as `1.30.2`.
 pub(crate) fn server_version(git_version: &str) -> Option<Version> {
     let core = git_version.trim().trim_start_matches('v').split(['-', '+']).next()?;
     let numbers: Vec<u64> = core.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
@@ -15,7 +16,7 @@ pub(crate) fn server_version(git_version: &str) -> Option<Version> {
     }
 }
 
-/// Alternatives, in each of which every comparison must hold.
+/// Alternatives separated by `||`. An alternative matches if all of its comparisons do.
 #[derive(Clone, Debug)]
 pub(crate) struct Range(Vec<Vec<Comparison>>);
 

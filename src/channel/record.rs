@@ -55,17 +55,18 @@ impl Record {
         serde_json::to_string(&for_kops).expect("a record is strings and a number")
     }
 
-    /// Whether both name one channel, however each spells it.
+    /// Whether both records name the same channel, even if they spell its location differently.
     pub(crate) fn same_channel(&self, other: &Self) -> bool {
         self.origin().is_some_and(|origin| other.origin() == Some(origin))
     }
 
-    /// The channel that it names, in its one spelling.
+    /// The channel's location in canonical form, or `None` if the record has no usable one.
     pub(crate) fn origin(&self) -> Option<String> {
         canonical(&self.channel)
     }
 
-    /// The channel does not count: a state store may move.
+    /// Whether both have the same `id`, `manifestHash` and patches. The channel is not compared, because kOps' state
+    /// store may move.
     pub(crate) fn same_release(&self, other: &Self) -> bool {
         self.same_manifest(other) && self.patches_digest == other.patches_digest
     }

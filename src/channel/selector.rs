@@ -49,7 +49,7 @@ impl Selector {
         })
     }
 
-    /// Whether it names the values that the label `key` may have.
+    /// Whether the selector limits the label `key` to given values, with `=` or `in`.
     pub fn gives_value(&self, key: &str) -> bool {
         self.0.iter().any(|(own, test)| own == key && matches!(test, Test::In(_)))
     }

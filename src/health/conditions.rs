@@ -16,13 +16,15 @@ pub(super) fn is_outdated(object: &Value, condition: &Value) -> bool {
     condition["observedGeneration"].as_i64() > Some(0) && lag(object, condition) > Some(0)
 }
 
-/// By how many changes the `observedGeneration` of `report`, the status or a condition, is behind the object.
+/// By how many generations the `observedGeneration` in `report` is behind the object. `report` is the status or one
+/// condition.
 pub(super) fn lag(object: &Value, report: &Value) -> Option<i64> {
     let lag = object["metadata"]["generation"].as_i64()?.saturating_sub(report["observedGeneration"].as_i64()?);
     Some(if lag == 1 && status_raises_generation(object) { 0 } else { lag })
 }
 
-/// If a CRD has no status subresource, the very write that reports a generation makes the next one.
+/// Whether the status is written without the status subresource. Each such write raises `metadata.generation`, so
+/// `observedGeneration` is always one behind.
 fn status_raises_generation(object: &Value) -> bool {
     let entries = || items(&object["metadata"]["managedFields"]);
     entries().any(|entry| entry["fieldsV1"]["f:status"].is_object())
@@ -52,7 +54,7 @@ pub(super) fn seconds(time: &Value) -> Option<i64> {
     Some(time.as_str()?.parse::<k8s_openapi::jiff::Timestamp>().ok()?.as_second())
 }
 
-/// A panic gives its cause first and a log gives it last, so the middle goes.
+/// Shortens a long message by cutting out its middle, since a panic gives its cause first and a log gives it last.
 pub(super) fn abridged(message: &str) -> Cow<'_, str> {
     if message.len() <= 2 * MESSAGE_END {
         return message.into();

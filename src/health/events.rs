@@ -39,7 +39,8 @@ impl From<&Value> for Warning {
     }
 }
 
-/// The newest of a pod's `warnings` that bears on where it is stuck now. Those of earlier stages have been overcome.
+/// The newest of a pod's `warnings` that is relevant to the `stage` at which it is stuck. Warnings from earlier stages
+/// are about problems that it has got past.
 pub(crate) fn cause_of_pod(stage: Stage, warnings: &[Warning]) -> Option<Cause> {
     let bears = |warning: &&Warning| match stage {
         Stage::Creating => !["FailedScheduling", "BackOff", "DNSConfigForming"].contains(&&*warning.reason),
@@ -54,7 +55,8 @@ pub(crate) fn cause_of_pod(stage: Stage, warnings: &[Warning]) -> Option<Cause> 
 /// Whether an unhealthy object's own Events can tell more than its status and its pods.
 pub(crate) fn is_explained_by_events(group_kind: (&str, &str), live: &Value) -> bool {
     match group_kind {
-        // A Deployment has that in a condition, and a Pod is looked at as a pod.
+        // A Deployment reports failures to create pods in its `ReplicaFailure` condition. A Pod's Events are read by
+        // `cause_of_pod`.
         ("apps", "Deployment") | ("", "Pod") => false,
         kind => !has_pods(kind) || lacks_pods(kind, live),
     }

@@ -8,7 +8,7 @@ use super::verdict::{Verdict, unobserved};
 use super::workload;
 use crate::text::listed;
 
-/// Built-in groups in which only the kinds that have a rule below report on themselves.
+/// Built-in API groups whose kinds are healthy as soon as they exist, apart from those that have a [`rule`].
 const QUIET_GROUPS: [&str; 12] = [
     "",
     "admissionregistration.k8s.io",
@@ -44,7 +44,8 @@ pub(crate) fn is_healthy_by_existing(group_kind: (&str, &str)) -> bool {
     rule(group_kind).is_none() && QUIET_GROUPS.contains(&group_kind.0)
 }
 
-/// The kind is given apart, because the items of a listing do not carry theirs.
+/// Judges an object's health from its status. The kind is a separate argument because the items of a list response lack
+/// theirs.
 pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     if object["metadata"]["deletionTimestamp"].is_string() && !expires(group_kind, object) {
         let finalizers = listed(items(&object["metadata"]["finalizers"]).map(text), 3);
@@ -66,14 +67,14 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     }
 }
 
-/// The condition by which a controller says that it has given up, which it takes back if things improve.
+/// The condition in which a controller says that it has given up. The controller withdraws it if things improve.
 pub(super) fn stall(object: &Value) -> Option<&Value> {
     let overdue =
         condition(object, "Progressing", "False").filter(|found| found["reason"] == "ProgressDeadlineExceeded");
     overdue.or_else(|| current(object, "Stalled"))
 }
 
-/// The condition, if it is true of the object as it is now.
+/// The condition `name`, if it is `True` and does not describe an earlier generation.
 fn current<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     condition(object, name, "True").filter(|found| !is_outdated(object, found))
 }
@@ -89,7 +90,7 @@ fn has_outdated_say(object: &Value) -> bool {
     deciding.is_some_and(|deciding| is_outdated(object, deciding)) && !has_fresher
 }
 
-/// What to know of an object that counts as healthy.
+/// A caveat about an object that counts as healthy, such as a Deployment that is paused.
 pub(crate) fn note(group_kind: (&str, &str), object: &Value) -> Option<String> {
     match group_kind {
         ("apps", "Deployment") => workload::pause_note(object),
@@ -130,8 +131,8 @@ pub(crate) fn is_silent_node(node: &Value) -> bool {
     condition(node, "Ready", "Unknown").is_some()
 }
 
-/// Of a custom resource's own conditions only `Ready` has an agreed meaning. Any other may be false when all is well:
-/// <https://github.com/kubernetes/kops/issues/16148>.
+/// The rule for kinds without one of their own. It looks only at `Ready`, because other conditions have no agreed
+/// meaning and may be false when all is well: <https://github.com/kubernetes/kops/issues/16148>.
 fn custom(object: &Value) -> Verdict {
     let unready = condition(object, "Ready", "False").or_else(|| condition(object, "Ready", "Unknown"));
     unready.map_or(Verdict::Healthy, |unready| Verdict::Progressing(described(unready)))
@@ -145,7 +146,8 @@ fn claim(claim: &Value) -> Verdict {
     }
 }
 
-/// kstatus fails a pod in a crash loop at once. Many run well after a few restarts, so here it has time.
+/// kstatus fails a pod as soon as it is in a crash loop. Many run well after a few restarts, so here it counts as
+/// progressing.
 fn bare_pod(pod: &Value) -> Verdict {
     if pod["status"]["phase"] == "Failed" {
         return Verdict::Failed("it has ended with a failure".into());

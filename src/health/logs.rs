@@ -22,7 +22,7 @@ pub(crate) fn last_words(log: &str, secrets: &[String]) -> Option<String> {
     let start = crash.unwrap_or(lines.len().saturating_sub(LINES_SHOWN));
     let mut secrets: Vec<_> = secrets.iter().flat_map(|it| it.lines()).map(str::trim).collect();
     secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-    // One value may be a part of another.
+    // Mask the longest first, since one value may contain another.
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     let shown = lines[start..].iter().take(LINES_SHOWN).map(|line| {
         let masked = secrets.iter().fold((*line).to_owned(), |line, secret| line.replace(secret, "***"));

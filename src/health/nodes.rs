@@ -1,4 +1,5 @@
-//! Nodes. Pods on those that are unready or cordoned do not count against a release.
+//! What health checks need to know of Nodes. Pods on a cordoned or unready Node are *excused*: they do not count
+//! against a release.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -8,7 +9,7 @@ use super::conditions::{condition, seconds, text};
 use super::pod::Pod;
 use crate::text::{counted, listed};
 
-/// The little of a Node that decisions need.
+/// The few fields of a Node that decisions need.
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub name: String,
@@ -40,8 +41,10 @@ impl Node {
         !self.is_silent && self.unready_since.is_none()
     }
 
-    /// Whether its pods are left out of a rollout that `began` then. A Node that turned unready only afterwards, and
-    /// still reports, may be what the release has broken: a kubelet is not ready without its network plugin.
+    /// Whether this Node's pods are ignored in a rollout that started at `began`.
+    ///
+    /// A Node that turned unready after that, and whose kubelet still reports, is not excused. The release may have
+    /// broken it: a kubelet is not ready without its network plugin.
     pub fn is_excused(&self, began: i64) -> bool {
         self.is_cordoned || self.is_silent || self.unready_since.is_some_and(|since| since <= began)
     }
@@ -79,14 +82,17 @@ impl Platform {
     }
 }
 
-/// On which Nodes a workload's `pods` have a fault, and on which platforms they have none. `platforms` is by Node.
+/// Summarises where a workload's pods fail, by platform: `affected: 1 of 2 windows nodes (a), 0 of 3 linux nodes`.
+/// `platforms` is keyed by Node name. Returns `None` if no pod on a Node is in trouble.
 pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Platform>) -> Option<String> {
     let placed = || pods.iter().filter(|pod| !pod.finished).filter_map(|pod| Some((pod, pod.node.as_ref()?)));
     let has_fault = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault);
-    // A pod that is stuck on a volume or its network has no fault in its status.
+    // If no pod shows a fault, every unready pod counts: one that is stuck on a volume or its network shows none in its
+    // status.
     let needs_fault = placed().any(|(pod, _)| has_fault(pod));
     let is_affected = |pod: &Pod| if needs_fault { has_fault(pod) } else { pod.trouble.is_some() };
-    // That an older pod runs well says nothing of how the broken revision would do on its Node.
+    // Only pods of a failing revision are counted. A healthy older pod says nothing of how that revision would do on
+    // its Node.
     let revision = |pod: &'a Pod| (&pod.controller, &pod.generation);
     let broken: HashSet<_> = placed().filter(|(pod, _)| is_affected(pod)).map(|(pod, _)| revision(pod)).collect();
     let (tried, others): (Vec<_>, Vec<_>) = placed().partition(|(pod, _)| broken.contains(&revision(pod)));
@@ -117,8 +123,8 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
     Some(format!("affected: {}{rest}", told.collect::<Vec<_>>().join(", ")))
 }
 
-/// The workload with the status that it would have if the pods that `is_excused` picks were ready and updated. Some
-/// other pod has to show that the release works, or the status stays as it is.
+/// A copy of `workload` whose status counts the excused pods as ready and updated. The status is left as it is unless
+/// some other pod is ready, which shows that the release works.
 pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl Fn(&Pod) -> bool) -> Value {
     let generation = &workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
     let is_outdated = |pod: &Pod| generation.is_string() && *generation != *pod.generation;
@@ -142,7 +148,7 @@ pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl F
     ] {
         status[field] = json!(status[field].as_u64().unwrap_or(0).saturating_add(more as u64));
     }
-    // These sum up the counts as they were.
+    // The conditions were derived from the unadjusted counts.
     status["conditions"] = Value::Null;
     workload
 }

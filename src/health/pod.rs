@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::conditions::{abridged, condition, described, items, joined, seconds, text};
 use super::logs::secrets_of;
 
-/// What a container waits for in the ordinary course of starting.
+/// The `waiting.reason` values of a container that is starting normally.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
-/// The little of a pod that decisions need, so that thousands fit in memory.
+/// The few fields of a pod that decisions need, so that thousands fit in memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Pod {
     pub name: String,
@@ -28,7 +28,7 @@ pub(crate) struct Pod {
     /// Whether a container has no readiness probe, and so counts as ready whenever it runs.
     pub lacks_probe: bool,
     pub restarts: i64,
-    /// When its readiness last changed, as its kubelet tells it.
+    /// The `lastTransitionTime` of its `Ready` condition, or empty if it is not ready.
     pub ready_since: String,
     /// When its status last changed, by the API server's clock.
     pub unchanged_since: i64,
@@ -39,7 +39,7 @@ pub(crate) struct Pod {
 /// Why a pod is not ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Trouble {
-    /// False if it may only be slow.
+    /// Whether something has definitely gone wrong. False if the pod may only be slow to start.
     pub is_fault: bool,
     /// Such as `init container install: CrashLoopBackOff`; the same for pods that fail alike.
     what: String,
@@ -49,7 +49,7 @@ pub(crate) struct Trouble {
     pub silent_crash: Option<Crash>,
 }
 
-/// Where in its start a pod is stuck, as far as its Events may tell more.
+/// The stage of startup at which a pod is stuck. It decides which of the pod's Events are relevant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     /// Its sandbox, network or volumes are not there yet.
@@ -62,9 +62,10 @@ pub(crate) enum Stage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Crash {
     pub container: String,
-    /// Whether the container that crashed has a successor, running or waiting.
+    /// Whether the container has since restarted or is waiting to, so that the crash is in its previous log.
     pub has_restarted: bool,
-    /// The end of its log, if the kubelet has put that in place of a termination message and it may show a Secret.
+    /// The termination message, if it may be the end of the log (`FallbackToLogsOnError`) in a pod that uses Secrets.
+    /// It has to be masked before it is shown.
     pub log: Option<String>,
 }
 
@@ -113,8 +114,8 @@ pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
     items(&pod_spec["containers"]).any(|container| container["readinessProbe"].is_null())
 }
 
-/// One pod for each way in which `pods` are in trouble, with how many share it. If any has a fault, the merely slow
-/// are left out.
+/// Groups `pods` by their trouble, and returns one pod from each group with the group's size. If any pod has a fault,
+/// those that are merely slow are left out.
 pub(crate) fn distinct_troubles(pods: &[Pod]) -> Vec<(&Pod, usize)> {
     let mut troubled: Vec<(&Pod, &Trouble)> =
         pods.iter().filter_map(|pod| Some((pod, pod.trouble.as_ref()?))).collect();
@@ -124,7 +125,7 @@ pub(crate) fn distinct_troubles(pods: &[Pod]) -> Vec<(&Pod, usize)> {
     troubled.sort_by_key(|(pod, trouble)| (&trouble.what, pod.terminating, &pod.name));
     let alike = troubled.chunk_by(|(_, one), (_, other)| one.what == other.what);
     let mut distinct: Vec<_> = alike.map(|alike| (alike[0].0, alike.len())).collect();
-    // An evicted or departing pod is more likely the last release's.
+    // Finished and terminating pods go last, since they more likely belong to the previous release.
     distinct.sort_by_key(|(pod, count)| (pod.finished || pod.terminating, Reverse(*count)));
     distinct
 }
@@ -166,7 +167,7 @@ impl Trouble {
             (None, false) => "not ready",
         };
         let is_fault = last_end.is_object() || !STARTING.contains(&text(&waiting["reason"]));
-        // The back-off's own message only repeats the names.
+        // The message of `CrashLoopBackOff` only repeats the names of the container and the pod.
         let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
         let (name, message) = (text(&container["name"]), text(&last_end["message"]).trim());
         let is_log = !message.is_empty() && may_leave_secrets(pod, name);
@@ -175,7 +176,7 @@ impl Trouble {
             joined(&[&abridged(said), &ending(last_end, restarts), &abridged(if is_log { "" } else { message })]);
         let stage = match state {
             "ContainerCreating" | "PodInitializing" => Stage::Creating,
-            // This one's message has the cause already.
+            // Its message already gives the cause, so Events would add nothing.
             "ErrImagePull" => Stage::Other,
             "ImagePullBackOff" => Stage::Pulling,
             _ => Stage::Running,

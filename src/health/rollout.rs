@@ -8,7 +8,7 @@ use super::kinds::{assess, expires, note, stall};
 use super::verdict::Verdict;
 use crate::identity::ObjectRef;
 
-/// One look at an object.
+/// The health of an object at the moment when it was read.
 #[derive(Clone, Debug)]
 pub(crate) struct Observation {
     verdict: Verdict,
@@ -39,7 +39,8 @@ pub(crate) struct Rollout(BTreeMap<ObjectRef, Progress>);
 struct Progress {
     last: Option<Observation>,
     verdict: Verdict,
-    /// It has been stalled at every look, so that may be the last release's doing, which this one is to cure.
+    /// Whether it was stalled in every observation. The stall may then be left from the previous release, which this
+    /// one may yet fix, so it does not end the wait.
     always_stalled: bool,
 }
 
@@ -53,12 +54,12 @@ impl Rollout {
         Self(objects.into_iter().map(|object| (object.clone(), unseen())).collect())
     }
 
-    /// Takes in a look at `object`; `None` if it does not exist.
+    /// Records an observation of `object`, which is `None` if the object does not exist.
     pub fn see(&mut self, object: &ObjectRef, observation: Option<Observation>) {
         let Some(progress) = self.0.get_mut(object) else { return };
         progress.verdict = match (&observation, &progress.last) {
             (Some(observation), _) => observation.verdict.clone(),
-            // A Job can finish and be cleaned away between two looks, or before the first.
+            // A Job can finish and be deleted by its TTL between two observations, or before the first.
             (None, None) if object.group_kind() == ("batch", "Job") => Verdict::Healthy,
             (None, Some(Observation { expires: true, verdict: failed @ Verdict::Failed(_), .. })) => failed.clone(),
             (None, Some(Observation { expires: true, .. })) => Verdict::Healthy,
@@ -77,7 +78,7 @@ impl Rollout {
         self.0.iter().filter_map(|(object, progress)| Some((object, progress.verdict.reason()?)))
     }
 
-    /// What to know of the objects that are healthy.
+    /// The caveats about objects that count as healthy.
     pub fn notes(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
         let healthy = self.0.iter().filter(|(_, progress)| progress.verdict == Verdict::Healthy);
         healthy.filter_map(|(object, progress)| Some((object, progress.last.as_ref()?.note.as_deref()?)))
@@ -87,7 +88,7 @@ impl Rollout {
         self.pending().next().is_none()
     }
 
-    /// An object that has failed under this release, so that waiting on is of no use.
+    /// An object that has failed under this release, which makes further waiting pointless.
     pub fn failed(&self) -> Option<&ObjectRef> {
         let has_failed =
             |progress: &Progress| matches!(progress.verdict, Verdict::Failed(_)) && !progress.always_stalled;

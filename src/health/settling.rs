@@ -9,14 +9,15 @@ use super::pod::Pod;
 /// What has been seen of the pods. Times count from the start of the wait.
 pub(crate) struct Settling {
     time: Duration,
-    /// By UID: what changes if the pod restarts or turns unready, and since when that has been so.
+    /// By pod UID: its restart count and `ready_since`, and when that pair was first seen. The pair changes whenever
+    /// the pod restarts or turns unready.
     seen: HashMap<String, ((i64, String), Duration)>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Steadiness {
     Settled,
-    /// It has been ready `since` then, and has to stay so `until` then.
+    /// The pod has been ready from `since`, and has to stay ready up to `until`.
     Settling {
         since: Duration,
         until: Duration,
@@ -29,7 +30,8 @@ impl Settling {
         Self { time, seen: HashMap::new() }
     }
 
-    /// Takes in a look at a pod. Its restarts and the time of its last change tell what happened between two looks.
+    /// Records an observation of a pod. If it restarted or was briefly unready since the last one, its time starts
+    /// again.
     pub fn see(&mut self, pod: &Pod, now: Duration) -> Steadiness {
         let mark = (pod.restarts, pod.ready_since.clone());
         let earlier = self.seen.remove(&pod.uid).filter(|(known, _)| *known == mark);
@@ -43,6 +45,7 @@ impl Settling {
     }
 }
 
+/// How long `pod` has to stay ready: twice `settle` if it has ever restarted.
 pub(crate) fn time_to_settle(pod: &Pod, settle: Duration) -> Duration {
     settle.saturating_mul(if pod.restarts > 0 { 2 } else { 1 })
 }

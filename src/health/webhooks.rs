@@ -12,11 +12,11 @@ pub(crate) struct Webhook {
     port: i64,
     /// Such as `the webhook check.example.org`.
     name: String,
-    /// The requests that fail while it cannot be called. `None` if they go on without it.
+    /// A description of the requests that fail while it cannot be called. `None` if no request does.
     blocked: Option<String>,
 }
 
-/// Those of a webhook configuration, or a CRD's for conversion.
+/// The webhooks in a webhook configuration, or a CRD's conversion webhook. Those that are called by URL are left out.
 pub(crate) fn webhooks_of(group_kind: (&str, &str), object: &Value) -> Vec<Webhook> {
     match group_kind {
         ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration") => {
@@ -70,7 +70,7 @@ impl Webhook {
     }
 }
 
-/// For an EndpointSlice, or the older Endpoints.
+/// Whether an EndpointSlice, or an older Endpoints object, has a ready address.
 pub(crate) fn has_ready_endpoint(endpoints: &Value) -> bool {
     items(&endpoints["endpoints"]).any(|endpoint| endpoint["conditions"]["ready"] != false)
         || items(&endpoints["subsets"]).any(|subset| items(&subset["addresses"]).next().is_some())

@@ -15,7 +15,8 @@ pub(crate) fn has_pods(group_kind: (&str, &str)) -> bool {
     )
 }
 
-/// A label selector that all of a workload's pods match. Others may too: only ownership tells whose a pod is.
+/// A label selector that all of a workload's pods match. Other pods may match too, so callers have to check
+/// ownerReferences.
 pub(crate) fn selector(workload: &Value) -> String {
     let selector = &workload["spec"]["selector"];
     // A ReplicationController's selector is the labels themselves.
@@ -64,7 +65,7 @@ pub(super) fn daemon_set(set: &Value) -> Verdict {
 }
 
 pub(super) fn deployment(deployment: &Value) -> Verdict {
-    // Its rollout never ends, so its pods need not be updated: https://github.com/helm/helm/issues/6549
+    // A paused rollout never finishes, so its pods need not be updated: https://github.com/helm/helm/issues/6549
     if deployment["spec"]["paused"] == true {
         let wanted = replicas(deployment).max(count(deployment, "replicas"));
         return verdict(shortfall(count(deployment, "availableReplicas"), wanted, "available, and it is paused"));
@@ -98,7 +99,7 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
     verdict(short("readyReplicas", "ready").or(unavailable).or(surplus(set)).or(outdated))
 }
 
-/// With `OnDelete` it counts as healthy whatever its pods do.
+/// The caveat for a StatefulSet with `OnDelete`, which counts as healthy even if its pods are not ready.
 pub(super) fn on_delete_note(set: &Value) -> Option<String> {
     let unready = shortfall(count(set, "readyReplicas"), replicas(set), "ready")?;
     is_on_delete(set).then(|| format!("only {unready}, and with OnDelete none is waited for"))
@@ -106,7 +107,7 @@ pub(super) fn on_delete_note(set: &Value) -> Option<String> {
 
 pub(super) fn job(job: &Value) -> Verdict {
     let is = |name| condition(job, name, "True");
-    // `Failed` follows only once all its pods have stopped.
+    // `FailureTarget` comes first: `Failed` is set only once all the Job's pods have stopped.
     match is("Failed").or(is("FailureTarget")) {
         Some(failure) => Verdict::Failed(described(failure)),
         None if is("Complete").or(is("Suspended")).is_some() => Verdict::Healthy,

@@ -1,4 +1,4 @@
-//! The addresses and node ports in a Service, of which no two Services may share one.
+//! A Service's cluster IPs and node ports, both called addresses here. No two Services may have the same one.
 
 use serde_json::Value;
 
@@ -16,7 +16,10 @@ pub(crate) fn share_an_address(one: &Value, other: &Value) -> bool {
     addresses(one).iter().any(|address| addresses(other).contains(address))
 }
 
-/// The server hands out addresses before it validates, so one that is taken hides every other fault.
+/// A copy of `object` that, if it is a Service, no longer asks for the addresses in `freed`.
+///
+/// Dry runs need this. The API server allocates addresses before it validates, so an "already allocated" error would
+/// hide every other error.
 pub(crate) fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
     let mut copy = object.clone();
     let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";

@@ -1,4 +1,4 @@
-//! Values to YAML that reads back the same, here and in kubectl and kOps.
+//! Writes JSON values as YAML that this crate, kubectl and kOps all read back unchanged.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::scalar::{self, Meaning};
 use crate::text::printable;
 
-/// YAML reads a key of more than 1,024 characters only after a `?`.
+/// Longer keys are written in the explicit `? key` form, which YAML requires above 1,024 characters.
 const MAX_SIMPLE_KEY: usize = 1000;
 
 /// Block style with sorted keys, so that equal values give equal text. No control character appears raw.
@@ -89,7 +89,7 @@ fn inline(text: &str) -> Cow<'_, str> {
 
 fn is_plain(text: &str) -> bool {
     let is_flag = text.starts_with("--") && text[2..].starts_with(|c: char| c.is_ascii_alphabetic());
-    // Other readers take these for dates, times and numbers in base 60.
+    // Some YAML parsers would read these as dates, times or base-60 numbers.
     let is_date_like = text.starts_with(|c: char| c.is_ascii_digit()) && text.contains([':', '-']);
     (is_flag || text.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '/' | '_' | '$')))
         && !is_date_like
@@ -112,7 +112,7 @@ fn quoted(text: &str) -> String {
     quoted + "\""
 }
 
-/// What a terminal acts on, and what YAML 1.1 forbids or takes for a line break.
+/// True for characters that a terminal acts on, and for those that YAML 1.1 forbids or treats as a line break.
 fn needs_escape(c: char) -> bool {
     matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
         || matches!(printable(c.encode_utf8(&mut [0; 4])), Cow::Owned(_))

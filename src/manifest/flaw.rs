@@ -3,7 +3,7 @@
 use super::MAX_OBJECTS;
 use crate::error::{Error, ErrorKind};
 
-/// A place in a file. Both count from 1.
+/// A position in a file. Lines and columns count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub line: u32,
@@ -19,7 +19,7 @@ impl Position {
         Self::START.advanced(text.matches('\n').count(), last_line.chars().count())
     }
 
-    /// The place so many lines and columns into a text that starts here.
+    /// Converts a zero-based line and column, in a text that starts at `self`, into a position in the file.
     pub fn advanced(self, lines: usize, columns: usize) -> Self {
         let add = |start: u32, more: usize| start.saturating_add(more.try_into().unwrap_or(u32::MAX));
         Self { line: add(self.line, lines), column: add(if lines == 0 { self.column } else { 1 }, columns) }
@@ -39,7 +39,7 @@ impl Flaw {
         Self { at, message: message.into(), hint: None }
     }
 
-    /// Places an error that came without a place.
+    /// Gives a position to an error that has none.
     pub fn from_error(at: Position, error: &Error) -> Self {
         Self { at, message: error.message().into(), hint: error.hint().map(Into::into) }
     }

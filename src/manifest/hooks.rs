@@ -8,9 +8,9 @@ use serde_json::Value;
 use crate::text::shortened;
 
 pub(super) const ANNOTATION: &str = "helm.sh/hook";
-/// The last is Helm 2's.
+/// The events of an install or upgrade. `crd-install` exists only in Helm 2.
 const WHILE_APPLYING: [&str; 5] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"];
-/// The last two are Helm 2's.
+/// All other events. `test-success` and `test-failure` come from Helm 2.
 const AT_OTHER_TIMES: [&str; 7] =
     ["pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"];
 
@@ -30,7 +30,7 @@ impl Hook {
         Self(events.split(',').map(|event| event.trim().to_lowercase()).filter(|event| !event.is_empty()).collect())
     }
 
-    /// Whether it is only for a test, a deletion or a rollback.
+    /// Whether the hook is never applied, because it is only for a test, a deletion or a rollback.
     pub fn is_left_out(&self) -> bool {
         self.has_any(&AT_OTHER_TIMES) && !self.has_any(&WHILE_APPLYING)
     }
@@ -43,14 +43,14 @@ impl Hook {
         self.is_left_out().then(|| format!("it is a Helm hook for {}, so it is never applied", self.events()))
     }
 
-    /// What to know of a hook that is applied, although it names an event other than an install or an upgrade.
+    /// A warning for a hook that is applied although one of its events is neither an install nor an upgrade.
     pub fn caveat(&self) -> Option<String> {
         let has_other_event = self.0.iter().any(|event| !WHILE_APPLYING.contains(&event.as_str()));
         let caveat = || format!("it is a Helm hook for {}, and is applied like any other object", self.events());
         (has_other_event && !self.is_left_out()).then(caveat)
     }
 
-    /// Either of the two, for the author of a manifest.
+    /// What to tell the manifest's author about this hook: why it is left out, or else its caveat.
     pub fn remark(&self) -> Option<String> {
         self.reason_to_leave_out().or_else(|| self.caveat())
     }
@@ -64,7 +64,8 @@ impl Hook {
     }
 }
 
-/// Helm lets the server make up the name of a hook. One that is never applied needs a name only to be told of.
+/// Names a hook that has only `generateName` and is never applied `PREFIX*`, so that it passes validation and can be
+/// reported. Helm leaves the real name to the API server.
 pub(super) fn name_if_left_out(object: &mut Value) {
     let is_nameless = Hook::in_value(object).is_some_and(|it| it.is_left_out()) && object["metadata"]["name"].is_null();
     if let Some(prefix) = object["metadata"]["generateName"].as_str().filter(|_| is_nameless) {

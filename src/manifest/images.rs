@@ -9,10 +9,10 @@ use crate::identity::ObjectRef;
 
 const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
-/// Each image, by the place that names it, such as `spec.template.spec.containers.main`.
+/// The images in `object`, keyed by where each is named, such as `spec.template.spec.containers.main`.
 pub(crate) fn images_in(id: &ObjectRef, object: &Value) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
-    // A schema's defaults and examples are not run.
+    // An image in a CRD is only a default or an example in its schema, and never runs.
     if id.group_kind() != ("apiextensions.k8s.io", "CustomResourceDefinition") {
         for field in ["spec", "template"] {
             collect(&object[field], field, field, &mut found);
@@ -26,11 +26,12 @@ pub(crate) fn images_of(object: &Object) -> impl Iterator<Item = String> + use<>
     images_in(&object.id, &value).into_values()
 }
 
-/// `value` is at `place`, in a field or a list named `field`.
+/// Adds the images in `value` to `found`. `place` is the dotted path of `value`, and `field` is the name of the field
+/// or list that holds it.
 fn collect(value: &Value, field: &str, place: &str, found: &mut BTreeMap<String, String>) {
     let mut names = HashSet::new();
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        // Nothing keeps a custom resource's items from sharing a name.
+        // List items in a custom resource may share a name, so a repeated name falls back to the index.
         let name = item["name"].as_str().filter(|name| names.insert(*name));
         collect(item, field, &format!("{place}.{}", name.unwrap_or(&format!("#{index}"))), found);
     }
@@ -50,8 +51,8 @@ fn collect(value: &Value, field: &str, place: &str, found: &mut BTreeMap<String,
     }
 }
 
-/// Operators take a container's image from a field `image` of their resource, but that name is also used for disks and
-/// pictures.
+/// Whether `text` looks like a container image. Custom resources often name one in a field called `image`, but such a
+/// field may also name a disk or a picture.
 fn has_tag_or_digest(text: &str) -> bool {
     let last = text.rsplit('/').next().unwrap_or_default();
     last.contains(':') && !text.contains("://") && !text.contains(char::is_whitespace)

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::{Deserializer, Error, Value};
 
-/// Room for the deepest manifest and for its managedFields, and little enough for a thread's stack.
+/// Deep enough for the deepest allowed manifest and its managedFields, yet shallow enough not to overflow a thread's
+/// stack.
 const MAX_DEPTH: usize = 450;
 
 pub(crate) fn read_json(bytes: &[u8]) -> Result<Value, Error> {

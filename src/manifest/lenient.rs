@@ -1,9 +1,11 @@
-//! What kubectl lets pass and YAML 1.2 does not. Where our parser stops at such a spot, the text is respelt.
+//! Accepts syntax that kubectl allows but YAML 1.2 forbids. When our parser stops at such a spot, the text is rewritten
+//! as strict YAML and parsed again.
 
 use granit_parser::{ErrorKind, Parser, ScanError};
 use serde::de::IgnoredAny;
 
-/// `text` with the spot that `error` points at spelt strictly, on the same lines. `None` if kubectl refuses it too.
+/// Rewrites the spot that `error` points at as strict YAML, without changing line numbers. Returns `None` if kubectl
+/// would refuse it too.
 pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
     let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
     match error.kind() {
@@ -35,7 +37,7 @@ pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
             (line[..indentation].contains('\t') && ends_inside_brackets(above))
                 .then(|| format!("{above}{}{content}", " ".repeat(indentation)))
         }
-        // JSON allows these in strings.
+        // JSON strings may hold characters that YAML allows only as escapes.
         ErrorKind::UnexpectedCharacter { character } if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
             Some(text.replace(*character, &format!("\\u{:04x}", u32::from(*character))))
         }
@@ -43,7 +45,8 @@ pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
     }
 }
 
-/// `text` starts with a string in double quotes.
+/// Replaces `\'` with `'` in the double-quoted string that `text` starts with. Returns `None` if there is none to
+/// replace.
 fn without_escaped_apostrophes(text: &str) -> Option<String> {
     let mut rest = text.strip_prefix('"')?.chars();
     let mut respelt = String::from('"');

@@ -2,8 +2,8 @@
 
 pub(crate) const MIB: usize = 1 << 20;
 
-/// The size of a channel or manifest file.
+/// The largest channel or manifest file that is read.
 pub(crate) const MAX_FILE_BYTES: usize = 64 * MIB;
 
-/// The objects of one file, and of one pass.
+/// The most objects in one file, and also in one pass.
 pub(crate) const MAX_OBJECTS: usize = 50_000;

@@ -22,7 +22,7 @@ pub(super) enum Data<'a> {
     /// An unquoted null, boolean or number, as it was spelt.
     Literal(Cow<'a, str>),
     List(Rc<Vec<Node<'a>>>),
-    /// In file order, with merges inlined. Of equal keys the last counts.
+    /// Entries in file order, with `<<` merges inlined. If a key is repeated, the last one wins.
     Map(Rc<Vec<Entry<'a>>>),
 }
 
@@ -63,7 +63,7 @@ impl<'a> Node<'a> {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
-    /// The place of the value at `path`, or of as much of the path as there is.
+    /// The position of the value at `path`, or else of its nearest ancestor that exists.
     pub fn position_of(&self, path: &[impl AsRef<str>]) -> Position {
         path.split_first().and_then(|(key, rest)| Some(self.get(key.as_ref())?.position_of(rest))).unwrap_or(self.at)
     }
@@ -76,7 +76,7 @@ impl<'a> Node<'a> {
         (!words.is_empty()).then(|| words.join(" "))
     }
 
-    /// About its size as JSON.
+    /// Its approximate size as JSON, in bytes.
     pub fn size(&self) -> usize {
         match &self.data {
             Data::Text(text) => text.len() + 2,

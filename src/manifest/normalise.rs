@@ -1,4 +1,4 @@
-//! Checks what every object needs, and takes out what is not the manifest's to say.
+//! Checks the fields that every object needs, and removes those that the API server or a controller should set.
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
@@ -75,7 +75,8 @@ fn identify(object: &Value) -> Result<ObjectRef, Defect> {
     Ok(ObjectRef::new(api_version, kind, namespace, name))
 }
 
-/// These end up in request paths, so nothing that could lead elsewhere passes.
+/// Reads the kind, apiVersion, name or namespace at `path`. These become part of request URLs, so any text that could
+/// address a different resource is refused.
 fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, Defect> {
     let text = match at(object, path) {
         Value::Null => return Ok(None),
@@ -100,8 +101,10 @@ fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, D
     if valid { Ok(Some(text)) } else { Err(defect(path, "has characters that Kubernetes does not allow there", None)) }
 }
 
-/// Also gives a key without a value the empty text, as the server does. An apply would lose the map's other keys:
-/// <https://github.com/kubernetes/kubernetes/issues/129176>.
+/// Checks that `path` holds a map of strings, and removes it if it is null.
+///
+/// A null value in it becomes the empty string, as it would on the server. Applying the null would lose the map's other
+/// keys: <https://github.com/kubernetes/kubernetes/issues/129176>.
 fn check_text_map(object: &mut Value, path: &[&str]) -> Result<(), Defect> {
     let pointer: String = path.iter().map(|key| format!("/{key}")).collect();
     match object.pointer_mut(&pointer) {
@@ -141,8 +144,8 @@ fn drop_server_state(object: &mut Value, id: &ObjectRef) {
     }
 }
 
-/// What only holds in the cluster that the object was exported from. With an owner from there, the garbage collector
-/// would delete it at once.
+/// Removes, from an exported object, the fields that only make sense in the cluster that it came from. With an
+/// ownerReference to an object there, the garbage collector would delete it at once.
 fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     remove(object, "/metadata", &["ownerReferences"]);
     let counters = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
@@ -155,8 +158,8 @@ fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     }
 }
 
-/// The server stores only `data`, so a key applied through `stringData` could never be removed again:
-/// <https://github.com/kubernetes/kubernetes/issues/108008>.
+/// Moves a Secret's `stringData` into `data`. The server stores only `data`, so a key applied through `stringData`
+/// could never be removed again: <https://github.com/kubernetes/kubernetes/issues/108008>.
 fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     check_text_map(secret, &["data"])?;
     check_text_map(secret, &["stringData"])?;
@@ -172,7 +175,7 @@ fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     }
 }
 
-/// The server hands these out, and a chart leaves them blank to say so.
+/// Removes a blank cluster IP or node port. Charts leave these blank to let the API server allocate them.
 fn drop_blank_addresses(service: &mut Value) {
     drop_blanks(service, "/spec", &["clusterIP", "healthCheckNodePort"]);
     let ports = service.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
@@ -185,7 +188,8 @@ fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
     }
 }
 
-/// Generators write a newline or the like where an injector is to put the certificate.
+/// Removes a `caBundle` that holds no certificate. Generators write a placeholder, such as a newline, where a CA
+/// injector will put the real one.
 fn drop_dummy_ca(object: &mut Value, parent: &str) {
     let bundle = object.pointer(parent).and_then(|parent| from_base64(parent.get("caBundle")?));
     if bundle.is_some_and(|bundle| !String::from_utf8_lossy(&bundle).contains("-----BEGIN")) {

@@ -53,7 +53,7 @@ impl Object {
         self.mentions(hooks::ANNOTATION).then(|| Hook::in_value(&self.value()))?
     }
 
-    /// Whether it is a Helm hook that is never applied.
+    /// Whether this is a Helm hook that is never applied: one that is only for a test, a deletion or a rollback.
     pub fn is_left_out(&self) -> bool {
         self.is_left_out
     }
@@ -67,7 +67,7 @@ impl Object {
         self.at
     }
 
-    /// The same object for a cluster-scoped kind, where a namespace means nothing.
+    /// A copy without `metadata.namespace`, for an object whose kind is cluster-scoped.
     pub fn without_namespace(&self) -> Self {
         if self.id.namespace.is_none() {
             return self.clone();

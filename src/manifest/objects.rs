@@ -1,4 +1,4 @@
-//! Documents to objects.
+//! Turns YAML documents into checked objects, and flattens Lists.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -26,8 +26,10 @@ fn read(bytes: &[u8]) -> Result<Vec<Object>, Flaw> {
     Ok(distinct(objects))
 }
 
-/// Of two objects with one identity the later replaces the earlier. A hook that is left out replaces no object that is
-/// applied: a chart may well declare its ServiceAccount again for the Job that runs at its deletion.
+/// Removes duplicates: a later object replaces an earlier one with the same group, kind, namespace and name.
+///
+/// A Helm hook that is never applied does not replace an ordinary object. A chart may declare its ServiceAccount a
+/// second time, as a hook for the Job that runs when the chart is deleted.
 pub(crate) fn distinct(all: Vec<Object>) -> Vec<Object> {
     let (mut objects, mut places) = (Vec::<Object>::new(), HashMap::<_, usize>::new());
     for object in all {
@@ -43,7 +45,8 @@ pub(crate) fn distinct(all: Vec<Object>) -> Vec<Object> {
     objects
 }
 
-/// The object that a document is, or those that it lists, each with its node. `count` runs across the file.
+/// The objects in `document`, each with its YAML node: the document itself, or its items if it is a List. `count` is
+/// the running total of objects in the file, which is checked against the limit.
 pub(crate) fn objects_in<'n, 'a>(
     document: &'n Node<'a>,
     count: &mut usize,
@@ -64,7 +67,8 @@ pub(crate) fn objects_in<'n, 'a>(
 /// An object's node, and that of the list that holds it.
 type Member<'n, 'a> = (&'n Node<'a>, Option<&'n Node<'a>>);
 
-/// Stops one past `room`.
+/// Collects the objects in `node`, going into nested Lists. It keeps at most `room + 1`, which is enough to show that
+/// the limit is exceeded.
 fn flatten<'n, 'a>(node: &'n Node<'a>, list: Option<&'n Node<'a>>, members: &mut Vec<Member<'n, 'a>>, room: usize) {
     match listed(node) {
         Some(items) => {
@@ -75,14 +79,16 @@ fn flatten<'n, 'a>(node: &'n Node<'a>, list: Option<&'n Node<'a>>, members: &mut
     }
 }
 
-/// A list whose `items` are missing is not taken for an empty one: that would prune the whole addon.
+/// The items of `node`, if it is a List. A List without an `items` key does not count as empty, because an empty
+/// manifest would prune the whole addon.
 fn listed<'n, 'a>(node: &'n Node<'a>) -> Option<&'n [Node<'a>]> {
     node.get("kind")?.spelling().filter(|kind| kind.ends_with("List") && second_object(node).is_none())?;
     let items = &node.entries()?.iter().rfind(|entry| entry.key == "items")?.value;
     if items.is_null() { Some(&[]) } else { items.items() }
 }
 
-/// Two objects without a separator read as one, and the first would be pruned without a word.
+/// Detects a missing `---` between two objects. They would parse as one mapping in which the second overrides the
+/// first, and the first would then be pruned silently.
 fn second_object(node: &Node<'_>) -> Option<Flaw> {
     let repeated = |key| node.entries()?.iter().filter(|entry| entry.key == key && entry.at >= node.at).nth(1);
     let at = repeated("kind")?.at.min(repeated("metadata")?.at);

@@ -23,7 +23,7 @@ pub(super) fn resolve(word: &str) -> Meaning {
     }
 }
 
-/// A number as a key: go-yaml's floats are printed there with single precision.
+/// Formats a number that is used as a mapping key. kubectl prints a float there with single precision.
 pub(super) fn number_as_key(number: &Number) -> String {
     match number.as_f64() {
         Some(float) if number.is_f64() => (float as f32).to_string(),

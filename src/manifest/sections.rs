@@ -38,13 +38,15 @@ fn between_separators(text: &str) -> impl Iterator<Item = Section<'_>> {
     })
 }
 
-/// A `%YAML` directive counts too: it can only stand between documents, and changes nothing for kubectl.
+/// Whether `line` ends a document. A `%YAML` directive counts too: it can only appear between documents, and kubectl
+/// ignores it.
 fn is_separator(line: &str) -> bool {
     let after_marker = line.strip_prefix("---").or_else(|| line.strip_prefix("...")).map(str::trim_start);
     after_marker.is_some_and(|rest| rest.is_empty() || rest.starts_with('#')) || line.starts_with("%YAML ")
 }
 
-/// `jq` prints JSON objects one after another, which is not YAML. Anything else stays in one piece.
+/// Splits JSON objects that follow one another without separators, as `jq` prints them. That is not valid YAML. Any
+/// other section stays in one piece.
 fn json_values(section: Section<'_>) -> impl Iterator<Item = Section<'_>> {
     let mut rest = Some(section);
     std::iter::from_fn(move || {

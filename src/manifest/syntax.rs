@@ -30,7 +30,8 @@ pub(super) fn explain(error: &ScanError, at: Position) -> Flaw {
     }
 }
 
-/// Some mistakes break YAML in many ways, on their own line or just below. Names the mistake in place of its effect.
+/// Looks for a common mistake, such as an unrendered template, on the line of `flaw` and the two lines above it. Such
+/// mistakes cause many different parser errors, so naming the cause helps more than the parser's message.
 pub(super) fn likely_cause(flaw: &Flaw, section: Section<'_>) -> Option<Flaw> {
     let index = flaw.at.line.saturating_sub(section.start.line) as usize;
     let mut nearby = section.text.lines().enumerate().take(index + 1).skip(index.saturating_sub(2));
@@ -42,14 +43,15 @@ pub(super) fn likely_cause(flaw: &Flaw, section: Section<'_>) -> Option<Flaw> {
     })
 }
 
-/// The text before a `{{` that opens the line or, on the line at fault, a value.
+/// If `line` has a `{{ template }}`, returns the text before it. The template must start the line or, if the error is
+/// on this line (`is_at_fault`), start a value.
 fn template_in(line: &str, is_at_fault: bool) -> Option<&str> {
     let (before, after) = line.split_once("{{")?;
     let opens_a_value = before.trim().is_empty() || (is_at_fault && before.trim_end().ends_with([':', '-']));
     (opens_a_value && after.contains("}}")).then_some(before)
 }
 
-/// What comes along when YAML is copied from a web page: the text before it, what it is, and what to do.
+/// Finds debris from copying YAML off a web page. Returns the text before it, a message and a hint.
 fn stray_text_in(line: &str) -> Option<(&str, &'static str, &'static str)> {
     if line.starts_with("```") {
         return Some(("", "this is a Markdown code fence", "Remove it"));

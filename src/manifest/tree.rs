@@ -1,4 +1,5 @@
-//! Parser events to a tree: tags, keys, aliases and merges, within limits that hold before memory is spent.
+//! Builds a tree from parser events, and resolves tags, keys, aliases and merges. Limits are checked along the way, so
+//! a hostile file is refused before it can use up memory.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,12 +14,13 @@ use super::{Flaw, MIB, Node, Position};
 
 const MAX_DEPTH: usize = 200;
 
-/// Keys and values in one document. Only a `List` comes near it, and it bounds the tree's memory.
+/// The most keys and values in one document, which bounds the tree's memory. Only a `List` comes near it.
 const MAX_NODES: usize = 3_000_000;
 
-/// What the aliases of one file may stand for, in all.
+/// The most bytes that all the aliases in one file may expand to.
 pub(super) const ALIAS_BUDGET: usize = 16 * MIB;
 
+/// What each anchor is charged against [`ALIAS_BUDGET`], in bytes.
 const ANCHOR_COST: usize = 100;
 
 pub(super) fn too_deep(at: Position) -> Flaw {
@@ -97,11 +99,11 @@ impl<'a, 'b> Builder<'a, 'b> {
         self.root
     }
 
-    /// The kind and name of the document that was given up on.
+    /// After an error, the kind and name of the document, as far as they had been read.
     pub fn subject(mut self) -> Option<String> {
         self.nodes = 0;
         while !self.open.is_empty() {
-            // What cannot be closed is not needed for the name.
+            // Errors do not matter here, since only the kind and name are wanted.
             let _ = self.end();
         }
         self.root?.subject()
@@ -202,7 +204,8 @@ fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Flaw> {
     }
 }
 
-/// As in go-yaml, a merge overrides the keys above it, and the first of several mappings wins. Returns the nodes added.
+/// Inlines a `<<` merge, and returns how many nodes that adds. As in go-yaml, merged keys override the keys written
+/// above the `<<`, and the first of several merged mappings wins.
 fn merge<'a>(entries: &mut Vec<Entry<'a>>, source: &Node<'a>) -> Result<usize, Flaw> {
     let before = entries.len();
     for mapping in source.items().unwrap_or(std::slice::from_ref(source)).iter().rev() {

@@ -1,4 +1,4 @@
-//! Text to documents.
+//! Parses text into YAML documents.
 
 use granit_parser::{Event, Marker, Parser, ScanError, Span, StrInput};
 
@@ -8,11 +8,12 @@ use super::syntax::{explain, likely_cause};
 use super::tree::{ALIAS_BUDGET, Builder};
 use super::{Flaw, MAX_OBJECTS, MIB, Node};
 
-/// Each respelling means reading a document again. Past so many bytes of that, a file has to be strict YAML.
+/// Each rewrite by [`respell`] means parsing the document again. Once this many bytes of a file have been parsed again,
+/// the rest has to be strict YAML.
 const REREAD_BUDGET: usize = 16 * MIB;
 
-/// The documents of a text from [`decode`](super::decode), without the empty ones. After a flaw it goes on with the
-/// next.
+/// The non-empty documents in `text`, which comes from [`decode`](super::decode). A document with a mistake yields an
+/// error, and reading continues with the next.
 pub(crate) fn documents(text: &str) -> impl Iterator<Item = Result<Node<'_>, Flaw>> {
     let mut reader = Reader { aliases: ALIAS_BUDGET, rereads: REREAD_BUDGET };
     // Counting is many times quicker than reading, so a file with too many objects is refused at once.
@@ -75,7 +76,8 @@ impl Reader {
 fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     let options = granit_parser::options! {
         emit_comments: false,
-        // Both as kubectl has it for JSON, whose keys can be longer than YAML's 1,024 characters.
+        // These two make JSON parse as it does in kubectl: a string may hold a byte-order mark, and a key may be longer
+        // than YAML's 1,024 characters.
         bom_inside_document_as_content: true,
         simple_key_max_lookahead: 8192,
     };

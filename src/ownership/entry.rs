@@ -1,4 +1,4 @@
-//! One entry of managedFields, and what its manager is to us.
+//! Entries of managedFields, and the role that each field manager plays in a repair.
 
 use serde_json::{Value, json};
 
@@ -8,13 +8,14 @@ use super::path::{Path, Step};
 
 /// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
 pub(crate) const APPLIER: &str = "kops";
-/// The field manager of records, revisions and the lock, which no apply may take for its own.
+/// The field manager of records, revisions and the lock. It differs from [`APPLIER`] so that applying an addon never
+/// removes them.
 pub(crate) const BOOKKEEPER: &str = "channels";
 /// The server's name for whoever wrote the fields that have no owner.
 pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
 
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
-/// The name that we give to that manager's entry where it is a person's, and not an earlier kOps'.
+/// What we rename a `kubectl-client-side-apply` entry to when a person made it, and not an earlier kOps.
 pub(super) const BY_HAND: &str = "kubectl-client-side-apply-by-hand";
 /// Holds what an earlier installer set and a release has dropped, if the server does not allow removing it.
 pub(super) const UNREMOVABLE: &str = "kops-unremovable";
@@ -34,13 +35,15 @@ pub(crate) struct Entry {
 pub(crate) enum Role {
     /// The entry that our applies replace.
     Ours,
-    /// How earlier releases of kOps installed addons.
+    /// An Update entry from one of the ways in which earlier versions of kOps installed addons, or [`UNREMOVABLE`].
     Predecessor,
-    /// Holds what kOps once installed, mixed with what people and controllers wrote.
+    /// `kubectl` or `before-first-apply`, which may own both what kOps once installed and what people and controllers
+    /// wrote.
     Ambiguous,
     /// Anybody else who updated the object.
     Editor,
-    /// Somebody who applies, or writes through a subresource. What they hold, they still want.
+    /// Another manager that uses server-side apply, or any write through a subresource. It is assumed to still want the
+    /// fields that it owns.
     Peer,
 }
 
@@ -74,13 +77,15 @@ impl Entry {
         Role::of(&self.manager, &self.operation, &self.subresource)
     }
 
-    /// Whether the server takes the two for one entry. An applier has one entry, an updater one for each version.
+    /// Whether the API server treats the two as the same entry. A manager has one Apply entry, but one Update entry for
+    /// each API version.
     pub fn same_writer(&self, other: &Self) -> bool {
         (&self.manager, &self.operation, &self.subresource) == (&other.manager, &other.operation, &other.subresource)
             && (self.operation == "Apply" || self.api_version == other.api_version)
     }
 
-    /// Adds this entry to `entries`, uniting it with one that the server would take for the same.
+    /// Adds this entry to `entries`, merging it into one from the same writer if there is one. An empty entry is not
+    /// added.
     pub fn add_to(self, entries: &mut Vec<Self>) {
         match entries.iter_mut().find(|other| other.same_writer(&self)) {
             Some(other) => other.fields = other.fields.union(&self.fields),
@@ -111,7 +116,7 @@ impl Entry {
 
 /// An object's managedFields; `None` if they are in a form that we do not know, and so must not rewrite.
 ///
-/// What a person wrote with `kubectl apply` is under [`BY_HAND`].
+/// An entry that a person made with client-side `kubectl apply` is returned under the name [`BY_HAND`].
 pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
     let stored = stored_entries(object)?;
     let mut entries = Vec::new();
@@ -128,7 +133,8 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-/// Whether the server does not yet have such an entry under that name. After our next apply it could not be told.
+/// Whether the object has a person's client-side apply that is not yet stored under [`BY_HAND`]. It has to be renamed
+/// now, since after our next apply it could not be told from an earlier kOps' entry.
 pub(crate) fn has_new_work_by_hand(object: &Value) -> bool {
     stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
 }
@@ -137,28 +143,30 @@ fn stored_entries(object: &Value) -> Option<Vec<Entry>> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten().map(Entry::from_json).collect()
 }
 
-/// kOps once installed addons with client-side `kubectl apply`, but only before it applied them server-side.
+/// Whether `entry` is a person's client-side `kubectl apply`. kOps once installed addons that way too, but never after
+/// it had moved to server-side apply.
 fn is_by_hand(entry: &Entry, entries: &[Entry], object: &Value) -> bool {
     let ours = entries.iter().find(|it| it.role() == Role::Ours);
     let Some(ours) = ours.filter(|_| entry.manager == CLIENT_SIDE && entry.role() == Role::Predecessor) else {
         return false;
     };
     let is_later = entry.time.as_ref().zip(ours.time.as_ref()).is_some_and(|(theirs, ours)| theirs > ours);
-    // Whoever created the object before our first apply shares something with it.
+    // If an earlier kOps created the object, some older entry shares fields with ours. If none does, our own apply
+    // created it, and the client-side apply came later.
     let is_annotations = |path: &Path| path[..] == ["metadata", "annotations"].map(Step::field);
     let shares = |it: &Entry| it.fields.iter().any(|path| ours.fields.has_under(path) && !is_annotations(path));
     let has_creator = entries.iter().any(|it| it.role() != Role::Ours && it.role().may_be_installer() && shares(it));
-    // kOps never applied an export, which is what an annotation without evidence holds.
+    // `last_applied` rejects an annotation that holds an exported object, and kOps never applied one of those.
     let is_export = || object["metadata"]["annotations"][LAST_APPLIED].is_string() && last_applied(object).is_none();
     is_later || !has_creator || is_export()
 }
 
-/// All that the `chosen` ones of `entries` hold.
+/// The union of the field sets of the `chosen` entries.
 pub(crate) fn fields_of(entries: &[Entry], chosen: impl Fn(&Entry) -> bool) -> FieldSet {
     entries.iter().filter(|entry| chosen(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
 }
 
-/// Whether the entry is there that our applies leave.
+/// Whether our own Apply entry is among `entries`.
 pub(crate) fn has_ours(entries: &[Entry]) -> bool {
     entries.iter().any(|entry| entry.role() == Role::Ours)
 }

@@ -9,15 +9,16 @@ pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 /// The manifest that kubectl last applied to `live`.
 pub(crate) fn last_applied(live: &Value) -> Option<Value> {
     let applied = read_json(live["metadata"]["annotations"][LAST_APPLIED].as_str()?.as_bytes()).ok()?;
-    // An export holds whatever the object had, whoever wrote it.
+    // A UID means that somebody applied an exported object. That has everybody's fields, and so proves nothing.
     if !applied["metadata"]["uid"].is_null() {
         return None;
     }
     Some(Object::from_value(applied.clone()).map_or(applied, |object| object.value()))
 }
 
-/// Whether the server would store `declared` as `stored`: it leaves out zero values, respells quantities, and fills
-/// in defaults. Those are allowed for only inside lists: a map with one more key may be a map that somebody added to.
+/// Whether the server would store `declared` as `stored`. It omits zero values, rewrites quantities in canonical form,
+/// and fills in defaults. Extra keys are accepted as defaults only inside lists: elsewhere, somebody may have added
+/// them to a map.
 pub(crate) fn is_stored_as(declared: &Value, stored: &Value) -> bool {
     is_same(declared, stored, false)
 }
@@ -44,6 +45,7 @@ pub(crate) fn is_zero(value: &Value) -> bool {
     value.is_null() || *value == "" || *value == false || *value == 0 || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// The numeric value of a number, or of a Kubernetes quantity such as `500m` or `1Gi`.
 pub(crate) fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::path::{Path, Step};
 
-/// Paths in order, so that everything under a path directly follows it.
+/// A sorted set of paths, in which everything under a path directly follows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FieldSet(BTreeSet<Path>);
 
@@ -64,10 +64,12 @@ impl FieldSet {
             .take_while(|member| member.starts_with(path))
     }
 
+    /// Whether `path` or anything below it is a member.
     pub fn has_under(&self, path: &[Step]) -> bool {
         self.under(path).next().is_some()
     }
 
+    /// Whether anything strictly below `path` is a member.
     pub fn has_below(&self, path: &[Step]) -> bool {
         self.under(path).any(|member| member.len() > path.len())
     }

@@ -1,4 +1,4 @@
-//! Fitting a manifest to the fields that keep their live values, since a policy ignores them.
+//! Adjusts a manifest so that the fields which a policy ignores keep their live values.
 
 use json_patch::jsonptr::Pointer;
 use serde_json::Value;
@@ -10,27 +10,27 @@ use super::parts::{leaves, only};
 use super::path::{Path, Step, child, lookup};
 use super::shape::{Form, Shape};
 
-/// Changes `manifest` so that applying it leaves `live` as it is at each of `pointers`. It gives the parts that are
-/// now left to their owners.
+/// Changes `manifest` so that applying it leaves `live` as it is at each of `pointers`. Returns the ignored parts that
+/// no installer owns, which the manifest now leaves out.
 pub(crate) fn ignore(manifest: &mut Value, live: &Value, pointers: &[String]) -> Vec<Path> {
     let entries = entries_of(live).unwrap_or_default();
     let shape = Shape::of(&entries);
     let installed = fields_of(&entries, |entry| entry.role().is_installer());
-    // The numbers of list items are those of the manifest as it was written.
+    // Resolve every pointer before changing anything, since list indexes refer to the manifest as it was written.
     let pointers = pointers.iter().filter_map(|pointer| Pointer::parse(pointer).ok());
     let places: Vec<_> =
         pointers.filter_map(|pointer| Some((pointer, place(pointer, manifest, live, &shape)?))).collect();
     let mut kept = Vec::new();
     for (pointer, (path, rest)) in places {
         if !rest.is_root() {
-            // An atomic part is applied whole, so the live value has to be in it.
+            // The pointer leads into an atomic part. That is applied whole, so the live value is copied into it.
             match lookup(live, &path).and_then(|whole| rest.resolve(whole).ok()) {
                 Some(value) => _ = pointer.assign(manifest, value.clone()),
                 None => _ = pointer.delete(manifest),
             }
             continue;
         }
-        // What we hold is applied with its live value, so that no ownership has to change.
+        // Fields that we own are applied with their live values, so that no ownership has to change.
         let held: FieldSet = installed.under(&path).cloned().collect();
         *manifest = without(manifest, std::slice::from_ref(&path));
         if lookup(live, &path).is_some() && !held.is_empty() {
@@ -41,8 +41,9 @@ pub(crate) fn ignore(manifest: &mut Value, live: &Value, pointers: &[String]) ->
     kept
 }
 
-/// The smallest part with an owner of its own that `pointer` leads into, and the rest of the way. `None` if that is in
-/// a list item or an atomic part which the release adds or drops, and so has no live value to keep.
+/// Splits `pointer` into the path of the innermost part that can have an owner, and the rest, which lies inside that
+/// atomic part. Returns `None` if it leads into a list item or an atomic part that the release adds or drops, since
+/// there is then no live value to keep.
 fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape) -> Option<(Path, &'p Pointer)> {
     let (mut path, mut rest) = (Path::new(), pointer);
     while let Some((token, further)) = rest.split_front() {

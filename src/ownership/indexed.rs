@@ -1,4 +1,4 @@
-//! Looking up many paths in one object. Searching a long list for each would take time by the square of its length.
+//! Fast lookup of many paths in one object. Searching a long list once for each of its items would take quadratic time.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -46,7 +46,7 @@ impl<'a> Indexed<'a> {
         })
     }
 
-    /// Whether the part is there, if only as a null.
+    /// Like [`Self::has`], but a field whose value is null counts too.
     pub fn mentions(&self, path: &[Step]) -> bool {
         match path {
             [parent @ .., Step::Field(name)] => self.get(parent).is_some_and(|parent| parent.get(name).is_some()),

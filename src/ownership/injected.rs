@@ -1,4 +1,4 @@
-//! Telling what a mutating webhook added from what the server filled in. Neither has an owner.
+//! Tells what a mutating webhook added from what the API server defaulted. Neither has an owner in managedFields.
 
 use std::collections::HashSet;
 use std::ptr;
@@ -12,7 +12,7 @@ use super::parts::leaves_of;
 use super::path::{Path, Step, is_string_map};
 use super::shape::Shape;
 
-/// How the labels and annotations begin that the server itself writes.
+/// Prefixes of the labels and annotations that the API server itself writes.
 const SERVERS_OWN: [&str; 6] = [
     "autoscaling.alpha.kubernetes.io/",
     "batch.kubernetes.io/",
@@ -34,8 +34,8 @@ pub(crate) fn unowned_in(live: &Value, dropped: &[Path], entries: &[Entry], shap
     dropped.iter().flat_map(inside).collect()
 }
 
-/// The items, labels or annotations directly in the part at `path` of which nothing is `held`, as an owner would hold
-/// them. The server fills in fields of structs, and never these.
+/// The list items, labels or annotations directly under `path` of which nothing is in `held`, as a field set that would
+/// own them. A webhook must have added them, since the server defaults only struct fields, apart from [`SERVERS_OWN`].
 pub(super) fn injected(live: &Indexed<'_>, path: &[Step], held: &FieldSet, shape: &Shape) -> FieldSet {
     let Some(whole) = live.get(path).filter(|whole| whole.is_array() || is_string_map(path)) else {
         return FieldSet::default();

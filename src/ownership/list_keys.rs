@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::path::{Step, child};
 use super::shape::{Form, Shape};
 
-/// How far an item is looked for. Without a bound, a list of items that are all missing would take quadratic time.
+/// How many stored items are searched for each item of the manifest. Without a bound, a list whose items are all
+/// missing would take quadratic time.
 const MOST_SKIPPED: usize = 100;
 
-/// `manifest` with the key fields that it leaves out, as the server filled them in for `stored`. It also gives whether
-/// any are left out.
+/// Returns `manifest` with its omitted key fields copied from `stored`, and whether it omitted any.
 pub(crate) fn with_keys(manifest: &Value, stored: &Value, shape: &Shape) -> (Value, bool) {
     let mut complete = manifest.clone();
     let lacks_any = fill(&mut complete, stored, &[], shape);

@@ -1,7 +1,7 @@
 //! What an apply would make of an object, worked out locally.
 //!
-//! Dry runs do not chain and an apply cannot carry managedFields, so this is the only way to see a repair without
-//! making it. The server checks the result before anything relies on it.
+//! One dry run cannot build on another, and an apply cannot set managedFields. So this is the only way to preview a
+//! repair without making it. The server checks the result before anything relies on it.
 
 use std::collections::HashSet;
 
@@ -32,7 +32,8 @@ fn merge(live: &Value, declared: &Value, path: &[Step], shape: &Shape) -> Value 
     }
 }
 
-/// Declared items come in the manifest's order, and every other stays behind the item that it followed.
+/// Merges two lists. Declared items come in the manifest's order, and each other item stays after the one that it
+/// followed in `live`.
 fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -> Vec<Value> {
     let mut groups: Vec<Vec<Value>> =
         std::iter::once(Vec::new()).chain(declared.iter().map(|item| vec![item.clone()])).collect();
@@ -62,7 +63,7 @@ pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
 /// `paths` are sorted, and none is empty.
 fn remove(value: &mut Value, paths: &[&[Step]]) {
     let groups: Vec<_> = paths.chunk_by(|one, other| one[0] == other[0]).collect();
-    // A part that goes itself sorts before all that lies in it.
+    // If a part is itself to be removed, its path sorts first in its group. Otherwise only things inside it are.
     let below = |group: &[&[Step]]| group[0].len() > 1;
     let remove_below = |part: &mut Value, group: &[&[Step]]| {
         remove(part, &group.iter().map(|path| &path[1..]).collect::<Vec<_>>());

@@ -1,8 +1,18 @@
 //! Who owns which fields, which managedFields an object should have, and what an apply would then leave.
 //!
-//! Server-side apply removes a field only if our entry holds it and no other entry does. Everything here serves to
-//! make that true of what a release drops, and of nothing else. Kubernetes itself leaves such fields stuck:
-//! <https://github.com/kubernetes/kubernetes/issues/99003>.
+//! Server-side apply removes a field only if our managedFields entry owns it and no other entry does. This module
+//! arranges for that to be true of the fields that a release drops, and of no others. Kubernetes itself leaves such
+//! fields stuck: <https://github.com/kubernetes/kubernetes/issues/99003>.
+//!
+//! The numbered rules are in docs/repair.md. These terms are used throughout:
+//!
+//! - An *entry* is one item of `metadata.managedFields`. It *holds*, or owns, the paths in its field set.
+//! - *Our* entry is the `Apply` entry of the field manager `kops`.
+//! - An *installer* is our entry, or one that an earlier version of kOps left when it installed the addon.
+//! - A *part* is anything in an object that can have its own owner: a field, a map key or a list item.
+//! - An *atomic* map, struct or list is owned and replaced as a whole, and so has no parts.
+//! - The manifest *declares* the parts that it has. A release *drops* those that only an earlier one declared.
+//! - `live` is the object in the cluster, and `fresh` is what a dry run of creating it from the manifest gives.
 
 mod entry;
 mod evidence;

@@ -1,7 +1,7 @@
-//! What a null in a manifest means: what it does on a fresh install. That is absent, empty text in a map of strings,
-//! zero in a map of quantities, or null where the schema allows it.
+//! Nulls in a manifest. We give a null the meaning that it has on a fresh install: the field is absent, or it is the
+//! empty string in a map of strings, zero in a map of quantities, or null where the schema allows that.
 //!
-//! An apply treats it differently. It claims the name, removes nothing, and may be refused for it:
+//! Server-side apply treats a null differently. It takes ownership of the field, removes nothing, and may be refused:
 //! <https://github.com/kubernetes/kubernetes/issues/101036>.
 
 use serde_json::Value;
@@ -14,7 +14,8 @@ pub(crate) fn has_null(value: &Value) -> bool {
     }
 }
 
-/// `value` with text for each null. Paths take a null for absent, but a custom resource may store one in place of a default.
+/// `value` with each null replaced by the string `"null"`. Path lookups treat a null as absent, but a custom resource
+/// may store a null in place of a default, and comparisons have to see that.
 pub(crate) fn with_visible_nulls(value: &Value) -> Value {
     match value {
         Value::Null => "null".into(),
@@ -24,7 +25,7 @@ pub(crate) fn with_visible_nulls(value: &Value) -> Value {
     }
 }
 
-/// Gives each null in `manifest` the meaning that it has in `stored`, which the server has made of it.
+/// Replaces or removes each null in `manifest`, according to `stored`, the object that the server made from it.
 pub(crate) fn resolve_nulls(manifest: &mut Value, stored: &Value) {
     match manifest {
         Value::Object(fields) => fields.retain(|name, value| match (value.is_null(), stored.get(name)) {

@@ -1,4 +1,4 @@
-//! The parts that one object has and another lacks.
+//! Compares objects part by part, mostly a live object with its manifest.
 
 use serde_json::Value;
 
@@ -18,7 +18,8 @@ pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec
     let mut found = Vec::new();
     let manifest = Indexed::new(manifest);
     collect(&content(object), &[], shape, &mut found, &|path, _| !manifest.has(path));
-    // These tie the object to others, and no repair may cut that.
+    // Of the metadata, only labels and annotations count. Finalizers and ownerReferences tie the object to others, so
+    // no repair may remove them.
     found.retain(|path| !matches!(&path[..], [_, Step::Field(name), ..] if path[0] == Step::field("metadata") && name != "labels" && name != "annotations"));
     found
 }
@@ -27,7 +28,8 @@ pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec
 pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Shape) -> Vec<Path> {
     let (manifest, fresh) = (Indexed::new(manifest), Indexed::new(fresh));
     let differs = |path: &[Step], value: &Value| {
-        // A map or list is never named as such: its entries have owners of their own.
+        // A list of items, or a map of labels or annotations, is never reported whole: its members have owners of their
+        // own.
         let parts = shape.parts(path, value);
         let is_container = parts.iter().any(|(part, _)| part.last().is_some_and(Step::is_item)) || is_string_map(path);
         match fresh.get(path) {
@@ -40,7 +42,7 @@ pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Sh
     found
 }
 
-/// `object` with nothing but its name and the parts that `fields` has something in.
+/// A copy of `object` with only its apiVersion, kind, name and namespace, and the parts in or leading to `fields`.
 pub(crate) fn only(object: &Value, fields: &FieldSet, shape: &Shape) -> Value {
     let whole = content(object);
     let mut rest = Vec::new();
@@ -55,7 +57,7 @@ pub(crate) fn leaves(object: &Value, path: &[Step], shape: &Shape) -> Vec<Path> 
     lookup(object, path).map(|part| leaves_of(part, path, shape)).unwrap_or_default()
 }
 
-/// The same for the `part` that is at `path`.
+/// Like [`leaves`], when the `part` at `path` has been looked up already.
 pub(crate) fn leaves_of(part: &Value, path: &[Step], shape: &Shape) -> Vec<Path> {
     let is_leaf = |path: &[Step], value: &Value| shape.parts(path, value).is_empty();
     let mut found = Vec::new();
@@ -88,8 +90,8 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
     found
 }
 
-/// The parts that `manifest` declares, and whose values `live` still has. `fresh` is what the server makes of the
-/// manifest, if it can be asked.
+/// The parts that `manifest` declares, and whose values in `live` have not changed since. A value also counts as
+/// unchanged if it equals that in `fresh`, the dry run of creating the object from `manifest`.
 pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&Value>, entries: &[Entry]) -> FieldSet {
     let shape = Shape::of(entries.iter().chain(&fresh.and_then(entries_of).unwrap_or_default()));
     let manifest = with_visible_nulls(&with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0);
@@ -98,7 +100,7 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
     let fresh = fresh.map(Indexed::new);
     let is_same = |path: &Path| {
         let Some((declared, stored)) = declared.get(path).zip(live.get(path)) else { return false };
-        // A null that stands for a default declares nothing.
+        // If the server replaced a declared null with a default, the manifest did not set that value.
         let fresh = fresh.as_ref().filter(|_| declared != "null" || stored == "");
         !is_identity(path) && (is_stored_as(declared, stored) || fresh.is_some_and(|it| it.get(path) == Some(stored)))
     };
@@ -106,7 +108,7 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
     fields.take(is_same).union(&items)
 }
 
-/// The empty lists of `object` that no applier holds, and that `manifest` does not declare.
+/// The empty lists of `object` that `manifest` does not declare, and that neither we nor a [`Role::Peer`] own.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
     let (shape, mut found) = (Shape::of(entries), Vec::new());
     collect(&content(object), &[], &shape, &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
@@ -118,8 +120,10 @@ pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[E
     found
 }
 
-/// As [`merged`], where the server has not said what a `{}` does. An entry holds an empty struct just as it does an atomic
-/// one, so `resources: {}` would seem to replace what a webhook put there. Only a selector is known to be replaced.
+/// Like [`merged`], for when no dry run has shown whether a `{}` in the manifest clears the live value.
+///
+/// managedFields record an empty struct exactly as they record an atomic one, so `resources: {}` would seem to replace
+/// what a webhook put there. Here a `{}` keeps the live value unless it is a selector, which is known to be atomic.
 pub(crate) fn cautiously_merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
     let is_selector =
         |path: &Path| matches!(path.last(), Some(Step::Field(name)) if name.to_lowercase().ends_with("selector"));
@@ -132,6 +136,7 @@ fn is_empty(value: &Value) -> bool {
     value.as_object().is_some_and(|fields| fields.is_empty()) || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// Adds to `found` the outermost parts inside `value` that are `wanted`. `path` is where `value` is in its object.
 fn collect(
     value: &Value,
     path: &[Step],

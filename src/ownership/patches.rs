@@ -18,7 +18,7 @@ pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
     changed.map(|pointer| json!({"op": "add", "path": pointer, "value": wanted.pointer(pointer)})).collect()
 }
 
-/// A merge patch that sets managedFields, on condition that the object is still as `seen`.
+/// A merge patch that sets managedFields. It fails if the object's resourceVersion is no longer that of `seen`.
 pub(crate) fn owners_patch(seen: &Value, entries: &[Entry]) -> Value {
     let entries: Vec<_> = entries.iter().map(Entry::to_json).collect();
     json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"], "managedFields": entries}})
@@ -26,8 +26,8 @@ pub(crate) fn owners_patch(seen: &Value, entries: &[Entry]) -> Value {
 
 /// A JSON patch that gives `live` the content of `wanted` and these `entries`, in one write.
 ///
-/// It tests what it replaces, and nothing else. So it fails if that has changed, but not for a controller that writes
-/// the status many times a second, as a resourceVersion would.
+/// Its `test` steps cover only the UID and what it replaces. So it fails if that has changed but, unlike a
+/// resourceVersion precondition, not when a controller writes the status many times a second.
 pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
     let test = |pointer: &str, value: &Value| json!({"op": "test", "path": pointer, "value": value});
     let mut steps = vec![test("/metadata/uid", &live["metadata"]["uid"])];
@@ -41,7 +41,7 @@ pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> V
         return steps.into();
     };
     let mut new = entries.to_vec();
-    // From the last, so that no removal moves an entry that is still to be removed.
+    // Go backwards, so that removing an entry does not shift the indexes that are still to come.
     for (index, entry) in stored.iter().enumerate().rev() {
         let parsed = Entry::from_json(entry);
         if let Some(same) = new.iter().position(|it| Some(it) == parsed.as_ref()) {
@@ -55,7 +55,7 @@ pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> V
     steps.into()
 }
 
-/// The same, on condition that nothing at all has changed.
+/// Like [`repair_patch`], but with a resourceVersion precondition in place of the `test` steps.
 pub(crate) fn strict_repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
     let version =
         json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]});

@@ -94,7 +94,8 @@ impl Step {
     }
 }
 
-/// The one key field with a default in Kubernetes' own kinds, where two items often differ in nothing else.
+/// The default of a list's key field. In built-in kinds only a port's `protocol` has one, and it matters because two
+/// ports often differ in nothing else.
 fn implied_key(name: &str) -> Option<&'static str> {
     (name == "protocol").then_some("TCP")
 }

@@ -20,8 +20,8 @@ pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
     found
 }
 
-/// The placeholders of `manifest` that somebody else has filled in. A value that an earlier release gave is not one.
-/// The `previous` manifests tell that if our entry is lost.
+/// The placeholders of `manifest` that somebody else has filled in. A value that an earlier release set does not count.
+/// If our managedFields entry is lost, such values are recognised from the `previous` manifests.
 pub(crate) fn filled_placeholders(live: &Value, manifest: &Value, previous: &[Value]) -> Vec<Path> {
     let mut filled = placeholders_for(live, manifest);
     if !filled.is_empty() {

@@ -7,7 +7,7 @@ use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::path::{Step, child};
 
-/// An object without what the server keeps for itself, for comparing and showing.
+/// An object without its status and the metadata that the server maintains, for comparing and showing.
 pub(crate) fn content(object: &Value) -> Value {
     let fields =
         object.as_object().into_iter().flatten().filter(|(name, _)| !["status", "metadata"].contains(&name.as_str()));
@@ -28,7 +28,7 @@ pub(crate) fn content(object: &Value) -> Value {
 
 /// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
 ///
-/// It errs towards `false`, which only costs a dry run: a default in an atomic part is enough.
+/// In doubt it returns `false`, which only costs a dry run. A defaulted field inside an atomic part is enough for that.
 pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> bool {
     let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
     ours.is_some_and(|ours| {
@@ -38,6 +38,7 @@ pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> b
     })
 }
 
+/// Whether `ours` owns everything that is `declared` at `path`, and `live` has the same values.
 fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool {
     let inner = ours.under(path).find_map(|member| member.get(path.len()));
     match (declared, live, inner) {
@@ -60,7 +61,7 @@ fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool
     }
 }
 
-/// These fields have no owner.
+/// Whether `path` is the apiVersion, kind, name or namespace, which never appear in managedFields.
 pub(super) fn is_identity(path: &[Step]) -> bool {
     match path {
         [Step::Field(name)] => name == "apiVersion" || name == "kind",

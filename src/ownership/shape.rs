@@ -1,4 +1,5 @@
-//! How an object divides into parts that have owners. Its field sets tell that, so no schema is needed.
+//! Which of an object's maps and lists are atomic, and which lists have keys. This is inferred from managedFields, so
+//! no OpenAPI schema is needed.
 
 use std::collections::HashMap;
 
@@ -17,7 +18,8 @@ pub(super) enum Form {
     Set,
 }
 
-/// Forms by the field names that lead to them, so that what one list item shows holds for its siblings too.
+/// The form at each path. Paths are stored without their list items, so that what is learnt from one item applies to
+/// its siblings too.
 #[derive(Debug, Default)]
 pub(crate) struct Shape(HashMap<Vec<String>, Form>);
 
@@ -40,13 +42,15 @@ impl Shape {
         Self(forms)
     }
 
-    /// Notes that the struct at `path` has fields. An entry holds an empty struct just as it does an atomic one.
+    /// Marks the struct at `path` as not atomic. managedFields alone may not show that, since they record an empty
+    /// struct exactly as they record an atomic one.
     pub fn open(&mut self, path: &[Step]) {
         self.0.insert(names(path), Form::Fields);
     }
 
-    /// The form of `value`, which is at `path`. Of what nobody owns, maps are taken to have fields, and lists to be
-    /// atomic: each is the usual case. A pod's `nodeSelector` is the one common map that is atomic.
+    /// The form of `value`, which is at `path`. Where managedFields say nothing, the usual case is assumed: a map has
+    /// separately owned fields, and a list is atomic. A pod template's `nodeSelector` is the one common map that is
+    /// atomic.
     pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {
         let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
         match (value, known) {
@@ -54,14 +58,15 @@ impl Shape {
                 &Form::Atomic
             }
             (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
-            // An entry holds an empty map just as it does an atomic one.
+            // Labels and annotations are never atomic, but managedFields record an empty map as if it were.
             (Value::Object(_), _) if is_string_map(path) => &Form::Fields,
             (Value::Array(_), Some(form @ (Form::Keyed(_) | Form::Set))) => form,
             _ => &Form::Atomic,
         }
     }
 
-    /// The parts directly inside `value`, which is at `path`. A list item's key is no part: it goes with the item.
+    /// The parts directly inside `value`, which is at `path`. A list item's key fields are left out, since they cannot
+    /// be removed without the item.
     pub fn parts<'v>(&self, path: &[Step], value: &'v Value) -> Vec<(Path, &'v Value)> {
         let items = || value.as_array().into_iter().flatten();
         let steps: Vec<_> = match self.form(path, value) {

@@ -16,16 +16,19 @@ use crate::manifest::{Object, read_json};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Snapshot {
-    /// What its installers held, with those of others' fields that the release overwrites, removes or comes to share.
+    /// The fields that installers owned, plus those fields of other managers that the release overwrites, removes or
+    /// comes to share.
     pub object: Object,
     /// Whether an installer of addons had ever written it.
     pub was_installed: bool,
-    /// Those fields of others alone, with the managedFields of then, as the text of an object. `None` if there are none.
+    /// A JSON object with only those fields of other managers, and the managedFields as they were then. `None` if there
+    /// are no such fields.
     others: Option<String>,
 }
 
 impl Snapshot {
-    /// `result` is what applying `manifest` makes of `live`, if that is known. A deletion has no manifest.
+    /// Takes a snapshot of `live` before `manifest` is applied, or before it is deleted if there is no manifest.
+    /// `result` is the object after the apply, if that is known.
     pub fn take(live: &Value, manifest: Option<&Value>, result: Option<&Value>) -> Option<Self> {
         let entries = entries_of(live).unwrap_or_default();
         if entries.is_empty() {
@@ -61,7 +64,8 @@ impl Snapshot {
         })
     }
 
-    /// `manifest`, with the values that others had set before. What others have set since, in `live`, is left out.
+    /// `manifest`, plus the values that other managers had set when the snapshot was taken. A value that they have
+    /// changed since, according to `live`, is not restored.
     pub fn over(&self, manifest: &Object, live: Option<&Value>) -> Object {
         let Some((mut others, entries)) = self.others() else { return manifest.clone() };
         if let Some(live) = live {
@@ -91,8 +95,10 @@ impl Snapshot {
         self.others.is_some()
     }
 
-    /// The managedFields of before, with whatever others have come to hold `now`. An apply of [`Snapshot::over`] has
-    /// made their fields ours, and the next release would remove them.
+    /// The managedFields to write after a rollback: those in the snapshot, plus what other managers own `now`.
+    ///
+    /// Applying [`Snapshot::over`] makes us the owner of the others' fields. Unless they are handed back, the next
+    /// release would remove them.
     pub fn owners(&self, now: Vec<Entry>) -> Vec<Entry> {
         let before =
             self.others().into_iter().flat_map(|(_, entries)| entries).filter(|entry| entry.subresource.is_empty());
@@ -110,7 +116,8 @@ impl Snapshot {
     }
 }
 
-/// What is written through a subresource, such as a status or an autoscaler's count, is written again by itself.
+/// Whether `entry` belongs to another manager whose values a rollback should restore. Writes through a subresource,
+/// such as a status or an autoscaler's replica count, are left out because their controller repeats them.
 fn is_other(entry: &Entry) -> bool {
     !entry.role().is_installer() && entry.subresource.is_empty() && entry.manager != BOOKKEEPER
 }

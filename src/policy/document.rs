@@ -37,7 +37,7 @@ impl Policy {
         check(contents.as_ref()).map_err(|mut flaws| flaws.remove(0).into_error(file))
     }
 
-    /// The document as it was written, with its comments. A patch of a Secret is in it too.
+    /// The document as it was written, with its comments. It includes the values in any patch of a Secret.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -47,7 +47,7 @@ impl Policy {
         self.entries.is_empty()
     }
 
-    /// What the entries that match `addon` add up to.
+    /// The combined settings of all entries that match `addon`.
     pub(crate) fn of(&self, addon: &str) -> AddonPolicy {
         let matching = self.entries.iter().filter(|entry| entry.matches(addon));
         matching.fold(AddonPolicy::default(), AddonPolicy::with)
@@ -58,7 +58,7 @@ impl Policy {
         self.entries.iter().filter(|entry| !addons.iter().any(|addon| entry.matches(addon))).map(|it| &*it.name)
     }
 
-    /// The document as JSON. As its text, it has any patch of a Secret.
+    /// The document as JSON. Like [`Policy::text`], it includes the values in any patch of a Secret.
     pub fn to_json(&self) -> Value {
         documents(&self.text).next().and_then(Result::ok).map(|root| root.to_value()).unwrap_or_default()
     }
@@ -67,7 +67,7 @@ impl Policy {
         self.entries.len()
     }
 
-    /// The entries in one spelling, without what may be a Secret's values, for comparing two policies.
+    /// The entries as normalised YAML, for comparing two policies. Patches that may hold a Secret's values are masked.
     pub(crate) fn shown(&self) -> String {
         to_yaml(&json!({"addons": self.entries.iter().map(|entry| &entry.shown).collect::<Vec<&Value>>()}))
     }
@@ -87,7 +87,8 @@ impl fmt::Debug for Policy {
     }
 }
 
-/// Whether a file is meant to be a policy. A channel has its addons under `spec`, and an object has none.
+/// Whether a file is meant to be a policy: it has no `metadata`, and has either the policy's kind or `addons` at the
+/// top level. A channel has its `addons` under `spec`.
 pub(crate) fn is_policy(contents: &[u8]) -> bool {
     let says_so = |text: &str| {
         let Some(Ok(first)) = documents(text).next() else { return false };

@@ -1,4 +1,4 @@
-//! One entry of a policy, and what the entries for one addon add up to.
+//! One entry of a policy, and the combined settings of all entries for one addon.
 
 use std::sync::Arc;
 
@@ -100,7 +100,7 @@ impl AddonPolicy {
         }
     }
 
-    /// Changes with what the patches mean, and not with how they are laid out. It is empty if there are none.
+    /// A digest of the patches' content, which ignores formatting and comments. It is empty if there are no patches.
     /// Clusters store it, so computing it in another way would make every patched addon due.
     pub fn patches_digest(&self) -> String {
         let digests: Vec<_> = self.patches.iter().map(|patch| &patch.digest).collect();

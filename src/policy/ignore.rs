@@ -20,7 +20,7 @@ impl Ignore {
         Ok(Self { target, paths: fields.required("paths", Some(paths).filter(|paths| !paths.is_empty()))? })
     }
 
-    /// The paths that none of `objects` has. Each is most likely a slip.
+    /// The paths that none of the targeted `objects` has. Each is most likely a mistake.
     pub fn unset_in(&self, objects: &[Object]) -> Vec<&str> {
         let targets: Vec<_> = objects.iter().filter(|object| self.target.matches(object)).map(Object::value).collect();
         self.paths
@@ -41,7 +41,7 @@ fn path(text: &str) -> Result<String, String> {
         }
         ["metadata", "labels" | "annotations", _, _, ..] => Err("write ~1 for the / in the key".into()),
         ref steps if steps.contains(&"*") => Err("a path has no wildcards, so name each item by its number".into()),
-        // The server stores a Secret's text as its data.
+        // The server stores a Secret's `stringData` under `data`.
         ["stringData", ..] => Ok(text.replacen("stringData", "data", 1)),
         _ => Ok(text.into()),
     }

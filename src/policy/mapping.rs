@@ -1,5 +1,5 @@
-//! Reading one mapping of a policy. A channel's unknown fields are ignored, as kOps ignores them, but a slip in a policy
-//! would switch a safeguard off in silence, so each is an error.
+//! Reads one YAML mapping of a policy. Unknown fields are errors, because a typo would silently switch a safeguard off.
+//! In a channel, by contrast, they are ignored as kOps ignores them.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ impl<'n, 'a> Mapping<'n, 'a> {
                 let message = format!("{:?} is not a field of {what}", shortened(&entry.key, 80));
                 return Err(Flaw::new(entry.at, message).with_hint(suggestion(&entry.key, known)));
             };
-            // A field that a merge key brings was written earlier in the file, and may be overridden.
+            // A field that comes from a `<<` merge was written earlier in the file. Overriding it is not a repeat.
             if entry.at >= node.at && seen.contains(&name) {
                 return Err(Flaw::new(entry.at, format!("{name} is repeated in {what}"))
                     .with_hint("Remove one, or add the - that is missing between them"));
@@ -93,7 +93,7 @@ pub(super) fn parsed<T>(node: &Node<'_>, name: &str, parse: impl Fn(&str) -> Res
     parse(text).map_err(|why| Flaw::new(node.at, format!("{name} cannot be {:?}: {why}", shortened(text, 80))))
 }
 
-/// The nearest of the `known` words, and all of them if they are few.
+/// A hint for an unknown `word`. It names the nearest `known` word, or lists them all if none is near and they are few.
 pub(super) fn suggestion(word: &str, known: &[&str]) -> String {
     let word = shortened(word, 80).to_lowercase();
     let likeness = |name: &&&str| strsim::jaro_winkler(&word, &name.to_lowercase());

@@ -1,4 +1,5 @@
-//! An operator's own wishes for addons, which outlast every change of the channel. docs/policy.md has the format.
+//! The policy: a cluster operator's own settings for addons, which stay in force when the channel changes.
+//! docs/policy.md has the format.
 //!
 //! A [`Policy`] is the whole document, and [`Policy::of`] gives the [`AddonPolicy`] that its entries add up to for one
 //! addon. Nothing here does I/O: the engine brings the server's [`Schema`] for patches, and the time for a [`Window`].

@@ -46,7 +46,7 @@ impl Patch {
             Value::Array(steps) if steps.len() > MAX_STEPS => Err(format!("it has more than {MAX_STEPS} steps")),
             Value::Array(steps) => steps.iter().zip(1..).map(step).collect::<Result<_, _>>().map(Body::Json),
             Value::Object(fields) => {
-                // As in a kustomization, the patch's own name does not count beside its target.
+                // As in kustomize, the target alone selects the objects, so the patch's own kind and name are dropped.
                 fields.retain(|name, _| name != "apiVersion" && name != "kind");
                 if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
                     metadata.retain(|name, _| name != "name" && name != "namespace");
@@ -91,7 +91,7 @@ impl Patch {
         if patched.id == object.id { Ok(Some(patched)) } else { Err("it changes the object's kind or name".into()) }
     }
 
-    /// The keys that it names under `stringData`.
+    /// The keys under a Secret's `stringData` that the patch refers to.
     fn text_keys(&self) -> Vec<String> {
         let key = |step: &PatchOperation| {
             let (first, rest) = step.path().split_front()?;
@@ -117,7 +117,8 @@ impl Patch {
     }
 }
 
-/// A manifest's `stringData` has become `data` by the time that it is patched, so this moves one key back.
+/// Moves `key` from `data` back to `stringData`, where the patch expects it. Parsing the manifest has moved all of
+/// `stringData` into `data`.
 fn unfold_string_data(secret: &mut Value, key: &str) {
     let bytes = secret["data"][key].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     match bytes.and_then(|bytes| String::from_utf8(bytes).ok()) {
@@ -138,12 +139,12 @@ fn only_document(text: &str) -> Result<Value, Flaw> {
     }
 }
 
-/// Moves a flaw in a patch's text to the place of that text.
+/// For a patch that is written as a string: reports a flaw inside it at the string's position in the policy.
 fn inside(text: &Node<'_>, flaw: Flaw) -> Flaw {
     Flaw { at: text.at, message: format!("in line {} of the patch: {}", flaw.at.line, flaw.message), ..flaw }
 }
 
-/// serde's own messages could quote a Secret's value.
+/// Parses one step of a JSON patch. The messages are our own, because serde's could quote a Secret's value.
 fn step((written, number): (&Value, usize)) -> Result<PatchOperation, String> {
     const OPERATIONS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
     let operation = written["op"].as_str().unwrap_or_default();

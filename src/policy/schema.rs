@@ -25,7 +25,7 @@ impl Default for Schema<'_> {
 }
 
 impl<'a> Schema<'a> {
-    /// That of the object's kind, in the server's document for its group and version.
+    /// The schema of the object's kind, from the API server's OpenAPI `document` for its group and version.
     pub fn served(document: &'a Value, id: &ObjectRef) -> Option<Self> {
         let is_kind = |kind: &Value| kind["kind"] == *id.kind && kind["group"] == id.group();
         let mut schemas = document["components"]["schemas"].as_object()?.values();
@@ -33,7 +33,7 @@ impl<'a> Schema<'a> {
         Some(Self { document, node })
     }
 
-    /// That of the object's kind, if `crd` defines it.
+    /// The schema of the object's kind, if `crd` defines that kind at the object's version.
     pub fn defined_by(crd: &'a Value, id: &ObjectRef) -> Option<Self> {
         let spec =
             Some(&crd["spec"]).filter(|spec| spec["group"] == id.group() && spec["names"]["kind"] == *id.kind)?;
@@ -68,7 +68,8 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// The server wraps a reference in `allOf` where the field has a description of its own.
+    /// Follows the node's `$ref`, if it has one. The server wraps it in `allOf` when the field has a description of its
+    /// own.
     fn referred(self) -> &'a Value {
         let reference = self.node["$ref"].as_str().or(self.node["allOf"][0]["$ref"].as_str());
         reference.and_then(|it| self.document.pointer(it.strip_prefix('#')?)).unwrap_or(self.node)

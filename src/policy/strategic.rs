@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::schema::{List, Schema};
 
 const DIRECTIVE: &str = "$patch";
-/// kubectl writes these into the patches that it generates, and a kustomization does not take them either.
+/// Directives that kubectl writes into generated patches. They are not supported here, nor in kustomize.
 const GENERATED: [&str; 3] = ["$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList"];
 
 /// Fails for a directive that would otherwise be sent to the server as a field.
@@ -31,7 +31,7 @@ pub(super) fn has_list(patch: &Value) -> bool {
     patch.is_array() || patch.as_object().is_some_and(|fields| fields.values().any(has_list))
 }
 
-/// `None` if the patch deletes the part.
+/// Applies `patch` to `original`. Returns `None` if the patch deletes it.
 pub(super) fn merge(original: Value, patch: &Value, schema: Schema<'_>) -> Result<Option<Value>, String> {
     Ok(match patch {
         Value::Null => None,

@@ -69,12 +69,13 @@ impl Target {
 
     pub(super) fn may_match_secrets(&self) -> bool {
         let is_plain = |kind: &str| kind.chars().all(char::is_alphanumeric);
-        // A slip in the word must not show the values either.
+        // A misspelling of `Secret` must not reveal the values either.
         let is_other = |kind: &str| is_plain(kind) && strsim::osa_distance(&kind.to_lowercase(), "secret") > 2;
         !self.given.get("kind").is_some_and(|kind| is_other(kind))
     }
 }
 
+/// Compiles `pattern` so that it must match the whole text, ignoring case.
 fn whole(pattern: &str) -> Result<Regex, String> {
     let why = |error| format!("it is a regular expression, in which .* stands for any text: {error}");
     Regex::new(pattern).and_then(|_| Regex::new(&format!("(?i)^(?:{pattern})$"))).map_err(why)

@@ -1,4 +1,4 @@
-//! The terms on which a release is waited for, and on which it is tried on a few Nodes first.
+//! The `health` and `canary` settings: how a release is waited for, and how it is tried on a few Nodes first.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::channel::Selector;
 use crate::manifest::{Flaw, Node};
 
 const FIVE_MINUTES: Duration = Duration::from_secs(300);
-/// The chosen Nodes' names are kept in an annotation.
+/// The most that `canary.nodes` may be, since the chosen Nodes' names have to fit in an annotation.
 const MOST_NODES: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

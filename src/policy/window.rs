@@ -40,7 +40,8 @@ fn first_after(schedule: &Cron, zone: &TimeZone, time: i64) -> Option<i64> {
 }
 
 fn schedule(text: &str) -> Result<Cron, String> {
-    // With this rule, a window whose hour daylight saving time skips opens right after it, as in cron itself.
+    // With this rule, a window whose start is skipped by daylight saving time opens right after the gap, as in cron
+    // itself.
     let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard);
     let schedule = parser.seconds(Seconds::Disallowed).year(Year::Disallowed).build().parse(text).map_err(|error| {
         let why = error.to_string();

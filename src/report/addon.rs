@@ -84,7 +84,7 @@ pub struct AddonReport {
     pub installed: Option<Record>,
     /// The release that the channel offers, or that a rollback goes back to.
     pub offered: Option<Record>,
-    /// For a rollback, the release that it leaves, if that began and was never recorded.
+    /// For a rollback, the release that is being undone, if its upgrade began but was never recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Record>,
     /// What keeps it from being updated, if it is waiting or held.
@@ -117,7 +117,8 @@ impl AddonReport {
         }
     }
 
-    /// This report, of a later step of one upgrade, with what the `earlier` steps did to objects.
+    /// Adds what the `earlier` steps of the same upgrade did to objects. If both have an object, this report wins
+    /// unless it left the object unchanged.
     pub(crate) fn following(mut self, earlier: Vec<ObjectReport>) -> Self {
         let places: HashMap<_, _> =
             self.objects.iter().enumerate().map(|(place, it)| (it.object.clone(), place)).collect();
@@ -131,7 +132,8 @@ impl AddonReport {
         self
     }
 
-    /// This report, of a rollback, after what the failed `upgrade` did to objects.
+    /// Turns a rollback's report into that of the whole failed upgrade. What the `upgrade` did to objects comes first,
+    /// and `cause` becomes the error.
     pub(crate) fn after_failure(mut self, mut upgrade: Vec<ObjectReport>, cause: Error) -> Self {
         for report in self.objects.iter_mut().filter(|report| report.action != Action::Unchanged) {
             report.note =

@@ -34,7 +34,7 @@ impl Diff {
         self.addons.iter().flat_map(|addon| &addon.objects).any(ObjectDiff::is_change)
     }
 
-    /// Whatever kept the comparison from being whole, or would make an apply fail.
+    /// The failures that left the comparison incomplete, or that an apply would run into.
     pub fn failures(&self) -> impl Iterator<Item = &Error> {
         self.errors.iter().chain(self.addons.iter().filter_map(|addon| addon.error.as_ref()))
     }

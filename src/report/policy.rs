@@ -1,4 +1,4 @@
-//! What a policy or a hold makes an addon wait for, and what came of a call that steers addons.
+//! What a policy or a hold makes an addon wait for, and the results of approving a release or setting a policy.
 
 use std::fmt;
 
@@ -49,7 +49,7 @@ impl fmt::Display for Waiting {
     }
 }
 
-/// How far a release has come that is tried on a few Nodes first. It displays as a phrase.
+/// The progress of a canary: a release that is tried on a few Nodes first. It displays as a phrase.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CanaryStatus {
@@ -57,7 +57,7 @@ pub struct CanaryStatus {
     pub stage: CanaryStage,
     /// The Nodes whose pods were replaced, sorted.
     pub nodes: Vec<String>,
-    /// When the pods' time to start, or the soak, ends, in RFC 3339.
+    /// The deadline for the pods to become ready, or the end of the soak, in RFC 3339.
     pub until: Option<String>,
 }
 
@@ -112,7 +112,7 @@ words! {
         Approved = "approved",
         /// The canary's release goes to all Nodes at the next pass that finds its pods ready.
         Promoted = "promoted",
-        /// Nothing waits.
+        /// There was nothing to approve.
         Current = "current",
     }
 }

@@ -23,14 +23,15 @@ use crate::text::words;
 pub struct Status {
     /// Each addon, by name.
     pub addons: Vec<AddonStatus>,
-    /// What kept the answer from being whole, such as a channel that could not be read. An unhealthy addon is not one.
+    /// Failures that left the status incomplete, such as a channel that could not be read. An unhealthy addon is not
+    /// one of them.
     pub errors: Vec<Error>,
     /// What deserves a look but failed nothing.
     pub warnings: Vec<String>,
 }
 
 impl Status {
-    /// Whether the answer is whole, and no addon has failed or is unhealthy. This is `status --check`.
+    /// Whether the status is complete, and no addon has failed or is unhealthy. This is `status --check`.
     pub fn is_success(&self) -> bool {
         self.errors.is_empty() && self.addons.iter().all(AddonStatus::is_success)
     }
@@ -53,19 +54,19 @@ pub struct AddonStatus {
     pub name: String,
     /// The Namespace that holds its record.
     pub namespace: String,
-    /// How it stands to its channel.
+    /// How the installed release compares with the one that its channel offers.
     pub state: State,
     /// The release that is recorded.
     pub installed: Option<Record>,
     /// The release that its channel offers.
     pub offered: Option<Record>,
-    /// That of its least healthy object.
+    /// The health of its least healthy object.
     pub health: Health,
     /// Why it is not healthy, or why that cannot be told, in one line.
     pub reason: Option<String>,
     /// Each object that is not healthy, the worst first.
     pub unhealthy: Vec<UnhealthyObject>,
-    /// What to know of objects that count as healthy, such as a Deployment that is paused.
+    /// Caveats about objects that count as healthy, such as a Deployment that is paused.
     pub notes: Vec<String>,
     /// Why the release on offer, or the work that is unfinished, has failed. `None` once that has been cured.
     pub failure: Option<String>,
@@ -77,7 +78,7 @@ pub struct AddonStatus {
     /// How far its canary has come, while it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryStatus>,
-    /// The newest failure that the cluster's Events still tell of. It may have been cured since.
+    /// The newest failure for which the cluster still has an Event. It may have been fixed since.
     pub last_failure: Option<LastFailure>,
     /// Objects that an earlier revision installed, that still exist, and that no prune block covers.
     pub leftovers: Vec<ObjectRef>,
@@ -105,14 +106,14 @@ pub struct UnhealthyObject {
     /// Which object.
     #[serde(flatten)]
     pub object: ObjectRef,
-    /// How badly.
+    /// Its health, which is never [`Health::Healthy`].
     pub health: Health,
     /// The symptom and its causes, in one line.
     pub reason: String,
 }
 
 words! {
-    /// How an addon stands to its channel.
+    /// How an addon's installed release compares with the one that its channel offers.
     ///
     /// ```
     /// assert_eq!(addon_channels::State::Orphaned.to_string(), "orphaned");

@@ -8,16 +8,18 @@ use crate::identity::ObjectRef;
 use crate::manifest::to_yaml;
 use crate::ownership::{LAST_APPLIED, content};
 
-/// Empty if the two have the same content.
+/// A unified diff of an object's YAML, which is empty if the content is the same. `None` stands for an object that does
+/// not exist.
 pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>) -> String {
     let (mut before, mut after) = (before.map(content), after.map(content));
     if before == after {
         return String::new();
     }
-    // A slip in a Secret's kind, version or field names must not show its values either.
+    // A Secret with a misspelt kind, apiVersion or field name must not reveal its values either.
     let is_secret = id.kind.to_lowercase().trim_end_matches('s') == "secret";
     let may_be_secret = is_secret || before.is_none() && id.kind != "ConfigMap";
-    // Other tools, too, keep a copy of the whole object in an annotation.
+    // kubectl keeps a copy of the whole object in an annotation. Other tools do too, so all of a Secret's annotations
+    // are masked.
     mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
     let fields = before.iter().chain(&after).filter_map(Value::as_object).flat_map(|object| object.keys());
     let is_private = |name: &&String| match name.as_str() {

@@ -15,28 +15,33 @@ use super::indexed::Indexed;
 use super::path::{Path, Step, is_list_key, spelt};
 use super::repair::{Repair, RepairReason};
 
-/// With these, people change an object. That a release catches up with a hotfix does not make them its installer.
+/// The field managers of manual edits. They never count as an installer, even if a release comes to declare the same
+/// value as somebody's hotfix.
 const HAND_TOOLS: [&str; 6] =
     [BY_HAND, "kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
 
-/// An object's past, as far as the server can tell it.
+/// What is known of an object's owners and past releases: the input to [`Takeover::plan`].
 #[derive(Debug, Default)]
 pub(crate) struct History {
     pub entries: Vec<Entry>,
-    /// Those of the entries' versions at which the kind is not served.
+    /// The API versions in `entries` at which the kind is no longer served.
     pub dead_versions: Vec<String>,
-    /// What installers hold under another version's spelling, in the manifest's.
+    /// Fields that installers own under another API version's name for them, as paths in the manifest's version.
     pub respelt: Vec<Path>,
     /// Parts that cannot be removed from a live object, and so stay with their owners.
     pub pinned: Vec<Path>,
     /// Parts that the release leaves to others, and that keep their values.
     pub kept: Vec<Path>,
-    /// What a webhook added when the object was created, and the release would take with it.
+    /// Unowned fields that a webhook added when the object was created, and that would be removed along with a struct
+    /// or map that the release drops.
     pub injected: FieldSet,
-    /// The object's manifests in the last releases, if it has lost its installers' entries.
+    /// The object's manifests in earlier releases. Set only if its installers' entries are lost, as after a restore
+    /// from a backup.
     pub lost_releases: Vec<Value>,
 }
 
+/// A plan for moving fields between an object's managedFields entries, so that applying the manifest removes exactly
+/// what the release drops.
 pub(crate) struct Takeover<'a> {
     live: Indexed<'a>,
     manifest: Indexed<'a>,
@@ -44,13 +49,15 @@ pub(crate) struct Takeover<'a> {
     lost_releases: Vec<Indexed<'a>>,
     /// What is pinned or kept. No rule takes it.
     spared: FieldSet,
-    /// The entries as they were, but for dead versions, which no server would store again.
+    /// The entries before the takeover, with dead API versions already relabelled, since no server would store those
+    /// again.
     before: Vec<Entry>,
     ours: Entry,
     others: Vec<Entry>,
-    /// The other managers that hold a value which the manifest declares. That marks a tool that installed this addon.
+    /// Other managers that own a value which the manifest also declares. Such a manager is probably a tool that once
+    /// installed this addon.
     other_installers: BTreeSet<String>,
-    /// The paths that changed hands, by reason and former owner. A whole entry has none.
+    /// The paths that changed owner, by reason and former owner. An empty set stands for a change to a whole entry.
     log: BTreeMap<(RepairReason, Option<String>), FieldSet>,
 }
 
@@ -63,7 +70,7 @@ impl Takeover<'_> {
         !self.log.is_empty()
     }
 
-    /// Whether it keeps something that an apply alone would remove.
+    /// Whether we give up ownership of something, so that it stays although a plain apply would remove it.
     pub fn lets_go(&self) -> bool {
         self.log.keys().any(|(reason, _)| matches!(reason, RepairReason::Shared | RepairReason::HandedOver))
     }
@@ -82,12 +89,15 @@ impl Takeover<'_> {
         repairs
     }
 
+    /// The object's managedFields after the takeover.
     pub fn after(&self) -> Vec<Entry> {
         std::iter::once(&self.ours).chain(&self.others).filter(|entry| !entry.fields.is_empty()).cloned().collect()
     }
 
-    /// The same, for an object from which the removals have been made. Our fields are in an Update entry, so that the
-    /// apply prunes nothing: pruning would take the defaults that replace what was removed, and empty maps and lists.
+    /// Like [`Self::after`], for an object from which [`Self::removals`] are already gone.
+    ///
+    /// Our fields go in an Update entry, so that the apply which follows removes nothing. It would otherwise remove the
+    /// defaults that replaced the removed values, and empty maps and lists.
     pub fn after_removals(&self) -> Vec<Entry> {
         let mut ours = Entry { operation: "Update".into(), ..self.ours.clone() };
         self.removals().iter().for_each(|path| ours.fields.remove_under(path));
@@ -108,7 +118,9 @@ impl Takeover<'_> {
         self.removals().into_iter().filter(|path| !anyway.covers(path)).collect()
     }
 
-    /// The server's rule: to hold a field is to hold the structs around it, but a list item is held only by name.
+    /// Predicts what an apply removes: the undeclared parts that `ours` owns and none of `others` does. As on the
+    /// server, owning a field counts as owning the structs around it, but a list item is owned only if its own path is
+    /// in the set.
     fn removed_by<'e>(&self, ours: &FieldSet, others: impl Iterator<Item = &'e Entry> + Clone) -> Vec<Path> {
         let holds = |set: &FieldSet, path: &Path| {
             if path.last().is_some_and(Step::is_item) { set.contains(path) } else { set.has_under(path) }
@@ -129,9 +141,11 @@ impl Takeover<'_> {
         self.ours.fields.has_under(path)
     }
 
-    /// Whether the part at `path` has no holder but ones that may have installed the addon.
+    /// Whether nobody has a claim to the part at `path`: it is neither pinned nor kept, and each of its owners may have
+    /// installed the addon.
     pub fn is_unclaimed(&self, path: &[Step]) -> bool {
-        // The server defaults fields, never list items, so one that the last-applied manifest lacks was added.
+        // The server defaults fields but never list items. So somebody added any item that the last-applied annotation
+        // lacks.
         let is_added = || {
             path.last().is_some_and(Step::is_item)
                 && self.last_applied.as_ref().is_some_and(|applied| !applied.has(path))
@@ -158,6 +172,7 @@ impl Takeover<'_> {
         self.others.iter().filter(move |entry| entry.fields.has_under(path))
     }
 
+    /// Whether `entry` owns a live value that the manifest declares too.
     fn also_declares(&self, entry: &Entry) -> bool {
         entry.fields.iter().filter(|path| !is_list_key(path) && !entry.fields.has_below(path)).any(|path| {
             let declared =
@@ -178,10 +193,12 @@ impl Takeover<'_> {
         self.others.iter().any(|entry| entry.fields.contains(path))
     }
 
+    /// What our Apply entry owned before the takeover.
     fn applied(&self) -> FieldSet {
         fields_of(&self.before, |entry| entry.role() == Role::Ours)
     }
 
+    /// What all installers owned before the takeover.
     fn installed(&self) -> FieldSet {
         fields_of(&self.before, |entry| entry.role().is_installer())
     }

@@ -19,8 +19,8 @@ use crate::ownership::{
 /// <https://github.com/kubernetes/kubernetes/issues/72519>.
 const ALIASES: [(&str, &str); 2] = [("serviceAccountName", "serviceAccount"), ("serviceAccount", "serviceAccountName")];
 
-/// The fields of built-in kinds that were renamed between a version that is gone and today's: the kind, the old path
-/// and the new. No server can tell these any longer.
+/// Fields of built-in kinds that were renamed between a removed API version and the current one, as (kind, old path,
+/// new path). They are listed here because no server can convert them any longer.
 const RENAMED: [(&str, &str, &str); 4] = [
     ("Ingress", "spec.backend", "spec.defaultBackend"),
     ("CustomResourceDefinition", "spec.conversion.webhookClientConfig", "spec.conversion.webhook.clientConfig"),
@@ -33,7 +33,7 @@ const RENAMED: [(&str, &str, &str); 4] = [
 ];
 
 impl<'a> Takeover<'a> {
-    /// Rules 1 to 4.
+    /// Plans the takeover by rules 1 to 4 of docs/repair.md.
     pub fn plan(live: &'a Value, manifest: &'a Value, history: &History) -> Self {
         let ours =
             Entry::new(APPLIER, "Apply", manifest["apiVersion"].as_str().unwrap_or_default(), FieldSet::default());
@@ -88,7 +88,8 @@ impl<'a> Takeover<'a> {
             if fields.has_under(&path(old)) {
                 fields.remove_under(&path(old));
                 let mut renamed = leaves(self.live.root(), &path(new), &Shape::default());
-                // An injector's share cannot be told apart, and it holds its certificate again by itself.
+                // The `caBundle` may be a CA injector's, which cannot be told from here. The injector will own it again
+                // after its next write.
                 renamed.retain(|leaf| leaf.last() != Some(&Step::field("caBundle")));
                 *fields = fields.union(&renamed.into_iter().collect());
             }
@@ -100,7 +101,7 @@ impl<'a> Takeover<'a> {
         self.other_installers = tools.filter(|it| self.also_declares(it)).map(|it| it.manager.clone()).collect();
     }
 
-    /// The apply would remove what we alone hold, so we let go of it first.
+    /// Gives up the `kept` parts that only we own, since the apply would otherwise remove them.
     fn hand_over(&mut self, kept: &[Path]) {
         for path in kept {
             if self.ours.fields.has_under(path) && self.holders(path).next().is_none() {
@@ -110,8 +111,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// The server takes an update and an apply for two owners, even under one manager name:
-    /// <https://github.com/kubernetes/kubernetes/issues/99003>.
+    /// Merges the installers' entries into ours. The server treats an Update and an Apply as two owners, even under one
+    /// manager name: <https://github.com/kubernetes/kubernetes/issues/99003>.
     fn merge_predecessors(&mut self, pinned: &FieldSet) {
         for mut entry in self.before.clone() {
             let role = entry.role();
@@ -127,7 +128,8 @@ impl<'a> Takeover<'a> {
                     self.note(RepairReason::Predecessor, Some(&entry.manager), None);
                 }
                 self.ours.fields = self.ours.fields.union(&taken);
-                // Under its old name, what is left of the entry would pass for a person's or for a repair's.
+                // Pinned fields move to a manager of their own. Under the old name they would later be mistaken for a
+                // person's `kubectl apply`, or for the temporary entry that a repair leaves.
                 let unremovable = entry.fields.take(|path| pinned.covers(path));
                 Entry::new(UNREMOVABLE, "Update", &entry.api_version, unremovable).add_to(&mut self.others);
                 self.ours.time = self.ours.time.take().max(entry.time.clone());
@@ -136,7 +138,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// What we hold under another name: that of another version, or a Secret's `stringData`, which is stored as `data`.
+    /// Takes the fields that we own under a different path: that of another API version, or a Secret's `stringData`,
+    /// which is stored as `data`.
     fn take_respelt(&mut self, respelt: &[Path]) {
         let text = [Step::field("stringData")];
         let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest()["kind"] == "Secret");
@@ -157,6 +160,8 @@ impl<'a> Takeover<'a> {
             && self.is_undeclared(path)
     }
 
+    /// Rule 3: takes fields from [`Role::Ambiguous`] managers where the last-applied annotation proves that an earlier
+    /// release set them.
     fn take_on_evidence(&mut self) {
         let Some(applied) = &self.last_applied else { return };
         let is_proven = |entry: &Entry, path: &Path| {
@@ -171,7 +176,8 @@ impl<'a> Takeover<'a> {
         let proven = ambiguous.flat_map(|entry| entry.fields.iter().filter(|path| is_proven(entry, path)));
         let mut declared: FieldSet = proven.filter(|path| !self.spared.covers(path)).cloned().collect();
 
-        // Rule 4 does the taking, with its guards; this only shows which parts are ours to drop.
+        // This only marks the parts as ours. `take_dropped` then takes them from their other owners, with its safety
+        // checks.
         let dropped = declared.take(|path| self.is_undeclared(path));
         self.ours.fields = self.ours.fields.union(&dropped.difference(&self.ours.fields.with_ancestors()));
 
@@ -181,7 +187,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// Ends an ambiguous manager's share in a declared field, so that whoever drops it later can remove it.
+    /// Moves a field that is still declared from ambiguous managers to us, so that a later release that drops it can
+    /// remove it.
     fn take_declared(&mut self, path: &[Step]) {
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
@@ -194,7 +201,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// Whether the repair removes one name of a field that has two. Until then, the server overrules the other with it.
+    /// Whether the repair removes one of the [`ALIASES`]. As long as that field is there, the server overrides the
+    /// other name with its value.
     pub fn removes_alias(&self) -> bool {
         let is_alias = |name: &str| ALIASES.iter().any(|(alias, _)| *alias == name);
         self.removals().iter().any(|path| matches!(path.last(), Some(Step::Field(name)) if is_alias(name)))
@@ -207,7 +215,7 @@ impl<'a> Takeover<'a> {
             let alias = child(parent, Step::field(alias));
             let in_pod = self.live.get(parent).is_some_and(|parent| parent["containers"].is_array());
             let is_stale = self.is_undeclared(&alias) && self.manifest.get(path) != self.live.get(&alias);
-            // A new value under the current name replaces the old name's by itself.
+            // If the manifest sets `serviceAccountName`, the server overwrites `serviceAccount` with it.
             let heals_itself = name == ALIASES[0].0 && self.manifest.get(path).is_some_and(|value| value != "");
             if in_pod
                 && is_stale
@@ -220,7 +228,8 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    /// What a mutating webhook adds has no owner, so it would go with a list or map that the release drops.
+    /// Gives what a mutating webhook added to the manager `before-first-apply`. Without an owner, it would be removed
+    /// along with a list or map that the release drops.
     fn shelter_injected(&mut self, known: &FieldSet, shape: &Shape) {
         let held = fields_of(&self.others, |_| true).union(&self.ours.fields);
         let mut sheltered = known.clone();
@@ -243,7 +252,8 @@ impl<'a> Takeover<'a> {
         Entry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, sheltered).add_to(&mut self.others);
     }
 
-    /// From the inside out, so that by a struct's turn it is known whether anybody keeps something in it.
+    /// Rule 4: takes what the release drops from its other owners. Paths are visited from the inside out, so that by a
+    /// struct's turn it is known whether anybody still owns a field in it.
     fn take_dropped(&mut self) {
         let (installed, applied) = (self.installed().with_ancestors(), self.applied());
         for path in self.ours.fields.with_ancestors().iter().rev() {
@@ -256,7 +266,8 @@ impl<'a> Takeover<'a> {
             if is_item || !self.others.iter().any(|entry| entry.fields.has_below(path)) {
                 self.take(path, reason, |entry| entry.role() != Role::Peer);
             } else if self.ours.fields.remove(path) && applied.contains(path) && !self.is_held_exactly(path) {
-                // In a part without a schema, the server would remove it with all that others have in it.
+                // We gave up the struct. If it has no schema, the server would otherwise remove it along with the
+                // others' fields.
                 self.note(RepairReason::Shared, Some(APPLIER), Some(path));
             }
         }
