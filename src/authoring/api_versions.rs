@@ -74,11 +74,10 @@ pub(super) fn check(kubernetes: &Version, object: &ObjectRef, file: &str, at: Po
         Some((successor, _)) => format!("Use {successor}"),
         None => "The kind is gone: use Pod Security Admission".into(),
     };
-    Some(match minor >= *removed {
-        true => {
-            Problem::error(file, flaw(format!("is no longer served, since Kubernetes 1.{removed}")).with_hint(hint))
-        }
-        false => Problem::warning(file, flaw(format!("is not served from Kubernetes 1.{removed} on")).with_hint(hint)),
+    Some(if minor >= *removed {
+        Problem::error(file, flaw(format!("is no longer served, since Kubernetes 1.{removed}")).with_hint(hint))
+    } else {
+        Problem::warning(file, flaw(format!("is not served from Kubernetes 1.{removed} on")).with_hint(hint))
     })
 }
 

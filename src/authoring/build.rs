@@ -157,7 +157,8 @@ impl Job<'_> {
         &mut self,
         found: BTreeMap<String, Files>,
     ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
-        let (mut addons, mut declared_in) = (BTreeMap::new(), HashMap::new());
+        let mut addons = BTreeMap::new();
+        let mut declared_in = HashMap::new();
         let kinds = NamespacedKinds::with([]);
         for (name, files) in found {
             let mut objects = Vec::new();
@@ -208,7 +209,8 @@ impl Job<'_> {
             }
         }
         for (name, (objects, files)) in addons {
-            let (manifest, copy) = (copy_path(name), labelled_copy(name, objects));
+            let manifest = copy_path(name);
+            let copy = labelled_copy(name, objects);
             let hash = manifest_hash(copy.as_bytes());
             if !entries.iter().any(|(entry, _)| entry["manifest"] == manifest) {
                 entries.push((json!({"name": name, "manifest": manifest}), Vec::new()));

@@ -76,8 +76,11 @@ impl Draft {
         let text = decode(contents)?;
         let Some(channel) = documents(&text).next().transpose()? else { return Ok(Self::empty()) };
         if channel.get("kind").and_then(Node::spelling) != Some("Addons") {
-            return Err(Flaw::new(Position::START, "this is not a channel, and the channel has to go here")
-                .with_hint("Rename the file"));
+            return Err(Flaw::new(
+                Position::START,
+                "this is not a channel, but `channels build` writes its channel to this file",
+            )
+            .with_hint("Rename the file"));
         }
         let entries = field(&channel, "spec").and_then(|spec| field(spec, "addons")?.items()).unwrap_or_default();
         let mut lines = text.strip_prefix(CHANNEL_HEADER).unwrap_or(&text).lines();

@@ -43,7 +43,7 @@ fn manifests_at(path: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         let extension = path.extension().unwrap_or_default();
         let is_manifest = ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
-        return Ok(is_manifest.then(|| path.into()).into_iter().collect());
+        return Ok(if is_manifest { vec![path.into()] } else { Vec::new() });
     }
     if depth == MAX_DEPTH {
         return Err(failed("read", path, &io::Error::other("the folders are nested too deeply")));

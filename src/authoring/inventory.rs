@@ -27,13 +27,26 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
         Ok(text) => text,
         Err(flaw) => return (Vec::new(), vec![Problem::error(file, flaw)]),
     };
-    let (mut declared, mut problems, mut lines, mut count) = (Vec::new(), Vec::new(), HashMap::new(), 0);
+    let mut declared = Vec::new();
+    let mut problems = Vec::new();
+    let mut lines = HashMap::new();
+    let mut count = 0;
     for document in documents(&text) {
-        let Ok(document) = document.map_err(|flaw| problems.push(Problem::error(file, flaw))) else {
-            if problems.len() < MAX_PROBLEMS { continue } else { break }
+        let document = match document {
+            Ok(document) => document,
+            Err(flaw) => {
+                problems.push(Problem::error(file, flaw));
+                if problems.len() < MAX_PROBLEMS { continue } else { break }
+            }
         };
         for object in objects_in(&document, &mut count) {
-            let Ok((node, object)) = object.map_err(|flaw| problems.push(Problem::error(file, flaw))) else { continue };
+            let (node, object) = match object {
+                Ok(found) => found,
+                Err(flaw) => {
+                    problems.push(Problem::error(file, flaw));
+                    continue;
+                }
+            };
             let mut remarks = Vec::new();
             find_repeated_keys(node, &mut remarks);
             if !object.is_left_out()
@@ -41,9 +54,9 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
             {
                 remarks.push(Flaw::new(node.at, format!("this replaces the same object on line {line}")));
             }
-            remarks.extend(
-                object.hook().and_then(|hook| hook.remark()).map(|it| Flaw::new(node.at, it).with_hint(HOOK_HINT)),
-            );
+            if let Some(remark) = object.hook().and_then(|hook| hook.remark()) {
+                remarks.push(Flaw::new(node.at, remark).with_hint(HOOK_HINT));
+            }
             problems.extend(remarks.into_iter().map(|flaw| Problem::warning(file, flaw.inside(node.subject()))));
             declared.push(describe(&object, node));
         }

@@ -53,7 +53,8 @@ fn repeated_names(addons: &[Checked<'_>]) -> Vec<Problem> {
     let mut earlier = HashMap::new();
     let problems = addons.iter().filter(|addon| addon.entry.range.is_none()).filter_map(|addon| {
         let first = earlier.insert(addon.name(), addon)?;
-        let (name, line) = (addon.name(), first.entry.at.entry.line);
+        let name = addon.name();
+        let line = first.entry.at.entry.line;
         let flaw = Flaw::new(addon.entry.at.entry, format!("{name} is also on line {line} of {}", first.channel));
         Some(Problem::warning(
             addon.channel,
@@ -75,7 +76,9 @@ fn shared_objects(addons: &[Checked<'_>]) -> Vec<Problem> {
 
 fn prunes(addons: &[Checked<'_>]) -> Vec<Problem> {
     let mut by_kind = HashMap::<_, Vec<_>>::new();
-    every_object(addons).for_each(|pair| by_kind.entry(pair.1.id.group_kind()).or_default().push(pair));
+    for (addon, object) in every_object(addons) {
+        by_kind.entry(object.id.group_kind()).or_default().push((addon, object));
+    }
     let mut problems = Vec::new();
     for addon in addons {
         let mut warn = |message: String, hint: &str| {
@@ -85,7 +88,8 @@ fn prunes(addons: &[Checked<'_>]) -> Vec<Problem> {
             let Ok(selector) = Selector::parse(&rule.label_selector) else { continue };
             let of_kind = by_kind.get(&(rule.group.as_str(), rule.kind.as_str())).into_iter().flatten();
             let in_reach = of_kind.filter(|(_, object)| reaches(rule, object));
-            let (mut own, mut foreign) = (in_reach.clone(), in_reach);
+            let mut own = in_reach.clone();
+            let mut foreign = in_reach;
             if selector.keys().next().is_none() {
                 let message = format!("the prune entry for {} also matches objects without any labels", rule.kind);
                 warn(message, "Require a label that only this addon's objects have");

@@ -106,7 +106,10 @@ impl fmt::Display for Problem {
         f.write_str(&self.file)?;
         [self.line, self.column].into_iter().flatten().try_for_each(|number| write!(f, ":{number}"))?;
         write!(f, ": {}: {}", self.severity, self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, ". {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, ". {hint}")?;
+        }
+        Ok(())
     }
 }
 

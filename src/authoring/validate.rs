@@ -34,7 +34,8 @@ pub async fn validate(channels: &[Channel]) -> Validation {
 /// As [`validate`], for one version of Kubernetes, or strictly.
 pub async fn validate_with(channels: &[Channel], options: &ValidateOptions) -> Validation {
     let sources = Sources::default();
-    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut problems = Vec::new();
     let mut policy_entries = 0;
     for channel in channels {
         match sources.fetch_or_flaw(channel).await {
@@ -59,8 +60,10 @@ pub async fn validate_with(channels: &[Channel], options: &ValidateOptions) -> V
     if let Some(version) = &options.kubernetes_version {
         problems.extend(addons.iter().flat_map(|addon| check_api_versions(addon, version)));
     }
-    for problem in problems.iter_mut().filter(|_| options.strict) {
-        problem.severity = Severity::Error;
+    if options.strict {
+        for problem in &mut problems {
+            problem.severity = Severity::Error;
+        }
     }
     problems.sort();
     problems.dedup();

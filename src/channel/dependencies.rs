@@ -22,7 +22,8 @@ pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>)
     };
 
     // A depth-first search with an explicit stack, because recursion could overflow on a long chain of dependencies.
-    let (mut visited, mut on_path) = (BTreeSet::new(), BTreeMap::new());
+    let mut visited = BTreeSet::new();
+    let mut on_path = BTreeMap::new();
     for (&start, needs) in &graph {
         if !visited.insert(start) {
             continue;

@@ -88,7 +88,7 @@ fn name(fields: &mut Fields<'_, '_>, default: &str) -> String {
     // length.
     let name = shortened(if own.is_empty() { default } else { &own }, 200).into_owned();
     if name.is_empty() {
-        fields.error("name", "the addon has no name, and the channel no metadata.name to stand in");
+        fields.error("name", "the addon has no name, and the channel has no metadata.name to use instead");
         return format!("(line {})", fields.position("name").line);
     }
     if let Some(problem) = addon_name_problem(&name) {

@@ -40,10 +40,11 @@ impl<'n, 'a> Fields<'n, 'a> {
         for name in known {
             let mut uses =
                 node.entries().unwrap_or_default().iter().filter(|entry| entry.key == *name && entry.at >= node.at);
-            notes.slips.extend(uses.nth(1).map(|entry| {
-                Flaw::new(entry.at, format!("{name} is repeated in {what}, and only its last value counts"))
-                    .with_hint("Remove one, or add the - or --- that is missing between them")
-            }));
+            if let Some(second) = uses.nth(1) {
+                let flaw =
+                    Flaw::new(second.at, format!("{name} is repeated in {what}, and only its last value counts"));
+                notes.slips.push(flaw.with_hint("Remove one, or add the - or --- that is missing between them"));
+            }
         }
         Self { node, notes }
     }

@@ -38,7 +38,8 @@ pub(crate) struct Selected {
 
 impl Fetched {
     pub fn parse(location: &Location, contents: &Bytes) -> Result<Self, Flaw> {
-        let (file, absolute) = (location.to_string(), location.absolute());
+        let file = location.to_string();
+        let absolute = location.absolute();
         let channel = absolute.to_string();
         let text = decode(contents)?;
         let mut documents = documents(&text);
@@ -134,13 +135,17 @@ fn entry_nodes<'a>(channel: &Node<'a>, notes: &mut Notes) -> Result<Vec<Node<'a>
         return Err(Flaw::new(stray.at, "the addons are not under spec").with_hint("Indent `addons:` below `spec:`"));
     }
     let nodes = nodes.unwrap_or_default();
+    // With no entries, a misspelt field is probably why, so it is an error and not a warning.
     if nodes.is_empty() {
         notes.errors.append(&mut notes.slips);
     }
     if let Some(excess) = nodes.get(MAX_ENTRIES) {
         return Err(Flaw::new(excess.at, format!("the channel has more than the limit of {MAX_ENTRIES} entries")));
     }
-    notes.errors.pop().map_or_else(|| Ok(nodes.into_iter().filter(|node| !node.is_null()).collect()), Err)
+    if let Some(flaw) = notes.errors.pop() {
+        return Err(flaw);
+    }
+    Ok(nodes.into_iter().filter(|node| !node.is_null()).collect())
 }
 
 #[cfg(test)]

@@ -228,7 +228,7 @@ impl fmt::Debug for Location {
 /// A form in which two spellings of one location compare equal. A relative path is made absolute, and credentials and
 /// queries are removed, as they are in a record.
 pub(crate) fn canonical(url: &str) -> Option<String> {
-    Some(Location::parse(url).ok().filter(|_| !url.is_empty())?.absolute().to_string())
+    Some(Location::parse(url).ok()?.absolute().to_string())
 }
 
 #[cfg(test)]

@@ -36,7 +36,8 @@ enum Bound {
 impl Range {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut words = text.split_ascii_whitespace();
-        let (mut alternatives, mut current) = (Vec::new(), Vec::new());
+        let mut alternatives = Vec::new();
+        let mut current = Vec::new();
         while let Some(word) = words.next() {
             if word == "||" {
                 alternatives.push(std::mem::take(&mut current));

@@ -59,7 +59,7 @@ pub(super) fn abridged(message: &str) -> Cow<'_, str> {
     if message.len() <= 2 * MESSAGE_END {
         return message.into();
     }
-    let (head, tail) =
-        (message.floor_char_boundary(MESSAGE_END), message.ceil_char_boundary(message.len() - MESSAGE_END));
+    let head = message.floor_char_boundary(MESSAGE_END);
+    let tail = message.ceil_char_boundary(message.len() - MESSAGE_END);
     format!("{} ... {}", &message[..head], &message[tail..]).into()
 }

@@ -55,7 +55,7 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     } else if is_healthy_by_existing(group_kind) {
         Verdict::Healthy
     } else if lag(object, &object["status"]).is_some_and(|lag| lag != 0)
-        || rule(group_kind).is_none() && has_outdated_say(object)
+        || rule(group_kind).is_none() && has_outdated_condition(object)
     {
         unobserved()
     } else if let Some(reconciling) = current(object, "Reconciling") {
@@ -81,7 +81,7 @@ fn current<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 
 /// Whether the condition that would decide is of an earlier generation, and so says nothing of an upgrade:
 /// <https://github.com/argoproj/argo-cd/issues/23578>.
-fn has_outdated_say(object: &Value) -> bool {
+fn has_outdated_condition(object: &Value) -> bool {
     let ready = items(&object["status"]["conditions"]).find(|found| found["type"] == "Ready");
     let deciding = ready.or(condition(object, "Reconciling", "True")).or(condition(object, "Stalled", "True"));
     let has_fresher = current(object, "Reconciling")
@@ -111,7 +111,8 @@ pub(crate) fn note(group_kind: (&str, &str), object: &Value) -> Option<String> {
 
 /// The StorageClass of a pending claim for which the scheduler has chosen no Node.
 pub(crate) fn class_of_unused_claim<'a>(group_kind: (&str, &str), claim: &'a Value) -> Option<&'a str> {
-    let (annotations, spec) = (&claim["metadata"]["annotations"], &claim["spec"]);
+    let annotations = &claim["metadata"]["annotations"];
+    let spec = &claim["spec"];
     let is_unused = group_kind == ("", "PersistentVolumeClaim")
         && claim["status"]["phase"] == "Pending"
         && claim["metadata"]["deletionTimestamp"].is_null()
@@ -124,11 +125,6 @@ pub(crate) fn class_of_unused_claim<'a>(group_kind: (&str, &str), claim: &'a Val
 /// Whether the cluster deletes the object once its work is done, so that its absence is no fault.
 pub(crate) fn expires(group_kind: (&str, &str), object: &Value) -> bool {
     group_kind == ("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
-}
-
-/// Whether a Node's kubelet has stopped reporting.
-pub(crate) fn is_silent_node(node: &Value) -> bool {
-    condition(node, "Ready", "Unknown").is_some()
 }
 
 /// The rule for kinds without one of their own. It looks only at `Ready`, because other conditions have no agreed

@@ -13,9 +13,9 @@ mod webhooks;
 mod workload;
 
 pub(crate) use self::events::{Cause, Warning, cause_of_object, cause_of_pod, is_explained_by_events};
-pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_by_existing, is_silent_node, note};
+pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_by_existing, note};
 pub(crate) use self::logs::{last_words, secrets_of};
-pub(crate) use self::nodes::{Node, Platform, affected_nodes, without_excused};
+pub(crate) use self::nodes::{Node, Platform, affected_nodes, is_silent_node, without_excused};
 pub(crate) use self::pod::{Crash, Pod, distinct_troubles, lacks_probe};
 pub(crate) use self::rollout::{Observation, Rollout};
 pub(crate) use self::settling::{Settling, Steadiness, time_to_settle};

@@ -30,10 +30,15 @@ impl From<&Value> for Node {
             labels: labels.map(|(key, value)| (key.clone(), text(value).into())).collect(),
             taints: node["spec"]["taints"].as_array().cloned().unwrap_or_default(),
             is_cordoned: node["spec"]["unschedulable"] == true,
-            is_silent: condition(node, "Ready", "Unknown").is_some(),
+            is_silent: is_silent_node(node),
             unready_since: condition(node, "Ready", "False").map(|it| seconds(&it["lastTransitionTime"]).unwrap_or(0)),
         }
     }
+}
+
+/// Whether a Node's kubelet has stopped reporting.
+pub(crate) fn is_silent_node(node: &Value) -> bool {
+    condition(node, "Ready", "Unknown").is_some()
 }
 
 impl Node {
@@ -106,11 +111,15 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
         };
         let (all, affected) = groups.entry(platform).or_default();
         all.insert(node);
-        affected.extend(is_affected(pod).then_some(node));
+        if is_affected(pod) {
+            affected.insert(node);
+        }
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, (_, affected))| affected.is_empty());
-    groups.first().filter(|(_, (_, affected))| !affected.is_empty())?;
+    if groups.iter().all(|(_, (_, affected))| affected.is_empty()) {
+        return None;
+    }
     let told = groups.iter().map(|(platform, (all, affected))| {
         let names = if affected.is_empty() { String::new() } else { format!(" ({})", listed(affected, 5)) };
         format!("{} of {} {platform}nodes{names}", affected.len(), all.len())
@@ -127,9 +136,9 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
 /// some other pod is ready, which shows that the release works.
 pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl Fn(&Pod) -> bool) -> Value {
     let generation = &workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
-    let is_outdated = |pod: &Pod| generation.is_string() && *generation != *pod.generation;
-    let (excused, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.finished).partition(|pod| is_excused(pod));
     let is_daemon_set = generation.is_string();
+    let is_outdated = |pod: &Pod| is_daemon_set && *generation != *pod.generation;
+    let (excused, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.finished).partition(|pod| is_excused(pod));
     // Only a DaemonSet waits for a pod on a lost Node to go. Other controllers have replaced it already.
     let excused: Vec<_> = excused.into_iter().filter(|pod| is_daemon_set || !pod.terminating).collect();
     let mut workload = workload.clone();

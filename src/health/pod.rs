@@ -71,7 +71,8 @@ pub(crate) struct Crash {
 
 impl From<&Value> for Pod {
     fn from(pod: &Value) -> Self {
-        let (metadata, phase) = (&pod["metadata"], text(&pod["status"]["phase"]));
+        let metadata = &pod["metadata"];
+        let phase = text(&pod["status"]["phase"]);
         let controller = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true);
         let affinity = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
         let pinned = &affinity["nodeSelectorTerms"][0]["matchFields"][0];
@@ -169,7 +170,8 @@ impl Trouble {
         let is_fault = last_end.is_object() || !STARTING.contains(&text(&waiting["reason"]));
         // The message of `CrashLoopBackOff` only repeats the names of the container and the pod.
         let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
-        let (name, message) = (text(&container["name"]), text(&last_end["message"]).trim());
+        let name = text(&container["name"]);
+        let message = text(&last_end["message"]).trim();
         let is_log = !message.is_empty() && may_leave_secrets(pod, name);
         let restarts = container["restartCount"].as_i64().unwrap_or(0);
         let detail =

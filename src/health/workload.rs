@@ -53,8 +53,8 @@ pub(super) fn daemon_set(set: &Value) -> Verdict {
     let wanted = count(set, "desiredNumberScheduled");
     let short = |field, state| shortfall(count(set, field), wanted, state);
     let unready = short("numberReady", "ready").or(short("numberAvailable", "available"));
-    let (unscheduled, outdated) =
-        (short("currentNumberScheduled", "scheduled"), short("updatedNumberScheduled", "updated"));
+    let unscheduled = short("currentNumberScheduled", "scheduled");
+    let outdated = short("updatedNumberScheduled", "updated");
     verdict(unscheduled.or(match (unready, outdated) {
         (Some(unready), Some(_)) if is_on_delete(set) => {
             Some(format!("{unready}, and older pods stay until they are deleted (see `channels restart`)"))
@@ -107,7 +107,7 @@ pub(super) fn on_delete_note(set: &Value) -> Option<String> {
 
 pub(super) fn job(job: &Value) -> Verdict {
     let is = |name| condition(job, name, "True");
-    // `FailureTarget` comes first: `Failed` is set only once all the Job's pods have stopped.
+    // `FailureTarget` counts too, because `Failed` is set only once all the Job's pods have stopped.
     match is("Failed").or(is("FailureTarget")) {
         Some(failure) => Verdict::Failed(described(failure)),
         None if is("Complete").or(is("Suspended")).is_some() => Verdict::Healthy,

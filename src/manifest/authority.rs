@@ -16,8 +16,9 @@ pub(crate) fn authority(name: &str) -> Result<Value, rcgen::Error> {
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     let now = OffsetDateTime::now_utc();
-    (params.not_before, params.not_after) = (now - Duration::hours(48), now + Duration::days(3650));
-    let (certificate, key) =
-        (BASE64_STANDARD.encode(params.self_signed(&key)?.pem()), BASE64_STANDARD.encode(key.serialize_pem()));
+    params.not_before = now - Duration::hours(48);
+    params.not_after = now + Duration::days(3650);
+    let certificate = BASE64_STANDARD.encode(params.self_signed(&key)?.pem());
+    let key = BASE64_STANDARD.encode(key.serialize_pem());
     Ok(json!({"type": "kubernetes.io/tls", "data": {"tls.crt": certificate, "tls.key": key}}))
 }

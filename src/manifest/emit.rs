@@ -6,18 +6,18 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::scalar::{self, Meaning};
-use crate::text::printable;
+use crate::text::is_unsafe;
 
 /// Longer keys are written in the explicit `? key` form, which YAML requires above 1,024 characters.
 const MAX_SIMPLE_KEY: usize = 1000;
 
 /// Block style with sorted keys, so that equal values give equal text. No control character appears raw.
 pub(crate) fn to_yaml(value: &Value) -> String {
-    let mut yaml = String::new();
-    match value {
-        Value::String(text) => yaml = format!("{}\n", quoted(text)),
-        _ => write_value(&mut yaml, value, 0),
+    if let Value::String(text) = value {
+        return format!("{}\n", quoted(text));
     }
+    let mut yaml = String::new();
+    write_value(&mut yaml, value, 0);
     yaml
 }
 
@@ -114,8 +114,7 @@ fn quoted(text: &str) -> String {
 
 /// True for characters that a terminal acts on, and for those that YAML 1.1 forbids or treats as a line break.
 fn needs_escape(c: char) -> bool {
-    matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-        || matches!(printable(c.encode_utf8(&mut [0; 4])), Cow::Owned(_))
+    matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') || is_unsafe(c)
 }
 
 #[cfg(test)]

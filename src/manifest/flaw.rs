@@ -69,6 +69,9 @@ impl Flaw {
     pub fn into_error(self, file: &str) -> Error {
         let Self { at: Position { line, column }, message, hint } = self;
         let error = Error::new(ErrorKind::InvalidFile, format!("{file}, line {line}, column {column}: {message}"));
-        hint.into_iter().fold(error, Error::with_hint)
+        match hint {
+            Some(hint) => error.with_hint(hint),
+            None => error,
+        }
     }
 }

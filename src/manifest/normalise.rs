@@ -55,7 +55,9 @@ pub(super) fn normalise(object: &mut Value) -> Result<ObjectRef, Defect> {
         }
         ("admissionregistration.k8s.io", _) => {
             let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut);
-            webhooks.into_iter().flatten().for_each(|webhook| drop_dummy_ca(webhook, "/clientConfig"));
+            for webhook in webhooks.into_iter().flatten() {
+                drop_dummy_ca(webhook, "/clientConfig");
+            }
         }
         ("apiextensions.k8s.io", _) => drop_dummy_ca(object, "/spec/conversion/webhook/clientConfig"),
         ("apiregistration.k8s.io", _) => drop_dummy_ca(object, "/spec"),
@@ -179,7 +181,9 @@ fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
 fn drop_blank_addresses(service: &mut Value) {
     drop_blanks(service, "/spec", &["clusterIP", "healthCheckNodePort"]);
     let ports = service.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
-    ports.into_iter().flatten().for_each(|port| drop_blanks(port, "", &["nodePort"]));
+    for port in ports.into_iter().flatten() {
+        drop_blanks(port, "", &["nodePort"]);
+    }
 }
 
 fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
@@ -208,7 +212,9 @@ fn at<'v>(object: &'v Value, path: &[&str]) -> &'v Value {
 
 fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
     if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
-        keys.iter().for_each(|&key| _ = parent.remove(key));
+        for &key in keys {
+            parent.remove(key);
+        }
     }
 }
 

@@ -32,7 +32,11 @@ impl Object {
     /// Checks and normalises a value that comes from no file.
     pub fn from_value(value: Value) -> Result<Self, Error> {
         Self::new(value, Position::START).map_err(|Defect { message, hint, .. }| {
-            hint.into_iter().fold(Error::new(ErrorKind::InvalidFile, message), Error::with_hint)
+            let error = Error::new(ErrorKind::InvalidFile, message);
+            match hint {
+                Some(hint) => error.with_hint(hint),
+                None => error,
+            }
         })
     }
 
@@ -50,7 +54,7 @@ impl Object {
     }
 
     pub fn hook(&self) -> Option<Hook> {
-        self.mentions(hooks::ANNOTATION).then(|| Hook::in_value(&self.value()))?
+        if self.mentions(hooks::ANNOTATION) { Hook::in_value(&self.value()) } else { None }
     }
 
     /// Whether this is a Helm hook that is never applied: one that is only for a test, a deletion or a rollback.

@@ -4,11 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::hooks::name_if_left_out;
-use super::{Flaw, MAX_OBJECTS, MIB, Node, Object, decode, documents};
+use super::{Flaw, MAX_OBJECT_BYTES, MAX_OBJECTS, MIB, Node, Object, decode, documents};
 use crate::error::Error;
-
-/// The API server refuses a larger request.
-const MAX_OBJECT_BYTES: usize = 3 * MIB;
 
 /// The objects of a manifest, in file order, and each only once.
 pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
@@ -17,7 +14,8 @@ pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
 
 fn read(bytes: &[u8]) -> Result<Vec<Object>, Flaw> {
     let text = decode(bytes)?;
-    let (mut objects, mut count) = (Vec::new(), 0);
+    let mut objects = Vec::new();
+    let mut count = 0;
     for document in documents(&text) {
         for object in objects_in(&document?, &mut count) {
             objects.push(object?.1);
@@ -31,7 +29,8 @@ fn read(bytes: &[u8]) -> Result<Vec<Object>, Flaw> {
 /// A Helm hook that is never applied does not replace an ordinary object. A chart may declare its ServiceAccount a
 /// second time, as a hook for the Job that runs when the chart is deleted.
 pub(crate) fn distinct(all: Vec<Object>) -> Vec<Object> {
-    let (mut objects, mut places) = (Vec::<Object>::new(), HashMap::<_, usize>::new());
+    let mut objects = Vec::<Object>::new();
+    let mut places = HashMap::<_, usize>::new();
     for object in all {
         match places.entry(object.id.key()) {
             Entry::Occupied(place) if object.is_left_out() && !objects[*place.get()].is_left_out() => {}

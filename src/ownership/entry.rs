@@ -69,8 +69,14 @@ impl Role {
 
 impl Entry {
     pub fn new(manager: &str, operation: &str, api_version: &str, fields: FieldSet) -> Self {
-        let (manager, operation, api_version) = (manager.into(), operation.into(), api_version.into());
-        Self { manager, operation, api_version, subresource: String::new(), time: None, fields }
+        Self {
+            manager: manager.into(),
+            operation: operation.into(),
+            api_version: api_version.into(),
+            subresource: String::new(),
+            time: None,
+            fields,
+        }
     }
 
     pub fn role(&self) -> Role {
@@ -109,7 +115,8 @@ impl Entry {
     pub(super) fn from_json(entry: &Value) -> Option<Self> {
         let text = |name: &str| entry[name].as_str().unwrap_or_default();
         let fields = entry.get("fieldsV1").map_or(Some(FieldSet::default()), FieldSet::from_json)?;
-        let (subresource, time) = (text("subresource").into(), entry["time"].as_str().map(Into::into));
+        let subresource = text("subresource").into();
+        let time = entry["time"].as_str().map(Into::into);
         Some(Self { subresource, time, ..Self::new(text("manager"), text("operation"), text("apiVersion"), fields) })
     }
 }
@@ -123,8 +130,8 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
     for mut entry in stored.iter().cloned() {
         if is_by_hand(&entry, &stored, object) {
             entry.manager = BY_HAND.into();
-            entry.add_to(&mut entries);
-        } else if entry.manager == BY_HAND {
+        }
+        if entry.manager == BY_HAND {
             entry.add_to(&mut entries);
         } else {
             entries.push(entry);

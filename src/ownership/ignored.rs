@@ -7,7 +7,7 @@ use super::entry::{entries_of, fields_of};
 use super::field_set::FieldSet;
 use super::merge::{merged, without};
 use super::parts::{leaves, only};
-use super::path::{Path, Step, child, lookup};
+use super::path::{Path, Step, lookup};
 use super::shape::{Form, Shape};
 
 /// Changes `manifest` so that applying it leaves `live` as it is at each of `pointers`. Returns the ignored parts that
@@ -45,7 +45,8 @@ pub(crate) fn ignore(manifest: &mut Value, live: &Value, pointers: &[String]) ->
 /// atomic part. Returns `None` if it leads into a list item or an atomic part that the release adds or drops, since
 /// there is then no live value to keep.
 fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape) -> Option<(Path, &'p Pointer)> {
-    let (mut path, mut rest) = (Path::new(), pointer);
+    let mut path = Path::new();
+    let mut rest = pointer;
     while let Some((token, further)) = rest.split_front() {
         let (declared, stored) = (lookup(manifest, &path), lookup(live, &path));
         let item = || declared?.get(token.decoded().parse::<usize>().ok()?);
@@ -55,7 +56,8 @@ fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape
             Form::Keyed(names) => Step::key(item()?, names),
             Form::Set => Step::Value(item()?.to_string()),
         };
-        (path, rest) = (child(&path, step), further);
+        path.push(step);
+        rest = further;
         if path.last()?.is_item() && !rest.is_root() {
             lookup(live, &path)?;
         }

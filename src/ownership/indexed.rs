@@ -75,8 +75,12 @@ impl Lists {
             }
             places
         });
-        let by_search = || (items.len() <= SHORT).then(|| step.position(items)).flatten().into_iter().collect();
-        places.get(step).cloned().unwrap_or_else(by_search)
+        match places.get(step) {
+            Some(found) => found.clone(),
+            // A search also finds an item that leaves out a key field.
+            None if items.len() <= SHORT => Vec::from_iter(step.position(items)),
+            None => Vec::new(),
+        }
     }
 }
 

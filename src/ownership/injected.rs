@@ -24,7 +24,8 @@ const SERVERS_OWN: [&str; 6] = [
 
 /// The fields inside the `dropped` structs and maps that none of `entries` holds. Lists are left to [`injected`].
 pub(crate) fn unowned_in(live: &Value, dropped: &[Path], entries: &[Entry], shape: &Shape) -> FieldSet {
-    let (live, held) = (Indexed::new(live), fields_of(entries, |_| true));
+    let live = Indexed::new(live);
+    let held = fields_of(entries, |_| true);
     let inside = |part: &Path| {
         let mut leaves = live.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
         leaves

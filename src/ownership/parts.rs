@@ -20,7 +20,12 @@ pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec
     collect(&content(object), &[], shape, &mut found, &|path, _| !manifest.has(path));
     // Of the metadata, only labels and annotations count. Finalizers and ownerReferences tie the object to others, so
     // no repair may remove them.
-    found.retain(|path| !matches!(&path[..], [_, Step::Field(name), ..] if path[0] == Step::field("metadata") && name != "labels" && name != "annotations"));
+    found.retain(|path| match &path[..] {
+        [Step::Field(parent), Step::Field(name), ..] if parent == "metadata" => {
+            name == "labels" || name == "annotations"
+        }
+        _ => true,
+    });
     found
 }
 
@@ -71,7 +76,8 @@ pub(crate) fn leaves_of(part: &Value, path: &[Step], shape: &Shape) -> Vec<Path>
 
 /// The smallest parts of `manifest` for which `object` has another value.
 pub(crate) fn differing(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Path> {
-    let (object, declared) = (Indexed::new(object), Indexed::new(manifest));
+    let object = Indexed::new(object);
+    let declared = Indexed::new(manifest);
     let mut found = leaves(manifest, &[], shape);
     found.retain(|path| {
         let values = declared.get(path).zip(object.get(path));
@@ -96,7 +102,8 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
     let shape = Shape::of(entries.iter().chain(&fresh.and_then(entries_of).unwrap_or_default()));
     let manifest = with_visible_nulls(&with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0);
     let mut fields = leaves(&manifest, &[], &shape).into_iter().collect::<FieldSet>();
-    let (live, declared) = (Indexed::owning(with_visible_nulls(live)), Indexed::new(&manifest));
+    let live = Indexed::owning(with_visible_nulls(live));
+    let declared = Indexed::new(&manifest);
     let fresh = fresh.map(Indexed::new);
     let is_same = |path: &Path| {
         let Some((declared, stored)) = declared.get(path).zip(live.get(path)) else { return false };
@@ -110,7 +117,8 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
 
 /// The empty lists of `object` that `manifest` does not declare, and that neither we nor a [`Role::Peer`] own.
 pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
-    let (shape, mut found) = (Shape::of(entries), Vec::new());
+    let shape = Shape::of(entries);
+    let mut found = Vec::new();
     collect(&content(object), &[], &shape, &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
     if !found.is_empty() {
         let held = fields_of(entries, |it| matches!(it.role(), Role::Ours | Role::Peer));
@@ -127,7 +135,8 @@ pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[E
 pub(crate) fn cautiously_merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
     let is_selector =
         |path: &Path| matches!(path.last(), Some(Step::Field(name)) if name.to_lowercase().ends_with("selector"));
-    let (declared, mut staying) = (Indexed::new(manifest), filled(live, manifest, shape));
+    let declared = Indexed::new(manifest);
+    let mut staying = filled(live, manifest, shape);
     staying.retain(|path| declared.get(path).is_some_and(Value::is_object) && !is_selector(path));
     merged(live, &without(manifest, &staying), shape)
 }

@@ -136,7 +136,8 @@ pub(crate) fn spelt(path: &[Step]) -> String {
 
 /// Whether this is a map of labels or annotations, also in a template.
 pub(crate) fn is_string_map(path: &[Step]) -> bool {
-    matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
+    let [.., Step::Field(parent), Step::Field(name)] = path else { return false };
+    parent == "metadata" && (name == "labels" || name == "annotations")
 }
 
 #[cfg(test)]

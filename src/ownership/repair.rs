@@ -57,7 +57,8 @@ words! {
 
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (path, owner) = (printable(&self.path), printable(self.former_owner.as_deref().unwrap_or("nobody")));
+        let path = printable(&self.path);
+        let owner = printable(self.former_owner.as_deref().unwrap_or("nobody"));
         match self.reason {
             RepairReason::Predecessor => write!(f, "merged the entry of {owner}, an earlier installer"),
             RepairReason::DeadVersion => write!(f, "relabelled the entry of {owner}: its API version is gone"),

@@ -34,7 +34,9 @@ impl Snapshot {
         if entries.is_empty() {
             return Some(Self { object: Object::from_value(content(live)).ok()?, was_installed: true, others: None });
         }
-        let (stored, manifest, result) = (Indexed::new(live), manifest.map(Indexed::new), result.map(Indexed::new));
+        let stored = Indexed::new(live);
+        let manifest = manifest.map(Indexed::new);
+        let result = result.map(Indexed::new);
         let is_affected = |path: &Path| {
             manifest.as_ref().is_none_or(|manifest| manifest.has(path))
                 || result.as_ref().is_some_and(|result| result.get(path) != stored.get(path))
@@ -84,7 +86,9 @@ impl Snapshot {
     pub fn absorb(&mut self, later: &Self) {
         let Some((more, more_entries)) = later.others() else { return };
         let (others, mut entries) = self.others().unwrap_or_else(|| (more.clone(), more_entries.clone()));
-        more_entries.into_iter().filter(is_other).for_each(|entry| entry.add_to(&mut entries));
+        for entry in more_entries.into_iter().filter(is_other) {
+            entry.add_to(&mut entries);
+        }
         let mut all = merged(&more, &content(&others), &Shape::of(&entries));
         all["metadata"]["managedFields"] = entries.iter().map(Entry::to_json).collect();
         self.others = Some(all.to_string());
@@ -104,9 +108,12 @@ impl Snapshot {
             self.others().into_iter().flat_map(|(_, entries)| entries).filter(|entry| entry.subresource.is_empty());
         let mut entries = Vec::new();
         // The version of an old entry may no longer be served.
-        before
-            .for_each(|entry| Entry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries));
-        now.into_iter().filter(|entry| entry.role() != Role::Ours).for_each(|entry| entry.add_to(&mut entries));
+        for entry in before {
+            Entry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries);
+        }
+        for entry in now.into_iter().filter(|entry| entry.role() != Role::Ours) {
+            entry.add_to(&mut entries);
+        }
         entries
     }
 

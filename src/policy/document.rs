@@ -102,7 +102,8 @@ pub(crate) fn is_policy(contents: &[u8]) -> bool {
 pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
     let text = decode(contents).map_err(|flaw| vec![flaw])?;
     let nodes = entry_nodes(&text).map_err(|flaw| vec![flaw])?;
-    let (mut entries, mut flaws) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut flaws = Vec::new();
     for node in &nodes {
         match Entry::read(node) {
             Ok(entry) => entries.push(entry),

@@ -26,11 +26,14 @@ impl<'n, 'a> Mapping<'n, 'a> {
                 return Err(Flaw::new(entry.at, message).with_hint(suggestion(&entry.key, known)));
             };
             // A field that comes from a `<<` merge was written earlier in the file. Overriding it is not a repeat.
-            if entry.at >= node.at && seen.contains(&name) {
+            if entry.at < node.at {
+                continue;
+            }
+            if seen.contains(&name) {
                 return Err(Flaw::new(entry.at, format!("{name} is repeated in {what}"))
                     .with_hint("Remove one, or add the - that is missing between them"));
             }
-            seen.extend((entry.at >= node.at).then_some(name));
+            seen.push(name);
         }
         Ok(Self { node, what })
     }

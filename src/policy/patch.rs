@@ -10,10 +10,8 @@ use super::schema::Schema;
 use super::strategic;
 use super::target::Target;
 use crate::channel::sha256;
-use crate::manifest::{Flaw, MIB, Node, Object, documents, read_json};
+use crate::manifest::{Flaw, MAX_OBJECT_BYTES, MIB, Node, Object, documents, read_json};
 
-/// The API server takes no larger request. A few `copy` steps could otherwise double an object without end.
-const MAX_OBJECT_BYTES: usize = 3 * MIB;
 const MAX_DEPTH: usize = 100;
 const MAX_STEPS: usize = 1000;
 
@@ -80,6 +78,7 @@ impl Patch {
                 for (step, number) in steps.iter().zip(1..) {
                     json_patch::patch(&mut value, std::slice::from_ref(step))
                         .map_err(|error| format!("step {number} fails at {}: {}", error.path, error.kind))?;
+                    // Check as we go, since each such step can double the object's size or depth.
                     if matches!(step, PatchOperation::Copy(_) | PatchOperation::Move(_)) {
                         check_size(&value)?;
                     }

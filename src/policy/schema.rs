@@ -61,10 +61,12 @@ impl<'a> Schema<'a> {
         if keys.is_empty() && merges {
             keys.extend(node["x-kubernetes-patch-merge-key"].as_str());
         }
-        match keys.is_empty() {
-            false => List::Keyed(keys),
-            true if merges || node["x-kubernetes-list-type"] == "set" => List::Set,
-            true => List::Atomic,
+        if !keys.is_empty() {
+            List::Keyed(keys)
+        } else if merges || node["x-kubernetes-list-type"] == "set" {
+            List::Set
+        } else {
+            List::Atomic
         }
     }
 

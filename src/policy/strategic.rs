@@ -43,7 +43,9 @@ pub(super) fn merge(original: Value, patch: &Value, schema: Schema<'_>) -> Resul
             };
             for (name, change) in changes.iter().filter(|(name, _)| *name != DIRECTIVE) {
                 let merged = merge(fields.remove(name).unwrap_or_default(), change, schema.field(name));
-                fields.extend(merged.map_err(|why| format!("{name}: {why}"))?.map(|value| (name.clone(), value)));
+                if let Some(value) = merged.map_err(|why| format!("{name}: {why}"))? {
+                    fields.insert(name.clone(), value);
+                }
             }
             Some(fields.into())
         }

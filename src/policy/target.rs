@@ -37,7 +37,9 @@ impl Target {
         let fields = Mapping::new(node, "a target", &known)?;
         let mut target = Self::default();
         for name in known {
-            target.given.extend(fields.text(name)?.filter(|text| !text.is_empty()).map(|text| (name, text)));
+            if let Some(text) = fields.text(name)?.filter(|text| !text.is_empty()) {
+                target.given.insert(name, text);
+            }
         }
         for (name, part) in PATTERNS.into_iter().filter(|(name, _)| target.given.contains_key(name)) {
             target.patterns.extend(fields.parsed(name, whole)?.map(|pattern| (part, pattern)));

@@ -101,10 +101,9 @@ pub struct AddonReport {
 
 impl AddonReport {
     pub(crate) fn new(name: &str, namespace: &str, outcome: Outcome) -> Self {
-        let (name, namespace) = (name.into(), namespace.into());
         Self {
-            name,
-            namespace,
+            name: name.into(),
+            namespace: namespace.into(),
             outcome,
             error: None,
             installed: None,

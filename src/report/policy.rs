@@ -36,7 +36,8 @@ words! {
 
 impl fmt::Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (until, reason) = (self.until.as_deref(), self.reason.as_deref());
+        let until = self.until.as_deref();
+        let reason = self.reason.as_deref();
         match self.waits_for {
             WaitingFor::Window => write!(f, "waits for its window, which opens at {}", until.unwrap_or_default()),
             WaitingFor::Approval => f.write_str("waits for `channels approve`"),

@@ -193,7 +193,8 @@ impl<'a> Takeover<'a> {
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
             let shelters = !path.last().is_some_and(Step::is_item) && entry.fields.has_below(path);
-            if entry.role() == Role::Ambiguous && !shelters && entry.fields.remove(path) {
+            if entry.role() == Role::Ambiguous && !shelters && entry.fields.contains(path) {
+                entry.fields.remove(path);
                 let owner = entry.manager.clone();
                 self.ours.fields.insert(path.to_vec());
                 self.note(RepairReason::LastApplied, Some(&owner), Some(path));
@@ -217,12 +218,11 @@ impl<'a> Takeover<'a> {
             let is_stale = self.is_undeclared(&alias) && self.manifest.get(path) != self.live.get(&alias);
             // If the manifest sets `serviceAccountName`, the server overwrites `serviceAccount` with it.
             let heals_itself = name == ALIASES[0].0 && self.manifest.get(path).is_some_and(|value| value != "");
-            if in_pod
-                && is_stale
-                && !heals_itself
-                && self.ours.fields.insert(alias.clone())
-                && self.owners(&alias).is_empty()
-            {
+            if !in_pod || !is_stale || heals_itself {
+                continue;
+            }
+            let is_new = self.ours.fields.insert(alias.clone());
+            if is_new && self.owners(&alias).is_empty() {
                 self.note(RepairReason::Dropped, None, Some(&alias));
             }
         }
@@ -255,7 +255,8 @@ impl<'a> Takeover<'a> {
     /// Rule 4: takes what the release drops from its other owners. Paths are visited from the inside out, so that by a
     /// struct's turn it is known whether anybody still owns a field in it.
     fn take_dropped(&mut self) {
-        let (installed, applied) = (self.installed().with_ancestors(), self.applied());
+        let installed = self.installed().with_ancestors();
+        let applied = self.applied();
         for path in self.ours.fields.with_ancestors().iter().rev() {
             let peer_holds = self.others.iter().any(|entry| entry.role() == Role::Peer && entry.fields.contains(path));
             if !self.is_undeclared(path) || peer_holds || self.spared.covers(path) || self.spared.has_under(path) {
@@ -265,7 +266,10 @@ impl<'a> Takeover<'a> {
             let is_item = path.last().is_some_and(Step::is_item);
             if is_item || !self.others.iter().any(|entry| entry.fields.has_below(path)) {
                 self.take(path, reason, |entry| entry.role() != Role::Peer);
-            } else if self.ours.fields.remove(path) && applied.contains(path) && !self.is_held_exactly(path) {
+                continue;
+            }
+            let was_ours = self.ours.fields.remove(path);
+            if was_ours && applied.contains(path) && !self.is_held_exactly(path) {
                 // We gave up the struct. If it has no schema, the server would otherwise remove it along with the
                 // others' fields.
                 self.note(RepairReason::Shared, Some(APPLIER), Some(path));
