@@ -94,7 +94,8 @@ impl Step {
     }
 }
 
-/// The one key field with a default in Kubernetes' own kinds, where two items often differ in nothing else.
+/// The default of a list's key field. In built-in kinds only a port's `protocol` has one, and it matters because two
+/// ports often differ in nothing else.
 fn implied_key(name: &str) -> Option<&'static str> {
     (name == "protocol").then_some("TCP")
 }
@@ -135,7 +136,8 @@ pub(crate) fn spelt(path: &[Step]) -> String {
 
 /// Whether this is a map of labels or annotations, also in a template.
 pub(crate) fn is_string_map(path: &[Step]) -> bool {
-    matches!(path, [.., parent, Step::Field(name)] if *parent == Step::field("metadata") && (name == "labels" || name == "annotations"))
+    let [.., Step::Field(parent), Step::Field(name)] = path else { return false };
+    parent == "metadata" && (name == "labels" || name == "annotations")
 }
 
 #[cfg(test)]
