@@ -15,6 +15,7 @@ mod error;
 pub mod fuzz;
 mod health;
 mod identity;
+mod json;
 mod manifest;
 mod net;
 mod ownership;

@@ -75,7 +75,7 @@ impl Draft {
     pub fn of(contents: &[u8]) -> Result<Self, Flaw> {
         let text = decode(contents)?;
         let Some(channel) = documents(&text).next().transpose()? else { return Ok(Self::empty()) };
-        if channel.get("kind").and_then(Node::spelling) != Some("Addons") {
+        if field(&channel, "kind").and_then(Node::spelling) != Some("Addons") {
             return Err(Flaw::new(
                 Position::START,
                 "this is not a channel, but `channels build` writes its channel to this file",

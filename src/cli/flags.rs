@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 
 use super::values;
 use crate::cluster::Kubeconfig;
-use crate::engine::{ApplyOptions, Drift};
+use crate::engine::{ApplyOptions, Drift, MAX_CONCURRENCY};
 use crate::error::Error;
 use crate::source::{Channel, VerifyKey};
 
@@ -82,7 +82,7 @@ pub(super) struct Scope {
     verify_hashes: bool,
     /// The maximum number of concurrent API requests
     #[arg(long, value_name = "N", default_value_t = ApplyOptions::new().concurrency as u16)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_CONCURRENCY as i64))]
     concurrency: u16,
 }
 

@@ -24,6 +24,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::model::MAX_CONCURRENCY;
 pub use self::model::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::json::{items, text};
+
 /// A termination message can be 4 KiB of log. Of a long one, this much of each end is kept.
 const MESSAGE_END: usize = 300;
 
@@ -39,14 +41,6 @@ pub(super) fn described(condition: &Value) -> String {
 pub(super) fn joined(parts: &[&str]) -> String {
     let parts = parts.iter().map(|part| part.trim().trim_end_matches('.'));
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
-}
-
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// A time in an object, in seconds since 1970.

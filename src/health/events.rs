@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::conditions::{abridged, joined, seconds, text};
+use super::conditions::{abridged, joined, seconds};
 use super::pod::Stage;
 use super::workload::{has_pods, lacks_pods};
+use crate::json::text;
 
 /// An Event of the type `Warning`.
 #[derive(Clone, Debug)]

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::conditions::{condition, described, is_outdated, items, lag, text};
+use super::conditions::{condition, described, is_outdated, lag};
 use super::pod::Pod;
 use super::verdict::{Verdict, unobserved};
 use super::workload;
+use crate::json::{items, text};
 use crate::text::listed;
 
 /// Built-in API groups whose kinds are healthy as soon as they exist, apart from those that have a [`rule`].

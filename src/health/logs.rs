@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::conditions::items;
+use crate::json::items;
 use crate::text::shortened;
 
 const LINES_SHOWN: usize = 3;

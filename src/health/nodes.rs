@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::conditions::{condition, seconds, text};
+use super::conditions::{condition, seconds};
 use super::pod::Pod;
+use crate::json::text;
+use crate::manifest::TEMPLATE_GENERATION;
 use crate::text::{counted, listed};
 
 /// The few fields of a Node that decisions need.
@@ -135,7 +137,7 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
 /// A copy of `workload` whose status counts the excused pods as ready and updated. The status is left as it is unless
 /// some other pod is ready, which shows that the release works.
 pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl Fn(&Pod) -> bool) -> Value {
-    let generation = &workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
+    let generation = &workload["metadata"]["annotations"][TEMPLATE_GENERATION];
     let is_daemon_set = generation.is_string();
     let is_outdated = |pod: &Pod| is_daemon_set && *generation != *pod.generation;
     let (excused, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.finished).partition(|pod| is_excused(pod));

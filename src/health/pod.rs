@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::conditions::{abridged, condition, described, items, joined, seconds, text};
+use super::conditions::{abridged, condition, described, joined, seconds};
 use super::logs::secrets_of;
+use crate::json::{items, text};
 
 /// The `waiting.reason` values of a container that is starting normally.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::conditions::{items, text};
 use crate::identity::ObjectRef;
+use crate::json::{items, text};
 use crate::text::listed;
 
 /// A webhook that is reached through a Service.

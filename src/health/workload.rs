@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::conditions::{condition, described};
 use super::verdict::{Verdict, unobserved};
+use crate::manifest::TEMPLATE_GENERATION;
 
 /// Whether the kind's pods are found through [`selector`].
 pub(crate) fn has_pods(group_kind: (&str, &str)) -> bool {
@@ -117,7 +118,7 @@ pub(super) fn job(job: &Value) -> Verdict {
 
 /// The count of changes to a DaemonSet's pod template. Its pods have it in the label `pod-template-generation`.
 pub(crate) fn template_generation(set: &Value) -> i64 {
-    let count = set["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str();
+    let count = set["metadata"]["annotations"][TEMPLATE_GENERATION].as_str();
     count.and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 

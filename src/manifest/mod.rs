@@ -1,6 +1,7 @@
 //! Bytes to objects: YAML as kubectl reads it, checked and normalised.
 
 mod addresses;
+mod annotations;
 mod authority;
 mod emit;
 mod encoding;
@@ -21,6 +22,7 @@ mod tree;
 mod yaml;
 
 pub(crate) use addresses::{addresses, share_an_address, without_addresses};
+pub(crate) use annotations::{LAST_APPLIED, TEMPLATE_GENERATION};
 pub(crate) use authority::authority;
 pub(crate) use emit::to_yaml;
 pub(crate) use encoding::decode;

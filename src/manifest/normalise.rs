@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
 use serde_json::{Map, Value};
 
+use super::annotations::{LAST_APPLIED, TEMPLATE_GENERATION};
 use crate::identity::ObjectRef;
 use crate::text::shortened;
 
@@ -135,7 +136,7 @@ fn not_text(path: &[&str], value: &Value) -> Defect {
 fn drop_server_state(object: &mut Value, id: &ObjectRef) {
     remove(object, "", &["status"]);
     remove(object, "/metadata", &SERVER_SET);
-    remove(object, "/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration"]);
+    remove(object, "/metadata/annotations", &[LAST_APPLIED]);
     if id.namespace.is_none() {
         remove(object, "/metadata", &["namespace"]);
     }
@@ -150,7 +151,7 @@ fn drop_server_state(object: &mut Value, id: &ObjectRef) {
 /// ownerReference to an object there, the garbage collector would delete it at once.
 fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     remove(object, "/metadata", &["ownerReferences"]);
-    let counters = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+    let counters = ["deployment.kubernetes.io/revision", TEMPLATE_GENERATION];
     remove(object, "/metadata/annotations", &counters);
     if id.group_kind() == ("batch", "Job") && object["spec"]["manualSelector"] != true {
         remove(object, "/spec", &["selector"]);

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::evidence::{LAST_APPLIED, last_applied};
+use super::evidence::last_applied;
 use super::field_set::FieldSet;
 use super::path::{Path, Step};
+use crate::manifest::LAST_APPLIED;
 
 /// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
 pub(crate) const APPLIER: &str = "kops";

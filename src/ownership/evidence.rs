@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::manifest::{Object, read_json};
-
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::manifest::{LAST_APPLIED, Object, read_json};
 
 /// The manifest that kubectl last applied to `live`.
 pub(crate) fn last_applied(live: &Value) -> Option<Value> {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::entry::Entry;
+use crate::json::pointer_to;
 
 const OWNERS: &str = "/metadata/managedFields";
 
@@ -10,7 +11,7 @@ const OWNERS: &str = "/metadata/managedFields";
 pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
     let names = [live, wanted].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
     let top = names.filter(|name| !["metadata", "status"].contains(&name.as_str()));
-    let mut pointers: Vec<_> = top.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect();
+    let mut pointers: Vec<_> = top.map(|name| pointer_to(name)).collect();
     pointers.extend(["labels", "annotations", "finalizers", "ownerReferences"].map(|name| format!("/metadata/{name}")));
     pointers.sort();
     pointers.dedup();

@@ -6,6 +6,7 @@ use super::entry::{Entry, Role};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::path::{Step, child};
+use crate::manifest::TEMPLATE_GENERATION;
 
 /// An object without its status and the metadata that the server maintains, for comparing and showing.
 pub(crate) fn content(object: &Value) -> Value {
@@ -17,7 +18,7 @@ pub(crate) fn content(object: &Value) -> Value {
         let mut value = object["metadata"][name].clone();
         if let Some(annotations) = value.as_object_mut() {
             // The server counts a DaemonSet's changes here.
-            annotations.remove("deprecated.daemonset.template.generation");
+            annotations.remove(TEMPLATE_GENERATION);
         }
         if !value.is_null() && value != json!({}) {
             content["metadata"][name] = value;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::json::items;
 
 /// The schema of one part of an object. The default knows nothing, so that every list is replaced whole.
 #[derive(Clone, Copy)]
@@ -76,8 +77,4 @@ impl<'a> Schema<'a> {
         let reference = self.node["$ref"].as_str().or(self.node["allOf"][0]["$ref"].as_str());
         reference.and_then(|it| self.document.pointer(it.strip_prefix('#')?)).unwrap_or(self.node)
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -37,7 +37,7 @@ impl Target {
         let fields = Mapping::new(node, "a target", &known)?;
         let mut target = Self::default();
         for name in known {
-            if let Some(text) = fields.text(name)?.filter(|text| !text.is_empty()) {
+            if let Some(text) = fields.text(name)?.filter(|text| !text.trim().is_empty()) {
                 target.given.insert(name, text);
             }
         }

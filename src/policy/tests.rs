@@ -33,6 +33,7 @@ fn a_slip_is_refused_with_its_line_and_the_nearest_word() {
         ("ignore: [{target: {kind: A}, paths: [data.key]}]", "JSON pointer"),
         ("ignore: [{target: {kind: A}, paths: [/metadata/labels/a.org/b]}]", "~1"),
         ("ignore: [{target: {}, paths: [/data]}]", "names nothing"),
+        ("ignore: [{target: {labelSelector: ' '}, paths: [/data]}]", "names nothing"),
         ("patches: [{target: {name: '*dns'}, patch: {}}]", "regular expression"),
         ("patches: [{patch: {spec: {}}}]", "has no target"),
         ("patches: [{target: {kind: A}, patch: [{op: repalce, path: /a}]}]", "Did you mean replace?"),

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
-use crate::manifest::to_yaml;
-use crate::ownership::{LAST_APPLIED, content};
+use crate::json::pointer_to;
+use crate::manifest::{LAST_APPLIED, to_yaml};
+use crate::ownership::content;
 
 /// A unified diff of an object's YAML, which is empty if the content is the same. `None` stands for an object that does
 /// not exist.
@@ -27,7 +28,7 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
         name => is_secret || may_be_secret && name.to_lowercase().ends_with("data"),
     };
     for name in fields.filter(is_private).cloned().collect::<BTreeSet<_>>() {
-        mask(&mut before, &mut after, &format!("/{}", name.replace('~', "~0").replace('/', "~1")), |_| true);
+        mask(&mut before, &mut after, &pointer_to(&name), |_| true);
         for value in [&mut before, &mut after].into_iter().flatten().filter_map(|object| object.get_mut(&name)) {
             if !value.is_object() {
                 *value = "***".into();

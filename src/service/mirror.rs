@@ -84,7 +84,14 @@ type Stamp = (u64, u64, i64, i64);
 
 struct Mirror {
     root: PathBuf,
-    copied: BTreeMap<PathBuf, Stamp>,
+    /// Each file that may have a copy. A failed attempt leaves the older copy in place.
+    copied: BTreeMap<PathBuf, Attempt>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    Copied(Stamp),
+    Failed(Stamp),
 }
 
 impl Mirror {
@@ -93,16 +100,24 @@ impl Mirror {
             let file = path.metadata().ok().filter(fs::Metadata::is_file)?;
             Some((path, (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
         };
-        let mut present: BTreeMap<_, _> = wanted.into_iter().filter_map(stamp).collect();
+        let present: BTreeMap<_, _> = wanted.into_iter().filter_map(stamp).collect();
         for gone in self.copied.keys().filter(|path| !present.contains_key(*path)) {
             _ = fs::remove_file(self.place_of(gone));
         }
-        // A file that cannot be copied is left out of `copied`, so that the next poll tries again.
-        present.retain(|path, stamp| {
-            let outcome = if self.copied.get(path) == Some(stamp) { Ok(()) } else { self.copy(path, stamp.1) };
-            outcome.inspect_err(|error| tracing::warn!("cannot copy {}: {error}", path.display())).is_ok()
-        });
-        self.copied = present;
+        self.copied = present.into_iter().map(|(path, stamp)| (path.clone(), self.update(&path, stamp))).collect();
+    }
+
+    /// A failure is tried again at every poll, but is logged once for each version of the file.
+    fn update(&self, path: &Path, stamp: Stamp) -> Attempt {
+        let last = self.copied.get(path).copied();
+        if last == Some(Attempt::Copied(stamp)) {
+            return Attempt::Copied(stamp);
+        }
+        let Err(error) = self.copy(path, stamp.1) else { return Attempt::Copied(stamp) };
+        if last != Some(Attempt::Failed(stamp)) {
+            tracing::warn!("cannot copy {}: {error}", path.display());
+        }
+        Attempt::Failed(stamp)
     }
 
     fn place_of(&self, path: &Path) -> PathBuf {
@@ -158,6 +173,8 @@ mod tests {
             fs::write(&file, contents).unwrap();
             assert_eq!(copies(), [contents]);
         }
+        fs::File::create(&file).unwrap().set_len(MAX_FILE_BYTES as u64 + 1).unwrap();
+        assert_eq!(copies(), ["second"]);
         fs::remove_file(&file).unwrap();
         assert_eq!(copies(), [""; 0]);
     }

@@ -132,12 +132,12 @@ impl Stores {
             (_, Place::Bucket { bucket, key }) if bucket.is_empty() || key.is_empty() => {
                 Err(Failure::config("it needs both a bucket and a key").with_hint("Write SCHEME://BUCKET/KEY"))
             }
-            ("do" | "hos" | "scw" | "linode", _) if crate::settings::variable("S3_ENDPOINT").is_none() => {
+            _ if LIKE_S3.contains(&scheme) && crate::settings::variable("S3_ENDPOINT").is_none() => {
                 Err(Failure::config(format!("the scheme {scheme} needs S3_ENDPOINT"))
                     .with_hint("Set it to the store's address, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY"))
             }
             #[cfg(feature = "s3")]
-            ("s3" | "do" | "hos" | "scw" | "linode", Place::Bucket { bucket, key }) => {
+            (_, Place::Bucket { bucket, key }) if scheme == "s3" || LIKE_S3.contains(&scheme) => {
                 self.s3.get_or_try_init(super::s3::S3::new).await?.get(bucket, &key, etag).await
             }
             #[cfg(feature = "gcs")]
@@ -161,12 +161,15 @@ impl Stores {
     }
 }
 
+/// The schemes of other clouds' stores that speak S3's protocol.
+const LIKE_S3: [&str; 4] = ["do", "hos", "scw", "linode"];
+
 fn unsupported(scheme: &str) -> Failure {
     let feature = match scheme {
-        "s3" | "do" | "hos" | "scw" | "linode" => "s3",
+        _ if LIKE_S3.contains(&scheme) => "s3",
         "gs" => "gcs",
         "azureblob" => "azure",
-        "swift" | "oci" => scheme,
+        "s3" | "swift" | "oci" => scheme,
         _ => {
             return Failure::config(format!("the scheme {scheme} is unknown"))
                 .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs, azureblob, swift or oci");

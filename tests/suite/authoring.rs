@@ -305,7 +305,7 @@ fn a_mistake_stops_a_build_before_it_writes() {
         ("channel.yaml", &object("Service", "b"), "not a channel"),
         (
             "channel.yaml",
-            "{kind: Addons, spec: {addons: [{name: a, manifest: _built/a.yaml, dependOn: []}]}}",
+            "{Kind: Addons, spec: {addons: [{name: a, manifest: _built/a.yaml, dependOn: []}]}}",
             "dependsOn?",
         ),
     ] {

@@ -15,7 +15,7 @@ use crate::lab::scratch;
 
 /// A module may import from its own layer and from those before it.
 const LAYERS: &[&[&str]] = &[
-    &["text", "identity", "error", "settings"],
+    &["text", "json", "identity", "error", "settings"],
     &["net", "program"],
     &["manifest"],
     &["channel"],

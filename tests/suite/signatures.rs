@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::lab::{Call, Case, Fault, Output, Server, block_on, free_port, lease, programs, scratch, until};
 use crate::stores::{MANIFEST, assert_read};
 
-const TRUST: &str = "--verify-key=ours.pub";
+pub const TRUST: &str = "--verify-key=ours.pub";
 const COSIGN_3: &str = "3.0.4";
 
 fn cosign(version: &str, dir: &Path, args: &str) -> Output {

@@ -21,6 +21,8 @@ pub(crate) use self::context::{Backend, Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
 pub(crate) use self::offer::{Delay, Offer, Survey};
 pub(crate) use self::options::DEFAULT_CONCURRENCY;
+#[cfg(feature = "cli")]
+pub(crate) use self::options::MAX_CONCURRENCY;
 pub use self::options::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,

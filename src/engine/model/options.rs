@@ -9,6 +9,7 @@ use crate::source::Channel;
 
 /// Enough requests to keep an API server busy across a slow link, and few enough to leave room for its other clients.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
+pub(crate) const MAX_CONCURRENCY: usize = 1024;
 
 /// How to apply, plan or compare channels. The defaults are those of `channels apply channel`.
 ///
@@ -140,7 +141,7 @@ impl ApplyOptions {
 
     /// The maximum number of concurrent API requests, from 1 to 1,024; 16 by default.
     pub fn concurrency(mut self, requests: usize) -> Self {
-        self.concurrency = requests.clamp(1, 1024);
+        self.concurrency = requests.clamp(1, MAX_CONCURRENCY);
         self
     }
 

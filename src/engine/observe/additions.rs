@@ -10,10 +10,10 @@ use crate::engine::model::Context;
 use crate::engine::object::dry_run::DryRun;
 use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::is_allocated;
-use crate::manifest::read_json;
+use crate::manifest::{LAST_APPLIED, read_json};
 use crate::ownership::{
-    BOOKKEEPER, Entry, Indexed, LAST_APPLIED, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared,
-    with_keys, with_visible_nulls, without,
+    BOOKKEEPER, Entry, Indexed, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, with_keys,
+    with_visible_nulls, without,
 };
 use crate::report::Addition;
 use crate::text::printable;

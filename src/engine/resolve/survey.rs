@@ -118,11 +118,13 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
 }
 
 /// An upgrade may have begun before the key was set, or under a key that has been retired since.
-fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
+pub(crate) fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
     let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install) else { return };
-    let origin = canonical(&state.journal.channel);
-    let channel = channels.iter().find(|channel| origin.is_some() && canonical(&channel.to_string()) == origin);
-    let Some(key) = channel.and_then(|channel| cx.sources.key_for(channel)) else { return };
+    // The addon may have moved to another channel since the upgrade began.
+    let origins = [canonical(&state.journal.channel), offered.and_then(|addon| canonical(&addon.channel))];
+    let is_origin =
+        |channel: &&Channel| canonical(&channel.to_string()).is_some_and(|url| origins.contains(&Some(url)));
+    let Some(key) = channels.iter().filter(is_origin).find_map(|channel| cx.sources.key_for(channel)) else { return };
     let was_signed = entry.signed_by.as_deref().is_some_and(|fingerprint| key.includes(fingerprint));
     if was_signed || offered.is_some_and(|addon| addon.record().same_manifest(&entry.to)) {
         return;

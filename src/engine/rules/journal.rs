@@ -72,13 +72,16 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     if let Some(phase) = ending(entry, addon) {
         return Action::Close(phase);
     }
+    let calls_for_undo = entry.phase == Phase::Failed && entry.rolls_back && entry.is_own_fault && entry.is_upgrade();
     // The `--verify-key` key has not signed this unfinished release, so it is never continued. It can only be replaced,
     // rolled back or removed.
     if addon.unsigned == Some(entry.revision) {
         return match request {
+            Request::Rollback => Action::Begin,
+            _ if entry.trying().is_some() => Action::EndCanary,
+            Request::Install { .. } | Request::Remove => Action::Begin,
+            Request::Nothing if calls_for_undo => Action::Undo,
             Request::Nothing | Request::Pause => Action::Rest,
-            Request::Install { .. } | Request::Remove if entry.trying().is_some() => Action::EndCanary,
-            Request::Install { .. } | Request::Remove | Request::Rollback => Action::Begin,
         };
     }
     match (entry.phase, is_healthy) {
@@ -91,7 +94,6 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
     if entry.is_in_canary() {
         return in_canary(entry, addon, request);
     }
-    let calls_for_undo = entry.rolls_back && entry.is_own_fault && entry.is_upgrade();
     match (request, entry.verb) {
         (Request::Pause, _) => Action::Rest,
         (Request::Remove, Verb::Remove) | (Request::Rollback, Verb::Rollback) => Action::Resume,
@@ -107,7 +109,7 @@ pub(crate) fn next(Observed { addon, request, is_healthy, now }: Observed<'_>) -
         (_, Verb::Install) if entry.phase == Phase::Healthy => Action::Resume,
         (Request::Install { is_forced: true, .. }, Verb::Install) => Action::Begin,
         (_, Verb::Install) if entry.phase == Phase::Waiting => Action::Wait,
-        (_, Verb::Install) if entry.phase == Phase::Failed && calls_for_undo => Action::Undo,
+        (_, Verb::Install) if calls_for_undo => Action::Undo,
         (Request::Install { .. }, Verb::Install) => Action::Begin,
         (Request::Nothing, Verb::Install) if entry.phase == Phase::Failed => Action::Rest,
         (Request::Nothing, Verb::Install) => Action::Resume,

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::health::Node;
+use crate::json::{items, text};
 
 /// The DaemonSet controller adds tolerations for these `node.kubernetes.io/` taints to every pod.
 const TOLERATED: [&str; 4] = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
@@ -48,14 +49,6 @@ fn tolerates(pod: &Value, taint: &Value) -> bool {
         allows("key") && allows("effect") && has_value
     };
     is_implied || items(&pod["tolerations"]).any(matches)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -175,9 +175,10 @@ fn an_unsigned_release_is_only_replaced_rolled_back_or_removed() {
         (Phase::Applying, Some(Stage::Promoted), Resume, Begin),
     ] {
         let mut addon = unsigned_upgrade(phase, stage);
+        let when_left = if to_replace == EndCanary { EndCanary } else { Rest };
         for (request, expected) in [
-            (Request::Nothing, Rest),
-            (Request::Pause, Rest),
+            (Request::Nothing, if if_signed == Undo && stage.is_none() { Undo } else { when_left }),
+            (Request::Pause, when_left),
             (Request::Rollback, Begin),
             (Request::Remove, to_replace),
             (Request::Install { release: &signed, is_forced: false }, to_replace),

@@ -5,10 +5,11 @@ use crate::engine::install::canary::end::end_canary;
 use crate::engine::install::pass::Pass;
 use crate::engine::install::{recover, removal};
 use crate::engine::model::{AddonState, ApplyOptions, DEFAULT_CONCURRENCY, RemoveOptions, Survey};
-use crate::engine::resolve::{Locked, journal};
+use crate::engine::resolve::{Locked, journal, survey};
 use crate::engine::rules::journal::{Action, Observed, Request, next};
 use crate::error::Error;
 use crate::report::{AddonReport, Event, Report};
+use crate::source::Channel;
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
@@ -38,6 +39,7 @@ impl Engine {
 async fn remove(locked: &Locked, addon: &mut AddonState) -> Result<AddonReport, Error> {
     let pass = Pass { locked, survey: &Survey::default(), options: &ApplyOptions::new() };
     recover::run(pass, addon, None).await?;
+    survey::mark_unsigned(&locked.cx, &[Channel::url(&addon.journal.channel)], addon, None);
     // End any canary first, so that a DaemonSet which the guards spare is not left `OnDelete`.
     if next(Observed { addon, request: Request::Remove, is_healthy: None, now: locked.cx.api.now() })
         == Action::EndCanary

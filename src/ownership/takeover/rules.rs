@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::{HAND_TOOLS, History, Takeover};
 use crate::channel::RECORD_PREFIX;
+use crate::manifest::LAST_APPLIED;
 use crate::ownership::entry::{UNREMOVABLE, fields_of};
 use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::injected::injected;
 use crate::ownership::path::{Path, Step, child};
 use crate::ownership::{
-    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves,
-    resolve_nulls, with_keys,
+    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves, resolve_nulls,
+    with_keys,
 };
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:

@@ -4,8 +4,9 @@
 use serde_json::{Value, json};
 
 use super::{History, Takeover};
+use crate::manifest::LAST_APPLIED;
+use crate::ownership::Entry;
 use crate::ownership::path::{Path, Step, spelt};
-use crate::ownership::{Entry, LAST_APPLIED};
 
 /// Entries of managedFields, each as `MANAGER OPERATION VERSION [SUBRESOURCE]: PATH PATH...`.
 type Owners = &'static [&'static str];

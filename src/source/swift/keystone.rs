@@ -4,6 +4,7 @@ use http::HeaderValue;
 use serde_json::Value;
 
 use super::login::Login;
+use crate::json::items;
 use crate::net::secret_header;
 use crate::settings::with_scheme;
 use crate::source::http::{Http, MAX_METADATA_BYTES, get, header, post, refused, with_header};
@@ -86,8 +87,4 @@ fn endpoint_in(catalog: &Value, region: &str) -> Result<String, Failure> {
     let regions = listed(public.iter().filter_map(|endpoint| endpoint["region"].as_str()), 10);
     Err(Failure::lasting(format!("Keystone's catalog has no public object-store in {region}, only in {regions}"))
         .with_hint("Check OS_REGION_NAME"))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{pass, set, status};
 use crate::kubelet::{Kubelets, crashing, image, ready, running};
 use crate::lab::{Addon, Case, merged, until, until_some};
+use crate::signatures::{TRUST, channel_file, sign};
 
 pub fn agent(case: &Case, image: &str) -> Value {
     case.workload("DaemonSet", "agent", running(image))
@@ -106,6 +107,16 @@ fn a_release_that_fails_on_windows_stops_there_and_is_undone() {
     assert_settles_on(&case, "1");
     assert_eq!(pods(&case)[1]["metadata"]["uid"], spared);
     assert!(case.writes_during(|| case.try_apply(&[]).fails()).is_empty());
+}
+
+#[test]
+fn a_canary_that_the_key_did_not_sign_is_taken_back() {
+    let case = start(json!({"soak": "1h"}));
+    reach(&case, "soaking");
+    case.publish_all(&[]);
+    sign(case.dir(), "ours", channel_file(&case));
+    case.apply(&[TRUST]).says("the key has not signed it");
+    assert_settles_on(&case, "1");
 }
 
 #[test]

@@ -8,10 +8,10 @@ use crate::engine::model::ObjectChange;
 use crate::engine::rules::kinds::is_allocated;
 use crate::health::expires;
 use crate::identity::ObjectRef;
-use crate::manifest::Object;
+use crate::manifest::{LAST_APPLIED, Object};
 use crate::ownership::{
-    BOOKKEEPER, Entry, FieldSet, Indexed, LAST_APPLIED, Path, Shape, Step, entries_of, fields_of, is_zero, leaves_of,
-    spelt, undeclared,
+    BOOKKEEPER, Entry, FieldSet, Indexed, Path, Shape, Step, entries_of, fields_of, is_zero, leaves_of, spelt,
+    undeclared,
 };
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;

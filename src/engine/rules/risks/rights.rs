@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::engine::rules::kinds::RBAC;
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;
 
@@ -177,8 +178,4 @@ fn of_binding(live: &Value, foreseen: &Value) -> Option<String> {
     let had: BTreeSet<_> = items(&live["subjects"]).filter(|_| named(&live["roleRef"]) == role).map(named).collect();
     let new: BTreeSet<_> = items(&foreseen["subjects"]).map(named).filter(|subject| !had.contains(subject)).collect();
     (!new.is_empty()).then(|| format!("{role} for {}", listed(new, 20)))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
