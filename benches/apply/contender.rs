@@ -8,9 +8,8 @@ use std::{fs, thread};
 
 use reqwest::blocking::Client;
 
-use crate::lab::{Call, Case, Sent, programs};
+use crate::lab::{Call, Case, Release, Sent, programs};
 use crate::latency;
-use crate::release::Release;
 
 const GNU_TIME: &str = "/usr/bin/time";
 /// kOps sends 20 requests a second at most, and needs most of this for 10,000 objects.

@@ -4,9 +4,7 @@
 mod lab;
 
 mod contender;
-mod generate;
 mod latency;
-mod release;
 
 use std::path::PathBuf;
 use std::thread::sleep;
@@ -15,8 +13,7 @@ use std::time::Duration;
 use clap::Parser;
 
 use contender::{Contender, Route, Sample};
-use lab::{Case, Options};
-use release::Release;
+use lab::{Case, Options, Release, workloads};
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 /// The API server is busy with its OpenAPI documents after it starts, and after CRDs change.
@@ -76,16 +73,16 @@ impl Workload {
         let step = |name: &str, release, needs_records| Step { name: name.into(), release, needs_records };
         match self {
             Self::Addons => vec![
-                step("install", generate::addons(1, "info"), false),
-                step("upgrade", generate::addons(2, "info"), false),
-                step("nothing due", generate::addons(2, "info"), true),
-                step("one object changed", generate::addons(2, "debug"), true),
+                step("install", workloads::addons(1, "info"), false),
+                step("upgrade", workloads::addons(2, "info"), false),
+                step("nothing due", workloads::addons(2, "info"), true),
+                step("one object changed", workloads::addons(2, "debug"), true),
             ],
             Self::Latency => vec![
-                step("install, +20 ms", generate::addons(1, "info"), false),
-                step("upgrade, +20 ms", generate::addons(2, "info"), false),
+                step("install, +20 ms", workloads::addons(1, "info"), false),
+                step("upgrade, +20 ms", workloads::addons(2, "info"), false),
             ],
-            Self::Objects(count) => vec![step("install, bulk", generate::bulk(count), false)],
+            Self::Objects(count) => vec![step("install, bulk", workloads::bulk(count), false)],
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, Sent};
+use crate::lab::{Addon, Case, Options, Release, Sent, workloads};
 
 fn maps(case: &Case, count: usize, changed: usize) -> Addon {
     let maps: Vec<Value> = (0..count)
@@ -21,6 +21,24 @@ fn an_idle_pass_asks_for_the_version_the_records_and_unfinished_journals() {
     case.release(maps(&case, 3, 0));
     let sent = case.requests_during(|| case.apply(&[]));
     assert_eq!(sent.len(), 3, "{sent:?}");
+}
+
+#[test]
+fn the_benchmarks_releases_stay_within_their_requests() {
+    let case = Case::private(Options::default());
+    let requests_for = |release: Release| {
+        case.publish_all(&release.entries().iter().collect::<Vec<_>>());
+        case.requests_during(|| case.apply(&[])).len()
+    };
+    for (step, release, most) in [
+        ("install", workloads::addons(1, "info"), 190),
+        ("upgrade", workloads::addons(2, "info"), 320),
+        ("nothing due", workloads::addons(2, "info"), 3),
+        ("one object changed", workloads::addons(2, "debug"), 80),
+    ] {
+        let requests = requests_for(release);
+        assert!(requests <= most, "{step}: {requests} requests");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::lab::Addon;
+use super::Addon;
 
 /// Each addon's name and objects.
 pub struct Release(pub Vec<(String, Vec<Value>)>);

@@ -1,9 +1,8 @@
-//! Made-up releases with the shape and weight of real ones.
+//! Made-up releases with the shape and weight of real ones. The benchmark times them, and tests count their requests.
 
 use serde_json::{Map, Value, json};
 
-use crate::lab::{addon_object, reference, workload_body};
-use crate::release::Release;
+use super::{Release, addon_object, reference, workload_body};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// The number of fields in each CRD of the network addon: a few are large, as with Calico.
