@@ -144,7 +144,7 @@ mod tests {
     fn the_manual_names_every_flag() {
         fn check(command: &Command) {
             for long in command.get_arguments().filter_map(Arg::get_long) {
-                assert!(include_str!("../../docs/commands.md").contains(&format!("--{long}")), "--{long} is missing");
+                assert!(include_str!("../../docs/reference.md").contains(&format!("--{long}")), "--{long} is missing");
             }
             command.get_subcommands().for_each(check);
         }

@@ -14,14 +14,16 @@ use crate::lab::{Api, Case, Options, until};
 const NODES: [(&str, &str); 3] = [("linux-1", "linux"), ("linux-2", "linux"), ("win-1", "windows")];
 const CONTROLLERS: &[&str] = &["daemonset", "deployment", "replicaset", "statefulset", "job", "ttl-after-finished"];
 
-static CLUSTER: LazyLock<Mutex<Case>> = LazyLock::new(|| {
+static CLUSTER: LazyLock<Mutex<Case>> = LazyLock::new(|| Mutex::new(cluster()));
+
+fn cluster() -> Case {
     let case = Case::private(Options { controllers: CONTROLLERS, ..Options::default() });
     for (name, os) in NODES {
         let node = case.add_node(name, json!({"kubernetes.io/os": os}));
         case.api.patch(&node, "test", json!({"spec": {"taints": null}}));
     }
-    Mutex::new(case)
-});
+    case
+}
 
 type Behaviour = Box<dyn Fn(&Value) -> Value + Send>;
 
@@ -31,13 +33,22 @@ pub struct Kubelets {
     behaviour: Arc<Mutex<Behaviour>>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
-    _turn: MutexGuard<'static, Case>,
+    _turn: Option<MutexGuard<'static, Case>>,
 }
 
 impl Kubelets {
     pub fn start() -> Self {
         let turn = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
-        let (case, stop) = (turn.sibling(), Arc::new(AtomicBool::new(false)));
+        Self::on(turn.sibling(), Some(turn))
+    }
+
+    /// In a cluster of its own, which has none of the records and policies that other tests leave.
+    pub fn private() -> Self {
+        Self::on(cluster(), None)
+    }
+
+    fn on(case: Case, turn: Option<MutexGuard<'static, Case>>) -> Self {
+        let stop = Arc::new(AtomicBool::new(false));
         let behaviour = Arc::new(Mutex::new(Box::new(|_: &Value| ready()) as Behaviour));
         let (api, ns, stopped, decide) = (case.api.clone(), case.ns.clone(), stop.clone(), behaviour.clone());
         let thread = thread::spawn(move || {

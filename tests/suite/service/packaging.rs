@@ -47,6 +47,6 @@ fn the_alerts_and_the_manual_name_real_metrics() {
     assert!(used.len() > 3 && used.iter().all(exists), "{used:?}\n{metrics}");
     assert!(!metrics.contains(" info\n"), "readers of the older text format stop at this type");
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert!(include_str!("../../../docs/service.md").contains(name), "the manual lacks {name}");
+        assert!(include_str!("../../../docs/reference.md").contains(name), "the manual lacks {name}");
     }
 }

@@ -1,0 +1,174 @@
+//! A test for each page that has commands. Each sets up the cluster that its page assumes.
+
+use serde_json::{Value, json};
+
+use super::reader::Reader;
+use super::{files_below, read, root};
+use crate::kubelet::{Kubelets, crashing, image, ready};
+use crate::lab::{Call, Case, Options, Registry, merged, programs, reference, until};
+
+/// Declares the tests together with the list of their pages, so that a page cannot be listed without being run.
+macro_rules! pages {
+    ($($name:ident: $page:literal,)*) => {
+        pub const TESTED: &[&str] = &[$($page),*];
+
+        mod run {
+            $(#[test]
+            fn $name() {
+                super::$name($page);
+            })*
+        }
+    };
+}
+
+pages! {
+    readme: "README.md",
+    install: "docs/install.md",
+    migrating: "docs/migrating.md",
+    service: "docs/service.md",
+    reviewing: "docs/reviewing.md",
+    steering: "docs/steering.md",
+    policy: "docs/policy.md",
+    recovering: "docs/recovering.md",
+    writing_addons: "docs/writing-addons.md",
+    signing: "docs/signing.md",
+}
+
+const DNS: &str = "coredns.addons.k8s.io";
+const NETWORK: &str = "networking.example.org";
+
+fn corefile(case: &Case) -> Value {
+    let body = json!({"data": {"Corefile": "forward . /etc/resolv.conf\n"}});
+    owned_by(DNS, &case.object("v1", "ConfigMap", "coredns", body))
+}
+
+fn owned_by(addon: &str, object: &Value) -> Value {
+    merged(object, json!({"metadata": {"labels": {"addon.kops.k8s.io/name": addon}}}))
+}
+
+/// Publishes the manual's two addons, with this version of the network addon.
+fn offer(case: &Case, version: &str) {
+    let probe = json!({"tcpSocket": {"port": 9099}});
+    let container =
+        json!({"name": "node", "image": format!("example.org/network/node:{version}"), "readinessProbe": probe});
+    let daemon_set = owned_by(NETWORK, &case.workload("DaemonSet", "network-node", json!({"containers": [container]})));
+    let network = case.addon(&[&daemon_set]).with("name", NETWORK).with("manifestHash", version);
+    let dns = case.addon(&[&corefile(case)]).with("name", DNS).with("manifestHash", "v1.0");
+    case.publish_all(&[&dns, &network]);
+}
+
+/// Both addons run at v1.0, and the channel offers v2.0 of the network addon. Its v3.0 crashes.
+fn cluster_with_an_upgrade_due() -> Kubelets {
+    let case = Kubelets::private();
+    case.behave(|pod| match image(pod).ends_with("v3.0") {
+        true => crashing("containerStatuses", "node", "unknown datastore type"),
+        false => ready(),
+    });
+    offer(&case, "v1.0");
+    case.apply(&["--wait"]);
+    offer(&case, "v2.0");
+    case
+}
+
+fn edit_corefile(case: &Case) {
+    case.api.patch(&corefile(case), "kubectl-edit", json!({"data": {"Corefile": "forward . 10.0.0.2\n"}}));
+}
+
+/// The stuck upgrade of `examples/demo.rs`, which explains it.
+fn readme(page: &str) {
+    let mut case = Case::private(Options::default());
+    let example = root().join("channels/example");
+    for file in files_below(&example) {
+        case.write(file.strip_prefix(&example).unwrap().to_str().unwrap(), read(&file));
+    }
+    case.url = "channel.yaml".into();
+    case.run(&["apply", "channel", "previous.yaml", "--yes"]).succeeds();
+
+    let daemon_set = reference("apps/v1", "DaemonSet", "kube-system", "network-node");
+    let to_the_past = json!([
+        {"op": "replace", "path": "/spec/template/spec/initContainers/3/image", "value": "old"},
+        {"op": "replace", "path": "/metadata/managedFields", "value": [{}]},
+    ]);
+    case.api.patch(&daemon_set, "kubectl", to_the_past);
+    let plain_apply = ["apply", "--server-side", "--force-conflicts", "--field-manager=kops", "-f", "network/1.0.yaml"];
+    let kubectl = Call::of(programs::find("kubectl"), &plain_apply);
+    kubectl.env("KUBECONFIG", case.kubeconfig()).in_dir(case.dir()).run().succeeds();
+
+    let mut budget = case.api.live(&reference("policy/v1", "PodDisruptionBudget", "kube-system", "network-node"));
+    let owners = budget["metadata"]["managedFields"].as_array_mut().unwrap();
+    owners.push(merged(&owners[0], json!({"operation": "Update", "apiVersion": "policy/v1beta1"})));
+    owners[0]["fieldsV1"]["f:spec"].as_object_mut().unwrap().remove("f:minAvailable");
+    case.cluster.plant("/registry/poddisruptionbudgets/kube-system/network-node", &budget);
+
+    Reader::new(&case, page).follow();
+}
+
+fn install(page: &str) {
+    Reader::new(&Case::new(), page).follow();
+}
+
+fn migrating(page: &str) {
+    Reader::new(&cluster_with_an_upgrade_due(), page).follow();
+}
+
+fn service(page: &str) {
+    let case = Case::new();
+    offer(&case, "v1.0");
+    let service = case.serve(&[]);
+    service.wait_ready();
+    service.wait_passes(2);
+    Reader::new(&case, page).filling("http://127.0.0.1:3986", service.url.clone()).follow();
+}
+
+fn reviewing(page: &str) {
+    let case = cluster_with_an_upgrade_due();
+    edit_corefile(&case);
+    Reader::new(&case, page).follow();
+}
+
+fn steering(page: &str) {
+    let case = cluster_with_an_upgrade_due();
+    Reader::new(&case, page).filling("NODE", "linux-1".into()).follow_with(|heading| {
+        if heading == "Undo edits" {
+            edit_corefile(&case);
+        }
+    });
+    assert!(case.record_of("kube-system", NETWORK).is_none());
+}
+
+fn policy(page: &str) {
+    Reader::new(&cluster_with_an_upgrade_due(), page).follow();
+}
+
+fn recovering(page: &str) {
+    let case = cluster_with_an_upgrade_due();
+    case.apply(&["--wait"]);
+    offer(&case, "v3.0");
+    case.apply(&[]);
+    case.until_a_pod_crashes();
+    let daemon_set = reference("apps/v1", "DaemonSet", &case.ns, "network-node");
+    until("the controller counts the pod", || case.api.live(&daemon_set)["status"]["updatedNumberScheduled"] == 1);
+    Reader::new(&case, page).follow_with(|heading| {
+        if heading == "Try the release again" {
+            case.behave(|_| ready());
+        }
+    });
+}
+
+fn writing_addons(page: &str) {
+    let case = Case::private(Options::default());
+    let registry = Registry::public();
+    // oras speaks plain HTTP to this name without being told to.
+    let host = registry.host.replace("127.0.0.1", "localhost");
+    Reader::new(&case, page)
+        .with_program("oras", programs::find("oras"))
+        .filling("registry.example.org", host)
+        .follow();
+}
+
+fn signing(page: &str) {
+    let case = Case::new();
+    case.write(&format!("addons/{}.yaml", case.name), case.config_map("settings", "one").to_string());
+    case.run(&["build", "addons"]).succeeds();
+    Reader::new(&case, page).with_program("cosign", programs::pinned("cosign", "3.0.4")).follow();
+}
