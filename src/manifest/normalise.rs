@@ -1,9 +1,10 @@
-//! Checks what every object needs, and takes out what is not the manifest's to say.
+//! Checks the fields that every object needs, and removes those that the API server or a controller should set.
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
 use serde_json::{Map, Value};
 
+use super::annotations::{LAST_APPLIED, TEMPLATE_GENERATION};
 use crate::identity::ObjectRef;
 use crate::text::shortened;
 
@@ -55,7 +56,9 @@ pub(super) fn normalise(object: &mut Value) -> Result<ObjectRef, Defect> {
         }
         ("admissionregistration.k8s.io", _) => {
             let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut);
-            webhooks.into_iter().flatten().for_each(|webhook| drop_dummy_ca(webhook, "/clientConfig"));
+            for webhook in webhooks.into_iter().flatten() {
+                drop_dummy_ca(webhook, "/clientConfig");
+            }
         }
         ("apiextensions.k8s.io", _) => drop_dummy_ca(object, "/spec/conversion/webhook/clientConfig"),
         ("apiregistration.k8s.io", _) => drop_dummy_ca(object, "/spec"),
@@ -75,7 +78,8 @@ fn identify(object: &Value) -> Result<ObjectRef, Defect> {
     Ok(ObjectRef::new(api_version, kind, namespace, name))
 }
 
-/// These end up in request paths, so nothing that could lead elsewhere passes.
+/// Reads the kind, apiVersion, name or namespace at `path`. These become part of request URLs, so any text that could
+/// address a different resource is refused.
 fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, Defect> {
     let text = match at(object, path) {
         Value::Null => return Ok(None),
@@ -100,8 +104,10 @@ fn identifier<'v>(object: &'v Value, path: &[&str]) -> Result<Option<&'v str>, D
     if valid { Ok(Some(text)) } else { Err(defect(path, "has characters that Kubernetes does not allow there", None)) }
 }
 
-/// Also gives a key without a value the empty text, as the server does. An apply would lose the map's other keys:
-/// <https://github.com/kubernetes/kubernetes/issues/129176>.
+/// Checks that `path` holds a map of strings, and removes it if it is null.
+///
+/// A null value in it becomes the empty string, as it would on the server. Applying the null would lose the map's other
+/// keys: <https://github.com/kubernetes/kubernetes/issues/129176>.
 fn check_text_map(object: &mut Value, path: &[&str]) -> Result<(), Defect> {
     let pointer: String = path.iter().map(|key| format!("/{key}")).collect();
     match object.pointer_mut(&pointer) {
@@ -130,7 +136,7 @@ fn not_text(path: &[&str], value: &Value) -> Defect {
 fn drop_server_state(object: &mut Value, id: &ObjectRef) {
     remove(object, "", &["status"]);
     remove(object, "/metadata", &SERVER_SET);
-    remove(object, "/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration"]);
+    remove(object, "/metadata/annotations", &[LAST_APPLIED]);
     if id.namespace.is_none() {
         remove(object, "/metadata", &["namespace"]);
     }
@@ -141,11 +147,11 @@ fn drop_server_state(object: &mut Value, id: &ObjectRef) {
     }
 }
 
-/// What only holds in the cluster that the object was exported from. With an owner from there, the garbage collector
-/// would delete it at once.
+/// Removes, from an exported object, the fields that only make sense in the cluster that it came from. With an
+/// ownerReference to an object there, the garbage collector would delete it at once.
 fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     remove(object, "/metadata", &["ownerReferences"]);
-    let counters = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+    let counters = ["deployment.kubernetes.io/revision", TEMPLATE_GENERATION];
     remove(object, "/metadata/annotations", &counters);
     if id.group_kind() == ("batch", "Job") && object["spec"]["manualSelector"] != true {
         remove(object, "/spec", &["selector"]);
@@ -155,8 +161,8 @@ fn drop_traces_of_export(object: &mut Value, id: &ObjectRef) {
     }
 }
 
-/// The server stores only `data`, so a key applied through `stringData` could never be removed again:
-/// <https://github.com/kubernetes/kubernetes/issues/108008>.
+/// Moves a Secret's `stringData` into `data`. The server stores only `data`, so a key applied through `stringData`
+/// could never be removed again: <https://github.com/kubernetes/kubernetes/issues/108008>.
 fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     check_text_map(secret, &["data"])?;
     check_text_map(secret, &["stringData"])?;
@@ -172,11 +178,13 @@ fn fold_string_data(secret: &mut Value) -> Result<(), Defect> {
     }
 }
 
-/// The server hands these out, and a chart leaves them blank to say so.
+/// Removes a blank cluster IP or node port. Charts leave these blank to let the API server allocate them.
 fn drop_blank_addresses(service: &mut Value) {
     drop_blanks(service, "/spec", &["clusterIP", "healthCheckNodePort"]);
     let ports = service.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
-    ports.into_iter().flatten().for_each(|port| drop_blanks(port, "", &["nodePort"]));
+    for port in ports.into_iter().flatten() {
+        drop_blanks(port, "", &["nodePort"]);
+    }
 }
 
 fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
@@ -185,7 +193,8 @@ fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
     }
 }
 
-/// Generators write a newline or the like where an injector is to put the certificate.
+/// Removes a `caBundle` that holds no certificate. Generators write a placeholder, such as a newline, where a CA
+/// injector will put the real one.
 fn drop_dummy_ca(object: &mut Value, parent: &str) {
     let bundle = object.pointer(parent).and_then(|parent| from_base64(parent.get("caBundle")?));
     if bundle.is_some_and(|bundle| !String::from_utf8_lossy(&bundle).contains("-----BEGIN")) {
@@ -204,7 +213,9 @@ fn at<'v>(object: &'v Value, path: &[&str]) -> &'v Value {
 
 fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
     if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
-        keys.iter().for_each(|&key| _ = parent.remove(key));
+        for &key in keys {
+            parent.remove(key);
+        }
     }
 }
 

@@ -32,7 +32,11 @@ impl Object {
     /// Checks and normalises a value that comes from no file.
     pub fn from_value(value: Value) -> Result<Self, Error> {
         Self::new(value, Position::START).map_err(|Defect { message, hint, .. }| {
-            hint.into_iter().fold(Error::new(ErrorKind::InvalidFile, message), Error::with_hint)
+            let error = Error::new(ErrorKind::InvalidFile, message);
+            match hint {
+                Some(hint) => error.with_hint(hint),
+                None => error,
+            }
         })
     }
 
@@ -50,10 +54,10 @@ impl Object {
     }
 
     pub fn hook(&self) -> Option<Hook> {
-        self.mentions(hooks::ANNOTATION).then(|| Hook::in_value(&self.value()))?
+        if self.mentions(hooks::ANNOTATION) { Hook::in_value(&self.value()) } else { None }
     }
 
-    /// Whether it is a Helm hook that is never applied.
+    /// Whether this is a Helm hook that is never applied: one that is only for a test, a deletion or a rollback.
     pub fn is_left_out(&self) -> bool {
         self.is_left_out
     }
@@ -67,7 +71,7 @@ impl Object {
         self.at
     }
 
-    /// The same object for a cluster-scoped kind, where a namespace means nothing.
+    /// A copy without `metadata.namespace`, for an object whose kind is cluster-scoped.
     pub fn without_namespace(&self) -> Self {
         if self.id.namespace.is_none() {
             return self.clone();

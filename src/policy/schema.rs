@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::json::items;
 
 /// The schema of one part of an object. The default knows nothing, so that every list is replaced whole.
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ impl Default for Schema<'_> {
 }
 
 impl<'a> Schema<'a> {
-    /// That of the object's kind, in the server's document for its group and version.
+    /// The schema of the object's kind, from the API server's OpenAPI `document` for its group and version.
     pub fn served(document: &'a Value, id: &ObjectRef) -> Option<Self> {
         let is_kind = |kind: &Value| kind["kind"] == *id.kind && kind["group"] == id.group();
         let mut schemas = document["components"]["schemas"].as_object()?.values();
@@ -33,7 +34,7 @@ impl<'a> Schema<'a> {
         Some(Self { document, node })
     }
 
-    /// That of the object's kind, if `crd` defines it.
+    /// The schema of the object's kind, if `crd` defines that kind at the object's version.
     pub fn defined_by(crd: &'a Value, id: &ObjectRef) -> Option<Self> {
         let spec =
             Some(&crd["spec"]).filter(|spec| spec["group"] == id.group() && spec["names"]["kind"] == *id.kind)?;
@@ -61,20 +62,19 @@ impl<'a> Schema<'a> {
         if keys.is_empty() && merges {
             keys.extend(node["x-kubernetes-patch-merge-key"].as_str());
         }
-        match keys.is_empty() {
-            false => List::Keyed(keys),
-            true if merges || node["x-kubernetes-list-type"] == "set" => List::Set,
-            true => List::Atomic,
+        if !keys.is_empty() {
+            List::Keyed(keys)
+        } else if merges || node["x-kubernetes-list-type"] == "set" {
+            List::Set
+        } else {
+            List::Atomic
         }
     }
 
-    /// The server wraps a reference in `allOf` where the field has a description of its own.
+    /// Follows the node's `$ref`, if it has one. The server wraps it in `allOf` when the field has a description of its
+    /// own.
     fn referred(self) -> &'a Value {
         let reference = self.node["$ref"].as_str().or(self.node["allOf"][0]["$ref"].as_str());
         reference.and_then(|it| self.document.pointer(it.strip_prefix('#')?)).unwrap_or(self.node)
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -37,7 +37,9 @@ impl Target {
         let fields = Mapping::new(node, "a target", &known)?;
         let mut target = Self::default();
         for name in known {
-            target.given.extend(fields.text(name)?.filter(|text| !text.is_empty()).map(|text| (name, text)));
+            if let Some(text) = fields.text(name)?.filter(|text| !text.trim().is_empty()) {
+                target.given.insert(name, text);
+            }
         }
         for (name, part) in PATTERNS.into_iter().filter(|(name, _)| target.given.contains_key(name)) {
             target.patterns.extend(fields.parsed(name, whole)?.map(|pattern| (part, pattern)));
@@ -69,12 +71,13 @@ impl Target {
 
     pub(super) fn may_match_secrets(&self) -> bool {
         let is_plain = |kind: &str| kind.chars().all(char::is_alphanumeric);
-        // A slip in the word must not show the values either.
+        // A misspelling of `Secret` must not reveal the values either.
         let is_other = |kind: &str| is_plain(kind) && strsim::osa_distance(&kind.to_lowercase(), "secret") > 2;
         !self.given.get("kind").is_some_and(|kind| is_other(kind))
     }
 }
 
+/// Compiles `pattern` so that it must match the whole text, ignoring case.
 fn whole(pattern: &str) -> Result<Regex, String> {
     let why = |error| format!("it is a regular expression, in which .* stands for any text: {error}");
     Regex::new(pattern).and_then(|_| Regex::new(&format!("(?i)^(?:{pattern})$"))).map_err(why)

@@ -5,19 +5,22 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
-use crate::manifest::to_yaml;
-use crate::ownership::{LAST_APPLIED, content};
+use crate::json::pointer_to;
+use crate::manifest::{LAST_APPLIED, to_yaml};
+use crate::ownership::content;
 
-/// Empty if the two have the same content.
+/// A unified diff of an object's YAML, which is empty if the content is the same. `None` stands for an object that does
+/// not exist.
 pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>) -> String {
     let (mut before, mut after) = (before.map(content), after.map(content));
     if before == after {
         return String::new();
     }
-    // A slip in a Secret's kind, version or field names must not show its values either.
+    // A Secret with a misspelt kind, apiVersion or field name must not reveal its values either.
     let is_secret = id.kind.to_lowercase().trim_end_matches('s') == "secret";
     let may_be_secret = is_secret || before.is_none() && id.kind != "ConfigMap";
-    // Other tools, too, keep a copy of the whole object in an annotation.
+    // kubectl keeps a copy of the whole object in an annotation. Other tools do too, so all of a Secret's annotations
+    // are masked.
     mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
     let fields = before.iter().chain(&after).filter_map(Value::as_object).flat_map(|object| object.keys());
     let is_private = |name: &&String| match name.as_str() {
@@ -25,7 +28,7 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
         name => is_secret || may_be_secret && name.to_lowercase().ends_with("data"),
     };
     for name in fields.filter(is_private).cloned().collect::<BTreeSet<_>>() {
-        mask(&mut before, &mut after, &format!("/{}", name.replace('~', "~0").replace('/', "~1")), |_| true);
+        mask(&mut before, &mut after, &pointer_to(&name), |_| true);
         for value in [&mut before, &mut after].into_iter().flatten().filter_map(|object| object.get_mut(&name)) {
             if !value.is_object() {
                 *value = "***".into();

@@ -1,4 +1,4 @@
-//! Picks the store for a location, retries what may pass, and remembers channels by their ETag.
+//! Picks the store for a location, retries transient failures, and caches channels by their ETag.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,11 +21,11 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_max_times(3).with_jitter();
 
-/// Every store. Clones share their clients and what they remember.
+/// All the stores. Clones share their clients and their cache.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     custom: HashMap<String, Arc<dyn AnySource>>,
-    /// For each channel that has no key of its own.
+    /// The key for channels that have no key of their own.
     pub verify_key: Option<VerifyKey>,
     shared: Arc<Shared>,
 }
@@ -71,7 +71,7 @@ impl Sources {
         file.map(|file| file.contents).map_err(|failure| failure.into_error(location))
     }
 
-    /// Keeps the file under `name`, and downloads it again only once it has changed.
+    /// Reads `location` and caches it under `name`. It is downloaded again only if it has changed.
     pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, Failure> {
         let known = self.shared.remembered.lock().await.get(name).cloned();
         let file = self.read_unless_known(location, known).await?;
@@ -88,16 +88,19 @@ impl Sources {
         let etag = known.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
         let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
-        // Boxed, because the clouds' futures are large and every caller's would hold them.
+        // Boxed, because the cloud SDKs' futures are large and would make every caller's future large too.
         let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
         let failure = match (reply, known) {
             (Ok(Ok(Reply::File { contents, etag })), _) => return Ok(File { contents, etag }),
             (Ok(Ok(Reply::Unchanged)), Some(file)) => return Ok(file),
-            (Ok(Ok(Reply::Unchanged)), None) => Failure::lasting("the server answered 304 Not Modified unasked"),
+            (Ok(Ok(Reply::Unchanged)), None) => {
+                Failure::lasting("the server answered 304 Not Modified to a request that was not conditional")
+            }
             (Ok(Err(failure)), _) => failure,
             (Err(_), _) => Failure::passing(format!("it did not arrive within {} s", DEADLINE.as_secs())),
         };
-        // Credentials and roots are read once, and somebody may be about to mend them.
+        // The clients read credentials and CA certificates only once. Drop them, so that the next read picks up any
+        // fix.
         if !failure.is_missing {
             *self.shared.stores.lock().await = Arc::default();
         }
@@ -129,12 +132,12 @@ impl Stores {
             (_, Place::Bucket { bucket, key }) if bucket.is_empty() || key.is_empty() => {
                 Err(Failure::config("it needs both a bucket and a key").with_hint("Write SCHEME://BUCKET/KEY"))
             }
-            ("do" | "hos" | "scw" | "linode", _) if crate::settings::variable("S3_ENDPOINT").is_none() => {
+            _ if LIKE_S3.contains(&scheme) && crate::settings::variable("S3_ENDPOINT").is_none() => {
                 Err(Failure::config(format!("the scheme {scheme} needs S3_ENDPOINT"))
                     .with_hint("Set it to the store's address, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY"))
             }
             #[cfg(feature = "s3")]
-            ("s3" | "do" | "hos" | "scw" | "linode", Place::Bucket { bucket, key }) => {
+            (_, Place::Bucket { bucket, key }) if scheme == "s3" || LIKE_S3.contains(&scheme) => {
                 self.s3.get_or_try_init(super::s3::S3::new).await?.get(bucket, &key, etag).await
             }
             #[cfg(feature = "gcs")]
@@ -158,12 +161,15 @@ impl Stores {
     }
 }
 
+/// The schemes of other clouds' stores that speak S3's protocol.
+const LIKE_S3: [&str; 4] = ["do", "hos", "scw", "linode"];
+
 fn unsupported(scheme: &str) -> Failure {
     let feature = match scheme {
-        "s3" | "do" | "hos" | "scw" | "linode" => "s3",
+        _ if LIKE_S3.contains(&scheme) => "s3",
         "gs" => "gcs",
         "azureblob" => "azure",
-        "swift" | "oci" => scheme,
+        "s3" | "swift" | "oci" => scheme,
         _ => {
             return Failure::config(format!("the scheme {scheme} is unknown"))
                 .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs, azureblob, swift or oci");
