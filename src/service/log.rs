@@ -113,7 +113,8 @@ pub(crate) fn waiting(event: Event<'_>) -> Option<String> {
     let line = match event {
         Event::WaitingForLock { holder } => format!("waiting for the lock, which {holder} holds"),
         Event::WaitingForHealth { addon, healthy, total, detail } => {
-            format!("addon {addon}: {healthy} of {total} healthy{}{detail}", if detail.is_empty() { "" } else { "; " })
+            let count = format!("addon {addon}: {healthy} of {total} healthy");
+            if detail.is_empty() || healthy == total { count } else { format!("{count}; {detail}") }
         }
         _ => return None,
     };

@@ -20,8 +20,10 @@ ring.add_dev(dict(id=0, region=1, zone=1, ip='127.0.0.1', port=int(sys.argv[2]),
 ring.rebalance()
 ring.get_ring().save(sys.argv[1] + '.ring.gz')";
 
-/// Swift looks for its hash settings in `/etc` unless it is told otherwise before it starts.
-const SERVE: &str = "import sys
+/// Swift looks for its hash settings in `/etc` unless it is told otherwise before it starts. It would also leave our
+/// process group, and then outlive the tests.
+const SERVE: &str = "import os, sys
+os.setsid = lambda: None
 from swift.common import utils, wsgi
 utils.SWIFT_CONF_FILE = 'swift.conf'
 wsgi.run_wsgi(sys.argv[1] + '.conf', 'main', verbose=True)";
