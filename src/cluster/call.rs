@@ -112,7 +112,9 @@ impl Write {
     /// A forced server-side apply.
     pub fn apply(path: &str, object: Bytes) -> Self {
         let call = Call::new(Method::PATCH, path, "application/apply-patch+yaml", as_yaml(object));
-        Self(call.query("fieldManager", APPLIER).query("force", "true"))
+        // An apply refuses unknown fields in any case. Validation would only make the server parse the body a second
+        // time, to look for duplicate keys, which a serialised map cannot have.
+        Self(call.query("fieldManager", APPLIER).query("force", "true").query("fieldValidation", "Ignore"))
     }
 
     pub fn create(collection: &str, object: &Value, manager: &str) -> Self {
