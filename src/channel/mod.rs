@@ -19,7 +19,9 @@ pub(crate) use entry::Entry;
 pub(crate) use fields::{Notes, field};
 pub(crate) use file::Fetched;
 pub(crate) use hash::{check_hash, check_upload, is_sha256, manifest_hash, sha256};
-pub(crate) use location::{Location, Place, canonical, normalised, without_secrets};
+#[cfg(feature = "cli")]
+pub(crate) use location::normalised;
+pub(crate) use location::{Location, Place, canonical, without_secrets};
 pub(crate) use names::{ADDON_LABEL, addon_name_problem};
 pub(crate) use prune::PruneRule;
 #[cfg(fuzzing)]
