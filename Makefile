@@ -83,8 +83,9 @@ image: $(STATIC)$(ARCH).oci.tar
 $(STATIC)amd64 $(STATIC)arm64: $(STATIC)%: $(SOURCES) packaging/static-nss.c
 	$(eval CPU := $(subst amd64,x86_64,$(subst arm64,aarch64,$*)))
 	$(eval CROSS := $(if $(filter-out $(HOST_ARCH),$*),$(CPU)-unknown-linux-gnu))
-	$(CARGO) rustc --locked --release --bin channels $(if $(CROSS),--target $(CROSS)) -- $(if $(CROSS),-C linker=$(CPU)-linux-gnu-gcc) \
-		-C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-l:libc.a
+	$(CARGO) rustc --locked --release --bin channels \
+		$(if $(CROSS),--target $(CROSS) --config 'target.$(CROSS).linker="$(CPU)-linux-gnu-gcc"') \
+		-- -C target-feature=+crt-static -C link-arg="$(CURDIR)/packaging/static-nss.c" -C link-arg=-l:libc.a
 	mkdir -p $(@D)
 	mv $(TARGET)/$(CROSS)/release/channels $@
 	touch $@
