@@ -97,6 +97,11 @@ fn provider(is_loopback: bool) -> CryptoProvider {
         #[cfg(feature = "cli")]
         true => CryptoProvider {
             signature_verification_algorithms: full.signature_verification_algorithms,
+            // ring would offer P-384 first, which costs both ends many times as much for each connection.
+            kx_groups: {
+                use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+                vec![X25519, SECP256R1, SECP384R1]
+            },
             ..rustls::crypto::ring::default_provider()
         },
         _ => full,

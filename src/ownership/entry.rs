@@ -127,9 +127,10 @@ impl Entry {
 /// An entry that a person made with client-side `kubectl apply` is returned under the name [`BY_HAND`].
 pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
     let stored = stored_entries(object)?;
+    let by_hand: Vec<_> = stored.iter().map(|entry| is_by_hand(entry, &stored, object)).collect();
     let mut entries = Vec::new();
-    for mut entry in stored.iter().cloned() {
-        if is_by_hand(&entry, &stored, object) {
+    for (mut entry, is_by_hand) in stored.into_iter().zip(by_hand) {
+        if is_by_hand {
             entry.manager = BY_HAND.into();
         }
         if entry.manager == BY_HAND {
@@ -144,7 +145,9 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
 /// Whether the object has a person's client-side apply that is not yet stored under [`BY_HAND`]. It has to be renamed
 /// now, since after our next apply it could not be told from an earlier kOps' entry.
 pub(crate) fn has_new_work_by_hand(object: &Value) -> bool {
-    stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
+    let mut managers = object["metadata"]["managedFields"].as_array().into_iter().flatten().map(|it| &it["manager"]);
+    managers.any(|manager| manager == CLIENT_SIDE)
+        && stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
 }
 
 fn stored_entries(object: &Value) -> Option<Vec<Entry>> {

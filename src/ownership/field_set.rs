@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use serde_json::{Map, Value};
 
-use super::path::{Path, Step};
+use super::path::{Path, Step, shared_steps};
 
 /// A sorted set of paths, in which everything under a path directly follows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -108,7 +108,15 @@ impl FieldSet {
 
     /// The members and everything that leads to them.
     pub fn with_ancestors(&self) -> Self {
-        self.0.iter().flat_map(|path| (1..=path.len()).map(|length| path[..length].to_vec())).collect()
+        let unseen =
+            self.with_shared_steps().flat_map(|(path, shared)| (shared..path.len()).map(|last| &path[..=last]));
+        unseen.map(<[Step]>::to_vec).collect()
+    }
+
+    /// Each member, and how many steps it shares with the one before. A walk over the set need not repeat those.
+    pub fn with_shared_steps(&self) -> impl Iterator<Item = (&Path, usize)> {
+        let mut previous: &[Step] = &[];
+        self.0.iter().map(move |path| (path, shared_steps(std::mem::replace(&mut previous, path), path)))
     }
 
     /// The members that lie under no other member.
@@ -135,12 +143,12 @@ mod tests {
 
     fn sets() -> impl Strategy<Value = FieldSet> {
         let step = prop_oneof![
-            "[ab.:\"é]{0,2}".prop_map(Step::Field),
+            "[ab.:\"é]{0,2}".prop_map(|name| Step::field(&name)),
             ("[ab<\\\\]", 0..2).prop_map(|(name, port)| Step::key(
                 &json!({"name": name, "port": port}),
                 &["name".into(), "port".into()]
             )),
-            "[ab]".prop_map(|value| Step::Value(json!(value).to_string())),
+            "[ab]".prop_map(|value| Step::value(&json!(value))),
             (0..2usize).prop_map(Step::Index),
         ];
         prop::collection::vec(prop::collection::vec(step, 1..4), 0..20).prop_map(FieldSet::from_iter)
@@ -162,6 +170,12 @@ mod tests {
                 prop_assert_eq!(difference.contains(path), !b.contains(path));
             }
             prop_assert_eq!(difference.union(&b), union);
+        }
+
+        #[test]
+        fn ancestors_are_all_the_beginnings_of_members(set in sets()) {
+            let beginnings = set.iter().flat_map(|path| (1..=path.len()).map(|length| path[..length].to_vec()));
+            prop_assert_eq!(set.with_ancestors(), beginnings.collect());
         }
 
         #[test]

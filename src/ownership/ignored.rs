@@ -54,7 +54,7 @@ fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape
             Form::Atomic => return declared.and(stored).map(|_| (path, rest)),
             Form::Fields => Step::field(&token.decoded()),
             Form::Keyed(names) => Step::key(item()?, names),
-            Form::Set => Step::Value(item()?.to_string()),
+            Form::Set => Step::value(item()?),
         };
         path.push(step);
         rest = further;

@@ -49,7 +49,9 @@ impl<'a> Indexed<'a> {
     /// Like [`Self::has`], but a field whose value is null counts too.
     pub fn mentions(&self, path: &[Step]) -> bool {
         match path {
-            [parent @ .., Step::Field(name)] => self.get(parent).is_some_and(|parent| parent.get(name).is_some()),
+            [parent @ .., Step::Field(name)] => {
+                self.get(parent).is_some_and(|parent| parent.get(name.as_str()).is_some())
+            }
             _ => self.has(path),
         }
     }
@@ -70,7 +72,7 @@ impl Lists {
         let places = lists.entry((items.as_ptr().addr(), names)).or_insert_with_key(|(_, names)| {
             let mut places = Places::new();
             for (place, item) in items.iter().enumerate() {
-                let step = if names.is_empty() { Step::Value(item.to_string()) } else { Step::key(item, names) };
+                let step = if names.is_empty() { Step::value(item) } else { Step::key(item, names) };
                 places.entry(step).or_default().push(place);
             }
             places

@@ -72,9 +72,9 @@ fn remove(value: &mut Value, paths: &[&[Step]]) {
         Value::Object(fields) => {
             for group in groups {
                 let Step::Field(name) = &group[0][0] else { continue };
-                match fields.get_mut(name) {
+                match fields.get_mut(name.as_str()) {
                     Some(part) if below(group) => remove_below(part, group),
-                    _ => _ = fields.remove(name),
+                    _ => _ = fields.remove(name.as_str()),
                 }
             }
         }

@@ -52,7 +52,7 @@ pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_pat
 pub(crate) use self::path::{Path, Step, is_string_map, lookup, spelt};
 pub(crate) use self::placeholders::{filled_placeholders, placeholders_for};
 pub use self::repair::{Repair, RepairReason};
-pub(crate) use self::settled::{content, is_settled};
+pub(crate) use self::settled::{content, has_same_content, is_settled};
 pub(crate) use self::shape::Shape;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::takeover::{History, Takeover};

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use smol_str::SmolStr;
 
 pub(crate) type Path = Vec<Step>;
 
+/// Paths are copied a great deal, so their texts are of a type that is copied without an allocation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Step {
     /// A field of a struct, or a key of a map.
-    Field(String),
+    Field(SmolStr),
     /// The list item with these key fields, as canonical JSON.
-    Key(String),
+    Key(SmolStr),
     /// The item of a set with this value, as canonical JSON.
-    Value(String),
+    Value(SmolStr),
     Index(usize),
 }
 
@@ -22,21 +24,27 @@ impl Step {
         Self::Field(name.into())
     }
 
+    /// The step to `item` in a set.
+    pub fn value(item: &Value) -> Self {
+        Self::Value(item.to_string().into())
+    }
+
     /// The step to `item` in a list whose key fields are `names`.
     pub fn key(item: &Value, names: &[String]) -> Self {
         let implied = |name: &str| implied_key(name).map(Value::from);
         let key =
             names.iter().filter_map(|name| Some((name, present(item.get(name)).cloned().or_else(|| implied(name))?)));
-        Self::Key(serde_json::json!(key.collect::<BTreeMap<_, _>>()).to_string())
+        Self::Key(serde_json::json!(key.collect::<BTreeMap<_, _>>()).to_string().into())
     }
 
     pub fn parse(text: &str) -> Option<Self> {
         match text.split_at_checked(2)? {
             ("f:", name) => Some(Self::field(name)),
             ("k:", key) => {
-                serde_json::to_string(&serde_json::from_str::<BTreeMap<String, Value>>(key).ok()?).ok().map(Self::Key)
+                let fields: BTreeMap<String, Value> = serde_json::from_str(key).ok()?;
+                Some(Self::Key(serde_json::to_string(&fields).ok()?.into()))
             }
-            ("v:", value) => Some(Self::Value(serde_json::from_str::<Value>(value).ok()?.to_string())),
+            ("v:", value) => Some(Self::value(&serde_json::from_str(value).ok()?)),
             ("i:", index) => index.parse().ok().map(Self::Index),
             _ => None,
         }
@@ -88,7 +96,7 @@ impl Step {
     /// What this step leads to in `value`. A null counts as absent, as it does on the server.
     pub fn within<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         present(match self {
-            Self::Field(name) => value.get(name),
+            Self::Field(name) => value.get(name.as_str()),
             item => value.get(item.position(value.as_array()?)?),
         })
     }
@@ -112,9 +120,14 @@ pub(super) fn child(path: &[Step], step: Step) -> Path {
     [path, &[step]].concat()
 }
 
+/// How many steps the two have in common at their start.
+pub(super) fn shared_steps(one: &[Step], other: &[Step]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
 /// Whether `path` ends in one of the key fields of the list item that holds it.
 pub(super) fn is_list_key(path: &[Step]) -> bool {
-    matches!(path, [.., item, Step::Field(name)] if item.key_fields().contains_key(name))
+    matches!(path, [.., item, Step::Field(name)] if item.key_fields().contains_key(name.as_str()))
 }
 
 /// A path for people: `spec.containers[name=main].args`, `metadata.labels["example.org/tier"]`.

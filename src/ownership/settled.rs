@@ -10,10 +10,24 @@ use crate::manifest::TEMPLATE_GENERATION;
 
 /// An object without its status and the metadata that the server maintains, for comparing and showing.
 pub(crate) fn content(object: &Value) -> Value {
-    let fields =
-        object.as_object().into_iter().flatten().filter(|(name, _)| !["status", "metadata"].contains(&name.as_str()));
-    let mut content: Value = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
-    content["metadata"] = json!({});
+    let mut content: Value = own_fields(object).map(|(name, value)| (name.clone(), value.clone())).collect();
+    content["metadata"] = own_metadata(object);
+    content
+}
+
+/// Whether the two have the same [`content`], without a copy of either.
+pub(crate) fn has_same_content(one: &Value, other: &Value) -> bool {
+    own_fields(one).count() == own_fields(other).count()
+        && own_fields(one).all(|(name, value)| other.get(name) == Some(value))
+        && own_metadata(one) == own_metadata(other)
+}
+
+fn own_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(name, _)| !["status", "metadata"].contains(&name.as_str()))
+}
+
+fn own_metadata(object: &Value) -> Value {
+    let mut metadata = json!({});
     for name in ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"] {
         let mut value = object["metadata"][name].clone();
         if let Some(annotations) = value.as_object_mut() {
@@ -21,10 +35,10 @@ pub(crate) fn content(object: &Value) -> Value {
             annotations.remove(TEMPLATE_GENERATION);
         }
         if !value.is_null() && value != json!({}) {
-            content["metadata"][name] = value;
+            metadata[name] = value;
         }
     }
-    content
+    metadata
 }
 
 /// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
@@ -56,7 +70,7 @@ fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool
             items.len() == live.len() && items.iter().zip(live).all(same)
         }
         (Value::Array(items), _, Some(Step::Value(_))) => {
-            declared == live && items.iter().all(|item| ours.contains(&child(path, Step::Value(item.to_string()))))
+            declared == live && items.iter().all(|item| ours.contains(&child(path, Step::value(item))))
         }
         _ => declared == live && (ours.contains(path) || is_identity(path)),
     }
@@ -79,6 +93,21 @@ mod tests {
         let object = |spec| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
         let entry = Entry::new("kops", "Apply", "v1", FieldSet::from_json(&json!({"f:spec": owned})).unwrap());
         is_settled(&object(live), &object(declared), &[entry])
+    }
+
+    #[test]
+    fn content_is_all_but_the_status_and_the_servers_metadata() {
+        let object = json!({"metadata": {"name": "a"}, "spec": {"a": 1}});
+        for (other, is_same) in [
+            (json!({"metadata": {"name": "a", "uid": "1", "labels": {}}, "spec": {"a": 1}, "status": {}}), true),
+            (json!({"metadata": {"name": "a", "labels": {"a": "b"}}, "spec": {"a": 1}}), false),
+            (json!({"metadata": {"name": "a"}, "spec": {"a": 2}}), false),
+            (json!({"metadata": {"name": "a"}, "data": {"a": 1}}), false),
+            (json!({"metadata": {"name": "a"}, "spec": {"a": 1}, "data": null}), false),
+        ] {
+            assert_eq!(content(&object) == content(&other), is_same, "{other}");
+            assert_eq!([has_same_content(&object, &other), has_same_content(&other, &object)], [is_same; 2], "{other}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::entry::Entry;
 use super::path::{Path, Step, child, is_list_key, is_string_map};
@@ -21,14 +22,14 @@ pub(super) enum Form {
 /// The form at each path. Paths are stored without their list items, so that what is learnt from one item applies to
 /// its siblings too.
 #[derive(Debug, Default)]
-pub(crate) struct Shape(HashMap<Vec<String>, Form>);
+pub(crate) struct Shape(HashMap<Vec<SmolStr>, Form>);
 
 impl Shape {
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         let mut forms = HashMap::new();
-        for path in entries.into_iter().flat_map(|entry| entry.fields.iter()) {
-            for (depth, step) in path.iter().enumerate().filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item())
-            {
+        for (path, shared) in entries.into_iter().flat_map(|entry| entry.fields.with_shared_steps()) {
+            let unseen = path.iter().enumerate().skip(shared);
+            for (depth, step) in unseen.filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item()) {
                 let form = match step {
                     Step::Field(_) => Form::Fields,
                     Step::Key(_) => Form::Keyed(step.key_fields().into_keys().collect()),
@@ -75,13 +76,13 @@ impl Shape {
                 value.as_object().into_iter().flatten().map(|(name, part)| (Step::field(name), part)).collect()
             }
             Form::Keyed(names) => items().map(|item| (Step::key(item, names), item)).collect(),
-            Form::Set => items().map(|item| (Step::Value(item.to_string()), item)).collect(),
+            Form::Set => items().map(|item| (Step::value(item), item)).collect(),
         };
         let parts = steps.into_iter().map(|(step, part)| (child(path, step), part));
         parts.filter(|(path, part)| !part.is_null() && !is_list_key(path)).collect()
     }
 }
 
-fn names(path: &[Step]) -> Vec<String> {
+fn names(path: &[Step]) -> Vec<SmolStr> {
     path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.clone()) } else { None }).collect()
 }

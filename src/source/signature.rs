@@ -103,7 +103,7 @@ impl VerifyKey {
             }
             Some(false) => (
                 "is for other contents",
-                "If an upload is under way, wait for it; otherwise find out who changed the channel",
+                "If an upload is under way, wait. If you changed the channel, sign it again. Otherwise find out who did",
             ),
             None => ("is for other contents, or by another key", "Find out who changed the channel, or sign it again"),
         };

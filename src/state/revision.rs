@@ -45,6 +45,14 @@ struct Body<'a> {
     objects: Vec<&'a RawValue>,
 }
 
+impl<'a> Body<'a> {
+    fn read(text: &'a [u8]) -> Result<Self, Error> {
+        // serde's messages can quote the text, and the text can hold Secrets.
+        let body: Self = serde_json::from_slice(text).map_err(|_| damaged("it is not the expected JSON"))?;
+        check_version(body.version).map(|()| body)
+    }
+}
+
 pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
     let texts: Vec<_> = release.objects.iter().map(Object::json).collect();
     let objects = texts.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>()?;
@@ -62,10 +70,8 @@ pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
 
 /// The release, but for its record and origin, which are in the header.
 pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
-    let text = unpack(packed).ok_or_else(|| damaged("it is not gzip"))?;
-    // serde's messages can quote the text, and the text can hold Secrets.
-    let body: Body<'_> = serde_json::from_slice(&text).map_err(|_| damaged("it is not the expected JSON"))?;
-    check_version(body.version)?;
+    let text = unpacked(packed)?;
+    let body = Body::read(&text)?;
     if body.objects.len() > MAX_OBJECTS {
         return Err(damaged("it has too many objects"));
     }
@@ -82,6 +88,15 @@ pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
         ignored: body.ignored,
         ..Release::default()
     })
+}
+
+/// The prune rules alone. Most of the time that [`decode`] takes is for the objects.
+pub(crate) fn decode_prune_rules(packed: &[u8]) -> Result<Vec<PruneRule>, Error> {
+    Ok(Body::read(&unpacked(packed)?)?.prune)
+}
+
+fn unpacked(packed: &[u8]) -> Result<Vec<u8>, Error> {
+    unpack(packed).ok_or_else(|| damaged("it is not gzip"))
 }
 
 pub(crate) fn check_version(version: u32) -> Result<(), Error> {

@@ -11,7 +11,7 @@ use super::addon::{AddonId, AddonState};
 use super::packing::{PART_SIZE, readable, secret_path};
 use super::release::Release;
 use super::revision::{self, FORMAT_VERSION, Header, damaged};
-use crate::channel::{Record, sha256};
+use crate::channel::{PruneRule, Record, sha256};
 use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
@@ -180,6 +180,10 @@ impl Stored {
             origin: format!("revision {}", self.header.sequence),
             ..release
         })
+    }
+
+    pub async fn prune_rules(&self, api: &Api) -> Result<Vec<PruneRule>, Error> {
+        revision::decode_prune_rules(&self.packed(api).await?)
     }
 
     async fn packed(&self, api: &Api) -> Result<Vec<u8>, Error> {

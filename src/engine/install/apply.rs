@@ -1,7 +1,5 @@
 //! Applying the objects of several change sets: stage by stage, and side by side within a stage.
 
-use std::cmp::Reverse;
-
 use tokio::time::{Instant, sleep};
 
 use super::{pki, unblock};
@@ -12,7 +10,7 @@ use crate::engine::object::write::write;
 use crate::engine::prune::Pruner;
 use crate::engine::resolve::Locked;
 use crate::engine::rules::kinds::CRD;
-use crate::engine::rules::order::Stage;
+use crate::engine::rules::order::{Stage, slowest_first};
 use crate::engine::rules::refusal::{self, Evidence};
 use crate::report::{Event, ObjectReport};
 use crate::state::Phase;
@@ -95,8 +93,7 @@ async fn attempt(locked: &Locked, addons: &mut [Progress], chosen: impl Fn(&Obje
         let objects = set.changes.iter().zip(steps).filter(|(change, step)| chosen(change, step));
         work.extend(objects.map(|(change, step)| (set, change, step)));
     }
-    // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(_, change, _)| Reverse(change.object.json().len()));
+    work.sort_by_key(|(_, change, _)| slowest_first(&change.object));
     each(locked.cx.api.concurrency(), work, |(set, change, step)| attempt_one(locked, set, change, step)).await;
 }
 

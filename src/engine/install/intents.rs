@@ -20,8 +20,14 @@ pub(crate) async fn of_offers(
     offers: &[&Offer],
     options: &ApplyOptions,
 ) -> Result<Vec<Result<Intent, Error>>, Error> {
-    let releases = load::releases(cx, offers, options.verify_hashes).await?;
-    Ok(each(cx.api.concurrency(), offers.iter().copied().zip(releases), |(offer, release)| {
+    // The listing of revisions is remembered. The server can make it while the manifests are parsed.
+    let revisions = async {
+        if offers.iter().any(|it| it.state.record.is_some()) {
+            _ = cx.revisions().await
+        }
+    };
+    let (releases, ()) = tokio::join!(load::releases(cx, offers, options.verify_hashes), revisions);
+    Ok(each(cx.api.concurrency(), offers.iter().copied().zip(releases?), |(offer, release)| {
         of_offer(cx, offer, release, options)
     })
     .await)
@@ -61,10 +67,7 @@ async fn of_offer(
         policy.canary.filter(|_| intent.is_upgrade()).map(|terms| Canary { terms, ..Canary::default() });
     intent.entry.recreate = options.recreate;
     if intent.is_upgrade() && intent.work.rules.iter().any(|rule| !rule.namespaces.is_empty()) {
-        let revisions = cx.revisions().await.unwrap_or_default();
-        if let Some(stored) = revisions.current(&offer.state) {
-            widen(&mut intent.work.rules, &inventory::load(cx, stored).await?.unwrap_or_default().prune);
-        }
+        widen(&mut intent.work.rules, &inventory::recorded_prune_rules(cx, &offer.state).await?);
     }
     // If the channel offers the recorded release again, delete what the unfinished upgrade created.
     if offer.state.record.is_some() && !intent.is_upgrade() && offer.state.journal.open.is_some() {

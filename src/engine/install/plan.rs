@@ -1,6 +1,5 @@
 //! Making change sets, by dry runs of whole releases. A final refusal stops a release here, before its first write.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::canary;
@@ -17,6 +16,7 @@ use crate::engine::prune::candidates::{self, Query};
 use crate::engine::resolve::load::drop_stray_namespaces;
 use crate::engine::rules::drift::has_run;
 use crate::engine::rules::kinds::DAEMON_SET;
+use crate::engine::rules::order::slowest_first;
 use crate::engine::rules::refusal;
 use crate::error::Error;
 use crate::health::is_on_delete;
@@ -172,8 +172,7 @@ async fn plan_objects(cx: &Context, sets: Vec<&mut ChangeSet>, purpose: Purpose,
     for ChangeSet { intent, changes, .. } in sets {
         work.extend(changes.iter_mut().filter(|one| chosen(&one.change)).map(|one| (&*intent, one)));
     }
-    // The server takes longest over the largest, which would otherwise be the last to end.
-    work.sort_by_key(|(_, one)| Reverse(one.object.json().len()));
+    work.sort_by_key(|(_, one)| slowest_first(&one.object));
     each(cx.api.concurrency(), work, |(intent, one)| plan_one(cx, intent, one, purpose)).await;
 }
 

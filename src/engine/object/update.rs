@@ -14,8 +14,8 @@ use crate::engine::rules::kinds::SERVICE;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, content, entries_of,
-    has_new_work_by_hand, is_settled, spelt, without,
+    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, entries_of, has_new_work_by_hand,
+    has_same_content, is_settled, spelt, without,
 };
 
 pub(super) struct Update<'a> {
@@ -173,8 +173,8 @@ impl Update<'_> {
     ) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
-        let is_plain = plain.verdict.as_ref().is_ok_and(|plain| content(plain) == content(&result));
-        let changes_content = content(live) != content(&result);
+        let is_plain = plain.verdict.as_ref().is_ok_and(|plain| has_same_content(plain, &result));
+        let changes_content = !has_same_content(live, &result);
         if changes_content {
             result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
         }

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::journal;
 use super::load::drop_stray_namespaces;
-use crate::channel::{ADDON_LABEL, Addon, Record};
+use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record};
 use crate::cluster::Class;
 use crate::engine::model::{AddonState, Context, Offer, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};
@@ -121,9 +121,20 @@ async fn find(
     Ok(cx.release(&entry, true).await.ok())
 }
 
-/// A damaged revision must not make an addon impossible to look at or to remove.
 pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
-    match stored.load(&cx.api).await {
+    unless_damaged(cx, stored, stored.load(&cx.api).await)
+}
+
+/// The prune rules of the recorded release. There are none if it has no revision.
+pub(crate) async fn recorded_prune_rules(cx: &Context, addon: &AddonState) -> Result<Vec<PruneRule>, Error> {
+    let revisions = cx.revisions().await.unwrap_or_default();
+    let Some(stored) = revisions.current(addon) else { return Ok(Vec::new()) };
+    Ok(unless_damaged(cx, stored, stored.prune_rules(&cx.api).await)?.unwrap_or_default())
+}
+
+/// A damaged revision must not make an addon impossible to look at or to remove.
+fn unless_damaged<T>(cx: &Context, stored: &Stored, read: Result<T, Error>) -> Result<Option<T>, Error> {
+    match read {
         Err(error) if !error.is_retryable() => {
             let header = &stored.header;
             cx.warn(format!(

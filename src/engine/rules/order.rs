@@ -1,8 +1,11 @@
 //! In which order objects are applied and deleted.
 
-use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, data_kind, intercepts};
+use std::cmp::Reverse;
+
+use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, SERVICE, data_kind, intercepts};
 use crate::engine::model::{Candidate, ObjectChange};
 use crate::identity::ObjectRef;
+use crate::manifest::Object;
 
 /// Groups whose objects pods rely on.
 const SUPPORTING: [&str; 8] =
@@ -34,6 +37,12 @@ impl Stage {
             _ => Self::Workloads,
         }
     }
+}
+
+/// Sorts objects that are sent side by side, so that the slow ones do not start last and hold up the next step. The
+/// server gives Services their addresses one at a time, and otherwise takes longest over the largest objects.
+pub(crate) fn slowest_first(object: &Object) -> Reverse<(bool, usize)> {
+    Reverse((object.id.group_kind() == SERVICE, object.json().len()))
 }
 
 /// Each rank is deleted before the next.
