@@ -51,6 +51,17 @@ fn an_upgrade_may_bring_its_own_namespace() {
 }
 
 #[test]
+fn services_start_first_in_their_stage() {
+    let case = Case::new();
+    let service = case.object("v1", "Service", "small", json!({"spec": {"ports": [{"port": 80}]}}));
+    let (agent, large) = (case.workload("DaemonSet", "agent", json!({})), case.config_map("large", &"x".repeat(5000)));
+    case.publish(case.addon(&[&agent, &large, &service]));
+    let writes = case.writes_during(|| case.apply(&["--concurrency=1"]));
+    let applied = writes.iter().filter(|sent| sent.verb == "patch" && sent.resource != "namespaces");
+    assert_eq!(applied.map(|sent| sent.name.as_str()).collect::<Vec<_>>(), ["small", "large", "agent"]);
+}
+
+#[test]
 fn a_new_webhook_comes_after_all_that_it_would_block() {
     let case = Case::new();
     let others: Vec<_> =
