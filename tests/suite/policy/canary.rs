@@ -1,12 +1,13 @@
 //! Canaries, under the real DaemonSet controller.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::{pass, set, status};
 use crate::kubelet::{Kubelets, crashing, image, ready, running};
-use crate::lab::{Addon, Case, merged, until, until_some};
+use crate::lab::{Addon, Case, Fault, Reply, merged, until, until_some};
 use crate::signatures::{TRUST, channel_file, sign};
 
 pub fn agent(case: &Case, image: &str) -> Value {
@@ -95,6 +96,27 @@ fn a_good_release_runs_on_one_node_of_each_system_and_then_on_all() {
     case.apply(&[]);
     assert_settles_on(&case, "2");
     assert_eq!(uids(), canaries);
+}
+
+#[test]
+fn a_controller_that_is_some_seconds_behind_is_waited_for() {
+    let case = start(json!({"soak": "1s"}));
+    case.publish(release(&case, "2"));
+    let (api, agent) = (case.api.clone(), agent(&case, "2"));
+    let mut written = None;
+    let proxy = case.proxy(move |request| {
+        let is_about_agent = request.path().ends_with("/daemonsets/agent");
+        if is_about_agent && request.is_write() {
+            written.get_or_insert_with(Instant::now);
+        }
+        let is_behind = written.is_some_and(|time| time.elapsed() < Duration::from_secs(7));
+        (is_about_agent && request.method == "GET" && is_behind).then(|| {
+            let unobserved = merged(&api.live(&agent), json!({"status": {"observedGeneration": 1}}));
+            Fault::Reply(Reply::ok(unobserved.to_string()))
+        })
+    });
+    case.apply_call(&["--wait"]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds();
+    assert_settles_on(&case, "2");
 }
 
 #[test]

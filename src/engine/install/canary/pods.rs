@@ -14,9 +14,9 @@ use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::state::{Canary, CanarySet};
 
-/// How long to wait for the DaemonSet controller to observe a change. It is short because the lock is held meanwhile;
-/// if it runs out, a later pass continues.
-const CONTROLLER_LAG: Duration = Duration::from_secs(5);
+/// How long to wait for the DaemonSet controller to observe a change. It may have a backlog, or be electing a leader.
+/// The lock is held meanwhile, so a longer delay is left to a later pass.
+const CONTROLLER_LAG: Duration = Duration::from_secs(30);
 
 /// Deletes the old pods on the chosen Nodes. Returns `false` if the controller has not observed the new template in
 /// time. If a DaemonSet is gone or its template turns out to be unchanged, its list of chosen Nodes is cleared.
