@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use semver::Version;
 
-use crate::channel::{Fetched, Location, Manifest, Range, Selector, check_dependencies, server_version};
+use crate::channel::{Fetched, Location, Manifest, Range, Selector, dependency_errors, server_version};
 use crate::manifest::{Object, decode, documents, parse, read_json, to_yaml};
 use crate::ownership::FieldSet;
 use crate::state::revision;
@@ -32,7 +32,7 @@ pub fn channel(data: &[u8]) {
     for url in ["s3://bucket/addons/channel.yaml", "https://example.org/addons/channel.yaml"] {
         let Ok(channel) = Fetched::parse(&Location::parse(url).unwrap(), &Bytes::copy_from_slice(data)) else { return };
         let addons = channel.select(&Version::new(1, 30, 0)).addons;
-        _ = check_dependencies(&addons);
+        _ = dependency_errors(&addons);
         for addon in addons {
             if let Manifest::At(location) = &addon.manifest {
                 assert!(!location.is_local() && !location.places().is_empty(), "{location}");

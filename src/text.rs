@@ -45,7 +45,8 @@ pub(crate) fn timestamp(seconds: i64) -> String {
 
 /// Whether a terminal would act on `c` instead of showing it.
 pub(crate) fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Defines a public enum whose variants each have one spelling, used both in JSON and by `Display`.

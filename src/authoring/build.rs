@@ -10,7 +10,7 @@ use super::entries::{Draft, check_label, copy_path, labelled_copy, prune_block};
 use super::folder::{self, CHANNEL_FILE};
 use super::inventory::HOOK_HINT;
 use super::scope::NamespacedKinds;
-use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, is_sha256, manifest_hash};
+use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, manifest_hash, sha256_in};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, Object};
 use crate::source::Sources;
@@ -98,6 +98,18 @@ pub async fn build(dir: &Path) -> Result<Built, Error> {
     Ok(job.built)
 }
 
+/// The objects of a file that is about to get a hash. That hash would vouch for an empty file too, such as a failed
+/// `helm template >` leaves. So a file without objects needs a comment, which only a person would put there.
+fn source_objects(file: &str, contents: &[u8]) -> Result<Vec<Object>, Error> {
+    let objects = manifest::parse(file, contents)?;
+    if objects.is_empty() && !contents.contains(&b'#') {
+        let message = format!("{file} is empty: it has neither an object nor a comment");
+        let hint = "Check the command that wrote it. If it is to have no objects, say so in a comment in the file";
+        return Err(Error::new(ErrorKind::InvalidFile, message).with_hint(hint));
+    }
+    Ok(objects)
+}
+
 type Files = Vec<PathBuf>;
 
 /// Nothing is written until everything has been read.
@@ -147,8 +159,10 @@ impl Job<'_> {
                 found.retain(|_, files| !files.iter().any(|file| folder::is_same_file(file, Path::new(&*path))));
             }
         }
-        if location.is_local() && (addon.hash.is_empty() || is_sha256(&addon.hash)) {
-            entry["manifestHash"] = manifest_hash(&self.sources.read(location).await?).into();
+        if location.is_local() && (addon.hash.is_empty() || sha256_in(&addon.hash).is_some()) {
+            let contents = self.sources.read(location).await?;
+            source_objects(&location.to_string(), &contents)?;
+            entry["manifestHash"] = manifest_hash(&contents).into();
         }
         Ok(())
     }
@@ -170,7 +184,7 @@ impl Job<'_> {
                         error.with_hint("Rename the file or folder, or put a _ before its name to leave it out")
                     );
                 }
-                for object in manifest::parse(&file, &self.sources.read(&location).await?)? {
+                for object in source_objects(&file, &self.sources.read(&location).await?)? {
                     if let Some(remark) = object.hook().and_then(|hook| hook.remark()) {
                         self.warn(format!("{file}: {}: {remark}. {HOOK_HINT}", object.id));
                     }

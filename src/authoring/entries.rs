@@ -74,14 +74,14 @@ impl Draft {
     /// From a channel file that has been parsed without a mistake.
     pub fn of(contents: &[u8]) -> Result<Self, Flaw> {
         let text = decode(contents)?;
-        let Some(channel) = documents(&text).next().transpose()? else { return Ok(Self::empty()) };
-        if field(&channel, "kind").and_then(Node::spelling) != Some("Addons") {
+        let is_channel = |first: &Node<'_>| field(first, "kind").and_then(Node::spelling) == Some("Addons");
+        let Some(channel) = documents(&text).next().transpose()?.filter(is_channel) else {
             return Err(Flaw::new(
                 Position::START,
                 "this is not a channel, but `channels build` writes its channel to this file",
             )
             .with_hint("Rename the file"));
-        }
+        };
         let entries = field(&channel, "spec").and_then(|spec| field(spec, "addons")?.items()).unwrap_or_default();
         let mut lines = text.strip_prefix(CHANNEL_HEADER).unwrap_or(&text).lines();
         Ok(Self {

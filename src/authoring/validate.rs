@@ -6,7 +6,7 @@ use semver::Version;
 use super::inventory::take_inventory;
 use super::overlaps::{Checked, check_together};
 use super::{Problem, Severity, ValidateOptions, Validation, api_versions};
-use crate::channel::{Entry, Fetched, Manifest, Notes, check_hash, check_upload};
+use crate::channel::{Entry, Fetched, Manifest, Notes, check_empty_is_meant, check_hash};
 use crate::manifest::{Flaw, Position};
 use crate::policy;
 use crate::source::{Channel, Sources};
@@ -116,12 +116,13 @@ async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entr
         Ok(contents) => {
             let file = manifest.to_string();
             let (objects, mut problems) = take_inventory(&file, &contents);
-            if objects.is_empty() && problems.is_empty() && !entry.addon.prune.is_empty() {
+            let is_empty = objects.is_empty() && problems.is_empty();
+            if is_empty && !entry.addon.prune.is_empty() {
                 let message = format!("{file} has no objects, so everything that the prune block matches is deleted");
                 problems.push(Problem::warning(channel, Flaw::new(entry.at.manifest, message)));
             }
-            let hash = &entry.addon.hash;
-            if let Err(error) = check_upload(&file, &contents, hash).and_then(|()| check_hash(&file, &contents, hash)) {
+            let check = if is_empty { check_empty_is_meant } else { check_hash };
+            if let Err(error) = check(&file, &contents, &entry.addon.hash) {
                 problems.push(Problem::error(channel, Flaw::from_error(entry.at.hash, &error)));
             }
             (objects, problems)

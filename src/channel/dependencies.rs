@@ -5,11 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Addon;
 use crate::error::{Error, ErrorKind};
 
-/// Fails on the first unknown name or cycle.
-pub(crate) fn check_dependencies<'a>(addons: impl IntoIterator<Item = &'a Addon>) -> Result<(), Error> {
-    dependency_errors(addons).into_iter().next().map_or(Ok(()), Err)
-}
-
 /// Every unknown name and cycle. Each error names the addon that it was found at.
 pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>) -> Vec<Error> {
     let mut graph = BTreeMap::<&str, BTreeSet<&str>>::new();
@@ -81,9 +76,9 @@ mod tests {
 
     #[test]
     fn a_diamond_and_a_long_chain_are_fine() {
-        assert_eq!(check_dependencies(&addons("a:b,c b:d c:d d:")), Ok(()));
+        assert_eq!(dependency_errors(&addons("a:b,c b:d c:d d:")), []);
         let chain: String = (0..10_000).map(|n| format!("{n}:{} ", n + 1)).collect();
-        assert_eq!(check_dependencies(&addons(&format!("{chain} 10000:"))), Ok(()));
+        assert_eq!(dependency_errors(&addons(&format!("{chain} 10000:"))), []);
     }
 
     #[test]

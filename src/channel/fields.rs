@@ -18,11 +18,23 @@ pub(crate) struct Notes {
 pub(super) struct Fields<'n, 'a> {
     node: &'n Node<'a>,
     pub notes: &'n mut Notes,
+    /// Whether every field is known, and none is repeated.
+    pub is_understood: bool,
 }
 
 impl<'n, 'a> Fields<'n, 'a> {
     /// `what` names the mapping, and `known` are all the fields that it may have.
     pub fn new(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes) -> Self {
+        Self::read(node, what, known, notes, None)
+    }
+
+    /// For a mapping that must not be used in part. Any unknown field is a slip, which names the `consequence`.
+    pub fn strict(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: &str) -> Self {
+        Self::read(node, what, known, notes, Some(consequence))
+    }
+
+    fn read(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: Option<&str>) -> Self {
+        let noted_before = notes.slips.len() + notes.remarks.len();
         if node.entries().is_none() {
             notes.errors.push(Flaw::new(node.at, format!("{what} must be a mapping")));
         }
@@ -31,9 +43,11 @@ impl<'n, 'a> Fields<'n, 'a> {
         // The limit keeps a file that is nothing like a channel from producing endless notes.
         for entry in unknown.take(20) {
             let key = shortened(&entry.key, 80);
-            let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, and is ignored"));
+            let result = consequence.unwrap_or("and is ignored");
+            let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, {result}"));
             match closest(&key, known) {
                 Some(meant) => notes.slips.push(flaw.with_hint(format!("Did you mean {meant}?"))),
+                None if consequence.is_some() => notes.slips.push(flaw),
                 None => notes.remarks.push(flaw),
             }
         }
@@ -41,12 +55,13 @@ impl<'n, 'a> Fields<'n, 'a> {
             let mut uses =
                 node.entries().unwrap_or_default().iter().filter(|entry| entry.key == *name && entry.at >= node.at);
             if let Some(second) = uses.nth(1) {
-                let flaw =
-                    Flaw::new(second.at, format!("{name} is repeated in {what}, and only its last value counts"));
+                let result = consequence.unwrap_or("and only its last value counts");
+                let flaw = Flaw::new(second.at, format!("{name} is repeated in {what}, {result}"));
                 notes.slips.push(flaw.with_hint("Remove one, or add the - or --- that is missing between them"));
             }
         }
-        Self { node, notes }
+        let is_understood = notes.slips.len() + notes.remarks.len() == noted_before;
+        Self { node, notes, is_understood }
     }
 
     pub fn get(&self, name: &str) -> Option<&'n Node<'a>> {

@@ -24,8 +24,6 @@ pub(crate) struct Fetched {
     pub entries: Vec<Entry>,
     /// Problems with the file as a whole. Each entry has its own.
     pub notes: Notes,
-    /// Whether it has no document at all, as after an upload that failed.
-    pub is_blank: bool,
 }
 
 #[derive(Debug, Default)]
@@ -44,7 +42,9 @@ impl Fetched {
         let text = decode(contents)?;
         let mut documents = documents(&text);
         let Some(first) = documents.next().transpose()? else {
-            return Ok(Self { file, is_blank: true, ..Self::default() });
+            // kOps takes this for a channel without addons, but a failed upload is far likelier.
+            return Err(Flaw::new(Position::START, "the file is empty")
+                .with_hint("Write or upload it again. A channel without addons is the line `kind: Addons`"));
         };
         if !is_channel(&first)? {
             // A document without a kind is not a manifest either, and may be an error page. Report that now, as a
@@ -64,7 +64,7 @@ impl Fetched {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
             notes.slips.push(flaw.with_hint("Move it to a file of its own"));
         }
-        Ok(Self { file, entries, notes, is_blank: false })
+        Ok(Self { file, entries, notes })
     }
 
     /// Wraps a plain manifest as a channel with one addon.
@@ -85,11 +85,12 @@ impl Fetched {
         let mut addons = Vec::<Addon>::new();
         let mut places = HashMap::new();
         let mut out_of_range = Vec::new();
+        let mut bad_ranges = Vec::new();
         let mut warnings: Vec<_> = self.notes.slips.iter().collect();
         for Entry { addon, range, notes, .. } in &self.entries {
             warnings.extend(&notes.slips);
             match range {
-                Some(Err(flaw)) => warnings.push(flaw),
+                Some(Err(flaw)) => bad_ranges.push((addon, flaw)),
                 Some(Ok(range)) if !range.contains(version) => out_of_range.push(addon.name.clone()),
                 _ => {
                     let place = *places.entry(&addon.name).or_insert(addons.len());
@@ -99,6 +100,15 @@ impl Fetched {
                         None => addons.push(addon.clone()),
                     }
                 }
+            }
+        }
+        // If no other entry offers the addon, the one whose range does not parse may have been meant for this cluster.
+        for (addon, flaw) in bad_ranges {
+            if places.contains_key(&addon.name) {
+                warnings.push(flaw);
+            } else {
+                places.insert(&addon.name, addons.len());
+                addons.push(Addon { fault: Some(flaw.clone().into_error(&self.file)), ..addon.clone() });
             }
         }
         let warnings = warnings.into_iter().map(|flaw| flaw.clone().into_error(&self.file).to_string()).collect();
@@ -199,12 +209,32 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_range_and_a_misspelt_field_are_warnings() {
+    fn a_bad_range_fails_its_addon_unless_another_entry_offers_that() {
         let Selected { addons, warnings, .. } =
-            select(&["name: a, kubernetesVersion: '>=1.30'", "name: b, manifestHsah: 1"]);
-        assert!(matches!(&addons[..], [b] if b.name == "b" && b.fault.is_none()));
-        assert!(warnings[0].contains("line 5") && warnings[0].contains("skipped"), "{warnings:?}");
-        assert!(warnings[1].contains("line 6") && warnings[1].ends_with("Did you mean manifestHash?"), "{warnings:?}");
+            select(&["name: a, kubernetesVersion: '>=1.30'", "name: b, kubernetesVersion: '^1.30.0'", "name: b"]);
+        let faults: Vec<_> = addons.iter().map(|addon| (&*addon.name, addon.fault.is_some())).collect();
+        assert_eq!(faults, [("b", false), ("a", true)]);
+        assert!(matches!(&warnings[..], [only] if only.contains("line 6") && only.contains("skipped")), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_misspelt_field_is_a_warning() {
+        let Selected { addons, warnings, .. } = select(&["name: b, manifestHsah: 1"]);
+        assert!(addons[0].fault.is_none() && warnings[0].ends_with("Did you mean manifestHash?"), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_prune_rule_that_is_not_understood_in_full_deletes_nothing() {
+        for block in [
+            "{kinds: [{kind: Pod, labelSelector: a, namespace: b}]}",
+            "{kinds: [{kind: Pod, labelSelector: a, olderThan: 1h}]}",
+            "{kinds: [{kind: Pod, labelSelector: a, labelSelector: b}]}",
+            "{kinds: [{kind: Pod, labelSelector: a}], namespaces: [b]}",
+        ] {
+            let Selected { addons, warnings, .. } = select(&[&format!("prune: {block}")]);
+            assert!(addons[0].prune.is_empty() && addons[0].fault.is_none(), "{block}");
+            assert!(warnings[0].contains("deletes nothing"), "{warnings:?}");
+        }
     }
 
     #[test]
@@ -251,6 +281,9 @@ mod tests {
             ("kind: Addons\nspec: {addons: []}\nkind: Addons\nspec: {addons: []}", "repeated"),
             ("<!DOCTYPE html>\n<p>Sign in</p>", "HTML"),
             ("Access denied", "plain text"),
+            ("", "is empty"),
+            ("# nothing\n---\n", "is empty"),
+            ("null", "is empty"),
             (&format!("kind: Addons\nspec: {{addons: [{}]}}", "{},".repeat(MAX_ENTRIES + 1)), "10000 entries"),
         ] {
             let error = parse(text).unwrap_err().into_error(URL).to_string();
@@ -259,12 +292,12 @@ mod tests {
     }
 
     #[test]
-    fn any_other_file_is_a_manifest_and_an_empty_one_offers_nothing() {
+    fn any_other_file_is_a_manifest_and_a_channel_may_offer_nothing() {
         let manifest = "\n{apiVersion: k3s.cattle.io/v1, kind: Addon, metadata: {name: a}}\n";
         let addon = parse(manifest).unwrap().addons.remove(0);
         assert_eq!(addon.name, format!("manifest-{}", &sha256(format!("{URL}?signature=1").as_bytes())[..12]));
         assert_eq!(addon.hash, sha256(manifest.trim().as_bytes()));
-        for text in ["", "# nothing\n---\n", "kind: Addons", "kind: Addons\nspec:\n  addons:\n"] {
+        for text in ["kind: Addons", "kind: Addons\nspec:\n  addons:\n"] {
             assert!(parse(text).unwrap().addons.is_empty());
         }
     }

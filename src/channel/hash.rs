@@ -14,31 +14,37 @@ pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Whether a `manifestHash` is a SHA-256. Any other value is a version token that a person chose, and cannot be checked
-/// against the manifest.
-pub(crate) fn is_sha256(hash: &str) -> bool {
-    hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+pub(crate) fn is_sha256(digits: &str) -> bool {
+    digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Refuses a blank manifest unless `expected` is its SHA-256. A failed upload can leave an empty file, and applying
-/// that would prune the whole addon. So this check is made even when hash verification is off.
-pub(crate) fn check_upload(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
-    let is_blank =
-        !manifest.iter().any(u8::is_ascii_graphic) && decode(manifest).is_ok_and(|text| text.trim().is_empty());
-    if !is_blank || is_sha256(expected) && check_hash(file, manifest, expected).is_ok() {
+/// The SHA-256 in a `manifestHash`, which may be spelt `sha256:HEX` as registries do. Any other value is a version
+/// token that a person chose, and cannot be checked against the manifest.
+pub(crate) fn sha256_in(hash: &str) -> Option<&str> {
+    let digits = match hash.trim().split_once(':') {
+        Some((algorithm, digits)) if algorithm.eq_ignore_ascii_case("sha256") => digits.trim(),
+        _ => hash.trim(),
+    };
+    is_sha256(digits).then_some(digits)
+}
+
+/// For a manifest without objects, which would prune the whole addon. A failed upload or a failed script leaves such a
+/// file too, so only its SHA-256 shows that it is meant. This check is made even when hash verification is off.
+pub(crate) fn check_empty_is_meant(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
+    if sha256_in(expected).is_some() && check_hash(file, manifest, expected).is_ok() {
         return Ok(());
     }
-    let message = format!("{file} is empty, and its manifestHash does not show that this is meant");
-    let hint = "Upload it again. If the addon is to have no objects, say so in a comment in the file";
+    let message = format!("{file} is empty of objects, and its manifestHash does not show that this is meant");
+    let hint = "Upload it again. If the addon is to have no objects, give the file's SHA-256 as its manifestHash";
     Err(Error::new(ErrorKind::HashMismatch, message).with_hint(hint).retryable(true))
 }
 
 pub(crate) fn check_hash(file: &str, manifest: &[u8], expected: &str) -> Result<(), Error> {
+    let Some(expected) = sha256_in(expected) else { return Ok(()) };
     let is_expected = |hash: String| hash.eq_ignore_ascii_case(expected);
     // The decoded text is tried too, because Git and editors change line ends and encodings without changing the
     // objects.
-    if !is_sha256(expected)
-        || is_expected(manifest_hash(manifest))
+    if is_expected(manifest_hash(manifest))
         || is_expected(sha256(manifest))
         || decode(manifest)
             .is_ok_and(|text| is_expected(manifest_hash(text.as_bytes())) || is_expected(sha256(text.as_bytes())))
@@ -68,6 +74,15 @@ mod tests {
             for manifest in ["a\nb\n", "\u{feff}a\r\nb\r\n"] {
                 assert_eq!(check_hash("m.yaml", manifest.as_bytes(), &expected), Ok(()));
             }
+        }
+    }
+
+    #[test]
+    fn a_hash_is_checked_however_it_is_spelt() {
+        for spelling in [format!("sha256:{OF_ABC}"), format!("SHA256: {OF_ABC}").to_uppercase(), format!(" {OF_ABC}\n")]
+        {
+            assert_eq!(check_hash("m.yaml", b"abc", &spelling), Ok(()));
+            assert!(check_hash("m.yaml", b"ab", &spelling).is_err(), "{spelling}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use percent_encoding::percent_decode_str;
@@ -10,7 +11,8 @@ use url::Url;
 use crate::error::{Error, ErrorKind};
 use crate::text::printable;
 
-/// A URL or a plain path. It displays as it was given, but without credentials and query.
+/// A URL or a plain path. It displays as it was given, but without credentials and query. Text that may hold those
+/// becomes a `Location` as soon as it is read, and only [`Location::expose`] gives it back.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Location {
     text: String,
@@ -36,16 +38,28 @@ pub(crate) enum Place<'a> {
 
 impl Location {
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let invalid = |why: &str| {
-            Error::new(ErrorKind::Config, format!("{:?} is not a usable location: {why}", without_secrets(text)))
-        };
-        let location = Self { text: text.into(), scheme: scheme_of(text).unwrap_or_default().to_ascii_lowercase() };
-        if location.is_web() {
-            Url::parse(text).map_err(|error| invalid(&error.to_string()))?;
-        } else if location.after_scheme().is_empty() {
+        Self::unchecked(text).checked()
+    }
+
+    /// It can be shown, but has to be [checked](Self::checked) before it is read.
+    pub fn unchecked(text: &str) -> Self {
+        Self { text: text.into(), scheme: scheme_of(text).unwrap_or_default().to_ascii_lowercase() }
+    }
+
+    pub fn checked(self) -> Result<Self, Error> {
+        let invalid = |why: &str| Error::new(ErrorKind::Config, format!("\"{self}\" is not a usable location: {why}"));
+        // Reading it would send a part of the password to a host that is named like the user.
+        if !self.is_local() && is_ambiguous(self.after_scheme()) {
+            let hint =
+                "In a password, write /, ?, # and @ as %2F, %3F, %23 and %40. In a path or query, write @ as %40";
+            return Err(invalid("it is not clear whether its @ ends a password").with_hint(hint));
+        }
+        if self.is_web() {
+            Url::parse(&self.text).map_err(|error| invalid(&error.to_string()))?;
+        } else if self.after_scheme().is_empty() {
             return Err(invalid("it names no file"));
         }
-        Ok(location)
+        Ok(self)
     }
 
     pub fn of_path(path: &Path) -> Self {
@@ -57,8 +71,15 @@ impl Location {
         let joined = if scheme_of(reference).is_some() {
             Self::parse(reference)?
         } else if self.is_web() {
-            let url = Url::parse(&self.text).and_then(|base| base.join(reference));
-            Self::parse(url.as_ref().map_or(reference, Url::as_str))?
+            let url = |reference: &str| match Url::parse(&self.text).and_then(|base| base.join(reference)) {
+                Ok(url) => Self::parse(url.as_str()),
+                Err(_) => Self::parse(reference),
+            };
+            match url(reference) {
+                // An `@` in a relative path ends no password.
+                Err(_) if !reference.starts_with("//") => url(&reference.replace('@', "%40"))?,
+                other => other?,
+            }
         } else {
             Self { text: self.join_path(reference), scheme: self.scheme.clone() }
         };
@@ -199,18 +220,41 @@ fn scheme_of(text: &str) -> Option<&str> {
     (is_scheme && has_slashes).then_some(scheme)
 }
 
+/// The user, password, host and port at the start of `rest`, which is a URL without its scheme.
+fn authority(rest: &str) -> &str {
+    rest.split(['/', '?', '#']).next().unwrap_or_default()
+}
+
+/// The position of the last `@` that is not the start of a registry's digest.
+fn last_at(rest: &str) -> Option<usize> {
+    rest.rmatch_indices('@').map(|(at, _)| at).find(|at| !rest[*at..].starts_with("@sha256:"))
+}
+
+/// Whether `rest` can be read in two ways. `a:12/b@c/d` is a path on port 12 of the host `a`, or a path on the host `c`
+/// for a user whose password has a slash.
+fn is_ambiguous(rest: &str) -> bool {
+    let authority = authority(rest);
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    // No user is named like these.
+    let is_surely_a_host =
+        host.starts_with('[') || host.starts_with("localhost:") || host.parse::<SocketAddr>().is_ok();
+    authority.contains(':') && !is_surely_a_host && last_at(rest).is_some_and(|at| at > authority.len())
+}
+
 /// A URL without its user, password and query. Any of them may be a token, so none is shown.
 pub(crate) fn without_secrets(text: &str) -> Cow<'_, str> {
     let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| !scheme.eq_ignore_ascii_case("file")) else {
         return text.into();
     };
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    // If the text after the colon is not a port, it starts a password with an unescaped `/`, `?` or `#` in it. The `@`
-    // then comes later.
-    let host = authority.rsplit(['@', ']']).next().unwrap_or_default();
-    let is_cut_short = host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    let after_user = if is_cut_short { rest } else { authority }.rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", rest[after_user..].split('?').next().unwrap_or_default()).into()
+    let is_ambiguous = is_ambiguous(rest);
+    let at = if is_ambiguous { last_at(rest) } else { authority(rest).rfind('@') };
+    let shown = rest[at.map_or(0, |at| at + 1)..].split('?').next().unwrap_or_default();
+    // What follows an `@` in a query is the rest of that query.
+    let may_be_query = is_ambiguous && shown.contains(['=', '&']);
+    // A list of URLs is split at commas, also at one in a password.
+    let port = authority(shown).rsplit(']').next().and_then(|host| Some(host.split_once(':')?.1));
+    let may_be_password = port.is_some_and(|port| port.contains(char::is_alphabetic));
+    format!("{scheme}://{}", if may_be_query || may_be_password { "***" } else { shown }).into()
 }
 
 impl fmt::Display for Location {
@@ -310,13 +354,32 @@ mod tests {
             "https://hunter2@example.org/a",
             "https://user:a@hunter2@example.org/a",
             "https://user:a/b?c#hunter2@example.org/a",
+            "https://user:12/hunter2@example.org/a",
+            "https://user:#hunter2@example.org/a",
+            "https://user:a@b/hunter2@example.org/a",
             "https://example.org/a?X-Amz-Signature=hunter2&mail=a@b",
         ] {
             assert_eq!(without_secrets(text), "https://example.org/a");
             assert!(!format!("{:?}", Location::parse(text)).contains("hunter2"));
         }
-        for text in ["http://[::1]:80/a@b", "s3://bucket/a@b/c", "file:///what?/a"] {
-            assert_eq!(without_secrets(text), text);
+        for text in ["https://user:hunter2", "https://example.org:8443/a?mail=a@b&signature=hunter2"] {
+            assert_eq!(without_secrets(text), "https://***");
         }
+    }
+
+    #[test]
+    fn an_at_sign_is_refused_only_where_it_may_end_a_password() {
+        for text in [
+            "http://[::1]:80/a@b",
+            "http://127.0.0.1:80/a@b",
+            "https://example.org/charts@v1/channel.yaml",
+            "oci://r.test:5000/a@sha256:1/channel.yaml",
+            "s3://bucket/a@b/c",
+            "file:///what?/a:1/b@c",
+        ] {
+            assert_eq!(Location::parse(text).map(|location| location.to_string()).as_deref(), Ok(text));
+        }
+        assert!(Location::parse("http://deploy:12/word@example.org/a").unwrap_err().message().contains("password"));
+        assert_eq!(join("http://example.org:8080/a", "b@1.yaml").as_deref(), Ok("http://example.org:8080/b%401.yaml"));
     }
 }

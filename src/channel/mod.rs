@@ -14,11 +14,13 @@ mod record;
 mod selector;
 
 pub(crate) use addon::{Addon, Manifest, NodeScope};
-pub(crate) use dependencies::{check_dependencies, dependency_errors};
+pub(crate) use dependencies::dependency_errors;
 pub(crate) use entry::Entry;
 pub(crate) use fields::{Notes, field};
 pub(crate) use file::Fetched;
-pub(crate) use hash::{check_hash, check_upload, is_sha256, manifest_hash, sha256};
+#[cfg(feature = "oci")]
+pub(crate) use hash::is_sha256;
+pub(crate) use hash::{check_empty_is_meant, check_hash, manifest_hash, sha256, sha256_in};
 #[cfg(feature = "cli")]
 pub(crate) use location::normalised;
 pub(crate) use location::{Location, Place, canonical, without_secrets};
@@ -27,6 +29,6 @@ pub(crate) use prune::PruneRule;
 #[cfg(fuzzing)]
 pub(crate) use range::Range;
 pub(crate) use range::server_version;
-pub(crate) use record::RECORD_PREFIX;
 pub use record::Record;
+pub(crate) use record::{RECORD_PREFIX, location_without_secrets};
 pub(crate) use selector::Selector;

@@ -31,16 +31,21 @@ impl PruneRule {
     }
 }
 
+/// A field that we do not know may be one that limits the prune. It does not fail the addon, since kOps may add one.
+const IF_NOT_UNDERSTOOD: &str = "so that deletes nothing";
+
 /// Reads the rules of a `prune` block. A rule with a mistake is left out, so that it can never delete anything.
 pub(super) fn read_rules(block: &Node<'_>, notes: &mut Notes) -> Vec<PruneRule> {
-    let kinds = Fields::new(block, "prune", &["kinds"], notes).list("kinds").to_vec();
-    kinds.iter().filter_map(|node| read_rule(node, notes)).collect()
+    let mut fields = Fields::strict(block, "prune", &["kinds"], notes, IF_NOT_UNDERSTOOD);
+    let kinds = fields.list("kinds");
+    let rules = kinds.iter().filter_map(|node| read_rule(node, fields.notes)).collect();
+    if fields.is_understood { rules } else { Vec::new() }
 }
 
 fn read_rule(node: &Node<'_>, notes: &mut Notes) -> Option<PruneRule> {
     let errors_before = notes.errors.len();
     let known = ["group", "kind", "namespaces", "labelSelector", "fieldSelector"];
-    let mut fields = Fields::new(node, "a prune entry", &known, notes);
+    let mut fields = Fields::strict(node, "a prune entry", &known, notes, IF_NOT_UNDERSTOOD);
     let rule = PruneRule {
         group: fields.text("group"),
         kind: fields.text("kind"),
@@ -51,7 +56,7 @@ fn read_rule(node: &Node<'_>, notes: &mut Notes) -> Option<PruneRule> {
     if fields.notes.errors.len() == errors_before {
         check(&rule, &mut fields);
     }
-    (notes.errors.len() == errors_before).then_some(rule)
+    (fields.is_understood && fields.notes.errors.len() == errors_before).then_some(rule)
 }
 
 fn check(rule: &PruneRule, fields: &mut Fields<'_, '_>) {

@@ -1,9 +1,9 @@
 //! The annotation that says which release of an addon is installed. kOps reads and writes it too.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::location::canonical;
+use super::location::{Location, canonical, without_secrets};
 
 /// kOps takes every annotation with this prefix for a record.
 pub(crate) const RECORD_PREFIX: &str = "addons.k8s.io/";
@@ -23,7 +23,7 @@ pub(super) const SYSTEM_GENERATION: i64 = 1;
 #[non_exhaustive]
 pub struct Record {
     /// The channel that offered it, without passwords or queries. Empty for a manifest from memory.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(skip_serializing_if = "String::is_empty", deserialize_with = "location_without_secrets")]
     pub channel: String,
     /// The `id` of its channel entry, if it has one.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -38,6 +38,11 @@ pub struct Record {
     pub(crate) system_generation: i64,
 }
 
+/// kOps records a URL as it was given. So its secrets are dropped whenever one is read from the cluster.
+pub(crate) fn location_without_secrets<'de, D: Deserializer<'de>>(stored: D) -> Result<String, D::Error> {
+    Ok(without_secrets(&String::deserialize(stored)?).into_owned())
+}
+
 fn is_zero(number: &i64) -> bool {
     *number == 0
 }
@@ -48,6 +53,12 @@ impl Record {
         let mut fields: Map<String, Value> = serde_json::from_str(annotation).ok()?;
         fields.retain(|name, value| !value.is_null() && name != "patchesDigest");
         serde_json::from_value(fields.into()).ok()
+    }
+
+    /// The annotation's channel with any credentials that kOps recorded, to read it with.
+    pub(crate) fn location_in(annotation: &str) -> Option<Location> {
+        let fields: Value = serde_json::from_str(annotation).ok()?;
+        Location::parse(fields["channel"].as_str()?).ok()
     }
 
     pub(crate) fn to_annotation(&self) -> String {

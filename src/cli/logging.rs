@@ -1,5 +1,6 @@
 //! Where the log goes, and how much of it.
 
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
@@ -10,6 +11,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry, fmt};
 
 use super::flags::LogFormat;
+use super::output::inert_json;
 use crate::error::{Error, ErrorKind};
 use crate::service::OBJECTS_TARGET;
 use crate::text::printable;
@@ -53,12 +55,26 @@ fn text() -> Sink {
         "addon" | "object" | "passes" => Ok(()),
         name => write!(line, " {name}={}", printable(&format!("{value:?}"))),
     });
-    Box::new(fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false).fmt_fields(fields))
+    Box::new(fmt::layer().with_writer(io::stderr).log_internal_errors(false).with_target(false).fmt_fields(fields))
 }
 
 fn json() -> Sink {
-    let layer = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+    let layer = fmt::layer().with_writer(|| JsonLines).log_internal_errors(false).with_target(false);
     Box::new(layer.json().flatten_event(true).with_current_span(false).with_span_list(false))
+}
+
+/// Standard error, for whole lines of JSON. No field of theirs can act on a terminal.
+struct JsonLines;
+
+impl Write for JsonLines {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(inert_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
 }
 
 fn journal() -> Result<Sink, Error> {
@@ -75,7 +91,7 @@ fn journal() -> Result<Sink, Error> {
 /// captured inherits it too.
 fn stderr_is_the_journal() -> bool {
     let Ok(stream) = std::env::var("JOURNAL_STREAM") else { return false };
-    let stderr = std::io::stderr().as_fd().try_clone_to_owned().and_then(|fd| std::fs::File::from(fd).metadata());
+    let stderr = io::stderr().as_fd().try_clone_to_owned().and_then(|fd| std::fs::File::from(fd).metadata());
     stderr.is_ok_and(|stderr| stream == format!("{}:{}", stderr.dev(), stderr.ino()))
 }
 

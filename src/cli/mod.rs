@@ -36,7 +36,8 @@ const USAGE_ERROR: u8 = 2;
 
 /// The whole of the `channels` binary. It is no part of the library's interface.
 pub fn run_command_line() -> ExitCode {
-    let matches = parser::accepted(Cli::command()).get_matches();
+    let matches = parser::accepted(Cli::command()).try_get_matches();
+    let matches = matches.unwrap_or_else(|error| parser::without_passwords(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     ExitCode::from(match run(&cli) {
         Ok(code) => code,

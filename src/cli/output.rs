@@ -28,7 +28,7 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<(), Error> {
 }
 
 /// Escapes the control characters that JSON allows in a string but that a terminal would interpret.
-fn inert_json(json: &str) -> String {
+pub(super) fn inert_json(json: &str) -> String {
     let mut inert = String::with_capacity(json.len() + 1);
     for c in json.chars() {
         if c <= '~' || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {

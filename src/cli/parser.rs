@@ -1,9 +1,11 @@
 //! Makes the command line compatible with kOps: Go-style booleans, environment variables for flags, and flags that are
 //! accepted but ignored.
 
+use clap::error::ContextValue;
 use clap::{Arg, ArgAction, Command};
 
 use super::values;
+use crate::channel::Location;
 
 /// klog's flags and kOps' `--config`, on every command.
 const KLOG: Ignored = Ignored {
@@ -113,4 +115,21 @@ fn with_go_booleans(command: Command) -> Command {
             flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
         optional_value.value_name("BOOL").value_parser(values::boolean)
     })
+}
+
+/// A usage error quotes the argument that is out of place, which is often a channel's URL.
+pub(super) fn without_passwords(mut error: clap::Error) -> clap::Error {
+    let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    for (kind, value) in quoted {
+        match value {
+            ContextValue::String(text) => {
+                error.insert(kind, ContextValue::String(Location::unchecked(&text).to_string()));
+            }
+            ContextValue::StyledStrs(tips) if tips.iter().any(|tip| tip.to_string().contains("://")) => {
+                error.remove(kind);
+            }
+            _ => {}
+        }
+    }
+    error
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::channel::{RECORD_PREFIX, Record};
 use crate::identity::ObjectRef;
 use crate::json::pointer_to;
 use crate::manifest::{LAST_APPLIED, to_yaml};
@@ -22,6 +23,7 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
     // kubectl keeps a copy of the whole object in an annotation. Other tools do too, so all of a Secret's annotations
     // are masked.
     mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
+    before.iter_mut().chain(&mut after).for_each(clean_records);
     let fields = before.iter().chain(&after).filter_map(Value::as_object).flat_map(|object| object.keys());
     let is_private = |name: &&String| match name.as_str() {
         "apiVersion" | "kind" | "metadata" | "type" | "immutable" => false,
@@ -42,6 +44,16 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
 pub(crate) fn unified_text(old: &str, new: &str, [old_name, new_name]: [&str; 2]) -> String {
     let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(old, new);
     diff.unified_diff().header(old_name, new_name).to_string()
+}
+
+/// Rewrites the records on a Namespace, in which kOps may have left a URL's password.
+fn clean_records(object: &mut Value) {
+    let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| key.starts_with(RECORD_PREFIX)) {
+        if let Some(record) = value.as_str().and_then(Record::parse) {
+            *value = record.to_annotation().into();
+        }
+    }
 }
 
 /// Hides the chosen values of the map at `pointer`, but not whether they change.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::signature::{self, SIGNATURE_SUFFIXES};
 use super::sources::File;
 use super::{Location, Sources, VerifyKey};
-use crate::channel::{Addon, Fetched, Manifest, check_hash, check_upload, without_secrets};
+use crate::channel::{Addon, Fetched, Manifest, check_empty_is_meant, check_hash};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
 use crate::text::printable;
@@ -33,14 +33,18 @@ pub struct Channel {
 
 #[derive(Clone)]
 enum Origin {
-    Url(String),
+    Url(Location),
     Memory { name: String, contents: Bytes },
 }
 
 impl Channel {
     /// The channel file, or plain manifest, at a URL or a path.
     pub fn url(url: impl Into<String>) -> Self {
-        Self { origin: Origin::Url(url.into()), verify_key: None }
+        Self::at(Location::unchecked(&url.into()))
+    }
+
+    pub(crate) fn at(location: Location) -> Self {
+        Self { origin: Origin::Url(location), verify_key: None }
     }
 
     /// One addon called `name`, from YAML or JSON in memory. It is applied again whenever `contents` change.
@@ -60,7 +64,7 @@ impl Channel {
 impl fmt::Display for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.origin {
-            Origin::Url(url) => f.write_str(&printable(&without_secrets(url))),
+            Origin::Url(location) => location.fmt(f),
             Origin::Memory { name, .. } => write!(f, "manifest {}", printable(name)),
         }
     }
@@ -82,7 +86,7 @@ impl Sources {
     /// file.
     pub async fn fetch_or_flaw(&self, channel: &Channel) -> Result<Result<Fetched, Flaw>, Error> {
         let location = match &channel.origin {
-            Origin::Url(url) => Location::parse(url)?,
+            Origin::Url(location) => location.clone().checked()?,
             Origin::Memory { name, contents } => {
                 return Ok(Fetched::of_manifest(name, "", channel.to_string(), contents.clone()));
             }
@@ -133,14 +137,17 @@ impl Sources {
     pub async fn manifest(&self, addon: &Addon, verify_hash: bool) -> Result<Vec<Object>, Error> {
         let file = addon.manifest.to_string();
         let contents = self.contents(&addon.manifest).await?;
-        check_upload(&file, &contents, &addon.hash)?;
         let is_large = contents.len() > LARGE_MANIFEST;
-        let hash = (verify_hash || addon.signed_by.is_some()).then(|| addon.hash.clone());
+        let (hash, must_match) = (addon.hash.clone(), verify_hash || addon.signed_by.is_some());
         let parse = move || {
-            if let Some(hash) = hash {
+            if must_match {
                 check_hash(&file, &contents, &hash)?;
             }
-            manifest::parse(&file, &contents)
+            let objects = manifest::parse(&file, &contents)?;
+            if objects.is_empty() {
+                check_empty_is_meant(&file, &contents, &hash)?;
+            }
+            Ok(objects)
         };
         if !is_large {
             return parse();

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::reply::Failure;
 use super::{Location, disk};
-use crate::channel::{Fetched, Manifest, is_sha256};
+use crate::channel::{Fetched, Manifest, sha256_in};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::decode;
 use crate::text::listed;
@@ -142,7 +142,7 @@ impl Claim {
 /// all that protects a manifest.
 pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
     let addons = channel.entries.iter().map(|entry| &entry.addon);
-    let loose = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && !is_sha256(&addon.hash));
+    let loose = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && sha256_in(&addon.hash).is_none());
     let names: Vec<_> = loose.map(|addon| &addon.name).collect();
     if names.is_empty() {
         return Ok(());

@@ -8,10 +8,15 @@ use super::reply::{Failure, Reply};
 use crate::manifest::MAX_FILE_BYTES;
 
 pub(super) async fn get(http: &Http, url: &str, etag: Option<&str>) -> Result<Reply, Failure> {
-    let response = http.follow(get_changed(url, etag)?, MAX_FILE_BYTES).await?;
+    let download = async || http.follow(get_changed(url, etag)?, MAX_FILE_BYTES).await;
+    let response = download().await?;
     let reply = file_in(&response).unwrap_or_else(|| Err(explain(response.status())))?;
-    if let Reply::File { contents, .. } = &reply {
-        check_is_the_file(&response, contents)?;
+    let Reply::File { contents, .. } = &reply else { return Ok(reply) };
+    check_is_the_file(&response, contents)?;
+    // Without a length or chunks, a download that was cut off looks whole. Two are hardly cut off at the same byte.
+    let has_marked_end = header(&response, "content-length").or(header(&response, "transfer-encoding")).is_some();
+    if !has_marked_end && (contents.is_empty() || download().await?.body() != response.body()) {
+        return Err(Failure::passing("the download was cut off"));
     }
     Ok(reply)
 }
@@ -19,16 +24,11 @@ pub(super) async fn get(http: &Http, url: &str, etag: Option<&str>) -> Result<Re
 fn check_is_the_file(response: &Response<Bytes>, contents: &[u8]) -> Result<(), Failure> {
     let claims_html =
         header(response, "content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/html"));
-    let has_marked_end = header(response, "content-length").or(header(response, "transfer-encoding")).is_some();
-
     // Some servers send every file as `text/html`, so the body decides.
     let start = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents).trim_ascii_start();
     if start.starts_with(b"<") || (claims_html && start.is_empty()) {
         return Err(Failure::lasting("the server sent an HTML page, such as a login form, in place of the file")
             .with_hint("Use the address of the raw file, and check the credentials and any proxy"));
-    }
-    if start.is_empty() && !has_marked_end {
-        return Err(Failure::passing("the download was cut off before its first line"));
     }
     Ok(())
 }

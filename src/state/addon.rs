@@ -6,8 +6,9 @@ use std::fmt;
 use super::entry::Head;
 use super::hold::Hold;
 use super::note::Note;
-use crate::channel::{RECORD_PREFIX, Record};
+use crate::channel::{Location, RECORD_PREFIX, Record};
 use crate::cluster::HOME;
+use crate::source::Channel;
 
 // kOps reads everything under its own prefix as a record, so ours have other prefixes.
 pub(super) const HOLD_PREFIX: &str = "hold.channels/";
@@ -42,6 +43,8 @@ impl fmt::Display for AddonId {
 pub(crate) struct AddonState {
     pub id: AddonId,
     pub record: Option<Record>,
+    /// The record's channel, with any credentials that kOps recorded.
+    pub location: Option<Location>,
     /// Its own hold, and that of all addons. Neither has ended yet.
     pub hold: Option<Hold>,
     pub hold_all: Option<Hold>,
@@ -81,6 +84,7 @@ impl AddonState {
             approval: note(APPROVAL_PREFIX),
             skip: note(SKIP_PREFIX).filter(is_unrecorded),
             pending: note(PENDING_PREFIX).filter(is_unrecorded),
+            location: text(RECORD_PREFIX).and_then(|text| Record::location_in(text)),
             record,
             id,
             journal: Head::default(),
@@ -96,6 +100,11 @@ impl AddonState {
     /// The channel that it came from; empty if there is none.
     pub fn channel(&self) -> &str {
         self.record.as_ref().map_or(&self.journal.channel, |record| &record.channel)
+    }
+
+    /// The same channel, to be read.
+    pub fn source(&self) -> Option<Channel> {
+        self.location.clone().or_else(|| Location::parse(self.channel()).ok()).map(Channel::at)
     }
 
     /// Whether this is a record of the addon that the channel of `record` calls `name`, in whichever Namespace.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::canary::{Canary, Stage};
 use super::note::Note;
-use crate::channel::Record;
+use crate::channel::{Record, location_without_secrets};
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::text::shortened;
@@ -170,6 +170,7 @@ pub(crate) struct Head {
     /// When to check the objects again, as a write of such a holder may land late.
     pub rechecks: BTreeSet<i64>,
     /// The channel that the addon last came from. A pass over it finishes what is open.
+    #[serde(deserialize_with = "location_without_secrets")]
     pub channel: String,
 }
 

@@ -51,6 +51,10 @@ impl Connection {
         if let Some((name, password)) = take_login(&mut server) {
             user.or_password(&name, &password);
         }
+        // As kubectl does. Anybody on the way, such as a proxy, could read the credentials.
+        if server.scheme() == "http" {
+            user = user.without_credentials();
+        }
         let proxies = match cluster.text("proxy-url") {
             Some(url) => Proxies::Fixed(Proxy::parse(&url).map_err(|why| format!("its proxy-url {why}"))?),
             None => Proxies::from_environment(),

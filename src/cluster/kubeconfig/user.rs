@@ -92,6 +92,10 @@ impl User {
         self.authorization.get_or_insert_with(|| basic_authorization(name, password));
     }
 
+    pub fn without_credentials(self) -> Self {
+        Self { impersonation: self.impersonation, ..Self::default() }
+    }
+
     pub fn is_anonymous(&self) -> bool {
         self.authorization.is_none() && self.token_file.is_none() && self.certificate.is_none() && self.plugin.is_none()
     }

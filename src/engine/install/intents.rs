@@ -10,7 +10,6 @@ use crate::engine::resolve::{journal, load, survey};
 use crate::engine::rules::inventory::moved_to;
 use crate::engine::rules::journal::release_to_leave;
 use crate::error::{Error, ErrorKind};
-use crate::source::Channel;
 use crate::state::{Canary, Entry, Journal, Note, Phase, Stage, Stored, Verb, Wait, Work, records};
 
 /// The intent to install each offer, or why there is none. The whole call fails only if the limit on objects is
@@ -290,11 +289,10 @@ async fn with_todays_patches(cx: &Context, addon: &AddonState, revision: Release
 /// rolling back to one of them would prune the live addon's objects.
 async fn check_is_live(cx: &Context, addon: &AddonState) -> Result<(), Error> {
     let recorded = records::all(&cx.api).await?;
-    let Some(record) = addon.record.as_ref().filter(|_| moved_to(addon, &recorded, &Survey::default()).is_some())
-    else {
+    if moved_to(addon, &recorded, &Survey::default()).is_none() {
         return Ok(());
-    };
-    let survey = survey::take(cx, &[Channel::url(&record.channel)]).await?;
+    }
+    let survey = survey::take(cx, addon.source().as_slice()).await?;
     let Some(heir) = moved_to(addon, &recorded, &survey) else { return Ok(()) };
     let error =
         Error::new(ErrorKind::Config, format!("it is also recorded in {heir}, and this record may be the old one"));

@@ -12,9 +12,6 @@ pub(crate) struct Survey {
     pub offers: Vec<Offer>,
     /// Why some channels could not be read.
     pub unread: Vec<Error>,
-    /// The channels whose files are empty. kOps treats those as channels without addons, but the cause may be a failed
-    /// upload.
-    pub blank: Vec<String>,
     /// Addons with unfinished journals that were installed from these channels, but are no longer offered by them.
     pub unfinished: Vec<AddonState>,
     /// The names and UIDs of the Secrets that old journals left behind.

@@ -59,10 +59,6 @@ impl<'a> OtherAddons<'a> {
             declarations.add(&addon.id, []);
         }
 
-        if let Some(channel) = self.survey.blank.first() {
-            declarations.gap =
-                Some(put_off("a channel", &Error::new(ErrorKind::InvalidFile, format!("{channel} is empty"))));
-        }
         let offers = &self.survey.offers;
         for offer in offers.iter().filter(|offer| offer.has_moved()) {
             declarations.add(&AddonId::new(&offer.addon.namespace, &offer.addon.name), []);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::journal;
-use crate::channel::{Addon, Record, canonical};
+use crate::channel::{Addon, Record, canonical, dependency_errors};
 use crate::cluster::{Api, HOME, Resource, each};
 use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey};
 use crate::engine::rules::delay;
@@ -23,8 +23,6 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
-    let mut blank = Vec::new();
-    let mut unread_or_blank = HashSet::new();
     let mut unread_urls = HashSet::new();
     let mut out_of_range = HashSet::new();
     for (channel, file) in channels.iter().zip(fetched) {
@@ -36,8 +34,6 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
                 continue;
             }
         };
-        unread_or_blank.extend(canonical(&channel.to_string()).filter(|_| file.is_blank));
-        blank.extend(file.is_blank.then(|| file.file.clone()));
         let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
         out_of_range.extend(selected.out_of_range);
@@ -58,6 +54,15 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
             addon.fault.get_or_insert(
                 Error::new(ErrorKind::Dependency, message).with_hint("Check the kubernetesVersion of both"),
             );
+        }
+    }
+
+    // A name that is unknown may be in a channel that could not be read.
+    if unread.is_empty() {
+        for error in dependency_errors(&addons) {
+            if let Some(&place) = error.addon().and_then(|name| places.get(name)) {
+                addons[place].fault.get_or_insert(error);
+            }
         }
     }
 
@@ -98,12 +103,10 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     }
     delay::assign(&mut offers, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    // A channel that is empty or cannot be read may still offer the addon, so its unfinished work is left alone too.
+    // A channel that cannot be read may still offer the addon, so its unfinished work is left alone too.
     // A canary or a wait for health under the policy goes on all the same, since it needs only the journal.
-    unread_or_blank.extend(unread_urls);
     heads.retain(|_, head| {
-        let goes_on =
-            |url: String| urls.contains(&url) && (!unread_or_blank.contains(&url) || head.is_left_to_passes());
+        let goes_on = |url: String| urls.contains(&url) && (!unread_urls.contains(&url) || head.is_left_to_passes());
         canonical(&head.channel).is_some_and(goes_on)
     });
     let mut unfinished = Vec::new();
@@ -114,7 +117,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
         unfinished.push(state);
     }
     unfinished.sort_by(|one, other| one.id.cmp(&other.id));
-    Ok(Survey { offers, unread, blank, unfinished, orphans })
+    Ok(Survey { offers, unread, unfinished, orphans })
 }
 
 /// An upgrade may have begun before the key was set, or under a key that has been retired since.

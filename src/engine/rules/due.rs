@@ -1,6 +1,5 @@
 //! Is the addon due?
 
-use crate::channel::check_dependencies;
 use crate::engine::model::{ApplyOptions, Cause, Decision, Drift, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::state::Note;
@@ -71,13 +70,11 @@ pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
 pub(crate) fn chosen<'a>(survey: &'a Survey, options: &ApplyOptions) -> Result<Vec<&'a Offer>, Error> {
     let Survey { offers, unread, .. } = survey;
     // If a channel could not be read, an unknown name may be in that channel, and must not stop the others.
-    if unread.is_empty() {
-        check_dependencies(offers.iter().map(|offer| &offer.addon))?;
-        if let Some(name) = options.only.iter().find(|name| offers.iter().all(|offer| offer.addon.name != **name)) {
-            let message = format!("no channel offers an addon named {name} to this cluster");
-            let hint = "`channels status CHANNEL` lists those that are offered";
-            return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint));
-        }
+    let is_unknown = |name: &&String| unread.is_empty() && offers.iter().all(|offer| offer.addon.name != **name);
+    if let Some(name) = options.only.iter().find(is_unknown) {
+        let message = format!("no channel offers an addon named {name} to this cluster");
+        let hint = "`channels status CHANNEL` lists those that are offered";
+        return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint));
     }
     Ok(offers.iter().filter(|offer| options.chooses(&offer.addon.name)).collect())
 }

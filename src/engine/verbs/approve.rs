@@ -8,7 +8,6 @@ use crate::engine::resolve::{Locked, journal, survey};
 use crate::engine::rules::due;
 use crate::error::{Error, ErrorKind};
 use crate::report::{Approval, ApprovalOutcome};
-use crate::source::Channel;
 use crate::state::Note;
 use crate::state::records::{self, Changes};
 
@@ -39,8 +38,7 @@ impl Engine {
 }
 
 async fn find(cx: &Context, addon: &AddonState, options: &ApproveOptions) -> Result<Approval, Error> {
-    let recorded = (!addon.channel().is_empty()).then(|| Channel::url(addon.channel()));
-    let survey = survey::take(cx, Vec::from_iter(options.channel.clone().or(recorded)).as_slice()).await?;
+    let survey = survey::take(cx, Vec::from_iter(options.channel.clone().or(addon.source())).as_slice()).await?;
     let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
     let canary = addon.journal.open.as_ref().filter(|entry| entry.trying().is_some()).map(|entry| &entry.to);
     let (outcome, release) = match (canary, offer) {

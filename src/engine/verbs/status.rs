@@ -90,14 +90,13 @@ async fn subjects(
     let mut others: BTreeMap<_, _> = strays
         .iter()
         .filter(|it| !are_known || is_chosen(&it.id, options))
-        .filter_map(|it| Some((origin(it)?, [Channel::url(it.channel())])))
+        .filter_map(|it| Some((origin(it)?, [it.source()?])))
         .collect();
     others.retain(|url, _| !read.contains(url));
     let surveys = each(cx.api.concurrency(), others.values(), |channel| survey::take(cx, channel)).await;
     for (url, survey) in others.keys().zip(surveys) {
         let survey = survey?;
         match survey.unread.into_iter().next() {
-            None if !survey.blank.is_empty() => {}
             None => _ = read.insert(url.clone()),
             Some(error) if channels.is_empty() => errors.push(error),
             Some(error) => cx.warn(format!("some addons came from a channel that was not given: {}", error.message())),
@@ -117,9 +116,7 @@ async fn subjects(
     let mut subjects = BTreeMap::new();
     for addon in strays {
         // While a given channel cannot be read, the addon may be in that one.
-        let has_left = given.unread.is_empty()
-            && given.blank.is_empty()
-            && origin(&addon).is_some_and(|origin| read.contains(&origin));
+        let has_left = given.unread.is_empty() && origin(&addon).is_some_and(|origin| read.contains(&origin));
         let state = match (has_left, addon.held().is_some()) {
             (true, _) => State::Orphaned,
             (false, true) => State::Held,
