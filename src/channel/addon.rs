@@ -21,9 +21,9 @@ pub(crate) struct Addon {
     pub id: String,
     /// Empty if the channel gives none.
     pub hash: String,
-    /// The SHA-256 of the key that verified the channel's signature. If it is set, the manifest's hash is always
+    /// The public key, in DER, that verified the channel's signature. If it is set, the manifest's hash is always
     /// checked, whatever the options say.
-    pub signed_by: Option<String>,
+    pub signed_by: Option<Bytes>,
     pub rolling_update: Option<NodeScope>,
     pub needs_pki: bool,
     pub prune: Vec<PruneRule>,

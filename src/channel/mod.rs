@@ -21,9 +21,7 @@ pub(crate) use file::Fetched;
 #[cfg(feature = "oci")]
 pub(crate) use hash::is_sha256;
 pub(crate) use hash::{check_empty_is_meant, check_hash, manifest_hash, sha256, sha256_in};
-#[cfg(feature = "cli")]
-pub(crate) use location::normalised;
-pub(crate) use location::{Location, Place, canonical, without_secrets};
+pub(crate) use location::{Location, Place, canonical, normalised, without_secrets};
 pub(crate) use names::{ADDON_LABEL, addon_name_problem};
 pub(crate) use prune::PruneRule;
 #[cfg(fuzzing)]

@@ -105,8 +105,9 @@ impl History {
 /// Use this for an addon that is no longer in its channel, which `status` shows as orphaned. If it is still in the
 /// channel, the next pass installs it again.
 ///
-/// These are never deleted: Namespaces, CRDs, PersistentVolumes, PersistentVolumeClaims, StatefulSets that would delete
-/// their claims, and objects that another addon or a controller owns.
+/// It deletes only what is shown to be the addon's and what nothing else needs. Namespaces, CRDs, PersistentVolumes and
+/// claims stay, unless the addon's prune block names their kind and they hold nothing of anybody else's. If a webhook
+/// that stays needs the addon's pods, nothing is deleted.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -63,6 +63,7 @@ impl ApplyChannel {
             let job = Job {
                 kubeconfig: global.kubeconfig(),
                 verify_key: global.verify_key.clone(),
+                allow_unsigned: global.allow_unsigned,
                 channels,
                 options,
                 write,

@@ -24,6 +24,9 @@ pub(super) struct Global {
     /// Refuse any channel that this public key has not signed with `cosign sign-blob`
     #[arg(long, global = true, value_name = "FILE")]
     pub verify_key: Option<PathBuf>,
+    /// Accept an unsigned release of an addon whose installed release was signed, and forget its key
+    #[arg(long, global = true)]
+    pub allow_unsigned: bool,
     /// The format of standard output
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
@@ -80,6 +83,9 @@ pub(super) struct Scope {
     /// Refuse a manifest that does not match its manifestHash in the channel, if that is a SHA-256 (64 hex digits)
     #[arg(long, default_value = "true")]
     verify_hashes: bool,
+    /// Replace an addon that came from another channel, even if it looks like a different addon or another cluster's
+    #[arg(long)]
+    take_over: bool,
     /// The maximum number of concurrent API requests
     #[arg(long, value_name = "N", default_value_t = ApplyOptions::new().concurrency as u16)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_CONCURRENCY as i64))]
@@ -89,7 +95,11 @@ pub(super) struct Scope {
 impl Scope {
     pub fn options(&self) -> ApplyOptions {
         let options = self.addon.iter().fold(ApplyOptions::new(), ApplyOptions::addon);
-        options.recreate(self.recreate).verify_hashes(self.verify_hashes).concurrency(self.concurrency.into())
+        options
+            .take_over(self.take_over)
+            .recreate(self.recreate)
+            .verify_hashes(self.verify_hashes)
+            .concurrency(self.concurrency.into())
     }
 }
 

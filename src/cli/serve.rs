@@ -79,6 +79,7 @@ impl Serve {
         Ok(Job {
             kubeconfig: global.kubeconfig(),
             verify_key: global.verify_key.clone(),
+            allow_unsigned: global.allow_unsigned,
             channels: channels(&locations),
             options,
             write: true,

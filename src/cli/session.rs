@@ -25,7 +25,7 @@ impl Session {
     pub async fn logging_as(format: Option<LogFormat>, global: &Global) -> Result<Self, Error> {
         logging::start(format.or(Some(LogFormat::Text)), global.verbosity)?;
         let key = global.read_verify_key()?;
-        let mut engine = Engine::connect(&global.kubeconfig()).await?;
+        let mut engine = Engine::connect(&global.kubeconfig()).await?.allow_unsigned(global.allow_unsigned);
         if let Some(key) = key {
             engine = engine.verify_key(key);
         }

@@ -22,7 +22,7 @@ const OBJECTS_SHOWN: usize = 6;
 /// `hold`), skipped (the release in its channel was rolled back), orphaned (no longer in its channel; see `remove`) or
 /// unknown (its channel could not be read).
 ///
-/// Below the table it shows why an addon is unhealthy, its last failure, objects that an earlier revision left behind,
+/// Below the table it shows why an addon is unhealthy, its last failure, objects that were left behind or spared,
 /// and fields that others have added. Without --check, the exit code is 1 only if something could not be read.
 #[derive(Args)]
 #[command(after_help = "\
@@ -101,7 +101,7 @@ fn remarks(addon: &AddonStatus) -> Vec<String> {
     if addon.state == State::Orphaned {
         lines.push(format!("  it has left its channel; `channels remove {}` shows what would be deleted", addon.name));
     }
-    lines.extend(addon.leftovers.iter().map(|object| format!("  left behind by an earlier revision: {object}")));
+    lines.extend(addon.leftovers.iter().map(|object| format!("  left behind, and not deleted: {object}")));
     for found in &addon.additions {
         lines.extend(
             found.additions.iter().map(|addition| format!("  {} also has {}", found.object, describe(addition))),

@@ -110,6 +110,11 @@ impl Failure {
         matches!(self.class, Class::Unreachable | Class::Overloaded)
     }
 
+    /// Whether the request was cut off, so that its failure says nothing about its subject.
+    pub fn is_interruption(&self) -> bool {
+        matches!(self.class, Class::Unreachable | Class::Cancelled | Class::LockLost | Class::Unauthorized)
+    }
+
     /// Which part of the server has forbidden the request. Nothing but the text tells that.
     pub fn forbidden_by(&self) -> ForbiddenBy<'_> {
         let why = why_forbidden(&self.message).unwrap_or_default();

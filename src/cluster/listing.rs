@@ -13,6 +13,8 @@ use super::failure::{Class, Failure};
 use crate::manifest::read_json;
 
 const PAGE: usize = 500;
+/// A CRD with its schemas may take a megabyte.
+const SMALL_PAGE: usize = 25;
 /// Stops a server that hands out continuation tokens for ever.
 const MOST_PAGES: usize = 2000;
 
@@ -27,7 +29,6 @@ pub(crate) struct Metadata {
     pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    /// In UTC and to the second, so that times compare as text.
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub owner_references: Vec<Owner>,
@@ -38,6 +39,22 @@ impl Metadata {
     pub fn of(object: &Value) -> Result<Self, Failure> {
         Self::deserialize(&object["metadata"]).map_err(unreadable)
     }
+
+    /// In seconds since 1970.
+    pub fn created(&self) -> i64 {
+        self.creation_timestamp.as_deref().and_then(seconds).unwrap_or_default()
+    }
+}
+
+impl ManagedFieldsEntry {
+    /// In seconds since 1970.
+    pub fn written(&self) -> Option<i64> {
+        seconds(self.time.as_deref()?)
+    }
+}
+
+fn seconds(time: &str) -> Option<i64> {
+    Some(time.parse::<jiff::Timestamp>().ok()?.as_second())
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -55,6 +72,7 @@ pub(crate) struct ManagedFieldsEntry {
     pub manager: String,
     pub operation: String,
     pub subresource: String,
+    time: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -88,12 +106,13 @@ impl Api {
     async fn list<T: DeserializeOwned, K>(
         &self,
         listing: Call,
+        page_size: usize,
         mut keep: impl FnMut(T) -> Option<K>,
     ) -> Result<(Vec<K>, String), Failure> {
         let (mut kept, mut next) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
             let page: Page<T> =
-                self.read(listing.clone().query("limit", &PAGE.to_string()).query("continue", &next)).await?;
+                self.read(listing.clone().query("limit", &page_size.to_string()).query("continue", &next)).await?;
             kept.extend(page.items.into_iter().flatten().filter_map(&mut keep));
             next = page.metadata.next;
             if next.is_empty() {
@@ -109,7 +128,7 @@ impl Api {
         listing: Call,
         mut keep: impl FnMut(Metadata) -> Option<K>,
     ) -> Result<Vec<K>, Failure> {
-        Ok(self.list(listing.metadata_list(), move |item: Item| keep(item.metadata)).await?.0)
+        Ok(self.list(listing.metadata_list(), PAGE, move |item: Item| keep(item.metadata)).await?.0)
     }
 
     /// As [`Api::list`], for whole objects. Each is parsed in its turn, as a page of trees is many times its text.
@@ -118,7 +137,16 @@ impl Api {
         listing: Call,
         keep: impl Fn(&Value) -> Option<K>,
     ) -> Result<(Vec<K>, String), Failure> {
-        self.list(listing, move |text: Box<RawValue>| keep(&read_json(text.get().as_bytes()).ok()?)).await
+        self.list(listing, PAGE, parsing(keep)).await
+    }
+
+    /// As [`Api::list_objects`], in small pages.
+    pub async fn list_large_objects<K>(
+        &self,
+        listing: Call,
+        keep: impl Fn(&Value) -> Option<K>,
+    ) -> Result<Vec<K>, Failure> {
+        Ok(self.list(listing, SMALL_PAGE, parsing(keep)).await?.0)
     }
 
     /// The names in a collection, or `None` if they fill more than a page.
@@ -128,4 +156,8 @@ impl Api {
         let names = page.items.into_iter().flatten().map(|item| item.metadata.name);
         Ok(page.metadata.next.is_empty().then(|| names.collect()))
     }
+}
+
+fn parsing<K>(keep: impl Fn(&Value) -> Option<K>) -> impl Fn(Box<RawValue>) -> Option<K> {
+    move |text| keep(&read_json(text.get().as_bytes()).ok()?)
 }

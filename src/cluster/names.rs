@@ -8,3 +8,6 @@ pub(crate) const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 
 /// Set to "false", it keeps every prune off an object.
 pub(crate) const PRUNE_ANNOTATION: &str = "channels/prune";
+
+/// The API server ends a request after this many seconds, so no write lands later than that.
+pub(crate) const REQUEST_TIMEOUT: i64 = 60;

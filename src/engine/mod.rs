@@ -88,6 +88,15 @@ impl Engine {
         self
     }
 
+    /// The cluster keeps the key that verified an addon's release, and a call without a key verifies the next release
+    /// with that one. This accepts an unsigned release instead, and forgets the key. It does not affect a key that is
+    /// given.
+    #[must_use]
+    pub fn allow_unsigned(mut self, allow: bool) -> Self {
+        self.sources.allows_unsigned = allow;
+        self
+    }
+
     /// Calls `observer` at each step of the work. It runs inside the pass, so it should return quickly.
     ///
     /// ```

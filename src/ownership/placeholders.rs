@@ -4,15 +4,16 @@
 use serde_json::Value;
 
 use super::entry::{APPLIER, entries_of, fields_of, has_ours};
+use super::found_keys::{DATA, holds_keys};
 use super::path::{Path, Step, lookup};
 
 /// The placeholders of `manifest` for which `other` has a value.
 pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
     let mut found = Vec::new();
-    if manifest["apiVersion"] != "v1" || manifest["kind"] != "Secret" && manifest["kind"] != "ConfigMap" {
+    if !holds_keys(manifest) {
         return found;
     }
-    for map in ["data", "binaryData"] {
+    for map in DATA {
         let empty = manifest[map].as_object().into_iter().flatten().filter(|(_, value)| *value == "");
         let keys = empty.map(|(key, _)| key).filter(|key| other[map][key].as_str().is_some_and(|it| !it.is_empty()));
         found.extend(keys.map(|key| vec![Step::field(map), Step::field(key)]));

@@ -28,11 +28,12 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     /// Takes a snapshot of `live` before `manifest` is applied, or before it is deleted if there is no manifest.
-    /// `result` is the object after the apply, if that is known.
-    pub fn take(live: &Value, manifest: Option<&Value>, result: Option<&Value>) -> Option<Self> {
+    /// `result` is the object after the apply, if that is known. With `is_strangers`, kubectl is no installer.
+    pub fn take(live: &Value, manifest: Option<&Value>, result: Option<&Value>, is_strangers: bool) -> Option<Self> {
         let entries = entries_of(live).unwrap_or_default();
         if entries.is_empty() {
-            return Some(Self { object: Object::from_value(content(live)).ok()?, was_installed: true, others: None });
+            let object = Object::from_value(content(live)).ok()?;
+            return Some(Self { object, was_installed: !is_strangers, others: None });
         }
         let stored = Indexed::new(live);
         let manifest = manifest.map(Indexed::new);
@@ -42,11 +43,11 @@ impl Snapshot {
                 || result.as_ref().is_some_and(|result| result.get(path) != stored.get(path))
         };
         let mut theirs = FieldSet::default();
-        for entry in entries.iter().filter(|entry| is_other(entry)) {
+        for entry in entries.iter().filter(|entry| is_other(entry) || is_strangers && entry.role().is_installer()) {
             let leaves = entry.fields.iter().filter(|path| !entry.fields.has_below(path) && is_affected(path));
             theirs = theirs.union(&leaves.cloned().collect());
         }
-        let mut installed = fields_of(&entries, |entry| entry.role().may_be_installer());
+        let mut installed = fields_of(&entries, |entry| entry.role().may_be_installer() && !is_strangers);
         let was_installed = !installed.is_empty();
         // A Secret's `stringData` is stored as `data`.
         let text = [Step::field("stringData")];

@@ -80,7 +80,8 @@ pub struct AddonStatus {
     pub canary: Option<CanaryStatus>,
     /// The newest failure for which the cluster still has an Event. It may have been fixed since.
     pub last_failure: Option<LastFailure>,
-    /// Objects that an earlier revision installed, that still exist, and that no prune block covers.
+    /// Objects that no addon declares and that stay: those of earlier releases that no prune block covers, and those
+    /// that a prune spares.
     pub leftovers: Vec<ObjectRef>,
     /// Its objects that have more than a fresh install would.
     pub additions: Vec<ObjectAdditions>,

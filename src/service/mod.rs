@@ -45,6 +45,7 @@ pub(crate) struct Job {
     pub channels: Vec<Channel>,
     /// Read for each pass, so that the key can be replaced without a restart.
     pub verify_key: Option<PathBuf>,
+    pub allow_unsigned: bool,
     pub options: ApplyOptions,
     /// Whether to apply. If false, the loop only plans.
     pub write: bool,
@@ -171,6 +172,6 @@ impl Service {
         }
         engine.sources = self.sources.clone();
         engine.cancel = self.stop.clone();
-        Ok(engine)
+        Ok(engine.allow_unsigned(self.job.allow_unsigned))
     }
 }

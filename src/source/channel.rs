@@ -52,6 +52,10 @@ impl Channel {
         Self { origin: Origin::Memory { name: name.into(), contents: contents.into().into() }, verify_key: None }
     }
 
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self.origin, Origin::Memory { .. })
+    }
+
     /// Refuses this channel unless `key` has signed it. See [`VerifyKey`].
     ///
     /// A manifest in memory comes from the program itself, and needs no signature.
@@ -116,9 +120,8 @@ impl Sources {
         channel.verify_key.as_ref().or(self.verify_key.as_ref())
     }
 
-    /// Verifies the channel against the first signature file that can be read. Returns the SHA-256 of the key that
-    /// signed.
-    async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<String, Error> {
+    /// Verifies the channel against the first signature file that can be read. Returns the key that signed.
+    async fn verify(&self, channel: &Location, file: &File, key: &VerifyKey) -> Result<Bytes, Error> {
         let mut first_failure = None;
         for suffix in SIGNATURE_SUFFIXES {
             let name = channel.with_suffix(suffix);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::signature::{self, ParsedPublicKey, UnparsedPublicKey, VerificationAlgorithm};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bytes::Bytes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -41,7 +42,7 @@ const ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct VerifyKey(Arc<[Vec<u8>]>);
+pub struct VerifyKey(Arc<[Bytes]>);
 
 impl VerifyKey {
     /// Reads one or more `PUBLIC KEY` blocks, as `cosign generate-key-pair` writes them: ECDSA or RSA.
@@ -62,7 +63,7 @@ impl VerifyKey {
         for block in blocks {
             let is_supported = ALGORITHMS.iter().any(|it| ParsedPublicKey::new(*it, block.contents()).is_ok());
             match block.tag() {
-                "PUBLIC KEY" if is_supported => keys.push(block.into_contents()),
+                "PUBLIC KEY" if is_supported => keys.push(block.into_contents().into()),
                 "PUBLIC KEY" => return Err("it is no ECDSA or RSA key"),
                 tag if tag.contains("PRIVATE") => return Err("it holds a private key"),
                 _ => return Err("it holds something other than public keys"),
@@ -71,30 +72,34 @@ impl VerifyKey {
         if keys.is_empty() { Err("it holds no public key in PEM") } else { Ok(Self(keys.into())) }
     }
 
+    pub(crate) fn from_der(key: Bytes) -> Self {
+        Self([key].into())
+    }
+
     /// Whether one of the keys has this SHA-256.
     pub(crate) fn includes(&self, fingerprint: &str) -> bool {
         self.0.iter().any(|key| crate::channel::sha256(key) == fingerprint)
     }
 
     /// Verifies a channel's `contents` against `signed`, the contents of the signature file at `name`. Returns the
-    /// SHA-256 of the key that signed.
+    /// key that signed.
     pub(super) fn verify(
         &self,
         channel: &Location,
         contents: &[u8],
         name: &Location,
         signed: &[u8],
-    ) -> Result<String, Error> {
+    ) -> Result<Bytes, Error> {
         let refuse = |why: &str| Error::new(ErrorKind::Signature, format!("the signature of {channel} {why}"));
         let Some(Claim { signature, sha256 }) = Claim::parse(signed) else {
             return Err(refuse(&format!("is not one that `cosign sign-blob` wrote: see {name}"))
                 .with_hint(how_to_sign(channel)));
         };
-        let is_by = |key: &Vec<u8>| {
+        let is_by = |key: &Bytes| {
             ALGORITHMS.iter().any(|it| UnparsedPublicKey::new(*it, key).verify(contents, &signature).is_ok())
         };
         if let Some(key) = self.0.iter().find(|key| is_by(key)) {
-            return Ok(crate::channel::sha256(key));
+            return Ok(key.clone());
         }
         // The digest in a bundle is not trusted. It is used only to choose a more helpful message.
         let (why, hint) = match sha256.map(|digest| digest == Sha256::digest(contents).as_slice()) {

@@ -27,6 +27,8 @@ pub(crate) struct Sources {
     custom: HashMap<String, Arc<dyn AnySource>>,
     /// The key for channels that have no key of their own.
     pub verify_key: Option<VerifyKey>,
+    /// Whether to disregard the keys that the cluster keeps.
+    pub allows_unsigned: bool,
     shared: Arc<Shared>,
 }
 

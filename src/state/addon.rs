@@ -6,6 +6,7 @@ use std::fmt;
 use super::entry::Head;
 use super::hold::Hold;
 use super::note::Note;
+use super::signer::Signer;
 use crate::channel::{Location, RECORD_PREFIX, Record};
 use crate::cluster::HOME;
 use crate::source::Channel;
@@ -16,6 +17,7 @@ pub(super) const SKIP_PREFIX: &str = "skip.channels/";
 pub(super) const PENDING_PREFIX: &str = "pending.channels/";
 pub(super) const PATCHES_PREFIX: &str = "patches.channels/";
 pub(super) const APPROVAL_PREFIX: &str = "approval.channels/";
+pub(super) const SIGNER_PREFIX: &str = "signer.channels/";
 /// On `kube-system`.
 pub(super) const HOLD_ALL: &str = "channels/hold-all";
 
@@ -50,6 +52,7 @@ pub(crate) struct AddonState {
     pub hold_all: Option<Hold>,
     /// The release that a person has allowed to land.
     pub approval: Option<Note>,
+    pub signer: Option<Signer>,
     /// A release that was rolled back.
     pub skip: Option<Note>,
     /// An upgrade that began and has not been recorded: objects may be of either release.
@@ -82,6 +85,7 @@ impl AddonState {
             hold: text(HOLD_PREFIX).and_then(|text| Hold::parse(text, now)),
             hold_all: home.get(HOLD_ALL).and_then(|text| Hold::parse(text, now)),
             approval: note(APPROVAL_PREFIX),
+            signer: record.as_ref().and(text(SIGNER_PREFIX)).map(|text| Signer::parse(text)),
             skip: note(SKIP_PREFIX).filter(is_unrecorded),
             pending: note(PENDING_PREFIX).filter(is_unrecorded),
             location: text(RECORD_PREFIX).and_then(|text| Record::location_in(text)),
@@ -105,6 +109,11 @@ impl AddonState {
     /// The same channel, to be read.
     pub fn source(&self) -> Option<Channel> {
         self.location.clone().or_else(|| Location::parse(self.channel()).ok()).map(Channel::at)
+    }
+
+    /// Whether `other` is this addon, or a record that it left behind when it moved to another Namespace.
+    pub fn is_same_addon(&self, other: &Self) -> bool {
+        self.id == other.id || self.record.as_ref().is_some_and(|record| other.is_of(&self.id.name, record))
     }
 
     /// Whether this is a record of the addon that the channel of `record` calls `name`, in whichever Namespace.

@@ -8,14 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::canary::{Canary, Stage};
 use super::note::Note;
 use crate::channel::{Record, location_without_secrets};
+use crate::cluster::REQUEST_TIMEOUT;
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::text::shortened;
 
 /// A failure also goes in an annotation, and all of a Namespace's share 256 KiB.
 const FAILURE_LIMIT: usize = 1000;
-/// The API server ends a request after this many seconds, so no write lands later than that.
-const REQUEST_TIMEOUT: i64 = 60;
 
 /// An install, upgrade, rollback or removal. Times are in seconds since 1970, by the API server's clock.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,7 +30,7 @@ pub(crate) struct Entry {
     pub from: Option<Record>,
     /// The record that it leads to or, for a removal, takes away.
     pub to: Record,
-    /// The SHA-256 of the key that verified the channel of `to`.
+    /// The SHA-256 of the key that verified the channel of `to`. Once that is recorded, an annotation has the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signed_by: Option<String>,
     /// The release to skip once it has landed.
@@ -224,7 +223,7 @@ impl Head {
 
     pub fn close(&mut self, phase: Phase) -> Option<Entry> {
         self.is_writing = false;
-        self.open.take().map(|entry| Entry { phase, canary: None, ..entry })
+        self.open.take().map(|entry| Entry { phase, canary: None, signed_by: None, ..entry })
     }
 
     /// Notes that a write may be on its way whose sender no longer has the lock.

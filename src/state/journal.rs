@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::addon::AddonId;
 use super::entry::{Entry, Head, Phase, Verb};
 use super::release::Release;
+use super::signer::Signer;
 use crate::channel::{PruneRule, Record};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Snapshot;
@@ -30,6 +31,7 @@ pub(crate) struct Journal {
 pub(super) struct Stored {
     pub uid: String,
     pub resource_version: String,
+    pub created: i64,
     pub header: Header,
 }
 
@@ -88,6 +90,9 @@ pub(crate) struct Work {
     pub untouched: BTreeSet<ObjectRef>,
     /// The revision to store after a rollback that uses other patches. Unlike `release`, it has no fields of others.
     pub revision: Option<Release>,
+    /// The key that verified the release's channel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<Signer>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -157,6 +162,11 @@ impl Journal {
         self.body.history.iter().chain(&self.head.open)
     }
 
+    /// When it was first stored, if it has been.
+    pub fn created(&self) -> Option<i64> {
+        self.stored.as_ref().map(|stored| stored.created)
+    }
+
     pub fn next_revision(&self) -> u64 {
         self.entries().map(|entry| entry.revision).max().unwrap_or(0).saturating_add(1)
     }
@@ -172,7 +182,7 @@ impl Journal {
         let closed = self.head.close(phase);
         if let Some(entry) = closed.as_ref().filter(|entry| entry.is_upgrade() || entry.verb == Verb::Remove) {
             let Undo { mut changed, mut deleted, is_incomplete, .. } = std::mem::take(&mut self.body.undo);
-            changed.retain(Snapshot::has_others);
+            changed.retain(|snapshot| snapshot.has_others() || !snapshot.was_installed);
             deleted.retain(Snapshot::has_others);
             let is_known = entry.verb == Verb::Install && phase == Phase::Landed && !is_incomplete;
             // A rollback goes past a change of patches alone, to the manifest before.

@@ -91,7 +91,7 @@ impl Journal {
         if let Some(body) = body {
             (journal.head, journal.body) = (header.head.clone(), body);
         }
-        journal.stored = Some(Stored { uid: metadata.uid, resource_version: metadata.resource_version, header });
+        journal.stored = Some(Stored::new(metadata, header));
         Ok((journal, damage))
     }
 
@@ -148,7 +148,7 @@ impl Journal {
             }
             self.head.rechecks.extend(&theirs.head.rechecks);
             header.head.rechecks.clone_from(&self.head.rechecks);
-            self.stored = Some(Stored { uid: now.uid, resource_version: now.resource_version, header: theirs });
+            self.stored = Some(Stored::new(now, theirs));
             if is_ours {
                 return Ok(());
             }
@@ -158,7 +158,7 @@ impl Journal {
 
     /// Deletes it, unless somebody else has changed it since it was read.
     pub async fn delete(&mut self, writer: &Writer) -> Result<(), Failure> {
-        let Some(Stored { uid, resource_version, header }) = self.stored.take() else { return Ok(()) };
+        let Some(Stored { uid, resource_version, header, .. }) = self.stored.take() else { return Ok(()) };
         let seen = Metadata { uid, resource_version, ..Metadata::default() };
         if writer.delete_unchanged(&secret_path(&secret_name(&self.id)), &seen).await? {
             delete_parts(writer, Some(&header)).await?;
@@ -181,6 +181,12 @@ impl Journal {
             metadata["annotations"][MARK] = json!(header).to_string().into();
         }
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": MARK, "data": {"part": BASE64_STANDARD.encode(part)}})
+    }
+}
+
+impl Stored {
+    fn new(secret: Metadata, header: Header) -> Self {
+        Self { created: secret.created(), uid: secret.uid, resource_version: secret.resource_version, header }
     }
 }
 

@@ -21,6 +21,7 @@ mod release;
 mod relocate;
 pub(crate) mod revision;
 mod revisions;
+mod signer;
 
 pub(crate) use self::addon::{AddonId, AddonState};
 pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
@@ -37,3 +38,4 @@ pub(crate) use self::note::Note;
 pub(crate) use self::release::Release;
 pub(crate) use self::relocate::relocate;
 pub(crate) use self::revisions::{Revisions, Stored};
+pub(crate) use self::signer::Signer;

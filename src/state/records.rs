@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::addon::{
-    APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, PATCHES_PREFIX, PENDING_PREFIX, SKIP_PREFIX,
+    APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, PATCHES_PREFIX, PENDING_PREFIX, SIGNER_PREFIX,
+    SKIP_PREFIX,
 };
 use super::hold::Hold;
 use super::note::Note;
+use super::signer::Signer;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
 use crate::error::{Error, ErrorKind};
@@ -102,9 +104,15 @@ impl Changes {
         self.note(APPROVAL_PREFIX, name, note)
     }
 
+    pub fn signer(&mut self, name: &str, signer: Option<&Signer>) -> &mut Self {
+        self.set(SIGNER_PREFIX, name, signer.map(|signer| json!(signer).to_string()))
+    }
+
     /// Makes all of the addon's annotations say what `state` does.
     pub fn state(&mut self, name: &str, state: &AddonState) -> &mut Self {
-        self.record(name, state.record.as_ref()).pending(name, state.pending.as_ref());
+        self.record(name, state.record.as_ref())
+            .pending(name, state.pending.as_ref())
+            .signer(name, state.signer.as_ref());
         self.hold(name, state.hold.as_ref()).skip(name, state.skip.as_ref()).approval(name, state.approval.as_ref())
     }
 

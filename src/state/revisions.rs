@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::addon::{AddonId, AddonState};
@@ -50,11 +49,7 @@ impl Revisions {
         let mut stored = BTreeMap::new();
         for (header, secret) in api.list_metadata(Call::get(SECRETS).query("labelSelector", selector), read).await? {
             let key = (Reverse(header.sequence), secret_name(&header, 0));
-            let time = secret
-                .creation_timestamp
-                .and_then(|time| time.parse::<Timestamp>().ok())
-                .unwrap_or_default()
-                .as_second();
+            let time = secret.created();
             stored
                 .entry(key)
                 .or_insert(Stored { header, time, secrets: BTreeMap::new() })

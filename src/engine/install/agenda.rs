@@ -186,7 +186,10 @@ impl Agenda {
 impl Task<'_> {
     pub fn needs_lock(&self) -> bool {
         let has_chores = self.offer.is_some_and(|offer| {
-            !offer.missing_pki.is_empty() || due::skip_has_ended(offer) || due::approval_has_ended(offer)
+            !offer.missing_pki.is_empty()
+                || due::skip_has_ended(offer)
+                || due::approval_has_ended(offer)
+                || due::signer_has_changed(offer)
         });
         has_chores || !matches!(self.action, Action::Rest | Action::Wait)
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::journal::{save, shuts_out_secrets, who};
 use crate::channel::ADDON_LABEL;
-use crate::cluster::{Call, Class, Failure, each, optional};
-use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Release};
-use crate::engine::resolve::Locked;
+use crate::cluster::{Class, Failure, Metadata, each};
+use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};
+use crate::engine::resolve::{Locked, inventory};
+use crate::engine::rules::deletion::why_not_installed;
 use crate::engine::rules::kinds::data_kind;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -75,7 +76,11 @@ fn reserve_room(
     let mut fits = |changes: &Changes| room.checked_sub(changes.growth(&annotations)).map(|left| room = left).is_some();
     for addon in &mut addons {
         let intent = &addon.set.intent;
-        if !fits(Changes::default().record(intent.name(), Some(&intent.entry.to))) {
+        if !fits(
+            Changes::default()
+                .record(intent.name(), Some(&intent.entry.to))
+                .signer(intent.name(), intent.work.signer.as_ref()),
+        ) {
             let message = format!(
                 "its record would not fit in the 256 KiB of annotations that the Namespace {namespace} may have"
             );
@@ -147,24 +152,21 @@ pub(super) async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error
         undo.changed.extend(one.before.as_deref().cloned());
     }
     let candidates: Vec<&Candidate> = set.deletions.iter().flatten().collect();
-    for snapshot in each(cx.api.concurrency(), candidates, |candidate| before_deletion(cx, &candidate.id)).await {
+    for snapshot in each(cx.api.concurrency(), candidates, |it| before_deletion(cx, &it.id, &it.provenance)).await {
         undo.deleted.extend(snapshot?);
     }
     Ok(undo)
 }
 
-/// `None` if the object is gone, or is not an installer's to delete.
-async fn before_deletion(cx: &Context, id: &ObjectRef) -> Result<Option<Snapshot>, Error> {
-    let Some(resource) = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await? else { return Ok(None) };
-    let live = optional(cx.api.object(Call::get(&resource.path(id))).await)
-        .map_err(|failure| Error::from(failure).on_object(id))?;
-    let is_made = |live: &serde_json::Value| {
-        live["metadata"]["ownerReferences"].as_array().into_iter().flatten().any(|owner| owner["controller"] == true)
-    };
-    Ok(live
-        .filter(|live| !is_made(live))
-        .and_then(|live| Snapshot::take(&live, None, None))
-        .filter(|it| it.was_installed))
+/// `None` if the object is gone, or no installer of the addon wrote it.
+async fn before_deletion(cx: &Context, id: &ObjectRef, provenance: &Provenance) -> Result<Option<Snapshot>, Error> {
+    let live = cx.read(id).await.map_err(|failure| Error::from(failure).on_object(id))?;
+    match live {
+        Some(live) if why_not_installed(id, &Metadata::of(&live)?, provenance).is_none() => {
+            Ok(Snapshot::take(&live, None, None, false))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// By name, the addons that are upgraded from a release without a revision, and the objects that carry their label.
@@ -213,7 +215,8 @@ async fn adopt(locked: &Locked, set: &ChangeSet, undo: &Undo, labelled: &[Object
         objects.filter(|it| !undo.created.contains(&it.id)).map(|it| (it.id.key(), it.clone())).collect();
     let others: Vec<_> =
         labelled.iter().filter(|id| !objects.contains_key(&id.key()) && !undo.created.contains(id)).collect();
-    for snapshot in each(cx.api.concurrency(), others, |id| before_deletion(cx, id)).await {
+    let provenance = if others.is_empty() { Provenance::default() } else { inventory::provenance(cx, addon).await? };
+    for snapshot in each(cx.api.concurrency(), others, |id| before_deletion(cx, id, &provenance)).await {
         objects.extend(snapshot?.map(|snapshot| (snapshot.object.id.key(), snapshot.object)));
     }
     let record = addon.record.clone().unwrap_or_default();

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::engine::model::{Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey};
-use crate::engine::resolve::{declared, inventory};
+use crate::engine::model::{
+    ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey,
+};
+use crate::engine::resolve::declared::{self, Neighbour};
+use crate::engine::resolve::inventory;
 use crate::engine::rules::autoscaling::{is_target_of, may_scale};
-use crate::engine::rules::kinds::NAMESPACE;
 use crate::engine::rules::refusal::is_of_the_change;
 use crate::error::Error;
 use crate::identity::ObjectKey;
@@ -38,15 +40,10 @@ pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
     }
 }
 
-/// Notes that another addon declares the same object, and returns whether its manifest will be merged in. Manifests at
-/// different API versions cannot be merged.
-fn add_share(one: &mut ObjectChange, share: Share, policy: &Policy) -> bool {
+/// Notes that another addon declares the same object.
+fn add_share(one: &mut ObjectChange, share: Share, policy: &Policy) {
     one.circumstances.ignored.extend(policy.of(&share.addon).ignored_in(&share.object));
-    let is_joinable = share.object.id.api_version == one.object.id.api_version;
-    if is_joinable {
-        one.circumstances.shares.push(share);
-    }
-    is_joinable
+    one.circumstances.shares.push(share);
 }
 
 /// A first install creates its objects without asking who else declares them.
@@ -56,16 +53,23 @@ fn is_changing(intent: &Intent, one: &ObjectChange) -> bool {
 
 /// Adds what has to be read from the cluster, for the objects that a first plan would change or finds refused. Each
 /// object of which more is now known is deferred, so that it is planned again.
-pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &Survey) -> Result<(), Error> {
-    let changing = || sets.iter().flat_map(|set| set.changes.iter().filter(|one| is_changing(&set.intent, one)));
-    if changing().next().is_none() {
+pub(super) async fn from_cluster(
+    cx: &Context,
+    sets: &mut [ChangeSet],
+    survey: &Survey,
+    options: &ApplyOptions,
+) -> Result<(), Error> {
+    let changing = sets.iter().flat_map(|set| set.changes.iter().filter(|one| is_changing(&set.intent, one)));
+    let changing: Vec<_> = changing.map(|one| one.object.id.key()).collect();
+    if changing.is_empty() {
         return Ok(());
     }
-    let has_namespace = changing().any(|one| one.object.id.group_kind() == NAMESPACE);
     let policy = cx.policy(None).await.unwrap_or_default();
     let own: Vec<_> = sets.iter().map(|set| &set.intent.addon).collect();
-    let neighbours = declared::neighbours(cx, survey, &own, has_namespace).await?;
-    for ChangeSet { intent, changes, .. } in sets {
+    let neighbours = declared::neighbours(cx, survey, &own, &changing, options.verify_hashes).await?;
+    let scalers: Vec<_> =
+        neighbours.iter().flat_map(Neighbour::objects).filter(|object| may_scale(object)).map(Object::value).collect();
+    for ChangeSet { intent, changes, error, .. } in sets {
         let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
         let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
@@ -80,11 +84,19 @@ pub(super) async fn from_cluster(cx: &Context, sets: &mut [ChangeSet], survey: &
             }
         }
         for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {
-            let mut is_news = false;
+            let mut is_news = !one.circumstances.is_scaled && scalers.iter().any(|it| is_target_of(&one.object.id, it));
+            one.circumstances.is_scaled |= is_news;
             for neighbour in &neighbours {
-                is_news |= neighbour
-                    .share(&one.object.id, &intent.addon, position)
-                    .is_some_and(|it| add_share(one, it, &policy));
+                if let Some(share) = neighbour.share(&one.object.id, position) {
+                    add_share(one, share, &policy);
+                    is_news = true;
+                }
+                // The apply would remove that addon's fields.
+                if let Some(cause) = &neighbour.installed.unread
+                    && one.labelled_for.as_ref() == Some(&neighbour.id.name)
+                {
+                    *error = Some(declared::put_off_for(&neighbour.id, cause).on_object(&one.object.id));
+                }
             }
             if let Some(previous) = previous.remove(&one.object.id.key()).filter(|_| needs_previous(one)) {
                 one.circumstances.previous = previous;

@@ -14,10 +14,10 @@ use super::journal::save;
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
 use super::put_back;
-use crate::engine::model::{AddonState, Change, ChangeSet, Context, Deletion, ObjectChange, Progress};
+use crate::engine::model::{AddonState, Change, ChangeSet, Context, Deletion, ObjectChange, Progress, PruneScope};
 use crate::engine::object::plan::plan;
 use crate::engine::object::write::write;
-use crate::engine::prune::{OtherAddons, Pruner, Reach};
+use crate::engine::prune::{OtherAddons, Pruner};
 use crate::engine::rules::experiment::{Steps, is_due_again};
 use crate::engine::rules::refusal::pause;
 use crate::error::Error;
@@ -116,7 +116,7 @@ async fn try_steps(
     let others = OtherAddons::around(pass.survey, vec![set.clone()], pass.options.verify_hashes);
     let pruner = Pruner { cx: &locked.cx, writer: Some(&locked.writer), others };
     let mut deletions = Deletion::of_all(steps.delete.iter().copied().cloned().collect());
-    pruner.delete_all(&set.intent.addon.id, &mut deletions, Reach::NoData).await?;
+    pruner.delete_all(&set.intent.addon.id, &mut deletions, PruneScope::NoData).await?;
     written.extend(deletions.iter().filter_map(Deletion::report));
     is_accepted(&locked.cx, set).await
 }

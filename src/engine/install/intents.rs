@@ -1,12 +1,12 @@
 //! Building the [`Intent`] for each action on an addon: which release it goes to, and under which journal entry.
 
 use super::undo::{self, strays};
-use crate::channel::{PruneRule, Record};
+use crate::channel::{PruneRule, Record, sha256};
 use crate::cluster::each;
 use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Offer, Release, RollbackOptions, Survey};
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::patches::{self, Misfit};
-use crate::engine::resolve::{journal, load, survey};
+use crate::engine::resolve::{journal, load, origin, survey};
 use crate::engine::rules::inventory::moved_to;
 use crate::engine::rules::journal::release_to_leave;
 use crate::error::{Error, ErrorKind};
@@ -16,6 +16,7 @@ use crate::state::{Canary, Entry, Journal, Note, Phase, Stage, Stored, Verb, Wai
 /// exceeded.
 pub(crate) async fn of_offers(
     cx: &Context,
+    survey: &Survey,
     offers: &[&Offer],
     options: &ApplyOptions,
 ) -> Result<Vec<Result<Intent, Error>>, Error> {
@@ -26,20 +27,24 @@ pub(crate) async fn of_offers(
         }
     };
     let (releases, ()) = tokio::join!(load::releases(cx, offers, options.verify_hashes), revisions);
+    origin::warn(cx, offers);
     Ok(each(cx.api.concurrency(), offers.iter().copied().zip(releases?), |(offer, release)| {
-        of_offer(cx, offer, release, options)
+        of_offer(cx, survey, offer, release, options)
     })
     .await)
 }
 
 async fn of_offer(
     cx: &Context,
+    survey: &Survey,
     offer: &Offer,
     release: Result<Release, Error>,
     options: &ApplyOptions,
 ) -> Result<Intent, Error> {
     let mut intent = Intent::new(&offer.state, release?);
-    intent.entry.signed_by.clone_from(&offer.addon.signed_by);
+    Box::pin(origin::check(cx, survey, offer, options)).await?;
+    intent.entry.signed_by = offer.addon.signed_by.as_ref().map(|key| sha256(key));
+    intent.work.signer = offer.signer();
     let policy = offer.policy.clone().unwrap_or_default();
     let asked = options.wait.map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
     // If this release has already timed out, a retry checks its health once. It does not get another full timeout,
@@ -138,7 +143,7 @@ pub(super) async fn undo(cx: &Context, addon: &AddonState, failure: Option<Strin
     let journal = journal::load(cx, &addon.id).await?;
     let unfinished = open_entry(&journal)?;
     let body = &journal.body;
-    let revisions = cx.revisions().await.unwrap_or_default();
+    let revisions = journal::revisions(cx).await?;
     let recorded = match revisions.current(addon) {
         Some(stored) if body.undo.is_incomplete => Some(stored.load(&cx.api).await?),
         None if body.undo.is_incomplete => return Err(revisions.no_previous(addon)),
@@ -248,7 +253,7 @@ async fn to_revision(
     }
     // Prune with both releases' rules, so that what the newer one added is deleted.
     if let Some(stored) = revisions.holding(&addon.id, &left) {
-        let newer = stored.load(&cx.api).await.unwrap_or_default();
+        let newer = inventory::load(cx, stored).await?.unwrap_or_default();
         work.rules.extend(newer.prune);
         work.release.ignored.extend(newer.ignored);
     }

@@ -54,9 +54,10 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
         }
     }
 
+    let is_sent_as_it_is = |one: &ObjectChange| matches!(one.change, Change::New) && one.departure.body.is_none();
     let redefined = refusal::redefined_kinds(sets);
     for (set, is_guarded) in sets.iter_mut().zip(guarded) {
-        for one in set.changes.iter_mut().filter(|one| one.resource.is_some() && !matches!(one.change, Change::New)) {
+        for one in set.changes.iter_mut().filter(|one| one.resource.is_some() && !is_sent_as_it_is(one)) {
             if redefined.iter().any(|resource| resource.group_kind() == one.object.id.group_kind()) {
                 one.change = Change::Deferred(None);
             }
@@ -67,7 +68,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             || has_nothing_to_apply
             || set.refusals().any(|(_, refusal)| refusal::stops_a_first_install(refusal))
         {
-            set.error = refusal::most_telling(set.refusals());
+            set.error = refusal::most_telling(set.refusals()).or(set.error.take());
         }
     }
 }

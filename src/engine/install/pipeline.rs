@@ -10,12 +10,14 @@ use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
 use super::{apply, begin, experiment, nodes, pki, put_back, undo};
 use crate::cluster::{Class, each};
-use crate::engine::model::{AddonState, ApplyOptions, ChangeSet, Context, Fate, Intent, Milestone, Progress, Survey};
-use crate::engine::prune::{OtherAddons, Pruner, Reach};
-use crate::engine::resolve::{Locked, journal};
+use crate::engine::model::{
+    AddonState, ApplyOptions, ChangeSet, Context, DeleteResult, Intent, Milestone, Progress, PruneScope, Survey,
+};
+use crate::engine::prune::{OtherAddons, Pruner};
+use crate::engine::resolve::{Locked, journal, survey};
 use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
-use crate::state::{Note, Phase, Stage, Verb};
+use crate::state::{Journal, Note, Phase, Stage, Verb};
 
 /// Carries out `intents` together, and makes the PKI of the addons in `pki_due` on the way.
 pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
@@ -33,6 +35,9 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
         match journal {
             Ok(journal) => addon.journal = journal,
             Err(error) => addon.error = Some(error),
+        }
+        if let Err(error) = check_still_signed(cx, &addon.set.intent, &addon.journal) {
+            addon.fail(error);
         }
         Box::pin(experiment::run(pass, addon)).await;
     }
@@ -60,6 +65,20 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     (addons, made)
 }
 
+/// Refuses an unsigned release after a signed one whose key is not stored. That one is unfinished, or release 0.1.1
+/// installed it.
+fn check_still_signed(cx: &Context, intent: &Intent, journal: &Journal) -> Result<(), Error> {
+    let entry = &intent.entry;
+    let last = journal.entries().rfind(|it| it.verb == Verb::Install && it.phase != Phase::Superseded);
+    let is_after_signed = last.is_some_and(|last| last.signed_by.is_some() && !last.to.same_manifest(&entry.to));
+    let is_unsigned = entry.verb == Verb::Install && entry.signed_by.is_none() && !entry.to.channel.is_empty();
+    if is_unsigned && is_after_signed && !intent.is_recheck && !cx.sources.allows_unsigned {
+        let error = Error::new(ErrorKind::Signature, "its last release was signed, and no key is given for this one");
+        return Err(error.with_hint(survey::SIGNED_HINT));
+    }
+    Ok(())
+}
+
 /// Plans `intents` and judges their deletions, and writes nothing.
 pub(crate) async fn preview(
     cx: &Context,
@@ -75,7 +94,7 @@ pub(crate) async fn preview(
     let pruner = Pruner { cx, writer: None, others: OtherAddons::around(survey, going_ahead, options.verify_hashes) };
     for addon in &mut addons {
         if !addon.is_failed()
-            && let Err(error) = pruner.prune(addon, Reach::Everything).await
+            && let Err(error) = pruner.prune(addon, PruneScope::Everything).await
         {
             addon.fail(error);
         }
@@ -93,8 +112,8 @@ async fn return_taken_over(pass: Pass<'_>, addon: &mut Progress) {
     }
     let keys = undo.changed_keys();
     for deletion in addon.deletions.iter_mut().flatten().filter(|it| keys.contains(&it.candidate.id.key())) {
-        deletion.fate =
-            Some(Fate::Spared("not deleted: it was there before an unfinished release took it over".into()));
+        deletion.result =
+            Some(DeleteResult::Spared("not deleted: it was there before an unfinished release took it over".into()));
     }
     addon.journal.take_from_inventory(undo.changed.iter().map(|snapshot| &snapshot.object.id));
 }
@@ -119,11 +138,11 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
         }
         if !addon.may_finish() {
             // The old pods may hold a port that the new ones need, so not all pruning can wait.
-            return pruner.prune(addon, Reach::NeitherDataNorWhatPodsUse).await;
+            return pruner.prune(addon, PruneScope::NeitherDataNorWhatPodsUse).await;
         }
-        pruner.prune(addon, Reach::NoData).await?;
+        pruner.prune(addon, PruneScope::NoData).await?;
         addon.reached = Milestone::Finishing;
-        last_pruner.prune(addon, Reach::Everything).await?;
+        last_pruner.prune(addon, PruneScope::Everything).await?;
         if let Some(scope) = set.nodes {
             // Addons finish side by side, and all but the first would mark the same Nodes again.
             let _one_at_a_time = locked.marking.lock().await;
@@ -164,6 +183,11 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
         for intent in members.iter().map(|addon| &addon.set.intent) {
             let skip = intent.entry.skip_to_record();
             changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), skip);
+            // A rollback leaves the key alone, and so does an entry of release 0.1.1, which has only the key's digest.
+            let knows_its_key = intent.entry.signed_by.is_some() == intent.work.signer.is_some();
+            if intent.entry.verb == Verb::Install && !intent.is_recheck && knows_its_key {
+                changes.signer(intent.name(), intent.work.signer.as_ref());
+            }
             // An approval is used up once its release has landed or has been rolled back.
             let is_spent = |approval: &Note| {
                 approval.names(&intent.entry.to) && !intent.is_recheck
@@ -211,7 +235,7 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
     let Progress { set, reached, deletions, error, journal, .. } = addon;
     let intent = &set.intent;
     let head = journal.head.clone();
-    let deleted = deletions.iter().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let deleted = deletions.iter().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
     let deleted: Vec<_> = deleted.map(|deletion| deletion.candidate.id.clone()).collect();
     journal.take_from_inventory(deleted.iter());
     match (*reached, error.as_ref(), &mut journal.head.open) {

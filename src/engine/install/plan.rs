@@ -2,9 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde_json::Value;
+
 use super::canary;
 use super::circumstances;
 use super::judge::judge;
+use crate::channel::ADDON_LABEL;
 use crate::cluster::each;
 use crate::engine::model::{
     ApplyOptions, Change, ChangeSet, Circumstances, Context, Intent, ObjectChange, Plan, RecreateConsent, Rollout,
@@ -57,7 +60,7 @@ pub(crate) async fn change_sets(
         }
         plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     });
-    let unread = Box::pin(circumstances::from_cluster(cx, &mut sets, survey)).await.err();
+    let unread = Box::pin(circumstances::from_cluster(cx, &mut sets, survey, options)).await.err();
     plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     for (set, candidates) in sets.iter_mut().zip(listed) {
         set.deletions = candidates.ok();
@@ -133,6 +136,7 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
             Err(refusal) => (None, refusal.class().is_none().then_some(false), Change::Refused(refusal)),
         };
         let circumstances = Circumstances {
+            addon: intent.name().into(),
             recreate,
             ignored: ignored.remove(&object.id.key()).unwrap_or_default(),
             strategy: canary::plan::strategy(&intent.entry, &object.id),
@@ -189,8 +193,12 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         planned.live.as_ref().filter(|_| purpose == Purpose::Apply && !matches!(planned.outcome, Ok((Plan::Leave, _))))
     {
         let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
-        one.before = Snapshot::take(live, Some(&planned.goal.manifest), result).map(Box::new);
+        let is_strangers = one.circumstances.is_strangers(live);
+        one.before = Snapshot::take(live, Some(&planned.goal.manifest), result, is_strangers).map(Box::new);
     }
+    let metadata = planned.live.as_ref().map_or(&Value::Null, |live| &live["metadata"]);
+    one.uid = metadata["uid"].as_str().map(Into::into);
+    one.labelled_for = metadata["labels"][ADDON_LABEL].as_str().map(Into::into);
     one.rollout = rollout(&planned).filter(|_| one.object.id.group_kind() == DAEMON_SET);
     one.exists = planned.exists;
     one.needs_previous = planned.needs_previous && intent.addon.record.is_some();

@@ -4,8 +4,8 @@ use super::apply;
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
 use super::undo::{self, give_back};
-use crate::engine::model::{AddonState, Intent, Milestone, Progress};
-use crate::engine::prune::{OtherAddons, Pruner, Reach};
+use crate::engine::model::{AddonState, Intent, Milestone, Progress, PruneScope};
+use crate::engine::prune::{OtherAddons, Pruner};
 use crate::error::Error;
 use crate::state::{Entry, Undo, Verb};
 
@@ -25,7 +25,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Resu
     addons[0].reached = Milestone::Begun;
     apply::run(pass.locked, &pruner, &mut addons, &[]).await;
     let back = &mut addons[0];
-    let pruned = pruner.prune(back, Reach::NoData).await;
+    let pruned = pruner.prune(back, PruneScope::NoData).await;
     give_back(pass.locked, back).await;
     match back.error.clone().or(pruned.err()) {
         Some(error) if error.is_retryable() => return Err(error),

@@ -1,22 +1,23 @@
 //! Removing an addon: its objects, under the guards of a prune, and then its record, revisions and journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, who};
 use super::pass::Pass;
 use super::put_back;
-use crate::channel::{RECORD_PREFIX, Record};
+use crate::channel::{RECORD_PREFIX, Record, canonical};
 use crate::cluster::optional;
-use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Deletion, Release, Survey};
+use crate::engine::model::{
+    AddonId, AddonState, ApplyOptions, Context, DeleteResult, Deletion, PruneScope, Release, Survey, Unread,
+};
 use crate::engine::prune::candidates::{self, Query};
-use crate::engine::prune::{OtherAddons, Pruner, Reach, known_only_by_labels};
+use crate::engine::prune::{OtherAddons, Pruner};
 use crate::engine::resolve::inventory::{self, Depth};
 use crate::engine::resolve::{Locked, journal, survey};
 use crate::engine::rules::inventory::moved_to;
 use crate::engine::rules::journal::{Action, Observed, Request, next};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Outcome};
-use crate::source::Channel;
 use crate::state::records::{self, Changes};
 use crate::state::{Entry, Journal, Note, Phase, Verb, Work};
 
@@ -24,22 +25,27 @@ use crate::state::{Entry, Journal, Note, Phase, Verb, Work};
 /// run.
 pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonState) -> Result<AddonReport, Error> {
     let recorded = journal::all_addons(cx).await?;
-    let survey = survey_channels_of(cx, &recorded).await?;
+    let survey = survey_channels_of(cx, addon, &recorded).await?;
     let mut journal = journal::load_whole(cx, addon).await?;
-    let mut query = query(cx, addon, &journal, &recorded, &survey).await?;
+    let mut query = Query { addon: addon.clone(), ..query(cx, addon, &journal, &recorded, &survey).await? };
     // Objects that existed before an unfinished release took them over are restored, not deleted.
     let taken_over = journal.body.undo.taken_over(&Release::default());
     query.kept = taken_over.changed_keys();
     query.declared.retain(|id| !query.kept.contains(&id.key()));
     let doomed: BTreeSet<_> = query.declared.iter().chain(&query.strays).cloned().collect();
     let began = cx.api.now();
-    let mut deletions = Deletion::of_all(candidates::of(cx, query).await?);
+    let candidates = candidates::of(cx, query).await?;
 
-    let pruner =
-        Pruner { cx, writer: locked.map(|locked| &locked.writer), others: OtherAddons::without(&survey, addon) };
+    // A dry run comes first in any case, so that a removal which cannot be finished deletes nothing.
+    let mut pruner = Pruner { cx, writer: None, others: OtherAddons::without(&survey, addon) };
+    let mut deletions = Deletion::of_all(candidates.clone());
+    pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
+    check_no_backend(&deletions)?;
     let outcome = match locked {
-        None => pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await,
+        None => Ok(()),
         Some(locked) => {
+            pruner.writer = Some(&locked.writer);
+            deletions = Deletion::of_all(candidates);
             // Store the list in the journal. If this process is cut off, the next may find neither the revisions nor
             // the channel.
             journal.add_to_inventory(doomed.iter());
@@ -48,7 +54,8 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             let steps = async {
                 let pass = Pass { locked, survey: &survey, options: &ApplyOptions::new() };
                 Box::pin(put_back::run(pass, addon, &taken_over)).await?;
-                pruner.delete_all(&addon.id, &mut deletions, Reach::Everything).await?;
+                pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
+                check_no_backend(&deletions)?;
                 forget(locked, &mut journal, began).await
             };
             let outcome = steps.await;
@@ -73,11 +80,33 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
     Ok(report)
 }
 
-/// A channel that is gone for good is a common reason to remove an addon, so one that cannot be read only warns.
-async fn survey_channels_of(cx: &Context, addons: &[AddonState]) -> Result<Survey, Error> {
-    let urls: BTreeSet<_> = addons.iter().map(|addon| addon.channel()).filter(|url| !url.is_empty()).collect();
-    let mut survey = survey::take(cx, &urls.into_iter().map(Channel::url).collect::<Vec<_>>()).await?;
-    survey.unread.drain(..).for_each(|error| cx.warn(known_only_by_labels(&error)));
+/// An addon that lost all but its webhook's pods would not work, and nothing would remember those pods.
+fn check_no_backend(deletions: &[Deletion]) -> Result<(), Error> {
+    for Deletion { candidate, result } in deletions {
+        if let Some(DeleteResult::SparedBackend(reason)) = result {
+            let hint = "Delete that webhook, APIService or CRD first. If a controller registers it again, scale the \
+                        controller down before";
+            let error = Error::new(ErrorKind::Dependency, format!("it cannot be removed: {reason}"));
+            return Err(error.on_object(&candidate.id).with_hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// Reads the channels of all `addons`. Only one that another addon came from, and that is likely to be back, counts as
+/// unread. A channel that is gone for good is a common reason to remove an addon.
+async fn survey_channels_of(cx: &Context, removed: &AddonState, addons: &[AddonState]) -> Result<Survey, Error> {
+    let channels: BTreeMap<_, _> = addons.iter().filter_map(|it| Some((it.channel(), it.source()?))).collect();
+    let mut survey = survey::take(cx, &Vec::from_iter(channels.into_values())).await?;
+    let others: BTreeSet<_> =
+        addons.iter().filter(|it| it.id != removed.id).filter_map(|it| canonical(it.channel())).collect();
+    survey.unread.retain(|Unread { url, error }| {
+        let puts_off = others.contains(url) && inventory::may_be_mended(error);
+        if !puts_off {
+            cx.warn(format!("other addons' objects are known only by their revisions and labels: {}", error.message()));
+        }
+        puts_off
+    });
     Ok(survey)
 }
 

@@ -99,11 +99,16 @@ async fn end_notes(locked: &Locked, tasks: &[Task<'_>]) {
         if due::approval_has_ended(offer) {
             by_namespace.entry(namespace).or_default().approval(name, None);
         }
+        if due::signer_has_changed(offer) {
+            by_namespace.entry(namespace).or_default().signer(name, offer.signer().as_ref());
+        }
     }
     for (namespace, changes) in by_namespace {
         if let Err(failure) = records::update(&locked.writer, namespace, |_| changes.clone()).await {
             locked.cx.warn(
-                failure.while_(&format!("clearing the notes of rollbacks and approvals in {namespace}")).to_string(),
+                failure
+                    .while_(&format!("updating the notes of rollbacks, approvals and keys in {namespace}"))
+                    .to_string(),
             );
         }
     }
@@ -210,7 +215,7 @@ impl Turn<'_> {
         self.queued.retain(|place| wave.iter().all(|task| task.place != *place));
         let offers: Vec<_> =
             wave.iter().filter(|task| task.action == Action::Begin).filter_map(|task| task.offer).collect();
-        let mut offered = intents::of_offers(cx, &offers, options).await?.into_iter();
+        let mut offered = intents::of_offers(cx, self.pass.survey, &offers, options).await?.into_iter();
         let mut going = Vec::new();
         let mut intents = Vec::new();
         for task in wave {

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::cluster::{Call, Class};
-use crate::engine::model::{Candidate, Context, Fate, ObjectChange, Progress, Refusal};
+use crate::engine::model::{Candidate, Context, DeleteResult, ObjectChange, Progress, Refusal};
 use crate::engine::object::dry_run::DryRun;
 use crate::engine::object::recreate::put_back;
-use crate::engine::prune::{Pruner, Reach};
+use crate::engine::prune::Pruner;
 use crate::engine::resolve::Locked;
 use crate::engine::rules::kinds::SERVICE;
 use crate::engine::rules::refusal::{Evidence, can_block, cure, is_blocked_by};
@@ -56,12 +56,12 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
     for blocker in blockers {
         let Progress { set, deletions: Some(deletions), .. } = &mut addons[blocker.place.0] else { continue };
         let deletion = &mut deletions[blocker.place.1];
-        pruner.delete(&set.intent.addon.id, deletion, &[], Reach::NoData).await;
-        match &deletion.fate {
-            Some(Fate::Deleted) => deleted.push(blocker),
-            Some(Fate::Failed(error)) => {
+        pruner.delete_early(&set.intent.addon.id, deletion).await;
+        match &deletion.result {
+            Some(DeleteResult::Deleted) => deleted.push(blocker),
+            Some(DeleteResult::Failed(error)) => {
                 cx.warn(format!("{} is in the way of its successor, and stays: {error}", blocker.candidate.id));
-                deletion.fate = None;
+                deletion.result = None;
             }
             _ => {}
         }
@@ -80,7 +80,9 @@ pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], de
         }
         let what = "deleted to make way for an object that then failed";
         match (put_back(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
-            (Ok(()), Some(deletions)) => deletions[place.1].fate = Some(Fate::Spared(format!("{what}, and put back"))),
+            (Ok(()), Some(deletions)) => {
+                deletions[place.1].result = Some(DeleteResult::Spared(format!("{what}, and put back")))
+            }
             (Ok(()), None) => {}
             (Err(failure), _) => {
                 locked.cx.warn(format!("{} was {what}, and is gone: {}", candidate.id, failure.message))
@@ -103,7 +105,7 @@ async fn suspects(cx: &Context, addons: &[Progress]) -> Vec<Blocker> {
         for (place, deletion) in deletions.iter().enumerate() {
             let candidate = &deletion.candidate;
             if can_block(&candidate.id)
-                && deletion.fate.is_none()
+                && deletion.result.is_none()
                 && let Ok(live) = cx.api.object(Call::get(&candidate.resource.path(&candidate.id))).await
             {
                 suspects.push(Blocker {

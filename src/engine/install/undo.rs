@@ -18,7 +18,7 @@ pub(super) async fn work(cx: &Context, undo: &Undo, recorded: Option<Release>) -
     if !undo.is_incomplete {
         let taken_over = restore(cx, &mut work, undo).await?;
         work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
-        work.restored.extend(taken_over.into_iter().filter(Snapshot::has_others));
+        work.restored.extend(taken_over.into_iter().filter(|it| it.has_others() || !it.was_installed));
     }
     work.strays = strays(undo.created.iter(), &work.release);
     work.data_limit = Some(undo.created.iter().cloned().collect());

@@ -1,5 +1,6 @@
 //! What it takes to bring the cluster to one release.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::plan::{Circumstances, Departure, Plan};
@@ -7,7 +8,7 @@ use super::refusal::Refusal;
 use crate::channel::{NodeScope, Selector};
 use crate::cluster::Resource;
 use crate::error::Error;
-use crate::identity::ObjectRef;
+use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::ownership::{Path, Snapshot};
 use crate::report::{Action, Addition, ObjectReport, Risk};
@@ -42,6 +43,9 @@ pub(crate) struct ObjectChange {
     pub resource: Option<Arc<Resource>>,
     /// `None` if it could not be read.
     pub exists: Option<bool>,
+    /// The live object's UID, and the addon that it is labelled for.
+    pub uid: Option<String>,
+    pub labelled_for: Option<String>,
     /// Whether its managedFields may lack something that an earlier release declared.
     pub needs_previous: bool,
     pub circumstances: Circumstances,
@@ -97,8 +101,25 @@ pub(crate) struct Candidate {
     pub selector: Option<Arc<Selector>>,
     pub data: DataConsent,
     pub has_finalizers: bool,
-    /// Whether the only reason to delete it is that we once created it.
-    pub is_stray: bool,
+    pub provenance: Arc<Provenance>,
+}
+
+/// What an addon's journal and revisions tell of where its objects came from.
+#[derive(Default)]
+pub(crate) struct Provenance {
+    /// When this program first installed or upgraded the addon. `None` if it never has.
+    pub since: Option<i64>,
+    /// The objects that any of its releases wrote.
+    pub written: HashSet<ObjectKey>,
+}
+
+/// What a prune may delete at this point. Data is deleted last, because a rollback cannot bring it back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PruneScope {
+    /// A wait for health follows, during which the old pods still need their ConfigMaps, Secrets and permissions.
+    NeitherDataNorWhatPodsUse,
+    NoData,
+    Everything,
 }
 
 /// Whether a deletion may take data with it.
@@ -151,6 +172,8 @@ impl ObjectChange {
             object,
             resource: None,
             exists: None,
+            uid: None,
+            labelled_for: None,
             needs_previous: false,
             circumstances: Circumstances::default(),
             change,

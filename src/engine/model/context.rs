@@ -32,12 +32,13 @@ pub(crate) struct Context {
     revisions: Mutex<Arc<OnceCell<Listed>>>,
     policy: OnceCell<Result<Policy, Error>>,
     unsaved: Arc<Mutex<HashMap<AddonId, Journal>>>,
-    unread_channels: Mutex<HashMap<AddonId, Error>>,
     /// In the order in which they came, and as a set.
     warnings: Arc<Mutex<(Vec<String>, HashSet<String>)>>,
     /// What other addons declare. Each wave of a pass asks for all of them again.
     pub installed: Cache<AddonState, Result<Arc<Declared>, Error>>,
     pub offered: Cache<(String, Record), Result<Arc<Declared>, Error>>,
+    /// The addons of the channels that records name, by URL.
+    pub recorded_channels: Cache<String, Result<Option<Arc<[Addon]>>, Error>>,
     /// The server's OpenAPI documents, by path.
     pub schemas: Cache<String, Result<Arc<Value>, Failure>>,
     /// The Services of webhooks, and the platform of each Node. Many diagnoses ask for the same.
@@ -59,6 +60,8 @@ pub(crate) struct Declared {
     pub in_use: Vec<ObjectRef>,
     /// The manifests that they should match, if the release is known.
     pub manifests: Option<HashMap<ObjectKey, Object>>,
+    /// Why its release is unknown for now, but may be known later.
+    pub unread: Option<Error>,
 }
 
 type Listed = Result<Arc<Revisions>, Failure>;
@@ -66,7 +69,7 @@ type Listed = Result<Arc<Revisions>, Failure>;
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
         let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        let (policy, unread_channels, schemas, backends, platforms) = Default::default();
+        let (policy, recorded_channels, schemas, backends, platforms) = Default::default();
         Self {
             api,
             discovery,
@@ -77,7 +80,7 @@ impl Context {
             revisions,
             policy,
             unsaved,
-            unread_channels,
+            recorded_channels,
             warnings,
             installed,
             offered,
@@ -115,11 +118,6 @@ impl Context {
     /// The journals that the cluster would not store, and that only this call knows.
     pub fn unsaved(&self) -> MutexGuard<'_, HashMap<AddonId, Journal>> {
         self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// By addon, why the channel in its record cannot be read for now. Its objects may then be unknown.
-    pub fn unread_channels(&self) -> MutexGuard<'_, HashMap<AddonId, Error>> {
-        self.unread_channels.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The name by which the API server knows us. It can tell that from Kubernetes 1.28 on.

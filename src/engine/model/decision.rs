@@ -30,7 +30,7 @@ pub(crate) enum Cause {
     NewRelease,
     /// An upgrade or rollback began and never ended, so the objects may be of either release.
     Unfinished,
-    /// Its channel entry now names a different Namespace from the one that holds its record.
+    /// Its record has to follow it to another Namespace, or to a channel that takes it over.
     Moved,
     Reapply,
     Drift,

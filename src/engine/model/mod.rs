@@ -16,10 +16,12 @@ mod plan;
 mod progress;
 mod refusal;
 
-pub(crate) use self::change_set::{Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Rollout};
+pub(crate) use self::change_set::{
+    Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Provenance, PruneScope, Rollout,
+};
 pub(crate) use self::context::{Backend, Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
-pub(crate) use self::offer::{Delay, Offer, Survey};
+pub(crate) use self::offer::{Delay, Offer, Survey, Unread};
 pub(crate) use self::options::DEFAULT_CONCURRENCY;
 #[cfg(feature = "cli")]
 pub(crate) use self::options::MAX_CONCURRENCY;
@@ -28,6 +30,6 @@ pub use self::options::{
     StatusOptions,
 };
 pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share, Strategy};
-pub(crate) use self::progress::{Deletion, Fate, Milestone, Progress, Step};
+pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, Progress, Step};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

@@ -1,24 +1,39 @@
 //! What the channels offer, beside what the cluster has recorded.
 
-use crate::channel::{Addon, Record};
+use crate::channel::{Addon, Record, canonical};
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::policy::AddonPolicy;
-use crate::state::AddonState;
+use crate::state::{AddonState, Signer};
 
 /// Everything that the given channels offer to this cluster.
 #[derive(Default)]
 pub(crate) struct Survey {
     pub offers: Vec<Offer>,
-    /// Why some channels could not be read.
-    pub unread: Vec<Error>,
+    pub unread: Vec<Unread>,
     /// Addons with unfinished journals that were installed from these channels, but are no longer offered by them.
     pub unfinished: Vec<AddonState>,
     /// The names and UIDs of the Secrets that old journals left behind.
     pub orphans: Vec<(String, String)>,
 }
 
+/// A channel that could not be read.
+pub(crate) struct Unread {
+    /// In canonical form.
+    pub url: String,
+    pub error: Error,
+}
+
 impl Survey {
+    /// Why some channels could not be read.
+    pub fn errors(&self) -> Vec<Error> {
+        self.unread.iter().map(|unread| unread.error.clone()).collect()
+    }
+
+    pub fn is_unread(&self, url: &str) -> bool {
+        self.unread.iter().any(|unread| unread.url == url)
+    }
+
     /// `index` runs over `offers` and then continues over `unfinished`.
     pub fn addon_mut(&mut self, index: usize) -> &mut AddonState {
         match index.checked_sub(self.offers.len()) {
@@ -69,8 +84,23 @@ impl Offer {
 
     /// The error that blocks this addon if the policy cannot be read. A first install is not blocked: it has no patches
     /// to lose yet, and a new cluster needs its network addon.
-    pub fn unreadable_policy(&self) -> Option<&Error> {
+    fn unreadable_policy(&self) -> Option<&Error> {
         self.policy.as_ref().err().filter(|_| self.state.record.is_some() || self.state.journal.open.is_some())
+    }
+
+    /// Whether the addon came from another channel than the one that offers it now.
+    pub fn changes_channel(&self) -> bool {
+        canonical(self.state.channel()).zip(canonical(&self.addon.channel)).is_some_and(|(old, new)| old != new)
+    }
+
+    /// The error that keeps the offered release from being applied, if any.
+    pub fn blocking_error(&self) -> Option<&Error> {
+        self.addon.fault.as_ref().or(self.unreadable_policy())
+    }
+
+    /// The key that has verified the offer.
+    pub fn signer(&self) -> Option<Signer> {
+        self.addon.signed_by.clone().map(Signer::new)
     }
 
     pub fn has_moved(&self) -> bool {

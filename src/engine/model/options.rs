@@ -25,6 +25,7 @@ pub struct ApplyOptions {
     pub(crate) reapply: bool,
     pub(crate) recreate: bool,
     pub(crate) verify_hashes: bool,
+    pub(crate) take_over: bool,
     pub(crate) wait: Option<Duration>,
     pub(crate) settle: Duration,
     /// In a loop, the longest that one pass waits for health. The next pass continues the wait, so that other addons
@@ -65,6 +66,7 @@ impl Default for ApplyOptions {
             reapply: false,
             recreate: false,
             verify_hashes: true,
+            take_over: false,
             wait: None,
             longest_wait: None,
             settle: Duration::from_secs(10),
@@ -109,6 +111,13 @@ impl ApplyOptions {
     /// Whether a manifest must match its `manifestHash`, if that is a SHA-256 (64 hex digits). On by default.
     pub fn verify_hashes(mut self, verify: bool) -> Self {
         self.verify_hashes = verify;
+        self
+    }
+
+    /// Replaces an addon that came from another channel, even if that channel still lists it and the two look like
+    /// different addons, or like those of different clusters.
+    pub fn take_over(mut self, take_over: bool) -> Self {
+        self.take_over = take_over;
         self
     }
 

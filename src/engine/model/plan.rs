@@ -3,9 +3,11 @@
 use bytes::Bytes;
 use serde_json::Value;
 
+use crate::channel::ADDON_LABEL;
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::manifest::Object;
-use crate::ownership::Repair;
+use crate::ownership::{APPLIER, Repair, holds_keys};
 use crate::report::{Action, ObjectReport};
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,8 @@ pub(crate) struct Departure {
 /// What affects an object's plan, besides its manifest and the live object.
 #[derive(Clone, Default)]
 pub(crate) struct Circumstances {
+    /// The name of its addon.
+    pub addon: String,
     pub recreate: RecreateConsent,
     /// The other addons that declare it too, in the channel's order.
     pub shares: Vec<Share>,
@@ -67,6 +71,19 @@ pub(crate) enum Strategy {
 }
 
 impl Circumstances {
+    /// Whether nothing shows that `live` was ever the addon's, so that somebody else may have made it for themselves.
+    pub fn is_strangers(&self, live: &Value) -> bool {
+        let metadata = &live["metadata"];
+        self.previous.is_empty()
+            && metadata["labels"][ADDON_LABEL] != *self.addon
+            && items(&metadata["managedFields"]).all(|entry| entry["manager"] != APPLIER)
+    }
+
+    /// Whether `live` is a stranger's Secret or ConfigMap, whose other keys stay.
+    pub fn keeps_keys_of(&self, live: &Value) -> bool {
+        holds_keys(live) && self.is_strangers(live)
+    }
+
     /// The earlier manifests, or none if they were rebuilt from live objects and so do not prove what a release
     /// declared.
     pub fn declared_before(&self) -> &[Object] {
@@ -85,11 +102,11 @@ pub(crate) struct Share {
 /// Where the other addon is in the channel, relative to this one. If both set a field, the later addon wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
-    /// kOps installed it, so only the manifest that it will get next is known. The fields in that manifest keep their
-    /// live values.
+    /// Its installed manifest is unknown, or does not fit our API version. The fields in the manifest that is known keep
+    /// their live values.
     NotYet,
-    /// None of the channels that were read says whether it is still offered. So only the parts of its manifest that the
-    /// live object still has are kept.
+    /// It is from a channel that this call was not given. The parts of its manifest that the live object still has are
+    /// kept.
     Unknown,
     Earlier,
     Later,

@@ -43,14 +43,16 @@ pub(crate) enum Step {
 pub(crate) struct Deletion {
     pub candidate: Candidate,
     /// `None` until the prune has decided about it.
-    pub fate: Option<Fate>,
+    pub result: Option<DeleteResult>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum DeleteResult {
     Deleted,
     /// With the reason.
     Spared(String),
+    /// Spared because the API server calls it.
+    SparedBackend(String),
     Failed(Error),
 }
 
@@ -125,15 +127,20 @@ impl Progress {
 
 impl Deletion {
     pub fn of_all(candidates: Vec<Candidate>) -> Vec<Self> {
-        candidates.into_iter().map(|candidate| Self { candidate, fate: None }).collect()
+        candidates.into_iter().map(|candidate| Self { candidate, result: None }).collect()
+    }
+
+    pub fn is_spared(&self) -> bool {
+        matches!(self.result, Some(DeleteResult::Spared(_) | DeleteResult::SparedBackend(_)))
     }
 
     pub fn report(&self) -> Option<ObjectReport> {
         let id = &self.candidate.id;
-        Some(match self.fate.as_ref()? {
-            Fate::Deleted => ObjectReport::new(id, Action::Pruned),
-            Fate::Spared(reason) => ObjectReport::skipped(id, reason),
-            Fate::Failed(error) => ObjectReport::failed(id, error.clone()),
+        Some(match self.result.as_ref()? {
+            DeleteResult::Deleted => ObjectReport::new(id, Action::Pruned),
+            DeleteResult::Spared(reason) => ObjectReport::skipped(id, reason),
+            DeleteResult::SparedBackend(reason) => ObjectReport::skipped(id, &format!("not deleted: {reason}")),
+            DeleteResult::Failed(error) => ObjectReport::failed(id, error.clone()),
         })
     }
 }

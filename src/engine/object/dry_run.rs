@@ -33,8 +33,8 @@ pub(crate) trait Validator: Sync {
     fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<Verdict, Failure>> + Send;
 
     /// Those of the `parts` of `object` that a fresh install would not have as they are, and that were not handed out.
-    fn unusual(&self, _object: &Value, parts: Vec<Path>) -> impl Future<Output = Vec<Path>> + Send {
-        async { parts }
+    fn unusual(&self, _object: &Value, parts: Vec<Path>) -> impl Future<Output = Result<Vec<Path>, Failure>> + Send {
+        async { Ok(parts) }
     }
 
     /// Whether a search may ask once more.
@@ -53,15 +53,15 @@ impl Validator for DryRun<'_> {
         }
     }
 
-    async fn unusual(&self, object: &Value, mut parts: Vec<Path>) -> Vec<Path> {
+    async fn unusual(&self, object: &Value, mut parts: Vec<Path>) -> Result<Vec<Path>, Failure> {
         let object = Indexed::new(object);
         parts.retain(|part| !object.get(part).is_some_and(|value| is_allocated(&self.id, part, value)));
         if !parts.is_empty()
-            && let Some(fresh) = self.fresh_install().await.map(Indexed::owning)
+            && let Some(fresh) = self.fresh_install().await?.map(Indexed::owning)
         {
             parts.retain(|part| fresh.get(part) != object.get(part));
         }
-        parts
+        Ok(parts)
     }
 
     fn has_budget(&self) -> bool {
@@ -109,22 +109,25 @@ impl<'a> DryRun<'a> {
         self.api.object(Write::json_patch(&self.path, steps, BOOKKEEPER).dry_run()).await
     }
 
-    /// What a fresh install would give. It is tried under another name, so it is `None` for the kinds whose names mean
-    /// something, such as a CRD.
-    pub async fn fresh_install(&self) -> Option<Value> {
+    /// What a fresh install would give, or `None` if the server refuses one. It is tried under another name, which the
+    /// server refuses for the kinds whose names mean something, such as a CRD. It fails if there is no answer.
+    pub async fn fresh_install(&self) -> Result<Option<Value>, Failure> {
         let mut copy = without_addresses(self.manifest, &addresses(self.manifest));
         let name = &self.id.name;
         let stem = name[..name.floor_char_boundary(name.len().saturating_sub(8))].trim_end_matches('.');
         let twin = format!("{stem}tw{:06x}", fastrand::u32(..0x100_0000));
         copy["metadata"]["name"] = twin.as_str().into();
+        let created = match self.create(&copy).await {
+            Ok(created) => created.to_string(),
+            Err(failure) if failure.is_transient() || failure.is_interruption() || failure.class == Class::NotFound => {
+                return Err(failure);
+            }
+            Err(_) => return Ok(None),
+        };
         // The server also puts the name in labels.
-        let created = self
-            .create(&copy)
-            .await
-            .ok()?
-            .to_string()
-            .replace(json!(twin).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
-        read_json(created.as_bytes()).ok()
+        let created =
+            created.replace(json!(twin).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
+        Ok(read_json(created.as_bytes()).ok())
     }
 
     /// Whether the manifest is valid by itself, once the addresses in `freed` are free.

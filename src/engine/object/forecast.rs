@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::dry_run::DryRun;
+use crate::cluster::Failure;
 use crate::engine::rules::kinds::is_built_in;
 use crate::ownership::{
     FieldSet, History, Indexed, Shape, Takeover, cautiously_merged, entries_of, fields_of, filled, has_null, merged,
@@ -17,25 +18,30 @@ pub(super) struct Forecast<'a> {
 impl Forecast<'_> {
     /// The manifest with the list keys that it leaves to their defaults, if it does. In built-in kinds that is only
     /// a port's protocol, which needs no question to the server.
-    pub async fn with_keys(&self, manifest: &Value, shape: &Shape) -> Option<Value> {
+    pub async fn with_keys(&self, manifest: &Value, shape: &Shape) -> Result<Option<Value>, Failure> {
         if is_built_in(self.dry_run.id.group()) || !with_keys(manifest, &Value::Null, shape).1 {
-            return None;
+            return Ok(None);
         }
-        let fresh = self.dry_run.fresh_install().await;
-        Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0)
+        let fresh = self.dry_run.fresh_install().await?;
+        Ok(Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0))
     }
 
     /// The fields without an owner that would go with a dropped struct or map, although a fresh install has them.
-    pub async fn injected(&self, takeover: &Takeover<'_>, history: &History, shape: &Shape) -> FieldSet {
+    pub async fn injected(
+        &self,
+        takeover: &Takeover<'_>,
+        history: &History,
+        shape: &Shape,
+    ) -> Result<FieldSet, Failure> {
         let mut unowned = unowned_in(self.live, &takeover.removals(), &history.entries, shape);
         if unowned.is_empty() {
-            return unowned;
+            return Ok(unowned);
         }
-        let Some(fresh) = self.dry_run.fresh_install().await else { return FieldSet::default() };
+        let Some(fresh) = self.dry_run.fresh_install().await? else { return Ok(FieldSet::default()) };
         let (live, fresh) = (Indexed::new(self.live), Indexed::new(&fresh));
         // The creator of an object holds its defaults, and not what webhooks add.
         let defaults = fields_of(&entries_of(fresh.root()).unwrap_or_default(), |_| true);
-        unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path))
+        Ok(unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path)))
     }
 
     /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves
@@ -54,16 +60,16 @@ impl Forecast<'_> {
 
     /// The same after a refusal. A `{}` then replaces what is there unless the creator of such an object would hold its
     /// fields one by one.
-    pub async fn merged_without_result(&self, declared: &Value, shape: &Shape) -> Value {
+    pub async fn merged_without_result(&self, declared: &Value, shape: &Shape) -> Result<Value, Failure> {
         let mut staying = filled(self.live, declared, shape);
         if !staying.is_empty() {
             let probe = merged(declared, &only(self.live, &staying.iter().cloned().collect(), shape), shape);
-            let Some(entries) = self.dry_run.with(&probe).fresh_install().await.as_ref().and_then(entries_of) else {
-                return cautiously_merged(self.live, declared, shape);
+            let Some(entries) = self.dry_run.with(&probe).fresh_install().await?.as_ref().and_then(entries_of) else {
+                return Ok(cautiously_merged(self.live, declared, shape));
             };
             let held = fields_of(&entries, |_| true);
             staying.retain(|path| held.has_below(path));
         }
-        merged(self.live, &without(declared, &staying), shape)
+        Ok(merged(self.live, &without(declared, &staying), shape))
     }
 }

@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::dry_run::DryRun;
-use crate::cluster::{Call, Class, Failure, Resource};
+use crate::cluster::{Call, Class, Failure, escaped};
 use crate::engine::model::{Circumstances, Context, Place, Share, Strategy};
 use crate::engine::rules::autoscaling::is_target_of;
-use crate::engine::rules::kinds::CRD;
-use crate::manifest::Object;
+use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
     FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, ignore,
     leaves, lookup, merged, only, placeholders_for, resolve_nulls, spelt, without,
@@ -50,14 +49,16 @@ pub(super) async fn of(
 ) -> Result<Goal, Failure> {
     let mut manifest = dry_run.manifest.clone();
     if !circumstances.shares.is_empty() {
-        manifest = Box::pin(joined(cx, dry_run, &circumstances.shares, live)).await;
+        manifest = Box::pin(joined(cx, dry_run, &circumstances.shares, live)).await?;
     }
     if has_null(&manifest) {
         let dry_run = dry_run.with(&manifest);
-        // A fresh install is tried under another name, but a CRD's name is fixed by its spec.
-        let is_created = live.is_none() && dry_run.id.group_kind() == CRD;
-        let fresh = if is_created { dry_run.create(&manifest).await.ok() } else { dry_run.fresh_install().await };
-        resolve_nulls(&mut manifest, fresh.as_ref().or(live).unwrap_or(&Value::Null));
+        // Only the server knows what a null means. If it refuses to create the object, so would the write.
+        let stored = match live {
+            Some(live) => dry_run.fresh_install().await?.unwrap_or_else(|| live.clone()),
+            None => dry_run.create(&without_addresses(&manifest, &addresses(&manifest))).await?,
+        };
+        resolve_nulls(&mut manifest, &stored);
     }
     let Some(live) = live else { return Ok(Goal { manifest, ..Goal::default() }) };
     let previous: Vec<_> = circumstances.declared_before().iter().map(Object::value).collect();
@@ -73,7 +74,7 @@ pub(super) async fn of(
     if lookup(&manifest, &replicas).is_none()
         && lookup(live, &replicas).is_some()
         && may_be_ours()
-        && (circumstances.is_scaled || has_autoscaler(dry_run).await?)
+        && (circumstances.is_scaled || dry_run.resource.namespaced && has_autoscaler(dry_run).await?)
     {
         // Dropping it would scale to one pod until the autoscaler notices:
         // https://github.com/kubernetes/kubernetes/issues/25238
@@ -104,25 +105,34 @@ fn set_strategy(daemon_set: &mut Value, name: &str) {
 }
 
 /// All addons apply as one field manager, so each has to apply what the others declare too, or it would remove that.
-async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Option<&Value>) -> Value {
+async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Option<&Value>) -> Result<Value, Failure> {
     let own = dry_run.manifest;
+    let mut manifests: Vec<_> = shares.iter().map(|share| (share.place, share.object.value())).collect();
+    if manifests.iter().all(|(_, manifest)| manifest == own) {
+        return Ok(own.clone());
+    }
     let mut entries = live.and_then(entries_of).unwrap_or_default();
-    let manifests: Vec<_> = shares.iter().map(|share| share.object.value()).collect();
-    if manifests.iter().all(|manifest| manifest == own) {
-        return own.clone();
+    for (place, manifest) in &mut manifests {
+        // Most versions of a kind have the same fields. The server tells whether these do.
+        let version = std::mem::replace(&mut manifest["apiVersion"], own["apiVersion"].clone());
+        let fresh = dry_run.with(manifest).fresh_install().await?;
+        if version != own["apiVersion"]
+            && !matches!(dry_run.with(manifest).apply().await, Ok(_) | Err(Failure { class: Class::Invalid, .. }))
+        {
+            *place = Place::NotYet;
+        }
+        entries.extend(fresh.as_ref().and_then(entries_of).unwrap_or_default());
     }
-    for manifest in manifests.iter().chain([own]) {
-        entries.extend(dry_run.with(manifest).fresh_install().await.as_ref().and_then(entries_of).unwrap_or_default());
-    }
+    entries.extend(dry_run.fresh_install().await?.as_ref().and_then(entries_of).unwrap_or_default());
     let shape = Shape::of(&entries);
     let mut layers = vec![(Place::Earlier, true, own.clone())];
-    for (share, mut manifest) in shares.iter().zip(manifests) {
+    for (share, (place, mut manifest)) in shares.iter().zip(manifests) {
         let live = live.unwrap_or(&Value::Null);
-        if share.place == Place::NotYet {
+        if place == Place::NotYet {
             let present = leaves(&manifest, &[], &shape).into_iter().filter(|path| lookup(live, path).is_some());
             manifest = merged(&json!({}), &only(live, &present.collect(), &shape), &shape);
         }
-        if share.place == Place::Unknown {
+        if place == Place::Unknown {
             let mut gone = leaves(&manifest, &[], &shape);
             gone.retain(|path| lookup(live, path).is_none());
             gone.extend(differing(live, &manifest, &shape));
@@ -130,29 +140,28 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
         }
         if let Some(path) = differing(own, &manifest, &shape).first() {
             let (id, path, other) = (&dry_run.id, spelt(path), &share.addon);
-            let winner = if share.place == Place::Later { "wins, as it is later in the channel" } else { "gives way" };
+            let winner = if place == Place::Later { "wins, as it is later in the channel" } else { "gives way" };
             cx.warn(format!("{id} is declared by several addons, which differ in {path}; {other} {winner}"));
         }
-        layers.push((share.place, false, manifest));
+        layers.push((place, false, manifest));
     }
     layers.sort_by_key(|(place, is_own, _)| (*place, *is_own));
     let manifests = layers.into_iter().map(|(.., manifest)| manifest);
     let join = |below: Value, above: Value| merged(&below, &without(&above, &placeholders_for(&below, &above)), &shape);
-    manifests.reduce(join).unwrap_or_default()
+    Ok(manifests.reduce(join).unwrap_or_default())
 }
 
+/// Whether a HorizontalPodAutoscaler or a proportional autoscaler in the object's namespace targets it.
 async fn has_autoscaler(dry_run: &DryRun<'_>) -> Result<bool, Failure> {
-    let autoscalers = Resource {
-        api_version: "autoscaling/v1".into(),
-        kind: "HorizontalPodAutoscaler".into(),
-        plural: "horizontalpodautoscalers".into(),
-        namespaced: true,
-    };
-    let listing = Call::get(&autoscalers.collection(dry_run.id.namespace.as_deref()));
-    match dry_run.api.list_objects(listing, |it| is_target_of(&dry_run.id, it).then_some(())).await {
-        Ok((found, _)) => Ok(!found.is_empty()),
-        // If autoscalers cannot be listed, assume one: too many pods do less harm than too few.
-        Err(failure) if failure.class == Class::Forbidden => Ok(true),
-        Err(failure) => Err(failure),
+    let namespace = escaped(dry_run.id.namespace.as_deref().unwrap_or_default()).to_string();
+    for (version, plural) in [("autoscaling/v1", "horizontalpodautoscalers"), ("apps/v1", "deployments")] {
+        let listing = Call::get(&format!("/apis/{version}/namespaces/{namespace}/{plural}"));
+        match dry_run.api.list_objects(listing, |it| is_target_of(&dry_run.id, it).then_some(())).await {
+            Ok((found, _)) if found.is_empty() => {}
+            // If autoscalers cannot be listed, assume one: too many pods do less harm than too few.
+            Ok(_) | Err(Failure { class: Class::Forbidden, .. }) => return Ok(true),
+            Err(failure) => return Err(failure),
+        }
     }
+    Ok(false)
 }

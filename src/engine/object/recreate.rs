@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::dry_run::DryRun;
 use crate::cluster::{Call, Class, Failure, Metadata, Resource, Write, Writer};
 use crate::engine::model::RecreateConsent;
-use crate::engine::rules::guards::forbids_recreating;
+use crate::engine::rules::recreation::forbids_recreating;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{Object, share_an_address};
 use crate::ownership::APPLIER;

@@ -19,7 +19,7 @@ pub(crate) async fn plan(
     kept: &[Path],
     refusal: Failure,
 ) -> Result<(Value, Value), Failure> {
-    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_install().await.as_ref().and_then(entries_of))
+    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_install().await?.as_ref().and_then(entries_of))
     else {
         return Err(dry_run.valid_alone(&addresses(live)).await.err().unwrap_or(refusal));
     };

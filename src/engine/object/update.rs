@@ -45,9 +45,9 @@ impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
-        let history = owners::read(dry_run, &cx.discovery, live, self.circumstances.declared_before()).await?;
+        let history = owners::read(dry_run, &cx.discovery, live, self.circumstances).await?;
         let mut history = History { kept: self.kept.to_vec(), ..history };
-        let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await;
+        let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
         let takeover = Takeover::plan(live, declared, &history);
         if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
@@ -56,9 +56,9 @@ impl Update<'_> {
 
         let plain = self.plain(&takeover, &history).await?;
         // The keys of a list that is new in this release are known only now.
-        let completed = forecast.with_keys(declared, &plain.shape).await;
+        let completed = forecast.with_keys(declared, &plain.shape).await?;
         let declared = completed.as_ref().unwrap_or(declared);
-        history.injected = Box::pin(forecast.injected(&takeover, &history, &plain.shape)).await;
+        history.injected = Box::pin(forecast.injected(&takeover, &history, &plain.shape)).await?;
         let is_outdated = completed.is_some() || !history.injected.is_empty();
         let mut takeover = if is_outdated { Takeover::plan(live, declared, &history) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
@@ -78,7 +78,7 @@ impl Update<'_> {
                 }
                 result.clone()
             }
-            Err(_) => Box::pin(forecast.merged_without_result(declared, &plain.shape)).await,
+            Err(_) => Box::pin(forecast.merged_without_result(declared, &plain.shape)).await?,
         };
 
         loop {
@@ -113,7 +113,7 @@ impl Update<'_> {
                 Finding::ChangeRefused(immutable) => immutable,
             };
             if let Some(renewed) =
-                Box::pin(service::with_fresh_defaults(dry_run, &wanted, &takeover, &plain.shape)).await
+                Box::pin(service::with_fresh_defaults(dry_run, &wanted, &takeover, &plain.shape)).await?
                 && let Ok((patch, result)) = Box::pin(rewrite::to(dry_run, live, &renewed)).await
             {
                 let plan =
@@ -128,7 +128,7 @@ impl Update<'_> {
             {
                 return Ok(Ending::Yields { goal, note });
             }
-            let Err(not_allowed) = recreation else { return Ok(self.recreation().await) };
+            let Err(not_allowed) = recreation else { return self.recreation().await };
             // The repair's own removals may be what the server refuses. Those are given up, once.
             if !history.pinned.is_empty() {
                 return Err(Refusal::Final(not_allowed));
@@ -153,9 +153,9 @@ impl Update<'_> {
         let more = match &verdict {
             Ok(result) => entries_of(result),
             Err(failure) => match failure.class {
-                Class::Invalid => self.dry_run.fresh_install().await.as_ref().and_then(entries_of),
+                Class::Invalid => self.dry_run.fresh_install().await?.as_ref().and_then(entries_of),
                 Class::Unmergeable | Class::Denied(_) | Class::Overloaded if takeover.is_needed() => {
-                    self.dry_run.fresh_install().await.as_ref().and_then(entries_of)
+                    self.dry_run.fresh_install().await?.as_ref().and_then(entries_of)
                 }
                 _ => return Err(failure.clone()),
             },
@@ -178,12 +178,12 @@ impl Update<'_> {
         if changes_content {
             result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
         }
-        let mut staying = service::carried_over(dry_run, live, &takeover, &result).await;
+        let mut staying = service::carried_over(dry_run, live, &takeover, &result).await?;
         if staying.contains(&["spec", "clusterIP"].map(Step::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
             let headless = Failure::new(Class::Invalid, "a headless Service cannot be given a cluster IP");
             let valid_alone = dry_run.valid_alone(&addresses(live)).await;
             if recreate::check(dry_run, live, self.circumstances.recreate, &headless, valid_alone).is_ok() {
-                return Ok(self.recreation().await);
+                return self.recreation().await;
             }
         }
         staying.extend(history.pinned.iter().cloned());
@@ -192,7 +192,7 @@ impl Update<'_> {
             .then(|| format!("the release drops {}, but the server does not allow removing it", names.join(" and ")));
 
         let mut repair = None;
-        if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) {
+        if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) || self.circumstances.keeps_keys_of(live) {
             let wanted = without(&forecast.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
             let wanted = if changes_content { &wanted } else { live };
             repair = Some(Box::new(patch::of(dry_run, live, wanted, &result, &takeover, &plain.shape).await?));
@@ -215,9 +215,9 @@ impl Update<'_> {
         Ok(Ending::Planned { plan, result: Some(result), note })
     }
 
-    async fn recreation(&self) -> Ending {
+    async fn recreation(&self) -> Result<Ending, Refusal> {
         let plan = Plan::Recreate(Box::new(self.live.clone()));
-        Ending::Planned { plan, result: self.dry_run.fresh_install().await, note: None }
+        Ok(Ending::Planned { plan, result: self.dry_run.fresh_install().await?, note: None })
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Va
         return Vec::new();
     }
     let dry_run = DryRun::new(&cx.api, resource, manifest);
-    let usual = match dry_run.fresh_install().await {
+    let usual = match dry_run.fresh_install().await.unwrap_or_default() {
         Some(fresh) => with_uid_of(live, &fresh),
         // Without a fresh install, remove the undeclared parts in a dry run: whatever the server puts back is a
         // default.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::channel::{PruneRule, Selector};
 use crate::cluster::{Call, Failure, Metadata, Resource, each};
-use crate::engine::model::{Candidate, Context, DataConsent, Intent};
+use crate::engine::model::{AddonState, Candidate, Context, DataConsent, Intent};
+use crate::engine::resolve::inventory;
 use crate::engine::rules::kinds::data_kind;
 use crate::engine::rules::order::Rank;
 use crate::error::{Error, ErrorKind};
@@ -15,6 +16,7 @@ use crate::manifest::Hook;
 /// What one addon would delete.
 #[derive(Default)]
 pub(crate) struct Query {
+    pub addon: AddonState,
     /// Objects that these rules select are candidates, unless they are in `kept`.
     pub rules: Vec<PruneRule>,
     pub kept: HashSet<ObjectKey>,
@@ -31,9 +33,10 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    pub fn of(Intent { work, .. }: &Intent) -> Self {
+    pub fn of(Intent { addon, work, .. }: &Intent) -> Self {
         let prunable = work.release.ids().filter(|id| work.rules.iter().any(|rule| rule.kind == id.kind));
         Self {
+            addon: addon.clone(),
             rules: work.rules.clone(),
             kept: prunable.map(ObjectRef::key).collect(),
             hooks: work.release.objects.iter().filter(|it| it.is_left_out()).map(|it| it.id.key()).collect(),
@@ -60,6 +63,20 @@ impl Query {
         }
     }
 
+    /// Adds the objects that are candidates by name to those that the rules have `selected`.
+    async fn complete(&self, cx: &Context, selected: Result<Vec<Candidate>, Error>) -> Result<Vec<Candidate>, Error> {
+        let mut candidates = [selected?, self.named(cx).await?].concat();
+        if candidates.is_empty() {
+            return Ok(candidates);
+        }
+        let mut provenance = Box::pin(inventory::provenance(cx, &self.addon)).await?;
+        provenance.written.extend(self.strays.iter().map(ObjectRef::key));
+        let provenance = Arc::new(provenance);
+        candidates.iter_mut().for_each(|candidate| candidate.provenance = provenance.clone());
+        order(&mut candidates);
+        Ok(candidates)
+    }
+
     /// The objects in `declared` and `strays` that exist.
     async fn named(&self, cx: &Context) -> Result<Vec<Candidate>, Error> {
         let named = self.declared.iter().map(|id| (id, false)).chain(self.strays.iter().map(|id| (id, true)));
@@ -78,7 +95,7 @@ impl Query {
             selector: None,
             data,
             has_finalizers: !live.finalizers.is_empty(),
-            is_stray,
+            provenance: Arc::default(),
         }))
     }
 }
@@ -132,15 +149,7 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Ca
             }
         }
     }
-    for (query, result) in queries.iter().zip(&mut results) {
-        match (query.named(cx).await, &mut *result) {
-            (Ok(named), Ok(candidates)) => candidates.extend(named),
-            (Err(error), Ok(_)) => *result = Err(error),
-            _ => {}
-        }
-    }
-    results.iter_mut().flatten().for_each(order);
-    results
+    each(cx.api.concurrency(), queries.iter().zip(results), |(query, selected)| query.complete(cx, selected)).await
 }
 
 /// One addon's candidates.
@@ -202,7 +211,7 @@ impl Batch<'_> {
                 selector: Some(selector.clone()),
                 data: queries[*index].data_consent(&id),
                 has_finalizers: !live.finalizers.is_empty(),
-                is_stray: false,
+                provenance: Arc::default(),
             };
             (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].keeps(&id, &live.annotations))
                 .then(|| (*index, candidate()))

@@ -1,46 +1,46 @@
-//! Checking whether deleting a Namespace or a CRD would also delete an object that is annotated to be kept.
+//! Listing what would be deleted together with a Namespace or a CRD.
 
-use crate::cluster::{Call, Class, Metadata, each, optional};
+use std::collections::HashSet;
+
+use crate::cluster::{Call, Failure, Metadata, each};
 use crate::engine::model::Context;
-use crate::engine::rules::guards::{Target, opt_out};
+use crate::engine::rules::deletion::{Contents, Subject, is_foreign};
 use crate::engine::rules::kinds::NAMESPACE;
-use crate::error::Error;
+use crate::identity::ObjectKey;
 
-/// If the target contains an object that is annotated to be kept, by anybody, returns that as the reason to spare it.
-pub(super) async fn protection(cx: &Context, target: &Target<'_>) -> Result<Option<String>, Error> {
-    let id = &target.candidate.id;
-    let (resources, namespace) = match target.defined_kind() {
-        Some((group, kind)) => (Vec::from_iter(cx.discovery.any_version(&cx.api, group, kind).await?), None),
+/// `deleted` is what the same prune has deleted, or in a dry run would have.
+pub(super) async fn of(cx: &Context, subject: &Subject<'_>, deleted: &HashSet<ObjectKey>) -> Result<Contents, Failure> {
+    let id = &subject.candidate.id;
+    let (resources, namespace) = match subject.defined_kind() {
+        Some((group, kind)) => match cx.discovery.any_version(&cx.api, group, kind).await? {
+            Some(resource) => (vec![resource], None),
+            None => return Ok(Contents::Unknown(format!("no version of {kind} is served"))),
+        },
         None if id.group_kind() == NAMESPACE => {
-            let (all, _) = cx.discovery.deletable(&cx.api).await?;
+            let (all, silent) = cx.discovery.deletable(&cx.api).await?;
+            if let Some(version) = silent.first() {
+                return Ok(Contents::Unknown(format!("{version} does not answer")));
+            }
             (all.into_iter().filter(|resource| resource.namespaced).collect(), Some(id.name.as_str()))
         }
-        None => return Ok(None),
+        None => return Ok(Contents::Own),
     };
+    let kinds = &resources.iter().map(|resource| resource.kind.as_str()).collect::<Vec<_>>();
     let listings = each(cx.api.concurrency(), &resources, |resource| {
-        cx.api.list_metadata(Call::get(&resource.collection(namespace)), |live: Metadata| {
-            let (key, value) = opt_out(&live).filter(|_| live.deletion_timestamp.is_none())?;
-            Some(format!("{}, which is annotated {key}: \"{value}\", would go with it", resource.object(&live)))
+        cx.api.list_metadata(Call::get(&resource.collection(namespace)), move |item: Metadata| {
+            let id = resource.object(&item);
+            (!deleted.contains(&id.key()) && is_foreign(subject, kinds, &id, &item)).then_some(id)
         })
     });
     for (resource, listed) in resources.iter().zip(listings.await) {
-        match optional(listed) {
-            Ok(reasons) => {
-                if let Some(reason) = reasons.into_iter().flatten().next() {
-                    return Ok(Some(reason));
-                }
-            }
-            // The kind's conversion webhook may have been pruned a moment ago, and would never answer again.
-            Err(failure) if matches!(failure.class, Class::WebhookDown(_) | Class::Forbidden) => {
-                cx.warn(format!(
-                    "{id}: could not check whether any {} that goes with it is annotated to be kept: {}",
-                    resource.kind, failure.message
-                ));
-            }
+        match listed.map(|foreign| foreign.into_iter().next()) {
+            Ok(None) => {}
+            Ok(Some(foreign)) => return Ok(Contents::Foreign(foreign)),
+            Err(failure) if failure.is_interruption() => return Err(failure),
             Err(failure) => {
-                return Err(failure.while_(&format!("listing each {} that would go with it", resource.kind)));
+                return Ok(Contents::Unknown(format!("listing each {}: {}", resource.kind, failure.message)));
             }
         }
     }
-    Ok(None)
+    Ok(Contents::Own)
 }

@@ -1,19 +1,24 @@
-//! Deleting what an addon no longer has, unless a guard spares it.
+//! Deleting what an addon no longer has. `rules::deletion` decides, and this file reads what it needs to know.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use serde_json::Value;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
+use super::backends::{self, Backends};
 use super::candidates::{self, Query};
 use super::contents;
 use super::other_addons::OtherAddons;
 use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
-use crate::engine::model::{AddonId, Candidate, Context, Deletion, Fate, Progress};
-use crate::engine::rules::guards::Target;
-use crate::engine::rules::kinds::{API_SERVICE, data_lost_with};
-use crate::engine::rules::order::{Rank, is_used_by_pods};
+use crate::engine::model::{AddonId, Candidate, Context, DeleteResult, Deletion, Progress, PruneScope};
+use crate::engine::rules::backends::may_be_backend;
+use crate::engine::rules::deletion::{Callers, Needs, Subject, Verdict, judge};
+use crate::engine::rules::kinds::{API_SERVICE, CLAIM, data_lost_with};
+use crate::engine::rules::order::Rank;
 use crate::error::Error;
-use crate::identity::ObjectRef;
+use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::Event;
 
 /// How often a deletion is tried if the object keeps changing between being checked and being deleted.
@@ -28,18 +33,26 @@ pub(crate) struct Pruner<'a> {
     pub others: OtherAddons<'a>,
 }
 
-/// What a prune may delete at this point. Data is deleted last, because a rollback cannot bring it back.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    /// A wait for health follows, during which the old pods still need their ConfigMaps, Secrets and permissions.
-    NeitherDataNorWhatPodsUse,
-    NoData,
-    Everything,
+/// One addon's deletions, and what has become of them so far.
+struct Sweep<'a> {
+    addon: &'a AddonId,
+    scope: PruneScope,
+    candidates: Vec<ObjectRef>,
+    deleted: HashSet<ObjectKey>,
+    spared: Vec<ObjectRef>,
+    backends: OnceCell<Result<Backends, Failure>>,
+}
+
+impl<'a> Sweep<'a> {
+    fn new(addon: &'a AddonId, deletions: &[Deletion], scope: PruneScope) -> Self {
+        let candidates = deletions.iter().map(|deletion| deletion.candidate.id.clone()).collect();
+        Self { addon, scope, candidates, deleted: HashSet::new(), spared: Vec::new(), backends: OnceCell::new() }
+    }
 }
 
 impl Pruner<'_> {
     /// Prunes what a release drops.
-    pub async fn prune(&self, progress: &mut Progress, reach: Reach) -> Result<(), Error> {
+    pub async fn prune(&self, progress: &mut Progress, scope: PruneScope) -> Result<(), Error> {
         let Progress { set, deletions, .. } = progress;
         let addon = &set.intent.addon.id;
         if deletions.is_none() {
@@ -49,7 +62,7 @@ impl Pruner<'_> {
             apis.rules.retain(|rule| (rule.group.as_str(), rule.kind.as_str()) == API_SERVICE);
             apis.strays.retain(|id| id.group_kind() == API_SERVICE);
             let first = deletions.insert(Deletion::of_all(candidates::of(self.cx, apis).await?));
-            self.delete_all(addon, first, reach).await?;
+            self.delete_all(addon, first, scope).await?;
             for (version, group) in first.iter().filter_map(|api| api.candidate.id.name.split_once('.')) {
                 self.cx.discovery.forget(&format!("{group}/{version}"));
             }
@@ -57,35 +70,55 @@ impl Pruner<'_> {
             rest.retain(|candidate| candidate.id.group_kind() != API_SERVICE);
             first.extend(Deletion::of_all(rest));
         }
-        self.delete_all(addon, deletions.get_or_insert_default(), reach).await
+        self.delete_all(addon, deletions.get_or_insert_default(), scope).await
     }
 
-    /// Deletes or spares each of `deletions` that has no fate yet. They must be sorted by [`Rank`]. If one fails, the
+    /// Deletes or spares each of `deletions` that has no result yet. They must be sorted by [`Rank`]. If one fails, the
     /// rest of its rank is finished, and later ranks are not begun.
-    pub async fn delete_all(&self, addon: &AddonId, deletions: &mut [Deletion], reach: Reach) -> Result<(), Error> {
-        let mut spared = Vec::new();
+    pub async fn delete_all(
+        &self,
+        addon: &AddonId,
+        deletions: &mut [Deletion],
+        scope: PruneScope,
+    ) -> Result<(), Error> {
+        let mut sweep = Sweep::new(addon, deletions, scope);
         let mut finalizing = Vec::new();
         for rank in deletions.chunk_by_mut(same_rank) {
-            if Rank::of(&rank[0].candidate) == Rank::Workloads && rank.iter().any(|deletion| deletion.fate.is_none()) {
+            if Rank::of(&rank[0].candidate) == Rank::Workloads && rank.iter().any(|deletion| deletion.result.is_none())
+            {
                 self.wait_until_gone(std::mem::take(&mut finalizing)).await?;
             }
-            let open: Vec<_> = rank.iter_mut().filter(|deletion| deletion.fate.is_none()).collect();
-            each(self.cx.api.concurrency(), open, |deletion| self.delete(addon, deletion, &spared, reach)).await;
-            for Deletion { candidate, fate } in rank {
-                match fate {
-                    Some(Fate::Failed(error)) => return Err(error.clone()),
-                    Some(Fate::Spared(_)) => spared.push(candidate.id.clone()),
-                    Some(Fate::Deleted) if Rank::of(candidate) == Rank::Finalized => finalizing.push(candidate.clone()),
-                    _ => {}
+            let open: Vec<_> = rank.iter_mut().filter(|deletion| deletion.result.is_none()).collect();
+            each(self.cx.api.concurrency(), open, |deletion| self.delete(&sweep, deletion)).await;
+            for Deletion { candidate, result } in rank {
+                match result {
+                    Some(DeleteResult::Failed(error)) => return Err(error.clone()),
+                    Some(DeleteResult::Spared(_) | DeleteResult::SparedBackend(_)) => {
+                        sweep.spared.push(candidate.id.clone())
+                    }
+                    Some(DeleteResult::Deleted) => {
+                        sweep.deleted.insert(candidate.id.key());
+                        if matches!(Rank::of(candidate), Rank::Finalized | Rank::Definitions) {
+                            finalizing.push(candidate.clone());
+                        }
+                    }
+                    None => {}
                 }
             }
         }
         Ok(())
     }
 
+    /// Deletes or spares one object ahead of its rank, because it blocks the upgrade.
+    pub async fn delete_early(&self, addon: &AddonId, deletion: &mut Deletion) {
+        self.delete(&Sweep::new(addon, std::slice::from_ref(deletion), PruneScope::NoData), deletion).await;
+    }
+
     async fn wait_until_gone(&self, mut objects: Vec<Candidate>) -> Result<(), Error> {
         let give_up = Instant::now() + FINALIZER_PATIENCE;
-        while let Some(object) = objects.last().filter(|_| self.writer.is_some()) {
+        while let Some(object) = objects.last()
+            && self.writer.is_some()
+        {
             if self.cx.api.metadata(&object.resource.path(&object.id)).await?.is_none() {
                 objects.pop();
             } else if Instant::now() > give_up {
@@ -101,65 +134,88 @@ impl Pruner<'_> {
         Ok(())
     }
 
-    /// Deletes or spares one object. It is read again first, since it may have changed after it was listed.
-    pub async fn delete(&self, addon: &AddonId, deletion: &mut Deletion, spared: &[ObjectRef], reach: Reach) {
+    async fn delete(&self, sweep: &Sweep<'_>, deletion: &mut Deletion) {
         let candidate = &deletion.candidate;
-        let mut fate = self.delete_unless_protected(addon, candidate, spared, reach).await;
-        for _ in 1..ATTEMPTS {
-            if fate == Err(keeps_changing()) {
-                fate = self.delete_unless_protected(addon, candidate, spared, reach).await;
-            }
-        }
-        deletion.fate = fate.unwrap_or_else(|error| Some(Fate::Failed(error.on_object(&candidate.id))));
-        if let Some(report) = deletion.report().filter(|_| self.writer.is_some()) {
-            self.cx.emit(Event::ObjectFinished { addon: &addon.name, report: &report });
+        let result = self.delete_if_proven(sweep, candidate).await;
+        deletion.result = result.unwrap_or_else(|error| Some(DeleteResult::Failed(error.on_object(&candidate.id))));
+        if self.writer.is_some()
+            && let Some(report) = deletion.report()
+        {
+            self.cx.emit(Event::ObjectFinished { addon: &sweep.addon.name, report: &report });
         }
     }
 
-    /// Returns `None` if `reach` puts the deletion off until later.
-    async fn delete_unless_protected(
-        &self,
-        addon: &AddonId,
-        candidate: &Candidate,
-        spared: &[ObjectRef],
-        reach: Reach,
-    ) -> Result<Option<Fate>, Error> {
+    /// Returns `None` if the deletion is put off until later. The object is deleted only as it was when it was judged.
+    async fn delete_if_proven(&self, sweep: &Sweep<'_>, candidate: &Candidate) -> Result<Option<DeleteResult>, Error> {
         let path = candidate.resource.path(&candidate.id);
-        let Some(live) = optional(self.cx.api.object(Call::get(&path)).await)? else { return Ok(Some(Fate::Deleted)) };
-        let lost = data_lost_with(&candidate.id, &live);
-        let claims = match (lost, &candidate.id.namespace) {
-            (Some(kind), Some(namespace)) if kind != candidate.id.group_kind() => {
-                let listing = format!("/api/v1/namespaces/{}/persistentvolumeclaims", escaped(namespace));
-                self.cx.api.list_metadata(Call::get(&listing), Some).await?
+        for _ in 0..ATTEMPTS {
+            let Some(live) = optional(self.cx.api.object(Call::get(&path)).await)? else {
+                return Ok(Some(DeleteResult::Deleted));
+            };
+            let metadata = &Metadata::of(&live)?;
+            let subject = Subject { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
+            let mut verdict = judge(&subject, &Needs { spared: &sweep.spared, ..Needs::default() });
+            if verdict == Verdict::Delete {
+                verdict = judge(&subject, &Box::pin(self.needs(sweep, &subject)).await?);
             }
-            _ => Vec::new(),
+            match verdict {
+                Verdict::Delete => {}
+                Verdict::Spare(reason) => return Ok(Some(DeleteResult::Spared(format!("not deleted: {reason}")))),
+                Verdict::SpareBackend(reason) => return Ok(Some(DeleteResult::SparedBackend(reason))),
+                Verdict::Later => return Ok(None),
+            }
+            let is_deleted = match self.writer {
+                Some(writer) if metadata.deletion_timestamp.is_none() => {
+                    writer.delete_unchanged(&path, metadata).await?
+                }
+                _ => true,
+            };
+            if is_deleted {
+                return Ok(Some(DeleteResult::Deleted));
+            }
+        }
+        Err(keeps_changing())
+    }
+
+    async fn needs<'s>(&'s self, sweep: &'s Sweep<'_>, subject: &Subject<'_>) -> Result<Needs<'s>, Error> {
+        let id = &subject.candidate.id;
+        Ok(Needs {
+            addons: Some(self.others.declarations(self.cx).await?),
+            spared: &sweep.spared,
+            claims: self.claims(id, subject.live).await?,
+            contents: contents::of(self.cx, subject, &sweep.deleted).await?,
+            callers: self.callers(sweep, id).await?,
+        })
+    }
+
+    async fn claims(&self, id: &ObjectRef, live: &Value) -> Result<Vec<Metadata>, Failure> {
+        if id.group_kind() == CLAIM || data_lost_with(id, live) != Some(CLAIM) {
+            return Ok(Vec::new());
+        }
+        let namespace = escaped(id.namespace.as_deref().unwrap_or_default());
+        let listing = Call::get(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims"));
+        self.cx.api.list_metadata(listing, Some).await
+    }
+
+    async fn callers(&self, sweep: &Sweep<'_>, id: &ObjectRef) -> Result<Callers, Error> {
+        if !may_be_backend(id) {
+            return Ok(Callers::None);
+        }
+        let unapplied = if self.writer.is_none() { self.others.release_of(sweep.addon) } else { None };
+        let backends = match sweep.backends.get_or_init(|| backends::find(self.cx, &sweep.candidates, unapplied)).await
+        {
+            Ok(backends) => backends,
+            Err(failure) if failure.class == Class::Forbidden => return Ok(Callers::Unknown(failure.message.clone())),
+            Err(failure) => return Err(failure.clone().while_("looking for webhooks that need it")),
         };
-        let target = Target { candidate, live: &live, metadata: &Metadata::of(&live)?, claims: &claims };
-        let spare = |reason| Ok(Some(Fate::Spared(format!("not deleted: {reason}"))));
-        if let Some(reason) = target.protection(spared) {
-            return spare(reason);
+        let mut callers = Callers::None;
+        for caller in backends.get(&id.key()).into_iter().flatten().filter(|it| !sweep.deleted.contains(&it.key())) {
+            if !sweep.candidates.contains(caller) || sweep.spared.contains(caller) {
+                return Ok(Callers::Staying(caller.clone()));
+            }
+            callers = Callers::Leaving;
         }
-        if reach != Reach::Everything && lost.is_some()
-            || reach == Reach::NeitherDataNorWhatPodsUse && is_used_by_pods(&candidate.id)
-        {
-            return Ok(None);
-        }
-        let declarations = self.others.declarations(self.cx).await?;
-        if let Some(reason) = declarations.protection(addon, &target) {
-            return spare(reason);
-        }
-        if let Some(gap) = declarations.gap.clone().filter(|_| lost.is_some()) {
-            return Err(gap);
-        }
-        if let Some(reason) = Box::pin(contents::protection(self.cx, &target)).await? {
-            return spare(reason);
-        }
-        if let Some(writer) = self.writer.filter(|_| target.metadata.deletion_timestamp.is_none())
-            && !writer.delete_unchanged(&path, target.metadata).await?
-        {
-            return Err(keeps_changing());
-        }
-        Ok(Some(Fate::Deleted))
+        Ok(callers)
     }
 }
 

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::channel::RECORD_PREFIX;
 use crate::cluster::each;
-use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Survey};
-use crate::engine::resolve::declared;
+use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Release, Survey};
+use crate::engine::resolve::declared::{self, put_off};
+use crate::engine::rules::deletion::Declarations;
 use crate::engine::rules::due;
-use crate::engine::rules::guards::Declarations;
 use crate::error::{Error, ErrorKind};
 
 /// The addons around those that are being changed. Nothing is read until there is something to delete.
@@ -34,6 +33,10 @@ impl<'a> OtherAddons<'a> {
         Self { removed: Some(addon), ..Self::around(survey, Vec::new(), true) }
     }
 
+    pub(super) fn release_of(&self, addon: &AddonId) -> Option<&Release> {
+        self.arriving.iter().find(|set| set.intent.addon.id == *addon).map(|set| &set.intent.work.release)
+    }
+
     pub(super) async fn declarations(&self, cx: &Context) -> Result<&Declarations, Error> {
         self.declarations.get_or_init(|| Box::pin(self.gather(cx))).await.as_ref().map_err(Error::clone)
     }
@@ -41,19 +44,19 @@ impl<'a> OtherAddons<'a> {
     /// Whether `other` is an addon that is being changed or removed, or an old record of one in another Namespace. Its
     /// installed release then protects nothing.
     fn is_changing(&self, other: &AddonState) -> bool {
-        let is_same = |addon: &AddonState| {
-            addon.id == other.id || addon.record.as_ref().is_some_and(|record| other.is_of(&addon.id.name, record))
-        };
-        self.arriving.iter().map(|set| &set.intent.addon).chain(self.removed).any(is_same)
+        self.arriving.iter().map(|set| &set.intent.addon).chain(self.removed).any(|addon| addon.is_same_addon(other))
     }
 
     async fn gather(&self, cx: &Context) -> Result<Declarations, Error> {
-        if let Some(error) = self.survey.unread.first() {
-            return Err(put_off("a channel", error));
+        if let Some(unread) = self.survey.unread.first() {
+            return Err(put_off("a channel", &unread.error));
         }
         let mut declarations = Declarations::default();
-        for ChangeSet { intent, .. } in self.arriving.iter().map(Arc::as_ref) {
+        for ChangeSet { intent, changes, .. } in self.arriving.iter().map(Arc::as_ref) {
             declarations.add(&intent.addon.id, intent.work.release.ids());
+            declarations
+                .applied
+                .extend(changes.iter().filter_map(|one| Some((one.uid.clone()?, one.object.id.clone()))));
         }
         if let Some(addon) = self.removed {
             declarations.add(&addon.id, []);
@@ -76,17 +79,10 @@ impl<'a> OtherAddons<'a> {
                 known.insert(&addon.id);
                 continue;
             }
-            declarations.add_unknown(&addon.id);
-            let Some(cause) = cx.unread_channels().get(&addon.id).cloned() else { continue };
-            let AddonId { name, namespace } = &addon.id;
-            let forget = format!("kubectl annotate namespace {namespace} {RECORD_PREFIX}{name}-");
-            let hint = format!("Mend that channel. If it is no longer used, drop the record with `{forget}`");
-            let error = put_off(&format!("the addon {}", addon.id), &cause).with_hint(hint);
-            if self.removed.is_none() {
-                return Err(error);
+            if let Some(cause) = &inventory.unread {
+                return Err(declared::put_off_for(&addon.id, cause));
             }
-            cx.warn(known_only_by_labels(&cause));
-            declarations.gap = Some(error);
+            declarations.add_unknown(&addon.id);
         }
 
         // An object may be moving to an addon whose new release has not been applied yet, so offered releases count
@@ -101,26 +97,9 @@ impl<'a> OtherAddons<'a> {
                 Ok(release) => declarations.add(&offer.state.id, &release.in_use),
                 // An up-to-date addon's objects already carry its label, which protects them.
                 Err(error) if due::difference(offer).is_none() && !is_store_down(&error) => {}
-                // A person asked for this removal, so another addon's broken manifest blocks only the deletion of data.
-                Err(error) if self.removed.is_some() => {
-                    cx.warn(known_only_by_labels(&error));
-                    declarations.gap = Some(put_off(&format!("the addon {}", offer.addon.name), &error));
-                }
                 Err(error) => return Err(put_off(&format!("the addon {}", offer.addon.name), &error)),
             }
         }
         Ok(declarations)
     }
-}
-
-pub(crate) fn known_only_by_labels(cause: &Error) -> String {
-    format!("other addons' objects are known only by their revisions and labels: {}", cause.message())
-}
-
-fn put_off(what: &str, cause: &Error) -> Error {
-    let message =
-        format!("deleting is put off, as the object may have moved to {what} that cannot be read: {}", cause.message());
-    Error::new(ErrorKind::Dependency, message)
-        .retryable(true)
-        .with_hint("Mend that, and the next run finishes this addon too")
 }

@@ -9,11 +9,10 @@ use super::journal;
 use super::load::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record};
 use crate::cluster::Class;
-use crate::engine::model::{AddonState, Context, Offer, Release};
+use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::source::Channel;
 use crate::state::{Entry, Journal, Revisions, Stored, Verb};
 
 /// A record may name a store that is long gone, and a prune may be waiting for the answer.
@@ -40,7 +39,7 @@ pub(crate) async fn of(
     let revisions = revisions(cx).await?;
     let mut findings = Findings::default();
     if let Some(record) = &addon.record {
-        findings.recorded = find(cx, &revisions, addon, offer, record).await?;
+        findings.recorded = find(cx, &revisions, addon, offer, record, &mut findings.unread).await?;
     }
     if addon.journal.open.is_some() || depth == Depth::History {
         let Journal { head, body, .. } = journal::load(cx, &addon.id).await?;
@@ -49,7 +48,7 @@ pub(crate) async fn of(
         findings.earlier.extend(body.inventory);
     }
     if let Some(note) = addon.pending.as_ref().filter(|_| addon.journal.open.is_none()) {
-        findings.pending = find(cx, &revisions, addon, offer, &note.release()).await?;
+        findings.pending = find(cx, &revisions, addon, offer, &note.release(), &mut findings.unread).await?;
     }
     if depth >= Depth::Labels && findings.recorded.is_none() && findings.pending.is_none() {
         findings.labelled = match labelled(cx, &addon.id.name).await {
@@ -77,11 +76,11 @@ pub(crate) async fn of(
 pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Vec<Release>, Error> {
     let Some(record) = &addon.record else { return Ok(Vec::new()) };
     let revisions = revisions(cx).await?;
-    let mut releases = vec![find(cx, &revisions, addon, offer, record).await?];
+    let mut releases = vec![find(cx, &revisions, addon, offer, record, &mut None).await?];
     if addon.journal.open.is_some() {
         releases.push(Some(journal::load(cx, &addon.id).await?.body.work.release));
     } else if let Some(note) = &addon.pending {
-        releases.push(find(cx, &revisions, addon, offer, &note.release()).await?);
+        releases.push(find(cx, &revisions, addon, offer, &note.release(), &mut None).await?);
     }
     let mut releases: Vec<_> = releases.into_iter().collect::<Option<_>>().unwrap_or_default();
     drop_stray_namespaces(cx, releases.iter_mut().collect()).await;
@@ -99,13 +98,15 @@ async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
     }
 }
 
-/// The addon's release `wanted`, if a revision has it or the channel still offers it.
+/// The addon's release `wanted`, if a revision has it or the channel still offers it. If the channel cannot be read
+/// for now, the cause is put in `unread`.
 async fn find(
     cx: &Context,
     revisions: &Revisions,
     addon: &AddonState,
     offer: Option<&Offer>,
     wanted: &Record,
+    unread: &mut Option<Error>,
 ) -> Result<Option<Release>, Error> {
     if let Some(stored) = revisions.holding(&addon.id, wanted)
         && let Some(release) = load(cx, stored).await?
@@ -113,12 +114,23 @@ async fn find(
         return Ok(Some(release));
     }
     let is_wanted = |entry: &Addon| entry.fault.is_none() && entry.record().same_manifest(wanted);
-    let entry = match offer.map(|offer| &offer.addon) {
-        Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
-        _ => entry_in_own_channel(cx, addon).await,
+    let from_channel = async {
+        let entry = match offer.map(|offer| &offer.addon) {
+            Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
+            _ => entry_in_own_channel(cx, addon).await?,
+        };
+        match entry.filter(is_wanted) {
+            Some(entry) => match cx.release(&entry, true).await {
+                Err(error) if error.is_outage() => Err(error),
+                other => Ok(other.ok()),
+            },
+            None => Ok(None),
+        }
     };
-    let Some(entry) = entry.filter(is_wanted) else { return Ok(None) };
-    Ok(cx.release(&entry, true).await.ok())
+    Ok(from_channel.await.unwrap_or_else(|error| {
+        *unread = Some(error);
+        None
+    }))
 }
 
 pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
@@ -127,7 +139,7 @@ pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release
 
 /// The prune rules of the recorded release. There are none if it has no revision.
 pub(crate) async fn recorded_prune_rules(cx: &Context, addon: &AddonState) -> Result<Vec<PruneRule>, Error> {
-    let revisions = cx.revisions().await.unwrap_or_default();
+    let revisions = journal::revisions(cx).await?;
     let Some(stored) = revisions.current(addon) else { return Ok(Vec::new()) };
     Ok(unless_damaged(cx, stored, stored.prune_rules(&cx.api).await)?.unwrap_or_default())
 }
@@ -149,17 +161,43 @@ fn unless_damaged<T>(cx: &Context, stored: &Stored, read: Result<T, Error>) -> R
     }
 }
 
-async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Option<Addon> {
-    let url = addon.record.as_ref().map(|record| &record.channel).filter(|url| !url.is_empty())?;
-    let channel = Channel::url(url);
-    let fetched =
-        cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await.ok()?.ok()?;
-    // After any other failure the channel may be gone for good, and must not hold up every prune from then on.
-    if let Some(error) = fetched.as_ref().err().filter(|it| it.is_outage() || it.kind() == ErrorKind::Signature) {
-        cx.unread_channels().insert(addon.id.clone(), error.clone());
-    }
-    let fetched = fetched.ok()?;
-    fetched.select(cx.server_version().await.ok()?).addons.into_iter().find(|entry| entry.name == addon.id.name)
+/// The addon's entry in the channel that it came from. It is `None` if that channel no longer lists it, or is gone.
+pub(crate) async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Addon>, Error> {
+    Ok(own_channel(cx, addon).await?.and_then(|all| all.iter().find(|entry| entry.name == addon.id.name).cloned()))
+}
+
+/// What the channel that the addon came from offers now. It is `None` if that channel may be gone for good.
+pub(crate) async fn own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Arc<[Addon]>>, Error> {
+    let Some(channel) = addon.source() else { return Ok(None) };
+    let read = async {
+        match cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await? {
+            Ok(Ok(fetched)) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
+            Ok(Err(error)) if may_be_mended(&error) => Err(error),
+            Ok(Err(_)) | Err(_) => Ok(None),
+        }
+    };
+    cx.recorded_channels.get(addon.channel().into(), Box::pin(read)).await
+}
+
+/// Whether a channel that cannot be read is still there. Old clusters have records of stores that are gone or deny
+/// access, and those must not hold up every deletion for ever.
+pub(crate) fn may_be_mended(error: &Error) -> bool {
+    error.is_outage() || matches!(error.kind(), ErrorKind::Signature | ErrorKind::InvalidFile)
+}
+
+/// Where the addon's objects came from, as it was before this pass began to write.
+pub(crate) async fn provenance(cx: &Context, addon: &AddonState) -> Result<Provenance, Error> {
+    let (journal, revisions) = tokio::join!(journal::load_whole(cx, addon), cx.revisions());
+    let journal = journal?;
+    // A journal that has moved or been restored is younger than its entries.
+    let first_write = journal.entries().map(|entry| entry.time).chain(journal.created()).min();
+    let since = match revisions {
+        Ok(revisions) if revisions.of(&addon.id).is_empty() && journal.created().is_none() => None,
+        Ok(_) => first_write,
+        // Without access to Secrets, no object can be shown to be older.
+        Err(_) => Some(i64::MIN),
+    };
+    Ok(Provenance { since, written: journal.body.inventory.iter().map(ObjectRef::key).collect() })
 }
 
 async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {

@@ -1,9 +1,11 @@
 //! Reading an addon's journal, with what other programs have done to the addon since it was written.
 
+use std::sync::Arc;
+
 use crate::cluster::Class;
 use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
-use crate::state::{Entry, Journal, Phase, Unfinished, Verb, records};
+use crate::state::{Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
 
 /// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
 pub(crate) async fn unfinished(cx: &Context) -> Result<Unfinished, Error> {
@@ -48,10 +50,18 @@ pub(crate) async fn load(cx: &Context, id: &AddonId) -> Result<Journal, Error> {
     }
 }
 
+/// The stored revisions. Without access to Secrets there are none.
+pub(crate) async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
+    match cx.revisions().await {
+        Err(failure) if failure.class == Class::Forbidden => Ok(Arc::default()),
+        other => other.map_err(|failure| failure.while_("listing revisions")),
+    }
+}
+
 /// The journal, with an entry for each release that kOps or release 0.1.0 has installed without writing one.
 pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journal, Error> {
-    let (journal, revisions) = tokio::join!(load(cx, &addon.id), cx.revisions());
-    let (mut journal, revisions) = (journal?, revisions.unwrap_or_default());
+    let (journal, revisions) = tokio::join!(load(cx, &addon.id), revisions(cx));
+    let (mut journal, revisions) = (journal?, revisions?);
     let Some(record) = addon.record.as_ref().filter(|_| journal.head.open.is_none()) else { return Ok(journal) };
     let landed = |journal: &Journal| Entry {
         revision: journal.next_revision(),

@@ -25,7 +25,9 @@ pub(crate) async fn releases(
 }
 
 async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize) -> Result<Release, Error> {
-    offer.addon.fault.as_ref().or(offer.unreadable_policy()).cloned().map_or(Ok(()), Err)?;
+    if let Some(error) = offer.blocking_error() {
+        return Err(error.clone());
+    }
     if count.load(Ordering::Relaxed) > MAX_OBJECTS {
         return Err(too_many());
     }

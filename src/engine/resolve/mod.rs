@@ -5,6 +5,7 @@ pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod load;
 mod lock;
+pub(crate) mod origin;
 pub(crate) mod patches;
 pub(crate) mod survey;
 

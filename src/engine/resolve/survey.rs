@@ -1,11 +1,11 @@
 //! Reading what the channels offer, and what the cluster has recorded of each offer.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::journal;
 use crate::channel::{Addon, Record, canonical, dependency_errors};
 use crate::cluster::{Api, HOME, Resource, each};
-use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey};
+use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey, Unread};
 use crate::engine::rules::delay;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -23,14 +23,12 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
-    let mut unread_urls = HashSet::new();
     let mut out_of_range = HashSet::new();
     for (channel, file) in channels.iter().zip(fetched) {
         let file = match file {
             Ok(file) => file,
             Err(error) => {
-                unread_urls.extend(canonical(&channel.to_string()));
-                unread.push(error);
+                unread.push(Unread { url: canonical(&channel.to_string()).unwrap_or_default(), error });
                 continue;
             }
         };
@@ -89,11 +87,13 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
+    Box::pin(verify_with_stored_keys(cx, channels, &mut offers)).await;
+    let mut survey = Survey { unread, orphans, ..Survey::default() };
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
         state.journal = heads.remove(&state.id).unwrap_or_default();
         mark_unsigned(cx, channels, state, Some(addon));
-        if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| unread_urls.contains(url)) {
+        if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| survey.is_unread(url)) {
             let error = Error::new(
                 ErrorKind::Dependency,
                 format!("it is left alone, as it came from {url}, which cannot be read"),
@@ -102,22 +102,62 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
         }
     }
     delay::assign(&mut offers, now);
+    survey.offers = offers;
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
     // A channel that cannot be read may still offer the addon, so its unfinished work is left alone too.
     // A canary or a wait for health under the policy goes on all the same, since it needs only the journal.
     heads.retain(|_, head| {
-        let goes_on = |url: String| urls.contains(&url) && (!unread_urls.contains(&url) || head.is_left_to_passes());
+        let goes_on = |url: String| urls.contains(&url) && (!survey.is_unread(&url) || head.is_left_to_passes());
         canonical(&head.channel).is_some_and(goes_on)
     });
-    let mut unfinished = Vec::new();
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
         let mut state = AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) };
         mark_unsigned(cx, channels, &mut state, None);
-        unfinished.push(state);
+        survey.unfinished.push(state);
     }
-    unfinished.sort_by(|one, other| one.id.cmp(&other.id));
-    Ok(Survey { offers, unread, unfinished, orphans })
+    survey.unfinished.sort_by(|one, other| one.id.cmp(&other.id));
+    Ok(survey)
+}
+
+pub(crate) const SIGNED_HINT: &str =
+    "Sign the channel, and give the key with --verify-key. To stop verifying this addon, pass --allow-unsigned";
+
+/// A key that is forgotten on one node must not let an unsigned release replace a signed one. So where no key is given,
+/// an addon's channel is read again with the key that verified its installed release.
+async fn verify_with_stored_keys(cx: &Context, channels: &[Channel], offers: &mut [Offer]) {
+    let mut verified = HashMap::new();
+    for Offer { addon, state, .. } in offers {
+        let is_origin =
+            |it: &&Channel| !it.is_in_memory() && canonical(&it.to_string()).as_ref() == Some(&addon.channel);
+        let (Some(signer), Some(channel)) = (&state.signer, channels.iter().rfind(is_origin)) else { continue };
+        if addon.signed_by.is_some() || cx.sources.allows_unsigned {
+            continue;
+        }
+        let key = (addon.channel.clone(), signer.clone());
+        if !verified.contains_key(&key) {
+            let read = async {
+                let signed = channel.clone().verify_key(signer.key());
+                let fetched = cx.api.unless_cancelled(cx.sources.fetch(&signed)).await??;
+                Ok::<_, Error>(fetched.select(cx.server_version().await?).addons)
+            };
+            verified.insert(key.clone(), read.await);
+        }
+        let cause = match &verified[&key] {
+            Ok(signed) => match signed.iter().find(|it| it.name == addon.name && it.record() == addon.record()) {
+                // The file may have changed between the two reads, so only the entry that was verified counts.
+                Some(signed) if signed.namespace == addon.namespace => {
+                    *addon = Addon { fault: addon.fault.take(), ..signed.clone() };
+                    continue;
+                }
+                _ => Error::new(ErrorKind::Signature, "the channel changed while it was read").retryable(true),
+            },
+            Err(cause) => cause.clone(),
+        };
+        let error =
+            Error::new(ErrorKind::Signature, format!("its installed release was signed, and {}", cause.message()));
+        addon.fault.get_or_insert(error.retryable(cause.is_retryable()).with_hint(SIGNED_HINT));
+    }
 }
 
 /// An upgrade may have begun before the key was set, or under a key that has been retired since.

@@ -18,7 +18,7 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
     }
     let cause = match difference(offer) {
         Some(cause) => cause,
-        None if offer.has_moved() => Cause::Moved,
+        None if offer.has_moved() || options.take_over && offer.changes_channel() => Cause::Moved,
         None if options.reapply => Cause::Reapply,
         None if has_drifted && options.drift == Drift::Correct => Cause::Drift,
         None if has_drifted => return Decision::Drifted,
@@ -28,7 +28,7 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
     let backing_off = options.backing_off.get(&offer.addon.name).filter(|(release, _)| release.same_release(&offered));
     // `--reapply` of the installed release is an explicit request, so it does not wait for a window or an approval.
     let delay = offer.delay.clone().filter(|_| cause != Cause::Reapply);
-    match (offer.addon.fault.as_ref().or(offer.unreadable_policy()), delay, backing_off) {
+    match (offer.blocking_error(), delay, backing_off) {
         (Some(error), ..) | (None, None, Some((_, error))) => Decision::Invalid(error.clone()),
         (None, Some(delay), _) => Decision::Waiting(delay),
         (None, None, None) => Decision::Due(cause),
@@ -64,6 +64,13 @@ pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
 /// approved release in unasked should that be offered again much later.
 pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
     offer.policy.is_ok() && offer.state.approval.as_ref().is_some_and(|approval| !approval.names(&offer.record()))
+}
+
+/// Whether the stored key is not the one that verifies the addon's channel now. That is so after a key was first given
+/// or replaced, and with `--allow-unsigned`.
+pub(crate) fn signer_has_changed(offer: &Offer) -> bool {
+    let is_own_channel = offer.state.record.is_some() && !offer.changes_channel();
+    is_own_channel && offer.addon.fault.is_none() && offer.state.signer != offer.signer()
 }
 
 /// The offers that `options` ask for, or why the call must not go on.

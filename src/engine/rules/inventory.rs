@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::engine::model::{AddonState, Release, Survey};
+use crate::error::Error;
 use crate::identity::ObjectRef;
 
 /// What could be found out about an addon's objects.
@@ -15,6 +16,8 @@ pub(crate) struct Findings {
     pub earlier: Vec<ObjectRef>,
     /// What carries its label.
     pub labelled: Vec<ObjectRef>,
+    /// Why a release is missing here that may be found later.
+    pub unread: Option<Error>,
 }
 
 /// An addon's objects. No object is in more than one of the lists.
@@ -27,10 +30,12 @@ pub(crate) struct Inventory {
     pub outgoing: Vec<ObjectRef>,
     /// What only older releases had. It may exist still.
     pub dropped: Vec<ObjectRef>,
+    /// Why its release is unknown for now, as when its store has an outage.
+    pub unread: Option<Error>,
 }
 
 impl Inventory {
-    pub fn of(Findings { pending, recorded, earlier, labelled }: Findings) -> Self {
+    pub fn of(Findings { pending, recorded, earlier, labelled, unread }: Findings) -> Self {
         let ids = |release: &Release| release.ids().cloned().collect::<Vec<_>>();
         let recorded_ids = recorded.as_ref().map(ids).unwrap_or_default();
         let release = pending.or(recorded);
@@ -38,7 +43,7 @@ impl Inventory {
         let mut unseen = |ids: Vec<ObjectRef>| ids.into_iter().filter(|id| seen.insert(id.key())).collect();
         // Controllers copy labels onto their own objects, so labelled objects count only if no manifest is known.
         let current = unseen(release.as_ref().map_or(labelled, ids));
-        Self { release, current, outgoing: unseen(recorded_ids), dropped: unseen(earlier) }
+        Self { release, current, outgoing: unseen(recorded_ids), dropped: unseen(earlier), unread }
     }
 
     /// What no other addon may delete.

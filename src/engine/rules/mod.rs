@@ -7,25 +7,29 @@
 //! | Has its canary passed? | [`canary::judge`] |
 //! | What comes next, after whatever was begun? | [`journal::next`] |
 //! | Can this refusal be cured, and by what? | [`refusal::cure`] |
-//! | May this object be deleted, and would data go with it? | [`guards`], and [`kinds::data_lost_with`] |
+//! | May this object be deleted, and would data go with it? | [`deletion::judge`], and [`kinds::data_lost_with`] |
+//! | May another channel take the addon over? | [`origin::conflict`] |
 //! | Has this object drifted? | [`drift::has_drifted`] |
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
 //! | What is risky about a change? | [`risks::of_change`] |
 
 pub(crate) mod autoscaling;
+pub(crate) mod backends;
 pub(crate) mod canary;
 pub(crate) mod delay;
+pub(crate) mod deletion;
 pub(crate) mod drift;
 pub(crate) mod due;
 pub(crate) mod experiment;
-pub(crate) mod guards;
 pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod kinds;
 #[cfg(test)]
 mod model_check;
 pub(crate) mod order;
+pub(crate) mod origin;
 pub(crate) mod placement;
+pub(crate) mod recreation;
 pub(crate) mod refusal;
 pub(crate) mod risks;
 #[cfg(test)]

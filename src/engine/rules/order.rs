@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, SERVICE, data_kind, intercepts};
+use super::kinds::{CRD, NAMESPACE, RBAC, SECRET, SERVICE, data_kind, intercepts, is_built_in};
 use crate::engine::model::{Candidate, ObjectChange};
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
@@ -52,24 +52,29 @@ pub(crate) enum Rank {
     Interceptors,
     /// Objects with finalizers. They are deleted while the controllers that remove the finalizers still run.
     Finalized,
+    /// Custom resources. One that is spared keeps its CRD.
+    Resources,
+    /// CRDs. Deleting one deletes its resources, which may take their operator and its conversion webhook.
+    Definitions,
     Workloads,
     /// What pods need, such as their permissions.
     Supporting,
-    /// Namespaces and CRDs, which contain other objects.
-    Containers,
+    Namespaces,
 }
 
 impl Rank {
     pub fn of(candidate: &Candidate) -> Self {
         let id = &candidate.id;
         match id.group_kind() {
-            NAMESPACE | CRD => Self::Containers,
+            NAMESPACE => Self::Namespaces,
+            CRD => Self::Definitions,
             _ if intercepts(id) => Self::Interceptors,
             // A PersistentVolumeClaim's finalizer stays until its pods are gone, so it cannot be waited for before the
             // workloads.
             _ if candidate.has_finalizers && data_kind(id).is_none() => Self::Finalized,
             ("", "Pod" | "ReplicationController") => Self::Workloads,
             (group, _) if SUPPORTING.contains(&group) => Self::Supporting,
+            (group, _) if !is_built_in(group) => Self::Resources,
             _ => Self::Workloads,
         }
     }

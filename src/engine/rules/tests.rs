@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::guards::{Declarations, Target, forbids_recreating};
+use super::deletion::{Callers, Contents, Declarations, Needs, Subject, Verdict, judge};
 use super::inventory::{Findings, Inventory, moved_to};
 use super::journal::{Action, Observed, Request, next};
+use super::origin::{Claim, conflict};
+use super::recreation::forbids_recreating;
 use super::refusal::{Cure, Evidence, cure};
 use super::{delay, drift, due, kinds};
 use crate::channel::{Addon, Manifest, Record, Selector};
@@ -12,9 +14,10 @@ use crate::cluster::{Class, Failure, Metadata, Resource};
 use crate::engine::model::*;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::manifest::Object;
+use crate::manifest::{LAST_APPLIED, Object};
 use crate::policy::{AddonPolicy, Policy};
 use crate::state::{Canary, Entry, Hold, Note, Phase, Stage};
+use crate::text::timestamp;
 
 fn entry(hash: &str) -> Addon {
     let manifest = Manifest::Inline { file: "dns.yaml".into(), contents: "".into() };
@@ -291,50 +294,134 @@ fn would_data_be_deleted() {
     }
 }
 
+/// Judges an object that `live` is merged into, and that kOps applied in the second 1000. The addon is `dns`, which this
+/// program installed in the second 500.
+fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> Verdict {
+    let mut whole = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {
+        "name": object.name, "uid": "1", "creationTimestamp": timestamp(1000),
+        "managedFields": [{"manager": "kops", "operation": "Apply", "time": timestamp(1000)}],
+    }});
+    json_patch::merge(&mut whole, &live);
+    let mut addons = Declarations::default();
+    addons.add(&AddonId::new("kube-system", "other"), [&id("ConfigMap", "shared"), &id("Widget", "w")]);
+    addons.add_unknown(&AddonId::new("elsewhere", "namesake"));
+    addons.applied.insert("2".into(), id("ConfigMap", "twin"));
+    let resource = Resource { api_version: "v1".into(), kind: String::new(), plural: String::new(), namespaced: true };
+    let provenance = Provenance { since: Some(500), written: [id("ConfigMap", "written").key()].into() }.into();
+    let (resource, data) = (resource.into(), DataConsent::Given);
+    let mut candidate = Candidate { id: object, resource, selector: None, data, has_finalizers: false, provenance };
+    let mut needs = Needs { addons: Some(&addons), ..Needs::default() };
+    setup(&mut candidate, &mut needs);
+    let (addon, metadata) = (&AddonId::new("kube-system", "dns"), &Metadata::of(&whole).unwrap());
+    judge(&Subject { addon, candidate: &candidate, live: &whole, metadata, scope: PruneScope::Everything }, &needs)
+}
+
+/// An empty `reason` stands for a deletion.
+#[track_caller]
+fn assert_spared(verdict: Verdict, reason: &str) {
+    match verdict {
+        Verdict::Spare(found) | Verdict::SpareBackend(found) => {
+            assert!(!reason.is_empty() && found.contains(reason), "{found:?} is not {reason:?}");
+        }
+        other => assert!(reason.is_empty() && other == Verdict::Delete, "{other:?} is not {reason:?}"),
+    }
+}
+
 #[test]
-fn may_this_object_be_deleted() {
-    use DataConsent::*;
-    let dns = AddonId::new("kube-system", "dns");
-    let mut declarations = Declarations::default();
-    declarations.add(&AddonId::new("kube-system", "other"), [&id("ConfigMap", "shared"), &id("Widget", "w")]);
-    declarations.add_unknown(&AddonId::new("elsewhere", "namesake"));
-    let meta = |metadata| json!({"metadata": metadata});
-    let labelled = |addon| meta(json!({"labels": {"addon.kops.k8s.io/name": addon}}));
-    let written_by = |manager| meta(json!({"managedFields": [{"manager": manager, "operation": "Update"}]}));
-    let defining = |kind| json!({"metadata": {}, "spec": {"group": "example.org", "names": {"kind": kind}}});
-    let crd = "CustomResourceDefinition";
-    for (object, live, selector, data, reason) in [
-        (id("ConfigMap", "a"), labelled("dns"), Some("addon.kops.k8s.io/name=dns"), KindNotNamed, ""),
-        (id("ConfigMap", "a"), labelled("dns"), Some("tier=web"), KindNotNamed, "no longer match"),
-        (id("ConfigMap", "a"), meta(json!({"annotations": {"channels/prune": "False"}})), None, Given, "annotated"),
-        (id("ConfigMap", "a"), meta(json!({"ownerReferences": [{"controller": true}]})), None, Given, "controlled"),
-        (id("ConfigMap", "a"), written_by("operator"), None, Given, "written by operator"),
-        (id("ConfigMap", "a"), written_by("kubectl"), None, Given, ""),
-        (id("ConfigMap", "shared"), labelled("dns"), None, Given, "the addon other declares it"),
-        (id("ConfigMap", "a"), labelled("other"), None, Given, "labelled for the addon other"),
-        (id("ConfigMap", "a"), labelled("namesake"), None, Given, "labelled for the addon namesake"),
-        (id("ConfigMap", "a"), labelled("old-name"), None, Given, ""),
-        (id("ConfigMap", "a"), labelled("stranger"), Some("!keep"), Given, "labelled for the addon stranger"),
-        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, Given, ""),
-        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, KindNotNamed, "no prune block names"),
-        (id("PersistentVolumeClaim", "a"), meta(json!({})), None, PredatesRelease, "there before"),
-        (id("Namespace", "team"), meta(json!({})), None, Given, "which is spared, would go with it"),
-        (id("Namespace", "elsewhere"), meta(json!({})), None, Given, "its record in it"),
-        (id(crd, "widgets.example.org"), defining("Widget"), None, Given, "has resources of its kind"),
-        (id(crd, "gadgets.example.org"), defining("Gadget"), None, Given, ""),
+fn is_it_the_addons() {
+    let by = |manager, created, written| {
+        let entry = json!({"manager": manager, "operation": "Update", "time": timestamp(written)});
+        json!({"creationTimestamp": timestamp(created), "managedFields": [entry]})
+    };
+    let labelled = |addon| json!({"labels": {"addon.kops.k8s.io/name": addon}});
+    let export_of = |uid| json!({"annotations": {LAST_APPLIED: json!({"metadata": {"uid": uid}}).to_string()}});
+    for (name, metadata, selector, reason) in [
+        ("a", labelled("dns"), "addon.kops.k8s.io/name=dns", ""),
+        ("a", labelled("dns"), "tier=web", "no longer match"),
+        ("a", json!({"ownerReferences": [{"controller": true}]}), "", "controlled"),
+        ("a", by("operator", 1, 1), "", "written by operator"),
+        ("a", by("kubectl", 499, 499), "", ""),
+        ("a", by("kubectl-client-side-apply", 500, 500), "", "after the addon was installed"),
+        ("written", by("kubectl", 1000, 1000), "", "after the addon was installed"),
+        ("a", json!({"managedFields": null}), "", "after the addon was installed"),
+        ("written", json!({"managedFields": null}), "", ""),
+        ("a", by("kops", 1000, 990), "", ""),
+        ("a", by("kops", 1000, 600), "", "a copy"),
+        ("written", by("kops", 1000, 600), "", ""),
+        ("a", export_of("1"), "", ""),
+        ("a", export_of("9"), "", "a copy"),
+        ("a", json!({"uid": "2"}), "", "the same object as ConfigMap team/twin"),
+        ("a", labelled("other"), "", "labelled for the addon other"),
+        ("a", labelled("namesake"), "", "labelled for the addon namesake"),
+        ("a", labelled("old-name"), "", ""),
+        ("a", labelled("stranger"), "!keep", "labelled for the addon stranger"),
     ] {
-        let resource =
-            Resource { api_version: "v1".into(), kind: String::new(), plural: String::new(), namespaced: true };
-        let selector = selector.map(|text| Selector::parse(text).unwrap().into());
-        let candidate =
-            Candidate { id: object, resource: resource.into(), selector, data, has_finalizers: false, is_stray: false };
-        let target =
-            Target { candidate: &candidate, live: &live, metadata: &Metadata::of(&live).unwrap(), claims: &[] };
-        let found = target.protection(&[id("Secret", "kept")]).or_else(|| declarations.protection(&dns, &target));
-        assert!(
-            found.as_ref().map_or(reason.is_empty(), |found| !reason.is_empty() && found.contains(reason)),
-            "{live}: {found:?}"
+        let selector = (!selector.is_empty()).then(|| Selector::parse(selector).unwrap().into());
+        assert_spared(
+            verdict(id("ConfigMap", name), json!({"metadata": metadata}), |it, _| it.selector = selector),
+            reason,
         );
+    }
+}
+
+#[test]
+fn did_somebody_mean_it_to_go() {
+    use DataConsent::*;
+    for (kind, live, data, reason) in [
+        ("ConfigMap", json!({"metadata": {"annotations": {"channels/prune": "False"}}}), Given, "annotated"),
+        ("ConfigMap", json!({}), KindNotNamed, ""),
+        ("PersistentVolumeClaim", json!({}), Given, ""),
+        ("PersistentVolumeClaim", json!({}), KindNotNamed, "no prune block names"),
+        ("PersistentVolumeClaim", json!({}), PredatesRelease, "there before"),
+    ] {
+        assert_spared(verdict(id(kind, "a"), live, |it, _| it.data = data), reason);
+    }
+}
+
+#[test]
+fn does_anything_need_it() {
+    let defining = |kind| json!({"spec": {"group": "example.org", "names": {"kind": kind}}});
+    let crd = || id("CustomResourceDefinition", "things.example.org");
+    type Setup = fn(&mut Needs<'_>);
+    let table: [(_, _, Setup, _); 10] = [
+        (id("ConfigMap", "shared"), json!({}), |_| (), "the addon other declares it"),
+        (id("Namespace", "default"), json!({}), |_| (), "Kubernetes needs it"),
+        (id("Namespace", "elsewhere"), json!({}), |_| (), "its record in it"),
+        (id("Namespace", "team"), json!({}), |it| it.spared = vec![id("Secret", "kept")].leak(), "which is spared"),
+        (crd(), defining("Widget"), |_| (), "has resources of its kind"),
+        (crd(), defining("Gadget"), |_| (), ""),
+        (crd(), defining("Gadget"), |it| it.contents = Contents::Foreign(id("Widget", "w")), "would go with it"),
+        (crd(), defining("Gadget"), |it| it.contents = Contents::Unknown("denied".into()), "is unknown: denied"),
+        (id("Service", "a"), json!({}), |it| it.callers = Callers::Staying(id("Widget", "w")), "fails without it"),
+        (id("Service", "a"), json!({}), |it| it.callers = Callers::Unknown("denied".into()), "may need it: denied"),
+    ];
+    for (object, live, setup, reason) in table {
+        assert_spared(verdict(object, live, |_, needs| setup(needs)), reason);
+    }
+    assert_eq!(verdict(id("Service", "a"), json!({}), |_, it| it.callers = Callers::Leaving), Verdict::Later);
+}
+
+#[test]
+fn may_another_channel_take_the_addon_over() {
+    let kops = |store, cluster| format!("{store}/{cluster}/addons/bootstrap-channel.yaml");
+    let ids = |names: &str| -> Vec<_> {
+        names.chars().map(|name| id(if name == 'n' { "Namespace" } else { "ConfigMap" }, &name.to_string())).collect()
+    };
+    for (old, old_objects, new, new_objects, is_refused) in [
+        ("a.yaml".into(), "an", "b.yaml".into(), "bn", true),
+        ("a.yaml".into(), "ab", "b.yaml".into(), "bc", false),
+        ("a.yaml".into(), "", "b.yaml".into(), "b", false),
+        ("a.yaml".into(), "a", "b.yaml".into(), "n", false),
+        (kops("s3://state", "prod"), "a", kops("s3://state", "staging"), "a", true),
+        (kops("s3://state/", "prod"), "a", kops("S3://state", "staging"), "a", true),
+        (kops("s3://state", "prod"), "a", kops("s3://moved", "prod"), "a", false),
+        (kops("s3://state", "prod"), "a", kops("s3://moved", "staging"), "a", false),
+        (kops("file:///state", "prod"), "a", kops("file:///state", "staging"), "a", false),
+    ] {
+        let (old_objects, new_objects) = (ids(old_objects), ids(new_objects));
+        let installed = Claim { channel: &old, objects: old_objects.iter().collect() };
+        let offered = Claim { channel: &new, objects: new_objects.iter().collect() };
+        assert_eq!(conflict(&installed, &offered).is_some(), is_refused, "{old} {new}");
     }
 }
 
@@ -375,7 +462,8 @@ fn which_objects_does_the_addon_have() {
         (None, Some(""), "", "x", ["", "", ""]),
     ] {
         let (pending, recorded) = (release(pending), release(recorded));
-        let found = Inventory::of(Findings { pending, recorded, earlier: ids(earlier), labelled: ids(labelled) });
+        let found =
+            Inventory::of(Findings { pending, recorded, earlier: ids(earlier), labelled: ids(labelled), unread: None });
         assert_eq!([found.current, found.outgoing, found.dropped], expected.map(ids));
     }
 }

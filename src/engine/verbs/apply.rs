@@ -7,8 +7,8 @@ use crate::cluster::Lock;
 use crate::engine::Engine;
 use crate::engine::install::agenda::{Agenda, Task};
 use crate::engine::install::{drift, nodes, turn, waits};
-use crate::engine::model::{ApplyOptions, Context, Decision, Drift};
-use crate::engine::resolve::{Locked, survey};
+use crate::engine::model::{ApplyOptions, Context, Decision, Drift, Offer};
+use crate::engine::resolve::{Locked, origin, survey};
 use crate::engine::rules::due;
 use crate::engine::rules::journal::Action;
 use crate::error::Error;
@@ -57,16 +57,24 @@ impl Engine {
         let errors = match Box::pin(survey::take(&cx, channels)).await {
             Ok(survey) => {
                 let error = agenda.tasks(&survey, options, cx.api.now()).err().or(agenda.mistake.take());
-                for offer in survey.offers.iter().filter(|offer| options.chooses(&offer.addon.name)) {
+                let is_due =
+                    |offer: &&Offer| options.chooses(&offer.addon.name) && due::decide(offer, false, options).applies();
+                let due: Vec<_> = survey.offers.iter().filter(is_due).collect();
+                origin::warn(&cx, &due);
+                for offer in due {
+                    if let Err(error) = Box::pin(origin::check(&cx, &survey, offer, options)).await
+                        && let Some(place) = agenda.place(&offer.state.id)
+                    {
+                        agenda.items[place].report.fail(error);
+                    }
                     let is_upgrade = offer.state.record.as_ref().is_some_and(|it| !it.same_release(&offer.record()));
                     if let Some(scope) = offer.addon.rolling_update
                         && is_upgrade
-                        && due::decide(offer, false, options).applies()
                     {
                         nodes::warn_beforehand(&cx, &offer.addon.name, scope).await;
                     }
                 }
-                survey.unread.iter().cloned().chain(error).collect()
+                survey.errors().into_iter().chain(error).collect()
             }
             Err(error) => vec![error],
         };
@@ -119,7 +127,7 @@ async fn look(
     unread: &mut Vec<Error>,
 ) -> Result<bool, Error> {
     let survey = survey::take(cx, channels).await?;
-    unread.clone_from(&survey.unread);
+    *unread = survey.errors();
     let mut tasks = agenda.tasks(&survey, options, cx.api.now())?;
     if options.drift != Drift::Ignore {
         let current = tasks.iter().filter(|task| task.decision.as_ref().is_some_and(Decision::is_up_to_date));
@@ -144,7 +152,7 @@ async fn take_turn(
     unread: &mut Vec<Error>,
 ) -> Result<(), Error> {
     let (locked, survey) = Locked::with_survey(cx, channels).await?;
-    unread.clone_from(&survey.unread);
+    *unread = survey.errors();
     let outcome = turn::run(&locked, survey, agenda, options).await;
     locked.release().await;
     outcome

@@ -53,7 +53,7 @@ async fn find(cx: &Context, addon: &AddonState, options: &ApproveOptions) -> Res
         }
         (_, None) => {
             let unknown = Error::new(ErrorKind::NotFound, "its record names no channel that offers it");
-            let error = survey.unread.first().cloned().unwrap_or(unknown);
+            let error = survey.errors().pop().unwrap_or(unknown);
             return Err(error.with_hint("Give the channel that offers it, with --channel"));
         }
     };

@@ -6,8 +6,8 @@ use crate::cluster::{Call, Class, Write, each, optional};
 use crate::engine::Engine;
 use crate::engine::install::{intents, nodes, pipeline};
 use crate::engine::model::{
-    ApplyOptions, Candidate, Change, ChangeSet, Context, Deletion, Drift, Fate, ObjectChange, Offer, Plan, Preview,
-    Progress,
+    ApplyOptions, Candidate, Change, ChangeSet, Context, DeleteResult, Deletion, Drift, ObjectChange, Offer, Plan,
+    Preview, Progress,
 };
 use crate::engine::observe::preview;
 use crate::engine::resolve::{inventory, survey};
@@ -56,10 +56,10 @@ async fn diff(cx: Context, channels: &[Channel], options: &ApplyOptions) -> Diff
 
 async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, diff: &mut Diff) -> Result<(), Error> {
     let survey = survey::take(cx, channels).await?;
-    diff.errors.clone_from(&survey.unread);
+    diff.errors = survey.errors();
     let offers = due::chosen(&survey, options)?;
     let mut intents = Vec::new();
-    let loaded = intents::of_offers(cx, &offers, options).await?;
+    let loaded = intents::of_offers(cx, &survey, &offers, options).await?;
     let mut bad_files = Vec::new();
     for intent in loaded {
         match intent {
@@ -106,7 +106,8 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
             progress.fail(refusal.to_error(&one.object.id));
         }
     }
-    let deleted = progress.deletions.iter_mut().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let deleted =
+        progress.deletions.iter_mut().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
     let deleted: Vec<_> = deleted.collect();
     // The release's own webhooks are changed or deleted first, so what they say now does not count.
     let mut changing = set
@@ -124,7 +125,7 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
 async fn is_disarmed(cx: &Context, progress: &Progress, webhook: &str) -> bool {
     let changed =
         progress.set.changes.iter().filter(|one| !one.is_idle()).map(|one| (&one.object.id, Some(&one.object)));
-    let deleted = progress.deletions.iter().flatten().filter(|deletion| deletion.fate == Some(Fate::Deleted));
+    let deleted = progress.deletions.iter().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
     let all = changed.chain(deleted.map(|deletion| (&deletion.candidate.id, None)));
     let configurations: Vec<_> = all.filter(|(id, _)| id.group() == ADMISSION).collect();
     for (id, manifest) in configurations {
@@ -144,7 +145,7 @@ async fn try_deleting(cx: &Context, deletion: &mut Deletion, changes_webhooks: b
         return None;
     }
     let error = failure.while_("deleting it").on_object(id);
-    deletion.fate = Some(Fate::Failed(error.clone()));
+    deletion.result = Some(DeleteResult::Failed(error.clone()));
     Some(error)
 }
 
@@ -213,8 +214,11 @@ async fn deleted(cx: &Context, deletion: &Deletion) -> Result<Option<(ObjectRepo
     let Some(report) = deletion.report() else { return Ok(None) };
     let id = &deletion.candidate.id;
     let path = deletion.candidate.resource.path(id);
-    let live =
-        if deletion.fate == Some(Fate::Deleted) { optional(cx.api.object(Call::get(&path)).await)? } else { None };
+    let live = if deletion.result == Some(DeleteResult::Deleted) {
+        optional(cx.api.object(Call::get(&path)).await)?
+    } else {
+        None
+    };
     let risks = live.iter().map(|live| risks::of_deletion(id, live)).collect();
     Ok(Some((report, Preview { diff: unified(id, live.as_ref(), None), risks, ..Preview::default() })))
 }

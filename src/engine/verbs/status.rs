@@ -7,7 +7,7 @@ use crate::cluster::each;
 use crate::engine::Engine;
 use crate::engine::install::pipeline;
 use crate::engine::model::{
-    AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Fate, Intent, Offer, StatusOptions,
+    AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Deletion, Intent, Offer, StatusOptions,
     Survey,
 };
 use crate::engine::observe::health::{self, Checkup};
@@ -96,7 +96,7 @@ async fn subjects(
     let surveys = each(cx.api.concurrency(), others.values(), |channel| survey::take(cx, channel)).await;
     for (url, survey) in others.keys().zip(surveys) {
         let survey = survey?;
-        match survey.unread.into_iter().next() {
+        match survey.errors().pop() {
             None => _ = read.insert(url.clone()),
             Some(error) if channels.is_empty() => errors.push(error),
             Some(error) => cx.warn(format!("some addons came from a channel that was not given: {}", error.message())),
@@ -139,7 +139,7 @@ async fn subjects(
         };
         subjects.insert(id, Subject { addon: offer.state.clone(), offer: Some(offer), state });
     }
-    errors.extend(given.unread);
+    errors.extend(given.unread.into_iter().map(|unread| unread.error));
     for name in options.only.iter().filter(|name| !subjects.keys().any(|id| is_named(id, name))) {
         let error = Error::new(ErrorKind::NotFound, format!("no addon named {name} is installed or on offer"));
         errors.push(error.with_hint("`channels status` lists those that are"));
@@ -236,18 +236,17 @@ async fn describe(
     status.notes = notes;
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
-    if let Some(mut release) = inventory.release {
-        release.prune.retain(|rule| dropped.iter().any(|id| id.kind == rule.kind));
+    if let Some(release) = inventory.release {
         let intents = vec![Intent::new(addon, release)];
         for planned in Box::pin(pipeline::preview(cx, intents, &Survey::default(), &ApplyOptions::new())).await {
             let previews = planned.set.changes.iter().filter_map(|one| Some((&one.object.id, one.preview.as_ref()?)));
             let added = previews.filter(|(_, preview)| !preview.additions.is_empty());
             status.additions =
                 added.map(|(id, it)| ObjectAdditions { object: id.clone(), additions: it.additions.clone() }).collect();
-            let pruned =
-                planned.deletions.iter().flatten().filter(|deletion| !matches!(deletion.fate, Some(Fate::Spared(_))));
-            let pruned: HashSet<_> = pruned.map(|deletion| deletion.candidate.id.key()).collect();
-            dropped.retain(|id| !pruned.contains(&id.key()));
+            let deletions = planned.deletions.unwrap_or_default();
+            let selected: HashSet<_> = deletions.iter().map(|deletion| deletion.candidate.id.key()).collect();
+            dropped.retain(|id| !selected.contains(&id.key()));
+            dropped.extend(deletions.into_iter().filter(Deletion::is_spared).map(|deletion| deletion.candidate.id));
         }
     }
     status.leftovers = existing(cx, &addon.id.name, dropped).await;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::entry::{BY_HAND, Entry, Role, fields_of};
+use super::entry::{BY_HAND, Entry, FOUND, Role, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
@@ -17,8 +17,8 @@ use super::repair::{Repair, RepairReason};
 
 /// The field managers of manual edits. They never count as an installer, even if a release comes to declare the same
 /// value as somebody's hotfix.
-const HAND_TOOLS: [&str; 6] =
-    [BY_HAND, "kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
+const HAND_TOOLS: [&str; 7] =
+    [BY_HAND, FOUND, "kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
 
 /// What is known of an object's owners and past releases: the input to [`Takeover::plan`].
 #[derive(Debug, Default)]

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
 use crate::manifest::Object;
 use crate::ownership::{
@@ -19,28 +20,38 @@ pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
 }
 
 /// Builds a managedFields entry in our name for the forgotten fields that still have their declared values.
-pub(super) async fn entry(dry_run: &DryRun<'_>, live: &Value, previous: &[Object], entries: &[Entry]) -> Entry {
+pub(super) async fn entry(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    previous: &[Object],
+    entries: &[Entry],
+) -> Result<Entry, Failure> {
     let mut fields = FieldSet::default();
     for manifest in previous.iter().map(Object::value) {
         let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
         let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
         fields = fields.union(&lists.take(|path| declared.has(path)));
         if !has_ours(entries) {
-            fields = fields.union(&installed_by(dry_run, live, manifest, entries).await);
+            fields = fields.union(&installed_by(dry_run, live, manifest, entries).await?);
         }
     }
     if let Some(applied) = last_applied(live).filter(|_| fields.is_empty()) {
-        fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await);
+        fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await?);
     }
-    Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields)
+    Ok(Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields))
 }
 
 /// The fields that the last-applied annotation shows to be the addon's, beyond those that rule 3 finds. Other tools
 /// write that annotation too, so it proves nothing about a field that one of them owns.
-async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, entries: &[Entry]) -> FieldSet {
+async fn applied_by_kubectl(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    applied: Value,
+    entries: &[Entry],
+) -> Result<FieldSet, Failure> {
     if !entries.iter().any(|entry| entry.role().may_be_installer()) {
         let held = fields_of(entries, |_| true);
-        return installed_by(dry_run, live, applied, entries).await.take(|path| !held.has_under(path));
+        return Ok(installed_by(dry_run, live, applied, entries).await?.take(|path| !held.has_under(path)));
     }
     // A stored atomic struct may have more fields than were declared. Only a dry run can tell whether those are
     // defaults.
@@ -51,20 +62,25 @@ async fn applied_by_kubectl(dry_run: &DryRun<'_>, live: &Value, applied: Value, 
         differs && !ambiguous.has_below(path) && !now.mentions(path)
     });
     if doubtful.is_empty() {
-        return FieldSet::default();
+        return Ok(FieldSet::default());
     }
-    let installed = installed_by(dry_run, live, applied.clone(), entries).await;
-    doubtful.take(|path| installed.contains(path))
+    let installed = installed_by(dry_run, live, applied.clone(), entries).await?;
+    Ok(doubtful.take(|path| installed.contains(path)))
 }
 
 /// The fields that `manifest` declares, and whose values in `live` are those that a fresh install would have.
-async fn installed_by(dry_run: &DryRun<'_>, live: &Value, mut manifest: Value, entries: &[Entry]) -> FieldSet {
-    let Some(object) = manifest.as_object_mut() else { return FieldSet::default() };
+async fn installed_by(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    mut manifest: Value,
+    entries: &[Entry],
+) -> Result<FieldSet, Failure> {
+    let Some(object) = manifest.as_object_mut() else { return Ok(FieldSet::default()) };
     // A field that another version spells differently is not found in `live`, and so proves nothing.
     object.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
     if manifest == *dry_run.manifest || !manifest["metadata"].is_object() {
-        return FieldSet::default();
+        return Ok(FieldSet::default());
     }
-    let fresh = dry_run.with(&manifest).fresh_install().await;
-    still_as_installed(live, &manifest, fresh.as_ref(), entries)
+    let fresh = dry_run.with(&manifest).fresh_install().await?;
+    Ok(still_as_installed(live, &manifest, fresh.as_ref(), entries))
 }

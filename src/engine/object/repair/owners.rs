@@ -5,29 +5,33 @@ use serde_json::Value;
 use super::forgotten;
 use super::halving::Halving;
 use crate::cluster::{Call, Class, Discovery, Failure};
+use crate::engine::model::Circumstances;
 use crate::engine::object::dry_run::{DryRun, Validator};
 use crate::identity::group_of;
 use crate::manifest::Object;
 use crate::ownership::{
-    APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, difference, entries_of, fields_of,
-    is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
+    APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, as_found, difference, entries_of,
+    fields_of, is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
 };
 
-/// Works out who owns the fields of `live`. `previous` holds the object's manifests in earlier releases, if those have
-/// been read.
+/// Works out who owns the fields of `live`.
 pub(crate) async fn read(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
     live: &Value,
-    previous: &[Object],
+    circumstances: &Circumstances,
 ) -> Result<History, Failure> {
     let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
     if entries.is_empty() {
         entries = entries_of(&dry_run.apply_nothing().await?).unwrap_or_default();
     }
+    if circumstances.keeps_keys_of(live) {
+        return Ok(History { entries: as_found(entries), ..History::default() });
+    }
+    let previous = circumstances.declared_before();
     let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
     let lost_releases = previous.iter().filter(|_| is_lost).map(Object::value).collect();
-    Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await.add_to(&mut entries);
+    Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await?.add_to(&mut entries);
     let mut dead_versions = Vec::new();
     for version in entries.iter().map(|entry| entry.api_version.clone()).collect::<Vec<_>>() {
         let is_served = version == dry_run.id.api_version

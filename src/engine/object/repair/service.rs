@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
 use crate::engine::rules::kinds::{SERVICE, is_allocated};
 use crate::ownership::{Indexed, Path, Shape, Takeover, lookup, merged, only, undeclared};
@@ -14,9 +15,9 @@ pub(crate) async fn carried_over(
     live: &Value,
     takeover: &Takeover<'_>,
     result: &Value,
-) -> Vec<Path> {
+) -> Result<Vec<Path>, Failure> {
     if dry_run.id.group_kind() != SERVICE {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let (live, result) = (Indexed::new(live), Indexed::new(result));
     let mut staying = takeover.removals();
@@ -25,11 +26,11 @@ pub(crate) async fn carried_over(
         value.is_some_and(|value| !is_allocated(&dry_run.id, path, value))
     });
     if staying.is_empty() {
-        return staying;
+        return Ok(staying);
     }
-    let Some(fresh) = dry_run.fresh_install().await.map(Indexed::owning) else { return Vec::new() };
+    let Some(fresh) = dry_run.fresh_install().await?.map(Indexed::owning) else { return Ok(Vec::new()) };
     staying.retain(|path| fresh.get(path) != live.get(path));
-    staying
+    Ok(staying)
 }
 
 /// Returns `wanted` with the defaults of a fresh install. The old defaults may be invalid for the new release, such as
@@ -39,15 +40,15 @@ pub(crate) async fn with_fresh_defaults(
     wanted: &Value,
     takeover: &Takeover<'_>,
     shape: &Shape,
-) -> Option<Value> {
+) -> Result<Option<Value>, Failure> {
     if dry_run.id.group_kind() != SERVICE {
-        return None;
+        return Ok(None);
     }
-    let fresh = dry_run.fresh_install().await?;
+    let Some(fresh) = dry_run.fresh_install().await? else { return Ok(None) };
     let mut defaults = undeclared(&fresh, takeover.manifest(), shape);
     defaults.retain(|path| {
         let is_default = lookup(&fresh, path).is_some_and(|value| !is_allocated(&dry_run.id, path, value));
         is_default && takeover.is_unclaimed(path)
     });
-    Some(merged(wanted, &only(&fresh, &defaults.into_iter().collect(), shape), shape))
+    Ok(Some(merged(wanted, &only(&fresh, &defaults.into_iter().collect(), shape), shape)))
 }

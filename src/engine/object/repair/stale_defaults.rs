@@ -39,7 +39,7 @@ pub(crate) async fn take_stale(
     {
         let refilled = Indexed::owning(refilled);
         suspects.retain(|part| refilled.get(part) != after.get(part));
-        let suspects = server.unusual(&result, suspects).await;
+        let suspects = server.unusual(&result, suspects).await?;
         stale.extend(own_defaults(server, &before, &after, suspects, shape).await?);
     }
     if stale.is_empty() {

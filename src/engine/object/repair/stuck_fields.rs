@@ -39,7 +39,7 @@ pub(crate) async fn find<'a>(
     if fields.is_empty() {
         return Ok(None);
     }
-    let fresh = dry_run.fresh_install().await.map(Indexed::owning);
+    let fresh = dry_run.fresh_install().await?.map(Indexed::owning);
     let live = Indexed::new(live);
     let is_as_fresh = fresh.is_some_and(|fresh| fields.iter().all(|path| fresh.get(path) == live.get(path)));
     Ok(Some(Stuck { fields, is_as_fresh, shape }))

@@ -1,0 +1,47 @@
+//! May this object be deleted, to be created again at once?
+
+use serde_json::Value;
+
+use super::deletion::opt_out;
+use super::kinds::{RBAC, data_lost_with};
+use crate::cluster::Metadata;
+use crate::engine::model::RecreateConsent;
+use crate::identity::ObjectRef;
+
+const RECREATE_ANNOTATION: &str = "channels/recreate";
+
+/// What to tell the user if `live` may not be deleted to make way for `manifest`.
+pub(crate) fn forbids_recreating(
+    id: &ObjectRef,
+    live: &Value,
+    manifest: &Value,
+    consent: RecreateConsent,
+) -> Option<String> {
+    let never =
+        |why| format!("It is never recreated, as {why}: keep the field as it is, or replace the object yourself");
+    if data_lost_with(id, live).is_some() {
+        return Some(never("data would go with it"));
+    }
+    if !live["metadata"]["finalizers"][0].is_null() {
+        return Some(never("it has a finalizer"));
+    }
+    let opts_in = |object: &Value| object["metadata"]["annotations"][RECREATE_ANNOTATION] == "true";
+    let is_kept = Metadata::of(live).is_ok_and(|metadata| opt_out(&metadata).is_some());
+    // A binding is nothing but its manifest, and cannot be pointed at another role in place.
+    let is_allowed = matches!(id.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))
+        || opts_in(manifest)
+        || consent == RecreateConsent::Caller && !is_kept
+        || consent == RecreateConsent::LiveObject && opts_in(live);
+    if !is_allowed && is_kept {
+        return Some(format!(
+            "It is annotated to be kept: keep the field as it is, or annotate it {RECREATE_ANNOTATION}: \"true\" in the \
+             manifest"
+        ));
+    }
+    (!is_allowed).then(|| {
+        format!(
+            "If the object is the addon's and may be deleted and made anew, \
+             annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, or pass --recreate"
+        )
+    })
+}
