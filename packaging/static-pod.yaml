@@ -16,7 +16,7 @@ spec:
   terminationGracePeriodSeconds: 60
   containers:
     - name: channels
-      image: registry.example.org/channels:0.1.1
+      image: registry.example.org/channels:0.2.0
       args: [serve, --bootstrap-master-node-labels]
       env:
         - name: CHANNELS_CHANNELS

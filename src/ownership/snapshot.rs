@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::entry::{BOOKKEEPER, Entry, Role, entries_of, fields_of};
+use super::entry::{BOOKKEEPER, Entry, FOUND, Role, entries_of, fields_of};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::merge::{merged, without};
@@ -112,7 +112,9 @@ impl Snapshot {
         for entry in before {
             Entry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries);
         }
-        for entry in now.into_iter().filter(|entry| entry.role() != Role::Ours) {
+        // The snapshot has the entries that became `FOUND` under their own names.
+        let is_restored = |entry: &Entry| entry.role() == Role::Ours || entry.manager == FOUND && self.has_others();
+        for entry in now.into_iter().filter(|entry| !is_restored(entry)) {
             entry.add_to(&mut entries);
         }
         entries

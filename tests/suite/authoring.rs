@@ -58,7 +58,7 @@ fn validate_reports_every_problem_of_a_channel_with_its_place() {
 spec:
   addons:
   - name: a
-    manifest: empty.yaml
+    manifest: a.yaml
     manifestHash: {}
     needsRolingUpdate: all
     dependsOn: [b]
@@ -69,7 +69,7 @@ spec:
     dependsOn: [a, typo]
     owner: team
   - name: c/d
-    manifest: empty.yaml
+    manifest: a.yaml
     prune:
       kinds:
       - kind: Service
@@ -77,8 +77,9 @@ spec:
         sha256("other")
     );
     assert_problems(
-        &folder(&[("channel.yaml", &channel), ("empty.yaml", "# no objects")]),
+        &folder(&[("channel.yaml", &channel), ("a.yaml", &object("Service", "a"))]),
         &[
+            ("a.yaml:1:1: warning", "declares it too"),
             ("channel.yaml:6:19: error", "has the hash"),
             ("channel.yaml:7:5: error", "Did you mean needsRollingUpdate?"),
             ("channel.yaml:10:9: warning", "as 1.1 by kOps"),
@@ -156,10 +157,12 @@ spec:
             ("channel.yaml:4:47: warning", "does not match its prune entry"),
             ("channel.yaml:4:47: warning", "of the addon b"),
             ("channel.yaml:5:47: warning", "without any labels"),
+            ("channel.yaml:6:5: error", "is empty of objects"),
             ("channel.yaml:6:5: warning", "also on line 4"),
             ("channel.yaml:6:32: warning", "has no objects"),
         ],
     );
+    edit(&dir, "channel.yaml", "id: b", &format!("manifestHash: {}", sha256("# no objects")));
     assert!(validate(&dir).is_valid());
 }
 
@@ -175,7 +178,7 @@ fn build_writes_the_same_valid_bytes_anywhere_and_leaves_the_sources_alone() {
     let mut files = [
         ("dns.yml", &*service),
         ("net/2/b.yaml", &account),
-        ("net/1.json", ""),
+        ("net/1.json", "# Switched off."),
         ("net/README", "?"),
         ("_old.yaml", "?"),
     ];

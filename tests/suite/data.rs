@@ -180,7 +180,7 @@ fn an_upload_that_failed_elsewhere_puts_off_the_deletion_of_data() {
 
     case.publish(case.addon(&[]).pruning(&[CRD]));
     let blank = case.write("blank.yaml", "");
-    case.try_apply(&[blank.to_str().unwrap()]).fails().says("blank.yaml is empty");
+    case.try_apply(&[blank.to_str().unwrap()]).fails().says("put off");
     assert!(case.api.exists(&crd));
 }
 

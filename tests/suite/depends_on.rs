@@ -75,11 +75,12 @@ fn a_dependency_that_was_rolled_back_after_a_failure_still_holds_its_dependent_b
 }
 
 #[test]
-fn a_cycle_or_an_unknown_name_is_an_error_before_any_write() {
-    let case = Case::new();
+fn a_cycle_or_an_unknown_name_fails_only_the_addons_that_depend_on_it() {
     for (needs, words) in [("a", "cycle: a -> b -> a"), ("nobody", "\"nobody\"")] {
-        case.publish_all(&[&plain(&case, "a", &["b"]), &plain(&case, "b", &[needs]), &plain(&case, "free", &[])]);
-        let writes = case.writes_during(|| case.try_apply(&[]).fails().says(words));
-        assert!(writes.is_empty(), "{writes:?}");
+        let case = Case::new();
+        let addons = [&plain(&case, "a", &["b"]), &plain(&case, "b", &[needs]), &plain(&case, "free", &[])];
+        case.publish_all(&addons);
+        case.try_apply(&[]).fails().says(words);
+        assert_eq!(addons.map(|addon| case.is_recorded(addon)), [false, false, true]);
     }
 }

@@ -24,6 +24,7 @@ mod kubeconfig;
 mod kubelet;
 mod layers;
 mod library;
+mod losses;
 mod manual;
 mod oci;
 mod order;

@@ -25,7 +25,8 @@ fn each_store(endpoint: &str) -> Vec<Call> {
 #[test]
 fn each_store_is_read_through_each_kind_of_proxy() {
     let plain = Server::start(files);
-    let secure = TlsServer::start(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{MANIFEST}"));
+    let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}", MANIFEST.len());
+    let secure = TlsServer::start(format!("{head}\r\n\r\n{MANIFEST}"));
     for (scheme, target, asked) in [
         ("http", "http", "get http://server.test/"),
         ("http", "https", "connect server.test:443"),

@@ -38,7 +38,7 @@ pub(crate) struct Context {
     pub installed: Cache<AddonState, Result<Arc<Declared>, Error>>,
     pub offered: Cache<(String, Record), Result<Arc<Declared>, Error>>,
     /// The addons of the channels that records name, by URL.
-    pub recorded_channels: Cache<String, Result<Option<Arc<[Addon]>>, Error>>,
+    pub recorded_channels: Cache<String, Result<Option<Offered>, Error>>,
     /// The server's OpenAPI documents, by path.
     pub schemas: Cache<String, Result<Arc<Value>, Failure>>,
     /// The Services of webhooks, and the platform of each Node. Many diagnoses ask for the same.
@@ -64,6 +64,7 @@ pub(crate) struct Declared {
     pub unread: Option<Error>,
 }
 
+type Offered = Arc<[Addon]>;
 type Listed = Result<Arc<Revisions>, Failure>;
 
 impl Context {

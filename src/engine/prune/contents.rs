@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::cluster::{Call, Failure, Metadata, each};
+use crate::cluster::{Call, Class, Failure, Metadata, each};
 use crate::engine::model::Context;
 use crate::engine::rules::deletion::{Contents, Subject, is_foreign};
 use crate::engine::rules::kinds::NAMESPACE;
@@ -36,6 +36,8 @@ pub(super) async fn of(cx: &Context, subject: &Subject<'_>, deleted: &HashSet<Ob
         match listed.map(|foreign| foreign.into_iter().next()) {
             Ok(None) => {}
             Ok(Some(foreign)) => return Ok(Contents::Foreign(foreign)),
+            // The kind's CRD has been deleted since discovery was read, perhaps by this prune.
+            Err(failure) if failure.class == Class::NotFound && namespace.is_some() => {}
             Err(failure) if failure.is_interruption() => return Err(failure),
             Err(failure) => {
                 return Ok(Contents::Unknown(format!("listing each {}: {}", resource.kind, failure.message)));

@@ -12,6 +12,7 @@ use crate::engine::rules::due;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
+use crate::state::records;
 
 fn declared(in_use: Vec<ObjectRef>, release: Option<Release>, unread: Option<Error>) -> Arc<Declared> {
     let by_key = |release: Release| release.applied().map(|object| (object.id.key(), object.clone())).collect();
@@ -36,10 +37,15 @@ pub(crate) async fn offered(cx: &Context, offer: &Offer, verify_hash: bool) -> R
     cx.offered.get((offer.addon.name.clone(), offer.addon.record()), read).await
 }
 
-/// Every addon that has objects in the cluster. Without the right to list Namespaces, those that are offered.
+/// Every addon that has objects in the cluster. Without the right to list Namespaces, those that are offered or are
+/// recorded in `kube-system`.
 pub(crate) async fn addons(cx: &Context, survey: &Survey) -> Result<Vec<AddonState>, Error> {
     let mut addons = match journal::all_addons(cx).await {
-        Err(error) if error.kind() == ErrorKind::Forbidden => survey.offers.iter().map(|it| it.state.clone()).collect(),
+        Err(error) if error.kind() == ErrorKind::Forbidden => {
+            let mut addons = records::at_home(&cx.api).await?;
+            addons.retain(|addon| survey.offers.iter().all(|offer| offer.state.id != addon.id));
+            addons.into_iter().chain(survey.offers.iter().map(|offer| offer.state.clone())).collect()
+        }
         other => other?,
     };
     addons.retain(|addon| addon.record.is_some() || addon.journal.open.is_some());

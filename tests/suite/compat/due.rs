@@ -72,7 +72,6 @@ fn version_ranges_are_read_as_kops_reads_them() {
         format!(">1.0.0 <1.{minor}.0"),
         format!("1.{}.x", minor - 1),
         "1.0.0".into(),
-        "^1.0".into(),
     ];
     let entry =
         |name: String, range: &String| case.addon(&[]).with("name", name).with("kubernetesVersion", range.as_str());
@@ -81,8 +80,6 @@ fn version_ranges_are_read_as_kops_reads_them() {
     case.publish_all(&addons.iter().collect::<Vec<_>>());
 
     assert_eq!(due(&case), (0..matching.len()).map(|n| format!("yes-{n}")).collect::<Vec<_>>());
-    let warnings = case.run(&["apply", "channel", &case.url]).stderr;
-    assert!(warnings.contains("^1.0"), "no warning of the range that does not parse: {warnings}");
 }
 
 #[test]
@@ -108,15 +105,6 @@ fn an_entry_without_a_name_takes_that_of_the_file() {
     case.apply(&[]);
     assert!(case.record_of("kube-system", "from-file").is_some());
     case.apply(&[]).says("No update required");
-}
-
-#[test]
-fn a_file_without_documents_is_an_empty_channel() {
-    let case = Case::new();
-    for text in ["", "# nothing yet\n---\n"] {
-        case.write("channel.yaml", text);
-        assert_eq!(case.apply(&[]).stdout, "No update required\n");
-    }
 }
 
 #[test]

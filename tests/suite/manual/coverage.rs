@@ -26,6 +26,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("journalctl ", "needs systemd; `make test-node` queries the journal by its fields on a guest"),
     ("make bench", "takes minutes, and needs a quiet machine"),
     ("HISTORIES=10000 make test", "is the suite's own test, with a hundred times as many histories"),
+    ("CLUSTERS=200 make test", "is the suite's own test, with more clusters"),
     ("mkdir -p fuzz/corpus", "prepares for cargo-fuzz"),
     ("cargo fuzz ", "needs cargo-fuzz, and runs for minutes"),
 ];
