@@ -16,6 +16,7 @@ fn main() {
     let daemon_set = reference("apps/v1", "DaemonSet", "kube-system", "network-node");
     let budget = reference("policy/v1", "PodDisruptionBudget", "kube-system", "network-node");
     run(&cluster, "channels apply channel previous.yaml --yes").succeeds();
+    record_as_from_the_channel(&cluster);
     split_init_container(&cluster, &daemon_set);
     add_owner_at_dead_version(&cluster, &budget);
     let before = cluster.api.live(&daemon_set);
@@ -41,6 +42,15 @@ fn main() {
     assert_eq!(cluster.api.live(&budget)["spec"]["minAvailable"], Value::Null);
     println!();
     comment("Healed in place, in one rollout.");
+}
+
+/// previous.yaml stands for what channel.yaml used to hold.
+fn record_as_from_the_channel(cluster: &Cluster) {
+    let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system"}});
+    let key = "addons.k8s.io/network.example.org";
+    let record = cluster.api.live(&home)["metadata"]["annotations"][key].as_str().unwrap().to_owned();
+    let annotations = json!({key: record.replace("previous.yaml", "channel.yaml")});
+    cluster.api.patch(&home, "kubectl", json!({"metadata": {"annotations": annotations}}));
 }
 
 /// The DaemonSet predates field ownership, and a later release changed one image. So `kops` alone holds that image,

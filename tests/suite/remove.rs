@@ -104,13 +104,13 @@ fn says_so_when_nothing_tells_what_belongs_to_an_addon() {
 }
 
 #[test]
-fn another_addons_unreadable_manifest_only_warns() {
+fn another_addons_unreadable_manifest_puts_a_removal_off() {
     let (case, other) = (Case::new(), Case::new());
     let settings = case.config_map("a", "1");
     orphan(&case, &[&settings]);
     other.publish(other.converge(&[]).with("manifestHash", "0".repeat(64)));
-    remove(&case).succeeds().says("known only by their revisions and labels");
-    assert!(!case.api.exists(&settings));
+    remove(&case).fails().says("may have moved to the addon").says(&other.name);
+    assert!(case.api.exists(&settings));
 }
 
 #[test]

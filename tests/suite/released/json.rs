@@ -100,8 +100,7 @@ fn apply_channel() {
 fn failures() {
     let case = Case::new();
     let invalid = case.workload("DaemonSet", "agent", json!({"containers": [{"name": "main"}]}));
-    let ignored = case.addon(&[]).with("name", "ignored").with("kubernetesVersion", "^1");
-    case.publish_all(&[&case.addon(&[&invalid]), &ignored]);
+    case.publish(case.addon(&[&invalid]).with("needsRollingUpdates", "all"));
     let failed = entry(&invalid, json!({"action": "failed", "error": TEXT}));
     let addons = json!([{"name": case.name, "outcome": "failed", "error": TEXT, "objects": [failed]}]);
     assert_has(&case.try_apply(&["--output=json"]).fails().json(), json!({"addons": addons, "warnings": [TEXT]}));

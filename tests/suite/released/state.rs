@@ -29,8 +29,12 @@ impl Restored {
             } else {
                 api.create(&object, "test");
             }
-            // Whoever writes a field becomes its owner, so the saved owners are put back in a second step.
-            api.patch(&object, "test", json!({"metadata": {"managedFields": metadata["managedFields"]}}));
+            // Whoever writes a field becomes its owner, so the saved owners are put back in a second step. With their
+            // saved times, the object would be older than itself, as a copy is.
+            let mut owners = metadata["managedFields"].clone();
+            let created = api.live(&object)["metadata"]["creationTimestamp"].clone();
+            owners.as_array_mut().into_iter().flatten().for_each(|owner| owner["time"] = created.clone());
+            api.patch(&object, "test", json!({"metadata": {"managedFields": owners}}));
         }
         restored
     }

@@ -168,7 +168,7 @@ fn what_is_to_be_kept_keeps_its_namespace_and_its_crd() {
     }
     case.publish(case.addon(&[&a]).pruning(&kinds));
     case.run(&["diff", &case.url, "--summary"]).never_says("Deletions");
-    case.apply(&[]).says("/key, which is annotated helm.sh").says("/mine, which is annotated channels/prune");
+    case.apply(&[]).says("/key would go with it").says("/mine would go with it");
     case.run(&["remove", &case.name, "--yes"]).succeeds();
     for object in [&namespace, &crd] {
         assert!(case.api.live(object)["metadata"]["deletionTimestamp"].is_null());
