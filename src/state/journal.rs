@@ -61,12 +61,10 @@ pub(crate) struct Body {
     /// For rolling the last upgrade back: the release before it, and the fields that others had set in the objects
     /// which it changed or deleted.
     pub displaced: Option<(Record, Undo)>,
-    /// How to undo the writes that are being tried, to see whether they end a denial by somebody else's webhook.
+    /// Release 0.1.1 made trial writes to get past a webhook's denial. If it was cut off, this is how to undo them, and
+    /// the record at the time.
     pub experiment: Undo,
-    /// The record when that began.
     pub experiment_from: Option<Record>,
-    /// The release whose experiment last failed, and when.
-    pub denied: Option<(Record, i64)>,
     /// What was deleted while a late write could still bring it back.
     pub strays: BTreeSet<ObjectRef>,
 }

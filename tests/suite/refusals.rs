@@ -1,8 +1,5 @@
 //! A refusal stops an upgrade before its first write, unless the upgrade itself can cure it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use serde_json::{Value, json};
 
 use crate::lab::{Api, Case, Fault, Output, Proxy, Reply, Request, merged, until};
@@ -103,65 +100,16 @@ fn allow_partial_applies_what_is_accepted_and_prunes_and_records_nothing() {
 }
 
 #[test]
-fn a_webhook_may_want_what_the_release_adds() {
-    let case = Case::new();
-    let account = case.object("v1", "ServiceAccount", "helper", json!({}));
-    let wanted = account.clone();
-    let proxy = webhook(&case, move |api, request| {
-        (request.path().contains("daemonsets") && !api.exists(&wanted)).then(|| "no account".into())
-    });
-    case.converge(&[]);
-    let release = case.publish(case.addon(&[&account, &case.workload("DaemonSet", "agent", json!({}))]));
-    let report = apply_through(&case, &proxy, &["-ojson"]).succeeds().json();
-    assert!(case.is_recorded(&release) && report["addons"][0]["objects"][0]["action"] == "created", "{report}");
-}
-
-#[test]
-fn a_host_may_move_between_objects_or_to_a_successor() {
+fn a_strangers_denial_changes_nothing_and_allow_partial_gets_past_one_that_the_release_ends() {
     let case = Case::new();
     let proxy = one_service_per_host(&case);
     case.converge(&[&service(&case, "first", "a.example.org")]);
-    let moved = [service(&case, "first", "b.example.org"), service(&case, "second", "a.example.org")];
-    for objects in [&moved[..], &[service(&case, "third", "a.example.org")]] {
-        let release = case.publish(case.addon(&objects.iter().collect::<Vec<_>>()).pruning(&["Service"]));
-        apply_through(&case, &proxy, &[]).succeeds();
-        assert!(case.is_recorded(&release));
-    }
-}
-
-#[test]
-fn a_denial_that_stands_is_undone_and_not_tried_again_until_the_release_changes() {
-    let case = Case::new();
-    let asked = Arc::new(AtomicUsize::new(0));
-    let proxy = webhook(&case, move |_, request| {
-        request
-            .path()
-            .ends_with("/services/denied")
-            .then(|| format!("see old, ticket {}", asked.fetch_add(1, Ordering::Relaxed)))
-    });
-    let (old, added) = (service(&case, "old", "a.example.org"), case.config_map("added", "1"));
-    case.converge(&[&case.config_map("settings", "1"), &old, &service(&case, "sibling", "b.example.org")]);
-    let objects = [
-        &case.config_map("settings", "2"),
-        &added,
-        &service(&case, "sibling", "c.example.org"),
-        &service(&case, "denied", "d.example.org"),
-    ];
-    let release = case.publish(case.addon(&objects).pruning(&["Service"]));
-    let writes = || case.writes_during(|| apply_through(&case, &proxy, &[]).fails().says("ticket"));
-
-    let touched: Vec<_> =
-        writes().into_iter().filter(|sent| sent.resource != "secrets").map(|sent| sent.name).collect();
-    assert!(
-        ["added", "sibling", "old"].iter().all(|name| touched.contains(&name.to_string()))
-            && !touched.contains(&"settings".into()),
-        "{touched:?}"
-    );
-    assert!(case.api.exists(&old) && !case.api.exists(&added));
-    assert_eq!(case.api.live(objects[2])["spec"]["externalName"], "b.example.org");
-    assert!(writes().is_empty());
-    case.publish(release.with("id", "2"));
-    assert!(!writes().is_empty());
+    let moved = [&service(&case, "first", "b.example.org"), &service(&case, "second", "a.example.org")];
+    let release = case.publish(case.addon(&moved));
+    let refused = || apply_through(&case, &proxy, &[]).fails().says("belongs to").says("--allow-partial");
+    assert!(case.writes_during(refused).is_empty());
+    apply_through(&case, &proxy, &["--allow-partial"]).succeeds();
+    assert!(case.is_recorded(&release));
 }
 
 #[test]
@@ -203,40 +151,4 @@ fn a_dependency_for_another_kubernetes_fails_only_its_dependant() {
     ]);
     case.try_apply(&[]).fails().says("no channel offers for Kubernetes");
     assert!(case.is_recorded(&free) && case.record_of("kube-system", "needy").is_none());
-}
-
-#[test]
-fn no_object_with_a_finalizer_is_deleted_on_trial() {
-    let case = Case::new();
-    let proxy = one_service_per_host(&case);
-    let old = service(&case, "old", "a.example.org");
-    case.converge(&[&old]);
-    case.api.patch(&old, "balancer", json!({"metadata": {"finalizers": ["example.org/balancer"]}}));
-    case.publish(case.addon(&[&service(&case, "new", "a.example.org")]).pruning(&["Service"]));
-    assert!(case.writes_during(|| apply_through(&case, &proxy, &[]).fails().says("belongs to")).is_empty());
-}
-
-#[test]
-fn an_experiment_that_was_cut_off_is_not_undone_once_another_program_has_recorded_the_release() {
-    let case = Case::new();
-    let account = case.object("v1", "ServiceAccount", "helper", json!({}));
-    let wanted = account.clone();
-    let api = case.api.clone();
-    let proxy = case.proxy(move |request| match (request.path().contains("daemonsets"), api.exists(&wanted)) {
-        (true, true) => Some(Fault::Hang),
-        (true, false) if request.method != "GET" => {
-            let message = "admission webhook \"theirs.example.org\" denied the request: no account";
-            Some(Fault::Reply(Reply::new(400, json!({"message": message}).to_string())))
-        }
-        _ => None,
-    });
-    case.converge(&[]);
-    let release = case.publish(case.addon(&[&account, &case.workload("DaemonSet", "agent", json!({}))]));
-    let mut process = case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).start();
-    until("the account is made", || case.api.exists(&account));
-    process.signal("KILL").wait();
-    case.api.delete(&crate::lab::lease());
-    case.set_record(json!({"channel": case.url, "manifestHash": release.hash(), "systemGeneration": 1}));
-    case.apply(&[]);
-    assert!(case.api.exists(&account));
 }

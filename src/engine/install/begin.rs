@@ -105,10 +105,10 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
     // Applying the installed release again gets no entry if it changes nothing.
     let is_idle = is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none();
     let steps = async {
-        let mut undo = std::mem::take(&mut journal.body.experiment);
+        let mut undo = Undo::default();
         // Two things are never undone: the rollback of an unfinished upgrade, and the last steps of a healthy one.
         if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
-            undo.extend(undo_of(&locked.cx, &set).await?);
+            undo = undo_of(&locked.cx, &set).await?;
             undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
         }
         if let Some(labelled) = labelled.get(intent.name()) {
@@ -145,7 +145,7 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
 }
 
 /// What it would take to undo the change set.
-pub(super) async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error> {
+async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error> {
     let mut undo = Undo::default();
     for one in &set.changes {
         undo.created.extend((one.exists == Some(false)).then(|| one.object.id.clone()));

@@ -68,7 +68,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             || has_nothing_to_apply
             || set.refusals().any(|(_, refusal)| refusal::stops_a_first_install(refusal))
         {
-            set.error = refusal::most_telling(set.refusals()).or(set.error.take());
+            set.error = refusal::stopping_error(set).or(set.error.take());
         }
     }
 }

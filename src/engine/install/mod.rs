@@ -13,7 +13,6 @@ pub(crate) mod canary;
 mod circumstances;
 mod clearance;
 pub(crate) mod drift;
-mod experiment;
 pub(crate) mod intents;
 pub(crate) mod journal;
 mod judge;

@@ -8,7 +8,7 @@ use super::canary::pods as canary_pods;
 use super::journal::{doubt_if_lock_lost, save, shuts_out_secrets, trim_revisions};
 use super::pass::Pass;
 use super::plan::{Purpose, change_sets};
-use super::{apply, begin, experiment, nodes, pki, put_back, undo};
+use super::{apply, begin, nodes, pki, put_back, undo};
 use crate::cluster::{Class, each};
 use crate::engine::model::{
     AddonState, ApplyOptions, ChangeSet, Context, DeleteResult, Intent, Milestone, Progress, PruneScope, Survey,
@@ -39,7 +39,6 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
         if let Err(error) = check_still_signed(cx, &addon.set.intent, &addon.journal) {
             addon.fail(error);
         }
-        Box::pin(experiment::run(pass, addon)).await;
     }
     Box::pin(begin::run(locked, &mut addons)).await;
 
@@ -211,11 +210,10 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
 async fn conclude(pass: Pass<'_>, addon: &mut Progress, began: i64) {
     let locked = pass.locked;
     let set = addon.set.clone();
-    let outcome = match addon.reached {
-        Milestone::Planned if addon.journal.body.experiment.is_empty() => return,
-        Milestone::Planned => Box::pin(experiment::abandon(pass, &set.intent.addon, &mut addon.journal)).await,
-        _ => advance(locked, addon, began).await,
-    };
+    if addon.reached == Milestone::Planned {
+        return;
+    }
+    let outcome = advance(locked, addon, began).await;
     if let Some(error) = outcome.as_ref().err().or(addon.error.as_ref()) {
         Box::pin(doubt_if_lock_lost(locked, &set.intent.addon.id, error)).await;
     }

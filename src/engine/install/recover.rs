@@ -2,7 +2,7 @@
 
 use super::journal::{save, trim_revisions};
 use super::pass::Pass;
-use super::{experiment, undo};
+use super::{put_back, undo};
 use crate::engine::model::AddonState;
 use crate::engine::resolve::journal;
 use crate::engine::rules::journal::{Action, Observed, Request, next};
@@ -38,7 +38,11 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &mut AddonState, verdict: Option<
         match next(Observed { addon, request: Request::Pause, is_healthy: health.map(Result::is_ok), now }) {
             Action::Recover => {
                 Box::pin(undo::give_back_after_crash(pass.locked, &journal.body.work)).await;
-                Box::pin(experiment::take_back(pass, addon, &mut journal)).await?;
+                let experiment = std::mem::take(&mut journal.body.experiment);
+                // If another program has recorded a release since, the objects are that release's.
+                if journal.body.experiment_from == addon.record {
+                    Box::pin(put_back::run(pass, addon, &experiment)).await?;
+                }
                 journal.head.doubt(now);
                 journal.head.is_writing = false;
             }

@@ -18,8 +18,6 @@ pub(crate) struct Progress {
     /// The first failure, since later ones tend to follow from it.
     pub error: Option<Error>,
     pub journal: Journal,
-    /// The objects that `install::experiment` wrote before this change set was planned, to see if they cure a denial.
-    pub earlier: Vec<ObjectReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +67,6 @@ impl Progress {
             deletions: set.deletions.clone().map(Deletion::of_all),
             error: set.error.clone(),
             journal: Journal::new(set.intent.addon.id.clone()),
-            earlier: Vec::new(),
             set: Arc::new(set),
         }
     }
@@ -121,7 +118,7 @@ impl Progress {
         if let Some(error) = &self.error {
             report.fail(error.clone());
         }
-        report.following(self.earlier.clone())
+        report
     }
 }
 

@@ -20,7 +20,6 @@ pub(crate) mod delay;
 pub(crate) mod deletion;
 pub(crate) mod drift;
 pub(crate) mod due;
-pub(crate) mod experiment;
 pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod kinds;

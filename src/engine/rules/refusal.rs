@@ -234,3 +234,18 @@ pub(crate) fn most_telling<'a>(refusals: impl Iterator<Item = (&'a ObjectRef, &'
     });
     errors.min_by_key(|(is_curable, error)| (*is_curable, error.is_retryable())).map(|(_, error)| error)
 }
+
+/// The error for an upgrade that these refusals stop before its first write.
+pub(crate) fn stopping_error(set: &ChangeSet) -> Option<Error> {
+    let error = most_telling(set.refusals())?;
+    // A dry run does not see what the dry runs before it would have written.
+    let is_denied = |(_, refusal): (_, &Refusal)| matches!(refusal.class(), Some(Class::Denied(_)));
+    let has_other_changes = set.changes.iter().any(|one| !one.is_idle() && !matches!(one.change, Change::Refused(_)));
+    if has_other_changes && set.refusals().all(is_denied) {
+        return Some(error.with_hint(
+            "Change the manifest, or the policy that denies it. If the denial depends on other objects of this \
+             release, apply those first with --allow-partial",
+        ));
+    }
+    Some(error)
+}

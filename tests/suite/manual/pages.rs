@@ -82,9 +82,9 @@ fn readme(page: &str) {
         case.write(file.strip_prefix(&example).unwrap().to_str().unwrap(), read(&file));
     }
     case.url = "channel.yaml".into();
-    case.write("channel.yaml", read(&example.join("previous.yaml")));
+    case.write("channel.yaml", read(example.join("previous.yaml")));
     case.run(&["apply", "channel", "channel.yaml", "--yes"]).succeeds();
-    case.write("channel.yaml", read(&example.join("channel.yaml")));
+    case.write("channel.yaml", read(example.join("channel.yaml")));
 
     let daemon_set = reference("apps/v1", "DaemonSet", "kube-system", "network-node");
     let to_the_past = json!([
