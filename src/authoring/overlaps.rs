@@ -32,7 +32,7 @@ pub(super) fn check_together(addons: &[Checked<'_>]) -> Vec<Problem> {
 fn dependencies(addons: &[Checked<'_>]) -> Vec<Problem> {
     let dependents = addons.iter().filter(|addon| !addon.entry.addon.depends_on.is_empty());
     let by_name: HashMap<_, _> = dependents.map(|addon| (addon.name(), addon)).collect();
-    let errors = dependency_errors(addons.iter().map(|addon| &addon.entry.addon));
+    let errors = dependency_errors(addons.iter().map(|addon| &addon.entry.addon), |_| false);
     let located = errors.iter().filter_map(|error| {
         let addon = by_name.get(error.addon()?)?;
         Some(Problem::error(addon.channel, Flaw::from_error(addon.entry.at.depends_on, error)))

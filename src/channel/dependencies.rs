@@ -5,8 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Addon;
 use crate::error::{Error, ErrorKind};
 
-/// Every unknown name and cycle. Each error names the addon that it was found at.
-pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>) -> Vec<Error> {
+/// Every cycle, and every name that is neither among `addons` nor elsewhere. Each error names the addon that it was
+/// found at.
+pub(crate) fn dependency_errors<'a>(
+    addons: impl IntoIterator<Item = &'a Addon>,
+    is_elsewhere: impl Fn(&str) -> bool,
+) -> Vec<Error> {
     let mut graph = BTreeMap::<&str, BTreeSet<&str>>::new();
     for addon in addons {
         graph.entry(&addon.name).or_default().extend(addon.depends_on.iter().map(String::as_str));
@@ -33,6 +37,7 @@ pub(crate) fn dependency_errors<'a>(addons: impl IntoIterator<Item = &'a Addon>)
                 continue;
             };
             match (graph.get(needed), on_path.get(needed)) {
+                (None, _) if is_elsewhere(needed) => {}
                 (None, _) => report(
                     addon,
                     format!("dependsOn names {needed:?}, which none of the channels offers"),
@@ -76,14 +81,14 @@ mod tests {
 
     #[test]
     fn a_diamond_and_a_long_chain_are_fine() {
-        assert_eq!(dependency_errors(&addons("a:b,c b:d c:d d:")), []);
+        assert_eq!(dependency_errors(&addons("a:b,c b:d c:d d:"), |_| false), []);
         let chain: String = (0..10_000).map(|n| format!("{n}:{} ", n + 1)).collect();
-        assert_eq!(dependency_errors(&addons(&format!("{chain} 10000:"))), []);
+        assert_eq!(dependency_errors(&addons(&format!("{chain} 10000:")), |_| false), []);
     }
 
     #[test]
     fn every_cycle_and_unknown_name_is_found() {
-        let errors = dependency_errors(&addons("a:b b:c c:b d:d e:typo"));
+        let errors = dependency_errors(&addons("a:b b:c c:b d:d e:typo f:installed"), |name| name == "installed");
         let found: Vec<_> =
             errors.iter().map(|error| format!("{}: {}", error.addon().unwrap(), error.message())).collect();
         let expected = [

@@ -94,7 +94,7 @@ impl Unhold {
         if is_still_held {
             print_stderr("warning: all addons are still held, until `channels unhold --all`");
         }
-        show(global, addon, false)
+        show(global, addon, is_still_held)
     }
 }
 

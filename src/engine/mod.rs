@@ -3,21 +3,29 @@
 //! | Folder | Job |
 //! | --- | --- |
 //! | `model` | The types that a pass hands from step to step |
-//! | `rules` | The decisions, as pure functions |
-//! | `resolve` | From channels and the cluster's state to offers, releases and inventories |
+//! | `rules` | The decisions about objects, as pure functions |
+//! | `machine` | The decisions about addons: where each stands, and what comes next |
+//! | `survey` | From channels and the cluster's state to offers, releases and inventories |
 //! | `object` | Planning and writing one object, with its repair |
 //! | `prune` | Deleting |
 //! | `observe` | Health, diagnoses and diffs, which only read |
-//! | `install` | The pipeline from a release to its record |
+//! | `target` | From a step to its release and prune rules |
+//! | `plan` | From those to a change set |
+//! | `execute` | From a change set to its outcome |
+//! | `driver` | The loop, and the log from which the report is made |
 //! | `verbs` | The public methods of [`Engine`] |
 
-mod install;
+mod driver;
+mod execute;
+mod machine;
 mod model;
 mod object;
 mod observe;
+mod plan;
 mod prune;
-mod resolve;
 mod rules;
+mod survey;
+mod target;
 mod verbs;
 
 use std::sync::Arc;

@@ -93,6 +93,10 @@ pub struct AddonReport {
     /// How far its canary has come, while it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryStatus>,
+    /// Whether `objects` are those that have drifted from the installed release. That can be so while the offered
+    /// release is waiting or skipped, too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drifted: bool,
     /// Whether its CA or Issuer was missing.
     pub pki_due: bool,
     /// Its objects, if the call got as far as looking at them.
@@ -111,6 +115,7 @@ impl AddonReport {
             unfinished: None,
             waiting: None,
             canary: None,
+            drifted: false,
             pki_due: false,
             objects: Vec::new(),
         }
@@ -149,10 +154,10 @@ impl AddonReport {
         self
     }
 
-    /// Whether `objects` tell what was done, and not what would be.
+    /// `objects`, if they tell what was done and not what would be.
     #[cfg(feature = "cli")]
-    pub(crate) fn has_acted(&self) -> bool {
-        !matches!(self.outcome, Outcome::Due | Outcome::Drifted | Outcome::Waiting)
+    pub(crate) fn changed_objects(&self) -> &[ObjectReport] {
+        if self.drifted || matches!(self.outcome, Outcome::Due | Outcome::Waiting) { &[] } else { &self.objects }
     }
 
     /// Marks the addon as failed. The first cause stands, since later ones tend to follow from it.

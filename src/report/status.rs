@@ -78,7 +78,7 @@ pub struct AddonStatus {
     /// How far its canary has come, while it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryStatus>,
-    /// The newest failure for which the cluster still has an Event. It may have been fixed since.
+    /// The newest failure in its journal. It may have been fixed since.
     pub last_failure: Option<LastFailure>,
     /// Objects that no addon declares and that stay: those of earlier releases that no prune block covers, and those
     /// that a prune spares.
@@ -157,7 +157,7 @@ words! {
     }
 }
 
-/// A failure, as a Kubernetes Event tells it.
+/// A failure, as an addon's journal tells it.
 ///
 /// ```
 /// # fn example(failure: &addon_channels::LastFailure) {
@@ -167,7 +167,7 @@ words! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LastFailure {
-    /// When it last happened, in RFC 3339.
+    /// When the attempt that failed began, in RFC 3339.
     pub time: String,
     /// What failed and why, in one line.
     pub message: String,

@@ -12,7 +12,6 @@ use crate::cluster::{Api, Call, Class, Failure, HOME, Lock, Write, each, escaped
 use crate::engine::Engine;
 use crate::error::ErrorKind;
 use crate::report::Outcome;
-use crate::state::{RELEASE_ANNOTATION, release_digest};
 use crate::text::shortened;
 
 const COMPONENT: &str = "channels";
@@ -123,10 +122,7 @@ impl PendingEvent<'_> {
             (None, others) => format!("{notice} (and {others} more)"),
         };
         let is_warning = error.is_some() || (notice.is_condition() && notice.topic != Topic::Waiting);
-        let annotations = notice.addon.map(|addon| {
-            let release = addon.offered.as_ref().map(release_digest).unwrap_or_default();
-            json!({"channels/addon": addon.name, RELEASE_ANNOTATION: release})
-        });
+        let annotations = notice.addon.map(|addon| json!({"channels/addon": addon.name}));
         json!({
             "apiVersion": "v1",
             "kind": "Event",

@@ -118,8 +118,7 @@ impl Metrics {
 
     fn count_work(&self, addon: &AddonReport) {
         let name = ("addon", label_value(&addon.name));
-        let acted = addon.has_acted();
-        let objects = || addon.objects.iter().filter(|_| acted);
+        let objects = || addon.changed_objects().iter();
         let pruned = objects().filter(|object| object.action == Action::Pruned).count();
         self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());
         self.prunes.get_or_create(&vec![name.clone()]).inc_by(pruned as u64);

@@ -29,7 +29,7 @@ use self::status::ServiceStatus;
 use crate::cluster::Kubeconfig;
 use crate::engine::{ApplyOptions, Engine};
 use crate::error::Error;
-use crate::report::{Outcome, Report};
+use crate::report::{AddonReport, Outcome, Report, WaitingFor};
 use crate::source::{Channel, Sources, VerifyKey};
 
 /// A pass counts as stuck if it makes no progress for this long plus its health timeout. This is longer than the
@@ -138,10 +138,7 @@ impl Service {
             Err(error) => Report { errors: vec![error.clone()], ..Report::default() },
         };
         self.schedule.record_pass(&report, &options.backing_off, Instant::now());
-        // `--reapply` ends once it has been carried out. On every pass, it would keep reinstalling releases that were
-        // rolled back.
-        self.job.options.reapply &=
-            report.addons.is_empty() || report.addons.iter().any(|addon| addon.outcome == Outcome::Due);
+        self.use_up_reapply(&report);
 
         self.status.record_pass(&report, start.elapsed());
         systemd::status(&self.status.summary());
@@ -155,6 +152,21 @@ impl Service {
         {
             self.recorder.record(engine, &notices).await;
         }
+    }
+
+    /// `--reapply` applies each addon once. On every pass, it would keep reinstalling releases that were rolled back.
+    fn use_up_reapply(&mut self, report: &Report) {
+        let options = &mut self.job.options;
+        if !options.reapply || report.addons.is_empty() {
+            return;
+        }
+        let is_still_to_come = |addon: &&AddonReport| {
+            addon.outcome == Outcome::Due
+                || addon.waiting.as_ref().is_some_and(|it| it.waits_for == WaitingFor::Dependency)
+        };
+        let (to_come, done): (Vec<_>, Vec<_>) = report.addons.iter().partition(is_still_to_come);
+        options.reapplied.extend(done.into_iter().map(|addon| addon.name.clone()));
+        options.reapply = !to_come.is_empty();
     }
 
     /// Each pass has a new client, so that a changed kubeconfig takes effect.

@@ -93,9 +93,8 @@ pub(crate) fn notices_of_call<'a>(warnings: &'a [String], errors: &'a [Error]) -
 
 /// An addon's notices: first those about its objects, then its outcome, then its failures.
 pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
-    let acted = addon.has_acted();
-    let done = addon.objects.iter().filter(|_| acted).flat_map(|object| of_object(addon, object));
-    let mut notices: Vec<_> = done.chain(of_outcome(addon)).collect();
+    let done = addon.changed_objects().iter().flat_map(|object| of_object(addon, object));
+    let mut notices: Vec<_> = done.chain(of_outcome(addon)).chain(of_drift(addon)).collect();
     notices.extend(addon.error.iter().map(|error| Notice::failure(Some(addon), error)));
     // An outage or a signal fails every object with the same message, so each message is reported only once.
     let mut causes: HashSet<_> = addon.error.iter().map(Error::message).collect();
@@ -184,15 +183,18 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
         Outcome::Skipped if addon.error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Dependency) => {
             (Topic::Waiting, format!("{offered} was rolled back, and waits for a new release or --reapply"))
         }
-        Outcome::Drifted => (Topic::Drifted, "has drifted from its manifest".into()),
         _ => return None,
     };
-    let differs = |object: &&ObjectReport| {
-        topic == Topic::Drifted && !matches!(object.action, Action::Unchanged | Action::Skipped)
-    };
-    let details =
-        addon.objects.iter().filter(differs).map(|it| format!("{} would be {}", it.object, it.action)).collect();
-    Some(Notice { details, ..Notice::new(topic, Some(addon), &headline) })
+    Some(Notice::new(topic, Some(addon), &headline))
+}
+
+fn of_drift(addon: &AddonReport) -> Option<Notice<'_>> {
+    if !addon.drifted {
+        return None;
+    }
+    let differing = addon.objects.iter().filter(|it| !matches!(it.action, Action::Unchanged | Action::Skipped));
+    let details = differing.map(|it| format!("{} would be {}", it.object, it.action)).collect();
+    Some(Notice { details, ..Notice::new(Topic::Drifted, Some(addon), "has drifted from its manifest") })
 }
 
 /// Such as `release 1dc0a7b3e9f2 (k8s-1.25)`.

@@ -63,9 +63,6 @@ impl Schedule {
             |it: &AddonReport| it.canary.as_ref().is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion);
         self.is_rolling_out = report.addons.iter().any(|it| it.outcome == Outcome::RollingOut && !is_for_a_person(it));
         self.had_good_pass |= report.is_success() && !self.is_rolling_out;
-        if !self.had_good_pass {
-            return;
-        }
         if report.errors.is_empty() {
             self.broken.retain(|name, _| report.addons.iter().any(|addon| addon.name == *name));
         }
@@ -76,7 +73,9 @@ impl Schedule {
             };
             let broken = match earlier.filter(|earlier| earlier.release.same_release(release)) {
                 Some(earlier) if left_out.contains_key(&addon.name) => earlier,
-                _ if !is_own_fault(error) => continue,
+                _ if !is_worth_backing_off(error) => continue,
+                // A new cluster is waiting for its first addons. An upgrade backs off even after a restart.
+                _ if !self.had_good_pass && addon.installed.is_none() => continue,
                 earlier => {
                     let failures = earlier.map_or(1, |earlier| earlier.failures.saturating_add(1));
                     Broken {
@@ -98,7 +97,7 @@ impl Schedule {
     }
 }
 
-fn is_own_fault(error: &Error) -> bool {
+fn is_worth_backing_off(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Lock | ErrorKind::Dependency)
 }
 
@@ -138,6 +137,13 @@ mod tests {
         assert_eq!(attempts(&mut schedule, &failed("1", ErrorKind::Rejected), Instant::now(), 4), [0, 1, 2, 3]);
         assert_eq!(schedule.pause(1.0), FIRST_RETRY);
         assert_eq!(Schedule::new(Duration::from_secs(1)).pause(1.0), Duration::from_secs(1));
+    }
+
+    #[test]
+    fn an_upgrade_backs_off_before_the_first_good_pass_too() {
+        let mut report = failed("2", ErrorKind::Rejected);
+        report.addons[0].installed = Some(Record::default());
+        assert_eq!(attempts(&mut Schedule::new(MINUTE), &report, Instant::now(), 8), [0, 1, 3, 7]);
     }
 
     #[test]

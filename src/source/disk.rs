@@ -33,7 +33,7 @@ pub(super) fn read(path: &Path) -> Result<Bytes, Failure> {
     })?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {
-        return Err(Failure::lasting("it is a folder")
+        return Err(Failure::permanent("it is a folder")
             .with_hint("Name the file in it; `channels build` writes a channel for a folder of manifests"));
     }
     let length = metadata.len().try_into().unwrap_or(usize::MAX);

@@ -101,11 +101,11 @@ fn gclouds_file() -> Option<String> {
 fn explain(response: &Response<Bytes>) -> Failure {
     match response.status().as_u16() {
         404 if String::from_utf8_lossy(response.body()).contains("NoSuchBucket") => {
-            Failure::lasting("the bucket does not exist").with_hint("Check its name")
+            Failure::permanent("the bucket does not exist").with_hint("Check its name")
         }
         404 => Failure::no_such_key(),
-        403 => Failure::lasting("access is denied").with_hint(ADVICE),
-        401 => Failure::lasting("the store does not accept the credentials").with_hint(ADVICE),
+        403 => Failure::permanent("access is denied").with_hint(ADVICE),
+        401 => Failure::permanent("the store does not accept the credentials").with_hint(ADVICE),
         _ => refused(response.status()),
     }
 }

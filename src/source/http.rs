@@ -83,9 +83,9 @@ impl Http {
                 return Ok(response);
             };
             let from = Url::parse(&request.uri().to_string()).map_err(|_| no_url())?;
-            let to = from.join(location).map_err(|_| Failure::lasting("it redirects to something that is no URL"))?;
+            let to = from.join(location).map_err(|_| Failure::permanent("it redirects to something that is no URL"))?;
             if from.scheme() == "https" && to.scheme() != "https" {
-                return Err(Failure::lasting("it redirects from HTTPS to an unencrypted address"));
+                return Err(Failure::permanent("it redirects from HTTPS to an unencrypted address"));
             }
             if from.origin() != to.origin() {
                 has_left = true;
@@ -97,7 +97,7 @@ impl Http {
             *request.uri_mut() = next.uri;
             request.headers_mut().extend(next.headers);
         }
-        Err(Failure::lasting("there are too many redirects"))
+        Err(Failure::permanent("there are too many redirects"))
     }
 
     /// Reads a file. `explain` turns any response other than 200 or 304 into a failure.
@@ -172,7 +172,7 @@ pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Byt
     }
     let mut contents = Vec::new();
     let read = MultiGzDecoder::new(&*body).take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents);
-    read.map_err(|error| Failure::lasting(format!("it has Content-Encoding: gzip, but does not unpack: {error}")))?;
+    read.map_err(|error| Failure::permanent(format!("it has Content-Encoding: gzip, but does not unpack: {error}")))?;
     check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
 }
 
@@ -209,12 +209,12 @@ async fn start_of(mut body: Incoming) -> Vec<u8> {
 async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, Failure> {
     let frame = timeout(STALL_TIMEOUT, body.frame()).await.map_err(|_| stalled())?.transpose();
     let frame =
-        frame.map_err(|error| Failure::passing(format!("the download was cut off: {}", with_causes(&error))))?;
+        frame.map_err(|error| Failure::transient(format!("the download was cut off: {}", with_causes(&error))))?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
 fn stalled() -> Failure {
-    Failure::passing(format!("the server was silent for {} s", STALL_TIMEOUT.as_secs()))
+    Failure::transient(format!("the server was silent for {} s", STALL_TIMEOUT.as_secs()))
 }
 
 fn no_url() -> Failure {
@@ -223,9 +223,9 @@ fn no_url() -> Failure {
 
 fn unanswered(why: &str) -> Failure {
     let why = why.trim_start_matches("client error (Connect): ").trim_start_matches("client error (SendRequest): ");
-    let failure = Failure::passing(why);
+    let failure = Failure::transient(why);
     if failure.is_about_a_certificate() {
-        Failure::lasting(why).with_hint("Add the server's CA to the system's roots, or name it in SSL_CERT_FILE")
+        Failure::permanent(why).with_hint("Add the server's CA to the system's roots, or name it in SSL_CERT_FILE")
     } else {
         failure.with_hint("Check the address, the network, and HTTPS_PROXY and NO_PROXY")
     }

@@ -19,7 +19,7 @@ pub(super) enum Reply {
 }
 
 pub(super) fn check_size(length: usize, limit: usize) -> Result<(), Failure> {
-    let refuse = |what| Failure::lasting(format!("{what} is larger than the limit of {} MiB", limit / MIB));
+    let refuse = |what| Failure::permanent(format!("{what} is larger than the limit of {} MiB", limit / MIB));
     match limit {
         _ if length <= limit => Ok(()),
         MAX_FILE_BYTES => {
@@ -44,7 +44,7 @@ pub(super) struct Failure {
 
 impl Failure {
     /// A permanent failure, which is not retried.
-    pub fn lasting(why: impl Into<String>) -> Self {
+    pub fn permanent(why: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Source,
             why: why.into(),
@@ -56,12 +56,12 @@ impl Failure {
     }
 
     /// A transient failure, which is retried.
-    pub fn passing(why: impl Into<String>) -> Self {
-        Self { may_pass: true, ..Self::lasting(why) }
+    pub fn transient(why: impl Into<String>) -> Self {
+        Self { may_pass: true, ..Self::permanent(why) }
     }
 
     pub fn missing(why: impl Into<String>) -> Self {
-        Self { is_missing: true, ..Self::lasting(why) }
+        Self { is_missing: true, ..Self::permanent(why) }
     }
 
     pub fn no_such_key() -> Self {
@@ -69,13 +69,13 @@ impl Failure {
     }
 
     pub fn config(why: impl Into<String>) -> Self {
-        Self::lasting(why).of_kind(ErrorKind::Config)
+        Self::permanent(why).of_kind(ErrorKind::Config)
     }
 
     /// A failure that is transient or permanent according to its HTTP status.
     pub fn with_status(status: u16, why: impl Into<String>) -> Self {
         let may_pass = matches!(status, 408 | 429 | 500 | 502..=599);
-        Self { may_pass, is_outage: may_pass, ..Self::lasting(why) }
+        Self { may_pass, is_outage: may_pass, ..Self::permanent(why) }
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -145,6 +145,6 @@ impl From<io::Error> for Failure {
                 | NetworkUnreachable
                 | ResourceBusy
         );
-        Self { may_pass, is_missing: error.kind() == NotFound, ..Self::lasting(error.to_string()) }
+        Self { may_pass, is_missing: error.kind() == NotFound, ..Self::permanent(error.to_string()) }
     }
 }

@@ -42,7 +42,7 @@ pub(super) async fn signed<K: SigningCredential>(
 ) -> std::result::Result<Request<Bytes>, Failure> {
     let Some(signer) = signer else { return Ok(request) };
     let (mut head, body) = request.into_parts();
-    let unusable = |error| Failure::passing(format!("there are no usable credentials: {}", describe(&error)));
+    let unusable = |error| Failure::transient(format!("there are no usable credentials: {}", describe(&error)));
     signer.sign(&mut head, None).await.map_err(|error| unusable(error).with_hint(advice))?;
     Ok(Request::from_parts(head, body))
 }

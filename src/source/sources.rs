@@ -96,10 +96,10 @@ impl Sources {
             (Ok(Ok(Reply::File { contents, etag })), _) => return Ok(File { contents, etag }),
             (Ok(Ok(Reply::Unchanged)), Some(file)) => return Ok(file),
             (Ok(Ok(Reply::Unchanged)), None) => {
-                Failure::lasting("the server answered 304 Not Modified to a request that was not conditional")
+                Failure::permanent("the server answered 304 Not Modified to a request that was not conditional")
             }
             (Ok(Err(failure)), _) => failure,
-            (Err(_), _) => Failure::passing(format!("it did not arrive within {} s", DEADLINE.as_secs())),
+            (Err(_), _) => Failure::transient(format!("it did not arrive within {} s", DEADLINE.as_secs())),
         };
         // The clients read credentials and CA certificates only once. Drop them, so that the next read picks up any
         // fix.

@@ -16,7 +16,7 @@ pub(super) async fn get(http: &Http, url: &str, etag: Option<&str>) -> Result<Re
     // Without a length or chunks, a download that was cut off looks whole. Two are hardly cut off at the same byte.
     let has_marked_end = header(&response, "content-length").or(header(&response, "transfer-encoding")).is_some();
     if !has_marked_end && (contents.is_empty() || download().await?.body() != response.body()) {
-        return Err(Failure::passing("the download was cut off"));
+        return Err(Failure::transient("the download was cut off"));
     }
     Ok(reply)
 }
@@ -27,7 +27,7 @@ fn check_is_the_file(response: &Response<Bytes>, contents: &[u8]) -> Result<(), 
     // Some servers send every file as `text/html`, so the body decides.
     let start = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents).trim_ascii_start();
     if start.starts_with(b"<") || (claims_html && start.is_empty()) {
-        return Err(Failure::lasting("the server sent an HTML page, such as a login form, in place of the file")
+        return Err(Failure::permanent("the server sent an HTML page, such as a login form, in place of the file")
             .with_hint("Use the address of the raw file, and check the credentials and any proxy"));
     }
     Ok(())

@@ -55,7 +55,8 @@ pub(crate) struct AddonState {
     pub signer: Option<Signer>,
     /// A release that was rolled back.
     pub skip: Option<Note>,
-    /// An upgrade that began and has not been recorded: objects may be of either release.
+    /// An upgrade that began and has not been recorded, for when no journal tells that. Objects may be of either
+    /// release.
     pub pending: Option<Note>,
     /// What is unfinished in its journal.
     pub journal: Head,

@@ -16,6 +16,12 @@ use crate::text::shortened;
 /// A failure also goes in an annotation, and all of a Namespace's share 256 KiB.
 const FAILURE_LIMIT: usize = 1000;
 
+/// An error as a journal keeps it.
+pub(crate) fn failure_text(error: &Error) -> String {
+    let cause = error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message();
+    shortened(&cause, FAILURE_LIMIT).into_owned()
+}
+
 /// An install, upgrade, rollback or removal. Times are in seconds since 1970, by the API server's clock.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,8 +41,6 @@ pub(crate) struct Entry {
     pub signed_by: Option<String>,
     /// The release to skip once it has landed.
     pub skip: Option<Note>,
-    /// The release that was skipped when it began.
-    pub found_skip: Option<Note>,
     pub wait: Option<Wait>,
     /// In a rollback, the canary that it takes back.
     pub canary: Option<Canary>,
@@ -49,7 +53,7 @@ pub(crate) struct Entry {
     /// Whether the failure is the release's, and not that of the network or of a permission.
     pub is_own_fault: bool,
     pub images: Vec<String>,
-    /// What it created that may hold data. A rollback deletes no other data.
+    /// Once it is closed, what it created that may hold data. A rollback deletes no other data.
     pub brought: Option<Vec<ObjectRef>>,
 }
 
@@ -66,18 +70,13 @@ pub(crate) enum Verb {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Phase {
-    /// Its objects may be in any state between the two releases.
+    // `engine::machine::Rollout` explains the phases of an open entry.
     #[default]
     Applying,
-    /// The canary pods' predecessors are deleted, and it waits for the canary pods to be ready.
     Canary,
-    /// The canary pods are ready, and have to stay so.
     Soaking,
-    /// All are applied, and it waits for their health.
     Waiting,
-    /// It has been seen healthy, so data may be deleted, and it only goes forward from here.
     Healthy,
-    /// It stopped half-way, and stays so until it is tried again, undone or replaced.
     Failed,
     /// It is recorded. This closes it.
     Landed,
@@ -127,19 +126,13 @@ impl Entry {
         self.skip.as_ref().filter(|_| !self.is_withdrawal)
     }
 
-    pub fn fail(&mut self, error: &Error, is_own_fault: bool) {
-        let cause = error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message();
-        self.failure = Some(shortened(&cause, FAILURE_LIMIT).into_owned());
-        self.is_own_fault = is_own_fault;
-    }
-
     /// Whether it may go on to delete data and write its record, once its objects are applied.
     pub fn may_finish(&self) -> bool {
-        self.trying().is_none() && (self.wait.is_none() || self.phase == Phase::Healthy)
+        self.active_canary().is_none() && (self.wait.is_none() || self.phase == Phase::Healthy)
     }
 
     /// Its canary, until that has passed.
-    pub fn trying(&self) -> Option<&Canary> {
+    pub fn active_canary(&self) -> Option<&Canary> {
         self.canary.as_ref().filter(|canary| self.verb == Verb::Install && canary.stage == Stage::Trying)
     }
 
@@ -171,11 +164,28 @@ pub(crate) struct Head {
     /// The channel that the addon last came from. A pass over it finishes what is open.
     #[serde(deserialize_with = "location_without_secrets")]
     pub channel: String,
+    /// Until the next entry begins, the last release that was refused before its first write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Refused>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Refused {
+    /// The release, with the failure.
+    pub release: Note,
+    /// When it first failed in this way.
+    pub time: i64,
 }
 
 impl Head {
     pub fn is_unfinished(&self) -> bool {
         self.open.is_some() || self.is_writing || !self.rechecks.is_empty()
+    }
+
+    /// Whether every pass and `status` have to see it.
+    pub fn is_listed(&self) -> bool {
+        self.is_unfinished() || self.refused.is_some()
     }
 
     pub fn is_left_to_passes(&self) -> bool {
@@ -197,28 +207,8 @@ impl Head {
         self.channel.clone_from(&entry.to.channel);
         self.open = Some(Entry { phase, failure: None, is_own_fault: false, ..entry });
         self.is_writing = true;
+        self.refused = None;
         replaced
-    }
-
-    /// Ends the writing, with the open entry in `phase`.
-    pub fn advance(&mut self, phase: Phase, now: i64) {
-        self.is_writing = false;
-        let Some(entry) = &mut self.open else { return };
-        entry.phase = phase;
-        if let Some(canary) = entry.canary.as_mut().filter(|_| matches!(phase, Phase::Canary | Phase::Soaking)) {
-            canary.since = now;
-        }
-        if let Some(wait) = entry.wait.as_mut().filter(|_| phase == Phase::Waiting) {
-            // The clock is read in whole seconds, and no other node may give up too soon.
-            wait.deadline = now.saturating_add_unsigned(wait.allowance().as_secs()).saturating_add(2);
-        }
-    }
-
-    /// Moves the open entry's canary on to `stage`.
-    pub fn move_canary(&mut self, stage: Stage) {
-        if let Some(canary) = self.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
-            (canary.stage, canary.pods) = (stage, Default::default());
-        }
     }
 
     pub fn close(&mut self, phase: Phase) -> Option<Entry> {
@@ -227,12 +217,16 @@ impl Head {
     }
 
     /// Notes that a write may be on its way whose sender no longer has the lock.
-    pub fn doubt(&mut self, now: i64) {
+    pub fn schedule_recheck(&mut self, now: i64) {
         self.rechecks.insert(now.saturating_add(REQUEST_TIMEOUT + 1));
-        // The first keeps a check coming, and the last covers all that are between.
-        if let Some(&between) = self.rechecks.iter().nth(1).filter(|_| self.rechecks.len() > 2) {
-            self.rechecks.remove(&between);
-        }
+        // Keep only the earliest and the latest recheck, so that the list cannot grow.
+        self.rechecks = self.rechecks.first().into_iter().chain(self.rechecks.last()).copied().collect();
+    }
+
+    /// Takes over from a holder of the lock that was cut off.
+    pub fn recover(&mut self, now: i64) {
+        self.schedule_recheck(now);
+        self.is_writing = false;
     }
 
     /// Notes that every object was found or made right by a look that began at `time`.

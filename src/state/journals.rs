@@ -17,8 +17,7 @@ use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
 const FORMAT_VERSION: u32 = 1;
-/// The label of a journal's Secrets, the annotation with its header, and their type. It is not that of revisions,
-/// since release 0.1.0 trims those and rolls back to them.
+/// The label of a journal's Secrets, the annotation with its header, and their type.
 const MARK: &str = "channels/journal";
 /// This label lets a pass list only what it may have to finish.
 const UNFINISHED: &str = "channels/unfinished";
@@ -174,7 +173,7 @@ impl Journal {
     fn secret(&self, name: &str, header: Option<&Header>, part: &[u8]) -> Value {
         let mut metadata =
             json!({"name": name, "labels": {MARK: self.id.name}, "annotations": {PRUNE_ANNOTATION: "false"}});
-        if self.head.is_unfinished() {
+        if self.head.is_listed() {
             metadata["labels"][UNFINISHED] = "true".into();
         }
         if let Some(header) = header {

@@ -8,7 +8,6 @@
 mod addon;
 mod canary;
 mod entry;
-mod failures;
 mod hold;
 mod journal;
 mod journals;
@@ -25,12 +24,7 @@ mod signer;
 
 pub(crate) use self::addon::{AddonId, AddonState};
 pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
-#[cfg(test)]
-pub(crate) use self::entry::Head;
-pub(crate) use self::entry::{Entry, Phase, Verb, Wait};
-pub(crate) use self::failures::{PastFailure, last_failures};
-#[cfg(feature = "cli")]
-pub(crate) use self::failures::{RELEASE_ANNOTATION, release_digest};
+pub(crate) use self::entry::{Entry, Head, Phase, Refused, Verb, Wait, failure_text};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Journal, Undo, Work};
 pub(crate) use self::journals::{Unfinished, delete_orphans};

@@ -21,16 +21,15 @@ pub(crate) struct Note {
     /// Whether a pending release is one that a rollback leads to.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback: bool,
+    /// Whether a pending release began with a canary.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub canary: bool,
 }
 
 impl Note {
     pub fn new(release: &Record, failure: Option<String>) -> Self {
         let Record { id, manifest_hash, patches_digest, .. } = release.clone();
-        Self { version: NOTE_VERSION, id, manifest_hash, patches_digest, failure, rollback: false }
-    }
-
-    pub fn of_rollback(target: &Record) -> Self {
-        Self { rollback: true, ..Self::new(target, None) }
+        Self { version: NOTE_VERSION, id, manifest_hash, patches_digest, failure, rollback: false, canary: false }
     }
 
     pub fn names(&self, release: &Record) -> bool {

@@ -170,11 +170,7 @@ fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
 impl Stored {
     pub async fn load(&self, api: &Api) -> Result<Release, Error> {
         let release = revision::decode(&self.packed(api).await?)?;
-        Ok(Release {
-            record: self.header.record.clone(),
-            origin: format!("revision {}", self.header.sequence),
-            ..release
-        })
+        Ok(Release { record: self.header.record.clone(), origin: "a stored release".into(), ..release })
     }
 
     pub async fn prune_rules(&self, api: &Api) -> Result<Vec<PruneRule>, Error> {

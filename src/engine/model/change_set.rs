@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::plan::{Circumstances, Departure, Plan};
+use super::plan::{Departure, Plan, PlanInputs};
 use super::refusal::Refusal;
 use crate::channel::{NodeScope, Selector};
 use crate::cluster::Resource;
@@ -48,19 +48,19 @@ pub(crate) struct ObjectChange {
     pub labelled_for: Option<String>,
     /// Whether its managedFields may lack something that an earlier release declared.
     pub needs_previous: bool,
-    pub circumstances: Circumstances,
+    pub inputs: PlanInputs,
     pub change: Change,
     pub departure: Departure,
     pub preview: Option<Box<Preview>>,
     /// A snapshot of the object before the change, for the journal.
     pub before: Option<Box<Snapshot>>,
     /// For a DaemonSet that exists.
-    pub rollout: Option<Rollout>,
+    pub pod_change: Option<PodChange>,
 }
 
 /// How a change would reach a DaemonSet's pods.
 #[derive(Clone, Copy)]
-pub(crate) struct Rollout {
+pub(crate) struct PodChange {
     /// Whether the pod template changes. Also true if there is no dry-run result to compare with.
     pub changes_template: bool,
     /// Whether the update strategy is `OnDelete` before the change.
@@ -175,12 +175,12 @@ impl ObjectChange {
             uid: None,
             labelled_for: None,
             needs_previous: false,
-            circumstances: Circumstances::default(),
+            inputs: PlanInputs::default(),
             change,
             departure: Departure::default(),
             preview: None,
             before: None,
-            rollout: None,
+            pod_change: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::offer::{Delay, Offer};
 use crate::error::Error;
-use crate::report::{AddonReport, Outcome, Waiting, WaitingFor};
+use crate::report::{AddonReport, ObjectReport, Outcome, Waiting, WaitingFor};
 use crate::state::Hold;
 use crate::text::{printable, timestamp};
 
@@ -18,9 +18,10 @@ pub(crate) enum Decision {
     /// The offered release was rolled back. Holds the failure that caused the rollback, or `None` if a person asked for
     /// it.
     Skipped(Option<Error>),
-    /// It would be due, but its channel entry is invalid, the policy cannot be read, or it is backing off after
-    /// repeated failures.
+    /// It would be due, but its channel entry is invalid or the policy cannot be read.
     Invalid(Error),
+    /// It would be due, but it has failed like this too often to be tried again yet.
+    BackingOff(Error),
 }
 
 /// Why an addon is due, which means that the pass has work to do on it.
@@ -49,13 +50,9 @@ impl Decision {
         matches!(self, Self::Current | Self::Due(Cause::MissingPki))
     }
 
-    pub fn is_drifted(&self) -> bool {
-        *self == Self::Drifted
-    }
-
     pub fn error(&self) -> Option<&Error> {
         match self {
-            Self::Skipped(Some(error)) | Self::Invalid(error) => Some(error),
+            Self::Skipped(Some(error)) | Self::Invalid(error) | Self::BackingOff(error) => Some(error),
             _ => None,
         }
     }
@@ -69,6 +66,16 @@ impl Decision {
         }
     }
 
+    /// As [`Self::report`]. The objects that have drifted are shown unless the offered release will replace them.
+    pub fn report_with_drift(&self, offer: &Offer, drifted: Option<&Vec<ObjectReport>>) -> AddonReport {
+        match (self, drifted) {
+            (Self::Drifted | Self::Waiting(_) | Self::Skipped(_), Some(objects)) => {
+                AddonReport { drifted: true, objects: objects.clone(), ..self.report(offer) }
+            }
+            _ => self.report(offer),
+        }
+    }
+
     /// The addon's report before any work has been done.
     pub fn report(&self, offer: &Offer) -> AddonReport {
         let delay = self.delay(offer);
@@ -79,7 +86,7 @@ impl Decision {
             Self::Held => Outcome::Held,
             Self::Due(_) | Self::Waiting(_) => Outcome::Waiting,
             Self::Skipped(_) => Outcome::Skipped,
-            Self::Invalid(_) => Outcome::Failed,
+            Self::Invalid(_) | Self::BackingOff(_) => Outcome::Failed,
         };
         AddonReport {
             error: self.error().map(|error| error.clone().in_addon(&offer.addon.name)),

@@ -17,7 +17,7 @@ mod progress;
 mod refusal;
 
 pub(crate) use self::change_set::{
-    Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, Preview, Provenance, PruneScope, Rollout,
+    Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, PodChange, Preview, Provenance, PruneScope,
 };
 pub(crate) use self::context::{Backend, Context, Declared, Observer};
 pub(crate) use self::decision::{Cause, Decision};
@@ -29,7 +29,7 @@ pub use self::options::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,
 };
-pub(crate) use self::plan::{Circumstances, Departure, Place, Plan, RecreateConsent, RepairPatch, Share, Strategy};
-pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, Progress, Step};
+pub(crate) use self::plan::{Departure, Place, Plan, PlanInputs, RecreateConsent, RepairPatch, Share, Strategy};
+pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, ObjectStep, Progress};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

@@ -12,7 +12,9 @@ pub(crate) struct Survey {
     pub offers: Vec<Offer>,
     pub unread: Vec<Unread>,
     /// Addons with unfinished journals that were installed from these channels, but are no longer offered by them.
-    pub unfinished: Vec<AddonState>,
+    pub unoffered: Vec<AddonState>,
+    /// Installed addons of other channels, on which an offered one depends.
+    pub dependencies: Vec<AddonState>,
     /// The names and UIDs of the Secrets that old journals left behind.
     pub orphans: Vec<(String, String)>,
 }
@@ -34,11 +36,23 @@ impl Survey {
         self.unread.iter().any(|unread| unread.url == url)
     }
 
-    /// `index` runs over `offers` and then continues over `unfinished`.
+    /// The addons that `dependsOn` can name.
+    pub fn possible_dependencies(&self) -> impl Iterator<Item = &AddonState> {
+        self.offers.iter().map(|offer| &offer.state).chain(&self.dependencies)
+    }
+
+    /// `index` runs over `offers` and then continues over `unoffered`.
+    pub fn addon(&self, index: usize) -> &AddonState {
+        match index.checked_sub(self.offers.len()) {
+            None => &self.offers[index].state,
+            Some(index) => &self.unoffered[index],
+        }
+    }
+
     pub fn addon_mut(&mut self, index: usize) -> &mut AddonState {
         match index.checked_sub(self.offers.len()) {
             None => &mut self.offers[index].state,
-            Some(index) => &mut self.unfinished[index],
+            Some(index) => &mut self.unoffered[index],
         }
     }
 }
@@ -85,7 +99,8 @@ impl Offer {
     /// The error that blocks this addon if the policy cannot be read. A first install is not blocked: it has no patches
     /// to lose yet, and a new cluster needs its network addon.
     fn unreadable_policy(&self) -> Option<&Error> {
-        self.policy.as_ref().err().filter(|_| self.state.record.is_some() || self.state.journal.open.is_some())
+        let is_first_install = self.state.record.is_none() && self.state.journal.open.is_none();
+        if is_first_install { None } else { self.policy.as_ref().err() }
     }
 
     /// Whether the addon came from another channel than the one that offers it now.

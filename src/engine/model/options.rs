@@ -1,6 +1,6 @@
 //! What a caller can ask of a pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use crate::channel::Record;
@@ -10,6 +10,7 @@ use crate::source::Channel;
 /// Enough requests to keep an API server busy across a slow link, and few enough to leave room for its other clients.
 pub(crate) const DEFAULT_CONCURRENCY: usize = 16;
 pub(crate) const MAX_CONCURRENCY: usize = 1024;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// How to apply, plan or compare channels. The defaults are those of `channels apply channel`.
 ///
@@ -23,6 +24,8 @@ pub(crate) const MAX_CONCURRENCY: usize = 1024;
 pub struct ApplyOptions {
     pub(crate) only: Vec<String>,
     pub(crate) reapply: bool,
+    /// In a loop, the addons for which an earlier pass has carried `reapply` out.
+    pub(crate) reapplied: BTreeSet<String>,
     pub(crate) recreate: bool,
     pub(crate) verify_hashes: bool,
     pub(crate) take_over: bool,
@@ -64,6 +67,7 @@ impl Default for ApplyOptions {
         Self {
             only: Vec::new(),
             reapply: false,
+            reapplied: BTreeSet::new(),
             recreate: false,
             verify_hashes: true,
             take_over: false,
@@ -100,6 +104,10 @@ impl ApplyOptions {
     pub fn reapply(mut self, reapply: bool) -> Self {
         self.reapply = reapply;
         self
+    }
+
+    pub(crate) fn reapplies(&self, addon: &str) -> bool {
+        self.reapply && !self.reapplied.contains(addon)
     }
 
     /// Allows deleting and recreating an object whose immutable field changes, unless it may hold data.
@@ -142,10 +150,15 @@ impl ApplyOptions {
     }
 
     /// Rolls back to the installed revision if an upgrade does not become healthy, or the API server rejects it
-    /// part-way.
+    /// part-way. It implies a [`wait`](Self::wait), of five minutes unless another is given.
     pub fn rollback_on_failure(mut self, rollback: bool) -> Self {
         self.rollback_on_failure = rollback;
         self
+    }
+
+    /// How long the caller waits for health, if at all.
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        self.wait.or(self.rollback_on_failure.then_some(DEFAULT_TIMEOUT))
     }
 
     /// The maximum number of concurrent API requests, from 1 to 1,024; 16 by default.

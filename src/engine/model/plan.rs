@@ -44,7 +44,7 @@ pub(crate) struct Departure {
 
 /// What affects an object's plan, besides its manifest and the live object.
 #[derive(Clone, Default)]
-pub(crate) struct Circumstances {
+pub(crate) struct PlanInputs {
     /// The name of its addon.
     pub addon: String,
     pub recreate: RecreateConsent,
@@ -70,7 +70,7 @@ pub(crate) enum Strategy {
     Restored,
 }
 
-impl Circumstances {
+impl PlanInputs {
     /// Whether nothing shows that `live` was ever the addon's, so that somebody else may have made it for themselves.
     pub fn is_strangers(&self, live: &Value) -> bool {
         let metadata = &live["metadata"];

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::change_set::{Candidate, Change, ChangeSet, ObjectChange};
+use super::change_set::{Candidate, Change, ChangeSet, Intent, ObjectChange};
 use super::refusal::Refusal;
 use crate::error::Error;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome};
-use crate::state::{Entry, Journal};
+use crate::state::{AddonState, Entry, Journal, Phase, Verb};
 
 pub(crate) struct Progress {
     pub set: Arc<ChangeSet>,
     pub reached: Milestone,
     /// One for each of the set's changes.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ObjectStep>,
     /// `None` until the set's deletions could be listed.
     pub deletions: Option<Vec<Deletion>>,
     /// The first failure, since later ones tend to follow from it.
@@ -32,7 +32,7 @@ pub(crate) enum Milestone {
     Recorded,
 }
 
-pub(crate) enum Step {
+pub(crate) enum ObjectStep {
     Waiting,
     Refused(Refusal),
     Applied(Box<ObjectReport>),
@@ -57,9 +57,9 @@ pub(crate) enum DeleteResult {
 impl Progress {
     pub fn new(set: ChangeSet) -> Self {
         let step = |one: &ObjectChange| match &one.change {
-            Change::Refused(refusal) => Step::Refused(refusal.clone()),
-            Change::Stays(_) => Step::Applied(Box::new(one.report())),
-            _ => Step::Waiting,
+            Change::Refused(refusal) => ObjectStep::Refused(refusal.clone()),
+            Change::Stays(_) => ObjectStep::Applied(Box::new(one.report())),
+            _ => ObjectStep::Waiting,
         };
         Self {
             reached: Milestone::Planned,
@@ -84,9 +84,24 @@ impl Progress {
         self.journal.head.open.as_ref().is_none_or(Entry::may_finish)
     }
 
+    /// The addon's state after what has been written.
+    pub fn addon_now(&self) -> AddonState {
+        let Intent { addon, entry, .. } = &self.set.intent;
+        let mut addon = AddonState { journal: self.journal.head.clone(), ..addon.clone() };
+        if self.reached == Milestone::Recorded {
+            (addon.record, addon.pending) = (Some(entry.to.clone()), None);
+            addon.skip = entry.skip_to_record().cloned();
+            // If the entry could not be closed, the next pass does that.
+            addon.journal.close(Phase::Landed);
+        } else if entry.verb == Verb::Install && entry.is_upgrade() {
+            addon.skip = None;
+        }
+        addon
+    }
+
     pub fn refused(&self) -> impl Iterator<Item = (&ObjectChange, &Refusal)> {
         self.set.changes.iter().zip(&self.steps).filter_map(|(change, step)| match step {
-            Step::Refused(refusal) => Some((change, refusal)),
+            ObjectStep::Refused(refusal) => Some((change, refusal)),
             _ => None,
         })
     }
@@ -103,10 +118,10 @@ impl Progress {
         let applied = self.set.changes.iter().zip(&self.steps).map(|(change, step)| {
             let id = &change.object.id;
             match step {
-                Step::Applied(report) => (**report).clone(),
-                Step::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
-                Step::Waiting if change.is_idle() || !self.is_failed() => change.report(),
-                Step::Waiting => ObjectReport::skipped(id, "not applied, as the addon failed"),
+                ObjectStep::Applied(report) => (**report).clone(),
+                ObjectStep::Refused(refusal) => ObjectReport::failed(id, refusal.to_error(id)),
+                ObjectStep::Waiting if change.is_idle() || !self.is_failed() => change.report(),
+                ObjectStep::Waiting => ObjectReport::skipped(id, "not applied, as the addon failed"),
             }
         });
         let mut report = AddonReport {

@@ -1,8 +1,8 @@
 //! One object: [`plan`] works out its change with dry runs, and [`write`] carries that out.
 
+pub(crate) mod desired;
 pub(crate) mod dry_run;
 mod forecast;
-pub(crate) mod goal;
 pub(crate) mod plan;
 pub(crate) mod recreate;
 mod repair;

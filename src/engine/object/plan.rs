@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::desired::{self, Desired};
 use super::dry_run::DryRun;
-use super::goal::{self, Goal};
 use super::repair::forgotten;
 use super::rewrite;
 use super::update::{Ending, Update};
 use crate::cluster::{Class, Failure, Resource};
-use crate::engine::model::{Circumstances, Context, Departure, Plan, Refusal};
+use crate::engine::model::{Context, Departure, Plan, PlanInputs, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{Object, addresses};
 use crate::text::printable;
@@ -24,7 +24,7 @@ pub(crate) struct Planned {
     pub exists: Option<bool>,
     /// Whether the manifests of earlier releases might change the plan.
     pub needs_previous: bool,
-    pub goal: Goal,
+    pub desired: Desired,
     pub departure: Departure,
     pub outcome: Outcome,
 }
@@ -46,7 +46,7 @@ pub(crate) async fn plan(
     cx: &Context,
     resource: &Resource,
     object: &Object,
-    circumstances: &Circumstances,
+    inputs: &PlanInputs,
     trust_new: bool,
 ) -> Planned {
     let manifest = object.value();
@@ -56,30 +56,28 @@ pub(crate) async fn plan(
         attempts += 1;
         let mut notes = Vec::new();
         let (mut live, mut exists) = (None, None);
-        let mut goal = Goal::default();
+        let mut desired = Desired::default();
         let outcome = async {
             live = dry_run.live().await?;
             exists = Some(live.is_some());
-            goal = goal::of(cx, &dry_run, circumstances, live.as_ref()).await?;
+            desired = desired::of(cx, &dry_run, inputs, live.as_ref()).await?;
             match &live {
                 None if trust_new => Ok((Plan::Create, None)),
-                None => creation(&dry_run.with(&goal.manifest)).await,
-                Some(live) => {
-                    Box::pin(change_or_replace(cx, &dry_run, &mut goal, live, circumstances, &mut notes)).await
-                }
+                None => creation(&dry_run.with(&desired.manifest)).await,
+                Some(live) => Box::pin(change_or_replace(cx, &dry_run, &mut desired, live, inputs, &mut notes)).await,
             }
         }
         .await;
         if is_overtaken(live.as_ref(), &outcome) && attempts < 3 {
             continue;
         }
-        if goal.manifest.is_null() {
-            goal.manifest = manifest.clone();
+        if desired.manifest.is_null() {
+            desired.manifest = manifest.clone();
         }
-        let body = (goal.manifest != manifest).then(|| goal.manifest.to_string().into());
+        let body = (desired.manifest != manifest).then(|| desired.manifest.to_string().into());
         let note = (!notes.is_empty()).then(|| printable(&notes.join("; ")).into_owned());
-        let needs_previous = live.as_ref().is_some_and(|live| forgotten::needs_previous(live, &goal.manifest));
-        return Planned { live, exists, needs_previous, goal, departure: Departure { body, note }, outcome };
+        let needs_previous = live.as_ref().is_some_and(|live| forgotten::needs_previous(live, &desired.manifest));
+        return Planned { live, exists, needs_previous, desired, departure: Departure { body, note }, outcome };
     }
 }
 
@@ -102,22 +100,22 @@ async fn creation(dry_run: &DryRun<'_>) -> Outcome {
     }
 }
 
-/// As [`change`], but a replacement gets the placeholders that `goal` leaves out.
+/// As [`change`], but a replacement gets the placeholders that `desired` leaves out.
 async fn change_or_replace(
     cx: &Context,
     dry_run: &DryRun<'_>,
-    goal: &mut Goal,
+    desired: &mut Desired,
     live: &Value,
-    circumstances: &Circumstances,
+    inputs: &PlanInputs,
     notes: &mut Vec<String>,
 ) -> Outcome {
-    let outcome = change(cx, dry_run, goal, live, circumstances, notes).await;
+    let outcome = change(cx, dry_run, desired, live, inputs, notes).await;
     let is_stuck =
         matches!(&outcome, Ok((Plan::Recreate(_), _)) | Err(Refusal::Server(Failure { class: Class::Invalid, .. })));
-    let Some(mut anew) = goal.anew(dry_run.manifest, live).filter(|_| is_stuck) else { return outcome };
-    match Box::pin(change(cx, dry_run, &mut anew, live, circumstances, &mut Vec::new())).await {
+    let Some(mut anew) = desired.anew(dry_run.manifest, live).filter(|_| is_stuck) else { return outcome };
+    match Box::pin(change(cx, dry_run, &mut anew, live, inputs, &mut Vec::new())).await {
         replacement @ Ok((Plan::Recreate(_), _)) => {
-            *goal = anew;
+            *desired = anew;
             replacement
         }
         Err(refusal @ Refusal::Final(_)) => Err(refusal),
@@ -125,13 +123,13 @@ async fn change_or_replace(
     }
 }
 
-/// This may take out of `goal` what the server will not change, and `notes` then tells of that.
+/// This may take out of `desired` what the server will not change, and `notes` then tells of that.
 async fn change(
     cx: &Context,
     dry_run: &DryRun<'_>,
-    goal: &mut Goal,
+    desired: &mut Desired,
     live: &Value,
-    circumstances: &Circumstances,
+    inputs: &PlanInputs,
     notes: &mut Vec<String>,
 ) -> Outcome {
     if !live["metadata"]["deletionTimestamp"].is_null() {
@@ -139,20 +137,20 @@ async fn change(
     }
     let mut may_yield = true;
     loop {
-        let dry_run = dry_run.with(&goal.manifest);
-        let update = Update { dry_run: &dry_run, live, circumstances, kept: &goal.kept, may_yield };
+        let dry_run = dry_run.with(&desired.manifest);
+        let update = Update { dry_run: &dry_run, live, inputs, kept: &desired.kept, may_yield };
         match update.plan(cx).await {
             Ok(Ending::Planned { plan, result, note }) => {
                 notes.extend(note);
                 return Ok((plan, result));
             }
-            Ok(Ending::Yields { goal: lesser, note }) => {
+            Ok(Ending::Yields { desired: lesser, note }) => {
                 notes.extend(note);
-                *goal = Goal { ignored: std::mem::take(&mut goal.ignored), ..lesser };
+                *desired = Desired { ignored: std::mem::take(&mut desired.ignored), ..lesser };
                 may_yield = false;
             }
             Err(Refusal::Server(failure @ Failure { class: Class::Untypable, .. })) => {
-                let (patch, result) = Box::pin(rewrite::plan(&dry_run, live, &goal.kept, failure)).await?;
+                let (patch, result) = Box::pin(rewrite::plan(&dry_run, live, &desired.kept, failure)).await?;
                 let reason = "it did not fit its schema, so it was updated before it was applied";
                 return Ok((Plan::Rewrite(Box::new(patch), reason), Some(result)));
             }

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
+use super::desired::Desired;
 use super::dry_run::DryRun;
 use super::forecast::Forecast;
-use super::goal::Goal;
 use super::repair::blocking_fields::{self, Finding};
 use super::repair::{owners, patch, service, stale_defaults, stuck_fields};
 use super::{recreate, rewrite};
 use crate::cluster::{Class, Failure};
-use crate::engine::model::{Circumstances, Context, Plan, Refusal};
+use crate::engine::model::{Context, Plan, PlanInputs, Refusal};
 use crate::engine::rules::kinds::SERVICE;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
@@ -21,7 +21,7 @@ use crate::ownership::{
 pub(super) struct Update<'a> {
     pub dry_run: &'a DryRun<'a>,
     pub live: &'a Value,
-    pub circumstances: &'a Circumstances,
+    pub inputs: &'a PlanInputs,
     pub kept: &'a [Path],
     /// Whether the plan may end in [`Ending::Yields`].
     pub may_yield: bool,
@@ -31,8 +31,8 @@ pub(super) enum Ending {
     /// With the object that would result, if the server was asked for it.
     Planned { plan: Plan, result: Option<Value>, note: Option<String> },
     /// The server refuses to change some fields, and the release does not need them changed. The plan has to be made
-    /// again for this goal, which leaves them as they are.
-    Yields { goal: Goal, note: Option<String> },
+    /// again for this desired state, which leaves them as they are.
+    Yields { desired: Desired, note: Option<String> },
 }
 
 /// What the server says to an apply without a repair.
@@ -45,7 +45,7 @@ impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
-        let history = owners::read(dry_run, &cx.discovery, live, self.circumstances).await?;
+        let history = owners::read(dry_run, &cx.discovery, live, self.inputs).await?;
         let mut history = History { kept: self.kept.to_vec(), ..history };
         let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
@@ -120,13 +120,13 @@ impl Update<'_> {
                     Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
                 return Ok(Ending::Planned { plan, result: Some(result), note: None });
             }
-            let recreation = recreate::check(dry_run, live, self.circumstances.recreate, &immutable, valid_alone);
+            let recreation = recreate::check(dry_run, live, self.inputs.recreate, &immutable, valid_alone);
             if self.may_yield
                 && let Some(stuck) = Box::pin(stuck_fields::find(dry_run, live, declared, &plain.shape)).await?
-                && let Some((goal, note)) =
-                    stuck.concession(dry_run, live, self.kept, &self.circumstances.previous, recreation.is_ok())
+                && let Some((desired, note)) =
+                    stuck.concession(dry_run, live, self.kept, &self.inputs.previous, recreation.is_ok())
             {
-                return Ok(Ending::Yields { goal, note });
+                return Ok(Ending::Yields { desired, note });
             }
             let Err(not_allowed) = recreation else { return self.recreation().await };
             // The repair's own removals may be what the server refuses. Those are given up, once.
@@ -182,7 +182,7 @@ impl Update<'_> {
         if staying.contains(&["spec", "clusterIP"].map(Step::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
             let headless = Failure::new(Class::Invalid, "a headless Service cannot be given a cluster IP");
             let valid_alone = dry_run.valid_alone(&addresses(live)).await;
-            if recreate::check(dry_run, live, self.circumstances.recreate, &headless, valid_alone).is_ok() {
+            if recreate::check(dry_run, live, self.inputs.recreate, &headless, valid_alone).is_ok() {
                 return self.recreation().await;
             }
         }
@@ -192,7 +192,7 @@ impl Update<'_> {
             .then(|| format!("the release drops {}, but the server does not allow removing it", names.join(" and ")));
 
         let mut repair = None;
-        if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) || self.circumstances.keeps_keys_of(live) {
+        if takeover.is_needed() || !is_plain || has_new_work_by_hand(live) || self.inputs.keeps_keys_of(live) {
             let wanted = without(&forecast.merged(takeover.manifest(), &result, &plain.shape), &takeover.removals());
             let wanted = if changes_content { &wanted } else { live };
             repair = Some(Box::new(patch::of(dry_run, live, wanted, &result, &takeover, &plain.shape).await?));

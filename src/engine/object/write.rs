@@ -6,7 +6,7 @@ use super::repair::patch;
 use super::{plan, recreate};
 use crate::cluster::{Class, Failure, Resource, Write};
 use crate::engine::model::{ObjectChange, Plan, Refusal};
-use crate::engine::resolve::Locked;
+use crate::engine::survey::Locked;
 use crate::ownership::APPLIER;
 use crate::report::ObjectReport;
 
@@ -19,9 +19,9 @@ pub(crate) async fn write(
     change: &ObjectChange,
     mut planned: Option<&Plan>,
 ) -> Result<ObjectReport, Refusal> {
-    let ObjectChange { object, circumstances, .. } = change;
+    let ObjectChange { object, inputs, .. } = change;
     // The plan may carry live values of ignored fields, which somebody may have changed since.
-    planned = planned.filter(|plan| circumstances.ignored.is_empty() || matches!(plan, Plan::Leave | Plan::Create));
+    planned = planned.filter(|plan| inputs.ignored.is_empty() || matches!(plan, Plan::Leave | Plan::Create));
     let mut departure = change.departure.clone();
     let mut rewritten = None;
     let mut attempts = 0;
@@ -31,7 +31,7 @@ pub(crate) async fn write(
         let plan = match planned.take() {
             Some(plan) => plan,
             None => {
-                let planned = Box::pin(plan::plan(&locked.cx, resource, object, circumstances, false)).await;
+                let planned = Box::pin(plan::plan(&locked.cx, resource, object, inputs, false)).await;
                 departure = planned.departure;
                 fresh.insert(planned.outcome?.0)
             }
@@ -70,7 +70,7 @@ pub(crate) async fn write(
 async fn carry_out(
     Locked { cx, writer, .. }: &Locked,
     resource: &Resource,
-    ObjectChange { object, circumstances, .. }: &ObjectChange,
+    ObjectChange { object, inputs, .. }: &ObjectChange,
     plan: &Plan,
     body: Bytes,
 ) -> Result<(), Failure> {
@@ -94,7 +94,7 @@ async fn carry_out(
         }
         Plan::Rewrite(patch, _) => writer.send(Write::json_patch(&path, patch, APPLIER).about(&object.id)).await,
         Plan::Recreate(live) => {
-            Box::pin(recreate::replace(writer, resource, object, body, live, circumstances.recreate)).await
+            Box::pin(recreate::replace(writer, resource, object, body, live, inputs.recreate)).await
         }
     }
 }

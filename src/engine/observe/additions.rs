@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::channel::RECORD_PREFIX;
 use crate::cluster::Resource;
 use crate::engine::model::Context;
+use crate::engine::object::desired::Desired;
 use crate::engine::object::dry_run::DryRun;
-use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::{LAST_APPLIED, read_json};
 use crate::ownership::{
@@ -19,9 +19,9 @@ use crate::report::Addition;
 use crate::text::printable;
 
 /// Compares `live` with a dry run of a fresh install, which tells defaults from additions.
-pub(crate) async fn of(cx: &Context, resource: &Resource, goal: &Goal, live: &Value) -> Vec<Addition> {
+pub(crate) async fn of(cx: &Context, resource: &Resource, desired: &Desired, live: &Value) -> Vec<Addition> {
     let entries = entries_of(live).unwrap_or_default();
-    let manifest = &goal.manifest;
+    let manifest = &desired.manifest;
     let mut shape = Shape::of(&entries);
     // Where the manifest has `{}` and the live struct still has fields, the struct is not atomic. Look inside it.
     let is_struct = |path: &Path| lookup(manifest, path).is_some_and(Value::is_object);

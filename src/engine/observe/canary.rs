@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use crate::cluster::{Call, Failure, OwnedPods, each, node_path, optional};
+use crate::engine::machine::canary::Look;
 use crate::engine::model::Context;
-use crate::engine::rules::canary::Look;
 use crate::health::{Node, Pod};
 use crate::state::CanarySet;
 

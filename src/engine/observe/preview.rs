@@ -20,7 +20,7 @@ pub(crate) async fn of(
     planned: &Planned,
     is_upgrade: bool,
 ) -> Preview {
-    let manifest = &planned.goal.manifest;
+    let manifest = &planned.desired.manifest;
     let live = planned.live.as_ref();
     let foreseen = match (&planned.outcome, live) {
         (Ok((_, Some(result))), _) => result.clone(),
@@ -34,7 +34,7 @@ pub(crate) async fn of(
     let is_updated_in_place = matches!(planned.outcome, Ok((Plan::Leave | Plan::Update { .. }, _)))
         || !is_upgrade && planned.outcome.is_err() && live.is_some();
     let additions =
-        if is_updated_in_place { additions::of(cx, resource, &planned.goal, &foreseen).await } else { Vec::new() };
+        if is_updated_in_place { additions::of(cx, resource, &planned.desired, &foreseen).await } else { Vec::new() };
     let is_recreated = matches!(planned.outcome, Ok((Plan::Recreate(_), _)));
     let missing = live.map(|live| risks::missing_parts(live, manifest, &foreseen)).unwrap_or_default();
     Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) }

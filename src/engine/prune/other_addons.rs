@@ -7,10 +7,10 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use crate::cluster::each;
+use crate::engine::machine::due;
 use crate::engine::model::{AddonId, AddonState, ChangeSet, Context, Offer, Release, Survey};
-use crate::engine::resolve::declared::{self, put_off};
 use crate::engine::rules::deletion::Declarations;
-use crate::engine::rules::due;
+use crate::engine::survey::declared::{self, put_off};
 use crate::error::{Error, ErrorKind};
 
 /// The addons around those that are being changed. Nothing is read until there is something to delete.

@@ -1,11 +1,7 @@
-//! The decisions, as plain functions of data: nothing here is async or has a client.
+//! The decisions about objects, as plain functions of data: nothing here is async or has a client.
 //!
 //! | Question | Answer |
 //! | --- | --- |
-//! | Is the addon due? | [`due::decide`] |
-//! | Does its work have to wait? | [`delay::assign`] |
-//! | Has its canary passed? | [`canary::judge`] |
-//! | What comes next, after whatever was begun? | [`journal::next`] |
 //! | Can this refusal be cured, and by what? | [`refusal::cure`] |
 //! | May this object be deleted, and would data go with it? | [`deletion::judge`], and [`kinds::data_lost_with`] |
 //! | May another channel take the addon over? | [`origin::conflict`] |
@@ -15,16 +11,10 @@
 
 pub(crate) mod autoscaling;
 pub(crate) mod backends;
-pub(crate) mod canary;
-pub(crate) mod delay;
 pub(crate) mod deletion;
 pub(crate) mod drift;
-pub(crate) mod due;
 pub(crate) mod inventory;
-pub(crate) mod journal;
 pub(crate) mod kinds;
-#[cfg(test)]
-mod model_check;
 pub(crate) mod order;
 pub(crate) mod origin;
 pub(crate) mod placement;

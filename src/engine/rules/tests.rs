@@ -4,19 +4,16 @@ use serde_json::{Value, json};
 
 use super::deletion::{Callers, Contents, Declarations, Needs, Subject, Verdict, judge};
 use super::inventory::{Findings, Inventory, moved_to};
-use super::journal::{Action, Observed, Request, next};
 use super::origin::{Claim, conflict};
 use super::recreation::forbids_recreating;
 use super::refusal::{Cure, Evidence, cure};
-use super::{delay, drift, due, kinds};
+use super::{drift, kinds};
 use crate::channel::{Addon, Manifest, Record, Selector};
 use crate::cluster::{Class, Failure, Metadata, Resource};
 use crate::engine::model::*;
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::{LAST_APPLIED, Object};
-use crate::policy::{AddonPolicy, Policy};
-use crate::state::{Canary, Entry, Hold, Note, Phase, Stage};
 use crate::text::timestamp;
 
 fn entry(hash: &str) -> Addon {
@@ -32,10 +29,6 @@ fn offer() -> Offer {
         ..AddonState::default()
     };
     Offer::new(entry("1"), state)
-}
-
-fn note(hash: &str) -> Option<Note> {
-    Some(Note::new(&entry(hash).record(), None))
 }
 
 fn id(kind: &str, name: &str) -> ObjectRef {
@@ -62,156 +55,6 @@ fn refused(class: Class) -> Refusal {
 
 fn fault() -> Error {
     Error::new(ErrorKind::InvalidFile, "a mistake")
-}
-
-fn policy(fields: &str) -> Result<AddonPolicy, Error> {
-    Ok(Policy::parse("p", format!("{{kind: AddonPolicy, addons: [{{name: dns, {fields}}}]}}")).unwrap().of("dns"))
-}
-
-#[test]
-fn is_the_addon_due() {
-    use Cause::{MissingPki, Moved, NewRelease, Reapply, Unfinished};
-    use Decision::*;
-    type Setup = fn(&mut Offer, &mut ApplyOptions);
-    let table: [(Setup, bool, Decision); 24] = [
-        (|_, _| (), false, Current),
-        (|it, _| it.state.record = None, false, Due(NewRelease)),
-        (|it, _| it.addon = entry("2"), false, Due(NewRelease)),
-        (|it, _| it.addon.id = "k8s-1.30".into(), false, Due(NewRelease)),
-        (|it, _| it.addon.channel = "s3://moved/channel.yaml".into(), false, Current),
-        (|it, _| it.state.pending = note("2"), false, Due(Unfinished)),
-        (|it, _| it.addon.namespace = "team".into(), false, Due(Moved)),
-        (|it, _| it.missing_pki = vec![id("Secret", "dns-ca")], false, Due(MissingPki)),
-        (|_, options| options.reapply = true, false, Due(Reapply)),
-        (|_, _| (), true, Drifted),
-        (|_, options| options.drift = Drift::Correct, true, Due(Cause::Drift)),
-        (|it, options| (it.state.hold, options.reapply) = (Some(Hold::default()), true), true, Held),
-        (|it, _| (it.addon, it.state.skip) = (entry("2"), note("2")), false, Skipped(None)),
-        (|it, _| (it.addon, it.state.skip) = (entry("3"), note("2")), false, Due(NewRelease)),
-        (
-            |it, options| (it.addon, it.state.skip, options.reapply) = (entry("2"), note("2"), true),
-            false,
-            Due(NewRelease),
-        ),
-        (|it, _| it.addon.fault = Some(fault()), false, Current),
-        (|it, _| it.addon = Addon { fault: Some(fault()), ..entry("2") }, false, Invalid(fault())),
-        (|it, _| (it.addon, it.state.hold_all) = (entry("2"), Some(Hold::default())), false, Held),
-        (|it, _| it.policy = policy("patches: [{target: {kind: A}, patch: {a: 1}}]"), false, Due(NewRelease)),
-        (|it, _| (it.addon, it.delay) = (entry("2"), Some(Delay::Approval)), false, Waiting(Delay::Approval)),
-        (|it, options| (it.delay, options.reapply) = (Some(Delay::Approval), true), false, Due(Reapply)),
-        (|it, _| it.policy = Err(fault()), false, Current),
-        (|it, _| (it.addon, it.policy) = (entry("2"), Err(fault())), false, Invalid(fault())),
-        (|it, _| (it.state.record, it.policy) = (None, Err(fault())), false, Due(NewRelease)),
-    ];
-    for (row, (setup, has_drifted, expected)) in table.into_iter().enumerate() {
-        let (mut offer, mut options) = (offer(), ApplyOptions::new());
-        setup(&mut offer, &mut options);
-        assert_eq!(due::decide(&offer, has_drifted, &options), expected, "row {row}");
-    }
-}
-
-#[test]
-fn does_its_work_have_to_wait() {
-    const AT_ONE: &str = "window: {schedule: '0 1 * * *', duration: 1h}";
-    type Row = (fn(&mut Offer), i64, Option<Delay>);
-    let table: [Row; 8] = [
-        (|_| (), 0, Some(Delay::Window(3600))),
-        (|_| (), 3600, None),
-        (|it| it.policy = policy(&format!("approval: manual, {AT_ONE}")), 3600, Some(Delay::Approval)),
-        (|it| it.state.record = None, 0, None),
-        (|it| it.state.approval = note("2"), 0, None),
-        (|it| it.state.approval = note("3"), 0, Some(Delay::Window(3600))),
-        (|it| it.state.journal.open = Some(Entry { to: entry("2").record(), ..Entry::default() }), 0, None),
-        (|it| it.state.pending = note("2"), 0, None),
-    ];
-    for (row, (setup, now, expected)) in table.into_iter().enumerate() {
-        let dependent = Addon { name: "user".into(), depends_on: vec!["dns".into()], ..entry("2") };
-        let mut offers =
-            [Offer { addon: entry("2"), policy: policy(AT_ONE), ..offer() }, Offer { addon: dependent, ..offer() }];
-        setup(&mut offers[0]);
-        delay::assign(&mut offers, now);
-        let passed_on = expected.as_ref().map(|_| Delay::Dependency("dns".into()));
-        assert_eq!(offers.map(|offer| offer.delay), [expected, passed_on], "row {row}");
-    }
-}
-
-#[test]
-fn a_release_that_backs_off_is_not_due_and_another_is() {
-    let mut options = ApplyOptions::new();
-    options.backing_off.insert("dns".into(), (entry("2").record(), fault()));
-    let decide = |hash| due::decide(&Offer { addon: entry(hash), ..offer() }, false, &options);
-    assert_eq!([decide("2"), decide("3")], [Decision::Invalid(fault()), Decision::Due(Cause::NewRelease)]);
-}
-
-/// An upgrade from release 1 to release 2 is open as revision 7, and the key has not signed it.
-fn unsigned_upgrade(phase: Phase, stage: Option<Stage>) -> AddonState {
-    let mut addon = offer().state;
-    addon.unsigned = Some(7);
-    addon.journal.open = Some(Entry {
-        revision: 7,
-        phase,
-        from: addon.record.clone(),
-        to: entry("2").record(),
-        canary: stage.map(|stage| Canary { stage, ..Canary::default() }),
-        rolls_back: true,
-        is_own_fault: phase == Phase::Failed,
-        ..Entry::default()
-    });
-    addon
-}
-
-#[test]
-fn an_unsigned_release_is_only_replaced_rolled_back_or_removed() {
-    use Action::{Begin, EndCanary, Rest, Resume, Undo, Wait};
-    let signed = entry("3").record();
-    // The last two columns: what would come next if it were signed, and what an install or a removal does about it.
-    for (phase, stage, if_signed, to_replace) in [
-        (Phase::Applying, None, Resume, Begin),
-        (Phase::Waiting, None, Wait, Begin),
-        (Phase::Healthy, None, Resume, Begin),
-        (Phase::Failed, None, Undo, Begin),
-        (Phase::Applying, Some(Stage::Trying), Resume, EndCanary),
-        (Phase::Canary, Some(Stage::Trying), Wait, EndCanary),
-        (Phase::Soaking, Some(Stage::Trying), Wait, EndCanary),
-        (Phase::Failed, Some(Stage::Trying), Undo, EndCanary),
-        // Ending a promoted canary would give the release to every Node.
-        (Phase::Applying, Some(Stage::Promoted), Resume, Begin),
-    ] {
-        let mut addon = unsigned_upgrade(phase, stage);
-        let when_left = if to_replace == EndCanary { EndCanary } else { Rest };
-        for (request, expected) in [
-            (Request::Nothing, if if_signed == Undo && stage.is_none() { Undo } else { when_left }),
-            (Request::Pause, when_left),
-            (Request::Rollback, Begin),
-            (Request::Remove, to_replace),
-            (Request::Install { release: &signed, is_forced: false }, to_replace),
-            (Request::Install { release: &signed, is_forced: true }, to_replace),
-        ] {
-            for is_healthy in [None, Some(true), Some(false)] {
-                let action = next(Observed { addon: &addon, request, is_healthy, now: 0 });
-                assert_eq!(action, expected, "{phase:?} {stage:?} {request:?} {is_healthy:?}");
-            }
-        }
-        // The mark is for one revision, and does not hold up the entry that replaces it.
-        addon.unsigned = Some(6);
-        let action = next(Observed { addon: &addon, request: Request::Nothing, is_healthy: None, now: 0 });
-        assert_eq!(action, if_signed, "{phase:?} {stage:?}");
-    }
-}
-
-#[test]
-fn an_unsigned_release_is_still_recovered_and_closed() {
-    type Row = (fn(&mut AddonState), Action);
-    let table: [Row; 3] = [
-        (|it| it.journal.is_writing = true, Action::Recover),
-        (|it| it.record = Some(entry("2").record()), Action::Close(Phase::Landed)),
-        (|it| it.record = Some(entry("3").record()), Action::Close(Phase::Superseded)),
-    ];
-    for (setup, expected) in table {
-        let mut addon = unsigned_upgrade(Phase::Applying, None);
-        setup(&mut addon);
-        assert_eq!(next(Observed { addon: &addon, request: Request::Pause, is_healthy: None, now: 0 }), expected);
-    }
 }
 
 #[test]

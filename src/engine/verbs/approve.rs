@@ -1,11 +1,11 @@
 //! `approve`.
 
 use crate::engine::Engine;
-use crate::engine::install::drift;
-use crate::engine::install::journal::save;
+use crate::engine::execute::journal::save;
+use crate::engine::machine::due;
 use crate::engine::model::{AddonState, ApplyOptions, ApproveOptions, Context, DEFAULT_CONCURRENCY, Offer, Survey};
-use crate::engine::resolve::{Locked, journal, survey};
-use crate::engine::rules::due;
+use crate::engine::plan::drift;
+use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{Approval, ApprovalOutcome};
 use crate::state::Note;
@@ -40,7 +40,7 @@ impl Engine {
 async fn find(cx: &Context, addon: &AddonState, options: &ApproveOptions) -> Result<Approval, Error> {
     let survey = survey::take(cx, Vec::from_iter(options.channel.clone().or(addon.source())).as_slice()).await?;
     let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
-    let canary = addon.journal.open.as_ref().filter(|entry| entry.trying().is_some()).map(|entry| &entry.to);
+    let canary = addon.journal.open.as_ref().filter(|entry| entry.active_canary().is_some()).map(|entry| &entry.to);
     let (outcome, release) = match (canary, offer) {
         (Some(tried), _) if offer.is_none_or(|offer| offer.record().same_release(tried)) => {
             (ApprovalOutcome::Promoted, Some(tried.clone()))
@@ -69,7 +69,8 @@ async fn find(cx: &Context, addon: &AddonState, options: &ApproveOptions) -> Res
 async fn has_work(cx: &Context, offer: &Offer, survey: &Survey) -> Result<bool, Error> {
     offer.policy.as_ref().map_err(Error::clone)?;
     let is_due = due::difference(offer).is_some() || offer.has_moved();
-    Ok(is_due || !Box::pin(drift::find(cx, &[offer], survey, &ApplyOptions::new())).await.is_empty())
+    Ok(is_due
+        || Box::pin(drift::find(cx, &[offer], survey, &ApplyOptions::new())).await.objects_of(&offer.state).is_some())
 }
 
 async fn write(locked: &Locked, addon: &AddonState, approval: &Approval) -> Result<(), Error> {
@@ -80,7 +81,8 @@ async fn write(locked: &Locked, addon: &AddonState, approval: &Approval) -> Resu
         return written.map_err(|failure| failure.while_("writing the approval"));
     }
     let mut journal = journal::load(&locked.cx, &addon.id).await?;
-    let open = journal.head.open.as_mut().filter(|entry| entry.trying().is_some() && entry.to.same_release(release));
+    let open =
+        journal.head.open.as_mut().filter(|entry| entry.active_canary().is_some() && entry.to.same_release(release));
     let Some(canary) = open.and_then(|entry| entry.canary.as_mut()) else {
         let error = Error::new(ErrorKind::NotFound, "its canary has ended meanwhile");
         return Err(error.with_hint(format!("`channels history {}` tells how", addon.id)));

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 
 use crate::cluster::{Call, Class, Write, each, optional};
 use crate::engine::Engine;
-use crate::engine::install::{intents, nodes, pipeline};
+use crate::engine::execute::{nodes, pipeline};
+use crate::engine::machine::due;
 use crate::engine::model::{
     ApplyOptions, Candidate, Change, ChangeSet, Context, DeleteResult, Deletion, Drift, ObjectChange, Offer, Plan,
     Preview, Progress,
 };
 use crate::engine::observe::preview;
-use crate::engine::resolve::{inventory, survey};
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::kinds::ADMISSION;
 use crate::engine::rules::refusal::disarms;
-use crate::engine::rules::{due, risks};
+use crate::engine::rules::risks;
+use crate::engine::survey::{self, inventory};
+use crate::engine::target;
 use crate::error::Error;
 use crate::identity::ObjectKey;
 use crate::manifest::Object;
@@ -59,7 +61,7 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
     diff.errors = survey.errors();
     let offers = due::chosen(&survey, options)?;
     let mut intents = Vec::new();
-    let loaded = intents::of_offers(cx, &survey, &offers, options).await?;
+    let loaded = target::of_offers(cx, &survey, &offers, options).await?;
     let mut bad_files = Vec::new();
     for intent in loaded {
         match intent {

@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::engine::model::DEFAULT_CONCURRENCY;
-use crate::engine::resolve::journal;
+use crate::engine::survey::journal;
 use crate::error::Error;
 use crate::report::{History, HistoryEntry, HistoryOutcome};
 use crate::state::{Entry, Phase, Verb};

@@ -36,7 +36,7 @@ impl Engine {
         self.set_hold(addon, None).await
     }
 
-    /// Holds every addon, and keeps new ones out too, until [`Engine::unhold_all`]. Release 0.1.0 ignores this.
+    /// Holds every addon, and keeps new ones out too, until [`Engine::unhold_all`].
     pub async fn hold_all(&self, options: &HoldOptions) -> Result<(), Error> {
         self.set_hold_all(Some(options)).await
     }

@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::engine::model::{Context, DEFAULT_CONCURRENCY, PolicyOptions};
-use crate::engine::resolve::Locked;
+use crate::engine::survey::Locked;
 use crate::error::Error;
 use crate::policy::Policy;
 use crate::report::{PolicyChange, unified_text};

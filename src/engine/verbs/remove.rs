@@ -1,15 +1,12 @@
 //! `remove`.
 
 use crate::engine::Engine;
-use crate::engine::install::canary::end::end_canary;
-use crate::engine::install::pass::Pass;
-use crate::engine::install::{recover, removal};
-use crate::engine::model::{AddonState, ApplyOptions, DEFAULT_CONCURRENCY, RemoveOptions, Survey};
-use crate::engine::resolve::{Locked, journal, survey};
-use crate::engine::rules::journal::{Action, Observed, Request, next};
-use crate::error::Error;
-use crate::report::{AddonReport, Event, Report};
-use crate::source::Channel;
+use crate::engine::driver::{self, Request};
+use crate::engine::execute::removal;
+use crate::engine::machine::Goal;
+use crate::engine::model::{ApplyOptions, DEFAULT_CONCURRENCY, RemoveOptions};
+use crate::engine::survey::journal;
+use crate::report::Report;
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
@@ -22,31 +19,14 @@ impl Engine {
     /// ```
     pub async fn remove(&self, addon: &str, options: &RemoveOptions) -> Report {
         let cx = self.context(DEFAULT_CONCURRENCY);
-        let outcome = async {
-            if options.dry_run {
+        if options.dry_run {
+            let preview = async {
                 let addon = journal::find_addon(&cx, addon).await?;
-                return Box::pin(removal::run(&cx, None, &addon)).await.map_err(|error| error.in_addon(&addon.id.name));
-            }
-            let (locked, mut addon) = Locked::with_addon(&cx, addon).await?;
-            let outcome = Box::pin(remove(&locked, &mut addon)).await;
-            locked.release().await;
-            outcome.map_err(|error| error.in_addon(&addon.id.name))
-        };
-        Report::of_one(outcome.await, cx.warnings())
+                Box::pin(removal::run(&cx, None, &addon)).await.map_err(|error| error.in_addon(&addon.id.name))
+            };
+            return Report::of_one(preview.await, cx.warnings());
+        }
+        let report = driver::run(&cx, Request::Addon { name: addon, goal: &Goal::Remove }, &ApplyOptions::new()).await;
+        Report { warnings: cx.warnings(), ..report }
     }
-}
-
-async fn remove(locked: &Locked, addon: &mut AddonState) -> Result<AddonReport, Error> {
-    let pass = Pass { locked, survey: &Survey::default(), options: &ApplyOptions::new() };
-    recover::run(pass, addon, None).await?;
-    survey::mark_unsigned(&locked.cx, &[Channel::url(&addon.journal.channel)], addon, None);
-    // End any canary first, so that a DaemonSet which the guards spare is not left `OnDelete`.
-    if next(Observed { addon, request: Request::Remove, is_healthy: None, now: locked.cx.api.now() })
-        == Action::EndCanary
-    {
-        Box::pin(end_canary(pass, addon)).await?;
-    }
-    let report = removal::run(&locked.cx, Some(locked), addon).await?;
-    locked.cx.emit(Event::AddonFinished { report: &report });
-    Ok(report)
 }

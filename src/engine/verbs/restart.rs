@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use crate::cluster::{Failure, OwnedPods, node_path};
 use crate::engine::Engine;
-use crate::engine::install::replace_pods::{PodReplacer, Target};
+use crate::engine::execute::replace_pods::{PodReplacer, Workload};
 use crate::engine::model::{AddonState, Context, DEFAULT_CONCURRENCY, RestartOptions};
 use crate::engine::observe::pods;
-use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::journal;
+use crate::engine::survey::inventory::{self, Depth};
+use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
@@ -77,8 +77,8 @@ async fn restart(cx: &Context, state: &AddonState, options: &RestartOptions) -> 
     report
 }
 
-async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result<Vec<Target>, Error> {
-    if state.journal.open.as_ref().is_some_and(|entry| entry.trying().is_some()) {
+async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result<Vec<Workload>, Error> {
+    if state.journal.open.as_ref().is_some_and(|entry| entry.active_canary().is_some()) {
         let error = Error::new(ErrorKind::Config, "it has a canary, and each new pod would run the untried release");
         return Err(error.with_hint("Wait for the canary, or end it with `channels approve` or `channels rollback`"));
     }
@@ -99,7 +99,7 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
         pods.retain(|pod| taken.insert(pod.uid.clone()));
         // Unready pods go first. If no new pod can start, the restart then stops before it has deleted a working one.
         pods.sort_by(|one, other| (one.ready, &one.name).cmp(&(other.ready, &other.name)));
-        targets.push(Target { workload, owned, pods });
+        targets.push(Workload { workload, owned, pods });
     }
     if targets.is_empty() {
         let error =

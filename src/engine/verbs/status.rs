@@ -5,22 +5,21 @@ use std::collections::{BTreeMap, HashSet};
 use crate::channel::canonical;
 use crate::cluster::each;
 use crate::engine::Engine;
-use crate::engine::install::pipeline;
+use crate::engine::execute::pipeline;
+use crate::engine::machine::{canary, due};
 use crate::engine::model::{
     AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Deletion, Intent, Offer, StatusOptions,
     Survey,
 };
 use crate::engine::observe::health::{self, Checkup};
 use crate::engine::observe::webhooks;
-use crate::engine::resolve::inventory::{self, Depth};
-use crate::engine::resolve::{declared, journal, survey};
-use crate::engine::rules::{canary, due};
+use crate::engine::survey::inventory::{self, Depth};
+use crate::engine::survey::{self, declared, journal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
-use crate::report::{AddonStatus, Health, ObjectAdditions, State, Status};
+use crate::report::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::state::{PastFailure, last_failures};
-use crate::text::printable;
+use crate::text::{printable, timestamp};
 
 /// This limits memory, since each addon's revision is loaded while it is examined.
 const ADDONS_AT_ONCE: usize = 4;
@@ -132,7 +131,7 @@ async fn subjects(
             Decision::Current | Decision::Drifted => State::Current,
             Decision::Due(_) if open.is_some_and(|entry| entry.is_rolling_out()) => State::RollingOut,
             Decision::Due(_) if decision.delay(&offer).is_some() => State::Waiting,
-            Decision::Due(_) | Decision::Invalid(_) => State::Due,
+            Decision::Due(_) | Decision::Invalid(_) | Decision::BackingOff(_) => State::Due,
             Decision::Waiting(_) => State::Waiting,
             Decision::Held => State::Held,
             Decision::Skipped(_) => State::Skipped,
@@ -153,13 +152,7 @@ async fn describe_all(
     options: &StatusOptions,
     errors: &mut Vec<Error>,
 ) -> Vec<AddonStatus> {
-    let (described, failures) =
-        tokio::join!(each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)), last_failures(&cx.api));
-    let failures = failures
-        .inspect_err(|failure| {
-            cx.warn(format!("past failures are not shown, as Events cannot be listed: {}", failure.message))
-        })
-        .unwrap_or_default();
+    let described = each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)).await;
     let mut declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
     Box::pin(webhooks::warn_of_others(cx, &declared)).await;
     // What has moved to another addon is no leftover.
@@ -171,32 +164,42 @@ async fn describe_all(
             declared.extend(theirs.in_use.iter().map(ObjectRef::key));
         }
     }
-    let finish = |(subject, (mut status, _, error)): (&Subject, (AddonStatus, _, Option<Error>))| {
+    let finish = |(mut status, _, error): (AddonStatus, _, Option<Error>)| {
         errors.extend(error.map(|error| error.in_addon(&status.name)));
         status.leftovers.retain(|object| !declared.contains(&object.key()));
-        let past = failures.get(&status.name);
-        AddonStatus { failure: failure(subject, past), last_failure: past.map(|it| it.told.clone()), ..status }
+        status
     };
-    subjects.iter().zip(described).map(finish).collect()
+    described.into_iter().map(finish).collect()
 }
 
-/// The addon's current failure, if any. A release that was refused before its first write has no journal entry, so its
-/// failure is taken from an Event.
-fn failure(Subject { addon, offer, state }: &Subject, past: Option<&PastFailure>) -> Option<String> {
-    let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_ref());
-    let rolled_back = addon.skip.as_ref().filter(|_| *state == State::Skipped).and_then(|skip| skip.failure.as_ref());
-    let is_still_due =
-        |past: &&PastFailure| *state == State::Due && offer.as_ref().is_some_and(|it| past.is_of(&it.record()));
-    let refused = past.filter(is_still_due).map(|past| &past.told.message);
-    let message = unfinished.or(rolled_back).or(refused)?;
-    Some(printable(message.trim_start_matches(&format!("addon {}: ", addon.id.name))).into_owned())
+/// The addon's current failure, if any.
+fn failure(Subject { addon, offer, state }: &Subject) -> Option<String> {
+    let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_deref());
+    let of_offer = match (state, offer) {
+        (State::Skipped, _) => addon.skip.as_ref().and_then(|skip| skip.failure.as_deref()),
+        (State::Due, Some(offer)) => {
+            let refused = addon.journal.refused.as_ref().filter(|refused| refused.release.names(&offer.record()));
+            offer.blocking_error().map(Error::message).or(refused.and_then(|it| it.release.failure.as_deref()))
+        }
+        _ => None,
+    };
+    Some(printable(unfinished.or(of_offer)?).into_owned())
+}
+
+/// The newest failure in the addon's journal.
+async fn last_failure(cx: &Context, addon: &AddonState) -> Option<LastFailure> {
+    let told =
+        |time: i64, message: &str| LastFailure { time: timestamp(time), message: printable(message).into_owned() };
+    if let Some(refused) = &addon.journal.refused {
+        return Some(told(refused.time, refused.release.failure.as_ref()?));
+    }
+    let journal = journal::load(cx, &addon.id).await.ok()?;
+    journal.entries().rev().find_map(|entry| Some(told(entry.time, entry.failure.as_ref()?)))
 }
 
 /// Returns the addon's status, the objects that it declares, and any error that left the status incomplete.
-async fn describe(
-    cx: &Context,
-    Subject { addon, offer, state }: &Subject,
-) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
+async fn describe(cx: &Context, subject: &Subject) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
+    let Subject { addon, offer, state } = subject;
     let delay = offer.as_ref().and_then(|offer| due::decide(offer, false, &ApplyOptions::new()).delay(offer));
     let terms = offer.as_ref().and_then(|offer| offer.policy.as_ref().ok()?.canary.as_ref());
     let mut status = AddonStatus {
@@ -211,9 +214,9 @@ async fn describe(
         reason: Some("it is not installed".into()),
         unhealthy: Vec::new(),
         notes: Vec::new(),
-        failure: None,
+        failure: failure(subject),
         unfinished: addon.journal.open.as_ref().map(super::history::told),
-        last_failure: None,
+        last_failure: Box::pin(last_failure(cx, addon)).await,
         leftovers: Vec::new(),
         additions: Vec::new(),
     };

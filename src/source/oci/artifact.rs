@@ -35,7 +35,7 @@ impl Artifact {
         let body = repository.request(Method::GET, &path, MAX_METADATA_BYTES).await?.into_body();
         let digest = checked_digest(&body, reference.digest())?;
         let manifest: ImageManifest = serde_json::from_slice(&body).map_err(|_| {
-            Failure::lasting("it is not an artifact with layers, but perhaps an index of images")
+            Failure::permanent("it is not an artifact with layers, but perhaps an index of images")
                 .with_hint("Push the channel and its manifests with `oras push`")
         })?;
         let mut artifact =
@@ -101,7 +101,7 @@ fn checked_digest(contents: &[u8], expected: Option<&str>) -> Result<String, Fai
     let digest = format!("sha256:{}", sha256(contents));
     match expected {
         Some(expected) if expected != digest => {
-            Err(Failure::passing(format!("what the registry sent for {expected} has the digest {digest}")))
+            Err(Failure::transient(format!("what the registry sent for {expected} has the digest {digest}")))
         }
         _ => Ok(digest),
     }

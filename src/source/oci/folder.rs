@@ -32,9 +32,11 @@ impl Folder {
         *room = archive.into_inner().limit();
         if *room == 0 {
             let why = format!("its folders unpack to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20);
-            return Err(Failure::lasting(why).with_hint("Push the files one by one"));
+            return Err(Failure::permanent(why).with_hint("Push the files one by one"));
         }
-        entries.map(Self).map_err(|error| Failure::lasting(format!("its folder is no tar archive with gzip: {error}")))
+        entries
+            .map(Self)
+            .map_err(|error| Failure::permanent(format!("its folder is no tar archive with gzip: {error}")))
     }
 
     /// `path` must be [`normalised`].

@@ -54,7 +54,7 @@ impl Repository {
                 self.send(&access, &method, path, limit).await?
             }
             Err(failure) if failure.is_for_lack_of_tls() => {
-                return Err(Failure::lasting("the registry does not speak TLS")
+                return Err(Failure::permanent("the registry does not speak TLS")
                     .with_hint(format!("To read it over plain HTTP, set {PLAIN_HTTP}={}", self.registry)));
             }
             outcome => outcome?,
@@ -78,7 +78,7 @@ impl Repository {
         match response.status().as_u16() {
             200 => Ok(response),
             401 | 403 => Err(self.denied("access is denied, or the repository does not exist")),
-            404 => Err(Failure::lasting(format!("the registry has no {path} in {}", self.name))
+            404 => Err(Failure::permanent(format!("the registry has no {path} in {}", self.name))
                 .with_hint("Check the repository and the tag, and that the artifact was pushed")),
             _ => Err(refused(response.status())),
         }
@@ -121,7 +121,7 @@ impl Repository {
             (Some(Login::Password(user, password)), None) => return Ok(basic_authorization(&user, &password)),
             (_, None) => return Err(self.denied("the registry wants a password, and there is none for it")),
         };
-        bearer_authorization(&token).ok_or_else(|| Failure::lasting("the registry's token has a control character"))
+        bearer_authorization(&token).ok_or_else(|| Failure::permanent("the registry's token has a control character"))
     }
 
     async fn token(&self, challenge: &ChallengeRef<'_>, login: Option<Login>, scheme: &str) -> Result<String, Failure> {
@@ -130,7 +130,7 @@ impl Repository {
         };
         let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
         let realm = realm.filter(|realm| realm.scheme() == "https" || scheme == "http");
-        let mut realm = realm.ok_or_else(|| Failure::lasting("the registry names no token service with TLS"))?;
+        let mut realm = realm.ok_or_else(|| Failure::permanent("the registry names no token service with TLS"))?;
         let scopes = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.name));
         let mut query: Vec<_> = scopes.split_whitespace().map(|scope| ("scope", scope.to_owned())).collect();
         query.extend(parameter("service").map(|service| ("service", service)));
@@ -157,7 +157,7 @@ impl Repository {
             ["token", "access_token"].into_iter().find_map(|key| answer[key].as_str().filter(|it| !it.is_empty()));
         match (response.status().as_u16(), token) {
             (200, Some(token)) => Ok(token.into()),
-            (200, None) => Err(Failure::lasting("the registry's token service sent no token")),
+            (200, None) => Err(Failure::permanent("the registry's token service sent no token")),
             (400..=404, _) => Err(self.denied("the registry does not accept the credentials, or wants some")),
             _ => Err(refused(response.status()).at("the registry's token service")),
         }
@@ -168,7 +168,7 @@ impl Repository {
     }
 
     fn denied(&self, why: &str) -> Failure {
-        Failure::lasting(why).with_hint(format!(
+        Failure::permanent(why).with_hint(format!(
             "Run `docker login {}`, or set DOCKER_CONFIG to a folder whose config.json has that login",
             self.registry
         ))

@@ -64,7 +64,7 @@ impl S3 {
 
 async fn download(output: GetObjectOutput) -> Result<Reply, Failure> {
     // The body is in memory already. What can still fail is its checksum.
-    let body = output.body.collect().await.map_err(|error| Failure::passing(with_causes(&error)))?;
+    let body = output.body.collect().await.map_err(|error| Failure::transient(with_causes(&error)))?;
     Ok(Reply::File { contents: decoded(body.into_bytes(), output.content_encoding.as_deref())?, etag: output.e_tag })
 }
 
@@ -85,21 +85,21 @@ fn plain_region(name: &str) -> Option<Region> {
 fn explain(error: &GetError, bucket: &str) -> Failure {
     let Some(status) = status(error) else { return unanswered(error) };
     match (error.code().unwrap_or_default(), status) {
-        ("NoSuchBucket", _) => Failure::lasting(format!("the bucket {bucket} does not exist"))
+        ("NoSuchBucket", _) => Failure::permanent(format!("the bucket {bucket} does not exist"))
             .with_hint("Check the bucket's name and the endpoint"),
         ("NoSuchKey", _) | ("", 404) => Failure::missing(format!("the bucket {bucket} has no such key"))
             .with_hint("Check the path, and that the file was uploaded"),
         (code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken"), _) => {
-            Failure::lasting(format!("the store does not accept the credentials ({code})"))
+            Failure::permanent(format!("the store does not accept the credentials ({code})"))
                 .with_hint("Check the access key and its secret, or renew the session")
         }
         ("AccessDenied", _) | ("", 403) => {
-            Failure::lasting(format!("access is denied ({})", error.message().unwrap_or("403"))).with_hint(
+            Failure::permanent(format!("access is denied ({})", error.message().unwrap_or("403"))).with_hint(
                 "Allow s3:GetObject, and kms:Decrypt for an encrypted bucket; without s3:ListBucket a missing key \
                  is denied too",
             )
         }
-        ("RequestTimeout", _) => Failure::passing("the store answered RequestTimeout"),
+        ("RequestTimeout", _) => Failure::transient("the store answered RequestTimeout"),
         (code, _) => {
             let why = format!("the store answered {status} {code} {}", error.message().unwrap_or_default());
             Failure::with_status(status, why)
@@ -117,12 +117,12 @@ fn unanswered(error: &GetError) -> Failure {
             // What a `credential_process` printed may hold the credentials.
             let why = with_causes(cause);
             let why = why.split("Stderr:").next().unwrap_or_default();
-            Failure::passing(format!("the AWS credentials cannot be loaded: {why}"))
+            Failure::transient(format!("the AWS credentials cannot be loaded: {why}"))
                 .with_hint("Check the profile or role; an SSO session may need `aws sso login`")
         }
         None => match causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
             Some(own) => own.clone(),
-            None => Failure::passing(with_causes(error)).with_hint("Check the endpoint and the region"),
+            None => Failure::transient(with_causes(error)).with_hint("Check the endpoint and the region"),
         },
     }
 }

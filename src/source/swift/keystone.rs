@@ -17,7 +17,7 @@ pub(super) struct Session {
 }
 
 pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failure> {
-    let token = |text: Option<&str>| text.and_then(secret_header).ok_or(Failure::lasting("there is no usable token"));
+    let token = |text: Option<&str>| text.and_then(secret_header).ok_or(Failure::permanent("there is no usable token"));
     let Some((url, body)) = login.request() else {
         let (endpoint, given) = login.given_token().ok_or_else(no_credentials)?;
         return Ok(Session { endpoint: endpoint.into(), token: token(Some(given))? });
@@ -33,7 +33,7 @@ pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failur
         }
         // Keystone's message is not shown, because it may quote the request with its password.
         400 | 401 | 403 | 404 => {
-            Err(Failure::lasting(format!("Keystone does not accept the credentials ({})", response.status()))
+            Err(Failure::permanent(format!("Keystone does not accept the credentials ({})", response.status()))
                 .with_hint(
                     "Check OS_AUTH_URL, the user, password, project and their domains, or the application credential",
                 ))
@@ -64,7 +64,7 @@ async fn version_3(http: &Http, url: &str) -> Result<String, Failure> {
     let mut versions = items(&answer["versions"]["values"]).chain(items(&answer["versions"]));
     let version = versions.find(|version| version["id"].as_str().is_some_and(|id| id.starts_with("v3")));
     let version =
-        version.ok_or_else(|| Failure::lasting("Keystone lists no version 3").with_hint("Check OS_AUTH_URL"))?;
+        version.ok_or_else(|| Failure::permanent("Keystone lists no version 3").with_hint("Check OS_AUTH_URL"))?;
     let link = items(&version["links"]).find(|link| link["rel"] == "self").and_then(|link| link["href"].as_str());
     // Behind a proxy that terminates TLS, Keystone often lists an http:// address. The password must not be sent there.
     let link = link.filter(|link| link.starts_with("https://") || root.starts_with("http://"));
@@ -80,11 +80,11 @@ fn endpoint_in(catalog: &Value, region: &str) -> Result<String, Failure> {
         return Ok(url.into());
     }
     if public.is_empty() {
-        return Err(Failure::lasting("Keystone's catalog has no public object-store").with_hint(
+        return Err(Failure::permanent("Keystone's catalog has no public object-store").with_hint(
             "Check that a project is set, with OS_PROJECT_NAME or OS_PROJECT_ID, and that the cloud has Swift",
         ));
     }
     let regions = listed(public.iter().filter_map(|endpoint| endpoint["region"].as_str()), 10);
-    Err(Failure::lasting(format!("Keystone's catalog has no public object-store in {region}, only in {regions}"))
+    Err(Failure::permanent(format!("Keystone's catalog has no public object-store in {region}, only in {regions}"))
         .with_hint("Check OS_REGION_NAME"))
 }

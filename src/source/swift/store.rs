@@ -85,9 +85,9 @@ fn explain(status: StatusCode) -> Failure {
         404 => Failure::missing("there is no such container or object")
             .with_hint("Check the path and the project, and that the file was uploaded"),
         403 => {
-            Failure::lasting("access is denied").with_hint("Give the user a role in the project that may read Swift")
+            Failure::permanent("access is denied").with_hint("Give the user a role in the project that may read Swift")
         }
-        401 => Failure::lasting("Swift does not accept the token").with_hint("Check the project and the region"),
+        401 => Failure::permanent("Swift does not accept the token").with_hint("Check the project and the region"),
         _ => refused(status),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::forgotten;
 use super::halving::Halving;
 use crate::cluster::{Call, Class, Discovery, Failure};
-use crate::engine::model::Circumstances;
+use crate::engine::model::PlanInputs;
 use crate::engine::object::dry_run::{DryRun, Validator};
 use crate::identity::group_of;
 use crate::manifest::Object;
@@ -19,16 +19,16 @@ pub(crate) async fn read(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
     live: &Value,
-    circumstances: &Circumstances,
+    inputs: &PlanInputs,
 ) -> Result<History, Failure> {
     let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
     if entries.is_empty() {
         entries = entries_of(&dry_run.apply_nothing().await?).unwrap_or_default();
     }
-    if circumstances.keeps_keys_of(live) {
+    if inputs.keeps_keys_of(live) {
         return Ok(History { entries: as_found(entries), ..History::default() });
     }
-    let previous = circumstances.declared_before();
+    let previous = inputs.declared_before();
     let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
     let lost_releases = previous.iter().filter(|_| is_lost).map(Object::value).collect();
     Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await?.add_to(&mut entries);

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::halving::Halving;
 use crate::cluster::Failure;
+use crate::engine::object::desired::Desired;
 use crate::engine::object::dry_run::{DryRun, Validator};
-use crate::engine::object::goal::Goal;
 use crate::engine::rules::kinds::CLAIM;
 use crate::manifest::Object;
 use crate::ownership::{
@@ -46,7 +46,7 @@ pub(crate) async fn find<'a>(
 }
 
 impl Stuck<'_> {
-    /// If the release can do without changing these fields, returns a goal that leaves them as they are. It comes with
+    /// If the release can do without changing these fields, returns a desired state that leaves them as they are. It comes with
     /// a note for the report, unless a fresh install would have the same values.
     pub fn concession(
         &self,
@@ -55,7 +55,7 @@ impl Stuck<'_> {
         kept: &[Path],
         previous: &[Object],
         may_recreate: bool,
-    ) -> Option<(Goal, Option<String>)> {
+    ) -> Option<(Desired, Option<String>)> {
         let manifest = Indexed::new(dry_run.manifest);
         let ours = fields_of(&entries_of(live).unwrap_or_default(), |entry| entry.role().is_installer());
         let is_same = |old: &Object| {
@@ -76,7 +76,10 @@ impl Stuck<'_> {
         let manifest = merged(&without(dry_run.manifest, &left), &as_it_is, self.shape);
         let names: Vec<_> = self.fields.iter().map(|path| spelt(path)).collect();
         let note = format!("{} stays as it is, since the server does not allow changing it", names.join(" and "));
-        Some((Goal { manifest, kept: [kept, &left].concat(), ..Goal::default() }, (!self.is_as_fresh).then_some(note)))
+        Some((
+            Desired { manifest, kept: [kept, &left].concat(), ..Desired::default() },
+            (!self.is_as_fresh).then_some(note),
+        ))
     }
 }
 

@@ -1,0 +1,344 @@
+//! What one call knows: its last survey, and for each addon the machine's memory and a log.
+
+use std::collections::HashMap;
+
+use super::log::{self, Line};
+use crate::channel::canonical;
+use crate::engine::execute::pass::Pass;
+use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, Readiness, Rollout, Step, Subject, due};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Drift, Offer, Survey};
+use crate::engine::plan::drift::{self, Drifted};
+use crate::engine::survey::{self, Locked, journal};
+use crate::error::{Error, ErrorKind};
+use crate::report::{AddonReport, Event, Outcome, Report};
+use crate::source::Channel;
+use crate::state::{Entry, Head};
+use crate::text::printable;
+
+pub(crate) enum Request<'a> {
+    /// A pass over these channels.
+    Channels(&'a [Channel]),
+    /// A person's goal for the addon that they call `name`.
+    Addon { name: &'a str, goal: &'a Goal },
+}
+
+pub(super) struct Driver<'a> {
+    pub cx: &'a Context,
+    pub options: &'a ApplyOptions,
+    request: Request<'a>,
+    /// The driver brings it up to date with its own writes.
+    pub survey: Survey,
+    /// Whether another process is known to have changed what the survey says.
+    pub is_outdated: bool,
+    pub has_updated_notes: bool,
+    /// The addons of the survey that the call works on, in the order of their channels.
+    pub places: Vec<Place>,
+    pub addons: Vec<Tracked>,
+    pub dependency_health: HashMap<String, Readiness>,
+    drifted: Drifted,
+    /// Those of the last survey that belong to no addon.
+    errors: Vec<Error>,
+}
+
+/// An addon's index for [`Survey::addon`], and in [`Driver::addons`], which outlasts surveys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub in_survey: usize,
+    pub tracked: usize,
+}
+
+pub(super) struct Tracked {
+    pub id: AddonId,
+    pub memory: Memory,
+    pub has_tried_pki: bool,
+    /// The whole error behind a watch's verdict, of which the journal keeps only the text.
+    pub unhealthy: Option<Error>,
+    /// Its report from before the call did anything. `None` if it is not worth one.
+    found: Option<AddonReport>,
+    pub log: Vec<Line>,
+    /// How many lines of the log the observer has been told of, and the last step that was logged.
+    announced: usize,
+    last_step: Option<Step>,
+}
+
+pub(super) struct Task {
+    pub place: Place,
+    pub goal: Goal,
+    pub step: Step,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(cx: &'a Context, request: Request<'a>, options: &'a ApplyOptions) -> Self {
+        Self {
+            cx,
+            options,
+            request,
+            survey: Survey::default(),
+            is_outdated: true,
+            has_updated_notes: false,
+            places: Vec::new(),
+            addons: Vec::new(),
+            dependency_health: HashMap::new(),
+            drifted: Drifted::default(),
+            errors: Vec::new(),
+        }
+    }
+
+    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none.
+    pub async fn look(&mut self) -> Result<(), Error> {
+        if let Request::Channels(_) = self.request {
+            self.survey(self.cx).await?;
+        }
+        if self.options.drift != Drift::Ignore {
+            let offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
+            self.drifted = Box::pin(drift::find(self.cx, &offers, &self.survey, self.options)).await;
+        }
+        Ok(())
+    }
+
+    pub async fn survey(&mut self, cx: &Context) -> Result<(), Error> {
+        self.survey = match &self.request {
+            Request::Channels(channels) => Box::pin(survey::take(cx, channels)).await?,
+            Request::Addon { name, .. } => {
+                let (addon, unfinished) = tokio::join!(journal::find_addon(cx, name), journal::unfinished(cx));
+                let mut addon = addon?;
+                survey::mark_unsigned(cx, &[Channel::url(&addon.journal.channel)], &mut addon, None);
+                Survey { unoffered: vec![addon], orphans: unfinished?.orphans, ..Survey::default() }
+            }
+        };
+        self.is_outdated = false;
+        self.errors = self.survey.errors();
+        // A name that no channel offers stops all new work. What has begun is still finished.
+        if let Err(error) = due::chosen(&self.survey, self.options) {
+            self.errors.push(error);
+            let begun = self.survey.offers.drain(..).map(|offer| offer.state).filter(|it| it.journal.is_unfinished());
+            self.survey.unoffered.extend(begun);
+        }
+
+        let mut known: HashMap<_, _> = self.addons.iter().enumerate().map(|(at, it)| (it.id.clone(), at)).collect();
+        self.places.clear();
+        for in_survey in 0..self.survey.offers.len() + self.survey.unoffered.len() {
+            let id = &self.survey.addon(in_survey).id;
+            if self.options.chooses(&id.name) {
+                let tracked = known.remove(id).unwrap_or_else(|| {
+                    self.addons.push(Tracked::new(id.clone()));
+                    self.addons.len() - 1
+                });
+                self.places.push(Place { in_survey, tracked });
+            }
+        }
+        for gone in known.into_values() {
+            if self.addons[gone].log.is_empty() {
+                self.addons[gone].found = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each addon's next step. Those that only take note of something are carried out here.
+    pub fn decide(&mut self) -> Vec<Task> {
+        loop {
+            let tasks = self.ask_the_machine();
+            let mut is_settled = true;
+            for Task { place, goal, step } in &tasks {
+                let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+                if tracked.last_step.replace(step.clone()).as_ref() != Some(step) {
+                    let line = format!("addon {} is {}, and {goal}: {step}", addon.id, Rollout::of(&addon.journal));
+                    tracing::debug!("{}", printable(&line));
+                }
+                is_settled &= !tracked.take_note(addon, step);
+            }
+            if is_settled {
+                tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.place));
+                return tasks;
+            }
+        }
+    }
+
+    fn ask_the_machine(&mut self) -> Vec<Task> {
+        let now = self.cx.api.now();
+        let (mut subjects, mut reports) = (Vec::new(), Vec::new());
+        for place in &self.places {
+            let (addon, offer) = (self.survey.addon(place.in_survey), self.offer(*place));
+            let memory = &self.addons[place.tracked].memory;
+            let drift = self.drifted.objects_of(addon);
+            let decision = offer.map(|offer| due::decide(offer, drift.is_some(), self.options));
+            let goal = match (&self.request, offer.zip(decision.as_ref())) {
+                (Request::Addon { goal, .. }, _) => (*goal).clone(),
+                (_, Some((offer, decision))) => Goal::of_pass(offer, decision, drift.is_some(), self.options, now),
+                (_, None) => goal_without_offer(addon, &self.survey),
+            };
+            reports.push(match offer.zip(decision.as_ref()) {
+                Some((offer, decision)) => Some(decision.report_with_drift(offer, drift)),
+                None => unoffered_report(addon, &self.survey, now),
+            });
+            let depends_on = offer.map(|offer| &offer.addon.depends_on[..]);
+            let has_error = decision.as_ref().and_then(Decision::error).is_some();
+            subjects.push(Subject { addon, depends_on, has_error, goal: memory.narrow(goal), memory });
+        }
+        let dependencies = Dependencies {
+            states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
+            health: self.options.timeout().map(|_| &self.dependency_health),
+        };
+        let steps = machine::steps(&subjects, &dependencies, now);
+        let tasks = self.places.iter().zip(subjects).zip(steps);
+        let tasks = tasks.map(|((place, subject), step)| Task { place: *place, goal: subject.goal, step }).collect();
+        for (place, report) in self.places.iter().zip(reports) {
+            let tracked = &mut self.addons[place.tracked];
+            if tracked.memory.is_fresh() && tracked.log.is_empty() {
+                tracked.found = report;
+            }
+        }
+        tasks
+    }
+
+    /// Tells the observer that work on the addon has ended. A rollback's caller does that, after its own wait.
+    fn announce(&mut self, place: Place) {
+        let is_rollback = matches!(self.request, Request::Addon { goal: Goal::RollBack { .. }, .. });
+        let tracked = &mut self.addons[place.tracked];
+        if is_rollback || tracked.announced >= tracked.log.len() {
+            return;
+        }
+        tracked.announced = tracked.log.len();
+        if let Some(report) = tracked.report().filter(|report| report.outcome != Outcome::RollingOut) {
+            self.cx.emit(Event::AddonFinished { report: &report });
+        }
+    }
+
+    pub fn needs_lock(&self, tasks: &[Task]) -> bool {
+        self.is_outdated
+            || tasks.iter().any(|task| task.step.writes())
+            || !self.outdated_notes().is_empty()
+            || !self.due_pki(tasks).is_empty()
+    }
+
+    pub fn outdated_notes(&self) -> Vec<&Offer> {
+        if self.has_updated_notes {
+            return Vec::new();
+        }
+        self.places.iter().filter_map(|place| self.offer(*place)).filter(|it| due::has_outdated_notes(it)).collect()
+    }
+
+    /// The addons whose PKI is to be made in the next wave. For one that is not applied itself, that is the last wave,
+    /// which may bring cert-manager.
+    pub fn due_pki(&self, tasks: &[Task]) -> Vec<Place> {
+        let is_last = !tasks.iter().any(|task| matches!(task.step, Step::After(_) | Step::WatchDependency(_)));
+        let is_due = |task: &&Task| {
+            self.offer(task.place).is_some_and(|offer| !offer.missing_pki.is_empty())
+                && !self.addons[task.place.tracked].has_tried_pki
+                && (is_last || matches!(task.step, Step::Execute(_)))
+        };
+        tasks.iter().filter(is_due).map(|task| task.place).collect()
+    }
+
+    /// Takes the outcome of a write to the addon's journal.
+    pub fn set_head(&mut self, place: Place, head: Result<Head, Error>) {
+        match head {
+            Ok(head) => self.survey.addon_mut(place.in_survey).journal = head,
+            Err(error) => self.addons[place.tracked].give_up(error),
+        }
+    }
+
+    pub fn addon(&self, task: &Task) -> &AddonState {
+        self.survey.addon(task.place.in_survey)
+    }
+
+    pub fn offer(&self, place: Place) -> Option<&Offer> {
+        self.survey.offers.get(place.in_survey)
+    }
+
+    pub fn pass<'s>(&'s self, locked: &'s Locked) -> Pass<'s> {
+        Pass { locked, survey: &self.survey, options: self.options }
+    }
+
+    pub fn into_report(mut self, error: Option<Error>) -> Report {
+        self.errors.extend(error);
+        if let Request::Addon { .. } = self.request {
+            // If a call on one addon did not get as far as its objects, the failure is that of the whole call.
+            for tracked in self.addons.extract_if(.., |tracked| !tracked.log.iter().any(Line::has_objects)) {
+                self.errors.extend(tracked.report().and_then(|report| report.error));
+            }
+        }
+        Report {
+            addons: self.addons.iter().filter_map(Tracked::report).collect(),
+            errors: self.errors,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Tracked {
+    fn new(id: AddonId) -> Self {
+        let (memory, log) = Default::default();
+        Self { id, memory, has_tried_pki: false, unhealthy: None, found: None, log, announced: 0, last_step: None }
+    }
+
+    pub fn give_up(&mut self, error: Error) {
+        self.memory.give_up();
+        self.log.push(Line::Failed(error));
+    }
+
+    /// Carries out `step` if it needs no request, and returns whether it did.
+    fn take_note(&mut self, addon: &AddonState, step: &Step) -> bool {
+        match step {
+            Step::Skip { dependency, why } => {
+                let message = format!("it was skipped, as it depends on {dependency}, which {why}");
+                let error = Error::new(ErrorKind::Dependency, message).retryable(true);
+                self.log.push(Line::Skipped(error.with_hint(format!("See to {dependency} first"))));
+                self.memory.skip();
+            }
+            Step::End(ending) => {
+                self.log.push(match ending {
+                    Ending::Landed => Line::Landed,
+                    Ending::Failed => Line::Failed(self.unhealthy.take().unwrap_or_else(|| stored_failure(addon))),
+                    Ending::Replaced => Line::Failed(replaced(addon, self.memory.awaited())),
+                });
+                self.memory.end(*ending);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn report(&self) -> Option<AddonReport> {
+        if self.found.is_none() && self.log.is_empty() {
+            return None;
+        }
+        let blank = || AddonReport::new(&self.id.name, &self.id.namespace, Outcome::Due);
+        let report = log::report(self.found.clone().unwrap_or_else(blank), &self.log);
+        Some(AddonReport { namespace: self.id.namespace.clone(), ..report })
+    }
+}
+
+fn goal_without_offer(addon: &AddonState, survey: &Survey) -> Goal {
+    Goal::without_offer(addon, canonical(&addon.journal.channel).is_some_and(|url| survey.is_unread(&url)))
+}
+
+/// The report of an addon that is no longer offered, if a pass has work to finish for it.
+pub(crate) fn unoffered_report(addon: &AddonState, survey: &Survey, now: i64) -> Option<AddonReport> {
+    let entry = addon.journal.open.as_ref()?;
+    let step = machine::next(addon, &goal_without_offer(addon, survey), &Memory::default(), now);
+    (step == Step::Watch || step.target().is_some()).then(|| AddonReport {
+        installed: addon.record.clone(),
+        offered: Some(entry.to.clone()),
+        ..AddonReport::new(&addon.id.name, &addon.id.namespace, Outcome::Due)
+    })
+}
+
+/// Why the open entry has failed or is rolled back, as the journal tells it.
+pub(super) fn stored_failure(addon: &AddonState) -> Error {
+    let of = |entry: &Entry| entry.skip.as_ref().and_then(|skip| skip.failure.clone()).or(entry.failure.clone());
+    Error::new(ErrorKind::Unhealthy, addon.journal.open.as_ref().and_then(of).unwrap_or("its release failed".into()))
+}
+
+fn replaced(addon: &AddonState, awaited: Option<&Entry>) -> Error {
+    let skip = addon.skip.as_ref().or(addon.journal.open.as_ref().and_then(Entry::skip_to_record));
+    let message = match skip.filter(|skip| awaited.is_some_and(|entry| skip.names(&entry.to))) {
+        Some(skip) => {
+            let why = skip.failure.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            format!("another process rolled it back during the wait{why}")
+        }
+        None => "another process replaced or removed it during the wait".into(),
+    };
+    Error::new(ErrorKind::Unhealthy, message).with_hint(format!("`channels history {}` tells who", addon.id))
+}

@@ -1,0 +1,174 @@
+//! The waits for health. They hold no lock, and only read.
+
+use std::time::Duration;
+
+use super::canary::{self, Finding};
+use super::log::Line;
+use super::state::{Driver, Task};
+use crate::engine::execute::canary_pods::unobserved;
+use crate::engine::machine::{self, Readiness, Step, StepResult};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
+use crate::engine::observe::settle::Terms;
+use crate::engine::observe::wait::{Ending, look_once, until_healthy};
+use crate::engine::survey::inventory::{self, Depth};
+use crate::engine::survey::journal;
+use crate::error::Error;
+use crate::state::{Canary, Entry, PodMarks, Wait, failure_text};
+
+pub(super) enum Watch {
+    /// An addon's open entry. `is_own` is true if this call has just applied it.
+    Rollout {
+        tracked: usize,
+        addon: AddonId,
+        entry: Box<Entry>,
+        is_own: bool,
+    },
+    Dependency(Box<AddonState>),
+}
+
+pub(super) enum Ended {
+    Rollout(usize, Result<Finding, Error>),
+    Dependency(String, Result<(), Error>),
+}
+
+/// The watches that `tasks` call for, and that are not running yet.
+pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
+    let mut watches = Vec::new();
+    for Task { place, step, .. } in tasks {
+        let (addon, memory) = (driver.survey.addon(place.in_survey), &mut driver.addons[place.tracked].memory);
+        match (step, &addon.journal.open) {
+            (Step::Watch, Some(entry)) if !memory.is_watching() => {
+                let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
+                watches.push(Watch::Rollout { tracked: place.tracked, addon, entry: Box::new(entry.clone()), is_own });
+                memory.begin_watch(entry);
+            }
+            (Step::WatchDependency(name), _) if !driver.dependency_health.contains_key(name) => {
+                let dependency = driver.survey.possible_dependencies().find(|addon| addon.id.name == *name);
+                watches.extend(dependency.map(|addon| Watch::Dependency(Box::new(addon.clone()))));
+                driver.dependency_health.insert(name.clone(), Readiness::Watched);
+            }
+            _ => {}
+        }
+    }
+    watches
+}
+
+pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> Ended {
+    match watch {
+        Watch::Rollout { tracked, addon, entry, is_own } => {
+            let finding = match (entry.active_canary(), entry.wait) {
+                (Some(canary), _) => Box::pin(canary_phase(cx, &addon, &entry, canary, options)).await,
+                (None, Some(wait)) => Box::pin(health(cx, &addon, &entry, wait, is_own, options)).await,
+                (None, None) => Ok(Finding::Later(None)),
+            };
+            Ended::Rollout(tracked, finding)
+        }
+        Watch::Dependency(addon) => {
+            let timeout = options.timeout().unwrap_or_default();
+            let terms = Terms { left: timeout, timeout, settle: Duration::ZERO, began: cx.api.now() };
+            Ended::Dependency(addon.id.name.clone(), Box::pin(installed_health(cx, &addon, terms)).await)
+        }
+    }
+}
+
+pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
+    let (tracked, finding) = match ended {
+        Ended::Rollout(tracked, finding) => (&mut driver.addons[tracked], finding),
+        Ended::Dependency(name, health) => {
+            let readiness = health.map_or_else(|it| Readiness::Unhealthy(it.message().into()), |()| Readiness::Healthy);
+            driver.dependency_health.insert(name, readiness);
+            return;
+        }
+    };
+    match finding {
+        Ok(Finding::Healthy(pods)) => tracked.memory.end_watch(Some(StepResult::Healthy(pods))),
+        Ok(Finding::Unhealthy(error)) => {
+            tracked.memory.end_watch(Some(StepResult::Unhealthy(failure_text(&error))));
+            tracked.unhealthy = Some(error);
+        }
+        Ok(Finding::NodeGone(why)) => tracked.memory.end_watch(Some(StepResult::NodeGone(why))),
+        // Only a survey under the lock is sure to show the whole of what the other process did.
+        Ok(Finding::Overtaken) => {
+            tracked.memory.end_watch(None);
+            driver.is_outdated = true;
+        }
+        Ok(Finding::Later(canary)) => {
+            tracked.memory.leave();
+            tracked.log.push(Line::RollingOut(canary));
+        }
+        Err(error) => tracked.give_up(error),
+    }
+}
+
+/// How long this pass waits for a canary or health check that the policy asks for. With `--wait` it waits to the end,
+/// or up to `longest_wait`. Otherwise it does not wait at all.
+fn patience_with_policy(options: &ApplyOptions) -> Duration {
+    options.timeout().map_or(Duration::ZERO, |_| options.longest_wait.unwrap_or(Duration::MAX))
+}
+
+/// Whether the caller expects the outcome from this very pass.
+fn needs_outcome(options: &ApplyOptions) -> bool {
+    options.timeout().is_some() && options.longest_wait.is_none()
+}
+
+async fn canary_phase(
+    cx: &Context,
+    addon: &AddonId,
+    entry: &Entry,
+    canary: &Canary,
+    options: &ApplyOptions,
+) -> Result<Finding, Error> {
+    if entry.is_rolling_out() {
+        return canary::watch(cx, addon, entry, canary, patience_with_policy(options)).await;
+    }
+    if needs_outcome(options) {
+        return Err(unobserved());
+    }
+    cx.warn(format!("addon {addon}: {}", unobserved()));
+    Ok(Finding::Later(machine::canary::status(entry, None, cx.api.now())))
+}
+
+async fn health(
+    cx: &Context,
+    addon: &AddonId,
+    entry: &Entry,
+    wait: Wait,
+    is_own: bool,
+    options: &ApplyOptions,
+) -> Result<Finding, Error> {
+    let journal = journal::load(cx, addon).await?;
+    if journal.head.open.as_ref() != Some(entry) {
+        return Ok(Finding::Overtaken);
+    }
+    let objects: Vec<_> = journal.body.work.release.ids().cloned().collect();
+    drop(journal);
+    let to_deadline = Duration::from_secs(wait.deadline.saturating_sub(cx.api.now()).try_into().unwrap_or(0));
+    let to_deadline = if is_own { wait.allowance() } else { to_deadline };
+    let patience = if wait.is_from_policy {
+        patience_with_policy(options)
+    } else {
+        options.timeout().unwrap_or_default().min(options.longest_wait.unwrap_or(Duration::MAX))
+    };
+    let left = to_deadline.min(patience);
+    let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time };
+    let ending = if wait.is_from_policy && patience.is_zero() {
+        look_once(cx, &addon.name, &objects, terms, wait.deadline).await?
+    } else {
+        Some(until_healthy(cx, &addon.name, &objects, terms).await?)
+    };
+    match ending {
+        // The caller's timeout ran out before the release's own deadline. The call fails, but the release has not.
+        Some(Ending::TimedOut(error)) if left < to_deadline && needs_outcome(options) => Err(error),
+        Some(Ending::TimedOut(_)) if left < to_deadline => Ok(Finding::Later(None)),
+        Some(ending) => {
+            Ok(ending.into_result().map_or_else(Finding::Unhealthy, |()| Finding::Healthy(PodMarks::new())))
+        }
+        None => Ok(Finding::Later(None)),
+    }
+}
+
+/// Waits for the health of the addon's recorded release.
+pub(crate) async fn installed_health(cx: &Context, addon: &AddonState, terms: Terms) -> Result<(), Error> {
+    let objects = inventory::of(cx, addon, None, Depth::Labels).await?.current;
+    until_healthy(cx, &addon.id.name, &objects, terms).await?.into_result()
+}

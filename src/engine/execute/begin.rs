@@ -1,0 +1,235 @@
+//! All that is written before an addon's first object: its journal's entry, and what else it takes to go back.
+
+use std::collections::BTreeMap;
+
+use super::journal::{save, shuts_out_secrets, who};
+use crate::channel::ADDON_LABEL;
+use crate::cluster::{Class, Failure, Metadata, each};
+use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};
+use crate::engine::rules::deletion::why_not_installed;
+use crate::engine::survey::{Locked, inventory};
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::ownership::Snapshot;
+use crate::state::records::{self, Changes};
+use crate::state::{Entry, Note, Phase, Undo, Verb};
+
+/// Begins each addon that has not failed, or fails it with nothing changed.
+pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
+    let cx = &locked.cx;
+    let mut notes = Vec::new();
+    for (namespace, members) in by_namespace(addons.iter_mut().filter(|addon| !addon.is_failed())) {
+        match records::annotations(&cx.api, &namespace).await {
+            Ok(annotations) => notes.extend(reserve_room(&namespace, annotations, members)),
+            Err(error) => members.into_iter().for_each(|addon| addon.fail(error.clone())),
+        }
+    }
+    let labelled = labelled(cx, addons).await;
+    let going_ahead: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
+    each(cx.api.concurrency(), going_ahead, |addon| open_entry(locked, addon, &labelled)).await;
+
+    let needs_note = |addon: &Progress| {
+        let intent = &addon.set.intent;
+        let has_no_journal = cx.unsaved().contains_key(&intent.addon.id);
+        notes.contains(&intent.addon.id) && (has_no_journal || intent.entry.active_canary().is_some())
+    };
+    let ends_skip = |addon: &Progress| {
+        let intent = &addon.set.intent;
+        intent.addon.skip.is_some() && intent.entry.verb == Verb::Install && intent.is_upgrade()
+    };
+    let noted = addons.iter_mut().filter(|addon| !addon.is_failed() && (needs_note(addon) || ends_skip(addon)));
+    for (namespace, members) in by_namespace(noted) {
+        let mut changes = Changes::default();
+        for addon in &members {
+            let intent = &addon.set.intent;
+            if ends_skip(addon) {
+                changes.skip(intent.name(), None);
+            }
+            if needs_note(addon) {
+                changes.pending(intent.name(), Some(&pending_note(&intent.entry)));
+            }
+        }
+        match records::update(&locked.writer, &namespace, |_| changes.clone()).await {
+            // A webhook must not stop the upgrade here, since the release may be what mends it.
+            Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
+            Err(failure) => members
+                .into_iter()
+                .for_each(|addon| addon.fail(failure.clone().while_("noting that the upgrade begins"))),
+        }
+    }
+}
+
+pub(super) fn by_namespace<'a>(
+    addons: impl Iterator<Item = &'a mut Progress>,
+) -> BTreeMap<String, Vec<&'a mut Progress>> {
+    let mut namespaces: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for addon in addons {
+        namespaces.entry(addon.set.intent.addon.id.namespace.clone()).or_default().push(addon);
+    }
+    namespaces
+}
+
+/// The only trace of an upgrade whose journal cannot be stored. A canary always gets one, so that its DaemonSets do not
+/// stay `OnDelete` if the journal is lost.
+fn pending_note(entry: &Entry) -> Note {
+    let mut note = Note::new(&entry.to, None);
+    (note.rollback, note.canary) = (entry.verb == Verb::Rollback, entry.active_canary().is_some());
+    note
+}
+
+/// Fails the addons whose records would not fit in the Namespace's annotations. It gives those whose pending notes
+/// fit as well.
+fn reserve_room(
+    namespace: &str,
+    annotations: BTreeMap<String, String>,
+    mut addons: Vec<&mut Progress>,
+) -> Vec<crate::state::AddonId> {
+    let mut room = records::room(&annotations);
+    let mut fits = |changes: &Changes| room.checked_sub(changes.growth(&annotations)).map(|left| room = left).is_some();
+    for addon in &mut addons {
+        let intent = &addon.set.intent;
+        if !fits(
+            Changes::default()
+                .record(intent.name(), Some(&intent.entry.to))
+                .signer(intent.name(), intent.work.signer.as_ref()),
+        ) {
+            let message = format!(
+                "its record would not fit in the 256 KiB of annotations that the Namespace {namespace} may have"
+            );
+            let hint =
+                "Shorten the entry's id, remove annotations from the Namespace, or give the entry another namespace";
+            addon.fail(Error::new(ErrorKind::Rejected, message).with_hint(hint));
+        }
+    }
+    let upgrades =
+        addons.iter().filter(|addon| !addon.is_failed() && addon.set.intent.is_upgrade() && addon.set.writes());
+    let noted = upgrades
+        .map(|addon| &addon.set.intent)
+        .filter(|it| fits(Changes::default().pending(it.name(), Some(&pending_note(&it.entry)))));
+    noted.map(|intent| intent.addon.id.clone()).collect()
+}
+
+async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) {
+    let set = addon.set.clone();
+    let intent = &set.intent;
+    let journal = &mut addon.journal;
+    let is_recorded_release = intent.entry.from.is_some() && !intent.is_upgrade();
+    // Applying the installed release again gets no entry if it changes nothing.
+    let is_idle = is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none();
+    let steps = async {
+        let mut undo = Undo::default();
+        // Two things are never undone: the rollback of an unfinished upgrade, and the last steps of a healthy one.
+        if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
+            undo = undo_of(&locked.cx, &set).await?;
+            undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
+        }
+        if let Some(labelled) = labelled.get(intent.name()) {
+            adopt(locked, &set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
+        }
+        journal.body.undo.extend(undo);
+        let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
+        let entry =
+            Entry { time: locked.cx.api.now(), by, images: intent.work.release.images(), ..intent.entry.clone() };
+        journal.begin(entry, intent.work.clone());
+        save(locked, journal).await?;
+        if intent.entry.active_canary().is_some() && locked.cx.unsaved().remove(&journal.id).is_some() {
+            let message = "its journal cannot be stored, and without that no later pass could end its canary";
+            let hint = "Allow writing Secrets in kube-system, or set canary: none";
+            return Err(Error::new(ErrorKind::Forbidden, message).with_hint(hint));
+        }
+        Ok(())
+    };
+    let outcome = async { if is_idle { Ok(()) } else { steps.await } }.await;
+    match outcome {
+        Ok(()) => addon.reached = Milestone::Begun,
+        Err(error) => addon.fail(error),
+    }
+}
+
+/// What it would take to undo the change set.
+async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error> {
+    let mut undo = Undo::default();
+    for one in &set.changes {
+        undo.created.extend((one.exists == Some(false)).then(|| one.object.id.clone()));
+        undo.changed.extend(one.before.as_deref().cloned());
+    }
+    let candidates: Vec<&Candidate> = set.deletions.iter().flatten().collect();
+    for snapshot in each(cx.api.concurrency(), candidates, |it| before_deletion(cx, &it.id, &it.provenance)).await {
+        undo.deleted.extend(snapshot?);
+    }
+    Ok(undo)
+}
+
+/// `None` if the object is gone, or no installer of the addon wrote it.
+async fn before_deletion(cx: &Context, id: &ObjectRef, provenance: &Provenance) -> Result<Option<Snapshot>, Error> {
+    let live = cx.read(id).await.map_err(|failure| Error::from(failure).on_object(id))?;
+    match live {
+        Some(live) if why_not_installed(id, &Metadata::of(&live)?, provenance).is_none() => {
+            Ok(Snapshot::take(&live, None, None, false))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// By name, the addons that are upgraded from a release without a revision, and the objects that carry their label.
+type Labelled = BTreeMap<String, Result<Vec<ObjectRef>, Error>>;
+
+async fn labelled(cx: &Context, addons: &[Progress]) -> Labelled {
+    let Ok(revisions) = cx.revisions().await else { return Labelled::new() };
+    // If an upgrade has begun before, the objects are no longer the recorded release's.
+    let lacks_revision = |addon: &&Progress| {
+        let intent = &addon.set.intent;
+        let is_untouched = intent.addon.pending.is_none() && addon.journal.head.open.is_none();
+        !addon.is_failed() && intent.is_upgrade() && is_untouched && revisions.current(&intent.addon).is_none()
+    };
+    let names: Vec<_> = addons.iter().filter(lacks_revision).map(|addon| addon.set.intent.name()).collect();
+    if names.is_empty() {
+        return Labelled::new();
+    }
+    let found = match cx.discovery.labelled(&cx.api, ADDON_LABEL, &names).await {
+        Ok((found, _)) => Ok(found),
+        Err(failure) if failure.is_transient() || matches!(failure.class, Class::Cancelled | Class::LockLost) => {
+            Err(failure.while_("listing the installed objects"))
+        }
+        // The listing only adds objects that the upgrade leaves alone, and a rollback does not need those.
+        Err(_) => Ok(Vec::new()),
+    };
+    let of = |name: &str| {
+        Ok(found
+            .as_ref()
+            .map_err(Error::clone)?
+            .iter()
+            .filter(|(_, label)| label == name)
+            .map(|(id, _)| id.clone())
+            .collect())
+    };
+    names.iter().map(|name| ((*name).to_owned(), of(name))).collect()
+}
+
+/// Stores a revision of the recorded release, which kOps installed, from what the live objects tell of it.
+async fn adopt(locked: &Locked, set: &ChangeSet, undo: &Undo, labelled: &[ObjectRef]) -> Result<(), Error> {
+    let cx = &locked.cx;
+    let addon = &set.intent.addon;
+    let unchanged = set.changes.iter().filter(|one| one.exists == Some(true) && one.before.is_none());
+    let touched = undo.changed.iter().chain(&undo.deleted).filter(|snapshot| snapshot.was_installed);
+    let objects = unchanged.map(|one| &one.object).chain(touched.map(|snapshot| &snapshot.object));
+    let mut objects: BTreeMap<_, _> =
+        objects.filter(|it| !undo.created.contains(&it.id)).map(|it| (it.id.key(), it.clone())).collect();
+    let others: Vec<_> =
+        labelled.iter().filter(|id| !objects.contains_key(&id.key()) && !undo.created.contains(id)).collect();
+    let provenance = if others.is_empty() { Provenance::default() } else { inventory::provenance(cx, addon).await? };
+    for snapshot in each(cx.api.concurrency(), others, |id| before_deletion(cx, id, &provenance)).await {
+        objects.extend(snapshot?.map(|snapshot| (snapshot.object.id.key(), snapshot.object)));
+    }
+    let record = addon.record.clone().unwrap_or_default();
+    let release =
+        Release { record, objects: objects.into_values().collect(), is_reconstructed: true, ..Release::default() };
+    match cx.revisions().await?.store(&locked.writer, addon, &release).await {
+        Ok(()) => cx.forget_revisions(),
+        Err(failure) if !shuts_out_secrets(&failure) => {
+            return Err(failure.while_("storing a revision of the installed release"));
+        }
+        Err(_) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,324 @@
+//! On which Nodes is a release tried first, and has it passed?
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::health::{Node, Pod};
+use crate::identity::ObjectRef;
+use crate::policy::CanaryTerms;
+use crate::report::{CanaryStage, CanaryStatus};
+use crate::state::{Canary, CanarySet, Entry, Phase, PodMarks, Stage};
+use crate::text::timestamp;
+
+/// The most pods that [`marks`] records. They are stored in an annotation, so their size is limited.
+const MOST_MARKS: usize = 500;
+
+/// Chooses up to `count` Nodes for each operating system and architecture. Each candidate comes with whether its pod is
+/// ready.
+pub(crate) fn choose(mut candidates: Vec<(&Node, bool)>, count: usize) -> Vec<String> {
+    // A Node that has stopped reporting would start no pod, and so would fail every release.
+    if candidates.iter().any(|(node, _)| !node.is_silent) {
+        candidates.retain(|(node, _)| !node.is_silent);
+    }
+    candidates
+        .sort_by_key(|(node, runs)| (!node.is_ready(), node.is_cordoned, !runs, node.is_control_plane(), &node.name));
+    let mut platforms: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
+    for (node, _) in candidates {
+        let chosen = platforms.entry(node.platform()).or_default();
+        // Unready Nodes are chosen only if none is ready, as when the release is the fix for a broken network.
+        if chosen.len() < count && chosen.first().is_none_or(|first| first.is_ready() == node.is_ready()) {
+            chosen.push(node);
+        }
+    }
+    platforms.into_values().flatten().map(|node| node.name.clone()).collect()
+}
+
+/// A snapshot of one DaemonSet's canary pods. `nodes` has their Nodes and the chosen ones, except any that are gone.
+pub(crate) struct Look<'a> {
+    pub set: &'a CanarySet,
+    pub pods: Vec<Pod>,
+    pub nodes: HashMap<String, Node>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Judgement {
+    /// Holds a description of what is being waited for.
+    Pending(String),
+    AwaitsPromotion,
+    /// This phase has gone well.
+    Passed,
+    Failed(ObjectRef, String),
+    /// This chosen Node no longer exists, which tells nothing of the release.
+    NodeGone(String),
+}
+
+/// Judges the current phase of the `entry`'s canary. `terms` is `None` if the policy no longer asks for a canary. It
+/// then passes or fails at once, on what has been seen so far.
+pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_>], now: i64) -> Judgement {
+    let Some(canary) = entry.active_canary() else { return Judgement::Passed };
+    let mut pending = None;
+    for look in looks {
+        let trial = Trial { entry, canary, terms: terms.unwrap_or(&canary.terms), look, now };
+        let findings: Vec<_> = match terms {
+            Some(_) => trial.of_pods().chain(look.set.nodes.iter().filter_map(|it| trial.of_chosen_node(it))).collect(),
+            None => trial.of_pods().filter(Result::is_err).chain(faults(entry, look)).collect(),
+        };
+        for finding in findings {
+            match finding {
+                Err(why) => return Judgement::Failed(look.set.id.clone(), why),
+                Ok(what) => _ = pending.get_or_insert(format!("{}: {what}", look.set.id)),
+            }
+        }
+    }
+    let gone = looks.iter().find_map(|look| look.set.nodes.iter().find(|name| !look.nodes.contains_key(*name)));
+    if let Some(name) = gone.filter(|_| terms.is_some()) {
+        return Judgement::NodeGone(name.clone());
+    }
+    match (pending, terms.filter(|_| entry.phase == Phase::Soaking && !canary.is_approved)) {
+        (Some(what), _) => Judgement::Pending(what),
+        (None, Some(terms)) if is_soaking(canary, terms, now) => Judgement::Pending(format!(
+            "the canary pods have to stay ready until {}",
+            timestamp(soak_end(canary, terms))
+        )),
+        (None, Some(terms)) if terms.needs_approval => Judgement::AwaitsPromotion,
+        (None, _) => Judgement::Passed,
+    }
+}
+
+/// `Ok` describes something that is still being waited for, and `Err` something that fails the release.
+type Finding = Result<String, String>;
+
+/// The pods and Nodes that show a fault now, whether or not their timeout has run out.
+fn faults(entry: &Entry, look: &Look<'_>) -> Vec<Finding> {
+    let has_fault = |(pod, node): &(&Pod, &Node)| {
+        pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault) || node.has_failed_since(entry.time)
+    };
+    look.counted(entry.time).filter(has_fault).filter_map(|(pod, node)| trouble(entry, pod, node)).map(Err).collect()
+}
+
+fn trouble(entry: &Entry, pod: &Pod, node: &Node) -> Option<String> {
+    let named = pod.diagnosis(node.os());
+    if !pod.ready {
+        return Some(named);
+    }
+    node.has_failed_since(entry.time).then(|| format!("{named} is ready, but its Node is not"))
+}
+
+impl Look<'_> {
+    /// The canary pods that are judged. One on a Node that was not chosen is ignored if the Node is cordoned, has
+    /// stopped reporting, or was already unready when the release `began`.
+    fn counted(&self, began: i64) -> impl Iterator<Item = (&Pod, &Node)> {
+        let placed = self.pods.iter().filter_map(|pod| Some((pod, self.nodes.get(pod.node.as_ref()?)?)));
+        placed.filter(move |(pod, node)| !pod.terminating && (self.is_chosen(node) || !node.is_excused(began)))
+    }
+
+    fn is_chosen(&self, node: &Node) -> bool {
+        self.set.nodes.contains(&node.name)
+    }
+}
+
+struct Trial<'a> {
+    entry: &'a Entry,
+    canary: &'a Canary,
+    terms: &'a CanaryTerms,
+    look: &'a Look<'a>,
+    now: i64,
+}
+
+impl Trial<'_> {
+    fn of_pods(&self) -> impl Iterator<Item = Finding> {
+        self.look.counted(self.entry.time).filter_map(|(pod, node)| self.of_pod(pod, node))
+    }
+
+    fn of_chosen_node(&self, name: &str) -> Option<Finding> {
+        self.look.nodes.get(name)?;
+        let is_soaking = self.entry.phase == Phase::Soaking;
+        let is_original = |pod: &Pod| self.canary.pods.contains_key(&pod.uid) || pod.created < self.canary.since;
+        match self.look.counted(self.entry.time).find(|(_, node)| node.name == name) {
+            Some((pod, _)) if !is_soaking || is_original(pod) => None,
+            _ if is_soaking => Some(Err(format!("the canary pod on node {name} went away during the soak"))),
+            _ => Some(self.within_timeout(self.canary.since, format!("there is no new pod on node {name}"))),
+        }
+    }
+
+    fn of_pod(&self, pod: &Pod, node: &Node) -> Option<Finding> {
+        let named = pod.diagnosis(node.os());
+        let trouble = trouble(self.entry, pod, node);
+        let since = self.canary.since;
+        if self.entry.phase != Phase::Soaking {
+            // A pod that keeps being recreated must not extend the deadline for ever.
+            let start = pod.created.clamp(since, since.saturating_add_unsigned(self.terms.timeout.as_secs()));
+            return trouble.map(|trouble| self.within_timeout(start, trouble));
+        }
+        let during_soak = |what: String| Some(Err(format!("during the soak: {what}")));
+        match (self.canary.pods.get(&pod.uid), trouble) {
+            (Some(_), Some(trouble)) => during_soak(trouble),
+            (Some((restarts, _)), None) if *restarts != pod.restarts => during_soak(format!("{named} restarted")),
+            (Some((_, ready_since)), None) if *ready_since != pod.ready_since => {
+                during_soak(format!("{named} was unready for a while"))
+            }
+            (None, trouble) if pod.restarts > 0 && pod.created >= since => {
+                during_soak(trouble.unwrap_or(format!("{named} restarted")))
+            }
+            (None, Some(trouble)) => {
+                // In a cluster that keeps growing there is always a pod that is merely starting.
+                let has_fault = pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault);
+                let is_awaited = has_fault || pod.created <= soak_end(self.canary, self.terms);
+                Some(self.within_timeout(pod.created, trouble)).filter(|finding| is_awaited || finding.is_err())
+            }
+            (_, None) => None,
+        }
+    }
+
+    fn within_timeout(&self, start: i64, what: String) -> Finding {
+        let timeout = self.terms.timeout;
+        let is_late = self.now > start.saturating_add_unsigned(timeout.as_secs());
+        if is_late { Err(format!("not ready after {timeout:?}: {what}")) } else { Ok(what) }
+    }
+}
+
+fn soak_end(canary: &Canary, terms: &CanaryTerms) -> i64 {
+    canary.since.saturating_add_unsigned(terms.soak.as_secs())
+}
+
+/// The clock is read in whole seconds, so the last second counts as part of the soak.
+fn is_soaking(canary: &Canary, terms: &CanaryTerms, now: i64) -> bool {
+    !terms.soak.is_zero() && now <= soak_end(canary, terms)
+}
+
+/// Records the ready pods' restart counts and ready times, so that a later check can tell if one restarted or was
+/// unready in between. Pods on the chosen Nodes come first.
+pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
+    let counted = looks.iter().flat_map(|look| look.counted(began).map(|(pod, node)| (!look.is_chosen(node), pod)));
+    let mut pods: Vec<_> = counted.filter(|(_, pod)| pod.ready).collect();
+    pods.sort_by_key(|(is_extra, _)| *is_extra);
+    pods.into_iter()
+        .take(MOST_MARKS)
+        .map(|(_, pod)| (pod.uid.clone(), (pod.restarts, pod.ready_since.clone())))
+        .collect()
+}
+
+/// Whether we delete the outdated `pod` when the canary is rolled back. If the DaemonSet has rolling updates, ready
+/// pods on other Nodes are left for its controller to replace gradually: after a promotion, they may be all of its
+/// pods.
+pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: Stage, is_on_delete: bool) -> bool {
+    let is_chosen = pod.node.as_ref().is_some_and(|node| set.nodes.contains(node));
+    let is_canary = pod.generation.parse::<i64>().is_ok_and(|generation| generation > set.generation);
+    is_canary && (is_chosen || !pod.ready || is_on_delete && stage == Stage::Trying)
+}
+
+/// The canary's progress according to the journal, if the entry has one that has not passed yet.
+pub(crate) fn status(entry: &Entry, terms: Option<&CanaryTerms>, now: i64) -> Option<CanaryStatus> {
+    let canary = entry.active_canary()?;
+    let terms = terms.unwrap_or(&canary.terms);
+    let (stage, until) = match entry.phase {
+        Phase::Soaking if terms.needs_approval && !canary.is_approved && !is_soaking(canary, terms, now) => {
+            (CanaryStage::AwaitingPromotion, None)
+        }
+        Phase::Soaking => (CanaryStage::Soaking, Some(soak_end(canary, terms))),
+        Phase::Canary => (CanaryStage::Starting, Some(canary.since.saturating_add_unsigned(terms.timeout.as_secs()))),
+        _ => (CanaryStage::Starting, None),
+    };
+    let nodes: BTreeSet<_> = canary.daemon_sets.iter().flat_map(|set| set.nodes.clone()).collect();
+    Some(CanaryStatus { stage, nodes: nodes.into_iter().collect(), until: until.map(timestamp) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn node(name: &str, os: &str, ready: &str) -> Node {
+        let ready = json!({"type": "Ready", "status": ready, "lastTransitionTime": "1970-01-01T00:01:00Z"});
+        Node::from(
+            &json!({"metadata": {"name": name, "labels": {"kubernetes.io/os": os}}, "status": {"conditions": [ready]}}),
+        )
+    }
+
+    #[test]
+    fn ready_nodes_of_each_platform_are_chosen_first() {
+        for (nodes, count, expected) in [
+            (&[("a", "linux", "True"), ("b", "linux", "True"), ("w", "windows", "True")][..], 1, &["a", "w"][..]),
+            (&[("a", "linux", "False"), ("b", "linux", "True")], 2, &["b"]),
+            (&[("a", "linux", "False"), ("b", "linux", "False")], 1, &["a"]),
+            (&[("a", "linux", "True"), ("w", "windows", "Unknown")], 1, &["a"]),
+        ] {
+            let nodes: Vec<_> = nodes.iter().map(|(name, os, ready)| node(name, os, ready)).collect();
+            assert_eq!(choose(nodes.iter().map(|node| (node, true)).collect(), count), expected);
+        }
+    }
+
+    struct World {
+        entry: Entry,
+        terms: Option<CanaryTerms>,
+        pods: Vec<Pod>,
+        nodes: Vec<Node>,
+    }
+
+    impl World {
+        /// The phase began at second 100, with a timeout of 10 s and a soak of 20 s. Node `a` is chosen.
+        fn new(phase: Phase) -> Self {
+            let [soak, timeout] = [20, 10].map(Duration::from_secs);
+            let terms = CanaryTerms { soak, timeout, ..CanaryTerms::default() };
+            let pods = [("a".into(), (0, String::new()))].into();
+            let canary = Canary { terms: terms.clone(), since: 100, pods, ..Canary::default() };
+            Self {
+                entry: Entry { phase, canary: Some(canary), ..Entry::default() },
+                terms: Some(terms),
+                pods: vec![pod("a", 99, true)],
+                nodes: vec![node("a", "linux", "True"), node("b", "linux", "True")],
+            }
+        }
+    }
+
+    fn pod(node: &str, created: i64, ready: bool) -> Pod {
+        let status = json!({"conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}]});
+        Pod { created, ..Pod::from(&json!({"metadata": {"uid": node}, "spec": {"nodeName": node}, "status": status})) }
+    }
+
+    #[test]
+    fn has_the_canary_passed() {
+        use Phase::{Canary as Starting, Soaking};
+        type Row = (Phase, fn(&mut World), i64, &'static str);
+        let manual: fn(&mut World) = |it| it.terms.as_mut().unwrap().needs_approval = true;
+        let table: [Row; 23] = [
+            (Starting, |_| (), 500, "Passed"),
+            (Starting, |it| it.pods.clear(), 110, "Pending"),
+            (Starting, |it| it.pods.clear(), 111, "no new pod"),
+            (Starting, |it| it.pods[0] = pod("a", 105, false), 115, "Pending"),
+            (Starting, |it| it.pods[0] = pod("a", 120, false), 121, "not ready after 10s"),
+            (Starting, |it| it.pods[0].restarts = 2, 101, "Passed"),
+            (Starting, |it| it.nodes[0] = node("a", "linux", "False"), 111, "its Node is not"),
+            (Starting, |it| it.nodes.clear(), 101, "NodeGone"),
+            (Starting, |it| (it.terms, it.nodes[0]) = (None, node("a", "linux", "False")), 101, "its Node is not"),
+            (Soaking, |it| (it.terms, it.pods[0].restarts) = (None, 1), 101, "restarted"),
+            (Starting, |it| (it.terms, it.pods) = (None, Vec::new()), 101, "Passed"),
+            (Soaking, |it| (it.terms, it.pods) = (None, Vec::new()), 101, "Passed"),
+            (Soaking, |_| (), 120, "Pending"),
+            (Soaking, |_| (), 121, "Passed"),
+            (Soaking, manual, 121, "AwaitsPromotion"),
+            (Soaking, |it| it.entry.canary.as_mut().unwrap().is_approved = true, 101, "Passed"),
+            (Soaking, |it| it.pods[0].ready = false, 101, "during the soak"),
+            (Soaking, |it| it.pods[0].restarts = 1, 500, "restarted"),
+            (Soaking, |it| it.pods[0].ready_since = "later".into(), 500, "unready for a while"),
+            (Soaking, |it| it.pods.clear(), 101, "went away"),
+            (Soaking, |it| it.pods.push(pod("b", 118, false)), 125, "Pending"),
+            (Soaking, |it| it.pods.push(pod("b", 118, false)), 129, "not ready after"),
+            (Soaking, |it| it.pods.push(pod("b", 124, false)), 125, "Passed"),
+        ];
+        let id = ObjectRef::new("apps/v1", "DaemonSet", Some("a"), "b");
+        let set = CanarySet { id, nodes: vec!["a".into()], generation: 1, is_on_delete: false };
+        for (row, (phase, change, now, expected)) in table.into_iter().enumerate() {
+            let mut world = World::new(phase);
+            change(&mut world);
+            let nodes = world.nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
+            let judgement =
+                judge(&world.entry, world.terms.as_ref(), &[Look { set: &set, pods: world.pods, nodes }], now);
+            let is_failure = !["Passed", "Pending", "AwaitsPromotion", "NodeGone"].contains(&expected);
+            assert_eq!(matches!(judgement, Judgement::Failed(..)), is_failure, "row {row}: {judgement:?}");
+            assert!(format!("{judgement:?}").contains(expected), "row {row}: {judgement:?}");
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Does an addon's work have to wait for its window, an approval or a dependency?
+
+use std::collections::HashMap;
+
+use super::due;
+use crate::engine::model::{Cause, Delay, Offer};
+use crate::state::{Entry, Verb};
+
+/// Sets each offer's `delay`, which applies if the addon turns out to be due. Sets `behind` if a dependency is still
+/// rolling out under the policy.
+pub(crate) fn assign(offers: &mut [Offer], now: i64) {
+    let mut dependents: HashMap<String, Vec<usize>> = HashMap::new();
+    for (index, offer) in offers.iter_mut().enumerate() {
+        offer.delay = if may_wait(offer) { own(offer, now) } else { None };
+        offer.behind = None;
+        for name in &offer.addon.depends_on {
+            dependents.entry(name.clone()).or_default().push(index);
+        }
+    }
+    let rolling_out = offers.iter().filter(|offer| {
+        offer.state.journal.is_left_to_passes() && offer.state.journal.open.as_ref().is_some_and(Entry::is_rolling_out)
+    });
+    for name in rolling_out.map(|offer| offer.addon.name.clone()).collect::<Vec<_>>() {
+        for index in dependents.get(&name).into_iter().flatten() {
+            offers[*index].behind = Some(name.clone());
+        }
+    }
+    // A new release may need its dependency's new release, so a delay is passed on to the dependents.
+    let is_new = |offer: &Offer| due::difference(offer) == Some(Cause::NewRelease) && !due::is_set_aside(offer);
+    let mut waiting: Vec<_> =
+        (0..offers.len()).filter(|it| offers[*it].delay.is_some() && is_new(&offers[*it])).collect();
+    while let Some(index) = waiting.pop() {
+        let name = offers[index].addon.name.clone();
+        for dependent in dependents.remove(&name).unwrap_or_default() {
+            let offer = &mut offers[dependent];
+            if offer.delay.is_none() && may_wait(offer) && is_new(offer) {
+                offer.delay = Some(Delay::Dependency(name.clone()));
+                waiting.push(dependent);
+            }
+        }
+    }
+}
+
+/// Whether the addon can be delayed at all. A first install cannot, nor can a release that has begun or been approved.
+fn may_wait(offer: &Offer) -> bool {
+    let state = &offer.state;
+    let offered = offer.record();
+    let open = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install);
+    let has_begun = open.is_some_and(|entry| entry.to.same_release(&offered))
+        || state.pending.as_ref().is_some_and(|note| note.names(&offered))
+        || due::difference(offer) == Some(Cause::Unfinished);
+    state.record.is_some() && !has_begun && !state.approval.as_ref().is_some_and(|note| note.names(&offered))
+}
+
+fn own(offer: &Offer, now: i64) -> Option<Delay> {
+    let policy = offer.policy.as_ref().ok()?;
+    if policy.needs_approval {
+        return Some(Delay::Approval);
+    }
+    policy.window.as_ref()?.closed_until(now).map(Delay::Window)
+}
+
+pub(crate) fn is_window_closed(offer: &Offer, now: i64) -> bool {
+    let window = offer.policy.as_ref().ok().and_then(|policy| policy.window.as_ref());
+    window.is_some_and(|window| window.closed_until(now).is_some())
+}

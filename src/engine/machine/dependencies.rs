@@ -1,0 +1,96 @@
+//! The next steps of several addons, of which some depend on others.
+
+use std::collections::HashMap;
+
+use super::goal::Goal;
+use super::memory::Memory;
+use super::next::next;
+use super::step::{Step, Target};
+use crate::engine::model::AddonState;
+use crate::state::Entry;
+
+/// An addon that the call works on.
+pub(crate) struct Subject<'a> {
+    pub addon: &'a AddonState,
+    /// What its offered release depends on. `None` if it has no offer.
+    pub depends_on: Option<&'a [String]>,
+    /// Whether its offered release cannot be applied, or was rolled back after a failure.
+    pub has_error: bool,
+    pub goal: Goal,
+    pub memory: &'a Memory,
+}
+
+/// What is known of the addons that others depend on, by name.
+pub(crate) struct Dependencies<'a> {
+    /// Also those that the call leaves out, and those of other channels.
+    pub states: HashMap<&'a str, &'a AddonState>,
+    /// `None` if the call does not wait for health.
+    pub health: Option<&'a HashMap<String, Readiness>>,
+}
+
+/// The health of a dependency that the call has not touched.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Readiness {
+    Watched,
+    Healthy,
+    Unhealthy(String),
+}
+
+/// One step for each subject. Only the start of a new release waits for dependencies.
+pub(crate) fn steps(subjects: &[Subject<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
+    let alone: Vec<_> = subjects.iter().map(|it| next(it.addon, &it.goal, it.memory, now)).collect();
+    let offered = subjects.iter().zip(&alone).filter(|(subject, _)| subject.depends_on.is_some());
+    let by_name: HashMap<_, _> = offered.map(|(subject, step)| (&subject.addon.id.name, (subject, step))).collect();
+    let with_dependencies = |(subject, step): (&Subject<'_>, &Step)| {
+        if *step != Step::Execute(Target::Offer) {
+            return step.clone();
+        }
+        let mut names = subject.depends_on.unwrap_or_default().iter();
+        names.find_map(|name| obstacle(name, by_name.get(name).copied(), dependencies)).unwrap_or(step.clone())
+    };
+    let mut steps: Vec<_> = subjects.iter().zip(&alone).map(with_dependencies).collect();
+
+    // The dependencies are left to a later pass, so the new releases are too. Older unfinished ones need not wait.
+    if steps.iter().all(|step| matches!(step, Step::Done | Step::After(_))) {
+        for (step, subject) in steps.iter_mut().zip(subjects).filter(|(step, _)| **step != Step::Done) {
+            match next(subject.addon, &Goal::Finish, subject.memory, now) {
+                Step::Done => {}
+                unfinished => *step = unfinished,
+            }
+        }
+    }
+    steps
+}
+
+/// The step to take in place of a new release, unless the dependency `name` is met. `own` is that addon and its next
+/// step, if the call works on it.
+fn obstacle(name: &str, own: Option<(&Subject<'_>, &Step)>, dependencies: &Dependencies<'_>) -> Option<Step> {
+    let skip = |why: &str| Some(Step::Skip { dependency: name.into(), why: why.into() });
+    let is_rolling_out = |addon: &AddonState| addon.journal.open.as_ref().is_some_and(Entry::is_rolling_out);
+    if let Some((subject, step)) = own {
+        if subject.memory.has_failed() {
+            return skip("failed");
+        }
+        if *step != Step::Done || subject.memory.is_over() && subject.addon.journal.open.is_some() {
+            return Some(Step::After(name.into()));
+        }
+        if subject.has_error {
+            return skip("failed");
+        }
+        if subject.memory.is_over() {
+            return None;
+        }
+    }
+    let Some(addon) = dependencies.states.get(name) else { return skip("no channel that could be read offers") };
+    if addon.record.is_none() {
+        return skip("is not installed");
+    }
+    if is_rolling_out(addon) {
+        return skip("is still rolling out");
+    }
+    match dependencies.health?.get(name) {
+        None | Some(Readiness::Watched) => Some(Step::WatchDependency(name.into())),
+        Some(Readiness::Unhealthy(why)) => skip(&format!("is not healthy: {why}")),
+        Some(Readiness::Healthy) => None,
+    }
+}

@@ -1,0 +1,71 @@
+//! The journal entry under which each target is carried out.
+
+use super::rollout::Reason;
+use crate::channel::{Record, sha256};
+use crate::engine::model::{AddonState, ApplyOptions, Offer};
+use crate::state::{Canary, Entry, Note, Phase, Verb, Wait};
+
+/// `release` is the offer's record, with the digest of the patches that were applied to it.
+pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -> Entry {
+    let policy = offer.policy.clone().unwrap_or_default();
+    let asked = options.timeout().map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
+    // If this release has already timed out, a retry checks its health once. It does not get another full timeout,
+    // during which it would be reported as rolling out.
+    let has_timed_out = offer.state.journal.open.as_ref().is_some_and(|open| {
+        open.phase == Phase::Failed && open.to.same_release(release) && open.wait.is_some_and(|it| it.deadline > 0)
+    });
+    let is_overdue = has_timed_out && asked.is_none() && !options.reapplies(&offer.addon.name);
+    let of_policy = policy.health.map(|health| Wait {
+        timeout: health.timeout,
+        settle: health.settle,
+        deadline: 0,
+        is_from_policy: true,
+        is_overdue,
+    });
+    let rolls_back = options.rollback_on_failure || policy.health.is_some_and(|health| health.rolls_back);
+    let mut entry = Entry {
+        from: offer.state.record.clone(),
+        to: release.clone(),
+        signed_by: offer.addon.signed_by.as_ref().map(|key| sha256(key)),
+        wait: of_policy.or(asked),
+        rolls_back: rolls_back && !options.allow_partial,
+        recreate: options.recreate,
+        ..Entry::default()
+    };
+    // Only an upgrade has a release to go back to.
+    if entry.is_upgrade() {
+        entry.canary = policy.canary.map(|terms| Canary { terms, ..Canary::default() });
+    }
+    entry
+}
+
+/// Back from the `open` entry to the recorded release. If that entry is a rollback already, it goes on.
+pub(crate) fn undo(addon: &AddonState, open: &Entry, reason: Reason) -> Entry {
+    let is_withdrawal = reason == Reason::Withdrawn;
+    if open.verb == Verb::Rollback {
+        return Entry { is_withdrawal, ..open.clone() };
+    }
+    let failure = if reason == Reason::Failed { open.failure.clone() } else { None };
+    let back = rollback(addon, addon.record.clone().unwrap_or_default(), Note::new(&open.to, failure));
+    Entry { is_withdrawal, recreate: open.recreate, canary: open.canary.clone(), ..back }
+}
+
+pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> Entry {
+    Entry { verb: Verb::Rollback, from: addon.record.clone(), to, skip: Some(skip), ..Entry::default() }
+}
+
+pub(crate) fn recheck(addon: &AddonState) -> Entry {
+    let recorded = addon.record.clone();
+    Entry { to: recorded.clone().unwrap_or_default(), from: recorded, skip: addon.skip.clone(), ..Entry::default() }
+}
+
+/// A removal that has begun goes on.
+pub(crate) fn removal(addon: &AddonState) -> Entry {
+    let to = match (&addon.journal.open, &addon.record) {
+        (Some(open), _) if open.verb == Verb::Remove => return open.clone(),
+        (_, Some(record)) => record.clone(),
+        (Some(open), None) => open.to.clone(),
+        (None, None) => Record { channel: addon.channel().into(), ..Record::default() },
+    };
+    Entry { verb: Verb::Remove, from: addon.record.clone(), to, ..Entry::default() }
+}

@@ -1,0 +1,115 @@
+//! Finding out what bears on each object's plan: other addons that declare it, an autoscaler, its earlier manifests.
+
+use std::collections::HashMap;
+
+use crate::engine::model::{
+    ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey,
+};
+use crate::engine::rules::autoscaling::{is_target_of, may_scale};
+use crate::engine::rules::refusal::is_of_the_change;
+use crate::engine::survey::declared::{self, Neighbour};
+use crate::engine::survey::inventory;
+use crate::error::Error;
+use crate::identity::ObjectKey;
+use crate::manifest::Object;
+use crate::policy::Policy;
+
+/// Notes for each object which other releases in `sets` declare it too, and whether one has an autoscaler for it.
+/// `sets` must be in the channel's order.
+pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
+    let objects = || sets.iter().flat_map(|set| set.intent.work.release.applied());
+    let scalers: Vec<_> = objects().filter(|object| may_scale(object)).map(Object::value).collect();
+    let mut declarers: HashMap<ObjectKey, Vec<(usize, usize)>> = HashMap::new();
+    let sharing = if sets.len() > 1 { &*sets } else { &[] };
+    for (addon, set) in sharing.iter().enumerate() {
+        for (index, one) in set.changes.iter().enumerate().filter(|(_, one)| !one.object.is_left_out()) {
+            declarers.entry(one.object.id.key()).or_default().push((addon, index));
+        }
+    }
+    for places in declarers.values().filter(|places| places.len() > 1) {
+        for &(addon, index) in places {
+            for &(other, at) in places.iter().filter(|(other, _)| *other != addon) {
+                let place = if other < addon { Place::Earlier } else { Place::Later };
+                let object = sets[other].changes[at].object.clone();
+                let share = Share { addon: sets[other].intent.name().into(), object, place };
+                add_share(&mut sets[addon].changes[index], share, policy);
+            }
+        }
+    }
+    for one in sets.iter_mut().flat_map(|set| &mut set.changes) {
+        one.inputs.is_scaled = scalers.iter().any(|scaler| is_target_of(&one.object.id, scaler));
+    }
+}
+
+/// Notes that another addon declares the same object.
+fn add_share(one: &mut ObjectChange, share: Share, policy: &Policy) {
+    one.inputs.ignored.extend(policy.of(&share.addon).ignored_in(&share.object));
+    one.inputs.shares.push(share);
+}
+
+/// A first install creates its objects without asking who else declares them.
+fn is_changing(intent: &Intent, one: &ObjectChange) -> bool {
+    one.exists.is_some_and(|exists| exists || intent.addon.record.is_some()) && (!one.is_idle() || one.needs_previous)
+}
+
+/// Adds what has to be read from the cluster, for the objects that a first plan would change or finds refused. Each
+/// object of which more is now known is deferred, so that it is planned again.
+pub(super) async fn from_cluster(
+    cx: &Context,
+    sets: &mut [ChangeSet],
+    survey: &Survey,
+    options: &ApplyOptions,
+) -> Result<(), Error> {
+    let changing = sets.iter().flat_map(|set| set.changes.iter().filter(|one| is_changing(&set.intent, one)));
+    let changing: Vec<_> = changing.map(|one| one.object.id.key()).collect();
+    if changing.is_empty() {
+        return Ok(());
+    }
+    let policy = cx.policy(None).await.unwrap_or_default();
+    let own: Vec<_> = sets.iter().map(|set| &set.intent.addon).collect();
+    let neighbours = declared::neighbours(cx, survey, &own, &changing, options.verify_hashes).await?;
+    let scalers: Vec<_> =
+        neighbours.iter().flat_map(Neighbour::objects).filter(|object| may_scale(object)).map(Object::value).collect();
+    for ChangeSet { intent, changes, error, .. } in sets {
+        let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
+        let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
+        let mut previous: HashMap<_, Vec<_>> = HashMap::new();
+        let mut is_reconstructed = false;
+        let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
+        if changes.iter().any(|one| is_changing(intent, one) && needs_previous(one)) {
+            let offer = position.map(|position| &survey.offers[position]);
+            let releases = inventory::releases(cx, &intent.addon, offer).await?;
+            is_reconstructed = releases.iter().any(|release| release.is_reconstructed);
+            for object in releases.iter().flat_map(Release::applied) {
+                previous.entry(object.id.key()).or_default().push(object.clone());
+            }
+        }
+        for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {
+            let mut is_news = !one.inputs.is_scaled && scalers.iter().any(|it| is_target_of(&one.object.id, it));
+            one.inputs.is_scaled |= is_news;
+            for neighbour in &neighbours {
+                if let Some(share) = neighbour.share(&one.object.id, position) {
+                    add_share(one, share, &policy);
+                    is_news = true;
+                }
+                // The apply would remove that addon's fields.
+                if let Some(cause) = &neighbour.installed.unread
+                    && one.labelled_for.as_ref() == Some(&neighbour.id.name)
+                {
+                    *error = Some(declared::put_off_for(&neighbour.id, cause).on_object(&one.object.id));
+                }
+            }
+            if let Some(previous) = previous.remove(&one.object.id.key())
+                && needs_previous(one)
+            {
+                one.inputs.previous = previous;
+                one.inputs.is_reconstructed = is_reconstructed;
+                is_news = true;
+            }
+            if is_news {
+                one.change = Change::Deferred(None);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! From intents to change sets, by dry runs. It writes nothing, and a change set is never edited afterwards.
+
+mod canary;
+mod change_sets;
+pub(crate) mod drift;
+mod inputs;
+mod judge;
+
+pub(crate) use self::change_sets::{Purpose, change_sets};

@@ -1,0 +1,214 @@
+//! Finding out which objects an installed addon has: by its revisions, else by its channel, else by kOps' label.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::journal;
+use super::load::drop_stray_namespaces;
+use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record};
+use crate::cluster::Class;
+use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
+use crate::engine::rules::inventory::{Findings, Inventory};
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::state::{Entry, Journal, Revisions, Stored, Verb};
+
+/// A record may name a store that is long gone, and a prune may be waiting for the answer.
+const OLD_CHANNEL_DEADLINE: Duration = Duration::from_secs(5);
+
+/// How much to read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    /// The recorded release, and one that is on its way in.
+    Releases,
+    /// If neither is known, also every kind for the addon's label. It is an error if that finds nothing either.
+    Labels,
+    /// Also the older revisions.
+    History,
+}
+
+/// `offer` is what the addon's channel has now, if that has been read.
+pub(crate) async fn of(
+    cx: &Context,
+    addon: &AddonState,
+    offer: Option<&Offer>,
+    depth: Depth,
+) -> Result<Inventory, Error> {
+    let revisions = revisions(cx).await?;
+    let mut findings = Findings::default();
+    if let Some(record) = &addon.record {
+        findings.recorded = find(cx, &revisions, addon, offer, record, &mut findings.unread).await?;
+    }
+    if addon.journal.open.is_some() || depth == Depth::History {
+        let Journal { head, body, .. } = journal::load(cx, &addon.id).await?;
+        let is_arriving = |entry: &Entry| entry.verb == Verb::Install || entry.is_upgrade() || addon.record.is_none();
+        findings.pending = head.open.filter(is_arriving).map(|_| body.work.release);
+        findings.earlier.extend(body.inventory);
+    }
+    if let Some(note) = addon.pending.as_ref().filter(|_| addon.journal.open.is_none()) {
+        findings.pending = find(cx, &revisions, addon, offer, &note.release(), &mut findings.unread).await?;
+    }
+    if depth >= Depth::Labels && findings.recorded.is_none() && findings.pending.is_none() {
+        findings.labelled = match labelled(cx, &addon.id.name).await {
+            Err(error) if error.kind() == ErrorKind::NotFound && !findings.earlier.is_empty() => Vec::new(),
+            other => other?,
+        };
+    }
+    if depth == Depth::History {
+        let is_recorded =
+            |stored: &Stored| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
+        for stored in revisions.of(&addon.id) {
+            if !is_recorded(stored)
+                && let Some(mut release) = load(cx, stored).await?
+            {
+                drop_stray_namespaces(cx, vec![&mut release]).await;
+                findings.earlier.extend(release.ids().cloned());
+            }
+        }
+    }
+    drop_stray_namespaces(cx, findings.recorded.iter_mut().chain(&mut findings.pending).collect()).await;
+    Ok(Inventory::of(findings))
+}
+
+/// The recorded release and one that is on its way in. It is empty unless all of those are known.
+pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Vec<Release>, Error> {
+    let Some(record) = &addon.record else { return Ok(Vec::new()) };
+    let revisions = revisions(cx).await?;
+    let mut releases = vec![find(cx, &revisions, addon, offer, record, &mut None).await?];
+    if addon.journal.open.is_some() {
+        releases.push(Some(journal::load(cx, &addon.id).await?.body.work.release));
+    } else if let Some(note) = &addon.pending {
+        releases.push(find(cx, &revisions, addon, offer, &note.release(), &mut None).await?);
+    }
+    let mut releases: Vec<_> = releases.into_iter().collect::<Option<_>>().unwrap_or_default();
+    drop_stray_namespaces(cx, releases.iter_mut().collect()).await;
+    Ok(releases)
+}
+
+/// Many who may look at a cluster may not read its Secrets.
+async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
+    match cx.revisions().await {
+        Err(failure) if failure.class == Class::Forbidden => {
+            cx.warn(format!("going on without the stored revisions: {}", failure.message));
+            Ok(Arc::default())
+        }
+        other => other.map_err(|failure| failure.while_("listing revisions")),
+    }
+}
+
+/// The addon's release `wanted`, if a revision has it or the channel still offers it. If the channel cannot be read
+/// for now, the cause is put in `unread`.
+async fn find(
+    cx: &Context,
+    revisions: &Revisions,
+    addon: &AddonState,
+    offer: Option<&Offer>,
+    wanted: &Record,
+    unread: &mut Option<Error>,
+) -> Result<Option<Release>, Error> {
+    if let Some(stored) = revisions.holding(&addon.id, wanted)
+        && let Some(release) = load(cx, stored).await?
+    {
+        return Ok(Some(release));
+    }
+    let is_wanted = |entry: &Addon| entry.fault.is_none() && entry.record().same_manifest(wanted);
+    let from_channel = async {
+        let entry = match offer.map(|offer| &offer.addon) {
+            Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
+            _ => entry_in_own_channel(cx, addon).await?,
+        };
+        match entry.filter(is_wanted) {
+            Some(entry) => match cx.release(&entry, true).await {
+                Err(error) if error.is_outage() => Err(error),
+                other => Ok(other.ok()),
+            },
+            None => Ok(None),
+        }
+    };
+    Ok(from_channel.await.unwrap_or_else(|error| {
+        *unread = Some(error);
+        None
+    }))
+}
+
+pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
+    unless_damaged(cx, stored, stored.load(&cx.api).await)
+}
+
+/// The prune rules of the recorded release. There are none if it has no revision.
+pub(crate) async fn recorded_prune_rules(cx: &Context, addon: &AddonState) -> Result<Vec<PruneRule>, Error> {
+    let revisions = journal::revisions(cx).await?;
+    let Some(stored) = revisions.current(addon) else { return Ok(Vec::new()) };
+    Ok(unless_damaged(cx, stored, stored.prune_rules(&cx.api).await)?.unwrap_or_default())
+}
+
+/// A damaged revision must not make an addon impossible to look at or to remove.
+fn unless_damaged<T>(cx: &Context, stored: &Stored, read: Result<T, Error>) -> Result<Option<T>, Error> {
+    match read {
+        Err(error) if !error.is_retryable() => {
+            let addon = &stored.header.addon;
+            cx.warn(format!("addon {addon}: going on without the stored objects of a release: {}", error.message()));
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// The addon's entry in the channel that it came from. It is `None` if that channel no longer lists it, or is gone.
+pub(crate) async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Addon>, Error> {
+    Ok(own_channel(cx, addon).await?.and_then(|all| all.iter().find(|entry| entry.name == addon.id.name).cloned()))
+}
+
+/// What the channel that the addon came from offers now. It is `None` if that channel may be gone for good.
+pub(crate) async fn own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Arc<[Addon]>>, Error> {
+    let Some(channel) = addon.source() else { return Ok(None) };
+    let read = async {
+        match cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await? {
+            Ok(Ok(fetched)) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
+            Ok(Err(error)) if may_be_mended(&error) => Err(error),
+            Ok(Err(_)) | Err(_) => Ok(None),
+        }
+    };
+    cx.recorded_channels.get(addon.channel().into(), Box::pin(read)).await
+}
+
+/// Whether a channel that cannot be read is still there. Old clusters have records of stores that are gone or deny
+/// access, and those must not hold up every deletion for ever.
+pub(crate) fn may_be_mended(error: &Error) -> bool {
+    error.is_outage() || matches!(error.kind(), ErrorKind::Signature | ErrorKind::InvalidFile)
+}
+
+/// Where the addon's objects came from, as it was before this pass began to write.
+pub(crate) async fn provenance(cx: &Context, addon: &AddonState) -> Result<Provenance, Error> {
+    let (journal, revisions) = tokio::join!(journal::load_whole(cx, addon), cx.revisions());
+    let journal = journal?;
+    // A journal that has moved or been restored is younger than its entries.
+    let first_write = journal.entries().map(|entry| entry.time).chain(journal.created()).min();
+    let since = match revisions {
+        Ok(revisions) if revisions.of(&addon.id).is_empty() && journal.created().is_none() => None,
+        Ok(_) => first_write,
+        // Without access to Secrets, no object can be shown to be older.
+        Err(_) => Some(i64::MIN),
+    };
+    Ok(Provenance { since, written: journal.body.inventory.iter().map(ObjectRef::key).collect() })
+}
+
+async fn labelled(cx: &Context, addon: &str) -> Result<Vec<ObjectRef>, Error> {
+    let selector = format!("{ADDON_LABEL}={addon}");
+    let found = cx.discovery.labelled(&cx.api, ADDON_LABEL, &[addon]).await;
+    let (objects, silent) = found.map_err(|failure| failure.while_(&format!("listing what is labelled {selector}")))?;
+    for version in silent {
+        cx.warn(format!("{version} does not answer, so objects of its kinds were not looked for"));
+    }
+    if objects.is_empty() {
+        let message = format!(
+            "its objects are unknown: it has no revision, its channel no longer has the installed release, \
+             and nothing is labelled {selector}"
+        );
+        let hint = "`channels apply channel --reapply` adopts an addon that a channel offers";
+        return Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(addon));
+    }
+    Ok(objects.into_iter().map(|(id, _)| id).collect())
+}

@@ -1,0 +1,95 @@
+//! Reading an addon's journal, with what other programs have done to the addon since it was written.
+
+use std::sync::Arc;
+
+use crate::cluster::Class;
+use crate::engine::model::{AddonId, AddonState, Context};
+use crate::error::{Error, ErrorKind};
+use crate::state::{Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
+
+/// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
+pub(crate) async fn unfinished(cx: &Context) -> Result<Unfinished, Error> {
+    let mut unfinished = match Unfinished::list(&cx.api).await {
+        Err(failure) if failure.class == Class::Forbidden => Unfinished::default(),
+        other => other.map_err(|failure| failure.while_("listing the unfinished journals"))?,
+    };
+    unfinished.heads.extend(cx.unsaved().values().map(|journal| (journal.id.clone(), journal.head.clone())));
+    unfinished.heads.retain(|_, head| head.is_listed());
+    Ok(unfinished)
+}
+
+/// Every addon that is recorded or held, or whose journal is unfinished.
+pub(crate) async fn all_addons(cx: &Context) -> Result<Vec<AddonState>, Error> {
+    let (recorded, unfinished) = tokio::join!(records::all(&cx.api), unfinished(cx));
+    let (mut addons, mut heads) = (recorded?, unfinished?.heads);
+    for addon in &mut addons {
+        addon.journal = heads.remove(&addon.id).unwrap_or_default();
+    }
+    addons.extend(heads.into_iter().map(|(id, journal)| AddonState { id, journal, ..AddonState::default() }));
+    addons.sort_by(|one, other| (&one.id.namespace, &one.id.name).cmp(&(&other.id.namespace, &other.id.name)));
+    Ok(addons)
+}
+
+/// The addon that a person calls `NAME` or `NAMESPACE/NAME`.
+pub(crate) async fn find_addon(cx: &Context, name: &str) -> Result<AddonState, Error> {
+    records::pick(all_addons(cx).await?, name)
+}
+
+/// The journal as it is stored. Without access to Secrets it is empty, and the first attempt to save it warns.
+pub(crate) async fn load(cx: &Context, id: &AddonId) -> Result<Journal, Error> {
+    if let Some(journal) = cx.unsaved().get(id) {
+        return Ok(journal.clone());
+    }
+    match Journal::load(&cx.api, id).await {
+        Ok((journal, damage)) => {
+            damage.inspect(|damage| cx.warn(format!("addon {id}: {damage}")));
+            Ok(journal)
+        }
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Journal::new(id.clone())),
+        Err(error) => Err(error),
+    }
+}
+
+/// The stored revisions. Without access to Secrets there are none.
+pub(crate) async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
+    match cx.revisions().await {
+        Err(failure) if failure.class == Class::Forbidden => Ok(Arc::default()),
+        other => other.map_err(|failure| failure.while_("listing revisions")),
+    }
+}
+
+/// The journal, with an entry for each release that kOps or release 0.1.0 has installed without writing one.
+pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journal, Error> {
+    let (journal, revisions) = tokio::join!(load(cx, &addon.id), revisions(cx));
+    let (mut journal, revisions) = (journal?, revisions?);
+    let Some(record) = addon.record.as_ref().filter(|_| journal.head.open.is_none()) else { return Ok(journal) };
+    let landed = |journal: &Journal| Entry {
+        revision: journal.next_revision(),
+        time: cx.api.now(),
+        by: "another program".into(),
+        phase: Phase::Landed,
+        ..Entry::default()
+    };
+    let last_time = journal.entries().last().map_or(i64::MIN, |entry| entry.time);
+    for stored in revisions.of(&addon.id).into_iter().rev() {
+        let to = stored.header.record.clone();
+        if stored.time < last_time || journal.entries().any(|entry| entry.to.same_release(&to)) {
+            continue;
+        }
+        let release = match stored.load(&cx.api).await {
+            Err(error) if error.is_retryable() => return Err(error),
+            other => other.unwrap_or_default(),
+        };
+        journal.add_to_inventory(release.ids());
+        let from = stored.header.replaces.clone();
+        journal.keep(Some(Entry { time: stored.time, from, to, images: release.images(), ..landed(&journal) }));
+    }
+    let last = journal.entries().rfind(|entry| entry.phase == Phase::Landed).filter(|entry| entry.verb != Verb::Remove);
+    if last.is_none_or(|last| !last.to.same_release(record)) {
+        let known = journal.entries().rfind(|entry| entry.to.same_release(record));
+        let images = known.map(|entry| entry.images.clone()).unwrap_or_default();
+        let from = last.map(|last| last.to.clone());
+        journal.keep(Some(Entry { from, to: record.clone(), images, ..landed(&journal) }));
+    }
+    Ok(journal)
+}

@@ -1,0 +1,155 @@
+//! Reading what the channels offer, and what the cluster has recorded of each offer.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::signatures::{mark_unsigned, verify_with_stored_keys};
+use super::{dependencies, journal};
+use crate::channel::{Addon, Record, canonical};
+use crate::cluster::{Api, HOME, Resource, each};
+use crate::engine::machine::delay;
+use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey, Unread};
+use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
+use crate::source::Channel;
+use crate::state::{Unfinished, records};
+
+/// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
+pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
+    let fetches = cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.sources.fetch(channel)));
+    let (fetched, version, home, unfinished) =
+        tokio::join!(fetches, cx.server_version(), records::annotations(&cx.api, HOME), journal::unfinished(cx));
+    let (fetched, version, home) = (fetched?, version?, home?);
+    let Unfinished { mut heads, orphans } = unfinished?;
+
+    let mut addons = Vec::<Addon>::new();
+    let mut places = BTreeMap::new();
+    let mut unread = Vec::new();
+    let mut out_of_range = HashSet::new();
+    for (channel, file) in channels.iter().zip(fetched) {
+        let file = match file {
+            Ok(file) => file,
+            Err(error) => {
+                unread.push(Unread { url: canonical(&channel.to_string()).unwrap_or_default(), error });
+                continue;
+            }
+        };
+        let selected = file.select(version);
+        selected.warnings.iter().for_each(|warning| cx.warn(warning));
+        out_of_range.extend(selected.out_of_range);
+        // As within one channel: of two addons with one name, the later wins if it differs.
+        for addon in selected.addons {
+            match *places.entry(addon.name.clone()).or_insert(addons.len()) {
+                place if place == addons.len() => addons.push(addon),
+                place if !addons[place].record().same_release(&addon.record()) => addons[place] = addon,
+                _ => {}
+            }
+        }
+    }
+
+    let mut survey = Survey { unread, orphans, ..Survey::default() };
+    survey.dependencies = dependencies::find_installed(cx, &addons, &home, &survey).await?;
+    for addon in &mut survey.dependencies {
+        addon.journal = heads.get(&addon.id).cloned().unwrap_or_default();
+    }
+    dependencies::mark_faults(&mut addons, &survey, &out_of_range, version);
+
+    let elsewhere: BTreeSet<_> =
+        addons.iter().map(|addon| addon.namespace.clone()).filter(|namespace| namespace != HOME).collect();
+    let (policy, read, missing_pki) = tokio::join!(
+        cx.policy(Some(&home)),
+        each(cx.api.concurrency(), &elsewhere, |namespace| records::annotations(&cx.api, namespace)),
+        each(cx.api.concurrency(), &addons, |addon| missing_pki(&cx.api, addon)),
+    );
+    let mut annotations: BTreeMap<_, _> = elsewhere.into_iter().zip(read).collect();
+    annotations.insert(HOME.into(), Ok(home.clone()));
+    if let Err(error) = &policy {
+        cx.warn(format!("no addon is upgraded or corrected, and a first install gets no patches: {error}"));
+    }
+    let now = cx.api.now();
+    let offer = |(mut addon, missing_pki): (Addon, _)| {
+        let known = annotations[&addon.namespace].as_ref();
+        addon.fault = addon.fault.or(known.err().cloned());
+        let id = AddonId::new(&addon.namespace, &addon.name);
+        let state = AddonState::from_annotations(id, known.unwrap_or(&BTreeMap::new()), &home, now);
+        let policy = policy.as_ref().map(|policy| policy.of(&addon.name)).map_err(Error::clone);
+        Offer { missing_pki, policy, ..Offer::new(addon, state) }
+    };
+    let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
+    find_moved(&cx.api, &mut offers).await?;
+    Box::pin(verify_with_stored_keys(cx, channels, &mut offers)).await;
+    // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
+    for Offer { addon, state, .. } in &mut offers {
+        state.journal = heads.remove(&state.id).unwrap_or_default();
+        mark_unsigned(cx, channels, state, Some(addon));
+        if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| survey.is_unread(url)) {
+            let error = Error::new(
+                ErrorKind::Dependency,
+                format!("it is left alone, as it came from {url}, which cannot be read"),
+            );
+            addon.fault.get_or_insert(error.retryable(true).with_hint("Mend that channel, or stop giving it"));
+        }
+    }
+    delay::assign(&mut offers, now);
+    survey.offers = offers;
+    let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    heads.retain(|_, head| head.is_unfinished() && canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
+    for (id, journal) in heads {
+        let annotations = records::annotations(&cx.api, &id.namespace).await?;
+        let mut state = AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) };
+        mark_unsigned(cx, channels, &mut state, None);
+        survey.unoffered.push(state);
+    }
+    survey.unoffered.sort_by(|one, other| one.id.cmp(&other.id));
+    Ok(survey)
+}
+
+/// An addon without a record may have one in the Namespace that its entry used to name.
+async fn find_moved(api: &Api, offers: &mut [Offer]) -> Result<(), Error> {
+    let is_unrecorded = |offer: &Offer| {
+        offer.state.record.is_none()
+            && offer.state.hold.is_none()
+            && offer.addon.fault.is_none()
+            && !offer.addon.channel.is_empty()
+    };
+    if !offers.iter().any(is_unrecorded) {
+        return Ok(());
+    }
+    let recorded = match records::all(api).await {
+        Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(()),
+        other => other?,
+    };
+    for offer in offers.iter_mut().filter(|offer| is_unrecorded(offer)) {
+        let offered = offer.addon.record();
+        let earlier: Vec<_> = recorded.iter().filter(|other| other.is_of(&offer.addon.name, &offered)).collect();
+        // Of several, there is no telling which was the last.
+        if let [only] = earlier[..] {
+            offer.state = only.clone();
+        }
+    }
+    Ok(())
+}
+
+/// The Secret and the Issuer that `needsPKI` asks for.
+pub(crate) fn pki_objects(addon: &str) -> [(Resource, ObjectRef); 2] {
+    let object = |api_version: &str, kind: &str, plural: &str, name: &str| {
+        let resource =
+            Resource { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced: true };
+        (resource, ObjectRef::new(api_version, kind, Some(HOME), name))
+    };
+    [
+        object("v1", "Secret", "secrets", &format!("{addon}-ca")),
+        object("cert-manager.io/v1", "Issuer", "issuers", addon),
+    ]
+}
+
+/// An object that cannot be read counts as missing. The attempt to create it then reports the real error.
+async fn missing_pki(api: &Api, addon: &Addon) -> Vec<ObjectRef> {
+    if !addon.needs_pki || addon.fault.is_some() {
+        return Vec::new();
+    }
+    let look = async |(resource, id): (Resource, ObjectRef)| {
+        let exists = matches!(api.metadata(&resource.path(&id)).await, Ok(Some(_)));
+        (!exists).then_some(id)
+    };
+    each(2, pki_objects(&addon.name), look).await.into_iter().flatten().collect()
+}

@@ -1,0 +1,10 @@
+//! From a step's target to its [`Intent`](crate::engine::model::Intent): the release, the prune rules and the journal
+//! entry. It only reads.
+
+mod intents;
+mod offer;
+pub(crate) mod revision;
+pub(crate) mod undo;
+
+pub(crate) use self::intents::intent;
+pub(crate) use self::offer::of_offers;

@@ -1,0 +1,62 @@
+//! The work that puts objects back as the journal says they were.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::cluster::each;
+use crate::engine::model::{Context, Release};
+use crate::error::Error;
+use crate::identity::ObjectRef;
+use crate::ownership::Snapshot;
+use crate::state::{Undo, Work};
+
+/// The work that takes back what `undo` describes. `recorded` is the revision of the recorded release, if there is one.
+pub(crate) async fn work(cx: &Context, undo: &Undo, recorded: Option<Release>) -> Result<Work, Error> {
+    let mut work = Work { release: recorded.unwrap_or_default(), ..Work::default() };
+    // If another program began the upgrade, the snapshots show a half-upgraded state, and must not be restored.
+    if !undo.is_incomplete {
+        let taken_over = restore(cx, &mut work, undo).await?;
+        work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
+        work.restored.extend(taken_over.into_iter().filter(|it| it.has_others() || !it.was_installed));
+    }
+    work.strays = strays(undo.created.iter(), &work.release);
+    work.data_limit = Some(undo.created.iter().cloned().collect());
+    Ok(work)
+}
+
+/// Adds to the release's objects the fields that others had set before the upgrade which `undo` describes. Returns the
+/// snapshots of objects that the release does not declare.
+pub(super) async fn restore(cx: &Context, work: &mut Work, undo: &Undo) -> Result<Vec<Snapshot>, Error> {
+    let applied = work.release.objects.iter().enumerate().filter(|(_, object)| !object.is_left_out());
+    let places: HashMap<_, _> = applied.map(|(place, object)| (object.id.key(), place)).collect();
+    let place = |snapshot: &Snapshot| places.get(&snapshot.object.id.key()).copied();
+    let changed = undo.changed.iter().map(|snapshot| (snapshot, place(snapshot), false));
+    let snapshots: Vec<_> = changed.chain(undo.deleted.iter().map(|it| (it, place(it), true))).collect();
+    let looks = each(cx.api.concurrency(), &snapshots, async |(snapshot, place, was_to_go)| {
+        let is_worth_reading = *was_to_go || snapshot.has_others() && place.is_some();
+        if is_worth_reading { cx.read(&snapshot.object.id).await } else { Ok(None) }
+    });
+    let mut undeclared = Vec::new();
+    for (&(snapshot, place, was_to_go), live) in snapshots.iter().zip(looks.await) {
+        let live = live?.filter(|live| live["metadata"]["deletionTimestamp"].is_null());
+        match place {
+            // The upgrade was to delete it but has not, so there is nothing to restore.
+            _ if was_to_go && live.is_some() => {}
+            Some(place) if snapshot.has_others() => {
+                work.release.objects[place] = snapshot.over(&work.release.objects[place], live.as_ref());
+                work.restored.push(snapshot.clone());
+            }
+            Some(_) => {}
+            None => undeclared.push(snapshot.clone()),
+        }
+    }
+    Ok(undeclared)
+}
+
+/// Those of `created` that `release` does not declare.
+pub(super) fn strays<'a, C: FromIterator<ObjectRef>>(
+    created: impl Iterator<Item = &'a ObjectRef>,
+    release: &Release,
+) -> C {
+    let declared: HashSet<_> = release.ids().map(ObjectRef::key).collect();
+    created.filter(|id| !declared.contains(&id.key())).cloned().collect()
+}
