@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::identity::ObjectRef;
-use crate::text::{printable, shortened};
+use crate::text::{printable, shortened, without_logins};
 
 /// Messages are cut to this many bytes, because some API server errors quote a whole spec.
 const MESSAGE_LIMIT: usize = 4000;
@@ -82,7 +82,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error that a retry will not cure. `message` says what failed and why, without a full stop.
     pub(crate) fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        let message = shortened(&printable(message.as_ref()), MESSAGE_LIMIT).into_owned();
+        let message = shortened(&printable(&without_logins(message.as_ref())), MESSAGE_LIMIT).into_owned();
         Self(Box::new(Details {
             kind,
             addon: None,

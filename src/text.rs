@@ -15,6 +15,17 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
+/// Takes the user and password out of whatever looks like a URL, for text in which nobody expected one.
+pub(crate) fn without_logins(text: &str) -> String {
+    let clean = |word: &str| {
+        let start = word.rfind(":/").map(|at| word.len() - word[at + 1..].trim_start_matches('/').len())?;
+        let (login, host) = word[start..].rsplit_once('@')?;
+        let has_password = login.split('/').next()?.contains(':') && !host.starts_with("sha256:");
+        has_password.then(|| format!("{}{host}", &word[..start]))
+    };
+    text.split(' ').map(|word| clean(word).unwrap_or_else(|| word.into())).collect::<Vec<_>>().join(" ")
+}
+
 /// Cuts `text` to at most `limit` bytes, marking the cut.
 pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

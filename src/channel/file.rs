@@ -34,6 +34,12 @@ pub(crate) struct Selected {
     pub out_of_range: Vec<String>,
 }
 
+/// kOps takes a blank file for a channel without addons, but a failed upload is far likelier.
+pub(crate) fn blank_channel() -> Flaw {
+    Flaw::new(Position::START, "the file is empty")
+        .with_hint("Write or upload it again. A channel without addons is the line `kind: Addons`")
+}
+
 impl Fetched {
     pub fn parse(location: &Location, contents: &Bytes) -> Result<Self, Flaw> {
         let file = location.to_string();
@@ -41,11 +47,7 @@ impl Fetched {
         let channel = absolute.to_string();
         let text = decode(contents)?;
         let mut documents = documents(&text);
-        let Some(first) = documents.next().transpose()? else {
-            // kOps takes this for a channel without addons, but a failed upload is far likelier.
-            return Err(Flaw::new(Position::START, "the file is empty")
-                .with_hint("Write or upload it again. A channel without addons is the line `kind: Addons`"));
-        };
+        let first = documents.next().transpose()?.ok_or_else(blank_channel)?;
         if !is_channel(&first)? {
             // A document without a kind is not a manifest either, and may be an error page. Report that now, as a
             // problem of the file and not of an addon.

@@ -18,14 +18,14 @@ pub(crate) fn is_sha256(digits: &str) -> bool {
     digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The SHA-256 in a `manifestHash`, which may be spelt `sha256:HEX` as registries do. Any other value is a version
-/// token that a person chose, and cannot be checked against the manifest.
+/// The SHA-256 in a `manifestHash`. It may follow the algorithm's name, as in registries, or come before a file's name,
+/// as `sha256sum` prints it. Any other value is a version token that a person chose, and cannot be checked.
 pub(crate) fn sha256_in(hash: &str) -> Option<&str> {
-    let digits = match hash.trim().split_once(':') {
-        Some((algorithm, digits)) if algorithm.eq_ignore_ascii_case("sha256") => digits.trim(),
-        _ => hash.trim(),
+    let rest = match hash.trim().split_once([':', '-', '=']) {
+        Some((algorithm, rest)) if algorithm.eq_ignore_ascii_case("sha256") => rest,
+        _ => hash,
     };
-    is_sha256(digits).then_some(digits)
+    rest.split_whitespace().next().filter(|digits| is_sha256(digits))
 }
 
 /// For a manifest without objects, which would prune the whole addon. A failed upload or a failed script leaves such a
@@ -79,8 +79,8 @@ mod tests {
 
     #[test]
     fn a_hash_is_checked_however_it_is_spelt() {
-        for spelling in [format!("sha256:{OF_ABC}"), format!("SHA256: {OF_ABC}").to_uppercase(), format!(" {OF_ABC}\n")]
-        {
+        for spelling in ["sha256:X", "SHA256: X", " X\n", "sha256-X", "X  -", "X *my-cni.yaml"] {
+            let spelling = spelling.replace('X', OF_ABC);
             assert_eq!(check_hash("m.yaml", b"abc", &spelling), Ok(()));
             assert!(check_hash("m.yaml", b"ab", &spelling).is_err(), "{spelling}");
         }

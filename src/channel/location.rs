@@ -150,6 +150,17 @@ impl Location {
         }
     }
 
+    /// This location with the user and password of `other`, if both are on one web server and only `other` has them.
+    pub fn with_login_of(&self, other: &Self) -> Option<Self> {
+        let (mut url, other) = (Url::parse(&self.text).ok()?, Url::parse(&other.text).ok()?);
+        if !self.is_web() || url.origin() != other.origin() || !url.username().is_empty() || other.username().is_empty()
+        {
+            return None;
+        }
+        url.set_username(other.username()).and(url.set_password(other.password())).ok()?;
+        Some(Self::unchecked(url.as_str()))
+    }
+
     pub fn is_local(&self) -> bool {
         self.scheme() == "file"
     }

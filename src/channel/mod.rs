@@ -17,7 +17,7 @@ pub(crate) use addon::{Addon, Manifest, NodeScope};
 pub(crate) use dependencies::dependency_errors;
 pub(crate) use entry::Entry;
 pub(crate) use fields::{Notes, field};
-pub(crate) use file::Fetched;
+pub(crate) use file::{Fetched, blank_channel};
 #[cfg(feature = "oci")]
 pub(crate) use hash::is_sha256;
 pub(crate) use hash::{check_empty_is_meant, check_hash, manifest_hash, sha256, sha256_in};

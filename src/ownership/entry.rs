@@ -18,7 +18,7 @@ pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 /// What we rename a `kubectl-client-side-apply` entry to when a person made it, and not an earlier kOps.
 pub(super) const BY_HAND: &str = "kubectl-client-side-apply-by-hand";
-/// Holds what a Secret or ConfigMap had before any addon declared it.
+/// Holds what a stranger's object had before any addon declared it.
 pub(super) const FOUND: &str = "before-first-install";
 /// Holds what an earlier installer set and a release has dropped, if the server does not allow removing it.
 pub(super) const UNREMOVABLE: &str = "kops-unremovable";

@@ -1,18 +1,32 @@
-//! The keys of a Secret or ConfigMap that somebody else had made when an addon first came to declare it.
+//! What somebody else had put into an object when an addon first came to declare it.
 //!
-//! Such an object may be the only copy of what it holds. So its earlier writers become one field manager, [`FOUND`],
-//! from which no repair takes a key. That name also tells a later prune that the object is not the addon's alone.
+//! A Secret or ConfigMap may be the only copy of what it holds. A ServiceAccount or Namespace carries settings for other
+//! people's pods, such as pull secrets and the level of Pod Security. So the earlier writers of these kinds become one
+//! field manager, [`FOUND`], from which no repair takes anything. That name also tells a later prune that the object is
+//! not the addon's alone.
 
 use serde_json::Value;
 
 use super::entry::{APPLIER, BOOKKEEPER, Entry, FOUND, entries_of, fields_of};
 use super::path::Step;
+use crate::manifest::LAST_APPLIED;
 
 /// The maps in which a Secret or ConfigMap has its keys.
 pub(super) const DATA: [&str; 2] = ["data", "binaryData"];
 
-pub(crate) fn holds_keys(object: &Value) -> bool {
+pub(super) fn holds_keys(object: &Value) -> bool {
     object["apiVersion"] == "v1" && (object["kind"] == "Secret" || object["kind"] == "ConfigMap")
+}
+
+fn holds_settings(object: &Value) -> bool {
+    object["apiVersion"] == "v1" && (object["kind"] == "ServiceAccount" || object["kind"] == "Namespace")
+}
+
+/// Whether a stranger's object has to be given to [`FOUND`]. Settings are at risk only if kubectl wrote them, since a
+/// repair takes kubectl for an earlier installer.
+pub(crate) fn is_worth_keeping(live: &Value) -> bool {
+    let is_by_kubectl = || entries_of(live).unwrap_or_default().iter().any(|entry| entry.role().may_be_installer());
+    holds_keys(live) || holds_settings(live) && is_by_kubectl()
 }
 
 /// An Apply entry keeps its name, since its manager goes by that. No repair takes a key from one either.
@@ -27,20 +41,29 @@ pub(crate) fn as_found(entries: Vec<Entry>) -> Vec<Entry> {
     renamed
 }
 
-/// A key that no release wrote, if the object was found with keys or another applier still wants that key.
+/// A key or setting that no release wrote, if the object was found with it or another applier still wants that key.
 pub(crate) fn strangers_key(live: &Value) -> Option<&str> {
-    if !holds_keys(live) {
+    if !holds_keys(live) && !holds_settings(live) {
         return None;
     }
     let entries = entries_of(live)?;
-    let was_found = entries.iter().any(|entry| entry.manager == FOUND);
     let ours = fields_of(&entries, |entry| entry.manager == APPLIER);
+    let found = fields_of(&entries, |entry| entry.manager == FOUND);
+    if holds_settings(live) {
+        let annotations = keys_of(&live["metadata"]["annotations"]).filter(|key| *key != LAST_APPLIED);
+        let annotations = annotations.map(|key| (key, ["metadata", "annotations", key].map(Step::field).to_vec()));
+        let mut settings = annotations.chain([("imagePullSecrets", vec![Step::field("imagePullSecrets")])]);
+        return settings.find(|(_, path)| found.contains(path) && !ours.contains(path)).map(|(key, _)| key);
+    }
     let applied = fields_of(&entries, |entry| entry.operation == "Apply");
-    let mut keys =
-        DATA.iter().flat_map(|map| live[map].as_object().into_iter().flatten().map(move |(key, _)| (map, key)));
+    let mut keys = DATA.iter().flat_map(|map| keys_of(&live[map]).map(move |key| (map, key)));
     let (_, key) = keys.find(|(map, key)| {
         let path = [Step::field(map), Step::field(key)];
-        !ours.contains(&path) && (was_found || applied.contains(&path))
+        !ours.contains(&path) && (!found.is_empty() || applied.contains(&path))
     })?;
     Some(key)
+}
+
+fn keys_of(map: &Value) -> impl Iterator<Item = &str> {
+    map.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
 }

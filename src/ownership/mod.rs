@@ -39,7 +39,7 @@ pub(crate) use self::entry::{
 };
 pub(crate) use self::evidence::{is_stored_as, is_zero, last_applied, quantity};
 pub(crate) use self::field_set::FieldSet;
-pub(crate) use self::found_keys::{as_found, holds_keys, strangers_key};
+pub(crate) use self::found_keys::{as_found, is_worth_keeping, strangers_key};
 pub(crate) use self::ignored::ignore;
 pub(crate) use self::indexed::Indexed;
 pub(crate) use self::injected::unowned_in;

@@ -52,6 +52,13 @@ impl Channel {
         Self { origin: Origin::Memory { name: name.into(), contents: contents.into().into() }, verify_key: None }
     }
 
+    pub(crate) fn location(&self) -> Option<&Location> {
+        match &self.origin {
+            Origin::Url(location) => Some(location),
+            Origin::Memory { .. } => None,
+        }
+    }
+
     pub(crate) fn is_in_memory(&self) -> bool {
         matches!(self.origin, Origin::Memory { .. })
     }

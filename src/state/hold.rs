@@ -14,7 +14,7 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    /// `None` if it has ended by `now`. Any text but `false` is a hold, as it is for release 0.1.0.
+    /// `None` if it has ended by `now`. Any text but `false` is a hold.
     pub(super) fn parse(annotation: &str, now: i64) -> Option<Self> {
         let hold: Self = serde_json::from_str(annotation).unwrap_or_default();
         (annotation != "false" && hold.until.is_none_or(|until| now < until)).then_some(hold)

@@ -35,10 +35,9 @@ pub(crate) async fn all(api: &Api) -> Result<Vec<AddonState>, Error> {
     Ok(namespaces.iter().flat_map(|namespace| states(namespace, &home, api.now())).collect())
 }
 
-/// The addons that are recorded or held in `kube-system`.
-pub(crate) async fn at_home(api: &Api) -> Result<Vec<AddonState>, Error> {
-    let home = Metadata { name: HOME.into(), annotations: annotations(api, HOME).await?, ..Metadata::default() };
-    Ok(states(&home, &home.annotations, api.now()))
+/// The addons that are recorded or held in `kube-system`, which has these annotations.
+pub(crate) fn in_home(annotations: &BTreeMap<String, String>, now: i64) -> Vec<AddonState> {
+    states(&Metadata { name: HOME.into(), annotations: annotations.clone(), ..Metadata::default() }, annotations, now)
 }
 
 fn states(namespace: &Metadata, home: &BTreeMap<String, String>, now: i64) -> Vec<AddonState> {

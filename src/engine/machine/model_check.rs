@@ -265,6 +265,7 @@ impl Upgrade {
             Step::Done | Step::After(_) | Step::WatchDependency(_) => return None,
             Step::Skip { .. } => memory.skip(),
             Step::End(ending) => memory.end(*ending),
+            Step::Watch if !head.open.as_ref()?.is_rolling_out() => memory.leave(),
             Step::Watch if world.setting.waits && memory.has_just_applied() => memory.leave(),
             Step::Watch => {
                 let entry = head.open.as_ref()?;

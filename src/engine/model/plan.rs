@@ -7,7 +7,7 @@ use crate::channel::ADDON_LABEL;
 use crate::identity::ObjectRef;
 use crate::json::items;
 use crate::manifest::Object;
-use crate::ownership::{APPLIER, Repair, holds_keys};
+use crate::ownership::{APPLIER, Repair, is_worth_keeping};
 use crate::report::{Action, ObjectReport};
 
 #[derive(Clone, Debug)]
@@ -79,9 +79,9 @@ impl PlanInputs {
             && items(&metadata["managedFields"]).all(|entry| entry["manager"] != APPLIER)
     }
 
-    /// Whether `live` is a stranger's Secret or ConfigMap, whose other keys stay.
+    /// Whether `live` is a stranger's object, whose other keys and settings stay.
     pub fn keeps_keys_of(&self, live: &Value) -> bool {
-        holds_keys(live) && self.is_strangers(live)
+        self.is_strangers(live) && is_worth_keeping(live)
     }
 
     /// The earlier manifests, or none if they were rebuilt from live objects and so do not prove what a release

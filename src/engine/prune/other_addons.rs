@@ -83,6 +83,9 @@ impl<'a> OtherAddons<'a> {
                 return Err(declared::put_off_for(&addon.id, cause));
             }
             declarations.add_unknown(&addon.id);
+            if let Some(next) = Box::pin(declared::in_own_channel(cx, addon, self.verify_hashes)).await {
+                declarations.add(&addon.id, &next.in_use);
+            }
         }
 
         // An object may be moving to an addon whose new release has not been applied yet, so offered releases count
@@ -90,7 +93,7 @@ impl<'a> OtherAddons<'a> {
         let is_unread = |offer: &&Offer| due::difference(offer).is_some() || !known.contains(&offer.state.id);
         let offers: Vec<_> = offers.iter().filter(|offer| !self.is_changing(&offer.state)).filter(is_unread).collect();
         let releases =
-            each(cx.api.concurrency(), offers.clone(), |offer| declared::offered(cx, offer, self.verify_hashes));
+            each(cx.api.concurrency(), offers.clone(), |offer| declared::offered(cx, &offer.addon, self.verify_hashes));
         for (offer, release) in offers.into_iter().zip(releases.await) {
             let is_store_down = |error: &Error| error.is_retryable() && error.kind() != ErrorKind::HashMismatch;
             match release {

@@ -145,7 +145,9 @@ pub(crate) fn why_not_installed(id: &ObjectRef, metadata: &Metadata, provenance:
     if is_copy(metadata) && !is_written {
         return Some("it is a copy of another object".into());
     }
-    if managers.iter().any(|entry| entry.manager == APPLIER) || managers.is_empty() && is_written {
+    // Under the name and label of one of the addon's objects, it is that object, even if a person has made it anew.
+    let is_remade = is_written && (managers.is_empty() || metadata.labels.contains_key(ADDON_LABEL));
+    if is_remade || managers.iter().any(|entry| entry.manager == APPLIER) {
         return None;
     }
     // kOps once installed addons with kubectl, but never after this program came.
@@ -232,7 +234,7 @@ pub(crate) fn is_foreign(container: &Subject<'_>, kinds: &[&str], id: &ObjectRef
     // A controller made it for an object that is judged itself. A claim has data all the same.
     let is_derived = item.owner_references.iter().any(|owner| {
         let is_it = |key: &ObjectKey| key.kind == owner.kind && key.name == owner.name;
-        kinds.contains(&owner.kind.as_str()) || provenance.written.iter().any(is_it)
+        kinds.contains(&owner.kind.as_str()) || owner.controller && provenance.written.iter().any(is_it)
     });
     id.group_kind() == CLAIM || !is_derived && !is_kubernetes_own(id, item)
 }

@@ -12,7 +12,7 @@ const KOPS_CHANNEL: &str = "/addons/bootstrap-channel.yaml";
 /// An addon as one channel has it.
 pub(crate) struct Claim<'a> {
     pub channel: &'a str,
-    /// Empty if they are unknown.
+    /// Those of the installed addon are empty if they are unknown.
     pub objects: Vec<&'a ObjectRef>,
 }
 
@@ -25,7 +25,7 @@ pub(crate) fn conflict(installed: &Claim<'_>, offered: &Claim<'_>) -> Option<Str
         claim.objects.iter().filter(|id| id.group_kind() != NAMESPACE).map(|id| id.key()).collect()
     };
     let (old, new) = (keys(installed), keys(offered));
-    let are_two = !old.is_empty() && !new.is_empty() && old.is_disjoint(&new);
+    let are_two = !old.is_empty() && old.is_disjoint(&new);
     are_two
         .then(|| format!("{} has another addon of this name, and the two have no object in common", installed.channel))
 }

@@ -254,7 +254,7 @@ fn may_another_channel_take_the_addon_over() {
         ("a.yaml".into(), "an", "b.yaml".into(), "bn", true),
         ("a.yaml".into(), "ab", "b.yaml".into(), "bc", false),
         ("a.yaml".into(), "", "b.yaml".into(), "b", false),
-        ("a.yaml".into(), "a", "b.yaml".into(), "n", false),
+        ("a.yaml".into(), "a", "b.yaml".into(), "", true),
         (kops("s3://state", "prod"), "a", kops("s3://state", "staging"), "a", true),
         (kops("s3://state/", "prod"), "a", kops("S3://state", "staging"), "a", true),
         (kops("s3://state", "prod"), "a", kops("s3://moved", "prod"), "a", false),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::inventory::{self, Depth};
 use super::journal;
-use crate::channel::RECORD_PREFIX;
-use crate::cluster::each;
+use crate::channel::{Addon, RECORD_PREFIX};
+use crate::cluster::{HOME, each};
 use crate::engine::machine::due;
 use crate::engine::model::{AddonId, AddonState, Context, Declared, Offer, Place, Release, Share, Survey};
 use crate::error::{Error, ErrorKind};
@@ -28,13 +28,19 @@ pub(crate) async fn installed(cx: &Context, addon: &AddonState, offer: Option<&O
     cx.installed.get(addon.clone(), read).await
 }
 
-/// What its channel offers.
-pub(crate) async fn offered(cx: &Context, offer: &Offer, verify_hash: bool) -> Result<Arc<Declared>, Error> {
+/// What a channel's entry offers.
+pub(crate) async fn offered(cx: &Context, entry: &Addon, verify_hash: bool) -> Result<Arc<Declared>, Error> {
     let read = async {
-        let release = Box::pin(cx.release(&offer.addon, verify_hash)).await?;
+        let release = Box::pin(cx.release(entry, verify_hash)).await?;
         Ok(declared(release.ids().cloned().collect(), Some(release), None))
     };
-    cx.offered.get((offer.addon.name.clone(), offer.addon.record()), read).await
+    cx.offered.get((entry.name.clone(), entry.record()), read).await
+}
+
+/// What the addon's own channel offers. For an addon whose installed release is unknown, nothing comes closer to that.
+pub(crate) async fn in_own_channel(cx: &Context, addon: &AddonState, verify_hash: bool) -> Option<Arc<Declared>> {
+    let entry = inventory::entry_in_own_channel(cx, addon).await.ok()??;
+    offered(cx, &entry, verify_hash).await.ok()
 }
 
 /// Every addon that has objects in the cluster. Without the right to list Namespaces, those that are offered or are
@@ -42,7 +48,7 @@ pub(crate) async fn offered(cx: &Context, offer: &Offer, verify_hash: bool) -> R
 pub(crate) async fn addons(cx: &Context, survey: &Survey) -> Result<Vec<AddonState>, Error> {
     let mut addons = match journal::all_addons(cx).await {
         Err(error) if error.kind() == ErrorKind::Forbidden => {
-            let mut addons = records::at_home(&cx.api).await?;
+            let mut addons = records::in_home(&records::annotations(&cx.api, HOME).await?, cx.api.now());
             addons.retain(|addon| survey.offers.iter().all(|offer| offer.state.id != addon.id));
             addons.into_iter().chain(survey.offers.iter().map(|offer| offer.state.clone())).collect()
         }
@@ -102,7 +108,8 @@ pub(crate) async fn neighbours(
             return Ok(None);
         }
         let next = match offer {
-            Some(offer) if due::difference(offer).is_some() => offered(cx, offer, verify_hashes).await.ok(),
+            Some(offer) if due::difference(offer).is_some() => offered(cx, &offer.addon, verify_hashes).await.ok(),
+            None if installed.manifests.is_none() => Box::pin(in_own_channel(cx, other, verify_hashes)).await,
             _ => None,
         };
         let is_kept_back = offer.is_some_and(|offer| offer.delay.is_some() || due::is_set_aside(offer));

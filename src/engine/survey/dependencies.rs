@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::channel::{Addon, canonical, dependency_errors};
-use crate::cluster::HOME;
-use crate::engine::model::{AddonId, AddonState, Context, Survey};
+use crate::engine::model::{AddonState, Context, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::state::records;
 
@@ -20,9 +19,8 @@ pub(super) async fn find_installed(
     for addon in offered {
         names.remove(&addon.name);
     }
-    let at_home = |name: &&String| AddonState::from_annotations(AddonId::new(HOME, name), home, home, cx.api.now());
-    let mut found: Vec<_> = names.iter().map(at_home).collect();
-    if found.iter().any(|addon| addon.record.is_none()) {
+    let mut found = records::in_home(home, cx.api.now());
+    if !names.iter().all(|name| found.iter().any(|addon| addon.id.name == **name)) {
         match records::all(&cx.api).await {
             Err(error) if error.kind() == ErrorKind::Forbidden => {}
             all => found = all?,

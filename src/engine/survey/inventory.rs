@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::journal;
 use super::load::drop_stray_namespaces;
-use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record};
+use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record, blank_channel};
 use crate::cluster::Class;
 use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};
@@ -147,7 +147,7 @@ pub(crate) async fn recorded_prune_rules(cx: &Context, addon: &AddonState) -> Re
 /// A damaged revision must not make an addon impossible to look at or to remove.
 fn unless_damaged<T>(cx: &Context, stored: &Stored, read: Result<T, Error>) -> Result<Option<T>, Error> {
     match read {
-        Err(error) if !error.is_retryable() => {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidFile | ErrorKind::NotFound) => {
             let addon = &stored.header.addon;
             cx.warn(format!("addon {addon}: going on without the stored objects of a release: {}", error.message()));
             Ok(None)
@@ -165,8 +165,11 @@ pub(crate) async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Re
 pub(crate) async fn own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Arc<[Addon]>>, Error> {
     let Some(channel) = addon.source() else { return Ok(None) };
     let read = async {
-        match cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch(&channel))).await? {
-            Ok(Ok(fetched)) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
+        match cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch_or_flaw(&channel))).await? {
+            Ok(Ok(Ok(fetched))) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
+            // Under kOps, people retired a channel by emptying it.
+            Ok(Ok(Err(flaw))) if flaw == blank_channel() => Ok(None),
+            Ok(Ok(Err(flaw))) => Err(flaw.into_error(&channel.to_string())),
             Ok(Err(error)) if may_be_mended(&error) => Err(error),
             Ok(Err(_)) | Err(_) => Ok(None),
         }

@@ -76,11 +76,17 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
-    Box::pin(verify_with_stored_keys(cx, channels, &mut offers)).await;
+    Box::pin(verify_with_stored_keys(cx, channels, &home, &mut offers)).await;
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
         state.journal = heads.remove(&state.id).unwrap_or_default();
         mark_unsigned(cx, channels, state, Some(addon));
+        // A record has no password, so its channel is read with one that is given for the same server.
+        if let Some(recorded) = &state.location
+            && let Some(location) = channels.iter().find_map(|given| recorded.with_login_of(given.location()?))
+        {
+            state.location = Some(location);
+        }
         if let Some(url) = state.record.as_ref().and_then(Record::origin).filter(|url| survey.is_unread(url)) {
             let error = Error::new(
                 ErrorKind::Dependency,

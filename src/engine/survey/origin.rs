@@ -57,7 +57,7 @@ async fn rival<'a>(
         return Ok(None);
     }
     let installed = declared::installed(cx, &offer.state, None).await?;
-    let offered = declared::offered(cx, offer, options.verify_hashes).await?;
+    let offered = declared::offered(cx, &offer.addon, options.verify_hashes).await?;
     let installed = Claim { channel: old, objects: installed.in_use.iter().collect() };
     let offered = Claim { channel: new, objects: offered.in_use.iter().collect() };
     Ok(conflict(&installed, &offered).map(|reason| (&offer.state, reason)))

@@ -1,24 +1,37 @@
 //! Keeping unsigned releases away from addons whose channels are signed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::channel::{Addon, canonical};
 use crate::engine::model::{AddonState, Context, Offer};
 use crate::error::{Error, ErrorKind};
 use crate::source::Channel;
-use crate::state::Verb;
+use crate::state::{Verb, records};
 
 pub(crate) const SIGNED_HINT: &str =
     "Sign the channel, and give the key with --verify-key. To stop verifying this addon, pass --allow-unsigned";
 
 /// A key that is forgotten on one node must not let an unsigned release replace a signed one. So where no key is given,
-/// an addon's channel is read again with the key that verified its installed release.
-pub(super) async fn verify_with_stored_keys(cx: &Context, channels: &[Channel], offers: &mut [Offer]) {
+/// an addon's channel is read again with the key that verified its installed release. A new addon can overwrite
+/// any object, so it needs the key of the others from its channel. `home` has the annotations of `kube-system`.
+pub(super) async fn verify_with_stored_keys(
+    cx: &Context,
+    channels: &[Channel],
+    home: &BTreeMap<String, String>,
+    offers: &mut [Offer],
+) {
+    let installed = records::in_home(home, cx.api.now());
+    let installed = installed.iter().chain(offers.iter().map(|offer| &offer.state));
+    let keys: HashMap<_, _> = installed
+        .filter_map(|it| Some((it.signer.clone()?, canonical(it.channel())?)))
+        .map(|(key, url)| (url, key))
+        .collect();
     let mut verified = HashMap::new();
     for Offer { addon, state, .. } in offers {
         let is_origin =
             |it: &&Channel| !it.is_in_memory() && canonical(&it.to_string()).as_ref() == Some(&addon.channel);
-        let (Some(signer), Some(channel)) = (&state.signer, channels.iter().rfind(is_origin)) else { continue };
+        let signer = if state.record.is_some() { state.signer.as_ref() } else { keys.get(&addon.channel) };
+        let (Some(signer), Some(channel)) = (signer, channels.iter().rfind(is_origin)) else { continue };
         if addon.signed_by.is_some() || cx.sources.allows_unsigned {
             continue;
         }
@@ -42,8 +55,11 @@ pub(super) async fn verify_with_stored_keys(cx: &Context, channels: &[Channel], 
             },
             Err(cause) => cause.clone(),
         };
-        let error =
-            Error::new(ErrorKind::Signature, format!("its installed release was signed, and {}", cause.message()));
+        let why = match state.record {
+            Some(_) => "its installed release was signed",
+            None => "its channel's other addons were signed",
+        };
+        let error = Error::new(ErrorKind::Signature, format!("{why}, and {}", cause.message()));
         addon.fault.get_or_insert(error.retryable(cause.is_retryable()).with_hint(SIGNED_HINT));
     }
 }

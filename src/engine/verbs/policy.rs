@@ -15,7 +15,7 @@ impl Engine {
     }
 
     /// Puts `policy` in force, on every node, from the next pass on. An empty one clears the stored policy.
-    /// kOps' own binary and release 0.1.0 ignore policies.
+    /// kOps' own binary ignores policies.
     ///
     /// ```no_run
     /// use addon_channels::{Policy, PolicyOptions};

@@ -80,3 +80,25 @@ fn the_stored_key_verifies_the_next_release_until_it_is_forgotten() {
         case.converge(&[&case.config_map("settings", "4")]);
     }
 }
+
+#[test]
+fn the_stored_key_covers_a_new_addon_of_the_same_channel() {
+    let case = Case::new();
+    case.publish(case.addon(&[&case.config_map("settings", "signed")]));
+    sign(case.dir(), "ours", channel_file(&case));
+    case.apply(&[TRUST]);
+    case.publish(case.addon(&[&case.config_map("settings", "unsigned")]).with("name", "renamed"));
+    case.try_apply(&[]).fails().says("other addons were signed");
+    assert_eq!(case.api.live(&case.config_map("settings", ""))["data"]["key"], "signed");
+}
+
+#[test]
+fn a_url_in_the_wrong_place_shows_no_password() {
+    let (case, url) = (Case::new(), "http://deploy:hunter2@store.test/channel.yaml");
+    let misspelt = url.replace("//", "/");
+    for command in
+        [&["remove", url][..], &["build", url], &["apply", "channel", &misspelt], &["status", "--verify-key", url]]
+    {
+        assert_ne!(case.run(command).never_says("hunter2").code, Some(0));
+    }
+}

@@ -126,3 +126,20 @@ fn a_null_survives_a_dry_run_that_fails() {
         assert_eq!(case.api.live(&widget)["spec"], json!({"limit": null}), "{status}");
     }
 }
+
+#[test]
+fn neither_a_password_nor_an_empty_release_lets_a_second_addon_of_one_name_in() {
+    let case = Case::new();
+    let ours = case.config_map("ours", "1");
+    case.write_channel("ours.yaml", &[&case.addon(&[&ours])]);
+    case.write_channel("theirs.yaml", &[&case.addon(&[]).pruning(&["ConfigMap"])]);
+    let folder = case.dir().to_owned();
+    let store = Server::start(move |request| match request.header("authorization") {
+        Some(_) => Reply::new(200, std::fs::read(folder.join(&request.path()[1..])).unwrap()),
+        None => Reply::new(401, ""),
+    });
+    let url = |file| format!("{}/{file}", store.url.replace("//", "//deploy:hunter2@"));
+    case.run(&["apply", "channel", &url("ours.yaml"), "--yes"]).succeeds();
+    case.run(&["apply", "channel", &url("theirs.yaml"), "--yes"]).fails().says("--take-over");
+    assert!(case.api.exists(&ours));
+}

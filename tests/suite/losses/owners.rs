@@ -143,3 +143,55 @@ fn recreate_spares_what_is_annotated_to_be_kept() {
     case.publish(case.addon(&[&merged(&case.config_map("settings", "2"), kept)]));
     case.try_apply(&["--recreate"]).fails().says("annotated to be kept");
 }
+
+#[test]
+fn a_users_account_and_namespace_keep_their_settings() {
+    let case = Case::new();
+    let account = case.object("v1", "ServiceAccount", "deployer", json!({}));
+    let namespace = case.cluster_object("v1", "Namespace", &format!("{}-own", case.ns), json!({}));
+    let level = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    kubectl_apply(&case, &merged(&bare(&account), json!({"imagePullSecrets": [{"name": "registry"}]})));
+    kubectl_apply(&case, &merged(&bare(&namespace), level));
+    for value in ["1", "2"] {
+        case.converge(&[&account, &namespace, &case.config_map("settings", value)]);
+        assert_eq!(case.api.live(&account)["imagePullSecrets"][0]["name"], "registry");
+        assert_eq!(case.api.live(&namespace)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "restricted");
+    }
+    remove(&case).succeeds().says("imagePullSecrets");
+    assert!(case.api.exists(&account));
+}
+
+#[test]
+fn an_object_that_a_person_made_anew_from_its_manifest_is_still_pruned() {
+    let case = Case::new();
+    let (old, new) = (case.config_map("old", "1"), case.config_map("new", "1"));
+    case.release(case.addon(&[&old]).pruning(&["ConfigMap"]));
+    case.api.delete(&old);
+    kubectl_apply(&case, &old);
+    case.release(case.addon(&[&new]).pruning(&["ConfigMap"]));
+    assert!(!case.api.exists(&old));
+}
+
+#[test]
+fn an_addon_without_a_revision_keeps_what_its_channel_offers_now() {
+    let (case, other) = (Case::new(), Case::new());
+    let shared = |key: &str| case.object("v1", "ConfigMap", "shared", json!({"data": {key: "1"}}));
+    case.api.apply(&shared("theirs"), "kops");
+    other.set_record(json!({"channel": other.url, "manifestHash": "older", "systemGeneration": 1}));
+    other.publish(other.addon(&[&shared("theirs")]));
+    case.release(case.addon(&[&shared("ours")]).pruning(&["ConfigMap"]));
+    assert_eq!(case.api.live(&shared(""))["data"], json!({"ours": "1", "theirs": "1"}));
+    case.release(case.addon(&[&case.config_map("settings", "1")]).pruning(&["ConfigMap"]));
+    assert!(case.api.exists(&shared("")));
+}
+
+#[test]
+fn an_old_record_of_a_channel_that_was_emptied_holds_up_no_prune() {
+    let (case, other) = (Case::new(), Case::new());
+    other.write("channel.yaml", "");
+    other.set_record(json!({"channel": other.url, "manifestHash": "1", "systemGeneration": 1}));
+    for name in ["old", "new"] {
+        case.release(case.addon(&[&case.config_map(name, "1")]).pruning(&["ConfigMap"]));
+    }
+    assert!(!case.api.exists(&case.config_map("old", "")));
+}
