@@ -17,7 +17,7 @@ DEB_ROOT := $(TARGET)/deb
 # Lets the harness fetch the servers and tools that are missing.
 export FETCH_SERVERS ?= 1
 
-.PHONY: build demo test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
+.PHONY: build demo check test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
 .DELETE_ON_ERROR:
 
 build: $(RELEASE)
@@ -28,6 +28,12 @@ demo:
 	@CARGO_INCREMENTAL=0 $(CARGO) build --locked --no-default-features --features cli --bin channels --example demo
 	@echo "[2/2] Starting a throwaway control plane."
 	@$(TARGET)/debug/examples/demo
+
+# What needs no server. It leaves out the model check with two faults, which takes minutes.
+check:
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) test --locked --lib -- --skip slowly
 
 test:
 	$(CARGO) test --locked $(ARGS)

@@ -127,6 +127,11 @@ impl Case {
     pub fn writes_during<T>(&self, action: impl FnOnce() -> T) -> Vec<Sent> {
         self.requests_during(action).into_iter().filter(Sent::is_write).collect()
     }
+
+    /// The writes apart from those to the Secrets in `kube-system`, where a journal notes even a refusal.
+    pub fn changes_during<T>(&self, action: impl FnOnce() -> T) -> Vec<Sent> {
+        self.writes_during(action).into_iter().filter(|sent| !sent.uri.contains("/kube-system/secrets")).collect()
+    }
 }
 
 impl Drop for Case {

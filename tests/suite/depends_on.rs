@@ -84,3 +84,14 @@ fn a_cycle_or_an_unknown_name_fails_only_the_addons_that_depend_on_it() {
         assert_eq!(addons.map(|addon| case.is_recorded(addon)), [false, false, true]);
     }
 }
+
+#[test]
+fn an_installed_addon_of_another_channel_meets_a_dependency() {
+    let case = Case::new();
+    let top = case.publish(plain(&case, "top", &["base"]));
+    case.try_apply(&[]).fails().says("none of the channels offers");
+    let other = case.write_channel("other.yaml", &[&plain(&case, "base", &[]).with("namespace", &*case.ns)]);
+    case.run(&["apply", "channel", &other, "--yes"]).succeeds();
+    case.apply(&[]);
+    assert!(case.is_recorded(&top));
+}

@@ -120,3 +120,27 @@ fn the_service_rolls_back_a_failed_release_once() {
     assert!(writes.is_empty() && case.is_recorded(&good), "{writes:?}");
     assert_eq!(crate::kubelet::image(&case.api.live(&agent(""))), "good");
 }
+
+#[test]
+fn an_addon_that_was_rolled_back_or_is_waiting_drifts_from_its_installed_release() {
+    for outcome in ["skipped", "waiting"] {
+        let case = Case::new();
+        let installed = case.config_map("settings", "1");
+        let first = case.converge(&[&installed]);
+        if outcome == "skipped" {
+            case.converge(&[&case.config_map("settings", "2")]);
+            case.run(&["rollback", &case.name, "--yes"]).succeeds();
+        } else {
+            crate::policy::set(&case, json!({"approval": "manual"}));
+            case.publish(case.addon(&[&case.config_map("settings", "2")]));
+        }
+        let look = || case.apply(&["--drift=report", "-ojson"]).json()["addons"][0].take();
+        assert_eq!(look()["drifted"], Value::Null);
+        case.api.delete(&installed);
+        assert_eq!([&look()["outcome"], &look()["drifted"]], [&json!(outcome), &json!(true)]);
+        case.apply(&["--drift=report"]).says("has drifted");
+        case.apply(&["--drift=correct"]);
+        assert!(case.api.live(&installed)["data"]["key"] == "1" && case.is_recorded(&first));
+        assert_eq!([&look()["outcome"], &look()["drifted"]], [&json!(outcome), &Value::Null]);
+    }
+}

@@ -52,3 +52,11 @@ fn a_misspelt_name_holds_nothing_and_gets_a_suggestion() {
     let misspelt = case.name.replace("example", "exmaple");
     assert!(case.writes_during(|| case.run(&["hold", &misspelt]).fails().says(&case.name)).is_empty());
 }
+
+#[test]
+fn unhold_tells_that_a_hold_on_all_addons_remains() {
+    let case = Case::new();
+    case.converge(&[&case.config_map("a", "1")]);
+    case.run(&["hold", "--all"]).succeeds();
+    assert_eq!(case.run(&["unhold", &case.name, "-ojson"]).json()["addons"][0]["held"], true);
+}

@@ -92,7 +92,7 @@ fn a_bad_manifest_is_named_with_its_line_and_changes_nothing() {
     ] {
         let addon = case.publish(Addon::new(&case.name, manifest).pruning(&["ConfigMap"]));
         let writes =
-            case.writes_during(|| case.try_apply(&[]).fails().says(addon.path()).says(words).never_says("\u{1b}"));
+            case.changes_during(|| case.try_apply(&[]).fails().says(addon.path()).says(words).never_says("\u{1b}"));
         assert!(writes.is_empty() && case.is_recorded(&installed), "{writes:?}");
     }
 }

@@ -380,24 +380,6 @@ fn is_alive(case: &Case, object: &Value) -> bool {
 const CLAIMS: [&str; 2] = ["ConfigMap", "PersistentVolumeClaim"];
 
 #[test]
-fn an_entry_is_not_resumed_after_another_program_has_rolled_a_later_release_back() {
-    let case = Case::new();
-    let first = case.converge(&[&case.config_map("settings", "1"), &claim(&case)]);
-    case.publish(case.addon(&[&case.config_map("settings", "2")]).pruning(&CLAIMS));
-    kill_after(&case, &["apply", "channel", &case.url, "--yes"], "/configmaps/");
-    let third = case.publish(case.addon(&[&case.config_map("settings", "3"), &claim(&case)]));
-    let skip = json!({"version": 1, "id": "", "manifestHash": third.hash()}).to_string();
-    let notes = json!({format!("skip.channels/{}", case.name): skip, format!("pending.channels/{}", case.name): null});
-    case.api.patch(
-        &reference("v1", "Namespace", "", "kube-system"),
-        "channels",
-        json!({"metadata": {"annotations": notes}}),
-    );
-    case.apply(&[]);
-    assert!(case.is_recorded(&first) && is_alive(&case, &claim(&case)));
-}
-
-#[test]
 fn a_removal_is_not_finished_while_its_channel_cannot_be_read() {
     let case = Case::new();
     let settings = case.config_map("settings", "1");

@@ -51,6 +51,24 @@ fn a_plan_writes_nothing() {
 }
 
 #[test]
+fn a_rollback_on_failure_implies_a_wait() {
+    let case = Case::new();
+    case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({}))]));
+    let report = block_on(async {
+        let engine = engine(&case).await;
+        let handle = engine.clone();
+        let engine = engine.on_event(move |event| {
+            if let Event::WaitingForHealth { .. } = event {
+                handle.cancel();
+            }
+        });
+        engine.apply(&[Channel::url(&case.url)], &ApplyOptions::new().rollback_on_failure(true)).await
+    });
+    assert_eq!(report.into_result().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert!(case.record().is_none());
+}
+
+#[test]
 fn progress_comes_as_events_in_order() {
     let case = Case::new();
     case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({})), &case.config_map("settings", "x")]));

@@ -46,4 +46,5 @@ mod status;
 mod stores;
 mod swift;
 mod text;
+mod unfinished;
 mod wait;

@@ -65,7 +65,7 @@ fn what_nothing_in_the_pass_can_cure_changes_nothing_and_fails_the_diff() {
         (case.object("v1", "Service", "ours", json!({"spec": taken["spec"]})), "already allocated"),
     ] {
         case.publish(case.addon(&[&case.config_map("settings", "2"), &role, &refused]));
-        assert!(case.writes_during(|| case.try_apply(&[]).fails().says(words)).is_empty(), "{words}");
+        assert!(case.changes_during(|| case.try_apply(&[]).fails().says(words)).is_empty(), "{words}");
         case.run(&["diff", &case.url]).exits(2).says(words);
     }
 }
@@ -83,7 +83,7 @@ fn a_cure_does_not_count_if_its_own_release_is_stopped() {
         &case.addon(&[&case.config_map("settings", "2"), &inside]),
         &provider.addon(&[&namespace, &invalid]),
     ]);
-    assert!(case.writes_during(|| case.try_apply(&[]).fails()).is_empty());
+    assert!(case.changes_during(|| case.try_apply(&[]).fails()).is_empty());
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_strangers_denial_changes_nothing_and_allow_partial_gets_past_one_that_the_r
     let moved = [&service(&case, "first", "b.example.org"), &service(&case, "second", "a.example.org")];
     let release = case.publish(case.addon(&moved));
     let refused = || apply_through(&case, &proxy, &[]).fails().says("belongs to").says("--allow-partial");
-    assert!(case.writes_during(refused).is_empty());
+    assert!(case.changes_during(refused).is_empty());
     apply_through(&case, &proxy, &["--allow-partial"]).succeeds();
     assert!(case.is_recorded(&release));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, Fault, Output, sha256};
+use crate::lab::{Addon, Case, Fault, Output, Reply, sha256};
 
 pub fn revision_secrets(case: &Case) -> Vec<Value> {
     case.api.list(&format!("/api/v1/namespaces/kube-system/secrets?labelSelector=channels/revision={}", case.name))
@@ -133,6 +133,18 @@ fn a_damaged_revision_changes_nothing() {
     assert!(case.is_recorded(&second));
     case.run(&["remove", &case.name, "--yes"]).succeeds().says("damaged");
     assert!(revision_secrets(&case).is_empty());
+}
+
+#[test]
+fn a_revision_that_cannot_be_read_stops_it_rather_than_leave_the_newer_objects() {
+    let case = Case::new();
+    release(&case, "one");
+    let second = release(&case, "two");
+    let names = revision_secrets(&case).into_iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned());
+    let newer = names.max().unwrap();
+    let proxy = case.proxy(move |request| request.path().ends_with(&newer).then(|| Fault::Reply(Reply::new(403, ""))));
+    case.call(&["rollback", &case.name, "--yes"]).env("KUBECONFIG", &proxy.kubeconfig).run().fails();
+    assert!(case.is_recorded(&second));
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn serves_somebody_who_may_not_read_secrets_or_events() {
         ["secrets", "events"].iter().any(|kind| request.path().contains(kind)).then_some(Fault::Status(403))
     });
     let status = case.call(&["status", "-ojson"]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds().json();
-    assert_eq!((&status["addons"][0]["health"], status["warnings"].as_array().unwrap().len()), (&json!("healthy"), 2));
+    assert_eq!((&status["addons"][0]["health"], status["warnings"].as_array().unwrap().len()), (&json!("healthy"), 1));
 }
 
 #[test]
@@ -149,29 +149,18 @@ fn an_addon_that_kops_installed_has_a_health_too() {
 }
 
 #[test]
-fn the_last_failure_is_the_addons_newest_warning() {
+fn a_refusal_is_written_once_and_fails_the_check_until_another_release_is_offered() {
     let case = Case::new();
-    case.converge(&[&case.config_map("a", "1")]);
+    let first = case.converge(&[&case.config_map("a", "1")]);
     assert_eq!(of(&case, &[])["lastFailure"], Value::Null);
-    let events = [
-        ("a-older", case.name.as_str(), "Warning", "channels", 1),
-        ("b-newest", &case.name, "Warning", "channels", 3),
-        ("c-old", &case.name, "Warning", "channels", 2),
-        ("d-success", &case.name, "Normal", "channels", 4),
-        ("e-other-addon", "other", "Warning", "channels", 4),
-        ("e-drift", &case.name, "Warning", "channels", 4),
-        ("f-other-source", &case.name, "Warning", "kubelet", 4),
-    ];
-    for (name, addon, kind, source, day) in events {
-        let event = json!({
-            "apiVersion": "v1", "kind": "Event", "type": kind, "reason": if name == "e-drift" { "Drifted" } else { "Failed" }, "message": format!("{name}\u{1b}"),
-            "metadata": {"name": name, "namespace": "kube-system", "annotations": {"channels/addon": addon}},
-            "involvedObject": {"kind": "Lease", "namespace": "kube-system", "name": "channels"},
-            "source": {"component": source}, "lastTimestamp": format!("2026-01-0{day}T00:00:00Z"),
-        });
-        case.api.create(&event, "test");
-    }
-    assert_eq!(of(&case, &[])["lastFailure"], json!({"time": "2026-01-03T00:00:00Z", "message": r"b-newest\u{1b}"}));
+    case.publish(case.addon(&[&case.config_map("Not_A_Name", "1")]));
+    assert_eq!(case.writes_during(|| case.try_apply(&[]).fails()).len(), 1);
+    assert!(case.writes_during(|| case.try_apply(&[]).fails()).is_empty());
+    case.run(&["status", "--check"]).fails().says("Not_A_Name");
+
+    case.publish(first);
+    case.run(&["status", "--check"]).succeeds();
+    assert!(of(&case, &[])["lastFailure"]["message"].as_str().unwrap().contains("Not_A_Name"));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn a_manifest_that_differs_from_its_hash_is_refused_unless_asked() {
     let new = case.publish(old.clone().with("id", "next"));
     case.write(new.path(), render(&[&kept]));
 
-    let writes = case.writes_during(|| case.try_apply(&[]).fails().says(&case.name).says(new.hash()));
+    let writes = case.changes_during(|| case.try_apply(&[]).fails().says(&case.name).says(new.hash()));
     assert!(writes.is_empty() && case.is_recorded(&old), "{writes:?}");
 
     case.apply(&["--verify-hashes=false"]);

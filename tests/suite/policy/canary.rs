@@ -168,7 +168,7 @@ fn a_release_that_would_leave_all_its_nodes_is_refused() {
     let case = start(json!({}));
     let slip = json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "Linux"}}}}});
     case.publish(case.addon(&[&merged(&agent(&case, "2"), slip)]));
-    assert!(case.writes_during(|| case.try_apply(&[]).fails().says("on none of the Nodes")).is_empty());
+    assert!(case.changes_during(|| case.try_apply(&[]).fails().says("on none of the Nodes")).is_empty());
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn a_daemon_set_that_is_on_delete_anyway_keeps_its_other_pods() {
 fn no_pod_is_touched_if_the_template_stays_or_no_node_is_selected() {
     let case = start(json!({"nodeSelector": "pool=test"}));
     case.publish(release(&case, "2"));
-    assert!(case.writes_during(|| case.try_apply(&[]).fails().says("matches no Node")).is_empty());
+    assert!(case.changes_during(|| case.try_apply(&[]).fails().says("matches no Node")).is_empty());
     case.run(&["diff", &case.url]).exits(2);
     case.converge(&[&agent(&case, "1"), &case.config_map("settings", "new")]);
     assert!(case.requests().iter().all(|sent| !sent.is_write() || sent.resource != "pods"));

@@ -95,6 +95,16 @@ fn a_lost_journal_starts_it_anew() {
 }
 
 #[test]
+fn a_hold_ends_it_even_if_its_journal_is_lost() {
+    let case = soaking();
+    let journal = format!("/api/v1/namespaces/kube-system/secrets?labelSelector=channels/journal={}", case.name);
+    case.api.call("DELETE", &journal, None);
+    case.run(&["hold", &case.name]).succeeds();
+    assert_eq!(pass(&case)["outcome"], "held");
+    assert_settles_on(&case, "1");
+}
+
+#[test]
 fn a_rollback_to_a_revision_without_the_daemon_set_takes_it_back_first() {
     let case = Kubelets::start();
     let oldest = case.converge(&[&case.config_map("other", "1")]);

@@ -74,7 +74,7 @@ fn a_patch_that_does_not_fit_fails_its_addon_before_any_write() {
         (patching(".*", json!({"$patch": "delete"})), "deletes every object"),
     ] {
         set(&case, fields);
-        let writes = case.writes_during(|| case.try_apply(&[]).fails().says(words).says("of the policy"));
+        let writes = case.changes_during(|| case.try_apply(&[]).fails().says(words).says("of the policy"));
         assert!(writes.is_empty(), "{writes:?}");
         case.run(&["diff", &case.url]).exits(2).says(words);
     }

@@ -82,7 +82,7 @@ fn an_upgrade_with_one_immutable_change_lands_none_of_the_rest() {
         |app| case.object("v1", "Service", "web", json!({"spec": {"selector": {"app": app}, "ports": [{"port": 80}]}}));
     case.converge(&[&service("web"), &old]);
     case.publish(case.addon(&[&service("renamed"), &with_selector(&old, "renamed"), &case.config_map("new", "x")]));
-    let writes = case.writes_during(|| case.try_apply(&[]).fails().says("spec.selector: field is immutable"));
+    let writes = case.changes_during(|| case.try_apply(&[]).fails().says("spec.selector: field is immutable"));
     assert!(writes.is_empty(), "{writes:?}");
 }
 
@@ -122,7 +122,7 @@ fn what_holds_data_or_has_a_finalizer_is_never_recreated() {
             case.api.install_crd(&old, "kops");
         }
         case.publish(case.addon(&[&opted_in(&merged(&old, change))]));
-        let writes = case.writes_during(|| case.try_apply(&["--recreate"]).fails().says("never recreated"));
+        let writes = case.changes_during(|| case.try_apply(&["--recreate"]).fails().says("never recreated"));
         assert!(writes.is_empty(), "{writes:?}");
     }
 }
@@ -133,7 +133,7 @@ fn an_invalid_replacement_deletes_nothing() {
     let old = case.workload("Deployment", "a", json!({}));
     case.converge(&[&old]);
     case.publish(case.addon(&[&opted_in(&merged(&with_selector(&old, "b"), in_pod(main(json!({"image": null})))))]));
-    assert!(case.writes_during(|| case.try_apply(&[]).fails().says("image")).is_empty());
+    assert!(case.changes_during(|| case.try_apply(&[]).fails().says("image")).is_empty());
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn a_service_is_not_recreated_for_an_address_that_it_cannot_have() {
     let service = case.object("v1", "Service", "dns", json!({"spec": {"ports": [{"port": 53}]}}));
     case.converge(&[&service]);
     case.publish(case.addon(&[&merged(&service, json!({"spec": {"clusterIP": "192.0.2.1"}}))]));
-    assert!(case.writes_during(|| case.try_apply(&["--recreate"]).fails().says("192.0.2.1")).is_empty());
+    assert!(case.changes_during(|| case.try_apply(&["--recreate"]).fails().says("192.0.2.1")).is_empty());
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn a_rejected_release_writes_nothing_not_even_ownership() {
     Past::ClientSide.install(&case, &old);
     let invalid = case.workload("DaemonSet", "invalid", main(json!({"image": null})));
     case.publish(case.addon(&[&case.workload("DaemonSet", "agent", json!({})), &invalid]));
-    let writes = case.writes_during(|| case.try_apply(&[]).fails().says("invalid").says("image"));
+    let writes = case.changes_during(|| case.try_apply(&[]).fails().says("invalid").says("image"));
     assert!(writes.is_empty(), "{writes:?}");
 }
 
@@ -228,7 +228,7 @@ fn a_sidecar_in_the_way_is_no_leftover_for_a_hotfix_or_for_its_age() {
         }
         case.publish(case.addon(&[&next(&case.workload("DaemonSet", name, json!({})))]));
         let writes =
-            case.writes_during(|| case.try_apply(&[]).fails().says(&format!("[name=sidecar], set by {owner}")));
+            case.changes_during(|| case.try_apply(&[]).fails().says(&format!("[name=sidecar], set by {owner}")));
         assert!(writes.is_empty(), "{writes:?}");
     }
 }
