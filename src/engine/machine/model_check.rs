@@ -9,6 +9,7 @@
 //! what a watch finds.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
@@ -29,6 +30,10 @@ fn offered(addon: usize, release: u8) -> Addon {
     let manifest = Manifest::Inline { file: String::new(), contents: "".into() };
     let depends_on = NAMES[..addon].iter().map(ToString::to_string).collect();
     Addon { hash: release.to_string(), depends_on, ..Addon::new(NAMES[addon], "", manifest) }
+}
+
+fn is_action(step: &Step) -> bool {
+    !matches!(step, Step::Done | Step::After(_) | Step::WatchDependency(_))
 }
 
 fn number(record: &Record) -> u8 {
@@ -232,6 +237,9 @@ impl World {
 impl Upgrade {
     /// What the machine tells a process to do about each addon.
     fn ask(&self, world: &World, process: usize) -> Vec<(Goal, Step)> {
+        if process == OPERATOR && world.wish.is_none() {
+            return Vec::new();
+        }
         let offers: Vec<_> = (0..world.addons.len()).map(|addon| world.offer(addon)).collect();
         let mut subjects = Vec::new();
         for (index, (addon, offer)) in world.addons.iter().zip(&offers).enumerate() {
@@ -302,15 +310,15 @@ impl Upgrade {
         world.holder = (!writes.is_empty()).then_some(process);
         world.program = writes.into_iter().rev().map(|write| (addon, write)).collect();
         world.steps += u8::from(step.writes());
-        Some(world)
+        Some(self.end_pass(world, process))
     }
 
-    fn end_pass(&self, mut world: World, process: usize) -> Option<World> {
+    /// Ends the pass of a process that has nothing left to do, as the driver does at once.
+    fn end_pass(&self, mut world: World, process: usize) -> World {
         let tasks = self.ask(&world, process);
-        if tasks.iter().any(|(_, step)| !matches!(step, Step::Done | Step::After(_))) {
-            return None;
+        if world.holder.is_some() || tasks.iter().any(|(_, step)| is_action(step)) {
+            return world;
         }
-        let before = (world.processes[process].clone(), world.wish.clone());
         let is_due = |addon: usize| matches!(tasks.get(addon), Some((_, Step::After(_))));
         let Process { memories, reapplies } = &mut world.processes[process];
         for (addon, reapplies) in reapplies.iter_mut().enumerate() {
@@ -320,7 +328,9 @@ impl Upgrade {
         if process == OPERATOR {
             world.wish = None;
         }
-        (before != (world.processes[process].clone(), world.wish.clone())).then_some(world)
+        // It makes no difference which node is which, so one order stands for both.
+        world.processes[..OPERATOR].sort_by_key(|node| BuildHasherDefault::<DefaultHasher>::new().hash_one(node));
+        world
     }
 
     /// The next step for `dns` of a node that has just started.
@@ -361,8 +371,13 @@ impl Model for Upgrade {
         let may_fail = world.faults + u8::from(world.setting.has_dependent) < self.most_faults;
         if world.holder.is_none() {
             for process in 0..world.processes.len() {
-                events.extend((0..world.addons.len()).map(|addon| Event::Step(process, addon)));
-                events.push(Event::PassEnds(process));
+                let (before, tasks) = (events.len(), self.ask(world, process));
+                events
+                    .extend((0..tasks.len()).filter(|it| is_action(&tasks[*it].1)).map(|it| Event::Step(process, it)));
+                let is_running = world.processes[process].memories != Process::default().memories;
+                if events.len() == before && (is_running || process == OPERATOR && world.wish.is_some()) {
+                    events.push(Event::PassEnds(process));
+                }
             }
         } else {
             events.push(Event::Write);
@@ -402,12 +417,12 @@ impl Model for Upgrade {
         match event {
             Event::Step(..) if world.steps > MOST_STEPS => return None,
             Event::Step(process, addon) => return self.take_step(world, process, addon),
-            Event::PassEnds(process) => return self.end_pass(world, process),
+            Event::PassEnds(process) => return Some(self.end_pass(world, process)),
             Event::Write => {
                 let write = world.program.pop()?;
                 world.land(write);
-                if world.program.is_empty() {
-                    world.holder = None;
+                if let Some(holder) = world.holder.take_if(|_| world.program.is_empty()) {
+                    return Some(self.end_pass(world, holder));
                 }
             }
             Event::LoseLock(is_on_its_way) => {
@@ -486,7 +501,11 @@ impl Model for Upgrade {
             Property::<Self>::always("every run comes to rest", |model, world| {
                 let is_at_rest =
                     world.addons.iter().all(|addon| !addon.journal.is_unfinished()) && world.wish.is_none();
-                is_at_rest || world.holder.is_some() || !model.next_states(world).is_empty()
+                let mut events = Vec::new();
+                if !is_at_rest {
+                    model.actions(world, &mut events);
+                }
+                is_at_rest || !events.is_empty()
             }),
             Property::<Self>::sometimes("a late write is put right", |_, world| {
                 world.now > 0 && world.addons[DNS].record.is_some() && !world.addons[DNS].journal.is_unfinished()
