@@ -46,6 +46,9 @@ pub(crate) struct Entry {
     pub canary: Option<Canary>,
     /// Whether this rollback only takes a canary out of the way. Its release is then not skipped.
     pub is_withdrawal: bool,
+    /// Whether it applies the recorded release again from what is stored, and not from a channel.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_recheck: bool,
     /// Whether a failure of the release itself is to be undone.
     pub rolls_back: bool,
     pub recreate: bool,
@@ -111,6 +114,11 @@ impl Entry {
         self.from.as_ref().is_some_and(|from| !from.same_release(&self.to))
     }
 
+    /// Whether it applies the recorded release once more.
+    pub fn is_reapply(&self) -> bool {
+        self.verb == Verb::Install && self.from.is_some() && !self.is_upgrade()
+    }
+
     /// Whether it is an upgrade in more than its patches.
     pub fn changes_manifest(&self) -> bool {
         self.from.as_ref().is_some_and(|from| !from.same_manifest(&self.to))
@@ -164,7 +172,7 @@ pub(crate) struct Head {
     /// The channel that the addon last came from. A pass over it finishes what is open.
     #[serde(deserialize_with = "location_without_secrets")]
     pub channel: String,
-    /// Until the next entry begins, the last release that was refused before its first write.
+    /// Until another release begins, the last release that was refused before its first write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
 }
@@ -192,10 +200,18 @@ impl Head {
         self.open.as_ref().is_some_and(Entry::is_left_to_passes)
     }
 
+    pub fn is_rolling_out_under_policy(&self) -> bool {
+        self.open.as_ref().is_some_and(|entry| entry.is_left_to_passes() && entry.is_rolling_out())
+    }
+
     /// Opens `entry`, and gives the one that it replaces. A retry reuses its entry.
     pub fn begin(&mut self, mut entry: Entry) -> Option<Entry> {
         let is_retry = |open: &mut Entry| open.verb == entry.verb && open.to.same_release(&entry.to);
-        if let Some(open) = self.open.take_if(is_retry) {
+        let retried = self.open.take_if(is_retry);
+        // A refusal stands while older work is finished or undone.
+        let is_new = retried.is_none() && entry.verb != Verb::Rollback && !entry.is_recheck;
+        self.refused.take_if(|refused| is_new || refused.release.names(&entry.to));
+        if let Some(open) = retried {
             // Whoever finishes an upgrade that was cut off keeps to the terms on which it was begun.
             if open.phase == Phase::Applying && open.wait.is_some() {
                 (entry.wait, entry.rolls_back) = (open.wait, open.rolls_back);
@@ -207,7 +223,6 @@ impl Head {
         self.channel.clone_from(&entry.to.channel);
         self.open = Some(Entry { phase, failure: None, is_own_fault: false, ..entry });
         self.is_writing = true;
-        self.refused = None;
         replaced
     }
 

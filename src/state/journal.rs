@@ -210,17 +210,16 @@ impl Journal {
     /// Adds a closed entry to the history. However many fail, the last releases that landed stay in it.
     pub fn keep(&mut self, closed: Option<Entry>) {
         let history = &mut self.body.history;
-        let is_reapply = |entry: &Entry| entry.verb == Verb::Install && entry.from.is_some() && !entry.is_upgrade();
         // Repeated corrections of drift share one entry, so that they push no upgrade out of the history.
-        if closed.as_ref().is_some_and(is_reapply) {
-            history.pop_if(|last| is_reapply(last));
+        if closed.as_ref().is_some_and(Entry::is_reapply) {
+            history.pop_if(|last| last.is_reapply());
         }
         history.extend(closed);
         while history.len() > HISTORY_KEPT {
             let landed = history
                 .iter()
                 .rev()
-                .filter(|it| it.phase == Phase::Landed && it.verb == Verb::Install && !is_reapply(it));
+                .filter(|it| it.phase == Phase::Landed && it.verb == Verb::Install && !it.is_reapply());
             let kept: Vec<_> = landed.take(LANDED_KEPT).map(|entry| entry.revision).collect();
             history.remove(history.iter().position(|entry| !kept.contains(&entry.revision)).unwrap_or(0));
         }

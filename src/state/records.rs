@@ -60,6 +60,10 @@ pub(crate) fn pick(mut known: Vec<AddonState>, addon: &str) -> Result<AddonState
         .map(|other| (strsim::jaro_winkler(name, &other.id.name), other.id.name.clone()))
         .max_by(|a, b| a.0.total_cmp(&b.0));
     known.retain(|state| state.id.name == name && namespace.is_none_or(|namespace| namespace == state.id.namespace));
+    // An attempt under a mistyped namespace leaves a journal there, and no record.
+    if known.iter().any(|state| state.record.is_some()) {
+        known.retain(|state| state.record.is_some());
+    }
     match (known.pop(), known.pop()) {
         (Some(only), None) => Ok(only),
         (Some(one), Some(other)) => {

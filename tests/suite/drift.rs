@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Case, Running, free_port, until};
+use crate::lab::{Case, Fault, Running, free_port, until};
+use crate::signatures::{TRUST, channel_file, sign};
 
 /// Installs two objects, then edits one and deletes the other.
 fn drifted(case: &Case) -> [Value; 2] {
@@ -143,4 +144,55 @@ fn an_addon_that_was_rolled_back_or_is_waiting_drifts_from_its_installed_release
         assert!(case.api.live(&installed)["data"]["key"] == "1" && case.is_recorded(&first));
         assert_eq!([&look()["outcome"], &look()["drifted"]], [&json!(outcome), &Value::Null]);
     }
+}
+
+/// Release 1 is back after a rollback, and its ConfigMap has been deleted.
+fn rolled_back_and_drifted(case: &Case, flags: &[&str]) -> Value {
+    for value in ["1", "2"] {
+        case.publish(case.addon(&[&case.config_map("settings", value)]));
+        sign(case.dir(), "ours", channel_file(case));
+        case.apply(flags);
+    }
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    let settings = case.config_map("settings", "1");
+    case.api.delete(&settings);
+    settings
+}
+
+#[test]
+fn a_correction_that_failed_is_finished_by_the_next_pass_and_keeps_the_stored_key() {
+    for code in [403, 503] {
+        let case = Case::new();
+        let settings = rolled_back_and_drifted(&case, &[TRUST]);
+        let proxy =
+            case.proxy(move |it| (it.is_write() && it.path().contains("/configmaps")).then_some(Fault::Status(code)));
+        case.apply_call(&["--drift=correct"]).env("KUBECONFIG", &proxy.kubeconfig).run().fails();
+        case.apply(&[]);
+        assert!(case.api.exists(&settings));
+        case.publish(case.addon(&[&case.config_map("settings", "3")]));
+        case.try_apply(&[]).fails().says("was signed");
+    }
+}
+
+#[test]
+fn nothing_is_corrected_while_the_policy_cannot_be_read() {
+    let case = Case::new();
+    let settings = rolled_back_and_drifted(&case, &[]);
+    crate::policy::set(&case, json!({"approval": "manual"}));
+    let proxy = case.proxy(|request| request.path().contains("channels-policy").then_some(Fault::Status(404)));
+    case.apply_call(&["--drift=correct"]).env("KUBECONFIG", &proxy.kubeconfig).run().says("no addon is upgraded");
+    assert!(!case.api.exists(&settings));
+}
+
+#[test]
+fn an_object_that_a_waiting_addon_shares_with_a_later_one_comes_to_rest() {
+    let case = Case::new();
+    let (old, new) = (case.config_map("shared", "old"), case.config_map("shared", "new"));
+    case.converge(&[&old]);
+    crate::policy::set(&case, json!({"approval": "manual"}));
+    case.publish_all(&[&case.addon(&[&case.config_map("other", "1")]), &case.addon(&[&new]).with("name", "heir")]);
+    case.apply(&["--drift=correct"]);
+    case.apply(&["--drift=correct"]);
+    let requests = case.requests_during(|| case.apply(&["--drift=correct"]));
+    assert!(requests.iter().all(|sent| sent.resource != "leases"), "{requests:?}");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, free_port, until};
+use crate::lab::{Addon, Case, Fault, free_port, until, until_some};
 use crate::policy::{pass, set};
 use crate::wait::report;
 
@@ -85,4 +85,80 @@ fn each_decision_is_logged() {
     let (case, _) = waiting("5m");
     case.apply(&["--v=5"]).says("is waiting for health, and it is due: watch its pods");
     case.apply(&["--v=4"]).never_says("watch its pods");
+}
+
+#[test]
+fn a_refusal_outlasts_the_rollback_of_the_release_before_it() {
+    let (case, _) = waiting("1s");
+    case.publish(case.addon(&[&agent(&case, "3"), &case.config_map("Not_A_Name", "1")]));
+    until("it is rolled back", || pass(&case)["outcome"] == "rolled-back");
+    case.run(&["status", "--check"]).fails().says("Not_A_Name");
+}
+
+#[test]
+fn a_failed_release_keeps_failing_under_its_own_name_while_the_next_waits() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, "1")]);
+    let health = json!({"timeout": "1s", "rollback": false});
+    set(&case, json!({"health": health}));
+    let second = case.publish(case.addon(&[&agent(&case, "2")]));
+    case.apply(&[]);
+    set(&case, json!({"health": health, "approval": "manual"}));
+    case.publish(case.addon(&[&agent(&case, "3")]));
+    let failed = until_some("it fails", || Some(pass(&case)).filter(|addon| addon["outcome"] == "failed"));
+    assert_eq!(failed["offered"]["manifestHash"], second.hash());
+    case.try_apply(&[]).fails().says("approv");
+}
+
+#[test]
+fn a_rollback_by_somebody_who_may_not_write_secrets_stands() {
+    let (case, _) = waiting("5m");
+    let proxy = case.proxy(|it| (it.is_write() && it.path().contains("/secrets")).then_some(Fault::Status(403)));
+    case.call(&["rollback", &case.name, "--yes"]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds();
+    report(&case, &agent(&case, "1"), 1);
+    assert_eq!([pass(&case)["outcome"].take(), image(&case)], ["skipped", "1"]);
+}
+
+#[test]
+fn a_wait_fails_if_its_addon_leaves_the_channel_and_is_rolled_back() {
+    let case = Case::new();
+    case.converge(&[&agent(&case, "1")]);
+    case.publish(case.addon(&[&agent(&case, "2")]));
+    let mut upgrade = case.apply_call(&["--wait", "--settle=0s"]).start();
+    upgrade.wait_for("has not seen the change");
+    case.publish_all(&[]);
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    report(&case, &agent(&case, "1"), 1);
+    upgrade.wait().fails().says("rolled it back");
+}
+
+#[test]
+fn a_dependent_does_not_get_ahead_when_the_channel_moves_on_during_a_wait() {
+    let case = Case::new();
+    let publish =
+        |it| case.publish_all(&[&case.addon(&[&agent(&case, it)]), &dependent(&case, &case.config_map("a", it))]);
+    publish("1");
+    let mut install = case.apply_call(&["--wait", "--settle=0s"]).start();
+    install.wait_for("has not seen the change");
+    publish("2");
+    report(&case, &agent(&case, "1"), 1);
+    install.wait().succeeds();
+    assert!(case.record().is_some() && !case.api.exists(&case.config_map("a", "")));
+}
+
+#[test]
+fn a_dependent_waits_for_a_rollout_in_another_channel() {
+    let (case, _) = waiting("5m");
+    let other = case.write_channel("other.yaml", &[&dependent(&case, &case.config_map("a", "1"))]);
+    let report = case.run(&["apply", "channel", &other, "--yes", "-ojson"]).succeeds().json();
+    assert_eq!(report["addons"][0]["waiting"]["for"], "dependency");
+}
+
+#[test]
+fn a_refused_first_install_is_no_installed_addon() {
+    let case = Case::new();
+    case.publish(case.addon(&[&agent(&case, "1")]).with("manifestHash", "0".repeat(64)));
+    case.try_apply(&[]).fails();
+    case.run(&["status", &case.url, "--check"]).fails();
+    case.run(&["remove", &case.name, "--yes"]).fails().says("no addon named");
 }

@@ -1,5 +1,6 @@
 //! What happened to an addon during a call, and the report that this makes. No decision reads it.
 
+use crate::channel::Record;
 use crate::engine::execute::pki::Made;
 use crate::error::Error;
 use crate::report::{AddonReport, CanaryStatus, Outcome};
@@ -13,6 +14,8 @@ pub(super) enum Line {
     Executed(AddonReport),
     /// A failed release was rolled back, well or not. The error is its failure as the journal tells it.
     Undone(AddonReport, Error),
+    /// A wait began for this release, which may be older than the offered one.
+    Watching(Record),
     Failed(Error),
     /// The work is done, although this call has applied nothing to finish it.
     Landed,
@@ -33,13 +36,7 @@ pub(super) fn report(found: AddonReport, log: &[Line]) -> AddonReport {
     let mut offer = found.clone();
     let mut work: Option<AddonReport> = None;
     let begin = |work: Option<AddonReport>| {
-        work.unwrap_or_else(|| AddonReport {
-            error: None,
-            waiting: None,
-            drifted: false,
-            objects: Vec::new(),
-            ..found.clone()
-        })
+        work.unwrap_or_else(|| AddonReport { error: None, drifted: false, objects: Vec::new(), ..found.clone() })
     };
     let mut has_applied_offer = false;
     for line in log {
@@ -61,6 +58,7 @@ pub(super) fn report(found: AddonReport, log: &[Line]) -> AddonReport {
                 let upgrade = begin(work);
                 work = Some(report.clone().after_failure(upgrade.objects, upgrade.error.unwrap_or(stored.clone())));
             }
+            Line::Watching(release) => work = Some(AddonReport { offered: Some(release.clone()), ..begin(work) }),
             Line::Failed(error) => {
                 let mut failed = begin(work);
                 failed.fail(error.clone());

@@ -12,7 +12,7 @@ use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
-use crate::state::{Entry, Head};
+use crate::state::{Entry, Head, Verb};
 use crate::text::printable;
 
 pub(crate) enum Request<'a> {
@@ -114,6 +114,16 @@ impl<'a> Driver<'a> {
             let begun = self.survey.offers.drain(..).map(|offer| offer.state).filter(|it| it.journal.is_unfinished());
             self.survey.unoffered.extend(begun);
         }
+        // An addon may leave its channel during a wait, and the call still has to tell how that wait ended.
+        for Tracked { id, .. } in self.addons.iter().filter(|tracked| tracked.memory.awaited().is_some()) {
+            let mut surveyed = self.survey.offers.iter().map(|offer| &offer.state).chain(&self.survey.unoffered);
+            if surveyed.all(|addon| addon.id != *id) {
+                let addon = journal::all_addons(cx).await?.into_iter().find(|addon| addon.id == *id);
+                self.survey
+                    .unoffered
+                    .push(addon.unwrap_or_else(|| AddonState { id: id.clone(), ..AddonState::default() }));
+            }
+        }
 
         let mut known: HashMap<_, _> = self.addons.iter().enumerate().map(|(at, it)| (it.id.clone(), at)).collect();
         self.places.clear();
@@ -172,9 +182,8 @@ impl<'a> Driver<'a> {
                 Some((offer, decision)) => Some(decision.report_with_drift(offer, drift)),
                 None => unoffered_report(addon, &self.survey, now),
             });
-            let depends_on = offer.map(|offer| &offer.addon.depends_on[..]);
             let has_error = decision.as_ref().and_then(Decision::error).is_some();
-            subjects.push(Subject { addon, depends_on, has_error, goal: memory.narrow(goal), memory });
+            subjects.push(Subject { addon, offer, has_error, goal: memory.narrow(goal), memory });
         }
         let dependencies = Dependencies {
             states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
@@ -182,9 +191,18 @@ impl<'a> Driver<'a> {
         };
         let steps = machine::steps(&subjects, &dependencies, now);
         let tasks = self.places.iter().zip(subjects).zip(steps);
-        let tasks = tasks.map(|((place, subject), step)| Task { place: *place, goal: subject.goal, step }).collect();
-        for (place, report) in self.places.iter().zip(reports) {
-            let tracked = &mut self.addons[place.tracked];
+        let tasks: Vec<_> =
+            tasks.map(|((place, subject), step)| Task { place: *place, goal: subject.goal, step }).collect();
+        for (Task { place, goal, step }, mut report) in tasks.iter().zip(reports) {
+            let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+            // A release that has failed and stays in place is a failure of every pass, whatever is on offer.
+            let stays_failed = *step == Step::Done && matches!(Rollout::of(&addon.journal), Rollout::Failed(..));
+            if let Some(report) = &mut report
+                && stays_failed
+                && *goal != Goal::Hold
+            {
+                report.error.get_or_insert_with(|| stored_failure(addon).in_addon(&addon.id.name));
+            }
             if tracked.memory.is_fresh() && tracked.log.is_empty() {
                 tracked.found = report;
             }
@@ -327,7 +345,10 @@ pub(crate) fn unoffered_report(addon: &AddonState, survey: &Survey, now: i64) ->
 
 /// Why the open entry has failed or is rolled back, as the journal tells it.
 pub(super) fn stored_failure(addon: &AddonState) -> Error {
-    let of = |entry: &Entry| entry.skip.as_ref().and_then(|skip| skip.failure.clone()).or(entry.failure.clone());
+    let of = |entry: &Entry| match entry.verb {
+        Verb::Rollback => entry.skip.as_ref()?.failure.clone(),
+        _ => entry.failure.clone(),
+    };
     Error::new(ErrorKind::Unhealthy, addon.journal.open.as_ref().and_then(of).unwrap_or("its release failed".into()))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::canary::{self, Finding};
 use super::log::Line;
-use super::state::{Driver, Task};
+use super::state::{Driver, Task, Tracked};
 use crate::engine::execute::canary_pods::unobserved;
 use crate::engine::machine::{self, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
@@ -35,12 +35,14 @@ pub(super) enum Ended {
 pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
     let mut watches = Vec::new();
     for Task { place, step, .. } in tasks {
-        let (addon, memory) = (driver.survey.addon(place.in_survey), &mut driver.addons[place.tracked].memory);
+        let (addon, Tracked { memory, log, .. }) =
+            (driver.survey.addon(place.in_survey), &mut driver.addons[place.tracked]);
         match (step, &addon.journal.open) {
             (Step::Watch, Some(entry)) if !memory.is_watching() => {
                 let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
                 watches.push(Watch::Rollout { tracked: place.tracked, addon, entry: Box::new(entry.clone()), is_own });
                 memory.begin_watch(entry);
+                log.push(Line::Watching(entry.to.clone()));
             }
             (Step::WatchDependency(name), _) if !driver.dependency_health.contains_key(name) => {
                 let dependency = driver.survey.possible_dependencies().find(|addon| addon.id.name == *name);

@@ -64,13 +64,13 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
 
     // A later wave has to know the releases of this one, with their patches, to keep their fields in shared objects.
     cx.forget_revisions();
-    delay::assign(&mut driver.survey.offers, cx.api.now());
+    delay::assign(&mut driver.survey, cx.api.now());
     Ok(())
 }
 
 fn announce_start(driver: &Driver<'_>, task: &Task, intent: &Intent) {
     let is_first_step = driver.addons[task.place.tracked].memory.is_fresh() && matches!(task.step, Step::Execute(_));
-    if is_first_step && !intent.is_recheck {
+    if is_first_step && !intent.entry.is_recheck {
         driver.cx.emit(Event::AddonStarted { addon: intent.name() });
     }
 }
@@ -122,7 +122,7 @@ async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut pro
     let intent = &progress.set.intent;
     if progress.reached == Milestone::Recorded
         && intent.entry.verb == Verb::Install
-        && !intent.is_recheck
+        && !intent.entry.is_recheck
         && let Err(error) = Box::pin(follow_entry(driver, locked, task.place)).await
     {
         progress.fail(error);
@@ -138,7 +138,7 @@ async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut pro
             }
             None
         }
-        (_, None) if progress.set.intent.is_recheck && !progress.set.writes() => None,
+        (Step::Execute(Target::Recheck), None) if !progress.set.writes() => None,
         _ if is_automatic_undo(task, &before) => Some(undone(progress.report(), &before)),
         _ => Some(Line::Executed(progress.report())),
     };

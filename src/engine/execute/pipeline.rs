@@ -72,7 +72,7 @@ fn check_still_signed(cx: &Context, intent: &Intent, journal: &Journal) -> Resul
     let last = journal.entries().rfind(|it| it.verb == Verb::Install && it.phase != Phase::Superseded);
     let is_after_signed = last.is_some_and(|last| last.signed_by.is_some() && !last.to.same_manifest(&entry.to));
     let is_unsigned = entry.verb == Verb::Install && entry.signed_by.is_none() && !entry.to.channel.is_empty();
-    if is_unsigned && is_after_signed && !intent.is_recheck && !cx.sources.allows_unsigned {
+    if is_unsigned && is_after_signed && !intent.entry.is_recheck && !cx.sources.allows_unsigned {
         let error = Error::new(ErrorKind::Signature, "its last release was signed, and no key is given for this one");
         return Err(error.with_hint(survey::SIGNED_HINT));
     }
@@ -160,7 +160,7 @@ async fn store_revision(Locked { cx, writer, .. }: &Locked, intent: &Intent) -> 
     let (state, release) = match &intent.work.revision {
         // It takes the place of the revision that it was made from.
         Some(patched) => (&AddonState { record: Some(patched.record.clone()), ..intent.addon.clone() }, patched),
-        None if intent.is_rollback() || intent.is_recheck => return Ok(()),
+        None if intent.is_rollback() || intent.entry.is_recheck => return Ok(()),
         None => (&intent.addon, &intent.work.release),
     };
     match async { cx.revisions().await?.store(writer, state, release).await }.await {
@@ -183,14 +183,14 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
         for intent in members.iter().map(|addon| &addon.set.intent) {
             let skip = intent.entry.skip_to_record();
             changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), skip);
-            // A rollback leaves the key alone, and so does an entry of release 0.1.1, which has only the key's digest.
+            // Only a new release changes the key. An entry of release 0.1.1 has only the key's digest.
             let knows_its_key = intent.entry.signed_by.is_some() == intent.work.signer.is_some();
-            if intent.entry.verb == Verb::Install && !intent.is_recheck && knows_its_key {
+            if intent.entry.verb == Verb::Install && !intent.entry.is_reapply() && knows_its_key {
                 changes.signer(intent.name(), intent.work.signer.as_ref());
             }
             // An approval is used up once its release has landed or has been rolled back.
             let is_spent = |approval: &Note| {
-                approval.names(&intent.entry.to) && !intent.is_recheck
+                approval.names(&intent.entry.to) && !intent.entry.is_recheck
                     || skip.is_some_and(|it| it.names(&approval.release()))
             };
             if intent.addon.approval.as_ref().is_some_and(is_spent) {

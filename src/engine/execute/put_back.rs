@@ -18,7 +18,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Resu
     }
     let work = undo::work(cx, undo, None).await?;
     let entry = Entry { verb: Verb::Rollback, ..Entry::default() };
-    let intents = vec![Intent { addon: addon.clone(), entry, work, is_recheck: false }];
+    let intents = vec![Intent { addon: addon.clone(), entry, work }];
     let sets = change_sets(cx, intents, pass.survey, pass.options, Purpose::Apply).await;
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
     let others = OtherAddons::around(pass.survey, vec![addons[0].set.clone()], pass.options.verify_hashes);

@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 
 use super::due;
-use crate::engine::model::{Cause, Delay, Offer};
-use crate::state::{Entry, Verb};
+use crate::engine::model::{Cause, Delay, Offer, Survey};
+use crate::state::Verb;
 
 /// Sets each offer's `delay`, which applies if the addon turns out to be due. Sets `behind` if a dependency is still
 /// rolling out under the policy.
-pub(crate) fn assign(offers: &mut [Offer], now: i64) {
+pub(crate) fn assign(survey: &mut Survey, now: i64) {
+    let rolling_out = survey.possible_dependencies().filter(|addon| addon.journal.is_rolling_out_under_policy());
+    let rolling_out: Vec<_> = rolling_out.map(|addon| addon.id.name.clone()).collect();
+    let offers = &mut survey.offers;
     let mut dependents: HashMap<String, Vec<usize>> = HashMap::new();
     for (index, offer) in offers.iter_mut().enumerate() {
         offer.delay = if may_wait(offer) { own(offer, now) } else { None };
@@ -17,23 +20,19 @@ pub(crate) fn assign(offers: &mut [Offer], now: i64) {
             dependents.entry(name.clone()).or_default().push(index);
         }
     }
-    let rolling_out = offers.iter().filter(|offer| {
-        offer.state.journal.is_left_to_passes() && offer.state.journal.open.as_ref().is_some_and(Entry::is_rolling_out)
-    });
-    for name in rolling_out.map(|offer| offer.addon.name.clone()).collect::<Vec<_>>() {
+    for name in rolling_out {
         for index in dependents.get(&name).into_iter().flatten() {
             offers[*index].behind = Some(name.clone());
         }
     }
     // A new release may need its dependency's new release, so a delay is passed on to the dependents.
-    let is_new = |offer: &Offer| due::difference(offer) == Some(Cause::NewRelease) && !due::is_set_aside(offer);
     let mut waiting: Vec<_> =
-        (0..offers.len()).filter(|it| offers[*it].delay.is_some() && is_new(&offers[*it])).collect();
+        (0..offers.len()).filter(|it| offers[*it].delay.is_some() && due::has_new_release(&offers[*it])).collect();
     while let Some(index) = waiting.pop() {
         let name = offers[index].addon.name.clone();
         for dependent in dependents.remove(&name).unwrap_or_default() {
             let offer = &mut offers[dependent];
-            if offer.delay.is_none() && may_wait(offer) && is_new(offer) {
+            if offer.delay.is_none() && may_wait(offer) && due::has_new_release(offer) {
                 offer.delay = Some(Delay::Dependency(name.clone()));
                 waiting.push(dependent);
             }

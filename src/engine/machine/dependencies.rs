@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
+use super::due;
 use super::goal::Goal;
 use super::memory::Memory;
 use super::next::next;
 use super::step::{Step, Target};
-use crate::engine::model::AddonState;
+use crate::engine::model::{AddonState, Offer};
 use crate::state::Entry;
 
 /// An addon that the call works on.
 pub(crate) struct Subject<'a> {
     pub addon: &'a AddonState,
-    /// What its offered release depends on. `None` if it has no offer.
-    pub depends_on: Option<&'a [String]>,
+    pub offer: Option<&'a Offer>,
     /// Whether its offered release cannot be applied, or was rolled back after a failure.
     pub has_error: bool,
     pub goal: Goal,
@@ -39,13 +39,13 @@ pub(crate) enum Readiness {
 /// One step for each subject. Only the start of a new release waits for dependencies.
 pub(crate) fn steps(subjects: &[Subject<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
     let alone: Vec<_> = subjects.iter().map(|it| next(it.addon, &it.goal, it.memory, now)).collect();
-    let offered = subjects.iter().zip(&alone).filter(|(subject, _)| subject.depends_on.is_some());
+    let offered = subjects.iter().zip(&alone).filter(|(subject, _)| subject.offer.is_some());
     let by_name: HashMap<_, _> = offered.map(|(subject, step)| (&subject.addon.id.name, (subject, step))).collect();
     let with_dependencies = |(subject, step): (&Subject<'_>, &Step)| {
         if *step != Step::Execute(Target::Offer) {
             return step.clone();
         }
-        let mut names = subject.depends_on.unwrap_or_default().iter();
+        let mut names = subject.offer.iter().flat_map(|offer| &offer.addon.depends_on);
         names.find_map(|name| obstacle(name, by_name.get(name).copied(), dependencies)).unwrap_or(step.clone())
     };
     let mut steps: Vec<_> = subjects.iter().zip(&alone).map(with_dependencies).collect();
@@ -71,7 +71,9 @@ fn obstacle(name: &str, own: Option<(&Subject<'_>, &Step)>, dependencies: &Depen
         if subject.memory.has_failed() {
             return skip("failed");
         }
-        if *step != Step::Done || subject.memory.is_over() && subject.addon.journal.open.is_some() {
+        // The channel may also have moved on while this call waited for the dependency's last release.
+        let has_work_left = subject.addon.journal.open.is_some() || subject.offer.is_some_and(due::has_new_release);
+        if *step != Step::Done || subject.memory.is_over() && has_work_left {
             return Some(Step::After(name.into()));
         }
         if subject.has_error {
@@ -82,6 +84,9 @@ fn obstacle(name: &str, own: Option<(&Subject<'_>, &Step)>, dependencies: &Depen
         }
     }
     let Some(addon) = dependencies.states.get(name) else { return skip("no channel that could be read offers") };
+    if addon.journal.is_rolling_out_under_policy() && addon.held().is_none() {
+        return Some(Step::After(name.into()));
+    }
     if addon.record.is_none() {
         return skip("is not installed");
     }

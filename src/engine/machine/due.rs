@@ -48,6 +48,11 @@ pub(crate) fn is_set_aside(offer: &Offer) -> bool {
     offer.state.held().is_some() || skip_of(offer).is_some()
 }
 
+/// Whether the offered release is still to come, now or later.
+pub(crate) fn has_new_release(offer: &Offer) -> bool {
+    difference(offer) == Some(Cause::NewRelease) && !is_set_aside(offer)
+}
+
 /// Why the offered release has to be applied: it differs from the record, or an earlier attempt is unfinished.
 pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
     let recorded = offer.state.record.as_ref();

@@ -55,8 +55,14 @@ pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> Entry {
 }
 
 pub(crate) fn recheck(addon: &AddonState) -> Entry {
-    let recorded = addon.record.clone();
-    Entry { to: recorded.clone().unwrap_or_default(), from: recorded, skip: addon.skip.clone(), ..Entry::default() }
+    let to = addon.record.clone().unwrap_or_default();
+    Entry { from: addon.record.clone(), to, skip: addon.skip.clone(), is_recheck: true, ..Entry::default() }
+}
+
+/// A correction of drift is waited for as an upgrade is.
+pub(crate) fn restore(offer: &Offer, options: &ApplyOptions) -> Entry {
+    let entry = recheck(&offer.state);
+    Entry { wait: install(offer, &entry.to, options).wait, ..entry }
 }
 
 /// A removal that has begun goes on.

@@ -33,16 +33,18 @@ pub(crate) enum Goal {
 impl Goal {
     /// The goal of a pass for an offered addon. Only a hold stops unfinished work, whatever is wrong with the offer.
     pub fn of_pass(offer: &Offer, decision: &Decision, has_drifted: bool, options: &ApplyOptions, now: i64) -> Self {
-        let is_in_canary = offer.state.journal.open.as_ref().is_some_and(Entry::is_in_canary);
-        let corrects_drift = has_drifted && options.drift == Drift::Correct && !delay::is_window_closed(offer, now);
+        let open = offer.state.journal.open.as_ref();
         let is_installed = offer.state.record.as_ref().is_some_and(|record| record.same_release(&offer.record()));
+        let corrects_drift = has_drifted && options.drift == Drift::Correct && !delay::is_window_closed(offer, now);
+        // Without the policy, nothing tells which edits are to stay.
+        let restores = offer.policy.is_ok() && (corrects_drift && !is_installed || open.is_some_and(Entry::is_reapply));
         match decision {
             Decision::Held => Self::Hold,
             _ if decision.applies() => {
                 Self::Follow { release: offer.record(), is_forced: options.reapplies(&offer.addon.name) }
             }
-            Decision::BackingOff(_) if !is_in_canary => Self::Retreat,
-            Decision::Skipped(_) | Decision::Waiting(_) if corrects_drift && !is_installed => Self::Restore,
+            Decision::BackingOff(_) if !open.is_some_and(Entry::is_in_canary) => Self::Retreat,
+            Decision::Skipped(_) | Decision::Waiting(_) if restores => Self::Restore,
             _ => Self::Finish,
         }
     }

@@ -184,7 +184,7 @@ impl World {
             }
             Target::Resume => open?.clone(),
             Target::Undo(reason) => entries::undo(state, open?, *reason),
-            Target::Recheck => entries::recheck(state),
+            Target::Recheck | Target::Restore => entries::recheck(state),
             Target::Remove => entries::removal(state),
             Target::Revision(_) => {
                 let recorded = state.record.as_ref()?;
@@ -251,9 +251,8 @@ impl Upgrade {
                 (Some((offer, decision)), _) => Goal::of_pass(offer, decision, false, &options, world.now),
                 (None, _) => Goal::without_offer(addon, false),
             };
-            let depends_on = offer.as_ref().map(|offer| &offer.addon.depends_on[..]);
             let has_error = decision.is_some_and(|decision| decision.error().is_some());
-            subjects.push(Subject { addon, depends_on, has_error, goal: memory.narrow(goal), memory });
+            subjects.push(Subject { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
         }
         let states = HashMap::from([("dns", &world.addons[DNS])]);
         let steps = steps(&subjects, &Dependencies { states, health: None }, world.now);

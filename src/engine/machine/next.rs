@@ -46,6 +46,7 @@ pub(crate) fn next(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -
 
         (_, Goal::Retreat) => Done,
         (Rollout::Applying(_) | Rollout::Failed(..), Goal::Follow { .. }) => Execute(Target::Offer),
+        (Rollout::Failed(..), Goal::Restore) => Execute(Target::Restore),
         (Rollout::Applying(_) | Rollout::Finishing(_), _) => Execute(Target::Resume),
         // A removal that was refused waits for the person who asked for it.
         (Rollout::Removing(_), _) if entry.phase != Phase::Failed => Execute(Target::Remove),
@@ -79,12 +80,14 @@ fn catch_up(addon: &AddonState, rollout: &Rollout, memory: &Memory, now: i64) ->
     Some(Step::End(if has_landed { Ending::Landed } else { Ending::Replaced }))
 }
 
-/// If the addon's record shows that the entry is over, the phase in which to close it.
+/// If the addon's record or skip note shows that the entry is over, the phase in which to close it.
 fn closing_phase(entry: &Entry, addon: &AddonState) -> Option<Phase> {
     let is_recorded = |release: &Record| addon.record.as_ref().is_some_and(|record| record.same_release(release));
     let is_unchanged = entry.from.as_ref().map_or(addon.record.is_none(), is_recorded);
     if is_unchanged || entry.verb == Verb::Remove && addon.record.is_none() {
-        return None;
+        // If somebody who may not write Secrets has rolled it back, the skip note is the only trace.
+        let is_skipped = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(|skip| skip.names(&entry.to));
+        return is_skipped.then_some(Phase::Superseded);
     }
     let has_landed =
         entry.verb != Verb::Remove && is_recorded(&entry.to) && entry.may_finish() && entry.phase != Phase::Failed;
@@ -98,7 +101,7 @@ fn idle(addon: &AddonState, goal: &Goal, now: i64) -> Step {
         (Goal::Remove, _) => Execute(Target::Remove),
         // The journal is lost, and only the note tells that DaemonSets may be `OnDelete`.
         (_, Some(note)) if note.canary => MakeWay(Target::Undo(Reason::Withdrawn)),
-        (Goal::Restore, None) => Execute(Target::Recheck),
+        (Goal::Restore, None) => Execute(Target::Restore),
         (Goal::Finish, None) if is_recheck_due && addon.record.is_some() => Execute(Target::Recheck),
         (Goal::Finish, None) if is_recheck_due => Execute(Target::Remove),
         _ => Done,

@@ -53,8 +53,10 @@ pub(crate) enum Target {
     Resume,
     /// The recorded release, back from one that is unfinished.
     Undo(Reason),
-    /// The recorded release once more, after drift or in case a write has landed late.
+    /// The recorded release once more, in case a write has landed late.
     Recheck,
+    /// The same, to correct drift.
+    Restore,
     /// A stored revision: that of this release, or else the previous one.
     Revision(Option<Record>),
     Remove,
@@ -103,7 +105,7 @@ impl fmt::Display for Target {
             Self::Offer => "apply the offered release",
             Self::Resume => "go on with the unfinished work",
             Self::Undo(_) => "undo the unfinished release",
-            Self::Recheck => "apply the installed release again",
+            Self::Recheck | Self::Restore => "apply the installed release again",
             Self::Revision(_) => "go back to an earlier release",
             Self::Remove => "remove it",
         })

@@ -3,7 +3,7 @@
 use super::rollout::{CanaryPhase, Fault, record};
 use super::*;
 use crate::channel::{Addon, Manifest};
-use crate::engine::model::{AddonId, AddonState, ApplyOptions, Cause, Decision, Delay, Drift, Offer};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Cause, Decision, Delay, Drift, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::policy::{AddonPolicy, Policy};
@@ -97,9 +97,14 @@ fn does_its_work_have_to_wait() {
         let mut offers =
             [Offer { addon: entry("2"), policy: policy(AT_ONE), ..offer() }, Offer { addon: dependent, ..offer() }];
         setup(&mut offers[0]);
-        delay::assign(&mut offers, now);
+        let mut survey = Survey { offers: offers.into(), ..Survey::default() };
+        delay::assign(&mut survey, now);
         let passed_on = expected.as_ref().map(|_| Delay::Dependency("dns".into()));
-        assert_eq!(offers.map(|offer| offer.delay), [expected, passed_on], "row {row}");
+        assert_eq!(
+            Vec::from_iter(survey.offers.into_iter().map(|offer| offer.delay)),
+            [expected, passed_on],
+            "row {row}"
+        );
     }
 }
 
@@ -223,7 +228,8 @@ fn an_unsigned_release_is_only_replaced_rolled_back_or_removed() {
 #[test]
 fn the_journal_catches_up_even_under_a_hold() {
     type Row = (fn(&mut AddonState), Step);
-    let table: [Row; 4] = [
+    let table: [Row; 5] = [
+        (|it| it.skip = note("2"), Step::Close(Phase::Superseded)),
         (|it| it.journal.is_writing = true, Step::Recover),
         (|it| it.record = Some(entry("2").record()), Step::Close(Phase::Landed)),
         (|it| it.record = Some(entry("3").record()), Step::Close(Phase::Superseded)),

@@ -20,8 +20,6 @@ pub(crate) struct Intent {
     pub addon: AddonState,
     pub entry: Entry,
     pub work: Work,
-    /// Whether it only checks the recorded release's objects again.
-    pub is_recheck: bool,
 }
 
 /// The plan for one intent, worked out with dry runs. `apply` carries it out, and `diff`, drift and `status` read it.
@@ -136,7 +134,7 @@ impl Intent {
     /// The intent to install `release`, without a wait.
     pub fn new(addon: &AddonState, release: Release) -> Self {
         let entry = Entry { from: addon.record.clone(), to: release.record.clone(), ..Entry::default() };
-        Self { addon: addon.clone(), entry, work: Work::of(release), is_recheck: false }
+        Self { addon: addon.clone(), entry, work: Work::of(release) }
     }
 
     pub fn name(&self) -> &str {

@@ -32,7 +32,7 @@ pub(crate) async fn find(cx: &Context, offers: &[&Offer], survey: &Survey, optio
         let is_settled = offer.state.journal.open.is_none() && offer.state.pending.is_none();
         match due::decide(offer, false, options) {
             decision if decision.is_up_to_date() => current.push(offer),
-            Decision::Skipped(_) | Decision::Waiting(_) if is_settled => kept_back.push(offer),
+            Decision::Skipped(_) | Decision::Waiting(_) if is_settled && offer.policy.is_ok() => kept_back.push(offer),
             _ => {}
         }
     }
@@ -47,6 +47,9 @@ pub(crate) async fn find(cx: &Context, offers: &[&Offer], survey: &Survey, optio
             Err(error) => unchecked(error),
         }
     }
+    // Of two addons that declare one field, the later wins.
+    let places: HashMap<_, _> = offers.iter().enumerate().map(|(place, offer)| (&offer.state.id, place)).collect();
+    intents.sort_by_key(|intent| places.get(&intent.addon.id));
 
     let mut drifted = Drifted::default();
     for set in change_sets(cx, intents, survey, options, Purpose::FindDrift).await {

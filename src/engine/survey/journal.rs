@@ -25,6 +25,7 @@ pub(crate) async fn all_addons(cx: &Context) -> Result<Vec<AddonState>, Error> {
     for addon in &mut addons {
         addon.journal = heads.remove(&addon.id).unwrap_or_default();
     }
+    heads.retain(|_, head| head.is_unfinished());
     addons.extend(heads.into_iter().map(|(id, journal)| AddonState { id, journal, ..AddonState::default() }));
     addons.sort_by(|one, other| (&one.id.namespace, &one.id.name).cmp(&(&other.id.namespace, &other.id.name)));
     Ok(addons)

@@ -95,8 +95,8 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
             addon.fault.get_or_insert(error.retryable(true).with_hint("Mend that channel, or stop giving it"));
         }
     }
-    delay::assign(&mut offers, now);
     survey.offers = offers;
+    delay::assign(&mut survey, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
     heads.retain(|_, head| head.is_unfinished() && canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
     for (id, journal) in heads {

@@ -66,7 +66,10 @@ pub(super) async fn verify_with_stored_keys(
 
 /// An upgrade may have begun before the key was set, or under a key that has been retired since.
 pub(crate) fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
-    let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install) else { return };
+    let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install && !entry.is_recheck)
+    else {
+        return;
+    };
     // The addon may have moved to another channel since the upgrade began.
     let origins = [canonical(&state.journal.channel), offered.and_then(|addon| canonical(&addon.channel))];
     let is_origin =

@@ -20,10 +20,13 @@ pub(crate) async fn intent(
     let mut intent = match target {
         Target::Undo(_) if addon.journal.open.is_none() => withdraw_without_journal(cx, addon).await?,
         Target::Undo(reason) => Box::pin(undo(cx, addon, *reason)).await?,
-        Target::Recheck => Box::pin(recheck(cx, addon, offer)).await?,
+        Target::Recheck | Target::Restore => Box::pin(recheck(cx, addon, offer)).await?,
         Target::Revision(named) => Box::pin(revision::intent(cx, addon, named.as_ref())).await?,
         Target::Resume | Target::Offer | Target::Remove => resume(cx, addon).await?,
     };
+    if let (Target::Restore, Some(offer)) = (target, offer) {
+        intent.entry = entries::restore(offer, options);
+    }
     intent.entry.recreate |= options.recreate;
     Ok(intent)
 }
@@ -44,7 +47,7 @@ async fn resume(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
     {
         canary.stage = Stage::Promoted;
     }
-    Ok(Intent { addon: addon.clone(), entry, work: journal.body.work, is_recheck: false })
+    Ok(Intent { addon: addon.clone(), entry, work: journal.body.work })
 }
 
 /// It also deletes what a late write may have recreated. A late write is one that reached the server after its sender
@@ -55,7 +58,7 @@ async fn recheck(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Res
         work.strays = strays(journal::load(cx, &addon.id).await?.body.strays.iter(), &release);
         work.release = release;
     }
-    Ok(Intent { addon: addon.clone(), entry: entries::recheck(addon), work, is_recheck: true })
+    Ok(Intent { addon: addon.clone(), entry: entries::recheck(addon), work })
 }
 
 async fn undo(cx: &Context, addon: &AddonState, reason: Reason) -> Result<Intent, Error> {
@@ -75,7 +78,7 @@ async fn undo(cx: &Context, addon: &AddonState, reason: Reason) -> Result<Intent
             work.untouched = work.release.ids().filter(|id| !changed.contains(&id.key())).cloned().collect();
         }
     }
-    Ok(Intent { addon: addon.clone(), entry: entries::undo(addon, open, reason), work, is_recheck: false })
+    Ok(Intent { addon: addon.clone(), entry: entries::undo(addon, open, reason), work })
 }
 
 /// The work that goes back from the `unfinished` one to the recorded release.

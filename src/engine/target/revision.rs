@@ -63,12 +63,7 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
     let still_skipped =
         |skip: &Note| revisions.current(addon).is_some() && !skip.release().same_manifest(&target.header.record);
     let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
-    Ok(Intent {
-        addon: addon.clone(),
-        entry: entries::rollback(addon, work.release.record.clone(), skip),
-        work,
-        is_recheck: false,
-    })
+    Ok(Intent { addon: addon.clone(), entry: entries::rollback(addon, work.release.record.clone(), skip), work })
 }
 
 /// What the upgrade to `release` created. If another program made the upgrade, nothing tells that, and all data stays.
