@@ -117,6 +117,9 @@ enum Event {
 
 #[derive(Clone, Copy)]
 struct Upgrade {
+    /// A deep check allows one more fault. That multiplies the states, so it leaves out the mistake, the back-off and the
+    /// count of steps.
+    is_deep: bool,
     most_faults: u8,
     /// Plants a fault in the step for `dns`.
     tamper: fn(&World, &Goal, Step) -> Step,
@@ -124,7 +127,7 @@ struct Upgrade {
     reapplies_all: bool,
 }
 
-const REAL: Upgrade = Upgrade { most_faults: 1, tamper: |_, _, step| step, reapplies_all: false };
+const REAL: Upgrade = Upgrade { is_deep: false, most_faults: 1, tamper: |_, _, step| step, reapplies_all: false };
 
 impl World {
     fn offer(&self, addon: usize) -> Option<Offer> {
@@ -308,7 +311,7 @@ impl Upgrade {
         world.processes[process].memories[addon] = memory;
         world.holder = (!writes.is_empty()).then_some(process);
         world.program = writes.into_iter().rev().map(|write| (addon, write)).collect();
-        world.steps += u8::from(step.writes());
+        world.steps += u8::from(step.writes() && !self.is_deep);
         Some(self.end_pass(world, process))
     }
 
@@ -366,8 +369,8 @@ impl Model for Upgrade {
     }
 
     fn actions(&self, world: &World, events: &mut Vec<Event>) {
-        // A second addon multiplies the states, so its worlds have one fault fewer.
-        let may_fail = world.faults + u8::from(world.setting.has_dependent) < self.most_faults;
+        // A second addon multiplies the states, so its worlds have no faults.
+        let may_fail = world.faults < self.most_faults && !world.setting.has_dependent;
         if world.holder.is_none() {
             for process in 0..world.processes.len() {
                 let (before, tasks) = (events.len(), self.ask(world, process));
@@ -389,9 +392,12 @@ impl Model for Upgrade {
         if may_fail && world.holder.is_none() {
             events.extend((0..OPERATOR).filter(is_waiting).map(Event::Restart));
         }
+        if !world.has_asked && !self.is_deep {
+            events.extend([Event::Publish(true), Event::BackOff(true)]);
+        }
         if !world.has_asked {
             let back = Goal::RollBack { to: None, leaving: release_to_leave(&world.addons[DNS]) };
-            events.extend([Event::Ask(Goal::Remove), Event::Ask(back), Event::Publish(true), Event::BackOff(true)]);
+            events.extend([Event::Ask(Goal::Remove), Event::Ask(back)]);
             if world.setting.has_canary {
                 events.extend([Event::Hold, Event::ClearPolicy, Event::Publish(false)]);
             }
@@ -515,9 +521,9 @@ impl Model for Upgrade {
 }
 
 fn check(model: Upgrade) {
-    let checker = model.checker().threads(2).spawn_bfs().join();
-    checker.assert_properties();
+    let checker = model.checker().threads(2).spawn_dfs().join();
     println!("{} states", checker.unique_state_count());
+    checker.assert_properties();
 }
 
 #[test]
@@ -528,7 +534,7 @@ fn the_machine_keeps_its_promises_with_one_fault() {
 /// `make check` leaves this one out.
 #[test]
 fn slowly_the_machine_keeps_its_promises_with_two_faults() {
-    check(Upgrade { most_faults: 2, ..REAL });
+    check(Upgrade { is_deep: true, most_faults: 2, ..REAL });
 }
 
 #[test]
