@@ -18,10 +18,12 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 /// Takes the user and password out of whatever looks like a URL, for text in which nobody expected one.
 pub(crate) fn without_logins(text: &str) -> String {
     let clean = |word: &str| {
-        let start = word.rfind(":/").map(|at| word.len() - word[at + 1..].trim_start_matches('/').len())?;
-        let (login, host) = word[start..].rsplit_once('@')?;
-        let has_password = login.split('/').next()?.contains(':') && !host.starts_with("sha256:");
-        has_password.then(|| format!("{}{host}", &word[..start]))
+        let start = word.rfind(":/").map_or(0, |at| word.len() - word[at + 1..].trim_start_matches('/').len());
+        let (login, rest) = word[start..].rsplit_once('@')?;
+        // Without a scheme or a path, it may be the name of a user.
+        let is_url = (start > 0 || rest.contains('/')) && !rest.starts_with("sha256:");
+        let has_password = is_url && login.split('/').next()?.contains(':');
+        has_password.then(|| format!("{}{rest}", &word[..start]))
     };
     text.split(' ').map(|word| clean(word).unwrap_or_else(|| word.into())).collect::<Vec<_>>().join(" ")
 }

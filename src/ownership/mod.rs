@@ -47,8 +47,8 @@ pub(crate) use self::list_keys::with_keys;
 pub(crate) use self::merge::{merged, without};
 pub(crate) use self::nulls::{has_null, resolve_nulls, with_visible_nulls};
 pub(crate) use self::parts::{
-    beyond, cautiously_merged, differing, filled, leaves, leaves_of, only, still_as_installed, undeclared,
-    unowned_empty_lists,
+    beyond, cautiously_merged, differing, filled, has_unexplained_fields, leaves, leaves_of, only, still_as_installed,
+    undeclared, unowned_empty_lists,
 };
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
 pub(crate) use self::path::{Path, Step, is_string_map, lookup, spelt};

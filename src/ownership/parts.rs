@@ -9,9 +9,17 @@ use super::indexed::Indexed;
 use super::list_keys::with_keys;
 use super::merge::{merged, without};
 use super::nulls::with_visible_nulls;
-use super::path::{Path, Step, is_string_map, lookup};
+use super::path::{Path, Step, is_list_key, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
+
+/// Whether a field was applied under our manager's name that none of `manifests` has. All addons share that name, so
+/// the field may be another addon's.
+pub(crate) fn has_unexplained_fields(live: &Value, manifests: &[Value]) -> bool {
+    let applied = fields_of(&entries_of(live).unwrap_or_default(), |entry| entry.role() == Role::Ours);
+    let manifests: Vec<_> = manifests.iter().map(Indexed::new).collect();
+    applied.iter().any(|path| !is_list_key(path) && !manifests.iter().any(|manifest| manifest.mentions(path)))
+}
 
 /// The largest parts of `object` that `manifest` does not declare.
 pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Path> {

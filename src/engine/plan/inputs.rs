@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::engine::model::{
-    ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey,
+    AddonId, ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey,
 };
 use crate::engine::rules::autoscaling::{is_target_of, may_scale};
 use crate::engine::rules::refusal::is_of_the_change;
@@ -12,6 +12,7 @@ use crate::engine::survey::inventory;
 use crate::error::Error;
 use crate::identity::ObjectKey;
 use crate::manifest::Object;
+use crate::ownership::has_unexplained_fields;
 use crate::policy::Policy;
 
 /// Notes for each object which other releases in `sets` declare it too, and whether one has an autoscaler for it.
@@ -70,13 +71,14 @@ pub(super) async fn from_cluster(
     let neighbours = declared::neighbours(cx, survey, &own, &changing, options.verify_hashes).await?;
     let scalers: Vec<_> =
         neighbours.iter().flat_map(Neighbour::objects).filter(|object| may_scale(object)).map(Object::value).collect();
+    let unread: Vec<_> = neighbours.iter().filter_map(|it| Some((&it.id, it.installed.unread.as_ref()?))).collect();
     for ChangeSet { intent, changes, error, .. } in sets {
         let is_refused = |one: &ObjectChange| matches!(&one.change, Change::Refused(it) if is_of_the_change(it));
         let needs_previous = |one: &ObjectChange| is_refused(one) || one.needs_previous;
         let mut previous: HashMap<_, Vec<_>> = HashMap::new();
         let mut is_reconstructed = false;
         let position = survey.offers.iter().position(|offer| offer.addon.name == intent.name());
-        if changes.iter().any(|one| is_changing(intent, one) && needs_previous(one)) {
+        if changes.iter().any(|one| is_changing(intent, one) && (needs_previous(one) || !unread.is_empty())) {
             let offer = position.map(|position| &survey.offers[position]);
             let releases = inventory::releases(cx, &intent.addon, offer).await?;
             is_reconstructed = releases.iter().any(|release| release.is_reconstructed);
@@ -92,12 +94,9 @@ pub(super) async fn from_cluster(
                     add_share(one, share, &policy);
                     is_news = true;
                 }
-                // The apply would remove that addon's fields.
-                if let Some(cause) = &neighbour.installed.unread
-                    && one.labelled_for.as_ref() == Some(&neighbour.id.name)
-                {
-                    *error = Some(declared::put_off_for(&neighbour.id, cause).on_object(&one.object.id));
-                }
+            }
+            if let Some((other, cause)) = unread_owner(cx, one, previous.get(&one.object.id.key()), &unread).await? {
+                *error = Some(declared::put_off_for(other, cause).on_object(&one.object.id));
             }
             if let Some(previous) = previous.remove(&one.object.id.key())
                 && needs_previous(one)
@@ -112,4 +111,22 @@ pub(super) async fn from_cluster(
         }
     }
     Ok(())
+}
+
+/// Of the addons whose manifests are `unread`, one whose fields an apply of the object might remove. `previous` are the
+/// object's manifests in our own earlier releases, if they are known.
+async fn unread_owner<'a>(
+    cx: &Context,
+    one: &ObjectChange,
+    previous: Option<&Vec<Object>>,
+    unread: &[(&'a AddonId, &'a Error)],
+) -> Result<Option<(&'a AddonId, &'a Error)>, Error> {
+    if let Some(labelled) = unread.iter().find(|(id, _)| one.labelled_for.as_ref() == Some(&id.name)) {
+        return Ok(Some(*labelled));
+    }
+    let (Some(first), Some(previous)) = (unread.first(), previous) else { return Ok(None) };
+    let shared = one.inputs.shares.iter().map(|share| &share.object);
+    let known: Vec<_> = previous.iter().chain(shared).chain([&one.object]).map(Object::value).collect();
+    let live = cx.read(&one.object.id).await?.unwrap_or_default();
+    Ok(has_unexplained_fields(&live, &known).then_some(*first))
 }

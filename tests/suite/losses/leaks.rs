@@ -96,9 +96,13 @@ fn the_stored_key_covers_a_new_addon_of_the_same_channel() {
 fn a_url_in_the_wrong_place_shows_no_password() {
     let (case, url) = (Case::new(), "http://deploy:hunter2@store.test/channel.yaml");
     let misspelt = url.replace("//", "/");
-    for command in
-        [&["remove", url][..], &["build", url], &["apply", "channel", &misspelt], &["status", "--verify-key", url]]
-    {
+    for command in [
+        &["remove", url][..],
+        &["build", url],
+        &["apply", "channel", &misspelt],
+        &["apply", "channel", &url[7..]],
+        &["status", "--verify-key", url],
+    ] {
         assert_ne!(case.run(command).never_says("hunter2").code, Some(0));
     }
 }

@@ -195,3 +195,26 @@ fn an_old_record_of_a_channel_that_was_emptied_holds_up_no_prune() {
     }
     assert!(!case.api.exists(&case.config_map("old", "")));
 }
+
+#[test]
+fn an_outage_of_another_addons_store_puts_off_only_an_apply_that_would_remove_unknown_fields() {
+    let (case, other) = (Case::new(), Case::new());
+    let release = |value| {
+        case.publish(case.addon(&[
+            &case.config_map("shared", value),
+            &case.workload("DaemonSet", "agent", json!({"nodeSelector": {"a": value}})),
+        ]))
+    };
+    let down = Server::start(|_| Reply::new(503, ""));
+    release("1");
+    case.apply(&[]);
+    other.set_record(json!({"channel": format!("{}/channel.yaml", down.url), "manifestHash": "1"}));
+    release("2");
+    case.apply(&[]);
+
+    let with_theirs = merged(&case.config_map("shared", "2"), json!({"data": {"theirs": "1"}}));
+    case.api.apply(&with_theirs, "kops");
+    release("3");
+    case.try_apply(&[]).fails().says("put off");
+    assert_eq!(case.api.live(&with_theirs)["data"], with_theirs["data"]);
+}
