@@ -1,6 +1,6 @@
 //! Reports as Prometheus metrics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use prometheus_client::metrics::counter::Counter;
@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::notice::lasting_repairs;
+use crate::ownership::RepairReason;
 use crate::report::{Action, AddonReport, CanaryStage, Outcome, Report, WaitingFor};
 use crate::text::printable;
 
@@ -36,6 +37,8 @@ struct LastSeen {
     is_failing: bool,
     waits_for: Option<WaitingFor>,
     canary: Option<CanaryStage>,
+    /// The reasons for which it has a series in `repairs`.
+    repairs: BTreeSet<RepairReason>,
 }
 
 impl Metrics {
@@ -89,10 +92,21 @@ impl Metrics {
         }
         // If the pass could not read everything, an addon that is missing from its report may still exist, so keep it.
         if report.errors.is_empty() {
-            self.addons.clear();
+            let reported: HashSet<_> = report.addons.iter().map(|addon| label_value(&addon.name)).collect();
+            for (name, seen) in self.addons.extract_if(.., |name, _| !reported.contains(name)) {
+                let name = ("addon", name);
+                for reason in seen.repairs {
+                    self.repairs.remove(&vec![name.clone(), ("reason", reason.to_string())]);
+                }
+                self.updates.remove(&vec![name.clone()]);
+                self.prunes.remove(&vec![name]);
+            }
         }
         for addon in &report.addons {
+            let mut repairs = self.addons.remove(&label_value(&addon.name)).map(|it| it.repairs).unwrap_or_default();
+            repairs.extend(addon.changed_objects().iter().flat_map(lasting_repairs).map(|repair| repair.reason));
             let seen = LastSeen {
+                repairs,
                 outcome: addon.outcome,
                 is_failing: addon.error.is_some(),
                 waits_for: addon.waiting.as_ref().map(|waiting| waiting.waits_for),
@@ -164,6 +178,7 @@ mod tests {
         assert_eq!(states_after(with(Outcome::Held)), r#"channels_addon_state{addon="dns",state="held"} 1"#);
         assert_eq!(states_after(outage), r#"channels_addon_state{addon="dns",state="held"} 1"#);
         assert_eq!(states_after(Report::default()), "");
+        assert!(!metrics.encode().contains("dns"));
     }
 
     #[test]
