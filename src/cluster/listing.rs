@@ -12,7 +12,9 @@ use super::call::Call;
 use super::failure::{Class, Failure};
 use crate::manifest::read_json;
 
-const PAGE: usize = 500;
+const METADATA_PAGE: usize = 500;
+/// A Node or a pod takes 10 to 20 KB.
+const PAGE: usize = 100;
 /// A CRD with its schemas may take a megabyte.
 const SMALL_PAGE: usize = 25;
 /// Stops a server that hands out continuation tokens for ever.
@@ -128,16 +130,27 @@ impl Api {
         listing: Call,
         mut keep: impl FnMut(Metadata) -> Option<K>,
     ) -> Result<Vec<K>, Failure> {
-        Ok(self.list(listing.metadata_list(), PAGE, move |item: Item| keep(item.metadata)).await?.0)
+        Ok(self.list(listing.metadata_list(), METADATA_PAGE, move |item: Item| keep(item.metadata)).await?.0)
     }
 
     /// As [`Api::list`], for whole objects. Each is parsed in its turn, as a page of trees is many times its text.
     pub async fn list_objects<K>(
         &self,
         listing: Call,
-        keep: impl Fn(&Value) -> Option<K>,
+        keep: impl FnMut(&Value) -> Option<K>,
     ) -> Result<(Vec<K>, String), Failure> {
         self.list(listing, PAGE, parsing(keep)).await
+    }
+
+    /// As [`Api::list_objects`], for the first `limit` objects alone.
+    pub async fn list_first_objects<K>(
+        &self,
+        listing: Call,
+        limit: usize,
+        keep: impl FnMut(&Value) -> Option<K>,
+    ) -> Result<Vec<K>, Failure> {
+        let page: Page<Box<RawValue>> = self.read(listing.query("limit", &limit.to_string())).await?;
+        Ok(page.items.into_iter().flatten().filter_map(parsing(keep)).collect())
     }
 
     /// As [`Api::list_objects`], in small pages.
@@ -152,12 +165,12 @@ impl Api {
     /// The names in a collection, or `None` if they fill more than a page.
     pub async fn names_if_few(&self, collection: &str) -> Result<Option<Vec<String>>, Failure> {
         let page: Page<Item> =
-            self.read(Call::get(collection).metadata_list().query("limit", &PAGE.to_string())).await?;
+            self.read(Call::get(collection).metadata_list().query("limit", &METADATA_PAGE.to_string())).await?;
         let names = page.items.into_iter().flatten().map(|item| item.metadata.name);
         Ok(page.metadata.next.is_empty().then(|| names.collect()))
     }
 }
 
-fn parsing<K>(keep: impl Fn(&Value) -> Option<K>) -> impl Fn(Box<RawValue>) -> Option<K> {
+fn parsing<K>(mut keep: impl FnMut(&Value) -> Option<K>) -> impl FnMut(Box<RawValue>) -> Option<K> {
     move |text| keep(&read_json(text.get().as_bytes()).ok()?)
 }

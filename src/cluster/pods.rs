@@ -10,36 +10,75 @@ use super::failure::Failure;
 use super::listing::Metadata;
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
+use crate::json::text;
+
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// Tells a workload's pods from those that only share its labels.
+#[derive(Clone)]
 pub(crate) struct OwnedPods {
-    /// Lists its pods, and perhaps others.
-    pub listing: Call,
+    collection: String,
+    labels: String,
+    fields: String,
     /// The UIDs of the workload and, for a Deployment, its ReplicaSets.
     controllers: HashSet<String>,
+    /// The label that the pods of its present template have, and its value.
+    newest: Option<(&'static str, String)>,
 }
 
 impl OwnedPods {
     pub async fn of(api: &Api, workload: &ObjectRef, live: &Value) -> Result<Self, Failure> {
-        Self::matching(api, workload, live, "").await
+        let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
+        let uid = text(&live["metadata"]["uid"]);
+        let mut owned = Self {
+            collection: format!("/api/v1/namespaces/{namespace}/pods"),
+            labels: health::selector(live),
+            fields: String::new(),
+            controllers: HashSet::from([uid.to_owned()]),
+            newest: health::revision_label(workload.group_kind(), live),
+        };
+        if workload.group_kind() == ("apps", "Deployment") {
+            let listing = Call::get(&format!("/apis/apps/v1/namespaces/{namespace}/replicasets"));
+            let is_owned = |set: &Metadata| set.owner_references.iter().any(|it| it.controller && it.uid == uid);
+            let revision = live["metadata"]["annotations"][DEPLOYMENT_REVISION].as_str();
+            let listing = listing.query("labelSelector", &owned.labels);
+            for mut set in api.list_metadata(listing, |set| Some(set).filter(is_owned)).await? {
+                if set.annotations.get(DEPLOYMENT_REVISION).map(String::as_str) == revision {
+                    owned.newest = set.labels.remove(health::TEMPLATE_HASH).map(|hash| (health::TEMPLATE_HASH, hash));
+                }
+                owned.controllers.insert(set.uid);
+            }
+        }
+        Ok(owned)
     }
 
     /// Only those whose labels also meet `requirement`.
-    pub async fn matching(api: &Api, workload: &ObjectRef, live: &Value, requirement: &str) -> Result<Self, Failure> {
-        let namespace = escaped(workload.namespace.as_deref().unwrap_or_default()).to_string();
-        let selector = format!("{},{requirement}", health::selector(live)).trim_matches(',').to_owned();
-        let listing = |root, plural| {
-            Call::get(&format!("{root}/namespaces/{namespace}/{plural}")).query("labelSelector", &selector)
-        };
-        let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
-        let mut controllers = HashSet::from([uid.to_owned()]);
-        if workload.group_kind() == ("apps", "Deployment") {
-            let owned = |set: Metadata| {
-                set.owner_references.iter().any(|owner| owner.controller && owner.uid == uid).then_some(set.uid)
-            };
-            controllers.extend(api.list_metadata(listing("/apis/apps/v1", "replicasets"), owned).await?);
-        }
-        Ok(Self { listing: listing("/api/v1", "pods"), controllers })
+    pub fn matching(&self, requirement: &str) -> Self {
+        Self { labels: format!("{},{requirement}", self.labels).trim_matches(',').into(), ..self.clone() }
+    }
+
+    /// Only those of the workload's present template.
+    pub fn updated(&self) -> Self {
+        self.matching(&self.newest.as_ref().map(|(label, value)| format!("{label}={value}")).unwrap_or_default())
+    }
+
+    pub fn outdated(&self) -> Self {
+        self.matching(&self.newest.as_ref().map(|(label, value)| format!("{label}!={value}")).unwrap_or_default())
+    }
+
+    pub fn on_node(&self, name: &str) -> Self {
+        let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { fields: format!("spec.nodeName={name}"), ..self.clone() }
+    }
+
+    /// Lists them, and perhaps others.
+    pub fn listing(&self) -> Call {
+        Call::get(&self.collection).query("labelSelector", &self.labels).query("fieldSelector", &self.fields)
+    }
+
+    /// Whether the pod is known to be of an earlier template.
+    pub fn is_outdated(&self, pod: &Pod) -> bool {
+        !pod.revision.is_empty() && self.newest.as_ref().is_some_and(|(_, newest)| *newest != pod.revision)
     }
 
     pub fn member(&self, pod: &Value) -> Option<Pod> {
@@ -47,7 +86,11 @@ impl OwnedPods {
     }
 
     pub async fn pods(&self, api: &Api) -> Result<Vec<Pod>, Failure> {
-        Ok(api.list_objects(self.listing.clone(), |pod| self.member(pod)).await?.0)
+        Ok(api.list_objects(self.listing(), |pod| self.member(pod)).await?.0)
+    }
+
+    pub async fn first_pods(&self, api: &Api, limit: usize) -> Result<Vec<Pod>, Failure> {
+        api.list_first_objects(self.listing(), limit, |pod| self.member(pod)).await
     }
 }
 

@@ -56,7 +56,7 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     } else if is_healthy_by_existing(group_kind) {
         Verdict::Healthy
     } else if lag(object, &object["status"]).is_some_and(|lag| lag != 0)
-        || rule(group_kind).is_none() && has_outdated_condition(object)
+        || rule(group_kind).is_none() && has_outdated_condition(group_kind.0, object)
     {
         unobserved()
     } else if let Some(reconciling) = current(object, "Reconciling") {
@@ -64,7 +64,7 @@ pub(crate) fn assess(group_kind: (&str, &str), object: &Value) -> Verdict {
     } else if let Some(stall) = stall(object) {
         Verdict::Failed(described(stall))
     } else {
-        rule(group_kind).unwrap_or(custom)(object)
+        rule(group_kind).map_or_else(|| custom(group_kind.0, object), |rule| rule(object))
     }
 }
 
@@ -82,8 +82,8 @@ fn current<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 
 /// Whether the condition that would decide is of an earlier generation, and so says nothing of an upgrade:
 /// <https://github.com/argoproj/argo-cd/issues/23578>.
-fn has_outdated_condition(object: &Value) -> bool {
-    let ready = items(&object["status"]["conditions"]).find(|found| found["type"] == "Ready");
+fn has_outdated_condition(group: &str, object: &Value) -> bool {
+    let ready = readiness(group, object).max_by_key(|found| is_outdated(object, found));
     let deciding = ready.or(condition(object, "Reconciling", "True")).or(condition(object, "Stalled", "True"));
     let has_fresher = current(object, "Reconciling")
         .or(current(object, "Stalled"))
@@ -95,7 +95,6 @@ fn has_outdated_condition(object: &Value) -> bool {
 pub(crate) fn note(group_kind: (&str, &str), object: &Value) -> Option<String> {
     match group_kind {
         ("apps", "Deployment") => workload::pause_note(object),
-        ("apps", "StatefulSet") => workload::on_delete_note(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => condition(object, "NamesAccepted", "False")
             .map(|refusal| format!("it is still served under its old names: {}", described(refusal))),
         ("", "PersistentVolumeClaim") if object["status"]["phase"] != "Bound" => {
@@ -128,11 +127,22 @@ pub(crate) fn expires(group_kind: (&str, &str), object: &Value) -> bool {
     group_kind == ("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
-/// The rule for kinds without one of their own. It looks only at `Ready`, because other conditions have no agreed
-/// meaning and may be false when all is well: <https://github.com/kubernetes/kops/issues/16148>.
-fn custom(object: &Value) -> Verdict {
-    let unready = condition(object, "Ready", "False").or_else(|| condition(object, "Ready", "Unknown"));
+/// The rule for kinds without one of their own.
+fn custom(group: &str, object: &Value) -> Verdict {
+    let unready = readiness(group, object).find(|found| found["status"] == "False" || found["status"] == "Unknown");
     unready.map_or(Verdict::Healthy, |unready| Verdict::Progressing(described(unready)))
+}
+
+/// The conditions that say whether a custom resource works. Others have no agreed meaning, and may be false when all is
+/// well: <https://github.com/kubernetes/kops/issues/16148>.
+fn readiness<'a>(group: &str, object: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let is_gateway_api = group == "gateway.networking.k8s.io";
+    items(&object["status"]["conditions"]).filter(move |found| match text(&found["type"]) {
+        "Ready" => true,
+        "Available" | "Healthy" => found["status"] != "Unknown",
+        "Accepted" | "Programmed" => is_gateway_api,
+        _ => false,
+    })
 }
 
 fn claim(claim: &Value) -> Verdict {
@@ -187,7 +197,7 @@ mod tests {
 
     #[test]
     fn unknown_conditions_mean_nothing() {
-        let object = with_conditions(&[("Degraded", "False", ""), ("Available", "False", ""), ("Failed", "True", "")]);
+        let object = with_conditions(&[("Degraded", "False", ""), ("Accepted", "False", ""), ("Failed", "True", "")]);
         assert_eq!(assess(WIDGET, &object), Verdict::Healthy);
         let budget = with_conditions(&[("DisruptionAllowed", "False", "InsufficientPods")]);
         assert_eq!(assess(("policy", "PodDisruptionBudget"), &budget), Verdict::Healthy);
@@ -201,6 +211,13 @@ mod tests {
         assert_eq!(verdict("Reconciling", "True", "Busy"), Verdict::Progressing("Busy".into()));
         assert_eq!(verdict("Stalled", "True", "NoKey"), Verdict::Failed("NoKey".into()));
         assert_eq!(verdict("Stalled", "False", ""), Verdict::Healthy);
+        assert_eq!(verdict("Available", "False", "NoPods"), Verdict::Progressing("NoPods".into()));
+        assert_eq!(verdict("Healthy", "False", "Down"), Verdict::Progressing("Down".into()));
+        let gateway = with_conditions(&[("Accepted", "True", ""), ("Programmed", "False", "NoAddress")]);
+        assert_eq!(
+            assess(("gateway.networking.k8s.io", "Gateway"), &gateway),
+            Verdict::Progressing("NoAddress".into())
+        );
     }
 
     #[test]

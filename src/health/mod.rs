@@ -15,10 +15,13 @@ mod workload;
 pub(crate) use self::events::{Cause, Warning, cause_of_object, cause_of_pod, is_explained_by_events};
 pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_by_existing, note};
 pub(crate) use self::logs::{last_words, secrets_of};
-pub(crate) use self::nodes::{Node, Platform, affected_nodes, is_silent_node, without_excused};
-pub(crate) use self::pod::{Crash, Pod, distinct_troubles, lacks_probe};
+pub(crate) use self::nodes::{Excuses, Node, Platform, affected_nodes, is_silent_node, without_excused};
+pub(crate) use self::pod::{Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe};
 pub(crate) use self::rollout::{Observation, Rollout};
 pub(crate) use self::settling::{Settling, Steadiness, time_to_settle};
 pub(crate) use self::verdict::Verdict;
 pub(crate) use self::webhooks::{Webhook, has_ready_endpoint, webhooks_of};
-pub(crate) use self::workload::{has_pods, is_observed, is_on_delete, replica_failure, selector, template_generation};
+pub(crate) use self::workload::{
+    PodCounts, has_pods, is_observed, is_on_delete, partition, replica_failure, revision_label, selector,
+    template_generation,
+};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{condition, seconds};
 use super::pod::Pod;
-use crate::json::text;
+use crate::json::{items, text};
 use crate::manifest::TEMPLATE_GENERATION;
 use crate::text::{counted, listed};
 
@@ -22,6 +22,38 @@ pub(crate) struct Node {
     pub is_silent: bool,
     /// Since when its kubelet has said that it is not ready.
     unready_since: Option<i64>,
+    /// Whether it was cordoned and has then gone silent or begun to shut down, as a Node does that is being replaced.
+    pub is_leaving: bool,
+    created: i64,
+}
+
+/// Why a Node's pods may be unready without the release being at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Excuse {
+    /// See [`Node::is_excused`].
+    OutOfService,
+    /// It joined after the rollout began.
+    New,
+}
+
+/// By the name of the Node.
+#[derive(Default)]
+pub(crate) struct Excuses(pub HashMap<String, Excuse>);
+
+impl Excuses {
+    /// Whether the pod says nothing about the release.
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.of(pod) == Some(Excuse::OutOfService)
+    }
+
+    /// Whether the pod is on a new Node, was created no earlier than `since`, and has not failed so far.
+    pub fn is_starting_on_new_node(&self, pod: &Pod, since: i64) -> bool {
+        self.of(pod) == Some(Excuse::New) && pod.created >= since && !pod.has_fault() && pod.restarts == 0
+    }
+
+    fn of(&self, pod: &Pod) -> Option<Excuse> {
+        self.0.get(pod.node.as_ref()?).copied()
+    }
 }
 
 impl From<&Value> for Node {
@@ -34,8 +66,22 @@ impl From<&Value> for Node {
             is_cordoned: node["spec"]["unschedulable"] == true,
             is_silent: is_silent_node(node),
             unready_since: condition(node, "Ready", "False").map(|it| seconds(&it["lastTransitionTime"]).unwrap_or(0)),
+            is_leaving: is_leaving(node),
+            created: seconds(&node["metadata"]["creationTimestamp"]).unwrap_or(0),
         }
     }
+}
+
+/// A Node that is cordoned only after it went down may have been broken by the release, and be due for repair.
+fn is_leaving(node: &Value) -> bool {
+    let shutdown = condition(node, "Ready", "False").filter(|it| text(&it["message"]).contains("shutting down"));
+    let Some(down) = condition(node, "Ready", "Unknown").or(shutdown) else { return false };
+    // An entry has the time of its manager's last write, and the taint that follows a cordon has its own.
+    let cordons = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_object();
+    let written = items(&node["metadata"]["managedFields"]).filter(cordons).map(|entry| &entry["time"]);
+    let taints = items(&node["spec"]["taints"]).filter(|taint| taint["key"] == "node.kubernetes.io/unschedulable");
+    let cordoned = written.chain(taints.map(|taint| &taint["timeAdded"])).filter_map(seconds).min();
+    node["spec"]["unschedulable"] == true && cordoned <= seconds(&down["lastTransitionTime"]).or(cordoned)
 }
 
 /// Whether a Node's kubelet has stopped reporting.
@@ -54,6 +100,13 @@ impl Node {
     /// broken it: a kubelet is not ready without its network plugin.
     pub fn is_excused(&self, began: i64) -> bool {
         self.is_cordoned || self.is_silent || self.unready_since.is_some_and(|since| since <= began)
+    }
+
+    pub fn excuse(&self, began: i64) -> Option<Excuse> {
+        if self.is_excused(began) {
+            return Some(Excuse::OutOfService);
+        }
+        (self.created > began).then_some(Excuse::New)
     }
 
     /// Whether it is silent, or has turned unready after `began`.
@@ -93,14 +146,13 @@ impl Platform {
 /// `platforms` is keyed by Node name. Returns `None` if no pod on a Node is in trouble.
 pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Platform>) -> Option<String> {
     let placed = || pods.iter().filter(|pod| !pod.finished).filter_map(|pod| Some((pod, pod.node.as_ref()?)));
-    let has_fault = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault);
     // If no pod shows a fault, every unready pod counts: one that is stuck on a volume or its network shows none in its
     // status.
-    let needs_fault = placed().any(|(pod, _)| has_fault(pod));
-    let is_affected = |pod: &Pod| if needs_fault { has_fault(pod) } else { pod.trouble.is_some() };
+    let needs_fault = placed().any(|(pod, _)| pod.has_fault());
+    let is_affected = |pod: &Pod| if needs_fault { pod.has_fault() } else { pod.trouble.is_some() };
     // Only pods of a failing revision are counted. A healthy older pod says nothing of how that revision would do on
     // its Node.
-    let revision = |pod: &'a Pod| (&pod.controller, &pod.generation);
+    let revision = |pod: &'a Pod| (&pod.controller, &pod.revision);
     let broken: HashSet<_> = placed().filter(|(pod, _)| is_affected(pod)).map(|(pod, _)| revision(pod)).collect();
     let (tried, others): (Vec<_>, Vec<_>) = placed().partition(|(pod, _)| broken.contains(&revision(pod)));
     let architectures: HashSet<_> = placed().filter_map(|(_, node)| Some(&platforms.get(node)?.arch)).collect();
@@ -139,7 +191,7 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
 pub(crate) fn without_excused(workload: &Value, pods: &[Pod], is_excused: impl Fn(&Pod) -> bool) -> Value {
     let generation = &workload["metadata"]["annotations"][TEMPLATE_GENERATION];
     let is_daemon_set = generation.is_string();
-    let is_outdated = |pod: &Pod| is_daemon_set && *generation != *pod.generation;
+    let is_outdated = |pod: &Pod| is_daemon_set && *generation != *pod.revision;
     let (excused, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.finished).partition(|pod| is_excused(pod));
     // Only a DaemonSet waits for a pod on a lost Node to go. Other controllers have replaced it already.
     let excused: Vec<_> = excused.into_iter().filter(|pod| is_daemon_set || !pod.terminating).collect();
@@ -185,6 +237,27 @@ mod tests {
     }
 
     #[test]
+    fn a_node_is_leaving_only_if_it_was_cordoned_before_it_went_down() {
+        let at = |minute: u8| format!("1970-01-01T00:0{minute}:00Z");
+        for (cordoned, status, message, expected) in [
+            (Some(1), "Unknown", "", true),
+            (Some(1), "False", "node is shutting down", true),
+            (Some(1), "False", "network plugin is not ready", false),
+            (Some(1), "True", "", false),
+            (Some(3), "Unknown", "", false),
+            (None, "Unknown", "", false),
+        ] {
+            let cordon = cordoned.map(|it| json!({"time": at(it), "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}));
+            let ready = json!({"type": "Ready", "status": status, "message": message, "lastTransitionTime": at(2)});
+            let node = json!({
+                "metadata": {"managedFields": [cordon]}, "spec": {"unschedulable": cordoned.is_some()},
+                "status": {"conditions": [ready]},
+            });
+            assert_eq!(Node::from(&node).is_leaving, expected, "{node}");
+        }
+    }
+
+    #[test]
     fn only_excused_pods_may_be_unready_or_outdated() {
         // Each pod is (on an excused Node, ready, updated).
         for (pods, expected) in [
@@ -203,7 +276,7 @@ mod tests {
             let pod = |&(is_excused, ready, updated): &(bool, bool, bool)| Pod {
                 ready,
                 node: is_excused.then(String::new),
-                generation: if updated { "2" } else { "1" }.into(),
+                revision: if updated { "2" } else { "1" }.into(),
                 ..Pod::from(&json!({}))
             };
             let adjusted = without_excused(&set, &pods.iter().map(pod).collect::<Vec<_>>(), |pod| pod.node.is_some());

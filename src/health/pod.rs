@@ -11,6 +11,12 @@ use crate::json::{items, text};
 /// The `waiting.reason` values of a container that is starting normally.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
+pub(crate) const GENERATION: &str = "pod-template-generation";
+pub(super) const REVISION_HASH: &str = "controller-revision-hash";
+pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
+/// The labels by which DaemonSets, StatefulSets and Deployments tell the pods of one template from those of another.
+const REVISION_LABELS: [&str; 3] = [GENERATION, REVISION_HASH, TEMPLATE_HASH];
+
 /// The few fields of a pod that decisions need, so that thousands fit in memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Pod {
@@ -33,8 +39,8 @@ pub(crate) struct Pod {
     pub ready_since: String,
     /// When its status last changed, by the API server's clock.
     pub unchanged_since: i64,
-    /// For a DaemonSet's pod, the generation of the template that it was made from.
-    pub generation: String,
+    /// Which template it was made from: a generation for a DaemonSet's pod, and a hash for others.
+    pub revision: String,
 }
 
 /// Why a pod is not ready.
@@ -96,13 +102,18 @@ impl From<&Value> for Pod {
                 .filter_map(|it| it["restartCount"].as_i64())
                 .fold(0, i64::saturating_add),
             ready_since: condition(pod, "Ready", "True").map_or("", |ready| text(&ready["lastTransitionTime"])).into(),
-            generation: text(&metadata["labels"]["pod-template-generation"]).into(),
+            revision: REVISION_LABELS.iter().find_map(|it| metadata["labels"][it].as_str()).unwrap_or_default().into(),
             trouble: (!ready && phase != "Succeeded").then(|| Trouble::of(pod)),
         }
     }
 }
 
 impl Pod {
+    /// Whether something has gone wrong with it, as opposed to just taking time.
+    pub fn has_fault(&self) -> bool {
+        self.trouble.as_ref().is_some_and(|trouble| trouble.is_fault)
+    }
+
     /// The pod, its node, that node's `os`, and its trouble, in a line.
     pub fn diagnosis(&self, os: Option<&str>) -> String {
         let node = self.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::conditions::{condition, described};
+use super::pod::{GENERATION, REVISION_HASH};
 use super::verdict::{Verdict, unobserved};
 use crate::manifest::TEMPLATE_GENERATION;
 
@@ -26,6 +27,49 @@ pub(crate) fn selector(workload: &Value) -> String {
     terms.collect::<Vec<_>>().join(",")
 }
 
+/// The label that the pods of a DaemonSet's or StatefulSet's present template have, and its value.
+pub(crate) fn revision_label(group_kind: (&str, &str), set: &Value) -> Option<(&'static str, String)> {
+    match group_kind {
+        ("apps", "DaemonSet") => Some((GENERATION, template_generation(set).to_string())),
+        ("apps", "StatefulSet") => Some((REVISION_HASH, set["status"]["updateRevision"].as_str()?.into())),
+        _ => None,
+    }
+}
+
+/// What a workload's status says of its pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PodCounts {
+    pub wanted: usize,
+    pub outdated: usize,
+    pub unavailable: usize,
+}
+
+impl PodCounts {
+    pub fn of(group_kind: (&str, &str), workload: &Value) -> Self {
+        let number = |field| usize::try_from(count(workload, field)).unwrap_or(0);
+        let (wanted, updated, available) = match group_kind.1 {
+            "DaemonSet" => {
+                (number("desiredNumberScheduled"), number("updatedNumberScheduled"), number("numberAvailable"))
+            }
+            "Deployment" | "StatefulSet" => {
+                let wanted = number("replicas").max(usize::try_from(replicas(workload)).unwrap_or(0));
+                (wanted, number("updatedReplicas"), number("readyReplicas"))
+            }
+            "Job" => (number("active").max(1), usize::MAX, 0),
+            _ => (number("replicas"), usize::MAX, number("readyReplicas")),
+        };
+        let outdated = wanted.saturating_sub(updated);
+        // With a surge, a DaemonSet's status counts the old pod and not the new one beside it.
+        let surging = usize::from(group_kind.1 == "DaemonSet" && surges(workload) && outdated > 0);
+        Self { wanted, outdated, unavailable: wanted.saturating_sub(available).max(surging) }
+    }
+}
+
+fn surges(daemon_set: &Value) -> bool {
+    let surge = &daemon_set["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"];
+    !surge.is_null() && *surge != 0 && *surge != "0%"
+}
+
 /// Why pods cannot even be created, such as a quota.
 pub(crate) fn replica_failure(workload: &Value) -> Option<String> {
     condition(workload, "ReplicaFailure", "True").map(described)
@@ -37,10 +81,8 @@ pub(super) fn lacks_pods(group_kind: (&str, &str), workload: &Value) -> bool {
         "DaemonSet" => {
             // With a surge, an old pod stays for as long as its successor cannot be created.
             let wanted = count(workload, "desiredNumberScheduled");
-            let surge = &workload["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"];
-            let surges = !surge.is_null() && *surge != 0 && *surge != "0%";
             count(workload, "currentNumberScheduled") < wanted
-                || surges && count(workload, "updatedNumberScheduled") < wanted
+                || surges(workload) && count(workload, "updatedNumberScheduled") < wanted
         }
         "Job" => count(workload, "active") == 0 && condition(workload, "Failed", "True").is_none(),
         _ => count(workload, "replicas") < replicas(workload),
@@ -88,11 +130,8 @@ pub(super) fn replica_set(set: &Value) -> Verdict {
 }
 
 pub(super) fn stateful_set(set: &Value) -> Verdict {
-    if is_on_delete(set) {
-        return Verdict::Healthy;
-    }
-    // Pods below the partition keep their old revision on purpose.
-    let kept = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    // Pods keep their old revision on purpose below the partition, and all do with `OnDelete`.
+    let kept = if is_on_delete(set) { replicas(set) } else { partition(set) };
     let outdated = shortfall(count(set, "updatedReplicas"), replicas(set).saturating_sub(kept), "updated");
     let short = |field, state| shortfall(count(set, field), replicas(set), state);
     let unavailable =
@@ -100,10 +139,9 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
     verdict(short("readyReplicas", "ready").or(unavailable).or(surplus(set)).or(outdated))
 }
 
-/// The caveat for a StatefulSet with `OnDelete`, which counts as healthy even if its pods are not ready.
-pub(super) fn on_delete_note(set: &Value) -> Option<String> {
-    let unready = shortfall(count(set, "readyReplicas"), replicas(set), "ready")?;
-    is_on_delete(set).then(|| format!("only {unready}, and with OnDelete none is waited for"))
+/// The ordinal from which on a StatefulSet's pods are updated.
+pub(crate) fn partition(set: &Value) -> i64 {
+    set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0)
 }
 
 pub(super) fn job(job: &Value) -> Verdict {
@@ -205,6 +243,8 @@ mod tests {
         assert_eq!(verdict(json!({"type": "RollingUpdate"})), waits("1 of 3 pods are updated"));
         assert_eq!(verdict(json!({"rollingUpdate": {"partition": 2}})), Verdict::Healthy);
         assert_eq!(verdict(json!({"type": "OnDelete"})), Verdict::Healthy);
+        let down = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}, "status": {"replicas": 1}});
+        assert_eq!(stateful_set(&down), waits("0 of 1 pods are ready"));
     }
 
     #[test]

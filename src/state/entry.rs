@@ -99,6 +99,9 @@ pub(crate) struct Wait {
     /// Whether the release has had its time already, so that one look decides.
     #[serde(default)]
     pub is_overdue: bool,
+    /// Whether it has had its one more timeout, for pods on Nodes that have just joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_extended: bool,
 }
 
 impl Wait {

@@ -67,6 +67,9 @@ pub(crate) struct Body {
     pub experiment_from: Option<Record>,
     /// What was deleted while a late write could still bring it back.
     pub strays: BTreeSet<ObjectRef>,
+    /// The Nodes of the canaries since the last upgrade that landed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub canary_nodes: Vec<String>,
 }
 
 /// A release, with all else that going to it involves.
@@ -170,6 +173,10 @@ impl Journal {
     }
 
     pub fn begin(&mut self, entry: Entry, work: Work) {
+        for set in entry.canary.iter().flat_map(|canary| &canary.daemon_sets) {
+            self.body.canary_nodes.retain(|node| !set.nodes.contains(node));
+            self.body.canary_nodes.extend_from_slice(&set.nodes);
+        }
         let replaced = self.head.begin(Entry { revision: self.next_revision(), ..entry });
         self.keep(replaced);
         self.add_to_inventory(work.release.ids());
@@ -188,6 +195,9 @@ impl Journal {
                 let left = entry.from.clone().filter(|_| is_known);
                 self.body.displaced = left.map(|left| (left, Undo { changed, deleted, ..Undo::default() }));
             }
+        }
+        if closed.as_ref().is_some_and(|it| it.phase == Phase::Landed && it.verb == Verb::Install && it.is_upgrade()) {
+            self.body.canary_nodes.clear();
         }
         self.keep(closed);
         (self.body.work, self.body.undo) = Default::default();

@@ -30,9 +30,19 @@ pub(crate) struct Unfinished {
     pub orphans: Vec<(String, String)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    Latest,
+    /// From the API server's cache, which may be a moment behind. For the latest state, a server before 1.31 has etcd
+    /// read every Secret in `kube-system`, whatever the label selector is.
+    Cached,
+}
+
 impl Unfinished {
-    pub async fn list(api: &Api) -> Result<Self, Failure> {
-        let secrets = api.list_metadata(Call::get(SECRETS).query("labelSelector", UNFINISHED), Some).await?;
+    pub async fn list(api: &Api, freshness: Freshness) -> Result<Self, Failure> {
+        let version = if freshness == Freshness::Cached { "0" } else { "" };
+        let listing = Call::get(SECRETS).query("labelSelector", UNFINISHED).query("resourceVersion", version);
+        let secrets = api.list_metadata(listing, Some).await?;
         let (heads, parts): (Vec<_>, Vec<_>) =
             secrets.into_iter().partition(|secret| secret.annotations.contains_key(MARK));
         let headers: Vec<_> = heads.iter().filter_map(|secret| header(secret).ok()).collect();
@@ -56,6 +66,12 @@ pub(crate) async fn delete_orphans(writer: &Writer, orphans: &[(String, String)]
 }
 
 impl Journal {
+    /// The head alone. It is `None` if the addon has no journal that can be read.
+    pub async fn load_head(api: &Api, id: &AddonId) -> Result<Option<Head>, Failure> {
+        let secret = api.metadata(&secret_path(&secret_name(id))).await?;
+        Ok(secret.and_then(|secret| header(&secret).ok()).map(|header| header.head))
+    }
+
     /// The addon's journal, which is empty if it has none. A damaged one is empty too, and comes with the damage.
     pub async fn load(api: &Api, id: &AddonId) -> Result<(Self, Option<&'static str>), Error> {
         let read = async |name: String| {

@@ -8,11 +8,10 @@ use crate::cluster::HOME;
 use crate::engine::machine::canary::{Judgement, judge, marks, status};
 use crate::engine::model::{AddonId, Context};
 use crate::engine::observe::canary::look;
-use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
 use crate::policy::CanaryTerms;
 use crate::report::{CanaryStatus, Event};
-use crate::state::{Canary, Entry, PodMarks, policy, records};
+use crate::state::{Canary, Entry, Journal, PodMarks, policy, records};
 use crate::text::printable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -24,6 +23,7 @@ pub(super) enum Finding {
     Healthy(PodMarks),
     Unhealthy(Error),
     NodeGone(String),
+    AwaitsNewNodes,
     /// There is no verdict yet: the pass has no more time for it, or the canary waits for `channels approve`.
     Later(Option<CanaryStatus>),
     /// Another process has changed or closed the journal entry.
@@ -47,7 +47,8 @@ pub(super) async fn watch(
         }
         // Check the journal after reading the pods. If another process has rolled them back meanwhile, that must not
         // count as a failure of the release.
-        if journal::unfinished(cx).await?.heads.get(addon).and_then(|head| head.open.as_ref()) != Some(entry) {
+        let head = Journal::load_head(&cx.api, addon).await.map_err(|it| it.while_("reading the journal"))?;
+        if head.and_then(|head| head.open).as_ref() != Some(entry) {
             return Ok(Finding::Overtaken);
         }
         let now = cx.api.now();
@@ -60,7 +61,7 @@ pub(super) async fn watch(
                 ));
             }
             Judgement::NodeGone(name) => {
-                let message = format!("its canary Node {name} is gone");
+                let message = format!("its canary Node {name} is gone, or is being shut down");
                 cx.warn(format!("addon {addon}: {message}"));
                 return Ok(Finding::NodeGone(message));
             }

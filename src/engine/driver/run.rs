@@ -14,7 +14,7 @@ use crate::engine::model::{ApplyOptions, Context};
 use crate::engine::survey::Locked;
 use crate::error::Error;
 use crate::report::Report;
-use crate::state::delete_orphans;
+use crate::state::{Freshness, delete_orphans};
 
 /// Does all that `request` calls for. The report has no warnings, since `cx` may still get more.
 pub(crate) async fn run(cx: &Context, request: Request<'_>, options: &ApplyOptions) -> Report {
@@ -59,7 +59,7 @@ async fn write_under_lock(driver: &mut Driver<'_>) -> Result<(), Error> {
 
 /// Takes steps until none that writes is left.
 async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
-    driver.survey(&locked.cx).await?;
+    driver.survey(&locked.cx, Freshness::Latest).await?;
     tidy_journals(driver, locked).await;
     loop {
         let tasks = driver.decide();

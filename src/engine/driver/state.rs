@@ -12,7 +12,7 @@ use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
-use crate::state::{Entry, Head, Verb};
+use crate::state::{Entry, Freshness, Head, Verb};
 use crate::text::printable;
 
 pub(crate) enum Request<'a> {
@@ -84,10 +84,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none.
+    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none. Nothing
+    /// is written on the strength of it, so it can spare etcd.
     pub async fn look(&mut self) -> Result<(), Error> {
         if let Request::Channels(_) = self.request {
-            self.survey(self.cx).await?;
+            self.survey(self.cx, Freshness::Cached).await?;
         }
         if self.options.drift != Drift::Ignore {
             let offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
@@ -96,11 +97,12 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    pub async fn survey(&mut self, cx: &Context) -> Result<(), Error> {
+    pub async fn survey(&mut self, cx: &Context, freshness: Freshness) -> Result<(), Error> {
         self.survey = match &self.request {
-            Request::Channels(channels) => Box::pin(survey::take(cx, channels)).await?,
+            Request::Channels(channels) => Box::pin(survey::take_with(cx, channels, freshness)).await?,
             Request::Addon { name, .. } => {
-                let (addon, unfinished) = tokio::join!(journal::find_addon(cx, name), journal::unfinished(cx));
+                let (addon, unfinished) =
+                    tokio::join!(journal::find_addon(cx, name), journal::unfinished(cx, freshness));
                 let mut addon = addon?;
                 survey::mark_unsigned(cx, &[Channel::url(&addon.journal.channel)], &mut addon, None);
                 Survey { unoffered: vec![addon], orphans: unfinished?.orphans, ..Survey::default() }

@@ -8,7 +8,7 @@ use super::state::{Driver, Task, Tracked};
 use crate::engine::execute::canary_pods::unobserved;
 use crate::engine::machine::{self, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
-use crate::engine::observe::settle::Terms;
+use crate::engine::observe::settle::{AtEnd, Terms};
 use crate::engine::observe::wait::{Ending, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::journal;
@@ -67,8 +67,8 @@ pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> E
         }
         Watch::Dependency(addon) => {
             let timeout = options.timeout().unwrap_or_default();
-            let terms = Terms { left: timeout, timeout, settle: Duration::ZERO, began: cx.api.now() };
-            Ended::Dependency(addon.id.name.clone(), Box::pin(installed_health(cx, &addon, terms)).await)
+            let health = installed_health(cx, &addon, timeout, Duration::ZERO, cx.api.now());
+            Ended::Dependency(addon.id.name.clone(), Box::pin(health).await)
         }
     }
 }
@@ -89,6 +89,7 @@ pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
             tracked.unhealthy = Some(error);
         }
         Ok(Finding::NodeGone(why)) => tracked.memory.end_watch(Some(StepResult::NodeGone(why))),
+        Ok(Finding::AwaitsNewNodes) => tracked.memory.end_watch(Some(StepResult::AwaitsNewNodes)),
         // Only a survey under the lock is sure to show the whole of what the other process did.
         Ok(Finding::Overtaken) => {
             tracked.memory.end_watch(None);
@@ -152,25 +153,40 @@ async fn health(
         options.timeout().unwrap_or_default().min(options.longest_wait.unwrap_or(Duration::MAX))
     };
     let left = to_deadline.min(patience);
-    let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time };
+    let is_early = left < to_deadline;
+    let at_end = match is_early {
+        true if !needs_outcome(options) => AtEnd::Leave,
+        false if !wait.is_extended => AtEnd::JudgeOrExtend,
+        _ => AtEnd::Judge,
+    };
+    let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time, at_end };
     let ending = if wait.is_from_policy && patience.is_zero() {
         look_once(cx, &addon.name, &objects, terms, wait.deadline).await?
     } else {
-        Some(until_healthy(cx, &addon.name, &objects, terms).await?)
+        until_healthy(cx, &addon.name, &objects, terms).await?
     };
     match ending {
+        Ending::Healthy => Ok(Finding::Healthy(PodMarks::new())),
+        Ending::Pending => Ok(Finding::Later(None)),
+        Ending::AwaitsNewNodes => Ok(Finding::AwaitsNewNodes),
         // The caller's timeout ran out before the release's own deadline. The call fails, but the release has not.
-        Some(Ending::TimedOut(error)) if left < to_deadline && needs_outcome(options) => Err(error),
-        Some(Ending::TimedOut(_)) if left < to_deadline => Ok(Finding::Later(None)),
-        Some(ending) => {
-            Ok(ending.into_result().map_or_else(Finding::Unhealthy, |()| Finding::Healthy(PodMarks::new())))
-        }
-        None => Ok(Finding::Later(None)),
+        Ending::TimedOut(error) if is_early => Err(error),
+        Ending::TimedOut(error) | Ending::Failed(error) => Ok(Finding::Unhealthy(error)),
     }
 }
 
-/// Waits for the health of the addon's recorded release.
-pub(crate) async fn installed_health(cx: &Context, addon: &AddonState, terms: Terms) -> Result<(), Error> {
+/// Waits for the health of the addon's recorded release. Pods from before `began` need not settle.
+pub(crate) async fn installed_health(
+    cx: &Context,
+    addon: &AddonState,
+    timeout: Duration,
+    settle: Duration,
+    began: i64,
+) -> Result<(), Error> {
     let objects = inventory::of(cx, addon, None, Depth::Labels).await?.current;
-    until_healthy(cx, &addon.id.name, &objects, terms).await?.into_result()
+    let terms = Terms { left: timeout, timeout, settle, began, at_end: AtEnd::Judge };
+    match until_healthy(cx, &addon.id.name, &objects, terms).await? {
+        Ending::TimedOut(error) | Ending::Failed(error) => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -81,8 +81,7 @@ async fn observed(cx: &Context, set: &CanarySet, give_up: Instant) -> Result<Opt
 }
 
 async fn outdated(cx: &Context, set: &CanarySet, live: &Value) -> Result<Vec<Pod>, Failure> {
-    let other = format!("pod-template-generation!={}", health::template_generation(live));
-    let mut pods = OwnedPods::matching(&cx.api, &set.id, live, &other).await?.pods(&cx.api).await?;
+    let mut pods = OwnedPods::of(&cx.api, &set.id, live).await?.outdated().pods(&cx.api).await?;
     pods.retain(|pod| !pod.terminating);
     Ok(pods)
 }

@@ -35,9 +35,14 @@ pub(crate) struct PodReplacer<'a> {
 }
 
 impl<'a> PodReplacer<'a> {
-    pub fn new(cx: &'a Context, target: &'a Workload) -> Self {
+    /// With `node`, only the pods on that Node are replaced.
+    pub fn new(cx: &'a Context, target: &'a Workload, node: Option<&str>) -> Self {
         let member: Member<'a> = Box::new(|pod| target.owned.member(pod));
-        let watch = Watch::new(&cx.api, target.owned.listing.clone(), member);
+        let listing = match node {
+            Some(node) if target.workload.kind == "DaemonSet" => target.owned.on_node(node).listing(),
+            _ => target.owned.listing(),
+        };
+        let watch = Watch::new(&cx.api, listing, member);
         let spent = target.pods.iter().map(|pod| pod.uid.clone()).collect();
         Self { cx, target, watch, pods: HashMap::new(), spent, replaced: 0 }
     }

@@ -12,27 +12,54 @@ use crate::text::timestamp;
 /// The most pods that [`marks`] records. They are stored in an annotation, so their size is limited.
 const MOST_MARKS: usize = 500;
 
-/// Chooses up to `count` Nodes for each operating system and architecture. Each candidate comes with whether its pod is
-/// ready.
-pub(crate) fn choose(mut candidates: Vec<(&Node, bool)>, count: usize) -> Vec<String> {
-    // A Node that has stopped reporting would start no pod, and so would fail every release.
-    if candidates.iter().any(|(node, _)| !node.is_silent) {
-        candidates.retain(|(node, _)| !node.is_silent);
-    }
-    candidates
-        .sort_by_key(|(node, runs)| (!node.is_ready(), node.is_cordoned, !runs, node.is_control_plane(), &node.name));
-    let mut platforms: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
-    for (node, _) in candidates {
-        let chosen = platforms.entry(node.platform()).or_default();
-        // Unready Nodes are chosen only if none is ready, as when the release is the fix for a broken network.
-        if chosen.len() < count && chosen.first().is_none_or(|first| first.is_ready() == node.is_ready()) {
-            chosen.push(node);
-        }
-    }
-    platforms.into_values().flatten().map(|node| node.name.clone()).collect()
+/// A Node on which a canary could run. There may be thousands, so it has only what [`choose`] needs.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    pub name: String,
+    pub platform: String,
+    is_silent: bool,
+    is_ready: bool,
+    is_cordoned: bool,
+    is_control_plane: bool,
+    has_ready_pod: bool,
 }
 
-/// A snapshot of one DaemonSet's canary pods. `nodes` has their Nodes and the chosen ones, except any that are gone.
+impl Candidate {
+    pub fn new(node: &Node, has_ready_pod: bool) -> Self {
+        Self {
+            name: node.name.clone(),
+            platform: node.platform(),
+            is_silent: node.is_silent,
+            is_ready: node.is_ready(),
+            is_cordoned: node.is_cordoned,
+            is_control_plane: node.is_control_plane(),
+            has_ready_pod,
+        }
+    }
+}
+
+/// Chooses up to `count` Nodes for each operating system and architecture. Those of `earlier` attempts that have not
+/// recovered come first, so that one bad release after another takes no further Node.
+pub(crate) fn choose(candidates: Vec<Candidate>, count: usize, earlier: &[String]) -> Vec<String> {
+    let (damaged, mut others): (Vec<_>, Vec<_>) =
+        candidates.into_iter().partition(|it| earlier.contains(&it.name) && !(it.is_ready && it.has_ready_pod));
+    // A Node that has stopped reporting would start no pod, and so would fail every release.
+    if others.iter().chain(&damaged).any(|it| !it.is_silent) {
+        others.retain(|it| !it.is_silent);
+    }
+    // Unready Nodes are chosen only if none is ready, as when the release is the fix for a broken network.
+    let with_ready: BTreeSet<_> = others.iter().filter(|it| it.is_ready).map(|it| it.platform.clone()).collect();
+    others.retain(|it| it.is_ready || !with_ready.contains(&it.platform));
+    others.sort_by_cached_key(|it| (it.is_cordoned, !it.has_ready_pod, it.is_control_plane, it.name.clone()));
+    let mut platforms: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for Candidate { name, platform, .. } in damaged.into_iter().chain(others) {
+        platforms.entry(platform).or_default().push(name);
+    }
+    platforms.into_values().flat_map(|names| names.into_iter().take(count)).collect()
+}
+
+/// A snapshot of one DaemonSet's canary pods. `nodes` has the chosen Nodes, except any that are gone, and those of the
+/// other pods that are to be judged.
 pub(crate) struct Look<'a> {
     pub set: &'a CanarySet,
     pub pods: Vec<Pod>,
@@ -47,7 +74,7 @@ pub(crate) enum Judgement {
     /// This phase has gone well.
     Passed,
     Failed(ObjectRef, String),
-    /// This chosen Node no longer exists, which tells nothing of the release.
+    /// This chosen Node no longer exists, or is on its way out, which tells nothing of the release.
     NodeGone(String),
 }
 
@@ -69,7 +96,7 @@ pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_
             }
         }
     }
-    let gone = looks.iter().find_map(|look| look.set.nodes.iter().find(|name| !look.nodes.contains_key(*name)));
+    let gone = looks.iter().find_map(|look| look.set.nodes.iter().find(|name| !look.stays(name)));
     if let Some(name) = gone.filter(|_| terms.is_some()) {
         return Judgement::NodeGone(name.clone());
     }
@@ -89,9 +116,7 @@ type Finding = Result<String, String>;
 
 /// The pods and Nodes that show a fault now, whether or not their timeout has run out.
 fn faults(entry: &Entry, look: &Look<'_>) -> Vec<Finding> {
-    let has_fault = |(pod, node): &(&Pod, &Node)| {
-        pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault) || node.has_failed_since(entry.time)
-    };
+    let has_fault = |(pod, node): &(&Pod, &Node)| pod.has_fault() || node.has_failed_since(entry.time);
     look.counted(entry.time).filter(has_fault).filter_map(|(pod, node)| trouble(entry, pod, node)).map(Err).collect()
 }
 
@@ -105,10 +130,18 @@ fn trouble(entry: &Entry, pod: &Pod, node: &Node) -> Option<String> {
 
 impl Look<'_> {
     /// The canary pods that are judged. One on a Node that was not chosen is ignored if the Node is cordoned, has
-    /// stopped reporting, or was already unready when the release `began`.
+    /// stopped reporting, or was already unready when the release `began`. On a chosen Node that is leaving, only a
+    /// crash counts.
     fn counted(&self, began: i64) -> impl Iterator<Item = (&Pod, &Node)> {
         let placed = self.pods.iter().filter_map(|pod| Some((pod, self.nodes.get(pod.node.as_ref()?)?)));
-        placed.filter(move |(pod, node)| !pod.terminating && (self.is_chosen(node) || !node.is_excused(began)))
+        placed.filter(|(pod, _)| !pod.terminating).filter(move |(pod, node)| match self.is_chosen(node) {
+            true => !node.is_leaving || pod.has_fault() && pod.restarts > 0,
+            false => !node.is_excused(began),
+        })
+    }
+
+    fn stays(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| !node.is_leaving)
     }
 
     fn is_chosen(&self, node: &Node) -> bool {
@@ -130,7 +163,9 @@ impl Trial<'_> {
     }
 
     fn of_chosen_node(&self, name: &str) -> Option<Finding> {
-        self.look.nodes.get(name)?;
+        if !self.look.stays(name) {
+            return None;
+        }
         let is_soaking = self.entry.phase == Phase::Soaking;
         let is_original = |pod: &Pod| self.canary.pods.contains_key(&pod.uid) || pod.created < self.canary.since;
         match self.look.counted(self.entry.time).find(|(_, node)| node.name == name) {
@@ -161,8 +196,7 @@ impl Trial<'_> {
             }
             (None, Some(trouble)) => {
                 // In a cluster that keeps growing there is always a pod that is merely starting.
-                let has_fault = pod.trouble.as_ref().is_some_and(|trouble| trouble.is_fault);
-                let is_awaited = has_fault || pod.created <= soak_end(self.canary, self.terms);
+                let is_awaited = pod.has_fault() || pod.created <= soak_end(self.canary, self.terms);
                 Some(self.within_timeout(pod.created, trouble)).filter(|finding| is_awaited || finding.is_err())
             }
             (_, None) => None,
@@ -202,7 +236,7 @@ pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
 /// pods.
 pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: Stage, is_on_delete: bool) -> bool {
     let is_chosen = pod.node.as_ref().is_some_and(|node| set.nodes.contains(node));
-    let is_canary = pod.generation.parse::<i64>().is_ok_and(|generation| generation > set.generation);
+    let is_canary = pod.revision.parse::<i64>().is_ok_and(|generation| generation > set.generation);
     is_canary && (is_chosen || !pod.ready || is_on_delete && stage == Stage::Trying)
 }
 
@@ -246,7 +280,21 @@ mod tests {
             (&[("a", "linux", "True"), ("w", "windows", "Unknown")], 1, &["a"]),
         ] {
             let nodes: Vec<_> = nodes.iter().map(|(name, os, ready)| node(name, os, ready)).collect();
-            assert_eq!(choose(nodes.iter().map(|node| (node, true)).collect(), count), expected);
+            assert_eq!(choose(nodes.iter().map(|node| Candidate::new(node, true)).collect(), count, &[]), expected);
+        }
+    }
+
+    #[test]
+    fn the_node_of_an_earlier_attempt_is_used_again_until_it_has_recovered() {
+        for (status, has_ready_pod, count, expected) in [
+            ("True", true, 1, &["a"][..]),
+            ("True", false, 1, &["b"]),
+            ("False", true, 2, &["b", "a"]),
+            ("Unknown", false, 1, &["b"]),
+        ] {
+            let a = Candidate::new(&node("a", "linux", "True"), true);
+            let b = Candidate::new(&node("b", "linux", status), has_ready_pod);
+            assert_eq!(choose(vec![a, b], count, &["b".into()]), expected);
         }
     }
 
@@ -283,7 +331,12 @@ mod tests {
         use Phase::{Canary as Starting, Soaking};
         type Row = (Phase, fn(&mut World), i64, &'static str);
         let manual: fn(&mut World) = |it| it.terms.as_mut().unwrap().needs_approval = true;
-        let table: [Row; 23] = [
+        fn leave(world: &mut World) {
+            (world.nodes[0].is_leaving, world.nodes[0].is_silent, world.pods[0].ready) = (true, true, false);
+        }
+        let table: [Row; 25] = [
+            (Starting, leave, 500, "NodeGone"),
+            (Soaking, leave, 101, "NodeGone"),
             (Starting, |_| (), 500, "Passed"),
             (Starting, |it| it.pods.clear(), 110, "Pending"),
             (Starting, |it| it.pods.clear(), 111, "no new pod"),

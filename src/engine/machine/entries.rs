@@ -18,9 +18,9 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
     let of_policy = policy.health.map(|health| Wait {
         timeout: health.timeout,
         settle: health.settle,
-        deadline: 0,
         is_from_policy: true,
         is_overdue,
+        ..Wait::default()
     });
     let rolls_back = options.rollback_on_failure || policy.health.is_some_and(|health| health.rolls_back);
     let mut entry = Entry {

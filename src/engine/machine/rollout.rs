@@ -47,7 +47,7 @@ pub(crate) enum CanaryPhase {
 pub(crate) enum Fault {
     /// The release is unhealthy, or the API server rejects it.
     Release,
-    /// A canary Node was deleted, which tells nothing about the release.
+    /// A canary Node was deleted or shut down, which tells nothing about the release.
     LostNode,
     /// Something like a missing permission, which a rollback would not mend.
     Other,
@@ -75,6 +75,8 @@ pub(crate) enum StepResult {
     Healthy(PodMarks),
     Unhealthy(String),
     NodeGone(String),
+    /// The time is up, and all that is missing are pods that are starting on new Nodes.
+    AwaitsNewNodes,
     /// The API server refused an object for what the release says.
     Rejected(String),
     /// Any other error that needs a person.
@@ -88,7 +90,8 @@ pub(crate) fn record(rollout: Rollout, result: StepResult, now: i64) -> Rollout 
     use CanaryPhase::{Promoted, Proving, Soaking, Starting};
     use Rollout::{Applying, Canary, Failed, Finishing, Removing, Reverting, Waiting};
     use StepResult::{
-        Applied, CanaryEnded, CanaryStarted, Healthy, Interrupted, NodeGone, Rejected, Stopped, Unhealthy,
+        Applied, AwaitsNewNodes, CanaryEnded, CanaryStarted, Healthy, Interrupted, NodeGone, Rejected, Stopped,
+        Unhealthy,
     };
 
     match (rollout, result) {
@@ -98,6 +101,7 @@ pub(crate) fn record(rollout: Rollout, result: StepResult, now: i64) -> Rollout 
         (Canary(entry, Promoted), CanaryEnded) => Applying(with_canary_at(entry, Stage::Over)),
         (Reverting(entry, reason), CanaryEnded) => Reverting(with_canary_at(entry, Stage::Over), reason),
         (Applying(entry), Applied) => Waiting(with_deadline(entry, now)),
+        (Waiting(entry), AwaitsNewNodes) => Waiting(extended(entry, now)),
         (Waiting(entry), Healthy(_)) => Finishing(entry),
 
         (Canary(entry, _) | Waiting(entry), Unhealthy(why)) => Failed(with_failure(entry, why), Fault::Release),
@@ -141,6 +145,13 @@ fn with_deadline(mut entry: Entry, now: i64) -> Entry {
     if let Some(wait) = &mut entry.wait {
         // The clock is read in whole seconds, and no other node may give up too soon.
         wait.deadline = now.saturating_add_unsigned(wait.allowance().as_secs()).saturating_add(2);
+    }
+    entry
+}
+
+fn extended(mut entry: Entry, now: i64) -> Entry {
+    if let Some(wait) = &mut entry.wait {
+        (wait.deadline, wait.is_extended) = (now.saturating_add_unsigned(wait.timeout.as_secs()), true);
     }
     entry
 }

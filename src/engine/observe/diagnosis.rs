@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{logs, pods};
+use super::logs;
+use super::pods::{self, Extent, Sample};
 use crate::cluster::{Call, Metadata, escaped};
 use crate::engine::model::Context;
 use crate::health::{self, Cause, Platform, Pod, Warning};
@@ -31,17 +32,36 @@ pub(crate) enum Logs {
 
 /// Extends `reason`, which comes from the object's status, with what its pods and Events show.
 pub(crate) async fn diagnose(cx: &Context, object: &ObjectRef, live: &Value, reason: &str, logs: Logs) -> Diagnosis {
+    let (pods, reason) = match Sample::of(cx, object, live, Extent::All).await {
+        Ok(sample) => (sample.pods, reason.to_owned()),
+        Err(failure) => (Vec::new(), format!("{reason}; its pods cannot be listed: {}", failure.message)),
+    };
+    let mut diagnosis = diagnose_from(cx, object, live, &reason, &pods, logs).await;
+    if diagnosis.is_fault
+        && pods.len() > 1
+        && let Some(affected) = health::affected_nodes(&pods, &*platforms(cx).await)
+    {
+        diagnosis.text = format!("{}; {affected}", diagnosis.text);
+    }
+    diagnosis
+}
+
+/// As [`diagnose`], from these of its pods alone.
+pub(super) async fn diagnose_from(
+    cx: &Context,
+    object: &ObjectRef,
+    live: &Value,
+    reason: &str,
+    pods: &[Pod],
+    logs: Logs,
+) -> Diagnosis {
     let mut findings = vec![reason.to_owned()];
     let mut is_fault = false;
     if let Some(cause) = own_cause(cx, object, live).await.filter(|cause| !reason.contains(&cause.text)) {
         findings.push(cause.text);
         is_fault = cause.is_fault;
     }
-    let pods = pods::pods_of(cx, object, live).await.unwrap_or_else(|failure| {
-        findings.push(format!("its pods cannot be listed: {}", failure.message));
-        Vec::new()
-    });
-    let troubled = health::distinct_troubles(&pods);
+    let troubled = health::distinct_troubles(pods);
     for (pod, count) in troubled.iter().take(MOST_TROUBLES) {
         let alike = if *count > 1 { format!(" (and {} more like it)", count - 1) } else { String::new() };
         findings.push(format!("{}{alike}", pods::describe(cx, pod).await));
@@ -52,9 +72,6 @@ pub(crate) async fn diagnose(cx: &Context, object: &ObjectRef, live: &Value, rea
         if let Some(crash) = trouble.silent_crash.as_ref().filter(|_| logs == Logs::Shown) {
             findings.extend(Box::pin(logs::of(cx, object, &pod.name, crash)).await);
         }
-    }
-    if is_fault && pods.len() > 1 {
-        findings.extend(health::affected_nodes(&pods, &*platforms(cx).await));
     }
     Diagnosis { text: findings.join("; "), is_fault }
 }

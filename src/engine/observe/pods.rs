@@ -1,13 +1,85 @@
 //! An object's pods, and their Nodes.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::cluster::{Call, Failure, OwnedPods, node_path};
+use crate::cluster::{Call, Failure, OwnedPods, each, node_path};
 use crate::engine::model::Context;
-use crate::health::{self, Node, Pod};
+use crate::health::{self, Excuses, Node, Pod, PodCounts};
 use crate::identity::ObjectRef;
+
+/// How many pods or Nodes a look reads, however large the cluster is.
+pub(super) const FEW: usize = 20;
+
+/// How many of a workload's pods to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// For a look, which every node repeats every few seconds.
+    Few,
+    /// For a verdict.
+    All,
+}
+
+/// Some or all of an object's pods.
+#[derive(Default)]
+pub(super) struct Sample {
+    /// Those of its present template come first.
+    pub pods: Vec<Pod>,
+    updated: usize,
+}
+
+impl Sample {
+    pub async fn of(cx: &Context, object: &ObjectRef, live: &Value, extent: Extent) -> Result<Self, Failure> {
+        let kind = object.group_kind();
+        if kind == ("", "Pod") {
+            return Ok(Self { pods: vec![Pod::from(live)], updated: 1 });
+        }
+        let counts = PodCounts::of(kind, live);
+        // The last few outdated pods may all be on Nodes that are out of service.
+        let is_nearly_updated = (1..=FEW).contains(&counts.outdated);
+        if !health::has_pods(kind) || extent == Extent::Few && counts.unavailable == 0 && !is_nearly_updated {
+            return Ok(Self::default());
+        }
+        let owned = OwnedPods::of(&cx.api, object, live).await?;
+        let mut pods = match extent {
+            Extent::All => owned.pods(&cx.api).await?,
+            Extent::Few if counts.wanted <= FEW => owned.first_pods(&cx.api, 2 * FEW).await?,
+            Extent::Few => owned.updated().first_pods(&cx.api, FEW).await?,
+        };
+        if extent == Extent::Few && counts.wanted > FEW && is_nearly_updated {
+            let others = owned.outdated().first_pods(&cx.api, FEW).await?;
+            pods.extend(others.into_iter().filter(|pod| owned.is_outdated(pod)));
+        }
+        pods.sort_by_key(|pod| owned.is_outdated(pod));
+        Ok(Self { updated: pods.partition_point(|pod| !owned.is_outdated(pod)), pods })
+    }
+
+    pub fn updated(&self) -> &[Pod] {
+        &self.pods[..self.updated]
+    }
+
+    /// Reads the Nodes of the pods that keep the workload from being healthy.
+    pub async fn excuses(&self, cx: &Context, began: i64) -> Excuses {
+        let (updated, outdated) = self.pods.split_at(self.updated);
+        excuses(cx, updated.iter().filter(|pod| !pod.ready).chain(outdated).collect(), began).await
+    }
+}
+
+/// The excuses of the Nodes of `pods`, in a rollout that started at `began`. A Node that cannot be read has none.
+pub(super) async fn excuses(cx: &Context, pods: Vec<&Pod>, began: i64) -> Excuses {
+    let names: BTreeSet<_> = pods.into_iter().filter_map(|pod| pod.node.clone()).collect();
+    let excuse = |node: &Value| {
+        let node = Node::from(node);
+        node.excuse(began).map(|excuse| (node.name, excuse))
+    };
+    if names.len() > 2 * FEW {
+        let listed = cx.api.list_objects(Call::get("/api/v1/nodes"), excuse).await;
+        return Excuses(listed.into_iter().flat_map(|(excuses, _)| excuses).collect());
+    }
+    let nodes = each(cx.api.concurrency(), &names, |name| cx.api.object(Call::get(&node_path(name)))).await;
+    Excuses(nodes.iter().flatten().filter_map(excuse).collect())
+}
 
 /// Describes what is wrong with a pod, with its Node's operating system if that can be read.
 pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
@@ -18,22 +90,7 @@ pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     pod.diagnosis(os.filter(|os| !os.is_empty()))
 }
 
-/// The Nodes whose pods do not count against a rollout: those that are cordoned, have stopped reporting, or were
-/// already unready when it `began`. The set is empty if Nodes cannot be listed.
-pub(super) async fn excused_nodes(cx: &Context, began: i64) -> HashSet<String> {
-    let name = |node: &Value| Some(Node::from(node)).filter(|node| node.is_excused(began)).map(|node| node.name);
-    cx.api.list_objects(Call::get("/api/v1/nodes"), name).await.map(|(names, _)| names).into_iter().flatten().collect()
-}
-
 /// The pod's Node, if it has one that can be read.
 pub(crate) async fn node(cx: &Context, pod: &Pod) -> Option<Value> {
     cx.api.object(Call::get(&node_path(pod.node.as_ref()?))).await.ok()
-}
-
-pub(super) async fn pods_of(cx: &Context, object: &ObjectRef, live: &Value) -> Result<Vec<Pod>, Failure> {
-    match object.group_kind() {
-        ("", "Pod") => Ok(vec![Pod::from(live)]),
-        kind if health::has_pods(kind) => OwnedPods::of(&cx.api, object, live).await?.pods(&cx.api).await,
-        _ => Ok(Vec::new()),
-    }
 }

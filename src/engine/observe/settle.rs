@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::pods::{describe, excused_nodes, pods_of};
+use super::pods::{Extent, Sample, describe, excuses};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::Error;
@@ -25,6 +25,25 @@ pub(crate) struct Terms {
     pub settle: Duration,
     /// When the release began, by the API server's clock. Older pods need not settle.
     pub began: i64,
+    pub at_end: AtEnd,
+}
+
+/// What follows if the objects are not healthy when the time is up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AtEnd {
+    /// A later pass carries on.
+    Leave,
+    /// A verdict, unless all that is missing are pods that are starting on new Nodes.
+    JudgeOrExtend,
+    /// A verdict, which leaves those pods out.
+    Judge,
+}
+
+impl Terms {
+    /// A pod that was created at this time or later has not had a whole timeout yet.
+    pub(super) fn young_since(&self, now: i64) -> i64 {
+        now.saturating_sub_unsigned(self.timeout.as_secs())
+    }
 }
 
 /// Waits for the new pods without a probe to settle. If one does not, returns its workload and what is wrong with it.
@@ -43,25 +62,20 @@ pub(super) async fn settle(
         let now = start.elapsed();
         let last_start = terms.left.max(*first_look.get_or_insert(now));
         let mut wake = None;
-        let mut excused = None;
+        let mut late = Vec::new();
         for (workload, pods) in workloads.iter().zip(found) {
             for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
-                let why = match settling.see(&pod, now) {
-                    Steadiness::Settled => continue,
+                match settling.see(&pod, now) {
+                    Steadiness::Settled => {}
                     Steadiness::Settling { since, until } if since <= last_start => {
                         wake = wake.max(Some((until, *workload)));
-                        continue;
                     }
-                    Steadiness::Settling { .. } => unsteady(&pod),
-                    Steadiness::Unready => describe(cx, &pod).await,
-                };
-                if excused.is_none() {
-                    excused = Some(excused_nodes(cx, terms.began).await);
-                }
-                if !pod.node.as_ref().zip(excused.as_ref()).is_some_and(|(node, excused)| excused.contains(node)) {
-                    return Ok(Some(((*workload).clone(), why)));
+                    Steadiness::Settling { .. } | Steadiness::Unready => late.push((*workload, pod)),
                 }
             }
+        }
+        if let Some(unsteady) = first_unsteady(cx, &late, terms).await {
+            return Ok(Some(unsteady));
         }
         let Some((until, workload)) = wake else { return Ok(None) };
         let detail =
@@ -86,24 +100,37 @@ pub(super) enum Glance {
 
 /// As [`settle`], without waiting. How long a pod has been steady is read from the timestamps in its status.
 pub(super) async fn glance(cx: &Context, objects: &[ObjectRef], terms: Terms, deadline: i64) -> Result<Glance, Error> {
-    let mut unsettled = Vec::new();
+    let (mut late, mut is_settling) = (Vec::new(), false);
     for workload in workloads(objects, terms) {
         let pods = unprobed_pods(cx, workload, terms.began).await;
         for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
             let until = pod.unchanged_since.saturating_add_unsigned(time_to_settle(&pod, terms.settle).as_secs());
-            unsettled.extend((!pod.ready || cx.api.now() <= until).then_some((workload, pod)));
+            match (pod.ready, cx.api.now() > until) {
+                (true, true) => {}
+                (true, false) if pod.unchanged_since <= deadline => is_settling = true,
+                _ => late.push((workload, pod)),
+            }
         }
     }
-    if !unsettled.is_empty() {
-        let excused = excused_nodes(cx, terms.began).await;
-        unsettled.retain(|(_, pod)| !pod.node.as_ref().is_some_and(|node| excused.contains(node)));
-    }
-    Ok(match unsettled.iter().find(|(_, pod)| !pod.ready || pod.unchanged_since > deadline) {
-        Some((workload, pod)) if pod.ready => Glance::Unsteady((*workload).clone(), unsteady(pod)),
-        Some((workload, pod)) => Glance::Unsteady((*workload).clone(), describe(cx, pod).await),
-        None if unsettled.is_empty() => Glance::Settled,
-        None => Glance::Settling,
+    Ok(match first_unsteady(cx, &late, terms).await {
+        Some((workload, why)) => Glance::Unsteady(workload, why),
+        None if is_settling => Glance::Settling,
+        None => Glance::Settled,
     })
+}
+
+/// Of the pods that are too `late` to settle, the first that has no excuse: its workload, and what is wrong with it.
+async fn first_unsteady(cx: &Context, late: &[(&ObjectRef, Pod)], terms: Terms) -> Option<(ObjectRef, String)> {
+    let excuses = excuses(cx, late.iter().map(|(_, pod)| pod).collect(), terms.began).await;
+    let since = terms.young_since(cx.api.now());
+    let (workload, pod) =
+        late.iter().find(|(_, pod)| !excuses.covers(pod) && !excuses.is_starting_on_new_node(pod, since))?;
+    let why = if pod.ready {
+        format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
+    } else {
+        describe(cx, pod).await
+    };
+    Some(((*workload).clone(), why))
 }
 
 fn workloads(objects: &[ObjectRef], terms: Terms) -> Vec<&ObjectRef> {
@@ -112,16 +139,12 @@ fn workloads(objects: &[ObjectRef], terms: Terms) -> Vec<&ObjectRef> {
     objects.iter().filter(runs_for_good).filter(|_| !terms.settle.is_zero()).collect()
 }
 
-fn unsteady(pod: &Pod) -> String {
-    format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
-}
-
 async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result<Vec<Pod>, Failure> {
     let Some(live) = cx.read(workload).await? else { return Ok(Vec::new()) };
     if !health::lacks_probe(live.pointer("/spec/template/spec").unwrap_or(&live["spec"])) {
         return Ok(Vec::new());
     }
-    let mut pods = pods_of(cx, workload, &live).await?;
+    let mut pods = Sample::of(cx, workload, &live, Extent::All).await?.pods;
     // Both times are truncated to whole seconds, so allow one second of slack.
     pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe && !pod.finished && !pod.terminating);
     Ok(pods)

@@ -1,6 +1,6 @@
 //! Waiting for a release to become healthy, and saying why it did not.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -9,13 +9,13 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::diagnosis::{Logs, diagnose};
 use super::health::verdict;
-use super::pods::{excused_nodes, pods_of};
-use super::settle::{Glance, Terms, glance, settle};
+use super::pods::{Extent, Sample};
+use super::settle::{AtEnd, Glance, Terms, glance, settle};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::engine::rules::kinds::CLAIM;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Observation, Rollout, Settling, Verdict};
+use crate::health::{self, Observation, Pod, Rollout, Settling, Verdict};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
@@ -24,19 +24,14 @@ const MOST_DIAGNOSES: usize = 3;
 
 pub(crate) enum Ending {
     Healthy,
+    /// There is no verdict yet, and a later pass carries on.
+    Pending,
+    /// All that is missing are pods that are starting on new Nodes.
+    AwaitsNewNodes,
     /// An object was read at the very end, and was not healthy. It may yet recover.
     TimedOut(Error),
     /// A controller has given up.
     Failed(Error),
-}
-
-impl Ending {
-    pub fn into_result(self) -> Result<(), Error> {
-        match self {
-            Self::Healthy => Ok(()),
-            Self::TimedOut(error) | Self::Failed(error) => Err(error),
-        }
-    }
 }
 
 /// Waits until `objects` are healthy. An `Err` means that their health could not be read, which is no reason to roll
@@ -54,12 +49,12 @@ pub(crate) async fn until_healthy(
             Rollout::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
         let left = terms.left.saturating_sub(start.elapsed());
         if !left.is_zero()
-            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut rollout, terms.began)).await
+            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut rollout, terms)).await
         {
             return Err(failure.while_("watching the rollout"));
         }
         if !rollout.is_healthy()
-            && let ending @ (Ending::TimedOut(_) | Ending::Failed(_)) = conclude(cx, &mut rollout, terms).await?
+            && let Some(ending) = conclude(cx, &mut rollout, terms).await?
         {
             return Ok(ending);
         }
@@ -74,24 +69,23 @@ pub(crate) async fn until_healthy(
     }
 }
 
-/// Checks health once, without waiting. Returns `None` if pods that became ready before the `deadline` have yet to
-/// settle.
+/// Checks health once, without waiting. Pods that became ready before the `deadline` may settle after it.
 pub(crate) async fn look_once(
     cx: &Context,
     addon: &str,
     objects: &[ObjectRef],
     terms: Terms,
     deadline: i64,
-) -> Result<Option<Ending>, Error> {
+) -> Result<Ending, Error> {
     let ending =
         until_healthy(cx, addon, objects, Terms { left: Duration::ZERO, settle: Duration::ZERO, ..terms }).await?;
     if !matches!(ending, Ending::Healthy) {
-        return Ok(Some(ending));
+        return Ok(ending);
     }
     Ok(match glance(cx, objects, terms, deadline).await? {
-        Glance::Settled => Some(Ending::Healthy),
-        Glance::Settling => None,
-        Glance::Unsteady(workload, why) => Some(timed_out(terms, &workload, &why)),
+        Glance::Settled => Ending::Healthy,
+        Glance::Settling => Ending::Pending,
+        Glance::Unsteady(workload, why) => timed_out(terms, &workload, &why),
     })
 }
 
@@ -111,28 +105,34 @@ async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
     }
 }
 
-/// Assesses each pending workload again, ignoring its pods on the [`excused_nodes`].
-async fn excuse(cx: &Context, rollout: &mut Rollout, began: i64) {
+/// Assesses each pending workload again, without its pods on Nodes that are out of service. Returns those that would
+/// also be healthy without the pods that are starting on new Nodes.
+async fn excuse(cx: &Context, rollout: &mut Rollout, terms: Terms, extent: Extent) -> Vec<(ObjectRef, Observation)> {
     let pending =
         rollout.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
-    let pending: Vec<_> = pending.cloned().collect();
-    let excused = if pending.is_empty() { HashSet::new() } else { excused_nodes(cx, began).await };
-    for id in pending.iter().filter(|_| !excused.is_empty()).collect::<Vec<_>>() {
-        if let Ok(Some(live)) = cx.read(id).await
-            && let Ok(pods) = pods_of(cx, id, &live).await
+    let mut nearly = Vec::new();
+    for id in pending.cloned().collect::<Vec<_>>() {
+        let Ok(Some(live)) = cx.read(&id).await else { continue };
+        let Ok(sample) = Sample::of(cx, &id, &live, extent).await else { continue };
+        let excuses = sample.excuses(cx, terms.began).await;
+        let healthy_without = |is_left_out: &dyn Fn(&Pod) -> bool| {
+            let live = health::without_excused(&live, &sample.pods, is_left_out);
+            (health::assess(id.group_kind(), &live) == Verdict::Healthy).then(|| Observation::of(&id, &live))
+        };
+        let since = terms.young_since(cx.api.now());
+        if let Some(healthy) = healthy_without(&|pod| excuses.covers(pod)) {
+            rollout.see(&id, Some(healthy));
+        } else if let Some(healthy) =
+            healthy_without(&|pod| excuses.covers(pod) || excuses.is_starting_on_new_node(pod, since))
         {
-            let live = health::without_excused(&live, &pods, |pod| {
-                pod.node.as_ref().is_some_and(|node| excused.contains(node))
-            });
-            if health::assess(id.group_kind(), &live) == Verdict::Healthy {
-                rollout.see(id, Some(Observation::of(id, &live)));
-            }
+            nearly.push((id.clone(), healthy));
         }
     }
+    nearly
 }
 
 /// Returns once all is healthy or something has failed.
-async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) -> Result<(), Failure> {
+async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, terms: Terms) -> Result<(), Failure> {
     let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let looks = each(cx.api.concurrency(), &objects, async |object| {
         Ok::<_, Failure>(observe(cx, object, cx.read(object).await?.as_ref()).await)
@@ -159,9 +159,8 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, began: i64) ->
             return Ok(());
         }
         let Ok(next) = timeout_at(look_at_nodes, changes.next()).await else {
-            Box::pin(excuse(cx, rollout, began)).await;
+            Box::pin(excuse(cx, rollout, terms, Extent::Few)).await;
             Box::pin(look_at_claims(cx, rollout)).await;
-            // Listing Nodes is costly in a large cluster, so it gets rarer as the wait goes on.
             look_at_nodes = Instant::now() + start.elapsed().min(Duration::from_secs(30));
             continue;
         };
@@ -185,8 +184,8 @@ fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, 
 }
 
 /// Reads the pending objects once more, and diagnoses those that are still unhealthy. The watch alone is not enough, as
-/// it may have been silent because of a network problem.
-async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<Ending, Error> {
+/// it may have been silent because of a network problem. Returns `None` if all are healthy.
+async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<Option<Ending>, Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
     let mut seen = HashMap::new();
@@ -200,12 +199,23 @@ async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<E
             Err(failure) => unread = Some(failure.while_("reading its health").on_object(object)),
         }
     }
-    Box::pin(excuse(cx, rollout, terms.began)).await;
+    let extent = if terms.at_end == AtEnd::Leave { Extent::Few } else { Extent::All };
+    let nearly = Box::pin(excuse(cx, rollout, terms, extent)).await;
+    match terms.at_end {
+        AtEnd::Judge => nearly.into_iter().for_each(|(id, healthy)| rollout.see(&id, Some(healthy))),
+        AtEnd::JudgeOrExtend if !nearly.is_empty() && nearly.len() == rollout.pending().count() => {
+            return Ok(Some(Ending::AwaitsNewNodes));
+        }
+        _ => {}
+    }
     let mut unhealthy: Vec<_> = rollout.pending().filter(|(object, _)| seen.contains_key(object)).collect();
     let failed = rollout.failed().filter(|object| seen.contains_key(object));
     // Workloads first: the rest mostly wait for their pods.
     unhealthy.sort_by_key(|(object, _)| (failed != Some(*object), !health::has_pods(object.group_kind())));
-    let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(Ending::Healthy), Err) };
+    let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(None), Err) };
+    if failed.is_none() && terms.at_end == AtEnd::Leave {
+        return Ok(Some(Ending::Pending));
+    }
     let mut findings = Vec::new();
     for &(object, reason) in unhealthy.iter().take(MOST_DIAGNOSES) {
         let text = match &seen[object] {
@@ -218,13 +228,16 @@ async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<E
         findings.push(format!("{} more are not healthy", unhealthy.len() - MOST_DIAGNOSES));
     }
     if failed.is_none() {
-        return Ok(timed_out(terms, culprit, &findings.join("; ")));
+        return Ok(Some(timed_out(terms, culprit, &findings.join("; "))));
     }
     let error = Error::new(ErrorKind::Unhealthy, format!("it has failed: {}", findings.join("; ")));
-    Ok(Ending::Failed(error.on_object(culprit).with_hint("Correct the release and publish it again")))
+    Ok(Some(Ending::Failed(error.on_object(culprit).with_hint("Correct the release and publish it again"))))
 }
 
 fn timed_out(terms: Terms, object: &ObjectRef, why: &str) -> Ending {
+    if terms.at_end == AtEnd::Leave {
+        return Ending::Pending;
+    }
     let error = Error::new(ErrorKind::Unhealthy, format!("not healthy after {:?}: {why}", terms.timeout));
     Ending::TimedOut(
         error.on_object(object).with_hint("Correct the release, or give it more time with --timeout or in the policy"),

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tokio::sync::OnceCell;
+use serde_json::Value;
 
 use crate::channel::Selector;
 use crate::cluster::{Call, OwnedPods};
-use crate::engine::machine::canary::choose;
+use crate::engine::machine::canary::{Candidate, choose};
 use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Plan, PodChange, Strategy};
 use crate::engine::rules::placement::starts_on;
+use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Node};
 use crate::identity::ObjectRef;
@@ -42,7 +43,8 @@ pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOption
     let earlier = earlier.and_then(|entry| entry.canary.as_ref());
     let earlier = earlier.map(|canary| canary.daemon_sets.clone()).unwrap_or_default();
     let has_lost_journal = set.intent.addon.pending.is_some() && set.intent.addon.journal.open.is_none();
-    let chooser = Chooser { cx, addon: &name, terms: &terms, nodes: OnceCell::new() };
+    let tried_on = journal::load(cx, &set.intent.addon.id).await?.body.canary_nodes;
+    let chooser = Chooser { cx, addon: &name, terms: &terms, tried_on: &tried_on };
     let mut daemon_sets = Vec::new();
     for one in &set.changes {
         let earlier = earlier.iter().find(|set| set.id.key() == one.object.id.key());
@@ -52,6 +54,12 @@ pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOption
         let chosen = chooser.set(one, pod_change).await.map_err(|error| error.on_object(&one.object.id))?;
         daemon_sets.extend(chosen.map(|set| CanarySet { nodes: set.nodes.clone(), ..earlier.unwrap_or(&set).clone() }));
     }
+    if daemon_sets.is_empty() && set.writes() {
+        cx.warn(format!(
+            "addon {name}: this release gets no canary, and needs no promotion: a canary covers only DaemonSets \
+             whose running pods the release changes"
+        ));
+    }
     set.intent.entry.canary = (!daemon_sets.is_empty()).then(|| Canary { terms, daemon_sets, ..Canary::default() });
     Ok(())
 }
@@ -60,7 +68,14 @@ struct Chooser<'a> {
     cx: &'a Context,
     addon: &'a str,
     terms: &'a CanaryTerms,
-    nodes: OnceCell<Vec<Node>>,
+    tried_on: &'a [String],
+}
+
+/// A Node that runs the DaemonSet now.
+struct Running {
+    candidate: Candidate,
+    takes_new_pod: bool,
+    is_selected: bool,
 }
 
 impl Chooser<'_> {
@@ -69,29 +84,38 @@ impl Chooser<'_> {
         let (cx, id) = (self.cx, &one.object.id);
         let Some(live) = cx.read(id).await? else { return Ok(None) };
         let selector = Selector::parse(&self.terms.node_selector).map_err(|why| Error::new(ErrorKind::Config, why))?;
-        let nodes = self.nodes().await?;
         let pods = OwnedPods::of(&cx.api, id, &live).await?.pods(&cx.api).await?;
-        let is_ready_on: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node.as_ref()?, pod.ready))).collect();
-        // A Node whose pod is being replaced right now counts too. Otherwise its OS and architecture might get no
-        // canary.
+        let is_ready_on: HashMap<_, _> = pods.into_iter().filter_map(|pod| Some((pod.node?, pod.ready))).collect();
         let is_wanted = live["status"]["desiredNumberScheduled"].as_i64() > Some(0);
-        let is_coming = |node| (is_wanted && starts_on(&live["spec"]["template"]["spec"], node)).then_some(false);
-        let running = nodes.iter().filter_map(|it| Some((it, is_ready_on.get(&it.name).copied().or(is_coming(it))?)));
-        let mut running: Vec<_> = running.collect();
-        if running.is_empty()
-            && (nodes.iter().any(|it| selector.matches(&it.labels)) || self.terms.node_selector.is_empty())
-        {
+        let manifest = one.object.value();
+        let mut selects_a_node = self.terms.node_selector.is_empty();
+        let running = |node: &Value| {
+            let node = Node::from(node);
+            let is_selected = selector.matches(&node.labels);
+            selects_a_node |= is_selected;
+            // A Node whose pod is being replaced right now counts too. Otherwise its OS and architecture might get no
+            // canary.
+            let is_ready = is_ready_on.get(&node.name);
+            let runs = is_ready.is_some() || is_wanted && starts_on(&live["spec"]["template"]["spec"], &node);
+            (runs && !node.is_leaving).then(|| Running {
+                candidate: Candidate::new(&node, is_ready == Some(&true)),
+                takes_new_pod: starts_on(&manifest["spec"]["template"]["spec"], &node),
+                is_selected,
+            })
+        };
+        let listed = cx.api.list_objects(Call::get("/api/v1/nodes"), running).await;
+        let (mut running, _) = listed.map_err(|failure| failure.while_("listing Nodes for the canary"))?;
+        if running.is_empty() && selects_a_node {
             return Ok(None);
         }
-        let manifest = one.object.value();
         let has_pods = !running.is_empty();
-        running.retain(|(node, _)| starts_on(&manifest["spec"]["template"]["spec"], node));
+        running.retain(|node| node.takes_new_pod);
         if has_pods && running.is_empty() {
             let message = "its new pods could start on none of the Nodes that run it now, so it cannot have a canary";
             let hint = "Check its nodeSelector, affinity and tolerations, or set canary: none for this upgrade";
             return Err(Error::new(ErrorKind::Config, message).with_hint(hint));
         }
-        let candidates: Vec<_> = running.iter().copied().filter(|(node, _)| selector.matches(&node.labels)).collect();
+        let (candidates, others): (Vec<_>, Vec<_>) = running.into_iter().partition(|node| node.is_selected);
         if candidates.is_empty() {
             let message =
                 format!("the canary's nodeSelector {} matches no Node that runs it", self.terms.node_selector);
@@ -102,22 +126,16 @@ impl Chooser<'_> {
             return Err(Error::new(ErrorKind::Immutable, message).with_hint("Set canary: none for this upgrade"));
         }
         let platforms =
-            |nodes: &[(&Node, bool)]| -> BTreeSet<_> { nodes.iter().map(|(it, _)| it.platform()).collect() };
-        for platform in platforms(&running).difference(&platforms(&candidates)) {
+            |nodes: &[Running]| -> BTreeSet<_> { nodes.iter().map(|it| it.candidate.platform.clone()).collect() };
+        for platform in platforms(&others).difference(&platforms(&candidates)) {
             cx.warn(format!("addon {}: the canary's nodeSelector leaves {id} untried on {platform}", self.addon));
         }
         Ok(Some(CanarySet {
             id: id.clone(),
-            nodes: choose(candidates, self.terms.nodes),
+            nodes: choose(candidates.into_iter().map(|it| it.candidate).collect(), self.terms.nodes, self.tried_on),
             // If the live template is already the untried one, the pods that were made from it are canaries too.
             generation: health::template_generation(&live) - i64::from(!pod_change.changes_template),
             is_on_delete: pod_change.is_on_delete,
         }))
-    }
-
-    async fn nodes(&self) -> Result<&Vec<Node>, Error> {
-        let list = async || self.cx.api.list_objects(Call::get("/api/v1/nodes"), |node| Some(Node::from(node))).await;
-        let listed = self.nodes.get_or_try_init(async || list().await.map(|(nodes, _)| nodes)).await;
-        listed.map_err(|failure| failure.while_("listing Nodes for the canary"))
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use crate::cluster::Class;
 use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
-use crate::state::{Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
+use crate::state::{Entry, Freshness, Journal, Phase, Revisions, Unfinished, Verb, records};
 
 /// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
-pub(crate) async fn unfinished(cx: &Context) -> Result<Unfinished, Error> {
-    let mut unfinished = match Unfinished::list(&cx.api).await {
+pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unfinished, Error> {
+    let mut unfinished = match Unfinished::list(&cx.api, freshness).await {
         Err(failure) if failure.class == Class::Forbidden => Unfinished::default(),
         other => other.map_err(|failure| failure.while_("listing the unfinished journals"))?,
     };
@@ -20,7 +20,7 @@ pub(crate) async fn unfinished(cx: &Context) -> Result<Unfinished, Error> {
 
 /// Every addon that is recorded or held, or whose journal is unfinished.
 pub(crate) async fn all_addons(cx: &Context) -> Result<Vec<AddonState>, Error> {
-    let (recorded, unfinished) = tokio::join!(records::all(&cx.api), unfinished(cx));
+    let (recorded, unfinished) = tokio::join!(records::all(&cx.api), unfinished(cx, Freshness::Latest));
     let (mut addons, mut heads) = (recorded?, unfinished?.heads);
     for addon in &mut addons {
         addon.journal = heads.remove(&addon.id).unwrap_or_default();

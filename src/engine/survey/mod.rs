@@ -12,5 +12,5 @@ pub(crate) mod patches;
 mod signatures;
 
 pub(crate) use self::lock::Locked;
-pub(crate) use self::offers::{pki_objects, take};
+pub(crate) use self::offers::{pki_objects, take, take_with};
 pub(crate) use self::signatures::{SIGNED_HINT, mark_unsigned};

@@ -11,13 +11,22 @@ use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey, Unread};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::{Unfinished, records};
+use crate::state::{Freshness, Unfinished, records};
 
 /// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
 pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
+    take_with(cx, channels, Freshness::Latest).await
+}
+
+/// As [`take`], with journals that are this fresh.
+pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Freshness) -> Result<Survey, Error> {
     let fetches = cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.sources.fetch(channel)));
-    let (fetched, version, home, unfinished) =
-        tokio::join!(fetches, cx.server_version(), records::annotations(&cx.api, HOME), journal::unfinished(cx));
+    let (fetched, version, home, unfinished) = tokio::join!(
+        fetches,
+        cx.server_version(),
+        records::annotations(&cx.api, HOME),
+        journal::unfinished(cx, freshness)
+    );
     let (fetched, version, home) = (fetched?, version?, home?);
     let Unfinished { mut heads, orphans } = unfinished?;
 

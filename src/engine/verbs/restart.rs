@@ -45,7 +45,7 @@ async fn restart(cx: &Context, state: &AddonState, options: &RestartOptions) -> 
         Vec::new()
     });
     for target in &targets {
-        let mut replacer = PodReplacer::new(cx, target);
+        let mut replacer = PodReplacer::new(cx, target, options.node.as_deref());
         for pod in &target.pods {
             let object = ObjectRef::new("v1", "Pod", target.workload.namespace.as_deref(), &pod.name);
             let done = if report.error.is_some() {
@@ -92,10 +92,9 @@ async fn targets(cx: &Context, state: &AddonState, node: Option<&str>) -> Result
         let blame = |failure: Failure| failure.while_("finding its pods").on_object(&workload);
         let Some(live) = cx.read(&workload).await.map_err(blame)? else { continue };
         let owned = OwnedPods::of(&cx.api, &workload, &live).await.map_err(blame)?;
-        let mut pods = owned.pods(&cx.api).await.map_err(blame)?;
-        pods.retain(|pod| {
-            !pod.finished && !pod.terminating && node.is_none_or(|node| pod.node.as_deref() == Some(node))
-        });
+        let wanted = node.map_or_else(|| owned.clone(), |node| owned.on_node(node));
+        let mut pods = wanted.pods(&cx.api).await.map_err(blame)?;
+        pods.retain(|pod| !pod.finished && !pod.terminating);
         pods.retain(|pod| taken.insert(pod.uid.clone()));
         // Unready pods go first. If no new pod can start, the restart then stops before it has deleted a working one.
         pods.sort_by(|one, other| (one.ready, &one.name).cmp(&(other.ready, &other.name)));

@@ -6,7 +6,6 @@ use crate::engine::driver::{self, Request};
 use crate::engine::execute::{nodes, pipeline};
 use crate::engine::machine::{Goal, release_to_leave, rollback_target};
 use crate::engine::model::{AddonState, Context, RollbackOptions, Survey};
-use crate::engine::observe::settle::Terms;
 use crate::engine::survey::journal;
 use crate::engine::target::{self, revision};
 use crate::error::Error;
@@ -96,9 +95,11 @@ async fn roll_back(
     if let Some(timeout) = options.apply.timeout()
         && report.error.is_none()
     {
-        let terms = Terms { left: timeout, timeout, settle: options.apply.settle, began };
         let cx = cx.renewed(cx.api.clone());
-        let health = async { driver::installed_health(&cx, &journal::find_addon(&cx, &name).await?, terms).await };
+        let health = async {
+            let addon = journal::find_addon(&cx, &name).await?;
+            driver::installed_health(&cx, &addon, timeout, options.apply.settle, began).await
+        };
         if let Err(error) = Box::pin(health).await {
             report.fail(error);
         }
