@@ -6,7 +6,10 @@ use super::names::{is_key_name, is_label_key};
 
 /// Requirements that must all hold. The empty selector matches everything.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Selector(Vec<(String, Test)>);
+pub(crate) struct Selector {
+    pub text: String,
+    tests: Vec<(String, Test)>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Test {
@@ -21,7 +24,7 @@ enum Test {
 impl Selector {
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.trim_ascii().is_empty() {
-            return Ok(Self(Vec::new()));
+            return Ok(Self { text: String::new(), tests: Vec::new() });
         }
         let mut in_set = false;
         let parts = text.split(|c| {
@@ -31,11 +34,11 @@ impl Selector {
         let parsed = parts.map(str::trim_ascii).map(|part| {
             requirement(part).ok_or_else(|| format!("{part:?} is not a requirement such as key=value or key in (a,b)"))
         });
-        parsed.collect::<Result<_, _>>().map(Self)
+        Ok(Self { text: text.into(), tests: parsed.collect::<Result<_, _>>()? })
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|(key, test)| {
+        self.tests.iter().all(|(key, test)| {
             let value = labels.get(key);
             let number = || value?.parse::<i64>().ok();
             match test {
@@ -51,12 +54,15 @@ impl Selector {
 
     /// Whether the selector limits the label `key` to given values, with `=` or `in`.
     pub fn gives_value(&self, key: &str) -> bool {
-        self.0.iter().any(|(own, test)| own == key && matches!(test, Test::In(_)))
+        self.tests.iter().any(|(own, test)| own == key && matches!(test, Test::In(_)))
     }
 
     /// The labels that every matching object has.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, test)| !matches!(test, Test::Absent | Test::NotIn(_))).map(|(key, _)| key.as_str())
+        self.tests
+            .iter()
+            .filter(|(_, test)| !matches!(test, Test::Absent | Test::NotIn(_)))
+            .map(|(key, _)| key.as_str())
     }
 }
 

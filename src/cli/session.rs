@@ -59,7 +59,7 @@ impl Session {
                 Topic::Waiting if notice.addon.is_some_and(|addon| addon.outcome == Outcome::Due) => {}
                 Topic::Write if self.verbosity < logging::EACH_OBJECT => {}
                 Topic::Failure(_) => output::print_stderr(&format!("error: {notice}")),
-                Topic::Warning => output::print_stderr(&format!("warning: {notice}")),
+                Topic::Warning | Topic::Unhealthy => output::print_stderr(&format!("warning: {notice}")),
                 Topic::Repaired => {
                     output::print_stderr(&notice.headline);
                     notice.details.iter().for_each(|detail| output::print_stderr(&format!("  {detail}")));

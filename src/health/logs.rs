@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::json::items;
+use crate::manifest::configuration_of;
 use crate::text::shortened;
 
 const LINES_SHOWN: usize = 3;
@@ -33,17 +33,7 @@ pub(crate) fn last_words(log: &str, secrets: &[String]) -> Option<String> {
 
 /// The names of the Secrets that a pod's containers can read.
 pub(crate) fn secrets_of(pod: &Value) -> BTreeSet<&str> {
-    let spec = &pod["spec"];
-    let mut names = Vec::new();
-    for container in items(&spec["initContainers"]).chain(items(&spec["containers"])) {
-        names.extend(items(&container["env"]).map(|variable| &variable["valueFrom"]["secretKeyRef"]["name"]));
-        names.extend(items(&container["envFrom"]).map(|source| &source["secretRef"]["name"]));
-    }
-    for volume in items(&spec["volumes"]) {
-        names.push(&volume["secret"]["secretName"]);
-        names.extend(items(&volume["projected"]["sources"]).map(|source| &source["secret"]["name"]));
-    }
-    names.into_iter().filter_map(Value::as_str).collect()
+    configuration_of(&pod["spec"]).into_iter().filter(|it| it.kind == "Secret").map(|it| it.name).collect()
 }
 
 #[cfg(test)]

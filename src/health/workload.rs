@@ -63,6 +63,14 @@ impl PodCounts {
         let surging = usize::from(group_kind.1 == "DaemonSet" && surges(workload) && outdated > 0);
         Self { wanted, outdated, unavailable: wanted.saturating_sub(available).max(surging) }
     }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            wanted: self.wanted.saturating_add(other.wanted),
+            outdated: self.outdated.saturating_add(other.outdated),
+            unavailable: self.unavailable.saturating_add(other.unavailable),
+        }
+    }
 }
 
 fn surges(daemon_set: &Value) -> bool {

@@ -80,6 +80,9 @@ pub struct AddonReport {
     pub outcome: Outcome,
     /// Why it failed. If several objects did, this is the first; each has its own in `objects`.
     pub error: Option<Error>,
+    /// Why the recorded release does not work, if its upgrade is seen to fail. That is no failure of the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unhealthy: Option<String>,
     /// The release that was recorded when the call began.
     pub installed: Option<Record>,
     /// The release that the channel offers, or that a rollback goes back to.
@@ -110,6 +113,7 @@ impl AddonReport {
             namespace: namespace.into(),
             outcome,
             error: None,
+            unhealthy: None,
             installed: None,
             offered: None,
             unfinished: None,
@@ -157,7 +161,7 @@ impl AddonReport {
     /// `objects`, if they tell what was done and not what would be.
     #[cfg(feature = "cli")]
     pub(crate) fn changed_objects(&self) -> &[ObjectReport] {
-        if self.drifted || matches!(self.outcome, Outcome::Due | Outcome::Waiting) { &[] } else { &self.objects }
+        if self.drifted || self.outcome == Outcome::Due { &[] } else { &self.objects }
     }
 
     /// Marks the addon as failed. The first cause stands, since later ones tend to follow from it.

@@ -67,5 +67,7 @@ words! {
         Skipped = "skipped",
         /// See `error`.
         Failed = "failed",
+        /// Its deletion has begun, and a finalizer still holds it; `note` says which.
+        Terminating = "terminating",
     }
 }

@@ -81,6 +81,7 @@ fn reason(notice: &Notice<'_>) -> Option<&'static str> {
         (Topic::Failure(_), _) => Some("Failed"),
         (Topic::Updated, _) => Some("Updated"),
         (Topic::Repaired, _) => Some("Repaired"),
+        (Topic::Unhealthy, _) => Some("Unhealthy"),
         (Topic::Drifted, _) => Some("Drifted"),
         (Topic::Waiting, Some(Outcome::Waiting)) => Some("Waiting"),
         (Topic::Waiting, Some(Outcome::Held)) => Some("Held"),

@@ -89,7 +89,9 @@ impl Notice<'_> {
         match self.topic {
             Topic::Failure(ErrorKind::Cancelled) => tracing::info!(addon, object, "{self}"),
             Topic::Failure(_) => tracing::error!(addon, object, "{self}"),
-            Topic::Warning | Topic::Drifted | Topic::RolledBack => tracing::warn!(addon, object, "{self}"),
+            Topic::Warning | Topic::Drifted | Topic::Unhealthy | Topic::RolledBack => {
+                tracing::warn!(addon, object, "{self}")
+            }
             Topic::Write => tracing::info!(target: OBJECTS_TARGET, addon, object, "{self}"),
             Topic::Waiting | Topic::Updated | Topic::Repaired | Topic::Deletion => {
                 tracing::info!(addon, object, "{self}")

@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::notice::lasting_repairs;
+use crate::error::ErrorKind;
 use crate::ownership::RepairReason;
 use crate::report::{Action, AddonReport, CanaryStage, Outcome, Report, WaitingFor};
 use crate::text::printable;
@@ -24,6 +25,7 @@ pub(super) struct Metrics {
     ready: Gauge,
     state: Family<Labels, Gauge>,
     failing: Family<Labels, Gauge>,
+    healthy: Family<Labels, Gauge>,
     waiting: Family<Labels, Gauge>,
     canary: Family<Labels, Gauge>,
     updates: Family<Labels, Counter>,
@@ -35,6 +37,7 @@ pub(super) struct Metrics {
 struct LastSeen {
     outcome: Outcome,
     is_failing: bool,
+    is_healthy: bool,
     waits_for: Option<WaitingFor>,
     canary: Option<CanaryStage>,
     /// The reasons for which it has a series in `repairs`.
@@ -64,6 +67,7 @@ impl Metrics {
                 "addon_failing",
                 "Whether the addon fails, backs off or was rolled back for failing",
             ),
+            healthy: add(&mut registry, "addon_healthy", "0 while the addon's last upgrade is seen not to work"),
             waiting: add(&mut registry, "addon_waiting", "1 for what keeps the addon from being updated"),
             canary: add(&mut registry, "addon_canary", "1 for the stage that the addon's canary is in"),
             updates: add(&mut registry, "updates", "Releases applied by this process"),
@@ -109,15 +113,17 @@ impl Metrics {
                 repairs,
                 outcome: addon.outcome,
                 is_failing: addon.error.is_some(),
+                is_healthy: addon.unhealthy.is_none() && !has_failed_its_wait(addon),
                 waits_for: addon.waiting.as_ref().map(|waiting| waiting.waits_for),
                 canary: addon.canary.as_ref().map(|canary| canary.stage),
             };
             self.addons.insert(label_value(&addon.name), seen);
             self.count_work(addon);
         }
-        [&self.state, &self.failing, &self.waiting, &self.canary].into_iter().for_each(Family::clear);
+        [&self.state, &self.failing, &self.healthy, &self.waiting, &self.canary].into_iter().for_each(Family::clear);
         for (name, seen) in &self.addons {
             self.failing.get_or_create(&vec![("addon", name.clone())]).set(seen.is_failing.into());
+            self.healthy.get_or_create(&vec![("addon", name.clone())]).set(seen.is_healthy.into());
             for (family, label, value) in [
                 (&self.state, "state", Some(seen.outcome.to_string())),
                 (&self.waiting, "for", seen.waits_for.map(|it| it.to_string())),
@@ -133,7 +139,7 @@ impl Metrics {
     fn count_work(&self, addon: &AddonReport) {
         let name = ("addon", label_value(&addon.name));
         let objects = || addon.changed_objects().iter();
-        let pruned = objects().filter(|object| object.action == Action::Pruned).count();
+        let pruned = objects().filter(|object| matches!(object.action, Action::Pruned | Action::Terminating)).count();
         self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());
         self.prunes.get_or_create(&vec![name.clone()]).inc_by(pruned as u64);
         for repair in objects().flat_map(lasting_repairs) {
@@ -150,6 +156,11 @@ impl Metrics {
     }
 }
 
+/// Whether a release was not healthy in time, and is still in place.
+fn has_failed_its_wait(addon: &AddonReport) -> bool {
+    addon.outcome == Outcome::Failed && addon.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Unhealthy)
+}
+
 /// An invalid addon's name may contain any character, and the encoder escapes only those that would end the label.
 fn label_value(text: &str) -> String {
     printable(text).into_owned()
@@ -162,7 +173,7 @@ fn result(success: bool) -> Labels {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::{Error, ErrorKind};
+    use crate::error::Error;
 
     #[test]
     fn an_addon_has_one_state_which_outlasts_an_outage_but_not_its_removal() {

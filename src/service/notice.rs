@@ -20,6 +20,8 @@ pub(crate) enum Topic {
     Failure(ErrorKind),
     Warning,
     Drifted,
+    /// A release is recorded, and does not work.
+    Unhealthy,
     /// An update is on offer and was not applied.
     Waiting,
     Updated,
@@ -52,7 +54,7 @@ impl<'a> Notice<'a> {
 
     /// Whether it describes a state that the next pass may find again, rather than something that was done.
     pub fn is_condition(&self) -> bool {
-        matches!(self.topic, Topic::Failure(_) | Topic::Warning | Topic::Drifted | Topic::Waiting)
+        matches!(self.topic, Topic::Failure(_) | Topic::Warning | Topic::Drifted | Topic::Unhealthy | Topic::Waiting)
     }
 
     /// A hash that is equal for the same message about the same release, on any node. Words with digits are left out,
@@ -62,7 +64,12 @@ impl<'a> Notice<'a> {
         let is_name =
             |word: &str| word.contains("://") || word.contains(".y") || word.contains(".json") || word.starts_with('/');
         let is_steady = |word: &&str| !word.contains(|c: char| c.is_ascii_digit()) || is_name(word);
-        let words: String = text.split(' ').filter(is_steady).collect();
+        // The pods of one crash loop come and go, and each look finds them in another state.
+        let words: String = if self.topic == Topic::Unhealthy {
+            "unhealthy".into()
+        } else {
+            text.split(' ').filter(is_steady).collect()
+        };
         let release = self.addon.map(|addon| {
             (&addon.name, addon.offered.as_ref().map(|it| (&it.id, it.manifest_hash.clone() + &it.patches_digest)))
         });
@@ -94,7 +101,7 @@ pub(crate) fn notices_of_call<'a>(warnings: &'a [String], errors: &'a [Error]) -
 /// An addon's notices: first those about its objects, then its outcome, then its failures.
 pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
     let done = addon.changed_objects().iter().flat_map(|object| of_object(addon, object));
-    let mut notices: Vec<_> = done.chain(of_outcome(addon)).chain(of_drift(addon)).collect();
+    let mut notices: Vec<_> = done.chain(of_outcome(addon)).chain(of_drift(addon)).chain(of_health(addon)).collect();
     notices.extend(addon.error.iter().map(|error| Notice::failure(Some(addon), error)));
     // An outage or a signal fails every object with the same message, so each message is reported only once.
     let mut causes: HashSet<_> = addon.error.iter().map(Error::message).collect();
@@ -122,7 +129,7 @@ fn of_object<'a>(addon: &'a AddonReport, report: &'a ObjectReport) -> impl Itera
     let repaired = (!repairs.is_empty()).then(|| about(Topic::Repaired, "repaired", describe(repairs)));
     let note = Vec::from_iter(report.note.clone());
     let topic = match report.action {
-        Action::Pruned | Action::Recreated => Some(Topic::Deletion),
+        Action::Pruned | Action::Recreated | Action::Terminating => Some(Topic::Deletion),
         // If the addon failed, its skipped objects are only a consequence of that, and get no notice.
         Action::Skipped if addon.error.is_none() || addon.outcome == Outcome::RolledBack => Some(Topic::Deletion),
         Action::Created | Action::Configured => Some(Topic::Write),
@@ -156,6 +163,7 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
         Outcome::Updated if addon.pki_due => (Topic::Updated, "made its missing PKI".into()),
         Outcome::Updated => (Topic::Updated, format!("applied {offered} again")),
         Outcome::RolledBack if addon.error.is_some() => {
+            let installed = release(addon.installed.as_ref().or(Some(&Record::default())));
             (Topic::RolledBack, format!("rolled back to {installed}, as {offered} failed"))
         }
         Outcome::RolledBack => (
@@ -197,9 +205,21 @@ fn of_drift(addon: &AddonReport) -> Option<Notice<'_>> {
     Some(Notice { details, ..Notice::new(Topic::Drifted, Some(addon), "has drifted from its manifest") })
 }
 
+fn of_health(addon: &AddonReport) -> Option<Notice<'_>> {
+    let (why, name) = (addon.unhealthy.as_ref()?, &addon.name);
+    let headline = format!(
+        "it does not work since its last upgrade: {why}. See `channels status --addon {name}`, and publish a fix or run \
+         `channels rollback {name}`"
+    );
+    Some(Notice::new(Topic::Unhealthy, Some(addon), &headline))
+}
+
 /// Such as `release 1dc0a7b3e9f2 (k8s-1.25)`.
 pub(crate) fn release(record: Option<&Record>) -> String {
     let Some(record) = record else { return "an unknown release".into() };
+    if *record == Record::default() {
+        return "the objects that it took over".into();
+    }
     let manifest = match (short_hash(record), record.id.as_str()) {
         ("", "") => "a release without a hash".into(),
         (name, "") | ("", name) => format!("release {name}"),

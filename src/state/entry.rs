@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::canary::{Canary, Stage};
+use super::follow_up::{FollowUp, PATIENCE, Watch};
 use super::note::Note;
 use crate::channel::{Record, location_without_secrets};
 use crate::cluster::REQUEST_TIMEOUT;
@@ -18,8 +19,11 @@ const FAILURE_LIMIT: usize = 1000;
 
 /// An error as a journal keeps it.
 pub(crate) fn failure_text(error: &Error) -> String {
-    let cause = error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message();
-    shortened(&cause, FAILURE_LIMIT).into_owned()
+    shortened_failure(&(error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message()))
+}
+
+pub(crate) fn shortened_failure(text: &str) -> String {
+    shortened(text, FAILURE_LIMIT).into_owned()
 }
 
 /// An install, upgrade, rollback or removal. Times are in seconds since 1970, by the API server's clock.
@@ -49,6 +53,9 @@ pub(crate) struct Entry {
     /// Whether it applies the recorded release again from what is stored, and not from a channel.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_recheck: bool,
+    /// Whether it is a first install that changes or deletes what was there, and so has something to go back to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_takeover: bool,
     /// Whether a failure of the release itself is to be undone.
     pub rolls_back: bool,
     pub recreate: bool,
@@ -56,7 +63,7 @@ pub(crate) struct Entry {
     /// Whether the failure is the release's, and not that of the network or of a permission.
     pub is_own_fault: bool,
     pub images: Vec<String>,
-    /// Once it is closed, what it created that may hold data. A rollback deletes no other data.
+    /// Once it is closed, what it created. Release 0.1.1 listed only what may hold data.
     pub brought: Option<Vec<ObjectRef>>,
 }
 
@@ -117,6 +124,25 @@ impl Entry {
         self.from.as_ref().is_some_and(|from| !from.same_release(&self.to))
     }
 
+    /// Whether it replaces something that was running, with or without a record.
+    pub fn replaces_something(&self) -> bool {
+        self.is_upgrade() || self.is_takeover
+    }
+
+    /// The record that it leads to. There is none after a takeover is rolled back.
+    pub fn record(&self) -> Option<&Record> {
+        Some(&self.to).filter(|to| **to != Record::default())
+    }
+
+    /// Whether later passes look at the addon's health. A new cluster's addons may well be unable to run for a while.
+    pub fn is_watched(&self) -> bool {
+        match self.verb {
+            Verb::Install => self.replaces_something(),
+            Verb::Rollback => !self.is_withdrawal && self.record().is_some(),
+            Verb::Remove => false,
+        }
+    }
+
     /// Whether it applies the recorded release once more.
     pub fn is_reapply(&self) -> bool {
         self.verb == Verb::Install && self.from.is_some() && !self.is_upgrade()
@@ -130,6 +156,11 @@ impl Entry {
     /// Whether it goes back from a release that was never recorded.
     pub fn is_undo(&self) -> bool {
         self.verb == Verb::Rollback && !self.is_upgrade()
+    }
+
+    /// Whether its start ends the skip of a release that was rolled back.
+    pub fn ends_skip(&self) -> bool {
+        self.verb == Verb::Install && !self.is_reapply() && !self.is_recheck
     }
 
     /// The skip note that goes with its record.
@@ -178,6 +209,9 @@ pub(crate) struct Head {
     /// Until another release begins, the last release that was refused before its first write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
+    /// It rests while an entry is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<FollowUp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -194,9 +228,13 @@ impl Head {
         self.open.is_some() || self.is_writing || !self.rechecks.is_empty()
     }
 
+    pub fn needs_passes(&self) -> bool {
+        self.is_unfinished() || self.follow_up.is_some()
+    }
+
     /// Whether every pass and `status` have to see it.
     pub fn is_listed(&self) -> bool {
-        self.is_unfinished() || self.refused.is_some()
+        self.needs_passes() || self.refused.is_some()
     }
 
     pub fn is_left_to_passes(&self) -> bool {
@@ -223,7 +261,9 @@ impl Head {
         }
         let replaced = self.close(Phase::Superseded);
         let phase = if entry.phase == Phase::Healthy { Phase::Healthy } else { Phase::Applying };
-        self.channel.clone_from(&entry.to.channel);
+        if let Some(record) = entry.record() {
+            self.channel.clone_from(&record.channel);
+        }
         self.open = Some(Entry { phase, failure: None, is_own_fault: false, ..entry });
         self.is_writing = true;
         replaced
@@ -232,6 +272,25 @@ impl Head {
     pub fn close(&mut self, phase: Phase) -> Option<Entry> {
         self.is_writing = false;
         self.open.take().map(|entry| Entry { phase, canary: None, signed_by: None, ..entry })
+    }
+
+    /// The follow-up of `release`, as opposed to that of one which another program has replaced.
+    pub fn follow_up_of(&self, release: Option<&Record>) -> Option<&FollowUp> {
+        self.follow_up.as_ref().filter(|it| it.release.names(release.unwrap_or(&Record::default())))
+    }
+
+    /// Notes what later passes are to do for the entry that has `landed`.
+    pub fn follow(&mut self, landed: &Entry, has_postponed: bool, now: i64) {
+        if landed.verb == Verb::Remove {
+            self.follow_up = None;
+            return;
+        }
+        let watch = if landed.is_watched() {
+            Some(Watch { began: landed.time, deadline: Some(now.saturating_add(PATIENCE)), ..Watch::default() })
+        } else {
+            self.follow_up_of(landed.record()).and_then(|earlier| earlier.watch.clone())
+        };
+        self.follow_up = FollowUp::new(Note::new(&landed.to, None), watch, has_postponed);
     }
 
     /// Notes that a write may be on its way whose sender no longer has the lock.

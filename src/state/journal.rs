@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::addon::AddonId;
 use super::entry::{Entry, Head, Phase, Verb};
+use super::follow_up::Postponed;
 use super::release::Release;
 use super::signer::Signer;
 use crate::channel::{PruneRule, Record};
+use crate::health::is_healthy_by_existing;
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Snapshot;
 
@@ -59,7 +61,7 @@ pub(crate) struct Body {
     /// How to get back to the recorded release, from this entry and any unfinished ones that it replaced.
     pub undo: Undo,
     /// For rolling the last upgrade back: the release before it, and the fields that others had set in the objects
-    /// which it changed or deleted.
+    /// which it changed or deleted. After a takeover the record is blank, and the objects are whole.
     pub displaced: Option<(Record, Undo)>,
     /// Release 0.1.1 made trial writes to get past a webhook's denial. If it was cut off, this is how to undo them, and
     /// the record at the time.
@@ -70,6 +72,11 @@ pub(crate) struct Body {
     /// The Nodes of the canaries since the last upgrade that landed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub canary_nodes: Vec<String>,
+    /// For the head's follow-up: the objects whose health is watched, and those that are yet to be deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub watched: Vec<ObjectRef>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub postponed: Vec<Postponed>,
 }
 
 /// A release, with all else that going to it involves.
@@ -94,6 +101,9 @@ pub(crate) struct Work {
     /// The key that verified the release's channel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<Signer>,
+    /// What may be left to delete once it has landed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub postponed: Vec<Postponed>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -183,38 +193,74 @@ impl Journal {
         self.body.work = work;
     }
 
-    pub fn close(&mut self, phase: Phase) {
+    pub fn close(&mut self, phase: Phase, now: i64) {
         let closed = self.head.close(phase);
-        if let Some(entry) = closed.as_ref().filter(|entry| entry.is_upgrade() || entry.verb == Verb::Remove) {
-            let Undo { mut changed, mut deleted, is_incomplete, .. } = std::mem::take(&mut self.body.undo);
-            changed.retain(|snapshot| snapshot.has_others() || !snapshot.was_installed);
-            deleted.retain(Snapshot::has_others);
-            let is_known = entry.verb == Verb::Install && phase == Phase::Landed && !is_incomplete;
-            // A rollback goes past a change of patches alone, to the manifest before.
-            if entry.verb != Verb::Install || entry.changes_manifest() {
-                let left = entry.from.clone().filter(|_| is_known);
-                self.body.displaced = left.map(|left| (left, Undo { changed, deleted, ..Undo::default() }));
+        let (work, undo) = (std::mem::take(&mut self.body.work), std::mem::take(&mut self.body.undo));
+        if let Some(entry) = &closed {
+            self.keep_way_back(entry, undo);
+            if phase == Phase::Landed {
+                self.follow(entry, work, now);
             }
         }
-        if closed.as_ref().is_some_and(|it| it.phase == Phase::Landed && it.verb == Verb::Install && it.is_upgrade()) {
-            self.body.canary_nodes.clear();
-        }
         self.keep(closed);
-        (self.body.work, self.body.undo) = Default::default();
         if self.head.rechecks.is_empty() {
             self.body.strays.clear();
         }
     }
 
+    fn keep_way_back(&mut self, closed: &Entry, mut undo: Undo) {
+        // A rollback goes past a change of patches alone, to the manifest before.
+        let moves = match closed.verb {
+            Verb::Install => closed.changes_manifest() || closed.is_takeover,
+            Verb::Rollback => closed.is_upgrade(),
+            Verb::Remove => true,
+        };
+        if !moves {
+            return;
+        }
+        // The rest is in the revision of the release before, if there is one.
+        if !closed.is_takeover {
+            undo.created.clear();
+            undo.changed.retain(|snapshot| snapshot.has_others() || !snapshot.was_installed);
+            undo.deleted.retain(Snapshot::has_others);
+        }
+        let is_known = closed.verb == Verb::Install && closed.phase == Phase::Landed && !undo.is_incomplete;
+        self.body.displaced = is_known.then(|| (closed.from.clone().unwrap_or_default(), undo));
+    }
+
+    fn follow(&mut self, landed: &Entry, work: Work, now: i64) {
+        let Self { head, body, .. } = self;
+        if landed.verb == Verb::Install && landed.is_upgrade() {
+            body.canary_nodes.clear();
+        }
+        // Nothing tells what another program's release has.
+        if head.follow_up_of(landed.from.as_ref()).is_none() || landed.verb == Verb::Remove {
+            body.postponed.clear();
+        }
+        if !body.postponed.is_empty() {
+            let replaced = work.release.ids().chain(work.postponed.iter().map(|it| &it.id));
+            let replaced: HashSet<_> = replaced.map(ObjectRef::key).collect();
+            body.postponed.retain(|earlier| !replaced.contains(&earlier.id.key()));
+        }
+        body.postponed.extend(work.postponed);
+        head.follow(landed, !body.postponed.is_empty(), now);
+        if landed.is_watched() {
+            body.watched = work.release.ids().filter(|id| !is_healthy_by_existing(id.group_kind())).cloned().collect();
+        }
+    }
+
     pub fn add_to_inventory<'a>(&mut self, objects: impl Iterator<Item = &'a ObjectRef> + Clone) {
         // An object is the same at every version of its kind, and the newest spelling stays.
-        self.take_from_inventory(objects.clone());
+        let keys: HashSet<_> = objects.clone().map(ObjectRef::key).collect();
+        self.body.inventory.retain(|id| !keys.contains(&id.key()));
         self.body.inventory.extend(objects.cloned());
     }
 
+    /// For objects that are deleted, or turn out not to be the addon's.
     pub fn take_from_inventory<'a>(&mut self, objects: impl Iterator<Item = &'a ObjectRef>) {
         let keys: HashSet<_> = objects.map(ObjectRef::key).collect();
         self.body.inventory.retain(|id| !keys.contains(&id.key()));
+        self.body.postponed.retain(|it| !keys.contains(&it.id.key()));
     }
 
     /// Adds a closed entry to the history. However many fail, the last releases that landed stay in it.
@@ -243,7 +289,7 @@ mod tests {
     fn land(journal: &mut Journal, from: &str, to: &str, phase: Phase) {
         let record = |hash: &str| Record { manifest_hash: hash.into(), ..Record::default() };
         journal.begin(Entry { from: Some(record(from)), to: record(to), ..Entry::default() }, Work::default());
-        journal.close(phase);
+        journal.close(phase, 0);
     }
 
     #[test]

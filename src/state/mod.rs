@@ -8,6 +8,7 @@
 mod addon;
 mod canary;
 mod entry;
+mod follow_up;
 mod hold;
 mod journal;
 mod journals;
@@ -24,7 +25,8 @@ mod signer;
 
 pub(crate) use self::addon::{AddonId, AddonState};
 pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
-pub(crate) use self::entry::{Entry, Head, Phase, Refused, Verb, Wait, failure_text};
+pub(crate) use self::entry::{Entry, Head, Phase, Refused, Verb, Wait, failure_text, shortened_failure};
+pub(crate) use self::follow_up::{FollowUp, PATIENCE, PodListing, Postponed, Watch};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Journal, Undo, Work};
 pub(crate) use self::journals::{Freshness, Unfinished, delete_orphans};

@@ -3,7 +3,7 @@
 use crate::channel::Record;
 use crate::engine::execute::pki::Made;
 use crate::error::Error;
-use crate::report::{AddonReport, CanaryStatus, Outcome};
+use crate::report::{AddonReport, CanaryStatus, ObjectReport, Outcome};
 
 pub(super) enum Line {
     /// The offered release was refused before its first write, with this report if it got as far as a plan.
@@ -22,6 +22,8 @@ pub(super) enum Line {
     /// The wait for its pods is left to a later pass.
     RollingOut(Option<CanaryStatus>),
     Pki(Made),
+    /// What an earlier upgrade had left for its old pods was deleted, or spared for good.
+    Pruned(Vec<ObjectReport>),
 }
 
 impl Line {
@@ -67,6 +69,11 @@ pub(super) fn report(found: AddonReport, log: &[Line]) -> AddonReport {
             Line::Landed => work = Some(AddonReport { outcome: Outcome::Updated, ..begin(work) }),
             Line::RollingOut(canary) => {
                 work = Some(AddonReport { outcome: Outcome::RollingOut, canary: canary.clone(), ..begin(work) });
+            }
+            Line::Pruned(objects) => {
+                let mut pruned = begin(work);
+                pruned.objects.extend_from_slice(objects);
+                work = Some(pruned);
             }
             Line::Pki(made) => {
                 let report = work.as_mut().unwrap_or(&mut offer);

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::state::{Driver, Request, Task};
-use super::{watch, wave};
+use super::{follow_up, watch, wave};
 use crate::engine::execute::bookkeeping;
 use crate::engine::machine::Step;
 use crate::engine::model::{ApplyOptions, Context};
@@ -86,10 +86,17 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
 
         let wave = those(|step| matches!(step, Step::Execute(_)));
         let pki = driver.due_pki(&tasks);
-        if wave.is_empty() && pki.is_empty() {
+        if !wave.is_empty() || !pki.is_empty() {
+            Box::pin(wave::run(driver, locked, &wave, &pki)).await?;
+            continue;
+        }
+        let follow_ups = those(Step::writes);
+        if follow_ups.is_empty() {
             return Ok(());
         }
-        Box::pin(wave::run(driver, locked, &wave, &pki)).await?;
+        for task in follow_ups {
+            follow_up::write(driver, locked, task).await;
+        }
     }
 }
 

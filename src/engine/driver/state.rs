@@ -47,12 +47,15 @@ pub(super) struct Place {
     pub tracked: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Tracked {
     pub id: AddonId,
     pub memory: Memory,
     pub has_tried_pki: bool,
     /// The whole error behind a watch's verdict, of which the journal keeps only the text.
     pub unhealthy: Option<Error>,
+    /// Why the recorded release does not work, as the look for its follow-up has found.
+    pub does_not_work: Option<String>,
     /// Its report from before the call did anything. `None` if it is not worth one.
     found: Option<AddonReport>,
     pub log: Vec<Line>,
@@ -113,7 +116,7 @@ impl<'a> Driver<'a> {
         // A name that no channel offers stops all new work. What has begun is still finished.
         if let Err(error) = due::chosen(&self.survey, self.options) {
             self.errors.push(error);
-            let begun = self.survey.offers.drain(..).map(|offer| offer.state).filter(|it| it.journal.is_unfinished());
+            let begun = self.survey.offers.drain(..).map(|offer| offer.state).filter(|it| it.journal.needs_passes());
             self.survey.unoffered.extend(begun);
         }
         // An addon may leave its channel during a wait, and the call still has to tell how that wait ended.
@@ -289,8 +292,7 @@ impl<'a> Driver<'a> {
 
 impl Tracked {
     fn new(id: AddonId) -> Self {
-        let (memory, log) = Default::default();
-        Self { id, memory, has_tried_pki: false, unhealthy: None, found: None, log, announced: 0, last_step: None }
+        Self { id, ..Self::default() }
     }
 
     pub fn give_up(&mut self, error: Error) {
@@ -321,12 +323,15 @@ impl Tracked {
     }
 
     fn report(&self) -> Option<AddonReport> {
-        if self.found.is_none() && self.log.is_empty() {
+        if self.found.is_none() && self.log.is_empty() && self.does_not_work.is_none() {
             return None;
         }
-        let blank = || AddonReport::new(&self.id.name, &self.id.namespace, Outcome::Due);
+        let blank = || AddonReport::new(&self.id.name, &self.id.namespace, Outcome::Current);
         let report = log::report(self.found.clone().unwrap_or_else(blank), &self.log);
-        Some(AddonReport { namespace: self.id.namespace.clone(), ..report })
+        // The look was at the release before any that this call has applied since.
+        let unhealthy = if self.log.iter().any(Line::has_objects) { None } else { self.does_not_work.as_deref() };
+        let unhealthy = unhealthy.map(|why| printable(why).into_owned());
+        Some(AddonReport { namespace: self.id.namespace.clone(), unhealthy, ..report })
     }
 }
 

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use super::canary::{self, Finding};
+use super::follow_up::{self, Seen};
 use super::log::Line;
 use super::state::{Driver, Task, Tracked};
 use crate::engine::execute::canary_pods::unobserved;
-use crate::engine::machine::{self, Readiness, Step, StepResult};
+use crate::engine::machine::{self, Look, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
 use crate::engine::observe::settle::{AtEnd, Terms};
 use crate::engine::observe::wait::{Ending, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::journal;
 use crate::error::Error;
-use crate::state::{Canary, Entry, PodMarks, Wait, failure_text};
+use crate::state::{Canary, Entry, FollowUp, PodMarks, Wait, failure_text};
 
 pub(super) enum Watch {
     /// An addon's open entry. `is_own` is true if this call has just applied it.
@@ -24,11 +25,13 @@ pub(super) enum Watch {
         is_own: bool,
     },
     Dependency(Box<AddonState>),
+    FollowUp(usize, AddonId, Box<FollowUp>),
 }
 
 pub(super) enum Ended {
     Rollout(usize, Result<Finding, Error>),
     Dependency(String, Result<(), Error>),
+    FollowUp(usize, Seen),
 }
 
 /// The watches that `tasks` call for, and that are not running yet.
@@ -43,6 +46,11 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
                 watches.push(Watch::Rollout { tracked: place.tracked, addon, entry: Box::new(entry.clone()), is_own });
                 memory.begin_watch(entry);
                 log.push(Line::Watching(entry.to.clone()));
+            }
+            (Step::Look, _) if memory.look == Look::Due => {
+                memory.look = Look::Running;
+                let follow_up = addon.journal.follow_up.clone();
+                watches.extend(follow_up.map(|it| Watch::FollowUp(place.tracked, addon.id.clone(), Box::new(it))));
             }
             (Step::WatchDependency(name), _) if !driver.dependency_health.contains_key(name) => {
                 let dependency = driver.survey.possible_dependencies().find(|addon| addon.id.name == *name);
@@ -65,6 +73,7 @@ pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> E
             };
             Ended::Rollout(tracked, finding)
         }
+        Watch::FollowUp(tracked, addon, of) => Ended::FollowUp(tracked, follow_up::look(cx, &addon, *of, options).await),
         Watch::Dependency(addon) => {
             let timeout = options.timeout().unwrap_or_default();
             let health = installed_health(cx, &addon, timeout, Duration::ZERO, cx.api.now());
@@ -76,6 +85,7 @@ pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> E
 pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
     let (tracked, finding) = match ended {
         Ended::Rollout(tracked, finding) => (&mut driver.addons[tracked], finding),
+        Ended::FollowUp(tracked, seen) => return follow_up::end_look(&mut driver.addons[tracked], seen),
         Ended::Dependency(name, health) => {
             let readiness = health.map_or_else(|it| Readiness::Unhealthy(it.message().into()), |()| Readiness::Healthy);
             driver.dependency_health.insert(name, readiness);

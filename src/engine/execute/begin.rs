@@ -7,12 +7,14 @@ use crate::channel::ADDON_LABEL;
 use crate::cluster::{Class, Failure, Metadata, each};
 use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};
 use crate::engine::rules::deletion::why_not_installed;
+use crate::engine::rules::kinds::NAMESPACE;
+use crate::engine::rules::order::is_used_by_pods;
 use crate::engine::survey::{Locked, inventory};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::Snapshot;
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, Note, Phase, Undo, Verb};
+use crate::state::{Entry, Note, Phase, Undo, Verb, Work};
 
 /// Begins each addon that has not failed, or fails it with nothing changed.
 pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
@@ -35,7 +37,7 @@ pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
     };
     let ends_skip = |addon: &Progress| {
         let intent = &addon.set.intent;
-        intent.addon.skip.is_some() && intent.entry.verb == Verb::Install && intent.is_upgrade()
+        intent.addon.skip.is_some() && intent.entry.ends_skip()
     };
     let noted = addons.iter_mut().filter(|addon| !addon.is_failed() && (needs_note(addon) || ends_skip(addon)));
     for (namespace, members) in by_namespace(noted) {
@@ -128,9 +130,14 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
         }
         journal.body.undo.extend(undo);
         let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
-        let entry =
-            Entry { time: locked.cx.api.now(), by, images: intent.work.release.images(), ..intent.entry.clone() };
-        journal.begin(entry, intent.work.clone());
+        let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
+        let is_takeover = is_first && replaces_objects(&journal.body.undo);
+        let images = intent.work.release.images();
+        let entry = Entry { time: locked.cx.api.now(), by, images, is_takeover, ..intent.entry.clone() };
+        // If this process dies after writing the record, nothing else tells which deletions it has put off.
+        let may_be_in_use = set.deletions.iter().flatten().filter(|candidate| is_used_by_pods(&candidate.id));
+        let postponed = may_be_in_use.map(Candidate::postponed).collect();
+        journal.begin(entry, Work { postponed, ..intent.work.clone() });
         save(locked, journal).await?;
         if intent.entry.active_canary().is_some() && locked.cx.unsaved().remove(&journal.id).is_some() {
             let message = "its journal cannot be stored, and without that no later pass could end its canary";
@@ -144,6 +151,11 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
         Ok(()) => addon.reached = Milestone::Begun,
         Err(error) => addon.fail(error),
     }
+}
+
+/// Many an addon declares a Namespace that is there already, and replaces nothing by that.
+fn replaces_objects(undo: &Undo) -> bool {
+    undo.changed.iter().chain(&undo.deleted).any(|snapshot| snapshot.object.id.group_kind() != NAMESPACE)
 }
 
 /// What it would take to undo the change set.

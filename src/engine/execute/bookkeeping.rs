@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
 use crate::state::{Head, Note, Phase, Refused, failure_text};
 
-/// Takes a step for which [`Step::is_bookkeeping`] is true, and returns the journal's new head.
+/// Takes a step that writes only to the journal, and returns the journal's new head.
 pub(crate) async fn run(pass: Pass<'_>, addon: &AddonState, step: &Step) -> Result<Head, Error> {
     let cx = &pass.locked.cx;
     let mut journal = journal::load(cx, &addon.id).await?;
@@ -34,8 +34,9 @@ pub(crate) async fn run(pass: Pass<'_>, addon: &AddonState, step: &Step) -> Resu
             if *phase == Phase::Landed {
                 journal.body.strays.extend(std::mem::take(&mut journal.body.work.strays));
             }
-            close(&mut journal, *phase);
+            close(&mut journal, *phase, cx.api.now());
         }
+        Step::SaveFollowUp(follow_up) => journal.head.follow_up.clone_from(follow_up),
         _ => {}
     }
     save(pass.locked, &mut journal).await?;

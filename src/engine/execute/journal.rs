@@ -8,7 +8,7 @@ use crate::engine::survey::Locked;
 use crate::error::{Error, ErrorKind};
 use crate::state::{Journal, Phase, Revisions, failure_text};
 
-/// A rollback deletes the data of no more objects than this. The rest stay.
+/// Of what an upgrade has created, a rollback knows no more objects than this. The rest need a prune block.
 const MOST_BROUGHT: usize = 1000;
 
 /// Whether the cluster will not take Secrets from us. The addon is applied all the same, because its release
@@ -33,13 +33,13 @@ pub(crate) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journ
     }
 }
 
-/// Closes the open entry. It gets the list of its data only now, since an open entry has to fit in an annotation.
-pub(super) fn close(journal: &mut Journal, phase: Phase) {
-    if let Some(entry) = &mut journal.head.open {
-        let data = journal.body.undo.created.iter().filter(|id| data_kind(id).is_some());
-        entry.brought = Some(data.take(MOST_BROUGHT).cloned().collect());
+/// Closes the open entry. It gets the list of what it created only now, since an open entry has to fit in an annotation.
+pub(super) fn close(journal: &mut Journal, phase: Phase, now: i64) {
+    if let Some(entry) = journal.head.open.as_mut().filter(|entry| entry.is_upgrade()) {
+        let (data, rest): (Vec<_>, Vec<_>) = journal.body.undo.created.iter().partition(|id| data_kind(id).is_some());
+        entry.brought = Some(data.into_iter().chain(rest).take(MOST_BROUGHT).cloned().collect());
     }
-    journal.close(phase);
+    journal.close(phase, now);
 }
 
 /// What `error` means for the open entry. `is_in_apply` is false if it came from the last prune or the record.
@@ -60,7 +60,15 @@ pub(super) async fn trim_revisions(locked: &Locked, addon: &AddonState) -> Resul
     {
         return Ok(());
     }
-    match async { Revisions::list_of(&locked.cx.api, &addon.id).await?.trim(&locked.writer, addon).await }.await {
+    let trim = async {
+        let revisions = Revisions::list_of(&locked.cx.api, &addon.id).await?;
+        match (&addon.record, &addon.skip) {
+            // A takeover has been rolled back.
+            (None, Some(_)) => revisions.delete_all(&locked.writer, &addon.id).await,
+            _ => revisions.trim(&locked.writer, addon).await,
+        }
+    };
+    match trim.await {
         Err(failure) if !shuts_out_secrets(&failure) => Err(failure.while_("deleting old revisions")),
         _ => Ok(()),
     }

@@ -13,6 +13,7 @@ pub(crate) mod nodes;
 pub(crate) mod pass;
 pub(crate) mod pipeline;
 pub(crate) mod pki;
+pub(crate) mod postponed;
 mod put_back;
 pub(crate) mod removal;
 pub(crate) mod replace_pods;

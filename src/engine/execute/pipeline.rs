@@ -11,14 +11,16 @@ use super::{apply, begin, canary_pods, nodes, pki, put_back};
 use crate::cluster::{Class, each};
 use crate::engine::machine::{StepResult, rollout};
 use crate::engine::model::{
-    AddonState, ApplyOptions, ChangeSet, Context, DeleteResult, Intent, Milestone, Progress, PruneScope, Survey,
+    AddonState, ApplyOptions, ChangeSet, Context, DeleteResult, Deletion, Intent, Milestone, Progress, PruneScope,
+    Survey,
 };
+use crate::engine::observe::recorded;
 use crate::engine::plan::{Purpose, change_sets};
 use crate::engine::prune::{OtherAddons, Pruner};
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
-use crate::state::{Journal, Note, Phase, Verb};
+use crate::state::{Entry, FollowUp, Journal, Note, Phase, Verb};
 
 /// Carries out `intents` together, and makes the PKI of the addons in `pki_due` on the way.
 pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
@@ -182,7 +184,7 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
         let mut changes = Changes::default();
         for intent in members.iter().map(|addon| &addon.set.intent) {
             let skip = intent.entry.skip_to_record();
-            changes.record(intent.name(), Some(&intent.entry.to)).skip(intent.name(), skip);
+            changes.record(intent.name(), intent.entry.record()).skip(intent.name(), skip);
             // Only a new release changes the key. An entry of release 0.1.1 has only the key's digest.
             let knows_its_key = intent.entry.signed_by.is_some() == intent.work.signer.is_some();
             if intent.entry.verb == Verb::Install && !intent.entry.is_reapply() && knows_its_key {
@@ -214,7 +216,7 @@ async fn conclude(pass: Pass<'_>, addon: &mut Progress, began: i64) {
     if addon.reached == Milestone::Planned {
         return;
     }
-    let outcome = advance(locked, addon, began).await;
+    let outcome = Box::pin(advance(pass, addon, began)).await;
     if let Some(error) = outcome.as_ref().err().or(addon.error.as_ref()) {
         Box::pin(recheck_if_lock_lost(locked, &set.intent.addon.id, error)).await;
     }
@@ -228,20 +230,20 @@ async fn conclude(pass: Pass<'_>, addon: &mut Progress, began: i64) {
     }
 }
 
-async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<(), Error> {
+async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, began: i64) -> Result<(), Error> {
     let now = locked.cx.api.now();
+    let recorded = addon.addon_now();
     let may_land_late = addon.refused().any(|(_, refusal)| refusal.class() == Some(&Class::Unreachable));
     let Progress { set, reached, deletions, error, journal, .. } = addon;
     let intent = &set.intent;
     let head = journal.head.clone();
-    let deleted = deletions.iter().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
+    let deleted = deletions.iter().flatten().filter(|deletion| deletion.is_deleted());
     let deleted: Vec<_> = deleted.map(|deletion| deletion.candidate.id.clone()).collect();
     journal.take_from_inventory(deleted.iter());
     journal.head.is_writing = false;
     match (*reached, error.as_ref()) {
         (Milestone::Recorded, _) => {
-            trim_revisions(locked, &AddonState { record: Some(intent.entry.to.clone()), ..intent.addon.clone() })
-                .await?;
+            trim_revisions(locked, &recorded).await?;
             // What the release only took over, or never got to create, is not the addon's.
             let foreign = intent.work.restored.iter().filter(|snapshot| !snapshot.was_installed);
             journal.take_from_inventory(foreign.map(|snapshot| &snapshot.object.id));
@@ -251,7 +253,11 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
             }
             journal.body.strays.extend(deleted.into_iter().chain(intent.work.strays.iter().cloned()));
             journal.head.checked(began);
-            close(journal, Phase::Landed);
+            journal.body.work.postponed = deletions.iter().flatten().filter_map(Deletion::postponed).collect();
+            close(journal, Phase::Landed, now);
+            if head.open.as_ref().is_some_and(Entry::is_watched) {
+                end_watch_if_healthy(&locked.cx, journal, options).await;
+            }
         }
         (Milestone::CanaryStarted, _) => rollout::update(&mut journal.head, StepResult::CanaryStarted, now),
         (_, None) => rollout::update(&mut journal.head, StepResult::Applied, now),
@@ -263,4 +269,13 @@ async fn advance(locked: &Locked, addon: &mut Progress, began: i64) -> Result<()
         }
     }
     if journal.head == head { Ok(()) } else { save(locked, journal).await }
+}
+
+/// Spares the next pass the lock, if all that it would do is to note that the release works.
+async fn end_watch_if_healthy(cx: &Context, journal: &mut Journal, options: &ApplyOptions) {
+    if let Some(follow_up @ FollowUp { watch: Some(watch), .. }) = &journal.head.follow_up
+        && let Ok((watch, None)) = Box::pin(recorded::look(cx, &journal.body.watched, watch, options.settle)).await
+    {
+        journal.head.follow_up = follow_up.with_watch(watch);
+    }
 }

@@ -65,6 +65,12 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             outcome
         }
     };
+    // No later pass will come for what somebody else's pods use.
+    for deletion in &mut deletions {
+        if let Some(DeleteResult::InUse(pod, _)) = &deletion.result {
+            deletion.result = Some(DeleteResult::Spared(format!("not deleted: {pod} uses it")));
+        }
+    }
     let mut report = AddonReport {
         installed: addon.record.clone(),
         objects: deletions.iter().filter_map(Deletion::report).collect(),
@@ -138,6 +144,12 @@ async fn query(
     if survey.offers.iter().any(|offer| offer.addon.name == *name) {
         cx.warn(format!("a channel still offers {name}, so the next pass over that channel installs it again"));
     }
+    for dependent in survey.offers.iter().filter(|offer| offer.addon.depends_on.contains(name)) {
+        let dependent = &dependent.addon.name;
+        cx.warn(format!(
+            "the addon {dependent} depends on {name}: it may stop working, and gets no upgrade without it"
+        ));
+    }
     let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
     let by_hand =
         format!("Delete them by hand, then the record: kubectl annotate namespace {namespace} {RECORD_PREFIX}{name}-");
@@ -188,7 +200,8 @@ async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<()
         other => other.map_err(|failure| failure.while_("deleting the revisions"))?,
     }
     journal.head.checked(began);
-    journal.close(Phase::Landed);
+    journal.close(Phase::Landed, cx.api.now());
+    journal.head.follow_up = None;
     journal.body.inventory.clear();
     cx.unsaved().remove(&id);
     if journal.head.is_unfinished() {

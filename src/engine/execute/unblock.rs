@@ -58,7 +58,7 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
         let deletion = &mut deletions[blocker.place.1];
         pruner.delete_early(&set.intent.addon.id, deletion).await;
         match &deletion.result {
-            Some(DeleteResult::Deleted) => deleted.push(blocker),
+            _ if deletion.is_deleted() => deleted.push(blocker),
             Some(DeleteResult::Failed(error)) => {
                 cx.warn(format!("{} is in the way of its successor, and stays: {error}", blocker.candidate.id));
                 deletion.result = None;

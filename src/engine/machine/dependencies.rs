@@ -73,7 +73,7 @@ fn obstacle(name: &str, own: Option<(&Subject<'_>, &Step)>, dependencies: &Depen
         }
         // The channel may also have moved on while this call waited for the dependency's last release.
         let has_work_left = subject.addon.journal.open.is_some() || subject.offer.is_some_and(due::has_new_release);
-        if *step != Step::Done || subject.memory.is_over() && has_work_left {
+        if *step != Step::Done && !step.is_follow_up() || subject.memory.is_over() && has_work_left {
             return Some(Step::After(name.into()));
         }
         if subject.has_error {

@@ -1,5 +1,6 @@
 //! The little that one call remembers about an addon. All else is in the journal, where any node can take it up.
 
+use super::follow_up::Findings;
 use super::goal::Goal;
 use super::rollout::StepResult;
 use super::step::{Ending, Step, Target};
@@ -12,6 +13,18 @@ pub(crate) struct Memory {
     has_failed: bool,
     /// The entry whose outcome this call waits for.
     awaited: Option<(Entry, Watch)>,
+    pub look: Look,
+}
+
+/// The one look that a call takes for the addon's follow-up.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Look {
+    #[default]
+    Due,
+    Running,
+    Found(Box<Findings>),
+    /// It failed, or the writes that it called for have been tried.
+    Over,
 }
 
 /// How far the call may still go. Every attempt lowers it, so that a call tries nothing twice and comes to an end.
@@ -144,6 +157,6 @@ impl Memory {
     }
 
     fn fail(&mut self, limit: Limit) {
-        *self = Self { limit, has_failed: true, awaited: None };
+        *self = Self { limit, has_failed: true, awaited: None, look: std::mem::take(&mut self.look) };
     }
 }

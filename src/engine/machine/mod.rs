@@ -10,12 +10,14 @@
 //! | What comes next? | [`next()`], and [`steps`] for addons that depend on each other |
 //! | How far may this call still go with it? | [`Memory`] |
 //! | Has its canary passed? | [`canary::judge`] |
+//! | Does it work, now that it is recorded? | [`follow_up::judge`] |
 
 pub(crate) mod canary;
 pub(crate) mod delay;
 mod dependencies;
 pub(crate) mod due;
 pub(crate) mod entries;
+pub(crate) mod follow_up;
 mod goal;
 mod memory;
 #[cfg(test)]
@@ -28,7 +30,7 @@ mod tests;
 
 pub(crate) use self::dependencies::{Dependencies, Readiness, Subject, steps};
 pub(crate) use self::goal::Goal;
-pub(crate) use self::memory::{Execution, Memory};
+pub(crate) use self::memory::{Execution, Look, Memory};
 pub(crate) use self::next::{next, release_to_leave, rollback_target};
 pub(crate) use self::rollout::{Reason, Rollout, StepResult};
 pub(crate) use self::step::{Ending, Step, Target};

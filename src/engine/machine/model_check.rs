@@ -3,7 +3,8 @@
 //!
 //! Release 1 of `dns` is installed, after release 0, and the channel offers release 2, which prunes something that holds
 //! data. In some worlds a second addon depends on it. The operator may roll back, remove, hold, clear the policy, or
-//! publish release 3 with or without a mistake in its entry. A node may back off, or run with `--reapply`.
+//! publish release 3 with or without a mistake in its entry. A node may back off, or run with `--reapply`. In other worlds
+//! release 2 has no wait, and later passes watch it and delete the ConfigMap of release 1 once the old pods are gone.
 //!
 //! Every decision is made by the real code. Only the cluster is modelled: which writes carry out a journal entry, and
 //! what a watch finds.
@@ -13,6 +14,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
+use super::follow_up::{self, Findings, Sighting};
 use super::*;
 use crate::channel::{Addon, Manifest, Record};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Offer};
@@ -48,6 +50,8 @@ enum Write {
     /// The addon's one ordinary object, a DaemonSet, at this release or deleted, and whether it is `OnDelete`.
     Object(Option<u8>, bool),
     DeleteData,
+    /// The ConfigMap that releases 0 and 1 have, and their pods mount.
+    Config(bool),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,6 +62,7 @@ struct Setting {
     /// Whether release 2 of `dns` is unhealthy. No other is.
     is_bad: bool,
     has_dependent: bool,
+    follows_up: bool,
 }
 
 /// A node, or the operator's command.
@@ -79,6 +84,10 @@ struct World {
     objects: [Option<u8>; 2],
     is_on_delete: bool,
     has_lost_data: bool,
+    has_config: bool,
+    has_old_pods: bool,
+    /// Whether a pass has said that the recorded release does not work.
+    has_warned: bool,
     processes: [Process; 3],
     wish: Option<Goal>,
     /// Who holds the lock, and the writes that it has yet to make, last first.
@@ -113,6 +122,7 @@ enum Event {
     Publish(bool),
     BackOff(bool),
     MinutePasses,
+    OldPodsGo,
 }
 
 #[derive(Clone, Copy)]
@@ -172,6 +182,7 @@ impl World {
                     self.is_on_delete = is_on_delete;
                 }
             }
+            Write::Config(exists) => self.has_config = exists,
             Write::DeleteData => self.has_lost_data |= addon == DNS,
         }
     }
@@ -211,6 +222,11 @@ impl World {
         if is_upgrade && state.skip.is_some() {
             writes.push(Write::Annotations(state.record.clone(), None));
         }
+        let has_config = to.as_ref().is_some_and(|to| number(to) < 2);
+        let postpones = !has_config && self.has_config && self.has_old_pods && to.is_some();
+        if self.setting.follows_up && !postpones {
+            writes.push(Write::Config(has_config));
+        }
         writes.push(Write::Object(to.as_ref().map(number), entry.active_canary().is_some()));
         head.is_writing = false;
         if entry.active_canary().is_some() {
@@ -219,13 +235,23 @@ impl World {
             writes.extend(is_upgrade.then_some(Write::DeleteData));
             writes.push(Write::Annotations(to, entry.skip_to_record().cloned()));
             head.checked(self.now);
-            head.close(Phase::Landed);
+            self.close(&mut head, Phase::Landed, postpones);
         } else {
             rollout::update(&mut head, StepResult::CanaryEnded, 0);
             rollout::update(&mut head, StepResult::Applied, 0);
         }
         writes.push(Write::Journal(Box::new(head)));
         writes
+    }
+
+    fn close(&self, head: &mut Head, phase: Phase, has_postponed: bool) {
+        if let Some(landed) = head.close(phase).filter(|_| phase == Phase::Landed && self.setting.follows_up) {
+            head.follow(&landed, has_postponed, 0);
+        }
+    }
+
+    fn is_broken(&self) -> bool {
+        self.setting.is_bad && self.objects[DNS] == Some(2)
     }
 
     fn restart(&mut self, process: usize) {
@@ -292,7 +318,28 @@ impl Upgrade {
             }
             Step::Recover => head.recover(world.now),
             Step::Save(rollout) => head.open = rollout.clone().into_entry(),
-            Step::Close(phase) => _ = head.close(*phase),
+            Step::Close(phase) => {
+                let drops_config = world.addons[addon].record.as_ref().is_some_and(|record| number(record) >= 2);
+                world.close(&mut head, *phase, drops_config);
+            }
+            Step::Look => {
+                let of = head.follow_up.clone()?;
+                let sighting = if world.is_broken() { Sighting::Failing(String::new()) } else { Sighting::Healthy };
+                let watch = of.watch.as_ref().and_then(|watch| follow_up::judge(watch, &sighting, 0));
+                world.has_warned |= watch.as_ref().is_some_and(|watch| watch.failure.is_some());
+                memory.look = Look::Found(Box::new(Findings { of, watch, may_prune: !world.has_old_pods }));
+            }
+            Step::SaveFollowUp(follow_up) => {
+                head.follow_up.clone_from(follow_up);
+                writes.push(Write::Journal(Box::new(head.clone())));
+            }
+            Step::Prune => {
+                memory.look = Look::Over;
+                writes.push(Write::Journal(Box::new(Head { is_writing: true, ..head.clone() })));
+                writes.extend((!world.has_old_pods).then_some(Write::Config(false)));
+                head.follow_up = head.follow_up?.with_postponed(world.has_old_pods);
+                writes.push(Write::Journal(Box::new(head.clone())));
+            }
             Step::MakeWay(target) | Step::Execute(target) => {
                 let entry = world.entry(process, addon, target);
                 let execution = if entry.is_some() { Execution::Succeeded } else { Execution::Refused };
@@ -346,14 +393,16 @@ impl Model for Upgrade {
     type Action = Event;
 
     fn init_states(&self) -> Vec<World> {
-        let world = |(waits, has_canary, is_bad, has_dependent)| {
+        let world = |(waits, has_canary, is_bad, has_dependent), follows_up| {
             let state = |addon| AddonState {
                 id: AddonId::new("kube-system", NAMES[addon]),
                 record: Some(offered(addon, 1).record()),
                 ..AddonState::default()
             };
             let mut world = World {
-                setting: Setting { waits, has_canary, is_bad, has_dependent },
+                setting: Setting { waits, has_canary, is_bad, has_dependent, follows_up },
+                has_config: true,
+                has_old_pods: follows_up,
                 offered: Some(2),
                 addons: (0..=usize::from(has_dependent)).map(state).collect(),
                 objects: [Some(1); 2],
@@ -365,7 +414,8 @@ impl Model for Upgrade {
         let plain = [(false, false, false, false), (true, false, false, false), (true, false, true, false)];
         let with_canary = [(false, true, false, false), (false, true, true, false), (true, true, false, false)];
         let with_dependent = [(true, false, false, true), (true, false, true, true)];
-        plain.into_iter().chain(with_canary).chain(with_dependent).map(world).collect()
+        let followed = [(false, false, false, false), (false, false, true, false)].map(|it| world(it, true));
+        plain.into_iter().chain(with_canary).chain(with_dependent).map(|it| world(it, false)).chain(followed).collect()
     }
 
     fn actions(&self, world: &World, events: &mut Vec<Event>) {
@@ -404,6 +454,7 @@ impl Model for Upgrade {
         }
         events.extend(world.addons[DNS].hold.as_ref().map(|_| Event::Unhold));
         events.extend(world.is_backing_off.then_some(Event::BackOff(false)));
+        events.extend((world.has_old_pods && world.objects[DNS] == Some(2)).then_some(Event::OldPodsGo));
         // The server ends every request within the minute.
         let awaits_recheck = |addon: &AddonState| addon.journal.rechecks.last().is_some_and(|due| *due > world.now);
         if world.late.is_empty() && world.addons.iter().any(awaits_recheck) {
@@ -464,6 +515,7 @@ impl Model for Upgrade {
             Event::Publish(has_mistake) => (world.offered, world.has_mistake) = (Some(3), has_mistake),
             Event::BackOff(is_backing_off) => world.is_backing_off = is_backing_off,
             Event::MinutePasses => world.now += 61,
+            Event::OldPodsGo => (world.has_old_pods, world.steps) = (false, 0),
         }
         Some(world)
     }
@@ -500,6 +552,22 @@ impl Model for Upgrade {
             Property::<Self>::always("a dependent waits for its dependency", |_, world| !world.dependent_went_first),
             Property::<Self>::always("a rollback goes no further than was meant", |_, world| {
                 world.objects[DNS] != Some(0) || world.asked_to_leave == Some(1)
+            }),
+            Property::<Self>::always("a ConfigMap outlives the pods that mount it", |_, world| {
+                let is_needed = world.has_old_pods && world.objects[DNS].is_some() || world.objects[DNS] < Some(2);
+                let is_removed = world.offered.is_none();
+                world.has_config || !is_needed || is_removed || world.addons[DNS].journal.is_unfinished()
+            }),
+            Property::<Self>::always("a follow-up is never forgotten", |model, world| {
+                let (addon, is_upgraded) = (&world.addons[DNS], world.objects[DNS] == Some(2));
+                let is_left = is_upgraded && (world.has_config || world.is_broken());
+                !world.setting.follows_up
+                    || !is_left
+                    || addon.journal.is_unfinished()
+                    || matches!(model.fresh_step(world), Step::Look | Step::Execute(_))
+            }),
+            Property::<Self>::sometimes("a later pass warns, and prunes", |_, world| {
+                world.has_warned && !world.has_config && world.objects[DNS] == Some(2)
             }),
             Property::<Self>::always("no run goes on for ever", |_, world| world.steps <= MOST_STEPS),
             // Every run ends in a state without a step, since none goes on for ever.
@@ -551,6 +619,10 @@ fn the_check_finds_planted_faults() {
         (Goal::Hold, Step::MakeWay(_)) => Step::Done,
         (_, step) => step,
     };
+    let stops_watching = |_: &World, _: &Goal, step| match step {
+        Step::SaveFollowUp(_) => Step::SaveFollowUp(None),
+        step => step,
+    };
     // Release 0.1.1 had these two.
     let reapplies_during_a_wait = |_: &World, goal: &Goal, step| match (goal, step) {
         (Goal::Follow { is_forced: true, .. }, Step::Watch) => Step::Execute(Target::Offer),
@@ -564,6 +636,7 @@ fn the_check_finds_planted_faults() {
         (Upgrade { tamper: forgets_late_writes, ..REAL }, "no record is ahead of its objects"),
         (Upgrade { tamper: does_not_wait, ..without_faults }, "data outlives an unhealthy release"),
         (Upgrade { tamper: pauses_canaries, ..without_faults }, "no DaemonSet is left on OnDelete"),
+        (Upgrade { tamper: stops_watching, ..without_faults }, "a follow-up is never forgotten"),
         (Upgrade { tamper: reapplies_during_a_wait, reapplies_all: true, ..without_faults }, "no run goes on for ever"),
         (Upgrade { tamper: pauses_for_a_mistake, ..without_faults }, "only a hold delays a verdict or a rollback"),
     ] {

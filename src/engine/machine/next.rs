@@ -4,7 +4,7 @@
 //! process began the work, or another one.
 
 use super::goal::Goal;
-use super::memory::Memory;
+use super::memory::{Look, Memory};
 use super::rollout::{CanaryPhase, Fault, Reason, Rollout, StepResult, record};
 use super::step::Step::{self, Done, Execute, MakeWay, Watch};
 use super::step::{Ending, Target};
@@ -26,7 +26,7 @@ pub(crate) fn next(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -
     if let Goal::RollBack { to, leaving } = goal {
         return roll_back(addon, to.as_ref(), leaving.as_ref());
     }
-    let Some(entry) = &addon.journal.open else { return idle(addon, goal, now) };
+    let Some(entry) = &addon.journal.open else { return idle(addon, goal, memory, now) };
     if addon.unsigned == Some(entry.revision) {
         return unsigned(&rollout, entry, goal);
     }
@@ -89,12 +89,12 @@ fn closing_phase(entry: &Entry, addon: &AddonState) -> Option<Phase> {
         let is_skipped = entry.verb == Verb::Install && addon.skip.as_ref().is_some_and(|skip| skip.names(&entry.to));
         return is_skipped.then_some(Phase::Superseded);
     }
-    let has_landed =
-        entry.verb != Verb::Remove && is_recorded(&entry.to) && entry.may_finish() && entry.phase != Phase::Failed;
+    let has_arrived = entry.record().map_or(addon.record.is_none(), is_recorded);
+    let has_landed = entry.verb != Verb::Remove && has_arrived && entry.may_finish() && entry.phase != Phase::Failed;
     Some(if has_landed { Phase::Landed } else { Phase::Superseded })
 }
 
-fn idle(addon: &AddonState, goal: &Goal, now: i64) -> Step {
+fn idle(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -> Step {
     let is_recheck_due = addon.journal.rechecks.first().is_some_and(|due| *due <= now);
     match (goal, &addon.pending) {
         (Goal::Follow { .. }, _) => Execute(Target::Offer),
@@ -102,10 +102,27 @@ fn idle(addon: &AddonState, goal: &Goal, now: i64) -> Step {
         // The journal is lost, and only the note tells that DaemonSets may be `OnDelete`.
         (_, Some(note)) if note.canary => MakeWay(Target::Undo(Reason::Withdrawn)),
         (Goal::Restore, None) => Execute(Target::Restore),
-        (Goal::Finish, None) if is_recheck_due && addon.record.is_some() => Execute(Target::Recheck),
+        // A skip note without a record is what the rollback of a takeover leaves.
+        (Goal::Finish, None) if is_recheck_due && (addon.record.is_some() || addon.skip.is_some()) => {
+            Execute(Target::Recheck)
+        }
         (Goal::Finish, None) if is_recheck_due => Execute(Target::Remove),
+        (_, None) => follow_up(addon, goal, memory),
         _ => Done,
     }
+}
+
+/// A recorded release is watched until it is healthy, and what its old pods used is deleted once they are gone.
+fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
+    if addon.journal.follow_up.is_none() || memory.look == Look::Over {
+        return Done;
+    }
+    let Some(stored) = addon.journal.follow_up_of(addon.record.as_ref()) else { return Step::SaveFollowUp(None) };
+    let Look::Found(found) = &memory.look else { return Step::Look };
+    if found.of == *stored && found.watch != stored.watch {
+        return Step::SaveFollowUp(stored.with_watch(found.watch.clone()));
+    }
+    if found.may_prune && stored.has_postponed && *goal == Goal::Finish { Step::Prune } else { Done }
 }
 
 /// Whether the offered `release` is something else than the open entry is about.
@@ -172,6 +189,7 @@ pub(crate) fn rollback_target(addon: &AddonState, to: Option<&Record>) -> Target
     let way_back = match &addon.journal.open {
         Some(entry) if entry.verb == Verb::Rollback => Some(&entry.to),
         Some(entry) if entry.verb == Verb::Install && entry.is_upgrade() => entry.from.as_ref(),
+        Some(entry) if entry.is_takeover && to.is_none() => return Target::Undo(Reason::Asked),
         _ => None,
     };
     match way_back {

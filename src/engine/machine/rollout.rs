@@ -212,7 +212,7 @@ impl Rollout {
     /// Whether it has failed, and is to be rolled back without anybody asking.
     pub fn calls_for_undo(&self) -> bool {
         let Self::Failed(entry, Fault::Release) = self else { return false };
-        entry.is_in_canary() || entry.rolls_back && entry.is_upgrade()
+        entry.is_in_canary() || entry.rolls_back && entry.replaces_something()
     }
 }
 

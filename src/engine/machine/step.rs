@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::rollout::{Reason, Rollout};
 use crate::channel::Record;
-use crate::state::Phase;
+use crate::state::{FollowUp, Phase};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {
@@ -23,6 +23,8 @@ pub(crate) enum Step {
     WatchDependency(String),
     /// Take note of how the rollout that this call waited for has ended.
     End(Ending),
+    /// Look once at the recorded release's health, and at the pods that hold up its deletions.
+    Look,
 
     /// Clear up after a holder of the lock that was cut off, and plan to check the objects again later.
     Recover,
@@ -33,6 +35,10 @@ pub(crate) enum Step {
     /// End a canary in this way, and then ask again.
     MakeWay(Target),
     Execute(Target),
+    /// Store what is left of the follow-up.
+    SaveFollowUp(Option<FollowUp>),
+    /// Delete what running pods no longer use.
+    Prune,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +74,11 @@ impl Step {
         matches!(self, Self::Recover | Self::Save(_) | Self::Close(_))
     }
 
+    /// Whether it is for a release that has landed. Such a step holds up no other addon, and fails none.
+    pub fn is_follow_up(&self) -> bool {
+        matches!(self, Self::Look | Self::SaveFollowUp(_) | Self::Prune)
+    }
+
     pub fn target(&self) -> Option<&Target> {
         match self {
             Self::MakeWay(target) | Self::Execute(target) => Some(target),
@@ -76,7 +87,7 @@ impl Step {
     }
 
     pub fn writes(&self) -> bool {
-        self.is_bookkeeping() || self.target().is_some()
+        self.is_bookkeeping() || self.target().is_some() || matches!(self, Self::SaveFollowUp(_) | Self::Prune)
     }
 }
 
@@ -95,6 +106,9 @@ impl fmt::Display for Step {
             Self::Close(phase) => write!(f, "close its entry ({phase:?})"),
             Self::MakeWay(target) => write!(f, "{target}, to end its canary"),
             Self::Execute(target) => target.fmt(f),
+            Self::Look => f.write_str("look at its pods"),
+            Self::SaveFollowUp(_) => f.write_str("note what became of its last upgrade"),
+            Self::Prune => f.write_str("delete what its old pods used"),
         }
     }
 }

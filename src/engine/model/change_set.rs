@@ -12,7 +12,7 @@ use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::ownership::{Path, Snapshot};
 use crate::report::{Action, Addition, ObjectReport, Risk};
-use crate::state::{AddonState, Entry, Release, Verb, Work};
+use crate::state::{AddonState, Entry, Postponed, Release, Verb, Work};
 
 /// The release that an addon should move to, with the journal entry that will describe the move.
 #[derive(Clone)]
@@ -147,6 +147,18 @@ impl Intent {
 
     pub fn is_upgrade(&self) -> bool {
         self.entry.is_upgrade()
+    }
+}
+
+impl Candidate {
+    /// How to find it again later.
+    pub fn postponed(&self) -> Postponed {
+        Postponed {
+            id: self.id.clone(),
+            selector: self.selector.as_ref().map(|selector| selector.text.clone()),
+            may_take_data: self.data == DataConsent::Given,
+            users: Vec::new(),
+        }
     }
 }
 

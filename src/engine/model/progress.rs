@@ -5,8 +5,10 @@ use std::sync::Arc;
 use super::change_set::{Candidate, Change, ChangeSet, Intent, ObjectChange};
 use super::refusal::Refusal;
 use crate::error::Error;
+use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome};
-use crate::state::{AddonState, Entry, Journal, Phase, Verb};
+use crate::state::{AddonState, Entry, Journal, Phase, PodListing, Postponed};
+use crate::text::listed;
 
 pub(crate) struct Progress {
     pub set: Arc<ChangeSet>,
@@ -47,6 +49,10 @@ pub(crate) struct Deletion {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum DeleteResult {
     Deleted,
+    /// Its deletion has begun, and waits for these finalizers.
+    Terminating(Vec<String>),
+    /// Running pods use it, such as this one. They can be found again by these listings.
+    InUse(ObjectRef, Vec<PodListing>),
     /// With the reason.
     Spared(String),
     /// Spared because the API server calls it.
@@ -89,11 +95,11 @@ impl Progress {
         let Intent { addon, entry, .. } = &self.set.intent;
         let mut addon = AddonState { journal: self.journal.head.clone(), ..addon.clone() };
         if self.reached == Milestone::Recorded {
-            (addon.record, addon.pending) = (Some(entry.to.clone()), None);
+            (addon.record, addon.pending) = (entry.record().cloned(), None);
             addon.skip = entry.skip_to_record().cloned();
             // If the entry could not be closed, the next pass does that.
             addon.journal.close(Phase::Landed);
-        } else if entry.verb == Verb::Install && entry.is_upgrade() {
+        } else if entry.ends_skip() {
             addon.skip = None;
         }
         addon
@@ -124,10 +130,13 @@ impl Progress {
                 ObjectStep::Waiting => ObjectReport::skipped(id, "not applied, as the addon failed"),
             }
         });
+        let is_preview = self.reached == Milestone::Planned;
+        let deleted =
+            self.deletions.iter().flatten().filter_map(|it| if is_preview { it.preview() } else { it.report() });
         let mut report = AddonReport {
             installed: intent.addon.record.clone(),
             offered: Some(intent.entry.to.clone()),
-            objects: applied.chain(self.deletions.iter().flatten().filter_map(Deletion::report)).collect(),
+            objects: applied.chain(deleted).collect(),
             ..AddonReport::new(intent.name(), &intent.addon.id.namespace, outcome)
         };
         if let Some(error) = &self.error {
@@ -146,10 +155,40 @@ impl Deletion {
         matches!(self.result, Some(DeleteResult::Spared(_) | DeleteResult::SparedBackend(_)))
     }
 
+    /// Whether it is gone or on its way. In a dry run, whether it would be.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.result, Some(DeleteResult::Deleted | DeleteResult::Terminating(_)))
+    }
+
+    /// Whether a dry run has found that it would be deleted, at once or later.
+    pub fn would_go(&self) -> bool {
+        self.is_deleted() || matches!(self.result, Some(DeleteResult::InUse(..)))
+    }
+
+    /// What a later pass needs in order to delete it, if that is left to one.
+    pub fn postponed(&self) -> Option<Postponed> {
+        let Some(DeleteResult::InUse(_, users)) = &self.result else { return None };
+        Some(Postponed { users: users.clone(), ..self.candidate.postponed() })
+    }
+
+    /// As [`Self::report`], for a dry run.
+    pub fn preview(&self) -> Option<ObjectReport> {
+        let Some(DeleteResult::InUse(pod, _)) = &self.result else { return self.report() };
+        let note = format!("once no running pod uses it, as {pod} does");
+        Some(ObjectReport { note: Some(note), ..ObjectReport::new(&self.candidate.id, Action::Pruned) })
+    }
+
     pub fn report(&self) -> Option<ObjectReport> {
         let id = &self.candidate.id;
         Some(match self.result.as_ref()? {
             DeleteResult::Deleted => ObjectReport::new(id, Action::Pruned),
+            DeleteResult::Terminating(finalizers) => {
+                let note = format!("it stays until its controller removes the finalizer {}", listed(finalizers, 3));
+                ObjectReport { action: Action::Terminating, ..ObjectReport::skipped(id, &note) }
+            }
+            DeleteResult::InUse(pod, _) => {
+                ObjectReport::skipped(id, &format!("{pod} still uses it, so a later pass deletes it"))
+            }
             DeleteResult::Spared(reason) => ObjectReport::skipped(id, reason),
             DeleteResult::SparedBackend(reason) => ObjectReport::skipped(id, &format!("not deleted: {reason}")),
             DeleteResult::Failed(error) => ObjectReport::failed(id, error.clone()),

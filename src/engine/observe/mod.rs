@@ -7,6 +7,7 @@ pub(crate) mod health;
 mod logs;
 pub(crate) mod pods;
 pub(crate) mod preview;
+pub(crate) mod recorded;
 pub(crate) mod settle;
 pub(crate) mod wait;
 pub(crate) mod webhooks;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cluster::{Call, Failure, each};
 use crate::engine::model::{Context, Release};
 use crate::engine::rules::backends::{
-    WORKLOADS, account_of, is_behind, is_binding, is_workload, role_given, services_called_by,
+    WORKLOADS, account_of, grant_of, is_behind, is_binding, is_workload, services_called_by,
 };
 use crate::engine::rules::kinds::{ADMISSION, API_SERVICE, CRD, SERVICE};
 use crate::identity::{ObjectKey, ObjectRef};
@@ -91,8 +91,8 @@ async fn behind(
     }
     let mut rights = Vec::new();
     for id in candidates.iter().filter(|id| is_binding(id)) {
-        let binding = cx.read(id).await?.unwrap_or_default();
-        if let Some(role) = accounts.iter().find_map(|account| role_given(id, &binding, account)) {
+        let (role, holders) = grant_of(id, &cx.read(id).await?.unwrap_or_default());
+        if holders.iter().any(|holder| accounts.contains(holder)) {
             rights.extend([id.clone(), role]);
         }
     }

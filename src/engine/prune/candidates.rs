@@ -12,6 +12,7 @@ use crate::engine::survey::inventory;
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Hook;
+use crate::state::Postponed;
 
 /// What one addon would delete.
 #[derive(Default)]
@@ -155,6 +156,19 @@ pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Ca
 /// One addon's candidates.
 pub(crate) async fn of(cx: &Context, query: Query) -> Result<Vec<Candidate>, Error> {
     list(cx, vec![query]).await.pop().unwrap_or(Ok(Vec::new()))
+}
+
+/// Those of the addon's `postponed` objects that still exist.
+pub(crate) async fn again(cx: &Context, addon: &AddonState, postponed: &[Postponed]) -> Result<Vec<Candidate>, Error> {
+    let query = Query { addon: addon.clone(), ..Query::default() };
+    let mut found = Vec::new();
+    for Postponed { id, selector, may_take_data, .. } in postponed {
+        let Ok(selector) = selector.as_deref().map(Selector::parse).transpose() else { continue };
+        let data = if *may_take_data { DataConsent::Given } else { DataConsent::KindNotNamed };
+        let candidate = query.by_name(cx, id, false).await?;
+        found.extend(candidate.map(|it| Candidate { selector: selector.map(Arc::new), data, ..it }));
+    }
+    query.complete(cx, Ok(found)).await
 }
 
 /// Sorts candidates into the order of their deletion, each object once.

@@ -11,11 +11,12 @@ use super::backends::{self, Backends};
 use super::candidates::{self, Query};
 use super::contents;
 use super::other_addons::OtherAddons;
+use super::users::{Leaving, PodGroup, UserSearch};
 use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, DeleteResult, Deletion, Progress, PruneScope};
 use crate::engine::rules::backends::may_be_backend;
-use crate::engine::rules::deletion::{Callers, Needs, Subject, Verdict, judge};
-use crate::engine::rules::kinds::{API_SERVICE, CLAIM, data_lost_with};
+use crate::engine::rules::deletion::{Callers, Needs, Subject, Users, Verdict, judge};
+use crate::engine::rules::kinds::{API_SERVICE, CLAIM, CRD, data_lost_with};
 use crate::engine::rules::order::Rank;
 use crate::error::Error;
 use crate::identity::{ObjectKey, ObjectRef};
@@ -25,6 +26,8 @@ use crate::report::Event;
 const ATTEMPTS: usize = 10;
 /// How long controllers get to remove their finalizers, before the workloads that run those controllers are deleted.
 const FINALIZER_PATIENCE: Duration = Duration::from_secs(20);
+/// How long they get before an object is reported as still there.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pruner<'a> {
     pub cx: &'a Context,
@@ -38,15 +41,21 @@ struct Sweep<'a> {
     addon: &'a AddonId,
     scope: PruneScope,
     candidates: Vec<ObjectRef>,
+    /// The candidates that are not known to stay for good.
+    leaving: Leaving,
     deleted: HashSet<ObjectKey>,
     spared: Vec<ObjectRef>,
     backends: OnceCell<Result<Backends, Failure>>,
+    /// `None` if the object goes whoever uses it.
+    users: Option<UserSearch>,
 }
 
 impl<'a> Sweep<'a> {
     fn new(addon: &'a AddonId, deletions: &[Deletion], scope: PruneScope) -> Self {
-        let candidates = deletions.iter().map(|deletion| deletion.candidate.id.clone()).collect();
-        Self { addon, scope, candidates, deleted: HashSet::new(), spared: Vec::new(), backends: OnceCell::new() }
+        let candidates: Vec<_> = deletions.iter().map(|deletion| deletion.candidate.id.clone()).collect();
+        let (deleted, spared, backends) = Default::default();
+        let leaving = candidates.iter().map(|id| (id.key(), id.clone())).collect();
+        Self { addon, scope, candidates, leaving, deleted, spared, backends, users: Some(UserSearch::default()) }
     }
 }
 
@@ -82,27 +91,33 @@ impl Pruner<'_> {
         scope: PruneScope,
     ) -> Result<(), Error> {
         let mut sweep = Sweep::new(addon, deletions, scope);
-        let mut finalizing = Vec::new();
-        for rank in deletions.chunk_by_mut(same_rank) {
-            if Rank::of(&rank[0].candidate) == Rank::Workloads && rank.iter().any(|deletion| deletion.result.is_none())
-            {
-                self.wait_until_gone(std::mem::take(&mut finalizing)).await?;
+        // Only a CRD or an object with a finalizer waits for a controller that the addon itself may run.
+        let first_workload = deletions.partition_point(|it| Rank::of(&it.candidate) < Rank::Workloads);
+        let (early, late) = deletions.split_at_mut(first_workload);
+        self.delete_ranks(&mut sweep, early).await?;
+        if late.iter().any(|it| Rank::of(&it.candidate) == Rank::Workloads && it.result.is_none()) {
+            for id in self.wait_until_gone(addon, early, FINALIZER_PATIENCE).await? {
+                self.cx
+                    .warn(format!("{id} still has a finalizer, and the workloads that may serve it are deleted now"));
             }
+        }
+        self.delete_ranks(&mut sweep, late).await?;
+        self.wait_until_gone(addon, deletions, BRIEF_PATIENCE).await.map(drop)
+    }
+
+    async fn delete_ranks(&self, sweep: &mut Sweep<'_>, deletions: &mut [Deletion]) -> Result<(), Error> {
+        for rank in deletions.chunk_by_mut(same_rank) {
             let open: Vec<_> = rank.iter_mut().filter(|deletion| deletion.result.is_none()).collect();
-            each(self.cx.api.concurrency(), open, |deletion| self.delete(&sweep, deletion)).await;
-            for Deletion { candidate, result } in rank {
-                match result {
+            each(self.cx.api.concurrency(), open, |deletion| self.delete(sweep, deletion)).await;
+            for deletion in rank {
+                match &deletion.result {
                     Some(DeleteResult::Failed(error)) => return Err(error.clone()),
-                    Some(DeleteResult::Spared(_) | DeleteResult::SparedBackend(_)) => {
-                        sweep.spared.push(candidate.id.clone())
-                    }
-                    Some(DeleteResult::Deleted) => {
-                        sweep.deleted.insert(candidate.id.key());
-                        if matches!(Rank::of(candidate), Rank::Finalized | Rank::Definitions) {
-                            finalizing.push(candidate.clone());
-                        }
-                    }
+                    Some(_) if deletion.is_deleted() => _ = sweep.deleted.insert(deletion.candidate.id.key()),
+                    Some(_) => sweep.spared.push(deletion.candidate.id.clone()),
                     None => {}
+                }
+                if deletion.is_spared() {
+                    sweep.leaving.remove(&deletion.candidate.id.key());
                 }
             }
         }
@@ -111,38 +126,53 @@ impl Pruner<'_> {
 
     /// Deletes or spares one object ahead of its rank, because it blocks the upgrade.
     pub async fn delete_early(&self, addon: &AddonId, deletion: &mut Deletion) {
-        self.delete(&Sweep::new(addon, std::slice::from_ref(deletion), PruneScope::NoData), deletion).await;
+        let sweep = Sweep { users: None, ..Sweep::new(addon, std::slice::from_ref(deletion), PruneScope::NoData) };
+        self.delete(&sweep, deletion).await;
     }
 
-    async fn wait_until_gone(&self, mut objects: Vec<Candidate>) -> Result<(), Error> {
-        let give_up = Instant::now() + FINALIZER_PATIENCE;
-        while let Some(object) = objects.last()
-            && self.writer.is_some()
-        {
-            if self.cx.api.metadata(&object.resource.path(&object.id)).await?.is_none() {
-                objects.pop();
-            } else if Instant::now() > give_up {
-                self.cx.warn(format!(
-                    "{} still has a finalizer, and the workloads that may serve it are deleted now",
-                    object.id
-                ));
-                break;
-            } else {
-                self.cx.api.unless_cancelled(sleep(FINALIZER_PATIENCE / 100)).await?;
+    /// Waits for the objects that are terminating, and returns those that still are.
+    async fn wait_until_gone(
+        &self,
+        addon: &AddonId,
+        deletions: &mut [Deletion],
+        patience: Duration,
+    ) -> Result<Vec<ObjectRef>, Error> {
+        let give_up = Instant::now() + patience;
+        let mut held = Vec::new();
+        for deletion in deletions {
+            while let Some(DeleteResult::Terminating(_)) = deletion.result {
+                let Candidate { id, resource, .. } = &deletion.candidate;
+                let live = self.cx.api.metadata(&resource.path(id)).await?;
+                match live.filter(|live| live.deletion_timestamp.is_some() && !live.finalizers.is_empty()) {
+                    Some(live) if Instant::now() > give_up => {
+                        held.push(id.clone());
+                        deletion.result = Some(DeleteResult::Terminating(live.finalizers));
+                        break;
+                    }
+                    Some(_) => self.cx.api.unless_cancelled(sleep(patience / 100)).await?,
+                    None => {
+                        deletion.result = Some(DeleteResult::Deleted);
+                        self.tell(addon, deletion);
+                    }
+                }
             }
         }
-        Ok(())
+        Ok(held)
+    }
+
+    fn tell(&self, addon: &AddonId, deletion: &Deletion) {
+        if self.writer.is_some()
+            && let Some(report) = deletion.report()
+        {
+            self.cx.emit(Event::ObjectFinished { addon: &addon.name, report: &report });
+        }
     }
 
     async fn delete(&self, sweep: &Sweep<'_>, deletion: &mut Deletion) {
         let candidate = &deletion.candidate;
         let result = self.delete_if_proven(sweep, candidate).await;
         deletion.result = result.unwrap_or_else(|error| Some(DeleteResult::Failed(error.on_object(&candidate.id))));
-        if self.writer.is_some()
-            && let Some(report) = deletion.report()
-        {
-            self.cx.emit(Event::ObjectFinished { addon: &sweep.addon.name, report: &report });
-        }
+        self.tell(sweep.addon, deletion);
     }
 
     /// Returns `None` if the deletion is put off until later. The object is deleted only as it was when it was judged.
@@ -155,29 +185,38 @@ impl Pruner<'_> {
             let metadata = &Metadata::of(&live)?;
             let subject = Subject { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
             let mut verdict = judge(&subject, &Needs { spared: &sweep.spared, ..Needs::default() });
+            let mut users = Vec::new();
             if verdict == Verdict::Delete {
-                verdict = judge(&subject, &Box::pin(self.needs(sweep, &subject)).await?);
+                verdict = judge(&subject, &Box::pin(self.needs(sweep, &subject, &mut users)).await?);
             }
             match verdict {
                 Verdict::Delete => {}
                 Verdict::Spare(reason) => return Ok(Some(DeleteResult::Spared(format!("not deleted: {reason}")))),
                 Verdict::SpareBackend(reason) => return Ok(Some(DeleteResult::SparedBackend(reason))),
                 Verdict::Later => return Ok(None),
-            }
-            let is_deleted = match self.writer {
-                Some(writer) if metadata.deletion_timestamp.is_none() => {
-                    writer.delete_unchanged(&path, metadata).await?
+                Verdict::InUse => {
+                    let listings = users.iter().map(|group| group.listing.clone()).collect();
+                    return Ok(users.first().map(|group| DeleteResult::InUse(group.id.clone(), listings)));
                 }
-                _ => true,
-            };
-            if is_deleted {
-                return Ok(Some(DeleteResult::Deleted));
+            }
+            let Some(writer) = self.writer else { return Ok(Some(DeleteResult::Deleted)) };
+            if metadata.deletion_timestamp.is_some() || writer.delete_unchanged(&path, metadata).await? {
+                // The server gives a CRD its finalizer only now.
+                let may_stay = !metadata.finalizers.is_empty() || candidate.id.group_kind() == CRD;
+                let finalizers = metadata.finalizers.clone();
+                return Ok(Some(if may_stay { DeleteResult::Terminating(finalizers) } else { DeleteResult::Deleted }));
             }
         }
         Err(keeps_changing())
     }
 
-    async fn needs<'s>(&'s self, sweep: &'s Sweep<'_>, subject: &Subject<'_>) -> Result<Needs<'s>, Error> {
+    /// The pods that use the object are put in `groups`.
+    async fn needs<'s>(
+        &'s self,
+        sweep: &'s Sweep<'_>,
+        subject: &Subject<'_>,
+        groups: &mut Vec<PodGroup>,
+    ) -> Result<Needs<'s>, Error> {
         let id = &subject.candidate.id;
         Ok(Needs {
             addons: Some(self.others.declarations(self.cx).await?),
@@ -185,7 +224,18 @@ impl Pruner<'_> {
             claims: self.claims(id, subject.live).await?,
             contents: contents::of(self.cx, subject, &sweep.deleted).await?,
             callers: self.callers(sweep, id).await?,
+            users: self.users(sweep, id, groups).await?,
         })
+    }
+
+    async fn users(&self, sweep: &Sweep<'_>, id: &ObjectRef, groups: &mut Vec<PodGroup>) -> Result<Users, Error> {
+        let Some(search) = &sweep.users else { return Ok(Users::None) };
+        match search.all(self.cx, id, &sweep.leaving).await {
+            Ok(found) => *groups = found,
+            Err(failure) if failure.class == Class::Forbidden => return Ok(Users::Unknown(failure.message)),
+            Err(failure) => return Err(failure.while_("looking for pods that use it")),
+        }
+        Ok(if groups.is_empty() { Users::None } else { Users::Some })
     }
 
     async fn claims(&self, id: &ObjectRef, live: &Value) -> Result<Vec<Metadata>, Failure> {

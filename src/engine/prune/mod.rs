@@ -5,6 +5,8 @@ pub(crate) mod candidates;
 mod contents;
 mod delete;
 mod other_addons;
+mod users;
 
 pub(crate) use self::delete::Pruner;
 pub(crate) use self::other_addons::OtherAddons;
+pub(crate) use self::users::UserSearch;

@@ -44,15 +44,14 @@ pub(crate) fn account_of(id: &ObjectRef, workload: &Value) -> ObjectRef {
     ObjectRef::new("v1", "ServiceAccount", id.namespace.as_deref(), name)
 }
 
-/// The role that `binding` gives to `account`, if it gives that anything.
-pub(crate) fn role_given(id: &ObjectRef, binding: &Value, account: &ObjectRef) -> Option<ObjectRef> {
-    items(&binding["subjects"]).find(|subject| {
+/// The role that `binding` gives, and the ServiceAccounts that it gives it to.
+pub(crate) fn grant_of(id: &ObjectRef, binding: &Value) -> (ObjectRef, Vec<ObjectRef>) {
+    let account = |subject: &Value| {
         let namespace = subject["namespace"].as_str().or(id.namespace.as_deref());
-        subject["kind"] == "ServiceAccount"
-            && subject["name"] == *account.name
-            && namespace == account.namespace.as_deref()
-    })?;
+        ObjectRef::new("v1", "ServiceAccount", namespace, text(&subject["name"]))
+    };
+    let accounts = items(&binding["subjects"]).filter(|subject| subject["kind"] == "ServiceAccount").map(account);
     let role = &binding["roleRef"];
     let namespace = if role["kind"] == "Role" { id.namespace.as_deref() } else { None };
-    Some(ObjectRef::new(&id.api_version, text(&role["kind"]), namespace, text(&role["name"])))
+    (ObjectRef::new(&id.api_version, text(&role["kind"]), namespace, text(&role["name"])), accounts.collect())
 }

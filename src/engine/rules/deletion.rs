@@ -28,6 +28,8 @@ pub(crate) enum Verdict {
     SpareBackend(String),
     /// It may go once the release is healthy, or once something else has gone.
     Later,
+    /// It may go once no running pod uses it.
+    InUse,
 }
 
 /// A candidate, as it is just before its deletion.
@@ -52,6 +54,17 @@ pub(crate) struct Needs<'a> {
     pub contents: Contents,
     /// The webhooks, APIServices and CRDs for which it answers.
     pub callers: Callers,
+    pub users: Users,
+}
+
+/// The running pods that use the object.
+#[derive(Default)]
+pub(crate) enum Users {
+    #[default]
+    None,
+    Some,
+    /// With the cause.
+    Unknown(String),
 }
 
 #[derive(Default)]
@@ -88,12 +101,14 @@ pub(crate) fn judge(subject: &Subject<'_>, needs: &Needs<'_>) -> Verdict {
         PruneScope::NoData => data_lost_with(id, live).is_some(),
         PruneScope::Everything => false,
     };
-    match &needs.callers {
-        Callers::Staying(caller) => Verdict::SpareBackend(format!("{caller} stays, and fails without it")),
-        Callers::Unknown(cause) => Verdict::SpareBackend(format!("a webhook may need it: {cause}")),
-        Callers::Leaving => Verdict::Later,
-        Callers::None if is_too_early => Verdict::Later,
-        Callers::None => Verdict::Delete,
+    match (&needs.callers, &needs.users) {
+        (Callers::Staying(caller), _) => Verdict::SpareBackend(format!("{caller} stays, and fails without it")),
+        (Callers::Unknown(cause), _) => Verdict::SpareBackend(format!("a webhook may need it: {cause}")),
+        (Callers::Leaving, _) => Verdict::Later,
+        _ if is_too_early => Verdict::Later,
+        (_, Users::Unknown(cause)) => Verdict::Spare(format!("a running pod may use it: {cause}")),
+        (_, Users::Some) => Verdict::InUse,
+        (_, Users::None) => Verdict::Delete,
     }
 }
 

@@ -84,7 +84,7 @@ impl Rank {
 pub(crate) fn is_used_by_pods(id: &ObjectRef) -> bool {
     matches!(
         id.group_kind(),
-        ("", "ConfigMap" | "Secret" | "ServiceAccount")
+        ("", "ConfigMap" | "PersistentVolumeClaim" | "Secret" | "ServiceAccount")
             | (RBAC, _)
             | ("scheduling.k8s.io", "PriorityClass")
             | ("node.k8s.io", "RuntimeClass")

@@ -107,7 +107,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     survey.offers = offers;
     delay::assign(&mut survey, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
-    heads.retain(|_, head| head.is_unfinished() && canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
+    heads.retain(|_, head| head.needs_passes() && canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
         let mut state = AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) };

@@ -108,8 +108,7 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
             progress.fail(refusal.to_error(&one.object.id));
         }
     }
-    let deleted =
-        progress.deletions.iter_mut().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
+    let deleted = progress.deletions.iter_mut().flatten().filter(|deletion| deletion.is_deleted());
     let deleted: Vec<_> = deleted.collect();
     // The release's own webhooks are changed or deleted first, so what they say now does not count.
     let mut changing = set
@@ -127,7 +126,7 @@ async fn foresee_failures(cx: &Context, progress: &mut Progress) {
 async fn is_disarmed(cx: &Context, progress: &Progress, webhook: &str) -> bool {
     let changed =
         progress.set.changes.iter().filter(|one| !one.is_idle()).map(|one| (&one.object.id, Some(&one.object)));
-    let deleted = progress.deletions.iter().flatten().filter(|deletion| deletion.result == Some(DeleteResult::Deleted));
+    let deleted = progress.deletions.iter().flatten().filter(|deletion| deletion.is_deleted());
     let all = changed.chain(deleted.map(|deletion| (&deletion.candidate.id, None)));
     let configurations: Vec<_> = all.filter(|(id, _)| id.group() == ADMISSION).collect();
     for (id, manifest) in configurations {
@@ -213,14 +212,10 @@ async fn installed_manifests(cx: &Context, offer: &Offer, set: &ChangeSet) -> Ha
 }
 
 async fn deleted(cx: &Context, deletion: &Deletion) -> Result<Option<(ObjectReport, Preview)>, Error> {
-    let Some(report) = deletion.report() else { return Ok(None) };
+    let Some(report) = deletion.preview() else { return Ok(None) };
     let id = &deletion.candidate.id;
     let path = deletion.candidate.resource.path(id);
-    let live = if deletion.result == Some(DeleteResult::Deleted) {
-        optional(cx.api.object(Call::get(&path)).await)?
-    } else {
-        None
-    };
+    let live = if deletion.would_go() { optional(cx.api.object(Call::get(&path)).await)? } else { None };
     let risks = live.iter().map(|live| risks::of_deletion(id, live)).collect();
     Ok(Some((report, Preview { diff: unified(id, live.as_ref(), None), risks, ..Preview::default() })))
 }

@@ -1,0 +1,65 @@
+//! The steps for a release that has landed. What goes wrong here is a warning, and fails no addon.
+
+use super::log::Line;
+use super::state::{Driver, Task, Tracked};
+use crate::engine::execute::{bookkeeping, postponed};
+use crate::engine::machine::follow_up::Findings;
+use crate::engine::machine::{Look, Step};
+use crate::engine::model::{AddonId, ApplyOptions, Context};
+use crate::engine::observe::recorded;
+use crate::engine::prune::UserSearch;
+use crate::engine::survey::{Locked, journal};
+use crate::error::Error;
+use crate::state::FollowUp;
+
+/// What a look has found, and why the addon does not work, if that is so.
+pub(super) struct Seen {
+    findings: Option<Findings>,
+    failure: Option<String>,
+}
+
+/// Carries out [`Step::Look`].
+pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &ApplyOptions) -> Seen {
+    let known = of.watch.as_ref().and_then(|watch| watch.failure.clone());
+    let look = async {
+        let journal = journal::load(cx, addon).await?;
+        if journal.head.open.is_some() {
+            return Ok(Seen { findings: None, failure: None });
+        }
+        let (watch, failure) = match &of.watch {
+            Some(watch) => recorded::look(cx, &journal.body.watched, watch, options.settle).await?,
+            None => (None, None),
+        };
+        let may_prune = of.has_postponed && UserSearch::default().has_unused(cx, &journal.body.postponed).await?;
+        Ok::<_, Error>(Seen { findings: Some(Findings { of: of.clone(), watch, may_prune }), failure })
+    };
+    Box::pin(look).await.unwrap_or_else(|error| {
+        cx.warn(format!("addon {addon}: cannot tell what became of its last upgrade: {error}"));
+        Seen { findings: None, failure: known }
+    })
+}
+
+pub(super) fn end_look(tracked: &mut Tracked, Seen { findings, failure }: Seen) {
+    tracked.memory.look = findings.map_or(Look::Over, |findings| Look::Found(Box::new(findings)));
+    tracked.does_not_work = failure;
+}
+
+/// Carries out [`Step::SaveFollowUp`] or [`Step::Prune`].
+pub(super) async fn write(driver: &mut Driver<'_>, locked: &Locked, task: &Task) {
+    let (pass, addon) = (driver.pass(locked), driver.addon(task));
+    let outcome = match task.step {
+        Step::Prune => Box::pin(postponed::prune(pass, addon)).await,
+        _ => Box::pin(bookkeeping::run(pass, addon, &task.step)).await.map(|head| (head, Vec::new())),
+    };
+    let tracked = &mut driver.addons[task.place.tracked];
+    if outcome.is_err() || task.step == Step::Prune {
+        tracked.memory.look = Look::Over;
+    }
+    match outcome {
+        Ok((head, objects)) => {
+            tracked.log.extend((!objects.is_empty()).then_some(Line::Pruned(objects)));
+            driver.set_head(task.place, Ok(head));
+        }
+        Err(error) => locked.cx.warn(format!("addon {}: a later pass tries this again: {error}", tracked.id)),
+    }
+}

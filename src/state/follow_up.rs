@@ -1,0 +1,68 @@
+//! What later passes still do for a release that is recorded. None of it is unfinished work, and none fails a pass.
+
+use serde::{Deserialize, Serialize};
+
+use super::note::Note;
+use crate::identity::ObjectRef;
+
+/// How many seconds an upgrade has to become healthy, or to update more of its pods.
+pub(crate) const PATIENCE: i64 = 10 * 60;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct FollowUp {
+    /// It ends if another program records another release.
+    pub release: Note,
+    pub watch: Option<Watch>,
+    /// Whether the journal's body lists [`Postponed`] deletions.
+    pub has_postponed: bool,
+}
+
+/// An upgrade that has not been seen healthy yet. Times are in seconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Watch {
+    pub began: i64,
+    /// When the next verdict is due. There is none while it only waits for somebody to delete an old pod.
+    pub deadline: Option<i64>,
+    /// How many pods were still to come at the last verdict.
+    pub pods_left: Option<usize>,
+    /// It stays until the addon is seen to be healthy or to make progress, since a crashing pod looks well at times.
+    pub failure: Option<String>,
+}
+
+/// An object that is due for deletion, and that running pods use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Postponed {
+    pub id: ObjectRef,
+    /// The label selector of the prune rule that found it, if one did.
+    pub selector: Option<String>,
+    pub may_take_data: bool,
+    /// Where to look for those pods, so that a pass need not list all of them.
+    pub users: Vec<PodListing>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct PodListing {
+    /// `None` stands for all.
+    pub namespace: Option<String>,
+    pub labels: String,
+    pub fields: String,
+}
+
+impl FollowUp {
+    /// `None` if nothing is left to do.
+    pub fn new(release: Note, watch: Option<Watch>, has_postponed: bool) -> Option<Self> {
+        (watch.is_some() || has_postponed).then_some(Self { release, watch, has_postponed })
+    }
+
+    pub fn with_watch(&self, watch: Option<Watch>) -> Option<Self> {
+        Self::new(self.release.clone(), watch, self.has_postponed)
+    }
+
+    pub fn with_postponed(&self, has_postponed: bool) -> Option<Self> {
+        Self::new(self.release.clone(), self.watch.clone(), has_postponed)
+    }
+}
