@@ -64,7 +64,7 @@ impl Rollback {
         if report.addons.iter().any(|addon| addon.outcome == Outcome::RolledBack) {
             session.record_events(&report).await;
         }
-        show(&session, global, &report, ["roll back", "Rolled back"])
+        show(&session, global, &report, self.yes, ["roll back", "Rolled back"])
     }
 }
 
@@ -126,7 +126,7 @@ impl Remove {
         let options = RemoveOptions::new().dry_run(!self.yes);
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.remove(&self.addon.name, &options).await).await?;
-        show(&session, global, &report, ["remove", "Removed"])
+        show(&session, global, &report, self.yes, ["remove", "Removed"])
     }
 }
 
@@ -167,15 +167,15 @@ impl Restart {
         }
         let session = Session::open(global).await?;
         let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;
-        show(&session, global, &report, ["restart", "Restarted"])
+        show(&session, global, &report, self.yes, ["restart", "Restarted"])
     }
 }
 
 /// Prints the report and its notices. `verb` is the command's verb in two forms, such as `["remove", "Removed"]`.
-fn show(session: &Session, global: &Global, report: &Report, verb: [&str; 2]) -> CommandResult {
+fn show(session: &Session, global: &Global, report: &Report, yes: bool, verb: [&str; 2]) -> CommandResult {
     match global.output {
         Format::Json => print_json(report)?,
-        Format::Text => print_text(report, verb)?,
+        Format::Text => print_text(report, yes, verb)?,
     }
     session.print_notices(
         notices(report).into_iter().filter(|notice| !matches!(notice.topic, Topic::Deletion | Topic::Write)),
@@ -184,14 +184,14 @@ fn show(session: &Session, global: &Global, report: &Report, verb: [&str; 2]) ->
 }
 
 /// Prints a line for each object that is changed, deleted or spared, and then the outcome.
-fn print_text(report: &Report, [to_do, done]: [&str; 2]) -> Result<(), Error> {
+fn print_text(report: &Report, yes: bool, [to_do, done]: [&str; 2]) -> Result<(), Error> {
     for addon in &report.addons {
         if let (Outcome::Due, Some(from), Some(to)) =
             (addon.outcome, addon.unfinished.as_ref().or(addon.installed.as_ref()), &addon.offered)
         {
             print_line(&format!("\"{}\" would go from {} to {}", addon.name, release(Some(from)), release(Some(to))))?;
         }
-        let would = if addon.outcome == Outcome::Due { "would be " } else { "" };
+        let would = if yes { "" } else { "would be " };
         for object in addon.objects.iter().filter(|object| !matches!(object.action, Action::Unchanged | Action::Failed))
         {
             let action = if object.action == Action::Pruned { "deleted".into() } else { object.action.to_string() };

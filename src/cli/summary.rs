@@ -61,6 +61,7 @@ fn heading(kind: RiskKind) -> &'static str {
         RiskKind::LostEdit => "Edits that will be lost",
         RiskKind::Nodes => "Nodes that will be marked for replacement",
         RiskKind::Restart => "Pods that will restart",
+        RiskKind::UnreadConfig => "Pods that will need a restart",
         RiskKind::Image => "Images",
         RiskKind::Rights => "Rights gained",
         RiskKind::CrdVersion => "CRD versions",

@@ -13,7 +13,8 @@ use super::window::Window;
 use crate::channel::sha256;
 use crate::manifest::{Flaw, Node, Object};
 
-const FIELDS: [&str; 7] = ["name", "patches", "ignore", "window", "approval", "health", "canary"];
+const FIELDS: [&str; 8] =
+    ["name", "patches", "ignore", "window", "approval", "health", "canary", "restartOnConfigChange"];
 
 pub(super) struct Entry {
     pub name: String,
@@ -24,6 +25,7 @@ pub(super) struct Entry {
     window: Setting<Arc<Window>>,
     health: Setting<HealthTerms>,
     canary: Setting<CanaryTerms>,
+    restarts_on_config_change: Option<bool>,
     /// As it was written, without what may be a Secret's values.
     pub shown: Value,
 }
@@ -40,6 +42,7 @@ pub(crate) struct AddonPolicy {
     pub window: Option<Arc<Window>>,
     pub health: Option<HealthTerms>,
     pub canary: Option<CanaryTerms>,
+    pub restarts_on_config_change: bool,
 }
 
 impl Entry {
@@ -61,6 +64,7 @@ impl Entry {
             window: setting(&fields, "window", |node| Window::read(node).map(Arc::new))?,
             health: setting(&fields, "health", HealthTerms::read)?,
             canary: setting(&fields, "canary", CanaryTerms::read)?,
+            restarts_on_config_change: fields.flag("restartOnConfigChange")?,
             shown,
         })
     }
@@ -96,6 +100,7 @@ impl AddonPolicy {
             window: later.window.clone().unwrap_or(self.window),
             health: later.health.unwrap_or(self.health),
             canary: later.canary.clone().unwrap_or(self.canary),
+            restarts_on_config_change: later.restarts_on_config_change.unwrap_or(self.restarts_on_config_change),
             ..self
         }
     }

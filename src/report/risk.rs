@@ -59,6 +59,8 @@ words! {
         Nodes = "nodes",
         /// A workload's pods would be replaced.
         Restart = "restart",
+        /// A workload's pods would go on running, although their ConfigMap or Secret would change.
+        UnreadConfig = "unread-config",
         /// A container image would change, come or go.
         Image = "image",
         /// A role would allow more, or be granted to more subjects.

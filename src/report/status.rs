@@ -80,8 +80,8 @@ pub struct AddonStatus {
     pub canary: Option<CanaryStatus>,
     /// The newest failure in its journal. It may have been fixed since.
     pub last_failure: Option<LastFailure>,
-    /// Objects that no addon declares and that stay: those of earlier releases that no prune block covers, and those
-    /// that a prune spares.
+    /// Objects that no addon declares and that stay: those of earlier releases that no prune block covers, those that a
+    /// prune spares, and any others that bear its label.
     pub leftovers: Vec<ObjectRef>,
     /// Its objects that have more than a fresh install would.
     pub additions: Vec<ObjectAdditions>,

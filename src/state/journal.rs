@@ -72,11 +72,22 @@ pub(crate) struct Body {
     /// The Nodes of the canaries since the last upgrade that landed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub canary_nodes: Vec<String>,
+    /// The workloads whose configuration has changed while their pods did not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<UnreadChange>,
     /// For the head's follow-up: the objects whose health is watched, and those that are yet to be deleted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<ObjectRef>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub postponed: Vec<Postponed>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UnreadChange {
+    pub workload: ObjectRef,
+    pub configuration: Vec<ObjectRef>,
+    /// Pods that are older than this have started with other configuration.
+    pub time: i64,
 }
 
 /// A release, with all else that going to it involves.

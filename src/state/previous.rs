@@ -29,11 +29,14 @@ impl Revisions {
     /// Why there is nothing to go back to.
     pub fn no_previous(&self, addon: &AddonState) -> Error {
         let (message, hint) = match self.current(addon) {
+            _ if addon.record.is_none() && addon.journal.open.is_none() => {
+                ("there is no earlier revision: it is not installed", "`channels history` tells what became of it")
+            }
             _ if addon.record.is_none() => {
                 ("there is no earlier revision: its first install has not landed", "`channels remove` deletes it")
             }
             Some(current) if current.header.replaces.is_none() => {
-                ("there is no earlier revision: this is its first release", "`channels remove` deletes it")
+                ("there is no earlier revision: this is its first release", "Publish a fixed or an earlier release")
             }
             Some(_) => (
                 "no revision of the release before this one is stored: kOps installed that, or it is too old",

@@ -25,7 +25,7 @@ pub(crate) async fn annotations(api: &Api, namespace: &str) -> Result<BTreeMap<S
         .annotations)
 }
 
-/// Every addon that is recorded or held, sorted by namespace and name.
+/// Every addon that is recorded, held or rolled back, sorted by namespace and name.
 pub(crate) async fn all(api: &Api) -> Result<Vec<AddonState>, Error> {
     let has_state = |namespace: &Metadata| namespace.name == HOME || !states(namespace, &BTreeMap::new(), 0).is_empty();
     let listed =
@@ -44,12 +44,12 @@ fn states(namespace: &Metadata, home: &BTreeMap<String, String>, now: i64) -> Ve
     let names = namespace
         .annotations
         .keys()
-        .filter_map(|key| key.strip_prefix(RECORD_PREFIX).or(key.strip_prefix(HOLD_PREFIX)));
+        .filter_map(|key| [RECORD_PREFIX, HOLD_PREFIX, SKIP_PREFIX].iter().find_map(|it| key.strip_prefix(it)));
     let names: BTreeSet<_> = names.collect();
     let states = names.into_iter().map(|name| {
         AddonState::from_annotations(AddonId::new(&namespace.name, name), &namespace.annotations, home, now)
     });
-    states.filter(|state| state.record.is_some() || state.hold.is_some()).collect()
+    states.filter(|state| state.record.is_some() || state.hold.is_some() || state.skip.is_some()).collect()
 }
 
 /// That of the `known` addons which a person calls `NAME` or `NAMESPACE/NAME`.

@@ -31,7 +31,7 @@ pub(super) enum Watch {
 pub(super) enum Ended {
     Rollout(usize, Result<Finding, Error>),
     Dependency(String, Result<(), Error>),
-    FollowUp(usize, Seen),
+    FollowUp(usize, Box<Seen>),
 }
 
 /// The watches that `tasks` call for, and that are not running yet.
@@ -73,7 +73,9 @@ pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> E
             };
             Ended::Rollout(tracked, finding)
         }
-        Watch::FollowUp(tracked, addon, of) => Ended::FollowUp(tracked, follow_up::look(cx, &addon, *of, options).await),
+        Watch::FollowUp(tracked, addon, of) => {
+            Ended::FollowUp(tracked, Box::new(follow_up::look(cx, &addon, *of, options).await))
+        }
         Watch::Dependency(addon) => {
             let timeout = options.timeout().unwrap_or_default();
             let health = installed_health(cx, &addon, timeout, Duration::ZERO, cx.api.now());
@@ -85,7 +87,7 @@ pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> E
 pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
     let (tracked, finding) = match ended {
         Ended::Rollout(tracked, finding) => (&mut driver.addons[tracked], finding),
-        Ended::FollowUp(tracked, seen) => return follow_up::end_look(&mut driver.addons[tracked], seen),
+        Ended::FollowUp(tracked, seen) => return follow_up::end_look(&mut driver.addons[tracked], *seen),
         Ended::Dependency(name, health) => {
             let readiness = health.map_or_else(|it| Readiness::Unhealthy(it.message().into()), |()| Readiness::Healthy);
             driver.dependency_health.insert(name, readiness);

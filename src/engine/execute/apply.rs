@@ -119,6 +119,9 @@ async fn attempt_one(locked: &Locked, set: &ChangeSet, change: &ObjectChange, st
             if object.id.group_kind() == CRD && !change.is_idle() {
                 cx.discovery.redefine(Resource::defined_by(&object.json()));
             }
+            for edit in &change.lost_edits {
+                cx.warn(format!("{}: an edit was overwritten: {}", object.id, edit.message));
+            }
             // After a wait for health, an unchanged object was already reported when it was applied.
             if !(change.is_idle() && set.intent.entry.phase == Phase::Healthy) {
                 cx.emit(Event::ObjectFinished { addon: set.intent.name(), report: &report });

@@ -6,6 +6,7 @@ use super::journal::{save, shuts_out_secrets, who};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::{Class, Failure, Metadata, each};
 use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};
+use crate::engine::rules::configuration;
 use crate::engine::rules::deletion::why_not_installed;
 use crate::engine::rules::kinds::NAMESPACE;
 use crate::engine::rules::order::is_used_by_pods;
@@ -14,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::Snapshot;
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, Note, Phase, Undo, Verb, Work};
+use crate::state::{Entry, Note, Phase, Undo, UnreadChange, Verb, Work};
 
 /// Begins each addon that has not failed, or fails it with nothing changed.
 pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
@@ -129,6 +130,10 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
             adopt(locked, &set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
         }
         journal.body.undo.extend(undo);
+        for (workload, configuration) in configuration::unread(&set) {
+            journal.body.unread.retain(|earlier| earlier.workload != workload);
+            journal.body.unread.push(UnreadChange { workload, configuration, time: locked.cx.api.now() });
+        }
         let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
         let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
         let is_takeover = is_first && replaces_objects(&journal.body.undo);

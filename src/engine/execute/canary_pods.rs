@@ -1,22 +1,16 @@
 //! Replacing pods at the start of a canary, and when it is taken back.
 
-use std::time::Duration;
-
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use super::controllers::{CONTROLLER_LAG, observed};
 use crate::cluster::{Failure, OwnedPods, each, pod_path};
 use crate::engine::machine::canary::is_taken_back;
 use crate::engine::model::Context;
-use crate::engine::rules::refusal::pause;
 use crate::engine::survey::Locked;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
 use crate::state::{Canary, CanarySet};
-
-/// How long to wait for the DaemonSet controller to observe a change. It may have a backlog, or be electing a leader.
-/// The lock is held meanwhile, so a longer delay is left to a later pass.
-const CONTROLLER_LAG: Duration = Duration::from_secs(30);
 
 /// Deletes the old pods on the chosen Nodes. Returns `false` if the controller has not observed the new template in
 /// time. If a DaemonSet is gone or its template turns out to be unchanged, its list of chosen Nodes is cleared.
@@ -24,7 +18,7 @@ pub(crate) async fn start(locked: &Locked, canary: &mut Canary) -> Result<bool, 
     let give_up = Instant::now() + CONTROLLER_LAG;
     for set in &mut canary.daemon_sets {
         let step = async {
-            let live = observed(&locked.cx, set, give_up).await?;
+            let live = observed(&locked.cx, &set.id, give_up).await?;
             let Some(live) = live.filter(|live| health::template_generation(live) != set.generation) else {
                 set.nodes.clear();
                 return Ok(true);
@@ -50,7 +44,7 @@ pub(crate) async fn take_back(locked: &Locked, canary: &Canary) -> Result<(), Er
     let give_up = Instant::now() + CONTROLLER_LAG;
     for set in &canary.daemon_sets {
         let failed = |failure: Failure| failure.while_("replacing its canary pods").on_object(&set.id);
-        let Some(live) = observed(&locked.cx, set, give_up).await.map_err(failed)? else { continue };
+        let Some(live) = observed(&locked.cx, &set.id, give_up).await.map_err(failed)? else { continue };
         let mut pods = outdated(&locked.cx, set, &live).await.map_err(failed)?;
         pods.retain(|pod| is_taken_back(pod, set, canary.stage, health::is_on_delete(&live)));
         if !pods.is_empty() && !health::is_observed(&live) {
@@ -64,20 +58,6 @@ pub(crate) async fn take_back(locked: &Locked, canary: &Canary) -> Result<(), Er
 pub(crate) fn unobserved() -> Error {
     let message = "the DaemonSet controller has not seen the change, so the canary pods cannot be replaced yet";
     Error::new(ErrorKind::Unavailable, message).retryable(true).with_hint("Check that kube-controller-manager runs")
-}
-
-/// Reads the DaemonSet until its controller has observed the latest generation, or until `give_up`. A pod that is
-/// deleted before then would be recreated from the old template.
-async fn observed(cx: &Context, set: &CanarySet, give_up: Instant) -> Result<Option<Value>, Failure> {
-    let mut attempts = 0;
-    loop {
-        let live = cx.read(&set.id).await?;
-        if live.as_ref().is_none_or(health::is_observed) || Instant::now() >= give_up {
-            return Ok(live);
-        }
-        cx.api.unless_cancelled(sleep(pause(attempts))).await?;
-        attempts += 1;
-    }
 }
 
 async fn outdated(cx: &Context, set: &CanarySet, live: &Value) -> Result<Vec<Pod>, Failure> {

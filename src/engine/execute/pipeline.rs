@@ -7,7 +7,7 @@ use super::begin::by_namespace;
 use super::give_back::give_back;
 use super::journal::{close, recheck_if_lock_lost, result_of, save, shuts_out_secrets, trim_revisions};
 use super::pass::Pass;
-use super::{apply, begin, canary_pods, nodes, pki, put_back};
+use super::{apply, begin, canary_pods, nodes, pki, put_back, stuck_pods};
 use crate::cluster::{Class, each};
 use crate::engine::machine::{StepResult, rollout};
 use crate::engine::model::{
@@ -17,6 +17,7 @@ use crate::engine::model::{
 use crate::engine::observe::recorded;
 use crate::engine::plan::{Purpose, change_sets};
 use crate::engine::prune::{OtherAddons, Pruner};
+use crate::engine::rules::configuration;
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
@@ -125,6 +126,9 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
     let set = addon.set.clone();
     let steps = async {
         let entry = &set.intent.entry;
+        for (workload, read) in configuration::unread(&set) {
+            locked.cx.warn(format!("{workload}: {}", configuration::advice(set.intent.name(), &read)));
+        }
         if let Some(canary) = addon.journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
             // Nothing is pruned before the canary has passed.
             if entry.active_canary().is_some() {
@@ -138,6 +142,7 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
             }
             rollout::update(&mut addon.journal.head, StepResult::CanaryEnded, locked.cx.api.now());
         }
+        Box::pin(stuck_pods::delete(locked, &set)).await?;
         if !addon.may_finish() {
             // The old pods may hold a port that the new ones need, so not all pruning can wait.
             return pruner.prune(addon, PruneScope::NeitherDataNorWhatPodsUse).await;

@@ -84,7 +84,8 @@ mod tests {
         let crash = || Sighting::Failing("crash".into());
         let late = Some("slow, after more than 10 minutes");
         // Each look is a minute and a sighting.
-        let table: [(&[(i64, Sighting)], Option<&str>); 10] = [
+        type Looks<'a> = &'a [(i64, Sighting)];
+        let table: [(Looks<'_>, Option<&str>); 10] = [
             (&[(9, rolling(9, 1))], None),
             (&[(11, rolling(9, 1))], late),
             (&[(11, rolling(0, 1))], late),

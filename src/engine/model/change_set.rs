@@ -52,11 +52,15 @@ pub(crate) struct ObjectChange {
     pub preview: Option<Box<Preview>>,
     /// A snapshot of the object before the change, for the journal.
     pub before: Option<Box<Snapshot>>,
-    /// For a DaemonSet that exists.
+    /// For a DaemonSet, Deployment or StatefulSet that exists.
     pub pod_change: Option<PodChange>,
+    /// Whether it is a ConfigMap or Secret that gets other contents.
+    pub changes_data: bool,
+    /// The edits of others that it overwrites.
+    pub lost_edits: Vec<Risk>,
 }
 
-/// How a change would reach a DaemonSet's pods.
+/// How a change would reach a workload's pods.
 #[derive(Clone, Copy)]
 pub(crate) struct PodChange {
     /// Whether the pod template changes. Also true if there is no dry-run result to compare with.
@@ -191,6 +195,8 @@ impl ObjectChange {
             preview: None,
             before: None,
             pod_change: None,
+            changes_data: false,
+            lost_edits: Vec::new(),
         }
     }
 

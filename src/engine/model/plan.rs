@@ -60,6 +60,10 @@ pub(crate) struct PlanInputs {
     /// JSON pointers to the fields that keep their live values.
     pub ignored: Vec<String>,
     pub strategy: Option<Strategy>,
+    /// Why some of `ignored` keep their values in a rollback.
+    pub note: Option<String>,
+    /// Whether a workload keeps the restart mark that it has, if its manifest has none.
+    pub keeps_restart_mark: bool,
 }
 
 /// What a canary does to the update strategy of a DaemonSet that would otherwise roll.

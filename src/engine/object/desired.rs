@@ -6,6 +6,7 @@ use super::dry_run::DryRun;
 use crate::cluster::{Call, Class, Failure, escaped};
 use crate::engine::model::{Context, Place, PlanInputs, Share, Strategy};
 use crate::engine::rules::autoscaling::is_target_of;
+use crate::engine::rules::configuration::{restart_mark, set_restart_mark};
 use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
     FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, ignore,
@@ -61,6 +62,9 @@ pub(super) async fn of(
         resolve_nulls(&mut manifest, &stored);
     }
     let Some(live) = live else { return Ok(Desired { manifest, ..Desired::default() }) };
+    if let (true, Some(mark), None) = (inputs.keeps_restart_mark, restart_mark(live), restart_mark(&manifest)) {
+        set_restart_mark(&mut manifest, mark);
+    }
     let previous: Vec<_> = inputs.declared_before().iter().map(Object::value).collect();
     let mut kept = filled_placeholders(live, &manifest, &previous);
     if !kept.is_empty() {

@@ -54,7 +54,7 @@ pub(crate) async fn plan(
     let mut attempts = 0;
     loop {
         attempts += 1;
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(inputs.note.clone());
         let (mut live, mut exists) = (None, None);
         let mut desired = Desired::default();
         let outcome = async {

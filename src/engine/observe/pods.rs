@@ -81,6 +81,13 @@ pub(super) async fn excuses(cx: &Context, pods: Vec<&Pod>, began: i64) -> Excuse
     Excuses(nodes.iter().flatten().filter_map(excuse).collect())
 }
 
+/// Whether the workload still runs a pod that was created at `time` or before.
+pub(crate) async fn has_pod_from(cx: &Context, workload: &ObjectRef, time: i64) -> Result<bool, Failure> {
+    let Some(live) = cx.read(workload).await? else { return Ok(false) };
+    let sample = Sample::of(cx, workload, &live, Extent::All).await?;
+    Ok(sample.pods.iter().any(|pod| pod.created <= time && !pod.finished && !pod.terminating))
+}
+
 /// Describes what is wrong with a pod, with its Node's operating system if that can be read.
 pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
     let node = node(cx, pod).await.unwrap_or_default();

@@ -8,6 +8,7 @@ use crate::channel::Selector;
 use crate::cluster::{Call, OwnedPods};
 use crate::engine::machine::canary::{Candidate, choose};
 use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Plan, PodChange, Strategy};
+use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::placement::starts_on;
 use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
@@ -46,7 +47,7 @@ pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOption
     let tried_on = journal::load(cx, &set.intent.addon.id).await?.body.canary_nodes;
     let chooser = Chooser { cx, addon: &name, terms: &terms, tried_on: &tried_on };
     let mut daemon_sets = Vec::new();
-    for one in &set.changes {
+    for one in set.changes.iter().filter(|one| one.object.id.group_kind() == DAEMON_SET) {
         let earlier = earlier.iter().find(|set| set.id.key() == one.object.id.key());
         let is_untried =
             |it: &PodChange| it.changes_template || earlier.is_some() || has_lost_journal && it.was_on_delete;

@@ -16,10 +16,12 @@ use crate::engine::model::{
 use crate::engine::object::plan::{Planned, locate, plan};
 use crate::engine::observe::preview;
 use crate::engine::prune::candidates::{self, Query};
+use crate::engine::rules::backends::is_workload;
+use crate::engine::rules::configuration::{contents, is_configuration};
 use crate::engine::rules::drift::has_run;
-use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::order::slowest_first;
-use crate::engine::rules::refusal;
+use crate::engine::rules::{refusal, risks};
+use crate::engine::survey::inventory;
 use crate::engine::survey::load::drop_stray_namespaces;
 use crate::error::Error;
 use crate::health::is_on_delete;
@@ -89,6 +91,9 @@ pub(crate) async fn change_sets(
     }
     judge(cx, &mut sets, &guarded, options).await;
     for (set, canary) in sets.iter_mut().zip(canaries) {
+        for one in set.changes.iter_mut().filter(|one| one.inputs.note.is_some()) {
+            plan_one(cx, &set.intent, one, purpose).await;
+        }
         set.error = set.error.take().or(canary.err());
     }
     // Without knowing what the other addons declare, an apply might remove their fields from a shared object.
@@ -121,8 +126,12 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
         (false, true) => RecreateConsent::LiveObject,
         (false, false) => RecreateConsent::Nobody,
     };
+    // Without the mark the pods would restart. That is wanted only on the way back from a release that has set it.
+    let goes_back = intent.is_rollback() || intent.addon.journal.open.is_some() && !intent.is_upgrade();
+    let mut keeps_restart_mark = true;
     if let Ok(policy) = cx.policy(None).await {
         let (policy, release) = (policy.of(intent.name()), &mut intent.work.release);
+        keeps_restart_mark = !(goes_back && policy.restarts_on_config_change);
         release.ignored = release.objects.iter().map(|it| (it.id.clone(), policy.ignored_in(it))).collect();
         release.ignored.retain(|(_, pointers)| !pointers.is_empty());
     }
@@ -144,13 +153,17 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
         let inputs = PlanInputs {
             addon: intent.name().into(),
             recreate,
+            keeps_restart_mark,
             ignored: ignored.remove(&object.id.key()).unwrap_or_default(),
             strategy: canary::strategy(&intent.entry, &object.id),
             ..PlanInputs::default()
         };
         changes.push(ObjectChange { resource, exists, inputs, ..ObjectChange::new(object, change) });
     }
-    let nodes = if intent.is_upgrade() { intent.work.release.rolling_update } else { None };
+    let mut nodes = if intent.is_upgrade() { intent.work.release.rolling_update } else { None };
+    if nodes.is_some() && Box::pin(inventory::has_same_objects(cx, &intent.addon, &intent.work.release)).await {
+        nodes = None;
+    }
     ChangeSet { intent, changes, deletions: Some(Vec::new()), nodes, error: None }
 }
 
@@ -196,7 +209,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         let preview = Box::pin(preview::of(cx, resource, &one.object, &planned, intent.is_upgrade())).await;
         one.preview = Some(Box::new(preview));
     }
-    one.before = None;
+    (one.before, one.lost_edits) = Default::default();
     if let Some(live) = &planned.live
         && purpose == Purpose::Apply
         && !matches!(planned.outcome, Ok((Plan::Leave, _)))
@@ -204,11 +217,13 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
         let is_strangers = one.inputs.is_strangers(live);
         one.before = Snapshot::take(live, Some(&planned.desired.manifest), result, is_strangers).map(Box::new);
+        one.lost_edits = result.map(|result| risks::lost_edits(&one.object.id, live, result)).unwrap_or_default();
     }
     let metadata = planned.live.as_ref().map_or(&Value::Null, |live| &live["metadata"]);
     one.uid = metadata["uid"].as_str().map(Into::into);
     one.labelled_for = metadata["labels"][ADDON_LABEL].as_str().map(Into::into);
-    one.pod_change = if one.object.id.group_kind() == DAEMON_SET { pod_change(&planned) } else { None };
+    one.pod_change = if is_workload(&one.object.id) { pod_change(&planned) } else { None };
+    one.changes_data = is_configuration(&one.object.id) && changes_data(&planned);
     one.exists = planned.exists;
     one.needs_previous = planned.needs_previous && intent.addon.record.is_some();
     one.departure = planned.departure;
@@ -217,6 +232,14 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         Ok((plan, _)) => Change::Planned(plan),
         Err(refusal) => Change::Refused(refusal),
     };
+}
+
+fn changes_data(planned: &Planned) -> bool {
+    let result = match &planned.outcome {
+        Ok((plan, result)) if plan.changes_content() => result.as_ref().unwrap_or(&planned.desired.manifest),
+        _ => return false,
+    };
+    contents(planned.live.as_ref().unwrap_or(&Value::Null)) != contents(result)
 }
 
 fn pod_change(planned: &Planned) -> Option<PodChange> {

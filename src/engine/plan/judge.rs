@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::partial;
 use crate::cluster::{Call, Class, each};
 use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Refusal};
 use crate::engine::rules::kinds::{ADMISSION, SERVICE, interceptor_names};
@@ -49,7 +50,10 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             if is_curable == Some(true) {
                 one.change = Change::Deferred(Some(refusal.clone()));
             } else if set.intent.is_rollback() && refusal::cannot_go_back(&one.object.id, refusal, is_unattended) {
-                one.change = staying(&one.object.id, refusal);
+                let refusal = refusal.clone();
+                if !Box::pin(partial::replan(cx, one, &refusal)).await {
+                    one.change = staying(&one.object.id, &refusal);
+                }
             }
         }
     }

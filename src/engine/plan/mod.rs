@@ -5,5 +5,6 @@ mod change_sets;
 pub(crate) mod drift;
 mod inputs;
 mod judge;
+mod partial;
 
 pub(crate) use self::change_sets::{Purpose, change_sets};

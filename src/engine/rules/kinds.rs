@@ -14,7 +14,7 @@ pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
 pub(crate) const SERVICE: (&str, &str) = ("", "Service");
 pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
-const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
+pub(crate) const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 
 /// Would data be deleted with this object? If so, this is the kind that holds the data.
 pub(crate) fn data_lost_with<'a>(id: &'a ObjectRef, live: &Value) -> Option<(&'a str, &'a str)> {

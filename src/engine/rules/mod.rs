@@ -7,10 +7,12 @@
 //! | May another channel take the addon over? | [`origin::conflict`] |
 //! | Has this object drifted? | [`drift::has_drifted`] |
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
+//! | Whose pods miss a change of configuration? | [`configuration::unread`] |
 //! | What is risky about a change? | [`risks::of_change`] |
 
 pub(crate) mod autoscaling;
 pub(crate) mod backends;
+pub(crate) mod configuration;
 pub(crate) mod deletion;
 pub(crate) mod drift;
 pub(crate) mod inventory;

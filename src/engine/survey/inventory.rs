@@ -1,5 +1,6 @@
 //! Finding out which objects an installed addon has: by its revisions, else by its channel, else by kOps' label.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -135,6 +136,17 @@ async fn find(
 
 pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
     unless_damaged(cx, stored, stored.load(&cx.api).await)
+}
+
+/// Whether `release` is known to have just the objects of the recorded one, and so differs only in name or in comments.
+pub(crate) async fn has_same_objects(cx: &Context, addon: &AddonState, release: &Release) -> bool {
+    let Ok(revisions) = cx.revisions().await else { return false };
+    let is_recorded = |stored: &&Stored| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
+    let Some(stored) = revisions.current(addon).filter(is_recorded) else { return false };
+    let Ok(recorded) = stored.load(&cx.api).await else { return false };
+    let objects =
+        |release: &Release| -> BTreeMap<_, _> { release.applied().map(|it| (it.id.key(), it.value())).collect() };
+    objects(&recorded) == objects(release)
 }
 
 /// The prune rules of the recorded release. There are none if it has no revision.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::patches::{self, Misfit};
+use super::restarts;
 use crate::cluster::{Resource, each};
 use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
@@ -44,6 +45,9 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
     if !policy.patches.is_empty() {
         drop_stray_namespaces(cx, vec![&mut release]).await;
         release = Box::pin(patches::apply(cx, release, policy, Misfit::Fails)).await?;
+    }
+    if policy.restarts_on_config_change {
+        Box::pin(restarts::mark(cx, &offer.state, &mut release)).await?;
     }
     let unhooked: BTreeSet<_> = release.unpatched.iter().filter(|it| it.is_left_out()).map(|it| it.id.key()).collect();
     for id in release.ids().filter(|id| unhooked.contains(&id.key())) {

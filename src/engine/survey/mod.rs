@@ -9,6 +9,7 @@ mod lock;
 mod offers;
 pub(crate) mod origin;
 pub(crate) mod patches;
+mod restarts;
 mod signatures;
 
 pub(crate) use self::lock::Locked;

@@ -1,5 +1,7 @@
 //! The intent to go back to a stored revision.
 
+use std::collections::HashSet;
+
 use super::undo::{self, strays};
 use crate::channel::Record;
 use crate::engine::machine::{entries, release_to_leave};
@@ -9,7 +11,7 @@ use crate::engine::survey::patches::{self, Misfit};
 use crate::engine::survey::{self, inventory, journal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::state::{Entry, Journal, Note, Phase, Stored, Verb, Work, records};
+use crate::state::{Entry, Journal, Note, Phase, Stored, Undo, Verb, Work, records};
 
 /// The release that landed under this number in the addon's history.
 pub(crate) fn named_release(journal: &Journal, revision: u64) -> Result<&Record, Error> {
@@ -28,6 +30,13 @@ pub(crate) fn named_release(journal: &Journal, revision: u64) -> Result<&Record,
 pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Record>) -> Result<Intent, Error> {
     let journal = journal::load_whole(cx, addon).await?;
     let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
+    if let (None, Some(recorded), Some((before, undo))) = (named, &addon.record, &journal.body.displaced)
+        && *before == Record::default()
+        && journal.head.open.is_none()
+        && revisions.previous(addon).is_none()
+    {
+        return undo_takeover(cx, addon, recorded, undo).await;
+    }
     let too_old = || {
         Error::new(
             ErrorKind::NotFound,
@@ -58,12 +67,30 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
         work.release.ignored.extend(newer.ignored);
     }
     work.data_limit = Some(data_brought_by(&left, &journal));
-    work.strays = strays(journal.body.undo.created.iter(), &work.release);
+    work.strays = strays(created_since(&target.header.record, &journal), &work.release);
     // On a second rollback in a row, the channel still offers the release that the first one undid. Keep skipping that.
     let still_skipped =
         |skip: &Note| revisions.current(addon).is_some() && !skip.release().same_manifest(&target.header.record);
     let skip = addon.skip.clone().filter(still_skipped).unwrap_or_else(|| Note::new(&left, None));
     Ok(Intent { addon: addon.clone(), entry: entries::rollback(addon, work.release.record.clone(), skip), work })
+}
+
+/// Back to the objects as the addon's first install found them, and to no record.
+async fn undo_takeover(cx: &Context, addon: &AddonState, recorded: &Record, undo: &Undo) -> Result<Intent, Error> {
+    let mut work = undo::work(cx, undo, None).await?;
+    work.naming_rules = inventory::recorded_prune_rules(cx, addon).await?;
+    let entry = entries::rollback(addon, Record::default(), Note::new(recorded, None));
+    Ok(Intent { addon: addon.clone(), entry, work })
+}
+
+/// What the upgrades after `release` created, and has not been deleted since.
+fn created_since<'a>(release: &Record, journal: &'a Journal) -> impl Iterator<Item = &'a ObjectRef> {
+    let history = &journal.body.history;
+    let last = history.iter().rposition(|entry| entry.phase == Phase::Landed && entry.to.same_manifest(release));
+    let later = history.iter().skip(last.map_or(history.len(), |last| last + 1));
+    let present: HashSet<_> = journal.body.inventory.iter().map(ObjectRef::key).collect();
+    let brought = later.filter(|it| it.verb == Verb::Install).flat_map(|entry| entry.brought.iter().flatten());
+    brought.filter(move |id| present.contains(&id.key())).chain(&journal.body.undo.created)
 }
 
 /// What the upgrade to `release` created. If another program made the upgrade, nothing tells that, and all data stays.

@@ -6,7 +6,7 @@ use crate::engine::driver::{self, Request};
 use crate::engine::execute::nodes;
 use crate::engine::machine::due;
 use crate::engine::model::{ApplyOptions, Context, Offer};
-use crate::engine::survey::{self, origin};
+use crate::engine::survey::{self, inventory, load, origin};
 use crate::error::Error;
 use crate::report::Report;
 use crate::source::Channel;
@@ -70,6 +70,7 @@ async fn plan(cx: &Context, channels: &[Channel], options: &ApplyOptions, report
             let is_upgrade = offer.state.record.as_ref().is_some_and(|it| !it.same_release(&offer.record()));
             if let Some(scope) = offer.addon.rolling_update
                 && is_upgrade
+                && !Box::pin(changes_no_object(cx, offer, options)).await
             {
                 nodes::warn_beforehand(cx, &offer.addon.name, scope).await;
             }
@@ -79,4 +80,11 @@ async fn plan(cx: &Context, channels: &[Channel], options: &ApplyOptions, report
     let unoffered = survey.unoffered.iter().filter(|addon| options.chooses(&addon.id.name));
     report.addons.extend(unoffered.filter_map(|addon| driver::unoffered_report(addon, &survey, cx.api.now())));
     Ok(())
+}
+
+async fn changes_no_object(cx: &Context, offer: &Offer, options: &ApplyOptions) -> bool {
+    match load::releases(cx, &[offer], options.verify_hashes).await.as_deref() {
+        Ok([Ok(release)]) => inventory::has_same_objects(cx, &offer.state, release).await,
+        _ => false,
+    }
 }

@@ -14,15 +14,16 @@ use crate::engine::observe::preview;
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::kinds::ADMISSION;
 use crate::engine::rules::refusal::disarms;
-use crate::engine::rules::risks;
+use crate::engine::rules::{configuration, risks};
 use crate::engine::survey::{self, inventory};
 use crate::engine::target;
 use crate::error::Error;
 use crate::identity::ObjectKey;
 use crate::manifest::Object;
 use crate::policy::Policy;
-use crate::report::{Action, AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, unified};
+use crate::report::{Action, AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, RiskKind, unified};
 use crate::source::Channel;
+use crate::text::listed;
 
 impl Engine {
     /// Compares every addon, due or not, with the cluster. It asks the server through dry runs and writes nothing.
@@ -190,6 +191,10 @@ async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Revi
     }
     for id in &offer.missing_pki {
         review.add(Plan::Create.report(id), Preview::default());
+    }
+    for (workload, read) in configuration::unread(&progress.set) {
+        let message = format!("{} would change, and its pods would not restart", listed(&read, 3));
+        review.risks.push(Risk { object: Some(workload), ..Risk::new(RiskKind::UnreadConfig, message) });
     }
     if let Some(scope) = progress.set.nodes {
         review.risks.extend(nodes::foresee(cx, scope).await);

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::channel::canonical;
-use crate::cluster::each;
+use crate::channel::{ADDON_LABEL, canonical};
+use crate::cluster::{Class, each};
 use crate::engine::Engine;
 use crate::engine::execute::pipeline;
 use crate::engine::machine::{canary, due};
@@ -12,17 +12,22 @@ use crate::engine::model::{
     Survey,
 };
 use crate::engine::observe::health::{self, Checkup};
-use crate::engine::observe::webhooks;
+use crate::engine::observe::{pods, webhooks};
+use crate::engine::rules::configuration;
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::{self, declared, journal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
 use crate::source::Channel;
-use crate::text::{printable, timestamp};
+use crate::state::{Journal, UnreadChange};
+use crate::text::{listed, printable, timestamp};
 
 /// This limits memory, since each addon's revision is loaded while it is examined.
 const ADDONS_AT_ONCE: usize = 4;
+
+/// How many addons' names go into one label selector.
+const NAMES_AT_ONCE: usize = 100;
 
 /// An addon that is installed, on offer, or both.
 struct Subject {
@@ -152,7 +157,8 @@ async fn describe_all(
     options: &StatusOptions,
     errors: &mut Vec<Error>,
 ) -> Vec<AddonStatus> {
-    let described = each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it)).await;
+    let labelled = Box::pin(labelled(cx, subjects)).await;
+    let described = each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it, &labelled)).await;
     let mut declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
     Box::pin(webhooks::warn_of_others(cx, &declared)).await;
     // What has moved to another addon is no leftover.
@@ -172,6 +178,26 @@ async fn describe_all(
     described.into_iter().map(finish).collect()
 }
 
+/// What bears the label of an installed addon, and that addon's name. When a release of kOps moves an addon to another
+/// Namespace, nothing else tells of what it leaves running in the old one.
+async fn labelled(cx: &Context, subjects: &[Subject]) -> Vec<(ObjectRef, String)> {
+    let installed = subjects.iter().filter(|it| it.addon.record.is_some()).map(|it| it.addon.id.name.as_str());
+    let mut found = Vec::new();
+    for names in installed.collect::<Vec<_>>().chunks(NAMES_AT_ONCE) {
+        match cx.discovery.labelled(&cx.api, ADDON_LABEL, names).await {
+            Ok((objects, _)) => found.extend(objects),
+            // Few who may look at addons may list every kind.
+            Err(failure) if failure.class == Class::Forbidden => break,
+            Err(failure) => {
+                cx.warn(format!("objects that only bear an addon's label are not shown: {}", failure.message))
+            }
+        }
+    }
+    // A controller makes these for a Service, with its labels and without naming an owner.
+    found.retain(|(id, _)| !matches!(id.group_kind(), ("", "Endpoints")));
+    found
+}
+
 /// The addon's current failure, if any.
 fn failure(Subject { addon, offer, state }: &Subject) -> Option<String> {
     let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_deref());
@@ -187,21 +213,40 @@ fn failure(Subject { addon, offer, state }: &Subject) -> Option<String> {
 }
 
 /// The newest failure in the addon's journal.
-async fn last_failure(cx: &Context, addon: &AddonState) -> Option<LastFailure> {
+fn last_failure(addon: &AddonState, journal: &Journal) -> Option<LastFailure> {
     let told =
         |time: i64, message: &str| LastFailure { time: timestamp(time), message: printable(message).into_owned() };
     if let Some(refused) = &addon.journal.refused {
         return Some(told(refused.time, refused.release.failure.as_ref()?));
     }
-    let journal = journal::load(cx, &addon.id).await.ok()?;
     journal.entries().rev().find_map(|entry| Some(told(entry.time, entry.failure.as_ref()?)))
 }
 
+/// What earlier upgrades have left for later.
+async fn notes_of_journal(cx: &Context, addon: &AddonState, journal: &Journal) -> Vec<String> {
+    let mut notes = Vec::new();
+    for UnreadChange { workload, configuration, time } in &journal.body.unread {
+        if matches!(pods::has_pod_from(cx, workload, *time).await, Ok(true)) {
+            notes.push(format!("{workload}: {}", configuration::advice(&addon.id.name, configuration)));
+        }
+    }
+    if journal.head.follow_up_of(addon.record.as_ref()).is_some_and(|it| it.has_postponed) {
+        let waiting = listed(journal.body.postponed.iter().map(|it| &it.id), 5);
+        notes.push(format!("{waiting}: due to be deleted by a later pass, once no running pod has a use for it"));
+    }
+    notes
+}
+
 /// Returns the addon's status, the objects that it declares, and any error that left the status incomplete.
-async fn describe(cx: &Context, subject: &Subject) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
+async fn describe(
+    cx: &Context,
+    subject: &Subject,
+    labelled: &[(ObjectRef, String)],
+) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
     let Subject { addon, offer, state } = subject;
     let delay = offer.as_ref().and_then(|offer| due::decide(offer, false, &ApplyOptions::new()).delay(offer));
     let terms = offer.as_ref().and_then(|offer| offer.policy.as_ref().ok()?.canary.as_ref());
+    let journal = journal::load(cx, &addon.id).await.unwrap_or_default();
     let mut status = AddonStatus {
         name: addon.id.name.clone(),
         namespace: addon.id.namespace.clone(),
@@ -216,7 +261,7 @@ async fn describe(cx: &Context, subject: &Subject) -> (AddonStatus, Vec<ObjectKe
         notes: Vec::new(),
         failure: failure(subject),
         unfinished: addon.journal.open.as_ref().map(super::history::told),
-        last_failure: Box::pin(last_failure(cx, addon)).await,
+        last_failure: last_failure(addon, &journal),
         leftovers: Vec::new(),
         additions: Vec::new(),
     };
@@ -237,9 +282,14 @@ async fn describe(cx: &Context, subject: &Subject) -> (AddonStatus, Vec<ObjectKe
     status.reason = unhealthy.first().map(|worst| format!("{}: {}{more}", worst.object, worst.reason));
     status.unhealthy = unhealthy;
     status.notes = notes;
+    status.notes.extend(Box::pin(notes_of_journal(cx, addon, &journal)).await);
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
     if let Some(release) = inventory.release {
+        // Helm's hooks are in the release, although they are not applied.
+        let known: HashSet<_> = release.objects.iter().map(|object| object.id.key()).collect();
+        let own = labelled.iter().filter(|(id, name)| *name == addon.id.name && !known.contains(&id.key()));
+        dropped.extend(own.map(|(id, _)| id.clone()));
         let intents = vec![Intent::new(addon, release)];
         for planned in Box::pin(pipeline::preview(cx, intents, &Survey::default(), &ApplyOptions::new())).await {
             let previews = planned.set.changes.iter().filter_map(|one| Some((&one.object.id, one.preview.as_ref()?)));
@@ -258,6 +308,7 @@ async fn describe(cx: &Context, subject: &Subject) -> (AddonStatus, Vec<ObjectKe
 
 async fn existing(cx: &Context, addon: &str, mut objects: Vec<ObjectRef>) -> Vec<ObjectRef> {
     objects.sort_by_key(ObjectRef::key);
+    objects.dedup_by_key(|id| id.key());
     let mut found = each(cx.api.concurrency(), &objects, |id| cx.read(id)).await.into_iter();
     objects.retain(|_| match found.next() {
         Some(Ok(Some(live))) => live["metadata"]["deletionTimestamp"].is_null(),

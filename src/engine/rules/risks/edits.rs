@@ -19,7 +19,7 @@ use crate::text::listed;
 const PATHS_NAMED: usize = 10;
 
 /// For each field manager, the values that it has set and that would be overwritten or removed.
-pub(super) fn lost(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
+pub(crate) fn lost_edits(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
     let entries = entries_of(live).unwrap_or_default();
     // Changing a field takes it away from its owner. So a manager that still shares a field with us has not changed it.
     let installed = fields_of(&entries, |entry| entry.role().is_installer());

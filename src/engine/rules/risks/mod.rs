@@ -9,6 +9,6 @@ mod tests;
 mod versions;
 mod workloads;
 
-pub(crate) use self::edits::{missing_parts, undone_removal};
+pub(crate) use self::edits::{lost_edits, missing_parts, undone_removal};
 pub(crate) use self::fields::changed_fields;
 pub(crate) use self::object::{of_change, of_deletion};

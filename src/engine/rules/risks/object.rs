@@ -14,7 +14,7 @@ pub(crate) fn of_change(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, 
         risks.push(Risk::new(RiskKind::Recreation, "it cannot be changed in place"));
     }
     if let Some(live) = live {
-        risks.extend(edits::lost(id, live, foreseen));
+        risks.extend(edits::lost_edits(id, live, foreseen));
         risks.extend(workloads::restart(id, live, foreseen, is_recreated));
     }
     let live = live.unwrap_or(&Value::Null);
