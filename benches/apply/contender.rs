@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -36,14 +37,18 @@ pub struct Sample {
 pub struct Route {
     url: String,
     kubeconfig: PathBuf,
+    /// In bytes. Only a route with an added round trip counts them.
+    pub received: Arc<AtomicUsize>,
 }
 
 impl Route {
     pub fn to(case: &Case, added_round_trip: Option<Duration>) -> Self {
         let direct = &case.cluster.url;
-        let url = added_round_trip.map_or_else(|| direct.clone(), |delay| latency::relay(direct, delay));
+        let received = Arc::<AtomicUsize>::default();
+        let url =
+            added_round_trip.map_or_else(|| direct.clone(), |delay| latency::relay(direct, delay, received.clone()));
         let kubeconfig = case.write("kubeconfig", fs::read_to_string(case.kubeconfig()).unwrap().replace(direct, &url));
-        Self { url, kubeconfig }
+        Self { url, kubeconfig, received }
     }
 }
 
@@ -101,7 +106,7 @@ impl Contender {
 }
 
 /// Memory is measured only where GNU time is installed.
-fn time_program(case: &Case, route: &Route, program: &Path, args: &[&str]) -> (Duration, Option<u32>) {
+pub fn time_program(case: &Case, route: &Route, program: &Path, args: &[&str]) -> (Duration, Option<u32>) {
     let call = if cfg!(target_os = "linux") && Path::new(GNU_TIME).exists() {
         Call::of(GNU_TIME, &["--format=%M", "--output=peak", program.to_str().unwrap()]).args(args)
     } else {

@@ -5,6 +5,7 @@ mod lab;
 
 mod contender;
 mod latency;
+mod nodes;
 
 use std::path::PathBuf;
 use std::thread::sleep;
@@ -23,9 +24,9 @@ const SETTLING: Duration = Duration::from_secs(2);
 #[derive(Parser)]
 #[command(bin_name = "make bench ARGS=")]
 struct Flags {
-    /// `addons` (install, upgrade, nothing due, one object changed), `latency` (20 ms more round-trip time), or a
-    /// number of objects to install
-    #[arg(default_values = ["addons", "latency", "1000", "10000"], value_parser = Workload::parse)]
+    /// `addons` (install, upgrade, nothing due, one object changed), `latency` (20 ms more round-trip time), `nodes`
+    /// (a rollout on up to 5,000 Nodes), or a number of objects to install
+    #[arg(default_values = ["addons", "latency", "1000", "10000", "nodes"], value_parser = Workload::parse)]
     workloads: Vec<Workload>,
     /// Runs to take the median of [default: 3; 1 for latency and for more than 1,000 objects]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -48,6 +49,7 @@ struct Flags {
 enum Workload {
     Addons,
     Latency,
+    Nodes,
     Objects(usize),
 }
 
@@ -64,8 +66,9 @@ impl Workload {
         match (text, text.parse()) {
             ("addons", _) => Ok(Self::Addons),
             ("latency", _) => Ok(Self::Latency),
+            ("nodes", _) => Ok(Self::Nodes),
             (_, Ok(count @ 1..)) => Ok(Self::Objects(count)),
-            _ => Err("expected addons, latency or a number of objects"),
+            _ => Err("expected addons, latency, nodes or a number of objects"),
         }
     }
 
@@ -82,6 +85,7 @@ impl Workload {
                 step("install, +20 ms", workloads::addons(1, "info"), false),
                 step("upgrade, +20 ms", workloads::addons(2, "info"), false),
             ],
+            Self::Nodes => Vec::new(),
             Self::Objects(count) => vec![step("install, bulk", workloads::bulk(count), false)],
         }
     }
@@ -94,13 +98,30 @@ impl Workload {
 fn main() {
     let flags = Flags::parse();
     let absolute = |path: PathBuf| std::path::absolute(path).unwrap();
-    let mut contenders = vec![Contender::Channels(flags.binary.map_or_else(lab::binary, absolute))];
+    let binary = flags.binary.map_or_else(lab::binary, absolute);
+    let mut contenders = vec![Contender::Channels(binary.clone())];
     contenders.extend(flags.kops.map(absolute).map(Contender::Kops));
     contenders.extend([Contender::Kubectl, Contender::Limit]);
     contenders.retain(|contender| !flags.without.iter().any(|name| name == contender.name()));
 
-    print_row(["WORKLOAD", "OBJECTS", "CONTENDER", "SECONDS", "RANGE", "x LIMIT", "PEAK MiB", "REQUESTS", "WRITTEN"]);
-    for workload in flags.workloads {
+    let (large, timed): (Vec<_>, Vec<_>) = flags.workloads.into_iter().partition(|it| *it == Workload::Nodes);
+    if !large.is_empty() {
+        nodes::run(&binary);
+    }
+    if !timed.is_empty() {
+        print_row([
+            "WORKLOAD",
+            "OBJECTS",
+            "CONTENDER",
+            "SECONDS",
+            "RANGE",
+            "x LIMIT",
+            "PEAK MiB",
+            "REQUESTS",
+            "WRITTEN",
+        ]);
+    }
+    for workload in timed {
         let steps = workload.steps();
         let mut samples = vec![vec![Vec::new(); contenders.len()]; steps.len()];
         // Contenders take turns, so that a change in the machine's load falls on all of them.

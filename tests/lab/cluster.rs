@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::api::{Api, loopback_client, text};
 use super::audit::{self, Sent};
+use super::objects::merged;
 use super::process::{Process, start_server, write_file};
 use super::{Authority, fetch, free_port, programs, scratch, until};
 
@@ -138,12 +139,23 @@ impl Cluster {
     /// older server would have stored. `key` is such as `/registry/poddisruptionbudgets/NAMESPACE/NAME`.
     pub fn plant(&self, key: &str, object: &Value) {
         let version = || self.api.get(object).map(|live| live["metadata"]["resourceVersion"].clone());
-        let (before, mut stored) = (version(), object.clone());
-        stored["metadata"].as_object_mut().unwrap().remove("resourceVersion");
-        let put = json!({"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(stored.to_string())});
-        let request = loopback_client().post(format!("{}/v3/kv/put", self.etcd_url)).body(put.to_string());
-        request.send().unwrap().error_for_status().unwrap();
+        let before = version();
+        self.plant_all(&[(key.into(), object.clone())]);
         until("the planted object is served", || version() != before);
+    }
+
+    /// Writes objects under their keys straight into etcd, and does not wait for the API server to see them.
+    pub fn plant_all(&self, objects: &[(String, Value)]) {
+        let put = |(key, object): &(String, Value)| {
+            let stored = merged(object, json!({"metadata": {"resourceVersion": null}})).to_string();
+            json!({"requestPut": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(stored)}})
+        };
+        let client = loopback_client();
+        for batch in objects.chunks(50) {
+            let transaction = json!({"success": batch.iter().map(put).collect::<Vec<_>>()});
+            let request = client.post(format!("{}/v3/kv/txn", self.etcd_url)).body(transaction.to_string());
+            request.send().unwrap().error_for_status().unwrap();
+        }
     }
 
     /// The present end of the audit log.

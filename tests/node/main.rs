@@ -18,12 +18,13 @@ use kops::Node;
 
 type Step = (&'static str, fn(&mut Node));
 
-const STEPS: [Step; 7] = [
+const STEPS: [Step; 8] = [
     ("service", service::all),
     ("recipe 1: under protokube", recipes::under_protokube),
     ("recipe 2: beside protokube", recipes::beside_protokube),
     ("recipe 3: in kOps' pod", pods::in_kops_pod),
     ("static pod", pods::static_pod),
+    ("crash loop is reported by default", pods::crash_loop_is_reported),
     ("crash loop is rolled back", pods::crash_loop),
     ("slow start is not", pods::slow_start),
 ];

@@ -159,6 +159,24 @@ fn agent_pod(node: &Node) -> Value {
     node.case.api.list(&format!("/api/v1/namespaces/{}/pods", node.case.ns)).pop().unwrap_or_default()
 }
 
+pub fn crash_loop_is_reported(node: &mut Node) {
+    start_kubelet(node);
+    let case = &node.case;
+    upgrade(node, &agent(node, "true"), "--timeout=5m").succeeds();
+    let crashing = case.release(agent(node, "sleep 3; echo no route to the datastore; exit 1"));
+    node.guest.until("a later pass warns", || case.apply(&[]).stderr.contains("no route to the datastore"));
+    assert!(case.is_recorded(&crashing) && !case.events("Unhealthy").is_empty());
+
+    // The kubelet goes on reporting it ready for moments.
+    node.guest.until("it has crashed again", || {
+        case.apply(&[]).says("does not work");
+        agent_pod(node)["status"]["containerStatuses"][0]["restartCount"].as_i64() >= Some(3)
+    });
+    case.release(agent(node, "echo mended"));
+    node.guest.until("the fix runs", || is_ready(&agent_pod(node)) && agent_pod(node).to_string().contains("mended"));
+    case.apply(&[]).never_says("does not work");
+}
+
 pub fn crash_loop(node: &mut Node) {
     start_kubelet(node);
     let sound = agent(node, "true");
