@@ -28,6 +28,7 @@ mod losses;
 mod manual;
 mod oci;
 mod order;
+mod outcomes;
 mod policy;
 mod proxies;
 mod refusals;

@@ -95,6 +95,44 @@ fn installed_by_kops(case: &Case) {
     case.set_record(json!({"channel": case.url, "id": "1", "manifestHash": release.hash(), "systemGeneration": 1}));
 }
 
+/// Another installer's objects, without a record.
+fn installed_by_helm(case: &Case) {
+    for object in objects(case, 1) {
+        case.api.create(&merged(&object, json!({"metadata": {"labels": null}})), "helm");
+    }
+}
+
+fn taken_over(case: &Case) {
+    installed_by_helm(case);
+    case.release(release(case, 3));
+}
+
+fn old_pod(case: &Case) -> Value {
+    let container = json!({"name": "main", "image": "a", "envFrom": [{"configMapRef": {"name": "dropped"}}]});
+    case.object("v1", "Pod", "old", json!({"metadata": {"labels": null}, "spec": {"containers": [container]}}))
+}
+
+fn installed_and_running(case: &Case) {
+    installed(case);
+    case.api.create(&old_pod(case), "kube-controller-manager");
+}
+
+/// Release 2 is recorded and has become healthy, and no pass has seen that yet.
+fn rolled_out(case: &Case) {
+    installed_and_running(case);
+    case.release(release(case, 2));
+    case.api.delete(&old_pod(case));
+    let agent = case.api.live(&objects(case, 2)[1]);
+    case.api.set_status(&agent, json!({"observedGeneration": agent["metadata"]["generation"]}));
+}
+
+fn apply_until_the_pod_is_gone(case: &Case) -> Vec<String> {
+    case.run(&words(&apply::<2>(case))).succeeds();
+    assert!(case.api.exists(&case.config_map("dropped", "")));
+    case.api.delete(&old_pod(case));
+    apply::<2>(case)
+}
+
 /// Each object's content and owners, the annotations, and the state of the revisions and the journal.
 fn facts(case: &Case) -> Facts {
     let mut facts = BTreeMap::new();
@@ -120,6 +158,8 @@ fn facts(case: &Case) -> Facts {
         (case.record().is_none() && !revision_secrets(case).is_empty()).into(),
     );
     facts.insert("the open entry".into(), crate::journal::head(case)["open"]["phase"].clone());
+    let follow_up = crate::journal::head(case)["followUp"].take();
+    facts.insert("it is watched".into(), follow_up["watch"].is_object().into());
     let neutral = |text: String| text.replace(&case.name, "NAME").replace(&case.ns, "NAMESPACE");
     facts.into_iter().map(|(key, value)| (neutral(key), neutral(value.to_string()))).collect()
 }
@@ -239,4 +279,28 @@ fn a_killed_rollback() {
 #[test]
 fn a_killed_removal() {
     explore(installed, remove, &[("again", remove), ("a pass", apply::<1>)]);
+}
+
+#[test]
+fn a_killed_upgrade_that_puts_off_a_deletion() {
+    explore(
+        installed_and_running,
+        apply::<2>,
+        &[("later passes", apply_until_the_pod_is_gone), ("rollback", rollback)],
+    );
+}
+
+#[test]
+fn a_killed_follow_up() {
+    explore(rolled_out, apply::<2>, &[("again", apply::<2>), ("rollback", rollback), ("another release", apply::<3>)]);
+}
+
+#[test]
+fn a_killed_takeover() {
+    explore(installed_by_helm, apply::<3>, &[("again", apply::<3>), ("rollback", rollback)]);
+}
+
+#[test]
+fn a_killed_rollback_of_a_takeover() {
+    explore(taken_over, rollback, &[("again", rollback), ("a pass", apply::<3>)]);
 }
