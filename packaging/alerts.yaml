@@ -11,6 +11,15 @@ groups:
           summary: The addon {{ $labels.addon }} cannot be updated.
           description: Run `channels status`, or read /readyz on a control-plane node, for the object and the cause.
 
+      - alert: ChannelsAddonUnhealthy
+        expr: min by (addon) (channels_addon_healthy) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The addon {{ $labels.addon }} does not work since its last upgrade.
+          description: Run `channels status` for the pod and the cause. Publish a fix, or run `channels rollback`.
+
       - alert: ChannelsNodeNotReady
         # A canary keeps /readyz at 503 too, and has an alert of its own.
         expr: channels_ready == 0 unless on (instance) channels_addon_canary == 1
