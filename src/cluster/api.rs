@@ -24,7 +24,7 @@ use crate::manifest::read_json;
 /// A first attempt gives up soon, in case its connection is dead, but outlasts a webhook's default of 10 s.
 const FIRST_DEADLINE: Duration = Duration::from_secs(12);
 /// Later attempts outlast the 30 s that a webhook may take at most.
-const LATER_DEADLINE: Duration = Duration::from_secs(35);
+pub(super) const LATER_DEADLINE: Duration = Duration::from_secs(35);
 /// No attempt starts later than this after the first.
 const RETRY_BUDGET: Duration = Duration::from_secs(45);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -47,6 +47,8 @@ struct Traffic {
     quiet_until: Mutex<Instant>,
     /// Once one request has given up on reaching the server, the rest try only once.
     down: AtomicBool,
+    /// Once a write has needed more time than a first attempt gets, all writes get the longer deadline.
+    has_slow_writes: AtomicBool,
     /// How many seconds the API server's clock is ahead of ours.
     skew: AtomicI64,
     warnings: Mutex<Warnings>,
@@ -78,6 +80,7 @@ impl Api {
             slots,
             quiet_until,
             down: AtomicBool::new(false),
+            has_slow_writes: AtomicBool::new(false),
             skew: AtomicI64::new(0),
             warnings: Mutex::default(),
         });
@@ -117,14 +120,11 @@ impl Api {
         let give_up = Instant::now() + RETRY_BUDGET;
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
         let mut delays = backoff.with_max_delay(Duration::from_secs(2)).with_max_times(6).build();
-        let mut deadline = FIRST_DEADLINE;
+        let is_slow = !call.is_read() && self.traffic.has_slow_writes.load(Ordering::Relaxed);
+        let mut deadline = if is_slow { LATER_DEADLINE } else { FIRST_DEADLINE };
         loop {
             let failure = match self.in_turn(&call, deadline).await {
-                Err(failure)
-                    if failure.is_transient() || failure.class == Class::Conflict && !call.is_conditional() =>
-                {
-                    failure
-                }
+                Err(failure) if call.is_worth_repeating(&failure) => failure,
                 settled => return settled,
             };
             let unreachable = failure.class == Class::Unreachable;
@@ -177,8 +177,12 @@ impl Api {
             return Err(Failure::new(Class::LockLost, "the Lease kube-system/channels could not be renewed in time"));
         }
         // A write is seen through, so that the report knows what became of it.
-        let exchange = self.send_once(call, deadline);
-        if call.is_write() { exchange.await } else { self.unless_cancelled(exchange).await? }
+        let (sent, exchange) = (Instant::now(), self.send_once(call, deadline));
+        let reply = if call.is_write() { exchange.await } else { self.unless_cancelled(exchange).await? };
+        if reply.is_ok() && !call.is_read() && sent.elapsed() > FIRST_DEADLINE {
+            self.traffic.has_slow_writes.store(true, Ordering::Relaxed);
+        }
+        reply
     }
 
     async fn open(&self, call: &Call) -> Result<kube::client::Body, Failure> {

@@ -6,6 +6,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::failure::{Class, Failure, NO_CACHE};
 use crate::identity::ObjectRef;
 use crate::ownership::APPLIER;
 
@@ -80,8 +81,15 @@ impl Call {
         Self { conditional: body["metadata"]["resourceVersion"].is_string(), ..self }
     }
 
-    pub(super) fn is_conditional(&self) -> bool {
-        self.conditional
+    pub(super) fn is_worth_repeating(&self, failure: &Failure) -> bool {
+        // One broken Secret keeps the server's cache of Secrets empty for good. `Api::list_secrets` goes round that.
+        let is_hopeless = self.concerns_secrets() && failure.message.starts_with(NO_CACHE);
+        failure.is_transient() && !is_hopeless || failure.class == Class::Conflict && !self.conditional
+    }
+
+    /// Whether it passes no admission webhook.
+    pub(super) fn is_read(&self) -> bool {
+        self.method == Method::GET
     }
 
     pub(super) fn is_write(&self) -> bool {

@@ -170,7 +170,9 @@ impl Discovery {
         label: &str,
         values: &[&str],
     ) -> Result<(Vec<(ObjectRef, String)>, Vec<String>), Failure> {
-        let (resources, mut silent) = self.deletable(api).await?;
+        let (mut resources, mut silent) = self.deletable(api).await?;
+        // A large cluster has a great many of these, and no addon declares one.
+        resources.retain(|it| !matches!(it.group_kind(), ("" | "events.k8s.io", "Event") | ("", "Node")));
         let selector = &format!("{label} in ({})", values.join(","));
         let listings = each(api.concurrency(), &resources, |resource| {
             api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), |live| {
@@ -182,7 +184,7 @@ impl Discovery {
         for (resource, listed) in resources.iter().zip(listings.await) {
             match optional(listed) {
                 // If one kind's conversion webhook or aggregated server is down, the other kinds are still listed.
-                Err(Failure { class: Class::WebhookDown(_) | Class::Overloaded, .. }) => {
+                Err(Failure { class: Class::WebhookDown(_) | Class::Overloaded | Class::Corrupt, .. }) => {
                     silent.push(resource.api_version.clone())
                 }
                 listed => objects.extend(listed?.into_iter().flatten()),

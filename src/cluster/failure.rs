@@ -35,6 +35,10 @@ pub(crate) enum Class {
     Unmergeable,
     /// The live object does not fit the kind's schema.
     Untypable,
+    /// The server cannot decrypt or decode a stored object. That fails every listing which would pass over it.
+    Corrupt,
+    /// etcd has reached its quota, and takes no more writes.
+    StorageFull,
     /// The named webhook could not be called.
     WebhookDown(String),
     /// The named webhook or policy said no.
@@ -76,7 +80,7 @@ struct Details {
 }
 
 /// Kubernetes has no one way to say that a field cannot change.
-const IMMUTABLE_WORDINGS: [&str; 9] = [
+const IMMUTABLE_WORDINGS: [&str; 14] = [
     "immutable",
     "may not change",
     "may not be changed",
@@ -86,7 +90,16 @@ const IMMUTABLE_WORDINGS: [&str; 9] = [
     "can not be",
     "updates to",
     "can't change",
+    "cannot be set once",
+    "cannot be cleared once",
+    "cannot be modified once",
+    "may not be added",
+    "may not be removed",
 ];
+
+const ETCD_FULL: &str = "mvcc: database space exceeded";
+/// The server's cache of a kind has not been filled yet, or cannot be.
+pub(super) const NO_CACHE: &str = "storage is (re)initializing";
 
 impl Failure {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
@@ -113,6 +126,11 @@ impl Failure {
     /// Whether the request was cut off, so that its failure says nothing about its subject.
     pub fn is_interruption(&self) -> bool {
         matches!(self.class, Class::Unreachable | Class::Cancelled | Class::LockLost | Class::Unauthorized)
+    }
+
+    /// Whether the objects cannot be read, and asking again would not help.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.class, Class::Forbidden | Class::Corrupt)
     }
 
     /// Which part of the server has forbidden the request. Nothing but the text tells that.
@@ -173,6 +191,18 @@ impl Failure {
             }
             (Class::Forbidden, _) if self.message.contains(" is forbidden: exceeded quota: ") => return self,
             (Class::NotFound, _) if self.lacks_namespace() => return self,
+            (Class::Corrupt, _) => {
+                let keys = self.message.split(['"', ' ', ',', ':']).filter_map(|word| word.split_once("/secrets/"));
+                let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
+                let name = keys.map(|(_, name)| name).find(is_name).unwrap_or("of unknown name");
+                self.message = format!("the API server cannot decrypt or decode the Secret {name}");
+                return self;
+            }
+            (Class::StorageFull, _) => {
+                self.message = format!("etcd is full: {ETCD_FULL}");
+                return self;
+            }
+            (Class::Overloaded, _) if self.message.contains(NO_CACHE) => NO_CACHE.into(),
             (Class::WebhookDown(name), _) => format!("failed calling webhook {name:?}"),
             (Class::Denied(name), _) => format!("{name:?} denied the request"),
             (Class::Malformed, Some(field)) => format!("{field}: field not declared in schema"),
@@ -210,6 +240,10 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[Cause]) -> Class {
     if let Some(name) = why_forbidden(message).and_then(|why| name_after(why, "ValidatingAdmissionPolicy '")) {
         return Class::Denied(name);
     }
+    let mutating = |text| name_after(text, "policy '").or_else(|| name_after(text, "policy \""));
+    if let Some(name) = mutating(why_forbidden(message).unwrap_or(message)).filter(|_| code == 403) {
+        return Class::Denied(name);
+    }
     let is_taken = |cause: &Cause| {
         ["clusterIP", "nodePort", "NodePort"]
             .iter()
@@ -235,6 +269,12 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[Cause]) -> Class {
             Class::Malformed
         }
         500 if says(&["failed to convert", "failed to prune", "invalid group/version"]) => Class::Unmergeable,
+        // The object does not fit the schema of another version, at which somebody has an entry in managedFields.
+        500 if internal.starts_with('.') || internal.starts_with("errors:") => Class::Unmergeable,
+        500 if reason == "StorageReadError" || says(&["unable to transform key", "no matching prefix found"]) => {
+            Class::Corrupt
+        }
+        429 | 500.. if says(&[ETCD_FULL]) => Class::StorageFull,
         408 | 429 | 500.. => Class::Overloaded,
         _ => Class::Malformed,
     }
@@ -255,6 +295,10 @@ impl From<Failure> for Error {
             Class::Overloaded | Class::Conflict | Class::AlreadyExists => {
                 (Unavailable, true, "Try again; if it persists, see the API server's log")
             }
+            Class::Corrupt => {
+                (Unavailable, true, "Give the API server its encryption key back, or delete the object from etcd")
+            }
+            Class::StorageFull => (Unavailable, true, "Compact and defragment etcd, and then disarm its alarm"),
             Class::WebhookDown(_) => (Unavailable, true, "Check the pods behind that webhook, then try again"),
             Class::NotFound => (NotFound, false, "Create what is missing, or add it to the manifest"),
             Class::Unauthorized => (Forbidden, false, "Check that the kubeconfig's credentials are current"),
@@ -312,6 +356,23 @@ mod tests {
         }
         let denial = r#"admission webhook "a" denied the request: this does not support dry run"#;
         assert_eq!(reply(400, denial).class, Class::Denied("a".into()));
+    }
+
+    #[test]
+    fn knows_the_words_of_later_servers() {
+        for denial in ["policy 'a' with binding 'b' denied request", r#"pods "c" is forbidden: policy "a" has failed"#]
+        {
+            assert_eq!(reply(403, denial).class, Class::Denied("a".into()));
+        }
+        assert!(reply(422, "spec.a: Invalid value: null: field cannot be cleared once set").says_immutable());
+    }
+
+    #[test]
+    fn a_broken_store_is_named_even_in_a_request_about_a_secret() {
+        let lost_key = r#"unable to transform key "/registry/secrets/kube-system/a": no matching prefix found"#;
+        assert!(reply(500, lost_key).without_values().message.ends_with("the Secret kube-system/a"));
+        let full = reply(500, "rpc error: code = ResourceExhausted desc = etcdserver: mvcc: database space exceeded");
+        assert!(!full.is_transient() && full.without_values().message.starts_with("etcd is full"));
     }
 
     #[test]

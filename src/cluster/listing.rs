@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 
 use super::api::{Api, optional, unreadable};
 use super::call::Call;
-use super::failure::{Class, Failure};
+use super::failure::{Class, Failure, NO_CACHE};
+use super::names::SECRETS;
+use crate::channel::Selector;
 use crate::manifest::read_json;
 
 const METADATA_PAGE: usize = 500;
@@ -19,6 +21,14 @@ const PAGE: usize = 100;
 const SMALL_PAGE: usize = 25;
 /// Stops a server that hands out continuation tokens for ever.
 const MOST_PAGES: usize = 2000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    Latest,
+    /// From the API server's cache, which may be a moment behind. For the latest state, a server before 1.31 has etcd
+    /// read every Secret in `kube-system`, whatever the label selector is.
+    Cached,
+}
 
 /// The parts of an object's metadata that decisions need. Field sets, which are most of its size, are not kept.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -131,6 +141,20 @@ impl Api {
         mut keep: impl FnMut(Metadata) -> Option<K>,
     ) -> Result<Vec<K>, Failure> {
         Ok(self.list(listing.metadata_list(), METADATA_PAGE, move |item: Item| keep(item.metadata)).await?.0)
+    }
+
+    /// The Secrets in `kube-system` that have `label`.
+    pub async fn list_secrets(&self, label: &str, freshness: Freshness) -> Result<Vec<Metadata>, Failure> {
+        let version = if freshness == Freshness::Cached { "0" } else { "" };
+        let listing = Call::get(SECRETS).query("labelSelector", label).query("resourceVersion", version);
+        match self.list_metadata(listing, Some).await {
+            // Without a selector the server turns to etcd, and either answers or names the Secret that is broken.
+            Err(failure) if failure.message.starts_with(NO_CACHE) => {
+                let selector = Selector::parse(label).map_err(|why| Failure::new(Class::Malformed, why))?;
+                self.list_metadata(Call::get(SECRETS), |it| Some(it).filter(|it| selector.matches(&it.labels))).await
+            }
+            listed => listed,
+        }
     }
 
     /// As [`Api::list`], for whole objects. Each is parsed in its turn, as a page of trees is many times its text.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::api::{Api, RenewDeadline, optional};
+use super::api::{Api, LATER_DEADLINE, RenewDeadline, optional};
 use super::call::{Call, Write};
 use super::failure::{Class, Failure};
 use super::listing::Metadata;
@@ -21,11 +21,25 @@ use crate::text::printable;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/channels";
-const DURATION: Duration = Duration::from_secs(15);
-/// The rest of the duration is for writes in flight to land.
-const TRUSTED_FOR: Duration = Duration::from_secs(11);
+/// The times by which a holder keeps the Lease.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Pace {
+    duration: Duration,
+    /// The rest of the duration is for writes in flight to land.
+    trusted_for: Duration,
+    request_deadline: Duration,
+}
+
+const USUAL: Pace = Pace {
+    duration: Duration::from_secs(15),
+    trusted_for: Duration::from_secs(11),
+    request_deadline: Duration::from_secs(4),
+};
+/// For when each write to the Lease waits for a webhook to time out, as it does while the network addon is broken. The
+/// write lands only after that, so the time counts from the reply.
+const SLOW: Pace =
+    Pace { duration: LONGEST_DURATION, trusted_for: Duration::from_secs(45), request_deadline: LATER_DEADLINE };
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -49,10 +63,10 @@ pub(crate) struct Held {
 impl Lock {
     /// Waits for the Lease, calling `waiting` with each holder that is in the way.
     pub async fn acquire(api: &Api, waiting: impl Fn(&str)) -> Result<Self, Error> {
-        let contender = Contender { api: api.clone(), identity: identity() };
+        let mut contender = Contender { api: api.clone(), identity: identity(), pace: USUAL };
         match contender.wait_and_take(waiting).await {
             Ok(Ok(sent)) => {
-                let renew_deadline = RenewDeadline::new(sent + TRUSTED_FOR);
+                let renew_deadline = RenewDeadline::new(contender.trusted_until(sent));
                 let renewal = JoinSet::from_iter([contender.clone().keep_renewing(renew_deadline.clone())]);
                 Ok(Self::Held(Box::new(Held { contender, renew_deadline, renewal })))
             }
@@ -75,6 +89,10 @@ impl Lock {
 
     pub fn unavailable(&self) -> Option<&str> {
         if let Self::Unavailable(reason) = self { Some(reason) } else { None }
+    }
+
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::Held(held) if held.contender.pace == SLOW)
     }
 
     /// The writer for the work under this lock. It sends nothing once the lock is lost.
@@ -155,11 +173,12 @@ fn shuts_everybody_out(failure: &Failure) -> bool {
 struct Contender {
     api: Api,
     identity: String,
+    pace: Pace,
 }
 
 impl Contender {
     /// When the write that won the Lease was sent, or else who kept it to the end.
-    async fn wait_and_take(&self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
+    async fn wait_and_take(&mut self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
         let (began, mut poll) = (Instant::now(), FIRST_POLL);
         let (mut seen, mut seen_since) = (Value::Null, began);
         while began.elapsed() < LONGEST_WAIT {
@@ -170,13 +189,17 @@ impl Contender {
                 }
                 (seen, seen_since) = (lease, Instant::now());
             }
-            let duration = seen["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+            let duration = seen["spec"]["leaseDurationSeconds"].as_u64().map_or(USUAL.duration, Duration::from_secs);
             // It can be ours already, if the reply to the last attempt was lost.
             if ["", &self.identity].contains(&holder(&seen)) || seen_since.elapsed() >= duration.min(LONGEST_DURATION) {
                 let sent = Instant::now();
                 match self.api.send(self.take(&seen)).await {
-                    Ok(_) if sent.elapsed() < REQUEST_DEADLINE => return Ok(Ok(sent)),
-                    Ok(_) => continue,
+                    Ok(_) if self.pace == SLOW || sent.elapsed() < USUAL.request_deadline => return Ok(Ok(sent)),
+                    // Too little of its time may be left. So take it again, for longer.
+                    Ok(_) => {
+                        self.pace = SLOW;
+                        continue;
+                    }
                     Err(failure) if matches!(failure.class, Class::Conflict | Class::AlreadyExists) => {}
                     Err(failure) => return Err(failure),
                 }
@@ -187,13 +210,18 @@ impl Contender {
         Ok(Err(holder(&seen).into()))
     }
 
+    /// For a write that was `sent` then, and has just succeeded.
+    fn trusted_until(&self, sent: Instant) -> Instant {
+        (if self.pace == SLOW { Instant::now() } else { sent }) + self.pace.trusted_for
+    }
+
     /// A write that succeeds only if the Lease is still as `seen`.
     fn take(&self, seen: &Value) -> Call {
         let mut lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {"name": "channels", "annotations": {PRUNE_ANNOTATION: "false"}},
-            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now(), "renewTime": now()},
+            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": self.pace.duration.as_secs(), "acquireTime": now(), "renewTime": now()},
         });
         if seen.is_null() {
             return Write::create(LEASES, &lease, BOOKKEEPER).0.metadata_only();
@@ -209,9 +237,8 @@ impl Contender {
             let sent = Instant::now();
             pause = RENEW_EVERY;
             match self.set_if_ours("renewTime", &now()).await {
-                Ok(()) => renew_deadline.set(sent + TRUSTED_FOR),
-                Err(failure) if matches!(failure.class, Class::WebhookDown(_)) => {
-                    renew_deadline.set(sent + TRUSTED_FOR)
+                Ok(()) | Err(Failure { class: Class::WebhookDown(_), .. }) => {
+                    renew_deadline.set(self.trusted_until(sent))
                 }
                 Err(failure) if matches!(failure.class, Class::Invalid | Class::NotFound) => {
                     return renew_deadline.set(sent);
@@ -227,7 +254,7 @@ impl Contender {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "add", "path": format!("/spec/{field}"), "value": value},
         ]);
-        self.api.send_once(&Write::json_patch(LEASE, &patch, BOOKKEEPER).0, REQUEST_DEADLINE).await.map(drop)
+        self.api.send_once(&Write::json_patch(LEASE, &patch, BOOKKEEPER).0, self.pace.request_deadline).await.map(drop)
     }
 }
 

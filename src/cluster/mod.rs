@@ -26,7 +26,7 @@ pub(crate) use self::concurrent::each;
 pub(crate) use self::discovery::{Discovery, Resource};
 pub(crate) use self::failure::{Class, Failure, ForbiddenBy};
 pub use self::kubeconfig::Kubeconfig;
-pub(crate) use self::listing::{ManagedFieldsEntry, Metadata};
+pub(crate) use self::listing::{Freshness, ManagedFieldsEntry, Metadata};
 pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, REQUEST_TIMEOUT, SECRETS};
 pub(crate) use self::pods::{OwnedPods, node_path, pod_path};

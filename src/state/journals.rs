@@ -12,7 +12,9 @@ use super::entry::Head;
 use super::journal::{Body, Header, Journal, Stored};
 use super::packing::{PART_SIZE, pack, readable, secret_path, unpack};
 use crate::channel::sha256;
-use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, optional};
+use crate::cluster::{
+    Api, Call, Class, Failure, Freshness, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, optional,
+};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -28,21 +30,13 @@ pub(crate) struct Unfinished {
     pub heads: HashMap<AddonId, Head>,
     /// The names and UIDs of parts whose writer died before a journal referred to them, or before it deleted them.
     pub orphans: Vec<(String, String)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Freshness {
-    Latest,
-    /// From the API server's cache, which may be a moment behind. For the latest state, a server before 1.31 has etcd
-    /// read every Secret in `kube-system`, whatever the label selector is.
-    Cached,
+    /// Whether a broken Secret has failed the listing, so that each journal has to be asked for by name.
+    pub is_unlisted: bool,
 }
 
 impl Unfinished {
     pub async fn list(api: &Api, freshness: Freshness) -> Result<Self, Failure> {
-        let version = if freshness == Freshness::Cached { "0" } else { "" };
-        let listing = Call::get(SECRETS).query("labelSelector", UNFINISHED).query("resourceVersion", version);
-        let secrets = api.list_metadata(listing, Some).await?;
+        let secrets = api.list_secrets(UNFINISHED, freshness).await?;
         let (heads, parts): (Vec<_>, Vec<_>) =
             secrets.into_iter().partition(|secret| secret.annotations.contains_key(MARK));
         let headers: Vec<_> = heads.iter().filter_map(|secret| header(secret).ok()).collect();
@@ -53,7 +47,7 @@ impl Unfinished {
         };
         let orphans = parts.into_iter().filter(is_orphan).map(|part| (part.name, part.uid)).collect();
         let heads = headers.into_iter().map(|header| (AddonId::new(&header.namespace, &header.addon), header.head));
-        Ok(Self { heads: heads.collect(), orphans })
+        Ok(Self { heads: heads.collect(), orphans, is_unlisted: false })
     }
 }
 
@@ -74,9 +68,10 @@ impl Journal {
 
     /// The addon's journal, which is empty if it has none. A damaged one is empty too, and comes with the damage.
     pub async fn load(api: &Api, id: &AddonId) -> Result<(Self, Option<&'static str>), Error> {
-        let read = async |name: String| {
-            optional(api.object(Call::get(&secret_path(&name))).await)
-                .map_err(|failure| failure.while_("reading the journal"))
+        let read = async |name: String| match optional(api.object(Call::get(&secret_path(&name))).await) {
+            // It cannot be replaced either, and the attempt to save it tells why.
+            Err(failure) if failure.class == Class::Corrupt => Ok(None),
+            other => other.map_err(|failure| failure.while_("reading the journal")),
         };
         let mut journal = Self::new(id.clone());
         let Some(secret) = read(secret_name(id)).await? else { return Ok((journal, None)) };

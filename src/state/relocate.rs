@@ -4,7 +4,7 @@ use super::addon::{AddonId, AddonState};
 use super::journal::Journal;
 use super::records::{self, Changes};
 use super::revisions::Revisions;
-use crate::cluster::{Class, Writer};
+use crate::cluster::Writer;
 use crate::error::Error;
 
 /// Everything is written in the new place before anything is deleted in the old. So a crash leaves at worst a spare
@@ -14,7 +14,7 @@ pub(crate) async fn relocate(writer: &Writer, addon: &AddonId, namespace: &str) 
     // An empty change shows that the Namespace is there, before anything is copied for it.
     Changes::default().write(writer, namespace).await.map_err(|failure| failure.while_(&doing))?;
     let revisions = match Revisions::list(writer.api()).await {
-        Err(failure) if failure.class == Class::Forbidden => Revisions::default(),
+        Err(failure) if failure.is_unreadable() => Revisions::default(),
         other => other.map_err(|failure| failure.while_(&doing))?,
     };
     let mut journal = Journal::new(addon.clone());

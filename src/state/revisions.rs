@@ -11,7 +11,7 @@ use super::packing::{PART_SIZE, readable, secret_path};
 use super::release::Release;
 use super::revision::{self, FORMAT_VERSION, Header, damaged};
 use crate::channel::{PruneRule, Record, sha256};
-use crate::cluster::{Api, Call, Class, Failure, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
+use crate::cluster::{Api, Call, Class, Failure, Freshness, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -47,7 +47,7 @@ impl Revisions {
         let read =
             |secret: Metadata| Some((serde_json::from_str::<Header>(secret.annotations.get(MARK)?).ok()?, secret));
         let mut stored = BTreeMap::new();
-        for (header, secret) in api.list_metadata(Call::get(SECRETS).query("labelSelector", selector), read).await? {
+        for (header, secret) in api.list_secrets(selector, Freshness::Latest).await?.into_iter().filter_map(read) {
             let key = (Reverse(header.sequence), secret_name(&header, 0));
             let time = secret.created();
             stored

@@ -8,13 +8,14 @@ use futures::stream::FuturesUnordered;
 
 use super::state::{Driver, Request, Task};
 use super::{follow_up, watch, wave};
+use crate::cluster::Freshness;
 use crate::engine::execute::bookkeeping;
 use crate::engine::machine::Step;
 use crate::engine::model::{ApplyOptions, Context};
 use crate::engine::survey::Locked;
 use crate::error::Error;
 use crate::report::Report;
-use crate::state::{Freshness, delete_orphans};
+use crate::state::delete_orphans;
 
 /// Does all that `request` calls for. The report has no warnings, since `cx` may still get more.
 pub(crate) async fn run(cx: &Context, request: Request<'_>, options: &ApplyOptions) -> Report {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::log::{self, Line};
 use crate::channel::canonical;
+use crate::cluster::Freshness;
 use crate::engine::execute::pass::Pass;
 use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, Readiness, Rollout, Step, Subject, due};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Drift, Offer, Survey};
@@ -12,7 +13,7 @@ use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
-use crate::state::{Entry, Freshness, Head, Verb};
+use crate::state::{Entry, Head, Verb};
 use crate::text::printable;
 
 pub(crate) enum Request<'a> {

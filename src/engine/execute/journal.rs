@@ -14,7 +14,7 @@ const MOST_BROUGHT: usize = 1000;
 /// Whether the cluster will not take Secrets from us. The addon is applied all the same, because its release
 /// may be what mends the quota, the permission or the webhook.
 pub(super) fn shuts_out_secrets(failure: &Failure) -> bool {
-    matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_))
+    failure.is_unreadable() || matches!(failure.class, Class::WebhookDown(_) | Class::Denied(_))
 }
 
 /// If the journal cannot be stored, this call goes on with it in memory.

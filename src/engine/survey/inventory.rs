@@ -9,7 +9,6 @@ use tokio::time::timeout;
 use super::journal;
 use super::load::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record, blank_channel};
-use crate::cluster::Class;
 use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};
 use crate::error::{Error, ErrorKind};
@@ -91,7 +90,7 @@ pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Of
 /// Many who may look at a cluster may not read its Secrets.
 async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
     match cx.revisions().await {
-        Err(failure) if failure.class == Class::Forbidden => {
+        Err(failure) if failure.is_unreadable() => {
             cx.warn(format!("going on without the stored revisions: {}", failure.message));
             Ok(Arc::default())
         }

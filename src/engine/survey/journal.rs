@@ -2,15 +2,21 @@
 
 use std::sync::Arc;
 
-use crate::cluster::Class;
+use crate::cluster::{Class, Freshness, each};
 use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
-use crate::state::{Entry, Freshness, Journal, Phase, Revisions, Unfinished, Verb, records};
+use crate::state::{Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
 
 /// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
 pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unfinished, Error> {
     let mut unfinished = match Unfinished::list(&cx.api, freshness).await {
         Err(failure) if failure.class == Class::Forbidden => Unfinished::default(),
+        Err(failure) if failure.class == Class::Corrupt => {
+            let error =
+                failure.while_("no Secrets can be listed, so no earlier release can be stored or rolled back to");
+            cx.warn(error.to_string());
+            Unfinished { is_unlisted: true, ..Unfinished::default() }
+        }
         other => other.map_err(|failure| failure.while_("listing the unfinished journals"))?,
     };
     unfinished.heads.extend(cx.unsaved().values().map(|journal| (journal.id.clone(), journal.head.clone())));
@@ -18,13 +24,34 @@ pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unf
     Ok(unfinished)
 }
 
+/// Gives each of `addons` the head of its journal, and takes that out of `unfinished`.
+pub(super) async fn hand_out(
+    cx: &Context,
+    unfinished: &mut Unfinished,
+    addons: Vec<&mut AddonState>,
+) -> Result<(), Error> {
+    if unfinished.is_unlisted {
+        let ids: Vec<_> = addons.iter().map(|addon| addon.id.clone()).collect();
+        for (id, head) in ids.iter().zip(each(cx.api.concurrency(), &ids, |id| Journal::load_head(&cx.api, id)).await) {
+            match head {
+                Ok(Some(head)) => _ = unfinished.heads.entry(id.clone()).or_insert(head),
+                Err(failure) if !failure.is_unreadable() => return Err(failure.while_("reading a journal")),
+                _ => {}
+            }
+        }
+    }
+    for addon in addons {
+        addon.journal = unfinished.heads.remove(&addon.id).unwrap_or_default();
+    }
+    Ok(())
+}
+
 /// Every addon that is recorded or held, or whose journal is unfinished.
 pub(crate) async fn all_addons(cx: &Context) -> Result<Vec<AddonState>, Error> {
     let (recorded, unfinished) = tokio::join!(records::all(&cx.api), unfinished(cx, Freshness::Latest));
-    let (mut addons, mut heads) = (recorded?, unfinished?.heads);
-    for addon in &mut addons {
-        addon.journal = heads.remove(&addon.id).unwrap_or_default();
-    }
+    let (mut addons, mut unfinished) = (recorded?, unfinished?);
+    hand_out(cx, &mut unfinished, addons.iter_mut().collect()).await?;
+    let mut heads = unfinished.heads;
     heads.retain(|_, head| head.is_unfinished());
     addons.extend(heads.into_iter().map(|(id, journal)| AddonState { id, journal, ..AddonState::default() }));
     addons.sort_by(|one, other| (&one.id.namespace, &one.id.name).cmp(&(&other.id.namespace, &other.id.name)));
@@ -54,7 +81,7 @@ pub(crate) async fn load(cx: &Context, id: &AddonId) -> Result<Journal, Error> {
 /// The stored revisions. Without access to Secrets there are none.
 pub(crate) async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
     match cx.revisions().await {
-        Err(failure) if failure.class == Class::Forbidden => Ok(Arc::default()),
+        Err(failure) if failure.is_unreadable() => Ok(Arc::default()),
         other => other.map_err(|failure| failure.while_("listing revisions")),
     }
 }

@@ -1,11 +1,15 @@
 //! Taking the lock.
 
+use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::cluster::{Lock, Writer};
+use crate::cluster::{Call, Lock, Writer};
 use crate::engine::model::Context;
+use crate::engine::rules::kinds::ADMISSION;
 use crate::error::Error;
+use crate::json::{items, text};
 use crate::report::Event;
+use crate::text::listed;
 
 /// The right to change addons. It comes with a context that remembers nothing: while we waited, the last holder may
 /// have done the work, or the channel may have moved on.
@@ -30,6 +34,11 @@ impl Locked {
         if let Some(reason) = lock.unavailable() {
             cx.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));
         }
+        if lock.is_slow() {
+            let suspects = listed(webhooks_on_leases(cx).await, 5);
+            let cause = if suspects.is_empty() { "the API server" } else { &format!("the webhook {suspects}") };
+            cx.warn(format!("a write to the lock takes seconds, so this pass will be slow: see to {cause}"));
+        }
         let writer = lock.writer(&cx.api);
         Ok(Self {
             cx: cx.renewed(writer.api().clone()),
@@ -39,4 +48,21 @@ impl Locked {
             lock,
         })
     }
+}
+
+/// The names of the admission webhooks that are asked about Leases, as far as they can be listed.
+async fn webhooks_on_leases(cx: &Context) -> Vec<String> {
+    let covers_leases = |webhook: &&Value| {
+        let mut resources = items(&webhook["rules"]).flat_map(|rule| items(&rule["resources"]));
+        resources.any(|resource| ["leases", "*", "*/*"].contains(&text(resource)))
+    };
+    let names = |configuration: &Value| {
+        Some(items(&configuration["webhooks"]).filter(covers_leases).map(|it| text(&it["name"]).to_owned()).collect())
+    };
+    let mut found: Vec<Vec<_>> = Vec::new();
+    for plural in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+        let listing = Call::get(&format!("/apis/{ADMISSION}/v1/{plural}"));
+        found.extend(cx.api.list_objects(listing, names).await.unwrap_or_default().0);
+    }
+    found.concat()
 }

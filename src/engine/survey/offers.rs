@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::signatures::{mark_unsigned, verify_with_stored_keys};
 use super::{dependencies, journal};
 use crate::channel::{Addon, Record, canonical};
-use crate::cluster::{Api, HOME, Resource, each};
+use crate::cluster::{Api, Freshness, HOME, Resource, each};
 use crate::engine::machine::delay;
 use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey, Unread};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::source::Channel;
-use crate::state::{Freshness, Unfinished, records};
+use crate::state::records;
 
 /// Reads the channels, the server's version and the records. It fails only if the cluster does not answer.
 pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, Error> {
@@ -28,7 +28,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
         journal::unfinished(cx, freshness)
     );
     let (fetched, version, home) = (fetched?, version?, home?);
-    let Unfinished { mut heads, orphans } = unfinished?;
+    let mut unfinished = unfinished?;
 
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
@@ -55,11 +55,8 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
         }
     }
 
-    let mut survey = Survey { unread, orphans, ..Survey::default() };
+    let mut survey = Survey { unread, orphans: std::mem::take(&mut unfinished.orphans), ..Survey::default() };
     survey.dependencies = dependencies::find_installed(cx, &addons, &home, &survey).await?;
-    for addon in &mut survey.dependencies {
-        addon.journal = heads.get(&addon.id).cloned().unwrap_or_default();
-    }
     dependencies::mark_faults(&mut addons, &survey, &out_of_range, version);
 
     let elsewhere: BTreeSet<_> =
@@ -86,9 +83,10 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
     find_moved(&cx.api, &mut offers).await?;
     Box::pin(verify_with_stored_keys(cx, channels, &home, &mut offers)).await;
+    let states = offers.iter_mut().map(|offer| &mut offer.state).chain(&mut survey.dependencies);
+    journal::hand_out(cx, &mut unfinished, states.collect()).await?;
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
-        state.journal = heads.remove(&state.id).unwrap_or_default();
         mark_unsigned(cx, channels, state, Some(addon));
         // A record has no password, so its channel is read with one that is given for the same server.
         if let Some(recorded) = &state.location
@@ -107,6 +105,9 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     survey.offers = offers;
     delay::assign(&mut survey, now);
     let urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    // A dependency may have left one of these channels, too.
+    let mut heads = unfinished.heads;
+    heads.extend(survey.dependencies.iter().map(|addon| (addon.id.clone(), addon.journal.clone())));
     heads.retain(|_, head| head.needs_passes() && canonical(&head.channel).is_some_and(|url| urls.contains(&url)));
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
