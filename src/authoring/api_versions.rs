@@ -49,13 +49,17 @@ const REMOVED: [(u64, &str, &[&str], Option<&str>); 30] = [
 ];
 
 /// Added APIs, as (first Kubernetes minor version with it, API version, kinds). Those of 1.24 and before are left out.
-const ADDED: [(u64, &str, &[&str]); 6] = [
+const ADDED: [(u64, &str, &[&str]); 10] = [
     (26, "flowcontrol.apiserver.k8s.io/v1beta3", ALL),
     (29, "flowcontrol.apiserver.k8s.io/v1", ALL),
     (30, "admissionregistration.k8s.io/v1", &["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]),
     (33, "networking.k8s.io/v1", &["IPAddress", "ServiceCIDR"]),
     (34, "resource.k8s.io/v1", ALL),
     (34, "storage.k8s.io/v1", &["VolumeAttributesClass"]),
+    (36, "admissionregistration.k8s.io/v1", &["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"]),
+    (37, "certificates.k8s.io/v1", &["ClusterTrustBundle", "PodCertificateRequest"]),
+    (37, "resource.k8s.io/v1", &["DeviceTaintRule"]),
+    (37, "storagemigration.k8s.io/v1", ALL),
 ];
 
 /// An error if `kubernetes` does not serve the object's API version, and a warning if a later one does not.
@@ -82,8 +86,8 @@ pub(super) fn check(kubernetes: &Version, object: &ObjectRef, file: &str, at: Po
 }
 
 fn first_served(api_version: &str, kind: &str) -> Option<u64> {
-    let found = ADDED.iter().find(|(_, version, kinds)| *version == api_version && is_among(kind, kinds));
-    found.map(|(added, ..)| *added)
+    let found = ADDED.iter().filter(|(_, version, kinds)| *version == api_version && is_among(kind, kinds));
+    found.map(|(added, ..)| *added).max()
 }
 
 fn is_among(kind: &str, kinds: &[&str]) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Problem;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, documents, objects_in};
+use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, distinct, documents, objects_in, unserved};
 
 /// Checking stops after this many problems. Such a file is probably not a manifest at all.
 const MAX_PROBLEMS: usize = 1000;
@@ -27,7 +27,7 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
         Ok(text) => text,
         Err(flaw) => return (Vec::new(), vec![Problem::error(file, flaw)]),
     };
-    let mut declared = Vec::new();
+    let (mut declared, mut applied) = (Vec::new(), Vec::new());
     let mut problems = Vec::new();
     let mut lines = HashMap::new();
     let mut count = 0;
@@ -59,10 +59,14 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
             }
             problems.extend(remarks.into_iter().map(|flaw| Problem::warning(file, flaw.inside(node.subject()))));
             declared.push(describe(&object, node));
+            applied.extend(Some(object).filter(|object| !object.is_left_out()));
         }
         if count > MAX_OBJECTS || problems.len() >= MAX_PROBLEMS {
             break;
         }
+    }
+    for (id, flaw) in unserved(distinct(applied).iter()) {
+        problems.push(Problem::error(file, flaw.inside(Some(id.to_string()))));
     }
     if let Some(last) = problems.get(MAX_PROBLEMS - 1) {
         let at = Position { line: last.line.unwrap_or(1), column: last.column.unwrap_or(1) };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::identity::ObjectRef;
 use crate::manifest::{Flaw, Position};
 
-const BUILT_IN: [(&str, &[&str]); 10] = [
+const BUILT_IN: [(&str, &[&str]); 12] = [
     (
         "",
         &[
@@ -25,11 +25,13 @@ const BUILT_IN: [(&str, &[&str]); 10] = [
     ("apps", &["ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"]),
     ("autoscaling", &["HorizontalPodAutoscaler"]),
     ("batch", &["CronJob", "Job"]),
+    ("certificates.k8s.io", &["PodCertificateRequest"]),
     ("coordination.k8s.io", &["Lease"]),
     ("discovery.k8s.io", &["EndpointSlice"]),
     ("networking.k8s.io", &["Ingress", "NetworkPolicy"]),
     ("policy", &["PodDisruptionBudget"]),
     ("rbac.authorization.k8s.io", &["Role", "RoleBinding"]),
+    ("resource.k8s.io", &["ResourceClaim", "ResourceClaimTemplate"]),
     ("storage.k8s.io", &["CSIStorageCapacity"]),
 ];
 

@@ -11,6 +11,7 @@ use super::concurrent::each;
 use super::failure::{Class, Failure};
 use super::listing::Metadata;
 use crate::identity::{ObjectRef, group_of};
+use crate::manifest::Definition;
 
 /// A kind at one version, and its place in the API.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,46 +41,21 @@ impl Resource {
         format!("{}/{}", self.collection(object.namespace.as_deref()), escaped(&object.name))
     }
 
-    /// The versions that a CustomResourceDefinition serves. Its schemas, which are large, are skipped unparsed.
+    /// The versions that a CustomResourceDefinition serves.
     pub fn defined_by(crd: &[u8]) -> Vec<Self> {
-        let Ok(Definition { spec }) = serde_json::from_slice(crd) else { return Vec::new() };
-        let resource = |version: &DefinedVersion| Self {
-            api_version: format!("{}/{}", spec.group, version.name),
-            kind: spec.names.kind.clone(),
-            plural: spec.names.plural.clone(),
-            namespaced: spec.scope == "Namespaced",
+        let Some(definition) = Definition::parse(crd) else { return Vec::new() };
+        let resource = |api_version| Self {
+            api_version,
+            kind: definition.names.kind.clone(),
+            plural: definition.names.plural.clone(),
+            namespaced: definition.scope == "Namespaced",
         };
-        spec.versions.iter().filter(|version| version.served).map(resource).collect()
+        definition.served().map(resource).collect()
     }
 
     pub fn group_kind(&self) -> (&str, &str) {
         (group_of(&self.api_version), &self.kind)
     }
-}
-
-#[derive(Deserialize)]
-struct Definition {
-    spec: DefinitionSpec,
-}
-
-#[derive(Deserialize)]
-struct DefinitionSpec {
-    group: String,
-    scope: String,
-    names: DefinedNames,
-    versions: Vec<DefinedVersion>,
-}
-
-#[derive(Deserialize)]
-struct DefinedNames {
-    kind: String,
-    plural: String,
-}
-
-#[derive(Deserialize)]
-struct DefinedVersion {
-    name: String,
-    served: bool,
 }
 
 fn root(api_version: &str) -> String {

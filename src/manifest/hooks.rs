@@ -18,8 +18,15 @@ const AT_OTHER_TIMES: [&str; 7] =
 pub(crate) struct Hook(Vec<String>);
 
 impl Hook {
-    pub(super) fn in_value(object: &Value) -> Option<Self> {
+    pub fn in_value(object: &Value) -> Option<Self> {
         object["metadata"]["annotations"][ANNOTATION].as_str().map(Self::parse)
+    }
+
+    /// Whether `object` is a hook whose predecessor Helm would delete, which it does unless told otherwise.
+    pub fn is_replaced_by_helm(object: &Value) -> bool {
+        let policies = object["metadata"]["annotations"]["helm.sh/hook-delete-policy"].as_str().map(Self::parse);
+        Self::in_value(object).is_some()
+            && policies.is_none_or(|it| it.0.is_empty() || it.has_any(&["before-hook-creation"]))
     }
 
     pub fn in_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {

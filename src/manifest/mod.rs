@@ -3,6 +3,7 @@
 mod addresses;
 mod annotations;
 mod authority;
+mod definitions;
 mod emit;
 mod encoding;
 mod flaw;
@@ -25,6 +26,7 @@ mod yaml;
 pub(crate) use addresses::{addresses, share_an_address, without_addresses};
 pub(crate) use annotations::{LAST_APPLIED, TEMPLATE_GENERATION};
 pub(crate) use authority::authority;
+pub(crate) use definitions::{Definition, unserved};
 pub(crate) use emit::to_yaml;
 pub(crate) use encoding::decode;
 pub(crate) use flaw::{Flaw, Position};

@@ -196,8 +196,14 @@ fn drop_blanks(object: &mut Value, parent: &str, keys: &[&str]) {
 /// Removes a `caBundle` that holds no certificate. Generators write a placeholder, such as a newline, where a CA
 /// injector will put the real one.
 fn drop_dummy_ca(object: &mut Value, parent: &str) {
-    let bundle = object.pointer(parent).and_then(|parent| from_base64(parent.get("caBundle")?));
-    if bundle.is_some_and(|bundle| !String::from_utf8_lossy(&bundle).contains("-----BEGIN")) {
+    let Some(bundle) = object.pointer(parent).and_then(|parent| parent.get("caBundle")) else { return };
+    let is_dummy = match (from_base64(bundle), bundle.as_str()) {
+        (Some(decoded), _) => !String::from_utf8_lossy(&decoded).contains("-----BEGIN"),
+        // A certificate that is not encoded, or is cut off, is a mistake which the server has to report.
+        (None, Some(text)) => !text.contains("-----BEGIN") && !text.contains("LS0tLS1CRUdJT"),
+        (None, None) => false,
+    };
+    if is_dummy {
         remove(object, parent, &["caBundle"]);
     }
 }
@@ -284,6 +290,18 @@ mod tests {
         let crd = |config: Value| json!({"spec": {"conversion": {"webhook": {"clientConfig": config}}}});
         let dummy = crd(json!({"caBundle": "XG4="}));
         assert_becomes("apiextensions.k8s.io/v1", "CustomResourceDefinition", dummy, crd(json!({})));
+
+        for (text, stays) in
+            [("${CA_BUNDLE}", false), ("-----BEGIN CERTIFICATE-----", true), ("LS0tLS1CRUdJTiB!", true)]
+        {
+            let (before, kind) = (crd(json!({"caBundle": text})), "CustomResourceDefinition");
+            assert_becomes(
+                "apiextensions.k8s.io/v1",
+                kind,
+                before.clone(),
+                if stays { before } else { crd(json!({})) },
+            );
+        }
 
         let rbac = "rbac.authorization.k8s.io/v1";
         assert_becomes(

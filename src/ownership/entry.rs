@@ -15,6 +15,7 @@ pub(crate) const BOOKKEEPER: &str = "channels";
 /// The server's name for whoever wrote the fields that have no owner.
 pub(crate) const UNKNOWN_WRITER: &str = "before-first-apply";
 
+const HELM: &str = "helm";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 /// What we rename a `kubectl-client-side-apply` entry to when a person made it, and not an earlier kOps.
 pub(super) const BY_HAND: &str = "kubectl-client-side-apply-by-hand";
@@ -43,7 +44,7 @@ pub(crate) enum Role {
     /// `kubectl` or `before-first-apply`, which may own both what kOps once installed and what people and controllers
     /// wrote.
     Ambiguous,
-    /// Anybody else who updated the object.
+    /// Anybody else who updated the object, and Helm, which writes only when a person runs it.
     Editor,
     /// Another manager that uses server-side apply, or any write through a subresource. It is assumed to still want the
     /// fields that it owns.
@@ -56,7 +57,7 @@ impl Role {
             (APPLIER, "Apply", "") => Self::Ours,
             (APPLIER | CLIENT_SIDE | UNREMOVABLE, "Update", "") => Self::Predecessor,
             (UNKNOWN_WRITER | "kubectl", "Update", "") => Self::Ambiguous,
-            (_, "Update", "") => Self::Editor,
+            (_, "Update", "") | (HELM, "Apply", "") => Self::Editor,
             _ => Self::Peer,
         }
     }

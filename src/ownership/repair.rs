@@ -36,7 +36,7 @@ words! {
     RepairReason {
         /// An earlier installer's entry was merged into ours.
         Predecessor = "predecessor",
-        /// An entry named an API version that is no longer served.
+        /// An entry named an API version that is no longer served, or that the object does not fit.
         DeadVersion = "dead-version",
         /// The last-applied annotation shows that an earlier release set this value.
         LastApplied = "last-applied",
@@ -61,7 +61,9 @@ impl fmt::Display for Repair {
         let owner = printable(self.former_owner.as_deref().unwrap_or("nobody"));
         match self.reason {
             RepairReason::Predecessor => write!(f, "merged the entry of {owner}, an earlier installer"),
-            RepairReason::DeadVersion => write!(f, "relabelled the entry of {owner}: its API version is gone"),
+            RepairReason::DeadVersion => {
+                write!(f, "relabelled the entry of {owner}: its API version is gone, or the object does not fit it")
+            }
             RepairReason::LastApplied => write!(f, "took {path} from {owner}: an earlier release set it"),
             RepairReason::Dropped => write!(f, "took {path} from {owner}: the release drops it"),
             RepairReason::Leftover => write!(f, "took {path} from {owner}: the object is invalid with it"),

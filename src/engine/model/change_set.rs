@@ -44,6 +44,8 @@ pub(crate) struct ObjectChange {
     /// The live object's UID, and the addon that it is labelled for.
     pub uid: Option<String>,
     pub labelled_for: Option<String>,
+    /// The namespace and name of the Helm release from which it is being taken over.
+    pub helm_release: Option<(String, String)>,
     /// Whether its managedFields may lack something that an earlier release declared.
     pub needs_previous: bool,
     pub inputs: PlanInputs,
@@ -188,6 +190,7 @@ impl ObjectChange {
             exists: None,
             uid: None,
             labelled_for: None,
+            helm_release: None,
             needs_previous: false,
             inputs: PlanInputs::default(),
             change,

@@ -29,7 +29,9 @@ pub use self::options::{
     ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,
 };
-pub(crate) use self::plan::{Departure, Place, Plan, PlanInputs, RecreateConsent, RepairPatch, Share, Strategy};
+pub(crate) use self::plan::{
+    Departure, Place, Plan, PlanInputs, RecreateConsent, RepairPatch, Share, Strategy, migration_note,
+};
 pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, ObjectStep, Progress};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

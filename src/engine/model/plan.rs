@@ -9,6 +9,7 @@ use crate::json::items;
 use crate::manifest::Object;
 use crate::ownership::{APPLIER, Repair, is_worth_keeping};
 use crate::report::{Action, ObjectReport};
+use crate::text::counted;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Plan {
@@ -23,6 +24,8 @@ pub(crate) enum Plan {
     Rewrite(Box<Value>, &'static str),
     /// Holds the live object.
     Recreate(Box<Value>),
+    /// The CRD can be applied once this many resources have been stored anew. Holds the live CRD.
+    Migrate(usize, Box<Value>),
 }
 
 /// A patch that is written before the apply, when the apply alone would not give the right result.
@@ -141,9 +144,19 @@ impl Plan {
                 ObjectReport { repairs: patch.repairs.clone(), ..report(Action::Configured) }
             }
             Self::Rewrite(_, reason) => ObjectReport { note: Some((*reason).into()), ..report(Action::Configured) },
+            Self::Migrate(count, _) => {
+                ObjectReport { note: Some(migration_note(*count)), ..report(Action::Configured) }
+            }
             Self::Recreate(_) => report(Action::Recreated),
         }
     }
+}
+
+pub(crate) fn migration_note(count: usize) -> String {
+    format!(
+        "it drops a version that was once stored, which takes storing {} anew, unchanged",
+        counted(count, "resource")
+    )
 }
 
 impl Departure {

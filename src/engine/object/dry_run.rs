@@ -156,6 +156,12 @@ impl<'a> DryRun<'a> {
         holders.into_iter().next().map_or(Ok(()), |message| Err(Failure::new(Class::AddressTaken, message)))
     }
 
+    /// Whether the object may be deleted.
+    pub async fn delete(&self) -> Result<(), Failure> {
+        let outcome = optional(self.api.send(Write::delete(&self.path, "", None).dry_run()).await);
+        outcome.map(drop).map_err(|it| Failure { message: format!("it has to be recreated: {}", it.message), ..it })
+    }
+
     pub async fn create(&self, object: &Value) -> Result<Value, Failure> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
         self.api.object(Write::create(&collection, object, APPLIER).dry_run()).await

@@ -3,6 +3,7 @@
 pub(crate) mod desired;
 pub(crate) mod dry_run;
 mod forecast;
+mod migrate;
 pub(crate) mod plan;
 pub(crate) mod recreate;
 mod repair;

@@ -7,10 +7,12 @@ use serde_json::Value;
 use super::desired::{self, Desired};
 use super::dry_run::DryRun;
 use super::repair::forgotten;
-use super::rewrite;
 use super::update::{Ending, Update};
+use super::{migrate, rewrite};
 use crate::cluster::{Class, Failure, Resource};
 use crate::engine::model::{Context, Departure, Plan, PlanInputs, Refusal};
+use crate::engine::rules::kinds::CRD;
+use crate::engine::rules::stored_versions;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{Object, addresses};
 use crate::text::printable;
@@ -109,6 +111,9 @@ async fn change_or_replace(
     inputs: &PlanInputs,
     notes: &mut Vec<String>,
 ) -> Outcome {
+    if dry_run.id.group_kind() == CRD && !stored_versions::dropped(live, &desired.manifest).is_empty() {
+        return Box::pin(migration(cx, dry_run, desired, live, inputs)).await;
+    }
     let outcome = change(cx, dry_run, desired, live, inputs, notes).await;
     let is_stuck =
         matches!(&outcome, Ok((Plan::Recreate(_), _)) | Err(Refusal::Server(Failure { class: Class::Invalid, .. })));
@@ -121,6 +126,29 @@ async fn change_or_replace(
         Err(refusal @ Refusal::Final(_)) => Err(refusal),
         _ => outcome,
     }
+}
+
+/// The server refuses the CRD for as long as `storedVersions` has a version that it drops. So the rest of the change is
+/// checked with those versions put back.
+async fn migration(
+    cx: &Context,
+    dry_run: &DryRun<'_>,
+    desired: &Desired,
+    live: &Value,
+    inputs: &PlanInputs,
+) -> Outcome {
+    let dropped = stored_versions::dropped(live, &desired.manifest);
+    let mut keeping = desired.clone();
+    if let Some(versions) = keeping.manifest["spec"]["versions"].as_array_mut() {
+        versions.extend(dropped.iter().copied().cloned());
+    }
+    let (_, result) = change(cx, dry_run, &mut keeping, live, inputs, &mut Vec::new()).await?;
+    let count = migrate::check(&cx.api, &dry_run.path, live, &dropped).await?;
+    let mut result = result.unwrap_or_else(|| live.clone());
+    if let Some(versions) = result["spec"]["versions"].as_array_mut() {
+        versions.retain(|version| dropped.iter().all(|old| old["name"] != version["name"]));
+    }
+    Ok((Plan::Migrate(count, Box::new(live.clone())), Some(result)))
 }
 
 /// This may take out of `desired` what the server will not change, and `notes` then tells of that.

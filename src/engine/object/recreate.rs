@@ -31,7 +31,7 @@ pub(crate) fn check(
             .with_hint(hint))
     };
     if rejection.message.contains("status.storedVersions") {
-        return refuse("Rewrite its resources at the new version, then take the old one out of status.storedVersions");
+        return refuse("Go by way of a release that stores the new version and still has the old one");
     }
     if let Some(hint) = forbids_recreating(&dry_run.id, live, dry_run.manifest, consent) {
         return refuse(&hint);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::desired::Desired;
-use super::dry_run::DryRun;
+use super::dry_run::{DryRun, Verdict};
 use super::forecast::Forecast;
 use super::repair::blocking_fields::{self, Finding};
 use super::repair::{owners, patch, service, stale_defaults, stuck_fields};
@@ -37,7 +37,7 @@ pub(super) enum Ending {
 
 /// What the server says to an apply without a repair.
 struct Plain {
-    verdict: Result<Value, Failure>,
+    verdict: Verdict,
     shape: Shape,
 }
 
@@ -49,12 +49,22 @@ impl Update<'_> {
         let mut history = History { kept: self.kept.to_vec(), ..history };
         let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
-        let takeover = Takeover::plan(live, declared, &history);
+        let mut takeover = Takeover::plan(live, declared, &history);
         if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
             return Ok(Ending::Planned { plan: Plan::Leave, result: None, note: None });
         }
 
-        let plain = self.plain(&takeover, &history).await?;
+        let verdict = dry_run.apply().await;
+        // The object may have a field, such as a new default, that an older version lacks. An entry at that version then
+        // fails every apply, just as one at a version that is gone.
+        if verdict.as_ref().is_err_and(|failure| failure.class == Class::Unmergeable)
+            && history.dead_versions.is_empty()
+        {
+            let versions = history.entries.iter().map(|entry| entry.api_version.clone());
+            history.dead_versions = versions.filter(|version| *version != dry_run.id.api_version).collect();
+            takeover = Takeover::plan(live, declared, &history);
+        }
+        let plain = self.plain(verdict, &takeover, &history).await?;
         // The keys of a list that is new in this release are known only now.
         let completed = forecast.with_keys(declared, &plain.shape).await?;
         let declared = completed.as_ref().unwrap_or(declared);
@@ -148,8 +158,7 @@ impl Update<'_> {
     }
 
     /// Fails for a refusal that no repair could cure.
-    async fn plain(&self, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
-        let verdict = self.dry_run.apply().await;
+    async fn plain(&self, verdict: Verdict, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
         let more = match &verdict {
             Ok(result) => entries_of(result),
             Err(failure) => match failure.class {
@@ -216,6 +225,7 @@ impl Update<'_> {
     }
 
     async fn recreation(&self) -> Result<Ending, Refusal> {
+        self.dry_run.delete().await?;
         let plan = Plan::Recreate(Box::new(self.live.clone()));
         Ok(Ending::Planned { plan, result: self.dry_run.fresh_install().await?, note: None })
     }

@@ -3,10 +3,12 @@
 use bytes::Bytes;
 
 use super::repair::patch;
-use super::{plan, recreate};
+use super::{migrate, plan, recreate};
 use crate::cluster::{Class, Failure, Resource, Write};
 use crate::engine::model::{ObjectChange, Plan, Refusal};
+use crate::engine::rules::stored_versions;
 use crate::engine::survey::Locked;
+use crate::manifest::read_json;
 use crate::ownership::APPLIER;
 use crate::report::ObjectReport;
 
@@ -38,13 +40,16 @@ pub(crate) async fn write(
         };
         let body = departure.body.clone().unwrap_or_else(|| object.json());
         let failure = match (carry_out(locked, resource, change, plan, body).await, plan) {
-            (Ok(()), Plan::Rewrite(..)) if rewritten.is_none() => {
+            (Ok(()), Plan::Rewrite(..) | Plan::Migrate(..)) if rewritten.is_none() => {
                 rewritten = Some(plan.report(&object.id));
                 continue;
             }
             (Ok(()), Plan::Rewrite(..)) => {
                 let message = "it was updated, but what others added does not fit its schema";
                 return Err(Failure::new(Class::Untypable, message).into());
+            }
+            (Ok(()), Plan::Migrate(..)) => {
+                return Err(Failure::new(Class::Conflict, "somebody keeps changing its stored versions").into());
             }
             (Ok(()), _) => {
                 departure.note.as_ref().inspect(|note| locked.cx.warn(format!("{}: {note}", object.id)));
@@ -93,6 +98,10 @@ async fn carry_out(
             Ok(())
         }
         Plan::Rewrite(patch, _) => writer.send(Write::json_patch(&path, patch, APPLIER).about(&object.id)).await,
+        Plan::Migrate(_, live) => {
+            let manifest = read_json(&body).unwrap_or_default();
+            Box::pin(migrate::run(writer, &path, live, &stored_versions::dropped(live, &manifest))).await
+        }
         Plan::Recreate(live) => {
             Box::pin(recreate::replace(writer, resource, object, body, live, inputs.recreate)).await
         }

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::additions;
 use crate::cluster::Resource;
-use crate::engine::model::{Context, Plan, Preview};
+use crate::engine::model::{Context, Plan, Preview, migration_note};
 use crate::engine::object::plan::Planned;
 use crate::engine::rules::risks;
 use crate::identity::ObjectRef;
 use crate::manifest::Object;
 use crate::ownership::{Shape, entries_of, merged};
-use crate::report::unified;
+use crate::report::{Risk, RiskKind, unified};
 
 /// The change that a plan foresees, and what the object would then have beyond a fresh install.
 pub(crate) async fn of(
@@ -37,7 +37,11 @@ pub(crate) async fn of(
         if is_updated_in_place { additions::of(cx, resource, &planned.desired, &foreseen).await } else { Vec::new() };
     let is_recreated = matches!(planned.outcome, Ok((Plan::Recreate(_), _)));
     let missing = live.map(|live| risks::missing_parts(live, manifest, &foreseen)).unwrap_or_default();
-    Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) }
+    let mut preview = Preview { additions, missing, ..between(&object.id, live, &foreseen, is_recreated) };
+    if let Ok((Plan::Migrate(count, _), _)) = &planned.outcome {
+        preview.risks.push(Risk::new(RiskKind::CrdVersion, migration_note(*count)));
+    }
+    preview
 }
 
 /// The preview of an object whose kind or API version is not served yet, so that no dry run is possible.

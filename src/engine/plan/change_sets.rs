@@ -25,7 +25,8 @@ use crate::engine::survey::inventory;
 use crate::engine::survey::load::drop_stray_namespaces;
 use crate::error::Error;
 use crate::health::is_on_delete;
-use crate::ownership::Snapshot;
+use crate::json::items;
+use crate::ownership::{APPLIER, Snapshot};
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -95,6 +96,15 @@ pub(crate) async fn change_sets(
             plan_one(cx, &set.intent, one, purpose).await;
         }
         set.error = set.error.take().or(canary.err());
+    }
+    for set in sets.iter().filter(|set| set.error.is_none() && purpose != Purpose::FindDrift) {
+        for (namespace, release) in set.changes.iter().filter_map(|one| one.helm_release.as_ref()) {
+            cx.warn(format!(
+                "addon {}: it takes over objects of the Helm release {namespace}/{release}. `helm uninstall` would still \
+                 delete them, until you delete Helm's Secrets of that release",
+                set.intent.name()
+            ));
+        }
     }
     // Without knowing what the other addons declare, an apply might remove their fields from a shared object.
     for set in sets.iter_mut().filter(|set| set.error.is_none() && refusal::has_something_to_lose(set)) {
@@ -222,6 +232,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
     let metadata = planned.live.as_ref().map_or(&Value::Null, |live| &live["metadata"]);
     one.uid = metadata["uid"].as_str().map(Into::into);
     one.labelled_for = metadata["labels"][ADDON_LABEL].as_str().map(Into::into);
+    one.helm_release = helm_release(metadata);
     one.pod_change = if is_workload(&one.object.id) { pod_change(&planned) } else { None };
     one.changes_data = is_configuration(&one.object.id) && changes_data(&planned);
     one.exists = planned.exists;
@@ -232,6 +243,13 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         Ok((plan, _)) => Change::Planned(plan),
         Err(refusal) => Change::Refused(refusal),
     };
+}
+
+/// `None` unless Helm has installed the object, and we have yet to write it.
+fn helm_release(metadata: &Value) -> Option<(String, String)> {
+    let annotation = |name: &str| Some(metadata["annotations"][format!("meta.helm.sh/{name}")].as_str()?.to_owned());
+    let is_ours = items(&metadata["managedFields"]).any(|entry| entry["manager"] == APPLIER);
+    if is_ours { None } else { annotation("release-namespace").zip(annotation("release-name")) }
 }
 
 fn changes_data(planned: &Planned) -> bool {

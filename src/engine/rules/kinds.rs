@@ -44,7 +44,7 @@ pub(crate) fn interceptor_names(object: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// The API server's own groups that end in `.k8s.io`, without that suffix. No CRD can add a kind to them.
-const BUILT_IN: [&str; 16] = [
+const BUILT_IN: [&str; 17] = [
     "admissionregistration",
     "apiextensions",
     "apiregistration",
@@ -61,6 +61,7 @@ const BUILT_IN: [&str; 16] = [
     "resource",
     "scheduling",
     "storage",
+    "storagemigration",
 ];
 
 pub(crate) fn is_built_in(group: &str) -> bool {

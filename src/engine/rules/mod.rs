@@ -23,5 +23,6 @@ pub(crate) mod placement;
 pub(crate) mod recreation;
 pub(crate) mod refusal;
 pub(crate) mod risks;
+pub(crate) mod stored_versions;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ use super::kinds::{RBAC, data_lost_with};
 use crate::cluster::Metadata;
 use crate::engine::model::RecreateConsent;
 use crate::identity::ObjectRef;
+use crate::manifest::Hook;
 
 const RECREATE_ANNOTATION: &str = "channels/recreate";
 
@@ -30,6 +31,7 @@ pub(crate) fn forbids_recreating(
     // A binding is nothing but its manifest, and cannot be pointed at another role in place.
     let is_allowed = matches!(id.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))
         || opts_in(manifest)
+        || Hook::is_replaced_by_helm(manifest) && Hook::in_value(live).is_some() && !is_kept
         || consent == RecreateConsent::Caller && !is_kept
         || consent == RecreateConsent::LiveObject && opts_in(live);
     if !is_allowed && is_kept {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::backends::is_binding;
 use super::kinds::{ADMISSION, API_SERVICE, CRD, NAMESPACE, RBAC, SERVICE, data_kind, interceptor_names, is_built_in};
 use crate::cluster::{Class, Failure, ForbiddenBy, Resource};
 use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
@@ -82,6 +83,10 @@ pub(crate) fn cure(object: &ObjectRef, refusal: &Refusal, evidence: Evidence<'_>
         AddressTaken | Forbidden | NotFound | Denied(_) if evidence.has_written => true,
         Forbidden => evidence.changing.iter().any(|other| other != object && bears_on_it(other)),
         NotFound if failure.lacks_namespace() => evidence.changing.iter().any(is_its_namespace),
+        // For a user who may not bind every role, the server looks the binding's role up.
+        NotFound if is_binding(object) => {
+            evidence.changing.iter().any(|other| other.group() == RBAC && !is_binding(other))
+        }
         NotFound => may_be_served,
         AddressTaken => evidence.frees_address,
         Denied(name) => evidence.own_interceptors.contains(name),

@@ -9,7 +9,8 @@ use crate::cluster::{Resource, each};
 use crate::engine::model::{Context, Offer, Release};
 use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{MAX_OBJECTS, Object, distinct};
+use crate::manifest::{MAX_OBJECTS, Object, distinct, unserved};
+use crate::policy::AddonPolicy;
 
 /// Few, because each file may take 64 MiB.
 const FILES_AT_ONCE: usize = 6;
@@ -41,10 +42,14 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
             cx.warn(format!("{}: {caveat}", object.id));
         }
     }
-    let Ok(policy) = &offer.policy else { return Ok(release) };
+    let no_policy = AddonPolicy::default();
+    let policy = offer.policy.as_ref().unwrap_or(&no_policy);
     if !policy.patches.is_empty() {
         drop_stray_namespaces(cx, vec![&mut release]).await;
         release = Box::pin(patches::apply(cx, release, policy, Misfit::Fails)).await?;
+    }
+    if let Some((id, flaw)) = unserved(release.applied()).into_iter().next() {
+        return Err(flaw.into_error(&release.origin).on_object(id));
     }
     if policy.restarts_on_config_change {
         Box::pin(restarts::mark(cx, &offer.state, &mut release)).await?;

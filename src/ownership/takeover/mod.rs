@@ -24,7 +24,7 @@ const HAND_TOOLS: [&str; 7] =
 #[derive(Debug, Default)]
 pub(crate) struct History {
     pub entries: Vec<Entry>,
-    /// The API versions in `entries` at which the kind is no longer served.
+    /// The API versions in `entries` at which the kind is no longer served, or that the object does not fit.
     pub dead_versions: Vec<String>,
     /// Fields that installers own under another API version's name for them, as paths in the manifest's version.
     pub respelt: Vec<Path>,

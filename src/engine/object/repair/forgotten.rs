@@ -1,22 +1,50 @@
 //! Finding the fields that an earlier release declared but managedFields do not record, by reading its manifest.
 //!
-//! There are three ways for that to happen. A restore from a backup may lose all managedFields entries. Any write drops
+//! There are four ways for that to happen. An edit that is undone with kubectl leaves the field with kubectl. A restore from a backup may lose all managedFields entries. Any write drops
 //! the entries whose API version is no longer served. And an apply never records an empty list whose items have keys.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
 use crate::manifest::Object;
 use crate::ownership::{
-    APPLIER, Entry, FieldSet, Indexed, Role, Shape, entries_of, fields_of, has_ours, last_applied, still_as_installed,
-    unowned_empty_lists, with_keys,
+    APPLIER, Entry, FieldSet, Indexed, Role, Shape, Step, entries_of, fields_of, has_ours, is_stored_as, last_applied,
+    still_as_installed, unowned_empty_lists, with_keys,
 };
 
 /// Whether [`entry`] could learn anything from the manifests of earlier releases.
 pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
-    entries_of(live)
-        .is_some_and(|entries| !has_ours(&entries) || !unowned_empty_lists(live, manifest, &entries).is_empty())
+    entries_of(live).is_some_and(|entries| {
+        !has_ours(&entries)
+            || !unowned_empty_lists(live, manifest, &entries).is_empty()
+            || !undeclared_edits(manifest, &entries).is_empty()
+    })
+}
+
+/// What people have set with kubectl, and neither we own nor `manifest` declares.
+fn undeclared_edits(manifest: &Value, entries: &[Entry]) -> FieldSet {
+    let mut edited = fields_of(entries, |entry| entry.role() == Role::Editor && entry.manager.starts_with("kubectl"));
+    if edited.is_empty() {
+        return edited;
+    }
+    let (declared, installed) = (Indexed::new(manifest), fields_of(entries, |entry| entry.role().is_installer()));
+    // A release may drop the count of pods for the sake of an autoscaler, and the count then has to stay.
+    let replicas = ["spec", "replicas"].map(Step::field);
+    edited.take(|path| !declared.mentions(path) && !installed.contains(path) && *path != replicas)
+}
+
+/// Those of the edits that have left a value, or a whole list item, just as the `earlier` release declared it.
+fn undone_edits(live: &Value, manifest: &Value, earlier: &Indexed<'_>, entries: &[Entry]) -> FieldSet {
+    let (edits, stored) = (undeclared_edits(manifest, entries), Indexed::new(live));
+    edits.clone().take(|path| {
+        let Some((declared, stored)) = earlier.get(path).zip(stored.get(path)) else { return false };
+        if path.last().is_some_and(Step::is_item) {
+            // An item has defaults that its manifest lacks.
+            return is_stored_as(&json!([declared]), &json!([stored]));
+        }
+        !edits.has_below(path) && is_stored_as(declared, stored)
+    })
 }
 
 /// Builds a managedFields entry in our name for the forgotten fields that still have their declared values.
@@ -31,6 +59,7 @@ pub(super) async fn entry(
         let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
         let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
         fields = fields.union(&lists.take(|path| declared.has(path)));
+        fields = fields.union(&undone_edits(live, dry_run.manifest, &declared, entries));
         if !has_ours(entries) {
             fields = fields.union(&installed_by(dry_run, live, manifest, entries).await?);
         }
