@@ -16,7 +16,7 @@ pub(crate) use self::events::{Cause, Warning, cause_of_object, cause_of_pod, is_
 pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_by_existing, note};
 pub(crate) use self::logs::{last_words, secrets_of};
 pub(crate) use self::nodes::{Excuses, Node, Platform, affected_nodes, is_silent_node, without_excused};
-pub(crate) use self::pod::{Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe};
+pub(crate) use self::pod::{Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe, unchanged_since};
 pub(crate) use self::rollout::{Observation, Rollout};
 pub(crate) use self::settling::{Settling, Steadiness, time_to_settle};
 pub(crate) use self::verdict::Verdict;

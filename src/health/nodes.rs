@@ -32,8 +32,21 @@ pub(crate) struct Node {
 pub(crate) enum Excuse {
     /// See [`Node::is_excused`].
     OutOfService,
+    /// It works, but is cordoned. Only a crash counts there, of a pod that was created at this time or later.
+    Cordoned(i64),
     /// It joined after the rollout began.
     New,
+}
+
+impl Excuse {
+    /// Whether a pod on such a Node says nothing about the release.
+    pub fn covers(self, pod: &Pod) -> bool {
+        match self {
+            Self::OutOfService => true,
+            Self::Cordoned(began) => !pod.has_crashed_since(began),
+            Self::New => false,
+        }
+    }
 }
 
 /// By the name of the Node.
@@ -43,7 +56,7 @@ pub(crate) struct Excuses(pub HashMap<String, Excuse>);
 impl Excuses {
     /// Whether the pod says nothing about the release.
     pub fn covers(&self, pod: &Pod) -> bool {
-        self.of(pod) == Some(Excuse::OutOfService)
+        self.of(pod).is_some_and(|excuse| excuse.covers(pod))
     }
 
     /// Whether the pod is on a new Node, was created no earlier than `since`, and has not failed so far.
@@ -104,7 +117,7 @@ impl Node {
 
     pub fn excuse(&self, began: i64) -> Option<Excuse> {
         if self.is_excused(began) {
-            return Some(Excuse::OutOfService);
+            return Some(if self.is_ready() { Excuse::Cordoned(began) } else { Excuse::OutOfService });
         }
         (self.created > began).then_some(Excuse::New)
     }

@@ -11,6 +11,10 @@ use crate::json::{items, text};
 /// The `waiting.reason` values of a container that is starting normally.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
+/// A container that has run for this many seconds since it last ended is not unready because of that. A kubelet forgets
+/// a crash after the same time.
+const RESTART_MEMORY: i64 = 10 * 60;
+
 pub(crate) const GENERATION: &str = "pod-template-generation";
 pub(super) const REVISION_HASH: &str = "controller-revision-hash";
 pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
@@ -27,6 +31,8 @@ pub(crate) struct Pod {
     /// Where it runs or, for a DaemonSet's pod that is not scheduled yet, where it must.
     pub node: Option<String>,
     pub ready: bool,
+    /// Whether its kubelet's last word was that its containers are ready. That stays when the Node goes silent.
+    pub was_last_seen_ready: bool,
     pub finished: bool,
     pub terminating: bool,
     pub trouble: Option<Trouble>,
@@ -85,10 +91,10 @@ impl From<&Value> for Pod {
         let pinned = &affinity["nodeSelectorTerms"][0]["matchFields"][0];
         let pinned = pinned["values"][0].as_str().filter(|_| pinned["operator"] == "In");
         let ready = condition(pod, "Ready", "True").is_some();
-        let of_status = items(&metadata["managedFields"]).filter(|entry| entry["subresource"] == "status");
-        let times = of_status.map(|entry| &entry["time"]).chain([&metadata["creationTimestamp"]]);
+        let containers = || items(&pod["status"]["containerStatuses"]);
         Self {
-            unchanged_since: times.filter_map(seconds).max().unwrap_or_default(),
+            unchanged_since: unchanged_since(pod),
+            was_last_seen_ready: ready || containers().next().is_some() && containers().all(|it| it["ready"] == true),
             name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
             controller: controller.map(|owner| text(&owner["uid"]).into()),
@@ -98,9 +104,7 @@ impl From<&Value> for Pod {
             terminating: metadata["deletionTimestamp"].is_string(),
             created: seconds(&metadata["creationTimestamp"]).unwrap_or_default(),
             lacks_probe: lacks_probe(&pod["spec"]),
-            restarts: items(&pod["status"]["containerStatuses"])
-                .filter_map(|it| it["restartCount"].as_i64())
-                .fold(0, i64::saturating_add),
+            restarts: containers().filter_map(|it| it["restartCount"].as_i64()).fold(0, i64::saturating_add),
             ready_since: condition(pod, "Ready", "True").map_or("", |ready| text(&ready["lastTransitionTime"])).into(),
             revision: REVISION_LABELS.iter().find_map(|it| metadata["labels"][it].as_str()).unwrap_or_default().into(),
             trouble: (!ready && phase != "Succeeded").then(|| Trouble::of(pod)),
@@ -114,6 +118,11 @@ impl Pod {
         self.trouble.as_ref().is_some_and(|trouble| trouble.is_fault)
     }
 
+    /// Whether it was created at `time` or later, and has crashed.
+    pub fn has_crashed_since(&self, time: i64) -> bool {
+        self.created >= time && self.restarts > 0 && self.has_fault()
+    }
+
     /// The pod, its node, that node's `os`, and its trouble, in a line.
     pub fn diagnosis(&self, os: Option<&str>) -> String {
         let node = self.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
@@ -121,6 +130,13 @@ impl Pod {
         let (what, detail) = self.trouble.as_ref().map_or(("", ""), |trouble| (&trouble.what, &trouble.detail));
         joined(&[&format!("pod {}{node}{os}", self.name), what, detail])
     }
+}
+
+/// When the object's status last changed, by the API server's clock.
+pub(crate) fn unchanged_since(object: &Value) -> i64 {
+    let of_status = items(&object["metadata"]["managedFields"]).filter(|entry| entry["subresource"] == "status");
+    let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
+    times.filter_map(seconds).max().unwrap_or_default()
 }
 
 pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
@@ -173,7 +189,11 @@ impl Trouble {
         if container["ready"] == true || ended["exitCode"] == 0 {
             return None;
         }
-        let last_end = if ended.is_object() { ended } else { &container["lastState"]["terminated"] };
+        let mut last_end = if ended.is_object() { ended } else { &container["lastState"]["terminated"] };
+        let is_long_ago = |end| unchanged_since(pod).saturating_sub(end) > RESTART_MEMORY;
+        if container["state"]["running"].is_object() && seconds(&last_end["finishedAt"]).is_some_and(is_long_ago) {
+            last_end = &Value::Null;
+        }
         let state = match (waiting["reason"].as_str(), ended.is_object()) {
             (Some(reason), _) => reason,
             (None, true) => "failed",
@@ -226,6 +246,17 @@ mod tests {
 
     fn pod(name: &str, status: Value) -> Pod {
         Pod::from(&json!({"metadata": {"name": name}, "spec": {"nodeName": "n1"}, "status": status}))
+    }
+
+    #[test]
+    fn a_restart_of_long_ago_is_no_fault() {
+        for (ended, expected) in [("2024-01-01T11:55:00Z", true), ("2024-01-01T11:00:00Z", false)] {
+            let container =
+                json!({"state": {"running": {}}, "lastState": {"terminated": {"exitCode": 1, "finishedAt": ended}}});
+            let metadata = json!({"managedFields": [{"subresource": "status", "time": "2024-01-01T12:00:00Z"}]});
+            let pod = Pod::from(&json!({"metadata": metadata, "status": {"containerStatuses": [container]}}));
+            assert_eq!(pod.has_fault(), expected);
+        }
     }
 
     fn waiting(name: &str, reason: &str) -> Value {

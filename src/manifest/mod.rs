@@ -37,5 +37,5 @@ pub(crate) use limits::{MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS, MIB};
 pub(crate) use node::Node;
 pub(crate) use object::Object;
 pub(crate) use objects::{distinct, objects_in, parse};
-pub(crate) use references::{configuration_of, needs_of};
+pub(crate) use references::{configuration_of, references_of};
 pub(crate) use yaml::documents;

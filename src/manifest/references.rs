@@ -37,8 +37,8 @@ pub(crate) fn configuration_of(pod_spec: &Value) -> Vec<Reference<'_>> {
     found.into_iter().flatten().collect()
 }
 
-/// All that the pod, or another like it, needs in order to start.
-pub(crate) fn needs_of(pod_spec: &Value) -> Vec<Reference<'_>> {
+/// All that the pod uses.
+pub(crate) fn references_of(pod_spec: &Value) -> Vec<Reference<'_>> {
     let account = pod_spec["serviceAccountName"].as_str().unwrap_or("default");
     let mut found = vec![
         Some(Reference { kind: "ServiceAccount", name: account, is_optional: false }),
@@ -54,7 +54,7 @@ pub(crate) fn needs_of(pod_spec: &Value) -> Vec<Reference<'_>> {
         found.push(named_in(claim, "resourceClaimName", "ResourceClaim"));
         found.push(named_in(claim, "resourceClaimTemplateName", "ResourceClaimTemplate"));
     }
-    found.into_iter().flatten().chain(configuration_of(pod_spec)).filter(|it| !it.is_optional).collect()
+    found.into_iter().flatten().chain(configuration_of(pod_spec)).collect()
 }
 
 fn named_in<'a>(source: &'a Value, field: &str, kind: &'static str) -> Option<Reference<'a>> {
@@ -78,6 +78,6 @@ mod tests {
         });
         let names = |found: Vec<Reference<'_>>| found.iter().map(|it| it.name).collect::<Vec<_>>().join(" ");
         assert_eq!(names(configuration_of(&spec)), "key extra ca");
-        assert_eq!(names(needs_of(&spec)), "default high pull key ca");
+        assert_eq!(names(references_of(&spec)), "default high pull key extra ca");
     }
 }

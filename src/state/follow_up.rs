@@ -16,6 +16,8 @@ pub(crate) struct FollowUp {
     pub watch: Option<Watch>,
     /// Whether the journal's body lists [`Postponed`] deletions.
     pub has_postponed: bool,
+    /// If a deletion was refused, when to try again.
+    pub retry_at: i64,
 }
 
 /// An upgrade that has not been seen healthy yet. Times are in seconds since 1970.
@@ -50,16 +52,18 @@ pub(crate) struct PodListing {
     pub namespace: Option<String>,
     pub labels: String,
     pub fields: String,
+    /// It may make such a pod again, after the last has gone.
+    pub workload: Option<ObjectRef>,
 }
 
 impl FollowUp {
     /// `None` if nothing is left to do.
     pub fn new(release: Note, watch: Option<Watch>, has_postponed: bool) -> Option<Self> {
-        (watch.is_some() || has_postponed).then_some(Self { release, watch, has_postponed })
+        (watch.is_some() || has_postponed).then_some(Self { release, watch, has_postponed, retry_at: 0 })
     }
 
     pub fn with_watch(&self, watch: Option<Watch>) -> Option<Self> {
-        Self::new(self.release.clone(), watch, self.has_postponed)
+        Some(Self { retry_at: self.retry_at, ..Self::new(self.release.clone(), watch, self.has_postponed)? })
     }
 
     pub fn with_postponed(&self, has_postponed: bool) -> Option<Self> {

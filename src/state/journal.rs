@@ -60,9 +60,13 @@ pub(crate) struct Body {
     pub work: Work,
     /// How to get back to the recorded release, from this entry and any unfinished ones that it replaced.
     pub undo: Undo,
-    /// For rolling the last upgrade back: the release before it, and the fields that others had set in the objects
-    /// which it changed or deleted. After a takeover the record is blank, and the objects are whole.
-    pub displaced: Option<(Record, Undo)>,
+    /// For rolling back the last upgrades, oldest first: the release before each, and the fields that others had set in
+    /// the objects which it changed or deleted. For a takeover the record is blank, and the objects are whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ways_back: Vec<(Record, Undo)>,
+    /// Release 0.1.1 kept only the last of them, under this name.
+    #[serde(skip_serializing)]
+    pub(super) displaced: Option<(Record, Undo)>,
     /// Release 0.1.1 made trial writes to get past a webhook's denial. If it was cut off, this is how to undo them, and
     /// the record at the time.
     pub experiment: Undo,
@@ -75,6 +79,9 @@ pub(crate) struct Body {
     /// The workloads whose configuration has changed while their pods did not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<UnreadChange>,
+    /// The DaemonSets that had pods before the last upgrade.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub had_pods: BTreeSet<ObjectRef>,
     /// For the head's follow-up: the objects whose health is watched, and those that are yet to be deleted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<ObjectRef>,
@@ -235,8 +242,29 @@ impl Journal {
             undo.changed.retain(|snapshot| snapshot.has_others() || !snapshot.was_installed);
             undo.deleted.retain(Snapshot::has_others);
         }
-        let is_known = closed.verb == Verb::Install && closed.phase == Phase::Landed && !undo.is_incomplete;
-        self.body.displaced = is_known.then(|| (closed.from.clone().unwrap_or_default(), undo));
+        let returned_to = self.way_back_to(&closed.to);
+        let ways = &mut self.body.ways_back;
+        match (closed.verb, closed.phase) {
+            (Verb::Install, Phase::Landed) if !undo.is_incomplete => {
+                ways.push((closed.from.clone().unwrap_or_default(), undo));
+                ways.drain(..ways.len().saturating_sub(LANDED_KEPT));
+            }
+            (Verb::Rollback, Phase::Landed) => ways.truncate(returned_to.unwrap_or(0)),
+            _ => ways.clear(),
+        }
+    }
+
+    fn way_back_to(&self, release: &Record) -> Option<usize> {
+        self.body.ways_back.iter().rposition(|(before, _)| before.same_manifest(release))
+    }
+
+    /// What all the upgrades since `release` have displaced, as far as that is known.
+    pub fn displaced_since(&self, release: &Record) -> Undo {
+        let mut all = Undo::default();
+        for (_, undo) in self.body.ways_back.iter().skip(self.way_back_to(release).unwrap_or(usize::MAX)) {
+            all.extend(undo.clone());
+        }
+        all
     }
 
     fn follow(&mut self, landed: &Entry, work: Work, now: i64) {
@@ -244,9 +272,14 @@ impl Journal {
         if landed.verb == Verb::Install && landed.is_upgrade() {
             body.canary_nodes.clear();
         }
-        // Nothing tells what another program's release has.
-        if head.follow_up_of(landed.from.as_ref()).is_none() || landed.verb == Verb::Remove {
+        let goes_back = landed.verb == Verb::Remove || landed.verb == Verb::Rollback && landed.is_upgrade();
+        // Nothing tells what another program's release has. A rollback undoes the decision to delete, or makes it anew.
+        if head.follow_up_of(landed.from.as_ref()).is_none() || goes_back {
             body.postponed.clear();
+        }
+        // If the new release allows it too, it has put the deletion off again.
+        if landed.is_upgrade() {
+            body.postponed.iter_mut().for_each(|earlier| earlier.may_take_data = false);
         }
         if !body.postponed.is_empty() {
             let replaced = work.release.ids().chain(work.postponed.iter().map(|it| &it.id));

@@ -98,7 +98,8 @@ impl Journal {
         let body = text.and_then(|text| serde_json::from_slice::<Body>(&text).ok());
         let damage =
             body.is_none().then_some("its journal is damaged, so its history and any unfinished work in it are lost");
-        if let Some(body) = body {
+        if let Some(mut body) = body {
+            body.ways_back.extend(body.displaced.take());
             (journal.head, journal.body) = (header.head.clone(), body);
         }
         journal.stored = Some(Stored::new(metadata, header));

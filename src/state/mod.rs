@@ -28,7 +28,7 @@ pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
 pub(crate) use self::entry::{Entry, Head, Phase, Refused, Verb, Wait, failure_text, shortened_failure};
 pub(crate) use self::follow_up::{FollowUp, PATIENCE, PodListing, Postponed, Watch};
 pub(crate) use self::hold::Hold;
-pub(crate) use self::journal::{Journal, Undo, UnreadChange, Work};
+pub(crate) use self::journal::{Body, Journal, Undo, UnreadChange, Work};
 pub(crate) use self::journals::{Unfinished, delete_orphans};
 pub(crate) use self::note::Note;
 pub(crate) use self::release::Release;

@@ -33,8 +33,8 @@ fn the_benchmarks_releases_stay_within_their_requests() {
     for (step, release, most) in [
         ("install", workloads::addons(1, "info"), 190),
         ("upgrade", workloads::addons(2, "info"), 320),
-        ("nothing due", workloads::addons(2, "info"), 3),
-        ("one object changed", workloads::addons(2, "debug"), 80),
+        ("a look at workloads that no controller has seen", workloads::addons(2, "info"), 24),
+        ("that, and one object changed", workloads::addons(2, "debug"), 100),
     ] {
         let requests = requests_for(release);
         assert!(requests <= most, "{step}: {requests} requests");

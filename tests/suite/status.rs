@@ -43,7 +43,7 @@ fn follows_an_addon_from_its_offer_to_its_leaving() {
     case.apply(&[]);
     assert_eq!(of(&case, &["channel.yaml"])["state"], "orphaned");
     let requests = case.requests_during(|| assert_eq!(state(&case), "orphaned"));
-    assert!(requests.iter().all(|sent| !sent.is_write() && sent.resource != "leases"), "{requests:?}");
+    assert!(requests.iter().all(|sent| !sent.is_write() && sent.name != "channels"), "{requests:?}");
     assert_eq!(of(&case, &[])["health"], "healthy");
     let table = case.run(&["status"]).succeeds();
     assert!(table.rows().iter().any(|row| row.contains(&case.name.as_str()) && row.contains(&"orphaned")), "{table}");

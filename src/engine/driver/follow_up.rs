@@ -6,11 +6,11 @@ use crate::engine::execute::{bookkeeping, postponed};
 use crate::engine::machine::follow_up::Findings;
 use crate::engine::machine::{Look, Step};
 use crate::engine::model::{AddonId, ApplyOptions, Context};
-use crate::engine::observe::recorded;
+use crate::engine::observe::{recorded, stuck_pods};
 use crate::engine::prune::UserSearch;
 use crate::engine::survey::{Locked, journal};
 use crate::error::Error;
-use crate::state::FollowUp;
+use crate::state::{Body, FollowUp};
 
 /// What a look has found, and why the addon does not work, if that is so.
 pub(super) struct Seen {
@@ -27,16 +27,25 @@ pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &
             return Ok(Seen { findings: None, failure: None });
         }
         let (watch, failure) = match &of.watch {
-            Some(watch) => recorded::look(cx, &journal.body.watched, watch, options.settle).await?,
+            Some(watch) => recorded::look(cx, &journal.body, watch, options.settle).await?,
             None => (None, None),
         };
-        let may_prune = of.has_postponed && UserSearch::default().has_unused(cx, &journal.body.postponed).await?;
+        let may_prune = cx.api.now() >= of.retry_at && has_deletions(cx, &of, &journal.body).await?;
         Ok::<_, Error>(Seen { findings: Some(Findings { of: of.clone(), watch, may_prune }), failure })
     };
     Box::pin(look).await.unwrap_or_else(|error| {
         cx.warn(format!("addon {addon}: cannot tell what became of its last upgrade: {error}"));
         Seen { findings: None, failure: known }
     })
+}
+
+/// Whether there is anything for [`Step::Prune`] to do.
+async fn has_deletions(cx: &Context, of: &FollowUp, body: &Body) -> Result<bool, Error> {
+    if of.watch.is_some() && stuck_pods::exist(cx, &body.watched).await? {
+        return Ok(true);
+    }
+    Ok(of.has_postponed
+        && (body.postponed.is_empty() || !UserSearch::default().unused(cx, &body.postponed).await?.is_empty()))
 }
 
 pub(super) fn end_look(tracked: &mut Tracked, Seen { findings, failure }: Seen) {

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::Snapshot;
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, Note, Phase, Undo, UnreadChange, Verb, Work};
+use crate::state::{Entry, Journal, Note, Phase, Undo, UnreadChange, Verb, Work};
 
 /// Begins each addon that has not failed, or fails it with nothing changed.
 pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
@@ -130,10 +130,7 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
             adopt(locked, &set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
         }
         journal.body.undo.extend(undo);
-        for (workload, configuration) in configuration::unread(&set) {
-            journal.body.unread.retain(|earlier| earlier.workload != workload);
-            journal.body.unread.push(UnreadChange { workload, configuration, time: locked.cx.api.now() });
-        }
+        note_pods(journal, &set, locked.cx.api.now());
         let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
         let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
         let is_takeover = is_first && replaces_objects(&journal.body.undo);
@@ -155,6 +152,22 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
     match outcome {
         Ok(()) => addon.reached = Milestone::Begun,
         Err(error) => addon.fail(error),
+    }
+}
+
+/// Keeps what only the objects as they are before the change can tell of their pods.
+fn note_pods(Journal { head, body, .. }: &mut Journal, set: &ChangeSet, time: i64) {
+    let workloads = || set.changes.iter().filter_map(|one| Some((&one.object.id, one.pod_change?)));
+    if set.intent.is_rollback() || set.intent.is_upgrade() && head.open.is_none() {
+        body.had_pods.clear();
+    }
+    if !set.intent.is_rollback() {
+        let at_risk = workloads().filter(|(_, pods)| pods.had_pods && pods.changes_template);
+        body.had_pods.extend(at_risk.map(|(id, _)| id.clone()));
+    }
+    for (workload, configuration) in configuration::unread(set) {
+        body.unread.retain(|earlier| earlier.workload != workload);
+        body.unread.push(UnreadChange { workload, configuration, time });
     }
 }
 

@@ -279,7 +279,7 @@ async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, b
 /// Spares the next pass the lock, if all that it would do is to note that the release works.
 async fn end_watch_if_healthy(cx: &Context, journal: &mut Journal, options: &ApplyOptions) {
     if let Some(follow_up @ FollowUp { watch: Some(watch), .. }) = &journal.head.follow_up
-        && let Ok((watch, None)) = Box::pin(recorded::look(cx, &journal.body.watched, watch, options.settle)).await
+        && let Ok((watch, None)) = Box::pin(recorded::look(cx, &journal.body, watch, options.settle)).await
     {
         journal.head.follow_up = follow_up.with_watch(watch);
     }

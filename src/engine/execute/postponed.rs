@@ -1,29 +1,43 @@
-//! Deleting what an upgrade had to leave, because running pods used it.
+//! The deletions that follow an upgrade later: what its old pods used, and pods that hold up its rollout.
 
 use super::journal::{recheck_if_lock_lost, save};
 use super::pass::Pass;
+use super::stuck_pods;
 use crate::engine::model::{AddonState, Deletion, PruneScope};
-use crate::engine::prune::{OtherAddons, Pruner, candidates};
+use crate::engine::prune::{OtherAddons, Pruner, UserSearch, candidates};
 use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
 use crate::report::ObjectReport;
-use crate::state::Head;
+use crate::state::{Head, PATIENCE};
 
 /// Proves each deletion afresh. Returns the journal's new head, and what has become of the objects that no longer wait.
 pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, Vec<ObjectReport>), Error> {
     let Pass { locked, survey, options } = pass;
     let cx = &locked.cx;
     let mut journal = journal::load(cx, &addon.id).await?;
-    let mut deletions = Deletion::of_all(candidates::again(cx, addon, &journal.body.postponed).await?);
+    let unused = UserSearch::default().unused(cx, &journal.body.postponed).await?;
+    let mut deletions = Deletion::of_all(candidates::again(cx, addon, &unused).await?);
     // A deletion may land late, after a rollback has come to need the object again.
     journal.head.is_writing = true;
     save(locked, &mut journal).await?;
 
-    let others = OtherAddons::around(survey, Vec::new(), options.verify_hashes);
+    let others = OtherAddons::after(survey, addon, options.verify_hashes);
     let pruner = Pruner { cx, writer: Some(&locked.writer), others };
-    let outcome = pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await;
+    let is_watched = journal.head.follow_up.as_ref().is_some_and(|it| it.watch.is_some());
+    let outcome = async {
+        let mut is_refused = false;
+        for id in journal.body.watched.iter().filter(|_| is_watched) {
+            is_refused |= !stuck_pods::delete_of(locked, id, false).await?;
+        }
+        pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
+        Ok::<_, Error>(is_refused)
+    };
+    let outcome = outcome.await;
     match &outcome {
-        Ok(()) => journal.body.postponed = deletions.iter().filter_map(Deletion::postponed).collect(),
+        Ok(_) => {
+            journal.body.postponed.retain(|it| !unused.contains(it));
+            journal.body.postponed.extend(deletions.iter().filter_map(Deletion::postponed));
+        }
         Err(error) => {
             recheck_if_lock_lost(locked, &addon.id, error).await;
             if error.kind() == ErrorKind::Unavailable {
@@ -34,6 +48,11 @@ pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, V
     journal.take_from_inventory(deletions.iter().filter(|it| it.is_deleted()).map(|it| &it.candidate.id));
     let has_postponed = !journal.body.postponed.is_empty();
     journal.head.follow_up = journal.head.follow_up.take().and_then(|it| it.with_postponed(has_postponed));
+    if let Some(follow_up) = &mut journal.head.follow_up
+        && outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::Unavailable, |is_refused| *is_refused)
+    {
+        follow_up.retry_at = cx.api.now().saturating_add(PATIENCE);
+    }
     journal.head.is_writing = false;
     save(locked, &mut journal).await?;
     outcome?;

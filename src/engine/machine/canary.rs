@@ -129,14 +129,13 @@ fn trouble(entry: &Entry, pod: &Pod, node: &Node) -> Option<String> {
 }
 
 impl Look<'_> {
-    /// The canary pods that are judged. One on a Node that was not chosen is ignored if the Node is cordoned, has
-    /// stopped reporting, or was already unready when the release `began`. On a chosen Node that is leaving, only a
-    /// crash counts.
+    /// The canary pods that are judged. One on a Node that was not chosen is ignored if the Node has an excuse. On a
+    /// chosen Node that is leaving, only a crash counts.
     fn counted(&self, began: i64) -> impl Iterator<Item = (&Pod, &Node)> {
         let placed = self.pods.iter().filter_map(|pod| Some((pod, self.nodes.get(pod.node.as_ref()?)?)));
         placed.filter(|(pod, _)| !pod.terminating).filter(move |(pod, node)| match self.is_chosen(node) {
             true => !node.is_leaving || pod.has_fault() && pod.restarts > 0,
-            false => !node.is_excused(began),
+            false => !node.excuse(began).is_some_and(|excuse| excuse.covers(pod)),
         })
     }
 

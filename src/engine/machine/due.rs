@@ -39,7 +39,8 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
     }
 }
 
-fn skip_of(offer: &Offer) -> Option<&Note> {
+/// The note of the rollback that keeps the offered release out.
+pub(crate) fn skip_of(offer: &Offer) -> Option<&Note> {
     offer.state.skip.as_ref().filter(|skip| skip.skips(&offer.record(), offer.state.record.as_ref()))
 }
 

@@ -7,7 +7,7 @@ use crate::state::{FollowUp, PATIENCE, Watch};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Sighting {
     Healthy,
-    /// All is well, but an `OnDelete` DaemonSet has no ready pod of the new release yet. That may take weeks.
+    /// All is well, but an `OnDelete` workload has no ready pod of the new release yet. That may take weeks.
     AwaitsFirstPod,
     /// With the pods of the workloads that are not healthy.
     Progressing(String, PodCounts),
@@ -34,7 +34,7 @@ pub(crate) struct Findings {
     pub of: FollowUp,
     /// What its watch is to become.
     pub watch: Option<Watch>,
-    /// Whether the pods that held up a deletion are gone.
+    /// Whether the pods that held up a deletion are gone, or a pod has to be deleted that holds up the rollout.
     pub may_prune: bool,
 }
 

@@ -122,7 +122,7 @@ fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
     if found.of == *stored && found.watch != stored.watch {
         return Step::SaveFollowUp(stored.with_watch(found.watch.clone()));
     }
-    if found.may_prune && stored.has_postponed && *goal == Goal::Finish { Step::Prune } else { Done }
+    if found.may_prune && *goal == Goal::Finish { Step::Prune } else { Done }
 }
 
 /// Whether the offered `release` is something else than the open entry is about.

@@ -71,6 +71,8 @@ pub(crate) struct PodChange {
     pub was_on_delete: bool,
     /// Whether it is `OnDelete` after the change.
     pub is_on_delete: bool,
+    /// Whether it is a DaemonSet that runs on a Node before the change.
+    pub had_pods: bool,
 }
 
 pub(crate) enum Change {

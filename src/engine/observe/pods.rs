@@ -47,7 +47,7 @@ impl Sample {
             Extent::Few if counts.wanted <= FEW => owned.first_pods(&cx.api, 2 * FEW).await?,
             Extent::Few => owned.updated().first_pods(&cx.api, FEW).await?,
         };
-        if extent == Extent::Few && counts.wanted > FEW && is_nearly_updated {
+        if extent == Extent::Few && counts.wanted > FEW && (is_nearly_updated || pods.is_empty()) {
             let others = owned.outdated().first_pods(&cx.api, FEW).await?;
             pods.extend(others.into_iter().filter(|pod| owned.is_outdated(pod)));
         }
@@ -59,10 +59,13 @@ impl Sample {
         &self.pods[..self.updated]
     }
 
+    pub fn outdated(&self) -> &[Pod] {
+        &self.pods[self.updated..]
+    }
+
     /// Reads the Nodes of the pods that keep the workload from being healthy.
     pub async fn excuses(&self, cx: &Context, began: i64) -> Excuses {
-        let (updated, outdated) = self.pods.split_at(self.updated);
-        excuses(cx, updated.iter().filter(|pod| !pod.ready).chain(outdated).collect(), began).await
+        excuses(cx, self.updated().iter().filter(|pod| !pod.ready).chain(self.outdated()).collect(), began).await
     }
 }
 

@@ -7,29 +7,28 @@ use serde_json::Value;
 use super::diagnosis::{Logs, diagnose_from};
 use super::health::verdict;
 use super::pods::{Extent, Sample};
-use super::settle::{AtEnd, Glance, Terms, glance};
+use super::settle::{AtEnd, Glance, Terms, glance, is_too_early};
 use crate::cluster::each;
 use crate::engine::machine::follow_up::{self, Sighting};
 use crate::engine::model::Context;
-use crate::engine::rules::kinds::DAEMON_SET;
 use crate::error::Error;
 use crate::health::{self, Pod, PodCounts, Verdict};
 use crate::identity::ObjectRef;
-use crate::state::{PATIENCE, Watch, shortened_failure};
+use crate::state::{Body, PATIENCE, Watch, shortened_failure};
 
-/// What the `watch` of these `objects` is to become, and why they do not work, if that is so.
+/// What the `watch` of the addon with this journal is to become, and why the addon does not work, if that is so.
 pub(crate) async fn look(
     cx: &Context,
-    objects: &[ObjectRef],
+    body: &Body,
     watch: &Watch,
     settle: Duration,
 ) -> Result<(Option<Watch>, Option<String>), Error> {
     let timeout = Duration::from_secs(PATIENCE.unsigned_abs());
     let terms = Terms { left: Duration::ZERO, timeout, settle, began: watch.began, at_end: AtEnd::Judge };
-    let mut sighting = of_all(cx, objects, terms, Extent::Few).await?;
+    let mut sighting = of_all(cx, body, watch, terms, Extent::Few).await?;
     let now = cx.api.now();
     if follow_up::is_overdue(watch, &sighting, now) {
-        sighting = of_all(cx, objects, terms, Extent::All).await?;
+        sighting = of_all(cx, body, watch, terms, Extent::All).await?;
     }
     let watch = follow_up::judge(watch, &sighting, now);
     let failure = match sighting {
@@ -39,15 +38,19 @@ pub(crate) async fn look(
     Ok((watch, failure))
 }
 
-async fn of_all(cx: &Context, objects: &[ObjectRef], terms: Terms, extent: Extent) -> Result<Sighting, Error> {
+async fn of_all(cx: &Context, body: &Body, watch: &Watch, terms: Terms, extent: Extent) -> Result<Sighting, Error> {
+    let objects = &body.watched;
     // The rest mostly waits for the workloads' pods, and may be megabytes of CRDs.
     let (workloads, others): (Vec<_>, Vec<_>) = objects.iter().partition(|id| health::has_pods(id.group_kind()));
     let mut worst = Sighting::Healthy;
     for part in [workloads, others] {
-        for sighting in each(cx.api.concurrency(), part, |id| Box::pin(of_one(cx, id, terms, extent))).await {
+        let look = |id| Box::pin(of_one(cx, id, body.had_pods.contains(id), terms, extent));
+        for sighting in each(cx.api.concurrency(), part, look).await {
             worst = worst.and(sighting?);
         }
-        if matches!(worst, Sighting::Progressing(..) | Sighting::Failing(_)) {
+        // A watch loses its deadline only after the rest has been seen healthy.
+        let still_awaits = worst == Sighting::AwaitsFirstPod && watch.deadline.is_none();
+        if still_awaits || matches!(worst, Sighting::Progressing(..) | Sighting::Failing(_)) {
             return Ok(worst);
         }
     }
@@ -55,14 +58,18 @@ async fn of_all(cx: &Context, objects: &[ObjectRef], terms: Terms, extent: Exten
         return Ok(worst);
     }
     let unsettled = |why| Sighting::Progressing(why, PodCounts::default());
-    Ok(match glance(cx, objects, terms, i64::MAX).await? {
+    let mut seen = Glance::Settling;
+    if extent == Extent::All || !is_too_early(cx, objects, terms).await? {
+        seen = glance(cx, objects, terms, i64::MAX).await?;
+    }
+    Ok(match seen {
         Glance::Settled => Sighting::Healthy,
         Glance::Settling => unsettled("its new pods have no readiness probe, and do not stay ready".into()),
         Glance::Unsteady(workload, why) => unsettled(told(&workload, &why)),
     })
 }
 
-async fn of_one(cx: &Context, id: &ObjectRef, terms: Terms, extent: Extent) -> Result<Sighting, Error> {
+async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, extent: Extent) -> Result<Sighting, Error> {
     let kind = id.group_kind();
     let Some(live) = cx.read(id).await.map_err(|failure| failure.while_("reading its health").on_object(id))? else {
         // A Job may be deleted once it has run.
@@ -73,9 +80,15 @@ async fn of_one(cx: &Context, id: &ObjectRef, terms: Terms, extent: Extent) -> R
         });
     };
     let counts = if health::has_pods(kind) { PodCounts::of(kind, &live) } else { PodCounts::default() };
-    let awaits_deletion = kind == DAEMON_SET && health::is_on_delete(&live) && counts.outdated > 0;
+    let awaits_deletion = health::is_on_delete(&live) && counts.outdated > 0;
     let verdict = verdict(cx, id, &live).await;
     let Some(reason) = verdict.reason() else {
+        if had_pods && counts.wanted == 0 {
+            return Ok(Sighting::Failing(told(
+                id,
+                "it had pods, and its nodeSelector, affinity and tolerations now fit no Node",
+            )));
+        }
         let is_untried = awaits_deletion && counts.outdated == counts.wanted;
         return Ok(if is_untried { Sighting::AwaitsFirstPod } else { Sighting::Healthy });
     };
@@ -89,7 +102,13 @@ async fn of_one(cx: &Context, id: &ObjectRef, terms: Terms, extent: Extent) -> R
     let excuses = sample.excuses(cx, terms.began).await;
     let since = terms.young_since(cx.api.now());
     let is_excused = |pod: &Pod| excuses.covers(pod) || excuses.is_starting_on_new_node(pod, since);
-    let counted = sample.updated().iter().filter(|pod| !pod.terminating && !is_excused(pod));
+    // An old pod may hold the port that a new one needs, until its grace period is over.
+    let waits_for_room = |pod: &Pod| pod.node.is_none() && sample.pods.iter().any(|other| other.terminating);
+    // Old pods that nothing replaces may be broken by the rest of the release, such as its configuration.
+    let is_untried = awaits_deletion && sample.updated().is_empty();
+    let has_broken = |pod: &&Pod| is_untried && !pod.ready && pod.unchanged_since >= terms.began;
+    let counted = sample.updated().iter().chain(sample.outdated().iter().filter(has_broken));
+    let counted = counted.filter(|pod| !pod.terminating && !is_excused(pod) && !waits_for_room(pod));
     let (ready, unready): (Vec<_>, Vec<_>) = counted.cloned().partition(|pod| pod.ready);
     let diagnosis = diagnose_from(cx, id, &live, reason, &unready, Logs::LeftOut).await;
     let is_stuck = unready.iter().any(|pod| !pod.finished && pod.unchanged_since < since);

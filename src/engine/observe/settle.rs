@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::pods::{Extent, Sample, describe, excuses};
+use super::pods::{Extent, FEW, Sample, describe, excuses};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::Error;
-use crate::health::{self, Pod, Settling, Steadiness, time_to_settle};
+use crate::health::{self, Pod, PodCounts, Settling, Steadiness, time_to_settle};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 
@@ -117,6 +117,20 @@ pub(super) async fn glance(cx: &Context, objects: &[ObjectRef], terms: Terms, de
         None if is_settling => Glance::Settling,
         None => Glance::Settled,
     })
+}
+
+/// Whether a workload with many pods and no probe has changed its status too lately for all of them to have settled.
+/// That saves reading them.
+pub(super) async fn is_too_early(cx: &Context, objects: &[ObjectRef], terms: Terms) -> Result<bool, Failure> {
+    for workload in workloads(objects, terms) {
+        let live = cx.read(workload).await?.unwrap_or_default();
+        let settled = health::unchanged_since(&live).saturating_add_unsigned(terms.settle.as_secs());
+        let is_large = PodCounts::of(workload.group_kind(), &live).wanted > FEW;
+        if is_large && health::lacks_probe(&live["spec"]["template"]["spec"]) && cx.api.now() <= settled {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Of the pods that are too `late` to settle, the first that has no excuse: its workload, and what is wrong with it.

@@ -12,7 +12,7 @@ use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::placement::starts_on;
 use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Node};
+use crate::health::{self, Node, Pod};
 use crate::identity::ObjectRef;
 use crate::policy::CanaryTerms;
 use crate::state::{Canary, CanarySet, Entry};
@@ -52,7 +52,8 @@ pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOption
         let is_untried =
             |it: &PodChange| it.changes_template || earlier.is_some() || has_lost_journal && it.was_on_delete;
         let Some(pod_change) = one.pod_change.filter(is_untried) else { continue };
-        let chosen = chooser.set(one, pod_change).await.map_err(|error| error.on_object(&one.object.id))?;
+        let chosen =
+            chooser.set(one, pod_change, earlier.is_some()).await.map_err(|error| error.on_object(&one.object.id))?;
         daemon_sets.extend(chosen.map(|set| CanarySet { nodes: set.nodes.clone(), ..earlier.unwrap_or(&set).clone() }));
     }
     if daemon_sets.is_empty() && set.writes() {
@@ -81,11 +82,23 @@ struct Running {
 
 impl Chooser<'_> {
     /// Chooses the Nodes for one DaemonSet. Returns `None` if it runs nowhere, and so has no pod to protect.
-    async fn set(&self, one: &ObjectChange, pod_change: PodChange) -> Result<Option<CanarySet>, Error> {
+    async fn set(
+        &self,
+        one: &ObjectChange,
+        pod_change: PodChange,
+        has_untried_template: bool,
+    ) -> Result<Option<CanarySet>, Error> {
         let (cx, id) = (self.cx, &one.object.id);
         let Some(live) = cx.read(id).await? else { return Ok(None) };
         let selector = Selector::parse(&self.terms.node_selector).map_err(|why| Error::new(ErrorKind::Config, why))?;
-        let pods = OwnedPods::of(&cx.api, id, &live).await?.pods(&cx.api).await?;
+        let owned = OwnedPods::of(&cx.api, id, &live).await?;
+        let pods = owned.pods(&cx.api).await?;
+        // A Node that has run the restored pod has recovered from an earlier canary, whatever became of it afterwards.
+        let is_restored = |pod: &&Pod| !has_untried_template && pod.was_last_seen_ready && !owned.is_outdated(pod);
+        let mut tried_on = self.tried_on.to_vec();
+        for pod in pods.iter().filter(is_restored) {
+            tried_on.retain(|node| pod.node.as_ref() != Some(node));
+        }
         let is_ready_on: HashMap<_, _> = pods.into_iter().filter_map(|pod| Some((pod.node?, pod.ready))).collect();
         let is_wanted = live["status"]["desiredNumberScheduled"].as_i64() > Some(0);
         let manifest = one.object.value();
@@ -133,7 +146,7 @@ impl Chooser<'_> {
         }
         Ok(Some(CanarySet {
             id: id.clone(),
-            nodes: choose(candidates.into_iter().map(|it| it.candidate).collect(), self.terms.nodes, self.tried_on),
+            nodes: choose(candidates.into_iter().map(|it| it.candidate).collect(), self.terms.nodes, &tried_on),
             // If the live template is already the untried one, the pods that were made from it are canaries too.
             generation: health::template_generation(&live) - i64::from(!pod_change.changes_template),
             is_on_delete: pod_change.is_on_delete,

@@ -22,7 +22,7 @@ use crate::engine::rules::drift::has_run;
 use crate::engine::rules::order::slowest_first;
 use crate::engine::rules::{refusal, risks};
 use crate::engine::survey::inventory;
-use crate::engine::survey::load::drop_stray_namespaces;
+use crate::engine::survey::scope::drop_stray_namespaces;
 use crate::error::Error;
 use crate::health::is_on_delete;
 use crate::json::items;
@@ -269,6 +269,7 @@ fn pod_change(planned: &Planned) -> Option<PodChange> {
     };
     Some(PodChange {
         changes_template: result.is_none_or(|result| result["spec"]["template"] != live["spec"]["template"]),
+        had_pods: live["status"]["currentNumberScheduled"].as_i64() > Some(0),
         was_on_delete: is_on_delete(live),
         is_on_delete: is_on_delete(result.unwrap_or(&planned.desired.manifest)),
     })

@@ -19,13 +19,20 @@ pub(crate) struct OtherAddons<'a> {
     /// The releases being installed. They count instead of their addons' installed releases.
     arriving: Vec<Arc<ChangeSet>>,
     removed: Option<&'a AddonState>,
+    /// The addon whose release has landed, and that deletes what it had put off.
+    landed: Option<&'a AddonState>,
     verify_hashes: bool,
     declarations: OnceCell<Result<Declarations, Error>>,
 }
 
 impl<'a> OtherAddons<'a> {
     pub fn around(survey: &'a Survey, arriving: Vec<Arc<ChangeSet>>, verify_hashes: bool) -> Self {
-        Self { survey, arriving, removed: None, verify_hashes, declarations: OnceCell::new() }
+        Self { survey, arriving, removed: None, landed: None, verify_hashes, declarations: OnceCell::new() }
+    }
+
+    /// For the deletions that `addon` has put off.
+    pub fn after(survey: &'a Survey, addon: &'a AddonState, verify_hashes: bool) -> Self {
+        Self { landed: Some(addon), ..Self::around(survey, Vec::new(), verify_hashes) }
     }
 
     /// For the removal of `addon`.
@@ -91,7 +98,10 @@ impl<'a> OtherAddons<'a> {
         // An object may be moving to an addon whose new release has not been applied yet, so offered releases count
         // too.
         let is_unread = |offer: &&Offer| due::difference(offer).is_some() || !known.contains(&offer.state.id);
-        let offers: Vec<_> = offers.iter().filter(|offer| !self.is_changing(&offer.state)).filter(is_unread).collect();
+        let is_rolled_back =
+            |offer: &Offer| self.landed.is_some_and(|it| it.id == offer.state.id) && due::skip_of(offer).is_some();
+        let offers = offers.iter().filter(|offer| !self.is_changing(&offer.state) && !is_rolled_back(offer));
+        let offers: Vec<_> = offers.filter(is_unread).collect();
         let releases =
             each(cx.api.concurrency(), offers.clone(), |offer| declared::offered(cx, &offer.addon, self.verify_hashes));
         for (offer, release) in offers.into_iter().zip(releases.await) {

@@ -13,7 +13,7 @@ use crate::engine::rules::order::is_used_by_pods;
 use crate::health::{self, Pod};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::json::{items, text};
-use crate::manifest::needs_of;
+use crate::manifest::references_of;
 use crate::state::{PodListing, Postponed};
 
 /// Labels that differ between the pods of one template end like this.
@@ -30,8 +30,8 @@ pub(super) struct PodGroup {
     pub id: ObjectRef,
     pod: Pod,
     controller: Option<(ObjectRef, String)>,
-    /// The kinds and names of the objects that they need.
-    needs: Vec<(&'static str, String)>,
+    /// The kinds and names of the objects that they use, and whether they can start without.
+    uses: Vec<(&'static str, String, bool)>,
     pub listing: PodListing,
 }
 
@@ -68,37 +68,49 @@ impl UserSearch {
         self.users(cx, id, &needed, leaving, &listings).await
     }
 
-    /// Whether one of the `postponed` objects is no longer used by the pods that held up its deletion.
-    pub async fn has_unused(&self, cx: &Context, postponed: &[Postponed]) -> Result<bool, Failure> {
+    /// Those of the `postponed` objects that are no longer used by the pods that held up their deletion.
+    pub async fn unused(&self, cx: &Context, postponed: &[Postponed]) -> Result<Vec<Postponed>, Failure> {
         let leaving = postponed.iter().map(|it| (it.id.key(), it.id.clone())).collect();
-        for Postponed { id, users, .. } in postponed {
-            let needed = self.named_by_users(cx, id, &leaving).await?;
-            if self.users(cx, id, &needed, &leaving, users).await?.is_empty() {
-                return Ok(true);
+        let mut unused = Vec::new();
+        for one @ Postponed { id, users, .. } in postponed {
+            let named = self.named_by_users(cx, id, &leaving).await?;
+            let mut is_used = !self.users(cx, id, &named, &leaving, users).await?.is_empty();
+            for workload in users.iter().filter_map(|listing| listing.workload.as_ref()) {
+                let lost = named.iter().filter(|it| is_lost(it, id, &leaving));
+                is_used = is_used || would_use_again(&cx.read(workload).await?.unwrap_or_default(), lost);
             }
+            unused.extend((!is_used).then(|| one.clone()));
         }
-        Ok(postponed.is_empty())
+        Ok(unused)
     }
 
     async fn users(
         &self,
         cx: &Context,
         id: &ObjectRef,
-        needed: &[ObjectRef],
+        named: &[ObjectRef],
         leaving: &Leaving,
         listings: &[PodListing],
     ) -> Result<Vec<PodGroup>, Failure> {
         let mut users = Vec::new();
         for listing in listings {
             for group in self.pods.get(listing.clone(), list(cx, listing)).await?.iter() {
-                let Some(named) = needed.iter().find(|id| group.needs(id)) else { continue };
-                let is_user = match standing(cx, group, leaving).await? {
-                    Standing::Leaving => false,
-                    Standing::Outdated => true,
-                    // A release that takes a right from an account which stays means its new pods to do without.
-                    Standing::Current => named == id || leaving.contains_key(&named.key()),
+                let Some((used, is_optional)) = named.iter().find_map(|it| Some((it, group.use_of(it)?))) else {
+                    continue;
                 };
-                users.extend(is_user.then(|| group.clone()));
+                let lost = Some(used).filter(|used| is_lost(used, id, leaving));
+                let (standing, workload) = standing(cx, group, leaving).await?;
+                let is_user = match standing {
+                    Standing::Leaving => false,
+                    _ if group.pod.terminating => {
+                        workload.as_ref().is_some_and(|(_, it)| would_use_again(it, lost.into_iter()))
+                    }
+                    Standing::Outdated => true,
+                    // A release that drops what is optional means its new pods to do without.
+                    Standing::Current => lost.is_some() && !is_optional,
+                };
+                let listing = PodListing { workload: workload.map(|(id, _)| id), ..group.listing.clone() };
+                users.extend(is_user.then(|| PodGroup { listing, ..group.clone() }));
                 if users.len() == FEW {
                     return Ok(users);
                 }
@@ -125,16 +137,37 @@ impl UserSearch {
     }
 }
 
+/// Whether what a pod has `named` is gone once `id` is. An account that only loses a right is not, and the release
+/// means its new pods to do without that right.
+fn is_lost(named: &ObjectRef, id: &ObjectRef, leaving: &Leaving) -> bool {
+    named == id || leaving.contains_key(&named.key())
+}
+
+/// For a workload whose pods have used the `lost` objects: whether the next pod that it makes may need one.
+fn would_use_again<'a>(workload: &Value, mut lost: impl Iterator<Item = &'a ObjectRef>) -> bool {
+    let status = &workload["status"];
+    let makes_old_pods = health::partition(workload) > 0 && status["currentRevision"] != status["updateRevision"];
+    let template = &workload["spec"]["template"]["spec"];
+    let needs = |id: &ObjectRef| {
+        references_of(template).iter().any(|it| it.kind == id.kind && it.name == id.name && !it.is_optional)
+    };
+    template.is_object() && workload["metadata"]["deletionTimestamp"].is_null() && (makes_old_pods || lost.any(needs))
+}
+
 async fn list(cx: &Context, listing: &PodListing) -> Result<Arc<[PodGroup]>, Failure> {
     let path = match &listing.namespace {
         Some(namespace) => format!("/api/v1/namespaces/{}/pods", escaped(namespace)),
         None => "/api/v1/pods".into(),
     };
-    let call = Call::get(&path).query("labelSelector", &listing.labels).query("fieldSelector", &listing.fields);
+    // Evicted pods must not fill the one page that a later pass reads.
+    let fields = format!("status.phase!=Failed,status.phase!=Succeeded,{}", listing.fields);
+    let call =
+        Call::get(&path).query("labelSelector", &listing.labels).query("fieldSelector", fields.trim_matches(','));
     let mut seen = HashSet::new();
     let keep = |live: &Value| {
-        let group = PodGroup::of(live).filter(|it| !it.pod.finished && !it.pod.terminating)?;
-        seen.insert((group.pod.controller.clone(), group.listing.clone(), group.needs.clone())).then_some(group)
+        let group = PodGroup::of(live)?;
+        let PodGroup { pod, listing, uses, .. } = &group;
+        seen.insert((pod.controller.clone(), pod.terminating, listing.clone(), uses.clone())).then_some(group)
     };
     let groups = if listing.labels.is_empty() {
         cx.api.list_objects(call, keep).await?.0
@@ -144,7 +177,13 @@ async fn list(cx: &Context, listing: &PodListing) -> Result<Arc<[PodGroup]>, Fai
     Ok(groups.into())
 }
 
-async fn standing(cx: &Context, group: &PodGroup, leaving: &Leaving) -> Result<Standing, Failure> {
+/// With the pods' workload, if they have one.
+async fn standing(
+    cx: &Context,
+    group: &PodGroup,
+    leaving: &Leaving,
+) -> Result<(Standing, Option<(ObjectRef, Value)>), Failure> {
+    let mut workload = None;
     let mut standing = if leaving.contains_key(&group.id.key()) { Standing::Leaving } else { Standing::Current };
     let mut controller = group.controller.clone();
     for _ in 0..LONGEST_CHAIN {
@@ -152,17 +191,18 @@ async fn standing(cx: &Context, group: &PodGroup, leaving: &Leaving) -> Result<S
         let live = cx.read(&id).await?.unwrap_or_default();
         let metadata = &live["metadata"];
         if leaving.contains_key(&id.key()) || metadata["uid"] != *uid || metadata["deletionTimestamp"].is_string() {
-            return Ok(Standing::Leaving);
+            return Ok((Standing::Leaving, None));
         }
+        controller = controller_of(&live);
         if is_workload(&id) {
             let is_outdated = OwnedPods::of(&cx.api, &id, &live).await?.is_outdated(&group.pod);
             if is_outdated || !health::is_observed(&live) {
                 standing = Standing::Outdated;
             }
+            workload = Some((id, live));
         }
-        controller = controller_of(&live);
     }
-    Ok(standing)
+    Ok((standing, workload))
 }
 
 /// With its UID.
@@ -183,14 +223,19 @@ impl PodGroup {
         Some(Self {
             id: ObjectRef::new("v1", "Pod", Some(namespace), &pod.name),
             controller: controller_of(live),
-            needs: needs_of(&live["spec"]).into_iter().map(|it| (it.kind, it.name.to_owned())).collect(),
-            listing: PodListing { namespace: Some(namespace.into()), labels, fields },
+            uses: references_of(&live["spec"])
+                .into_iter()
+                .map(|it| (it.kind, it.name.to_owned(), it.is_optional))
+                .collect(),
+            listing: PodListing { namespace: Some(namespace.into()), labels, fields, workload: None },
             pod,
         })
     }
 
-    fn needs(&self, id: &ObjectRef) -> bool {
-        (id.namespace.is_none() || id.namespace == self.id.namespace)
-            && self.needs.iter().any(|(kind, name)| *kind == id.kind && *name == id.name)
+    /// If they use `id`, whether they can start without it.
+    fn use_of(&self, id: &ObjectRef) -> Option<bool> {
+        let is_in_reach = id.namespace.is_none() || id.namespace == self.id.namespace;
+        let uses = self.uses.iter().filter(|(kind, name, _)| is_in_reach && *kind == id.kind && *name == id.name);
+        uses.map(|(.., is_optional)| *is_optional).min()
     }
 }

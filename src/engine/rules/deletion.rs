@@ -18,6 +18,8 @@ use crate::ownership::{APPLIER, Role, strangers_key};
 
 /// The API server refuses to delete these.
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
+/// The field managers of Helm, Flux and Argo CD.
+const OTHER_INSTALLERS: [&str; 4] = ["helm", "helm-controller", "kustomize-controller", "argocd-controller"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -123,6 +125,9 @@ fn why_not_the_addons(subject: &Subject<'_>, addons: Option<&Declarations>) -> O
     if selector.as_ref().is_some_and(|selector| !selector.matches(&metadata.labels)) {
         return Some("its labels no longer match".into());
     }
+    if let Some(installer) = later_installer(metadata) {
+        return Some(format!("{installer} has installed it since"));
+    }
     if let Some(key) = strangers_key(live) {
         return Some(format!("somebody else keeps the key {key} in it"));
     }
@@ -139,6 +144,15 @@ fn why_not_the_addons(subject: &Subject<'_>, addons: Option<&Declarations>) -> O
     let is_old_name =
         !addons.names.contains(label) && selector.as_ref().is_none_or(|selector| selector.gives_value(ADDON_LABEL));
     (!is_old_name).then(|| format!("it is labelled for the addon {label}"))
+}
+
+/// Another program that installs whole objects, if it has written this one after we last did.
+fn later_installer(metadata: &Metadata) -> Option<&str> {
+    let ours = metadata.managed_fields.iter().find(|entry| entry.manager == APPLIER)?.written()?;
+    let mut others = metadata.managed_fields.iter().filter(|it| OTHER_INSTALLERS.contains(&it.manager.as_str()));
+    // Times are in whole seconds. In a tie, the label tells whose it is.
+    let earliest = if metadata.labels.contains_key(ADDON_LABEL) { ours.saturating_add(1) } else { ours };
+    others.find(|entry| entry.written() >= Some(earliest)).map(|entry| entry.manager.as_str())
 }
 
 /// Why the object's metadata does not show that an installer of the addon wrote it. Its labels prove nothing, since

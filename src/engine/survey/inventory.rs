@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::journal;
-use super::load::drop_stray_namespaces;
+use super::scope::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record, blank_channel};
 use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
 use crate::engine::rules::inventory::{Findings, Inventory};

@@ -1,15 +1,15 @@
-//! From offers to releases: fetching their manifests, patching them, and fitting the objects to their kinds.
+//! From offers to releases: fetching their manifests and patching them.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::patches::{self, Misfit};
 use super::restarts;
-use crate::cluster::{Resource, each};
+use super::scope::{drop_stray_namespaces, served_kinds};
+use crate::cluster::each;
 use crate::engine::model::{Context, Offer, Release};
-use crate::engine::rules::kinds::CRD;
 use crate::error::{Error, ErrorKind};
-use crate::manifest::{MAX_OBJECTS, Object, distinct, unserved};
+use crate::manifest::{MAX_OBJECTS, unserved};
 use crate::policy::AddonPolicy;
 
 /// Few, because each file may take 64 MiB.
@@ -70,32 +70,4 @@ async fn release(cx: &Context, offer: &Offer, verify: bool, count: &AtomicUsize)
 fn too_many() -> Error {
     let message = format!("the addons have more than {MAX_OBJECTS} objects, the limit for one pass");
     Error::new(ErrorKind::InvalidFile, message).with_hint("Take a few at a time, with --addon")
-}
-
-/// Takes the namespace off each object of a cluster-scoped kind, as kubectl does.
-pub(crate) async fn drop_stray_namespaces(cx: &Context, mut releases: Vec<&mut Release>) {
-    let found = served_kinds(cx, releases.iter().flat_map(|release| &release.objects).collect::<Vec<_>>()).await;
-    let mut resources: Vec<_> = found.iter().flatten().cloned().collect();
-    if resources.len() < found.len() {
-        let crds = releases.iter().flat_map(|release| &release.objects).filter(|object| object.id.group_kind() == CRD);
-        resources.extend(crds.flat_map(|crd| Resource::defined_by(&crd.json())));
-    }
-    let cluster_scoped: BTreeSet<_> = resources.iter().filter(|it| !it.namespaced).map(Resource::group_kind).collect();
-    let is_stray = |object: &Object| object.id.namespace.is_some() && cluster_scoped.contains(&object.id.group_kind());
-    for Release { objects, .. } in releases.iter_mut().filter(|release| release.objects.iter().any(is_stray)) {
-        objects.iter_mut().filter(|object| is_stray(object)).for_each(|object| *object = object.without_namespace());
-        // That can make two documents one object.
-        *objects = distinct(std::mem::take(objects));
-    }
-}
-
-/// For each kind among `objects`, its place in the API if the cluster is known to serve it.
-async fn served_kinds(cx: &Context, objects: impl IntoIterator<Item = &Object>) -> Vec<Option<Resource>> {
-    let kinds: BTreeSet<_> = objects.into_iter().map(kind_of).collect();
-    let found = each(cx.api.concurrency(), &kinds, |(version, kind)| cx.discovery.resource(&cx.api, version, kind));
-    found.await.into_iter().map(|answer| answer.ok().flatten().as_deref().cloned()).collect()
-}
-
-fn kind_of(object: &Object) -> (String, String) {
-    (object.id.api_version.clone(), object.id.kind.clone())
 }

@@ -10,6 +10,7 @@ mod offers;
 pub(crate) mod origin;
 pub(crate) mod patches;
 mod restarts;
+pub(crate) mod scope;
 mod signatures;
 
 pub(crate) use self::lock::Locked;

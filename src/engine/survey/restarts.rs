@@ -30,7 +30,12 @@ pub(super) async fn mark(cx: &Context, addon: &AddonState, release: &mut Release
     let mut changed: Vec<ObjectKey> = Vec::new();
     let is_upgrade = !recorded.same_release(&release.record);
     for object in release.applied().filter(|object| is_upgrade && is_configuration(&object.id)) {
-        if contents(&before(&object.id).await?) != contents(&object.value()) {
+        let mut started_with = vec![before(&object.id).await?];
+        // Pods may also have started with the configuration of an upgrade that has not landed.
+        if addon.journal.open.is_some() {
+            started_with.extend(cx.read(&object.id).await?);
+        }
+        if started_with.iter().any(|earlier| contents(earlier) != contents(&object.value())) {
             changed.push(object.id.key());
         }
     }

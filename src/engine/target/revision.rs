@@ -30,7 +30,7 @@ pub(crate) fn named_release(journal: &Journal, revision: u64) -> Result<&Record,
 pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Record>) -> Result<Intent, Error> {
     let journal = journal::load_whole(cx, addon).await?;
     let revisions = cx.revisions().await.map_err(|failure| failure.while_("listing revisions"))?;
-    if let (None, Some(recorded), Some((before, undo))) = (named, &addon.record, &journal.body.displaced)
+    if let (None, Some(recorded), Some((before, undo))) = (named, &addon.record, journal.body.ways_back.last())
         && *before == Record::default()
         && journal.head.open.is_none()
         && revisions.previous(addon).is_none()
@@ -52,14 +52,10 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
     };
     let mut work = Work::of(with_todays_patches(cx, addon, target.load(&cx.api).await?).await?);
     work.revision = (!work.release.record.same_release(&target.header.record)).then(|| work.release.clone());
-    if let Some((_, displaced)) =
-        journal.body.displaced.as_ref().filter(|(release, _)| release.same_manifest(&target.header.record))
-    {
-        let mut taken_over = undo::restore(cx, &mut work, displaced).await?;
-        taken_over.retain(|snapshot| !snapshot.was_installed);
-        work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
-        work.restored.extend(taken_over);
-    }
+    let mut taken_over = undo::restore(cx, &mut work, &journal.displaced_since(&target.header.record)).await?;
+    taken_over.retain(|snapshot| !snapshot.was_installed);
+    work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
+    work.restored.extend(taken_over);
     // Prune with both releases' rules, so that what the newer one added is deleted.
     if let Some(stored) = revisions.holding(&addon.id, &left) {
         let newer = inventory::load(cx, stored).await?.unwrap_or_default();

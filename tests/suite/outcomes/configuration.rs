@@ -83,3 +83,16 @@ fn with_the_policy_bad_configuration_stops_at_its_canary() {
     assert!(case.is_recorded(&good) && template(&case) == first);
     until_pods_run(&case, ["1"; 3]);
 }
+
+#[test]
+fn a_fix_restarts_the_pods_that_a_failed_upgrade_has_started() {
+    let case = Case::new();
+    set(&case, json!({"restartOnConfigChange": true}));
+    case.release(release(&case, "on", "1"));
+    case.publish(release(&case, "bad", "1"));
+    case.try_apply(&["--wait", "--timeout=200ms"]).fails();
+    let before = template(&case);
+    case.release(release(&case, "on", "2"));
+    let first = case.api.live(&agent(&case))["metadata"]["generation"].take();
+    assert!(template(&case) != before && first == 3, "{first}");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster;
-use crate::lab::{Addon, Case, merged, until};
+use crate::lab::{Addon, Case, Fault, merged, until};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -121,4 +121,90 @@ fn remove_heeds_the_pods_of_others_and_not_its_own() {
     case.publish_all(&[]);
     case.run(&["remove", &case.name, "--yes"]).succeeds().says("/users uses it");
     assert!(case.api.exists(&shared) && !own.iter().any(|object| case.api.exists(object)));
+}
+
+#[test]
+fn an_old_pod_keeps_even_an_optional_mount() {
+    let case = cluster();
+    let settings = case.config_map("settings", "1");
+    let set = |image, spec| case.workload("DaemonSet", "agent", merged(&crate::kubelet::running(image), spec));
+    case.roll_out(&[&settings, &set("1", mounting("settings", true))]);
+    case.release(case.addon(&[&set("bad", json!({}))]).pruning(&["ConfigMap"]));
+    assert!(case.api.exists(&settings));
+}
+
+#[test]
+fn what_a_workload_would_use_again_stays_while_it_has_no_pod() {
+    let case = cluster();
+    let [settings, .., web] = objects(&case, "Deployment", "1");
+    case.publish(release(&case, "Deployment", "1"));
+    case.apply(&["--wait", "--settle=0"]);
+    case.release(case.addon(&[&web]).pruning(&["ConfigMap"]));
+    case.api.patch(&web, "kubectl-scale", json!({"spec": {"replicas": 0}}));
+    until("the pods are gone", || case.pods().is_empty());
+    case.apply(&[]);
+    assert!(case.api.exists(&settings));
+}
+
+#[test]
+fn the_rollback_of_a_takeover_cancels_the_deletions_that_it_put_off() {
+    let case = Case::new();
+    let [old, own] =
+        ["old", "own"].map(|name| case.api.create(&case.config_map(name, "0"), "kubectl-client-side-apply"));
+    let user = pod(&case, mounting("old", false));
+    case.publish(case.addon(&[&case.config_map("own", "1")]).pruning(&["ConfigMap"]));
+    case.apply(&[]).says("a later pass deletes it");
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    case.api.delete(&user);
+    case.apply(&[]);
+    assert!(case.api.exists(&old) && case.api.exists(&own));
+}
+
+#[test]
+fn what_a_rollback_puts_off_goes_although_the_channel_still_offers_it() {
+    let case = Case::new();
+    let [own, added] = ["own", "added"].map(|name| case.config_map(name, "1"));
+    case.converge(&[&own]);
+    case.converge(&[&own, &added]);
+    let user = pod(&case, mounting("added", false));
+    case.run(&["rollback", &case.name, "--yes"]).succeeds().says("a later pass deletes it");
+    case.api.delete(&user);
+    case.apply(&[]);
+    assert!(!case.api.exists(&added));
+}
+
+#[test]
+fn data_stays_if_a_later_release_no_longer_names_its_kind() {
+    let case = Case::new();
+    let spec = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = case.object("v1", "PersistentVolumeClaim", "data", spec);
+    case.converge(&[&claim]);
+    let user = pod(&case, json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}));
+    case.release(case.addon(&[&case.config_map("own", "2")]).pruning(&["PersistentVolumeClaim"]));
+    case.converge(&[&case.config_map("own", "3")]);
+    case.api.delete(&user);
+    case.apply(&[]).says("no prune block names the kind");
+    assert!(case.api.live(&claim)["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn neither_evicted_pods_nor_a_refused_deletion_make_every_pass_write() {
+    let case = Case::new();
+    case.converge(&[&case.config_map("settings", "1")]);
+    let labelled = |name: &str| {
+        let spec = merged(&crate::kubelet::running("a"), mounting("settings", false));
+        let pod = case.object("v1", "Pod", name, json!({"metadata": {"labels": {"app": "a"}}, "spec": spec}));
+        case.api.create(&pod, "kubectl-run")
+    };
+    (0..11).for_each(|n| _ = case.api.set_status(&labelled(&format!("evicted-{n}")), json!({"phase": "Failed"})));
+    let user = labelled("running");
+    case.release(case.addon(&[]).pruning(&["ConfigMap"]));
+    assert!(case.writes_during(|| case.apply(&[])).is_empty());
+
+    case.api.delete(&user);
+    let proxy = case.proxy(|request| {
+        (request.method == "DELETE" && request.target.contains("/configmaps/")).then_some(Fault::Status(403))
+    });
+    case.apply_call(&[]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds().says("a later pass tries this again");
+    assert!(case.writes_during(|| case.apply(&[])).is_empty());
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::by_image;
 use crate::kubelet::{Kubelets, image, ready};
 use crate::lab::{Fleet, reference, until};
-use crate::policy::canary::{agent, reach, release, start};
+use crate::policy::canary::{agent, reach, release, start, until_pods_run};
 use crate::policy::{pass, set};
 
 #[test]
@@ -86,4 +86,23 @@ fn a_restart_of_one_node_lists_the_pods_of_that_node() {
     let restart = || fleet.case.run(&["restart", &fleet.case.name, "--node", &Fleet::node_name(1)]).says("agent-00001");
     let listings: Vec<_> = fleet.case.requests_during(restart).into_iter().filter(|it| it.resource == "pods").collect();
     assert!(listings.len() == 1 && listings[0].uri.contains("spec.nodeName"), "{listings:?}");
+}
+
+#[test]
+fn a_canary_node_that_has_recovered_is_not_chosen_once_it_is_silent() {
+    let case = Kubelets::private();
+    case.roll_out(&[&agent(&case, "1")]);
+    set(&case, json!({"canary": {"soak": "1h"}}));
+    reach(&case, "soaking");
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    until_pods_run(&case, ["1"; 3]);
+    // The node controller marks the pod as unready, and leaves what the kubelet has said of its containers.
+    let container = json!({"name": "main", "image": "1", "imageID": "1", "ready": true, "restartCount": 0});
+    let left = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]});
+    case.behave(move |pod| if pod["spec"]["nodeName"] == "linux-1" { left.clone() } else { ready() });
+    until_pods_run(&case, ["1"; 2]);
+    let silence = json!({"conditions": [{"type": "Ready", "status": "Unknown"}]});
+    case.api.set_status(&reference("v1", "Node", "", "linux-1"), silence);
+    case.publish(release(&case, "3"));
+    assert_eq!(pass(&case)["canary"]["nodes"], json!(["linux-2", "win-1"]));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster;
-use crate::kubelet::{image, running};
+use crate::kubelet::{crashing, image, ready, running};
 use crate::lab::{Case, Output, merged, until};
 use crate::policy::canary::{agent, until_pods_run};
 
@@ -120,4 +120,49 @@ fn a_takeover_that_has_landed_can_be_rolled_back_and_tried_again() {
     case.publish_all(&[]);
     case.run(&["remove", &case.name, "--yes"]).succeeds();
     assert_as_found(&case, &found);
+}
+
+#[test]
+fn an_object_that_an_earlier_upgrade_took_over_is_given_back() {
+    for steps in [&[&["--to=1"][..]][..], &[&[], &[]]] {
+        let case = Case::new();
+        let found = case.api.create(&merged(&agent(&case, "helm's"), json!({"metadata": {"labels": null}})), "helm");
+        let settings = case.config_map("settings", "1");
+        case.release(case.addon(&[&settings]).pruning(&["apps/DaemonSet"]));
+        for tag in ["2", "3"] {
+            case.release(case.addon(&[&settings, &agent(&case, tag)]).pruning(&["apps/DaemonSet"]));
+        }
+        for flags in steps {
+            roll_back(&case, flags).succeeds();
+        }
+        let live = case.api.live(&found);
+        assert_eq!((image(&live), &live["metadata"]["uid"]), ("helm's", &found["metadata"]["uid"]));
+    }
+}
+
+#[test]
+fn what_the_upgrade_created_stays_if_helm_has_installed_it_since() {
+    let case = Case::new();
+    let [own, added] = ["own", "added"].map(|name| case.config_map(name, "1"));
+    case.converge(&[&own]);
+    case.converge(&[&own, &added]);
+    case.api.patch(&added, "helm", json!({"metadata": {"labels": null, "annotations": {"chart": "1"}}}));
+    roll_back(&case, &[]).succeeds().says("helm has installed it since");
+    assert!(case.api.exists(&added));
+}
+
+#[test]
+fn a_bad_pod_that_crashes_after_the_rollback_is_replaced_too() {
+    let case = cluster();
+    let database =
+        |image| merged(&case.workload("StatefulSet", "db", running(image)), json!({"spec": {"replicas": 2}}));
+    case.roll_out(&[&database("1")]);
+    case.roll_out(&[&database("2")]);
+    case.behave(|pod| if image(pod) == "2" { ready() } else { json!({"phase": "Pending"}) });
+    roll_back(&case, &[]).succeeds();
+    until("the last pod is replaced", || case.pods().iter().any(|pod| image(pod) == "1"));
+    case.behave(|pod| if image(pod) == "2" { crashing("containerStatuses", "main", "late") } else { ready() });
+    case.until_a_pod_crashes();
+    until("a pass deletes it", || case.apply(&[]).stderr.contains("deleted its unready pod db-0"));
+    until("both pods are restored", || case.pods().iter().map(image).eq(["1", "1"]));
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster;
 use crate::journal::head;
-use crate::kubelet::{Kubelets, image, ready, running};
+use crate::kubelet::{Kubelets, crashing, image, ready, running};
 use crate::lab::{Case, Fleet, merged, reference, until};
 use crate::policy::canary::{agent, until_pods_run};
 
@@ -99,10 +99,6 @@ fn an_on_delete_daemon_set_is_watched_until_its_first_new_pod() {
     until_warned(&case, "no route");
 
     case.converge(&[&set("3")]);
-    until("the old pod's crash is not the new release's", || {
-        case.apply(&[]).never_says(WARNING);
-        head(&case)["followUp"]["watch"]["deadline"].is_null()
-    });
     replace_a_pod(&case, "bad");
     until_unwatched(&case);
 }
@@ -158,4 +154,40 @@ fn a_long_rollout_is_in_time_while_it_advances_and_a_look_at_it_reads_few_pods()
 
     let_time_pass(case);
     case.apply(&[]).says(WARNING).says("100 of 200 pods are updated");
+}
+
+#[test]
+fn old_pods_that_nothing_replaces_count_if_they_break_after_the_upgrade() {
+    for kind in ["DaemonSet", "StatefulSet"] {
+        let case = cluster();
+        let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+        let set = |image| merged(&case.workload(kind, "agent", running(image)), on_delete.clone());
+        case.roll_out(&[&set("1")]);
+        case.roll_out(&[&set("2")]);
+        case.apply(&[]).never_says(WARNING);
+        case.behave(|_| crashing("containerStatuses", "main", "unknown option"));
+        until_warned(&case, "unknown option");
+    }
+}
+
+#[test]
+fn a_daemon_set_that_loses_all_its_pods_does_not_work() {
+    let case = cluster();
+    case.roll_out(&[&agent(&case, "1")]);
+    let misspelt = json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "Linux"}}}}});
+    case.converge(&[&merged(&agent(&case, "1"), misspelt)]);
+    until_warned(&case, "now fit no Node");
+}
+
+#[test]
+fn a_crash_counts_on_a_cordoned_node() {
+    let case = Kubelets::private();
+    case.roll_out(&[&agent(&case, "1")]);
+    case.api.patch(&reference("v1", "Node", "", "win-1"), "test", json!({"spec": {"unschedulable": true}}));
+    let set = merged(&agent(&case, "2"), json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}}}}));
+    let crash = || crashing("containerStatuses", "main", "no route");
+    case.behave(move |pod| if pod["spec"]["nodeName"] == "win-1" && image(pod) == "2" { crash() } else { ready() });
+    case.converge(&[&set]);
+    until_pods_run(&case, ["2", "2"]);
+    until_warned(&case, "no route");
 }

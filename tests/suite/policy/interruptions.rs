@@ -105,7 +105,7 @@ fn a_hold_ends_it_even_if_its_journal_is_lost() {
 }
 
 #[test]
-fn a_rollback_to_a_revision_without_the_daemon_set_takes_it_back_first() {
+fn a_rollback_to_a_revision_without_the_daemon_set_ends_the_canary_and_deletes_it() {
     let case = Kubelets::start();
     let oldest = case.converge(&[&case.config_map("other", "1")]);
     case.release(release(&case, "1"));
@@ -113,8 +113,8 @@ fn a_rollback_to_a_revision_without_the_daemon_set_takes_it_back_first() {
     set(&case, json!({"canary": {"soak": "1h"}}));
     reach(&case, "soaking");
     case.run(&["rollback", &case.name, "--to=1", "--yes"]).succeeds();
-    assert_eq!([&pass(&case)["outcome"], &strategy(&case)], ["skipped", "RollingUpdate"]);
-    assert!(case.is_recorded(&oldest));
+    assert_eq!(pass(&case)["outcome"], "skipped");
+    assert!(case.is_recorded(&oldest) && !case.api.exists(&agent(&case, "1")));
 }
 
 #[test]

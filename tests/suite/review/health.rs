@@ -108,9 +108,9 @@ fn a_status_that_raises_the_generation_is_not_always_behind() {
 }
 
 #[test]
-fn a_stateful_set_with_on_delete_is_noted_while_it_lacks_pods() {
+fn a_stateful_set_with_on_delete_is_not_healthy_while_it_lacks_pods() {
     let case = Case::new();
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
     case.converge(&[&merged(&case.workload("StatefulSet", "store", json!({})), on_delete)]);
-    case.run(&["status", "--check", "--addon", &case.name]).succeeds().says("only 0 of 1 pods are ready");
+    assert_eq!(status::of(&case, &[])["health"], "progressing");
 }
