@@ -73,7 +73,7 @@ pub(crate) struct Body {
     pub experiment_from: Option<Record>,
     /// What was deleted while a late write could still bring it back.
     pub strays: BTreeSet<ObjectRef>,
-    /// The Nodes of the canaries since the last upgrade that landed.
+    /// The Nodes of the last canary, unless an upgrade has landed since.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub canary_nodes: Vec<String>,
     /// The workloads whose configuration has changed while their pods did not.
@@ -201,9 +201,9 @@ impl Journal {
     }
 
     pub fn begin(&mut self, entry: Entry, work: Work) {
-        for set in entry.canary.iter().flat_map(|canary| &canary.daemon_sets) {
-            self.body.canary_nodes.retain(|node| !set.nodes.contains(node));
-            self.body.canary_nodes.extend_from_slice(&set.nodes);
+        // A canary is given the Nodes of the one before that have not recovered, so the others can be forgotten.
+        if let Some(canary) = &entry.canary {
+            self.body.canary_nodes = canary.daemon_sets.iter().flat_map(|set| set.nodes.clone()).collect();
         }
         let replaced = self.head.begin(Entry { revision: self.next_revision(), ..entry });
         self.keep(replaced);

@@ -146,10 +146,20 @@ impl Cluster {
 
     /// Writes objects under their keys straight into etcd, and does not wait for the API server to see them.
     pub fn plant_all(&self, objects: &[(String, Value)]) {
-        let put = |(key, object): &(String, Value)| {
-            let stored = merged(object, json!({"metadata": {"resourceVersion": null}})).to_string();
-            json!({"requestPut": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(stored)}})
-        };
+        let stored = |object| merged(object, json!({"metadata": {"resourceVersion": null}})).to_string();
+        self.plant_texts(&objects.iter().map(|(key, object)| (key.clone(), stored(object))).collect::<Vec<_>>());
+    }
+
+    /// What etcd has under `key`, for a kind that is stored as JSON.
+    pub fn stored(&self, key: &str) -> Value {
+        let range = json!({"key": BASE64_STANDARD.encode(key)}).to_string();
+        let reply = loopback_client().post(format!("{}/v3/kv/range", self.etcd_url)).body(range).send().unwrap();
+        let reply: Value = serde_json::from_slice(&reply.bytes().unwrap()).unwrap();
+        serde_json::from_slice(&BASE64_STANDARD.decode(reply["kvs"][0]["value"].as_str().unwrap()).unwrap()).unwrap()
+    }
+
+    pub fn plant_texts(&self, objects: &[(String, String)]) {
+        let put = |(key, stored): &(String, String)| json!({"requestPut": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(stored)}});
         let client = loopback_client();
         for batch in objects.chunks(50) {
             let transaction = json!({"success": batch.iter().map(put).collect::<Vec<_>>()});

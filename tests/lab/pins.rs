@@ -10,6 +10,7 @@ const CONDA: &str = "
     kubernetes-client 1.24.3 6614135bec4d21c1c8749774345b15cda1c3ec8bb0e54eed15880d674e21d067
     kubernetes-client 1.29.4 ca4a46621883ace084fc4ce3ccc36850f15f0e860b1e997f04aa88b3aeb664c9
     kubernetes-client 1.34.3 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e
+    kubernetes-helm 4.2.0 3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b
     kubernetes-node 1.34.3 d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16
     kubernetes-server 1.24.3 f4cdd0e63210d630d5d5e1591039154c4f178c6543edb4d14e904298e3a6294d
     kubernetes-server 1.29.4 5faca8d0481bde579f00d1fda0b4a97e0b33f36526a9ea1188a75a0fbfe381d3

@@ -56,6 +56,7 @@ impl Search {
             "kubectl" => kubernetes("client"),
             "kubelet" => kubernetes("node"),
             _ if name.starts_with("kube-") => kubernetes("server"),
+            "helm" => Package::conda("kubernetes-helm", pins::newest("kubernetes-helm")),
             "minio" => Package::conda("minio-server", pins::newest("minio-server")),
             "docker-registry" => Package::docker_registry(),
             _ => Package::conda(name, pins::newest(name)),

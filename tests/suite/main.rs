@@ -48,4 +48,5 @@ mod stores;
 mod swift;
 mod text;
 mod unfinished;
+mod unstuck;
 mod wait;

@@ -86,6 +86,11 @@ impl PlanInputs {
             && items(&metadata["managedFields"]).all(|entry| entry["manager"] != APPLIER)
     }
 
+    /// Whether `live` is labelled for another addon, which no longer declares it.
+    pub fn comes_from_another_addon(&self, live: &Value) -> bool {
+        self.shares.is_empty() && live["metadata"]["labels"][ADDON_LABEL].as_str().is_some_and(|it| it != self.addon)
+    }
+
     /// Whether `live` is a stranger's object, whose other keys and settings stay.
     pub fn keeps_keys_of(&self, live: &Value) -> bool {
         self.is_strangers(live) && is_worth_keeping(live)

@@ -225,7 +225,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
         && !matches!(planned.outcome, Ok((Plan::Leave, _)))
     {
         let result = planned.outcome.as_ref().ok().and_then(|(_, result)| result.as_ref());
-        let is_strangers = one.inputs.is_strangers(live);
+        let is_strangers = one.inputs.is_strangers(live) || one.inputs.comes_from_another_addon(live);
         one.before = Snapshot::take(live, Some(&planned.desired.manifest), result, is_strangers).map(Box::new);
         one.lost_edits = result.map(|result| risks::lost_edits(&one.object.id, live, result)).unwrap_or_default();
     }

@@ -164,8 +164,22 @@ fn writing_addons(page: &str) {
     let host = registry.host.replace("127.0.0.1", "localhost");
     Reader::new(&case, page)
         .with_program("oras", programs::find("oras"))
+        .with_program("helm", programs::find("helm"))
         .filling("registry.example.org", host)
-        .follow();
+        .follow_with(|heading| {
+            if heading == "Take an addon over from Helm" {
+                install_chart(&case);
+            }
+        });
+    assert_eq!(case.api.live(&reference("v1", "ConfigMap", "kube-system", "metrics"))["data"]["port"], "9100");
+}
+
+fn install_chart(case: &Case) {
+    case.write("chart/Chart.yaml", "apiVersion: v2\nname: metrics\nversion: 1.0.0\n");
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: metrics, namespace: '{{ .Release.Namespace }}'}\ndata: {port: '9100'}\n";
+    case.write("chart/templates/settings.yaml", template);
+    let helm = Call::of(programs::find("helm"), &["install", "metrics", "./chart", "--namespace=kube-system"]);
+    helm.env("KUBECONFIG", case.kubeconfig()).in_dir(case.dir()).run().succeeds();
 }
 
 fn signing(page: &str) {

@@ -166,3 +166,22 @@ fn a_bad_pod_that_crashes_after_the_rollback_is_replaced_too() {
     until("a pass deletes it", || case.apply(&[]).stderr.contains("deleted its unready pod db-0"));
     until("both pods are restored", || case.pods().iter().map(image).eq(["1", "1"]));
 }
+
+#[test]
+fn an_object_that_came_from_another_addon_is_not_deleted() {
+    let case = Case::new();
+    let other = case.sibling();
+    let moved = |owner: &Case, value| {
+        merged(
+            &case.config_map("moved", value),
+            json!({"metadata": {"labels": {"addon.kops.k8s.io/name": owner.name}}}),
+        )
+    };
+    let (own, others) = (case.config_map("own", "1"), other.config_map("others", "1"));
+    case.publish_all(&[&other.addon(&[&others, &moved(&other, "1")]), &case.addon(&[&own]).pruning(&["ConfigMap"])]);
+    case.apply(&[]);
+    case.publish_all(&[&other.addon(&[&others]), &case.addon(&[&own, &moved(&case, "2")]).pruning(&["ConfigMap"])]);
+    case.apply(&[]);
+    roll_back(&case, &[]).succeeds();
+    assert_eq!(case.api.live(&moved(&other, ""))["data"], moved(&other, "1")["data"]);
+}

@@ -13,6 +13,9 @@ pub struct History {
     /// The spec's schema, for a custom resource.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
+    /// Whether that resource's `v2` has defaults for fields which `v1` lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_new_defaults: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhook: Option<Mutates>,
     pub creator: Creator,
@@ -43,6 +46,8 @@ pub enum Step {
     KopsApplies(Value),
     /// `an-applier` applies, and any other manager updates. What `a-hotfix` sets is declared, and so goes back.
     Sets(String, Value),
+    /// Somebody edits the object into this release with kubectl, and then back.
+    EditIsUndone(Value),
     WebhookIsUpgraded,
     /// All entries are lost, as in a restore from a backup.
     OwnersAreLost,
@@ -101,7 +106,14 @@ impl History {
         } else {
             Step::WeApply(release(rng))
         });
-        Self { schema, webhook, creator, first, steps }
+        if creator == Creator::Helm4 && rng.bool() {
+            steps.insert(0, Step::WeApply(first.clone()));
+        }
+        if webhook.is_none() && rng.u8(..4) == 0 {
+            let start = [Step::WeApply(first.clone()), Step::EditIsUndone(release(rng))];
+            steps.splice(..0, start);
+        }
+        Self { has_new_defaults: schema.is_some() && rng.bool(), schema, webhook, creator, first, steps }
     }
 
     /// The smallest history that leaving out steps and fields gives, and that still `fails`.

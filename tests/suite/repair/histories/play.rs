@@ -64,7 +64,8 @@ impl Stage {
     pub fn play(&mut self, history: &History) -> Ending {
         self.played += 1;
         self.injector.store(1, Ordering::SeqCst);
-        let group = history.schema.as_ref().map(|schema| self.group(schema)).unwrap_or_default();
+        let group =
+            history.schema.as_ref().map(|schema| self.group(schema, history.has_new_defaults)).unwrap_or_default();
         let mut play = Play { stage: self, history, group, additions: Vec::new(), may_have_remains: false };
         let ending = play.run();
         let first = play.object(&history.first);
@@ -72,7 +73,7 @@ impl Stage {
         ending
     }
 
-    fn group(&mut self, schema: &Value) -> String {
+    fn group(&mut self, schema: &Value, has_new_defaults: bool) -> String {
         let (case, count) = (&self.case, self.groups.len());
         let install = || {
             let group = format!("schema-{count}.example.org");
@@ -80,10 +81,18 @@ impl Stage {
             for version in crd["spec"]["versions"].as_array_mut().unwrap() {
                 version["schema"]["openAPIV3Schema"]["properties"]["spec"] = schema.clone();
             }
+            if has_new_defaults {
+                let newer = &mut crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+                let field = json!({"properties": {"new": {"type": "string", "default": "on"}}});
+                *newer = merged(newer, field.clone());
+                if newer["properties"]["items"].is_object() {
+                    *newer = merged(newer, json!({"properties": {"items": {"items": field}}}));
+                }
+            }
             case.api.install_crd(&crd, "test");
             group
         };
-        self.groups.entry(schema.to_string()).or_insert_with(install).clone()
+        self.groups.entry(format!("{schema} {has_new_defaults}")).or_insert_with(install).clone()
     }
 
     fn clear(&self, object: &Value) {
@@ -163,9 +172,11 @@ impl Play<'_> {
         self.may_have_remains =
             matches!(self.history.creator, Creator::Helm3 | Creator::Helm4 | Creator::Other(Past::Foreign))
                 || self.history.creator == Creator::Other(Past::Applied) && has_empty_list(&first);
+        let is_applied_by_helm = self.history.creator == Creator::Helm4
+            && api.live(&first)["metadata"]["managedFields"][0]["operation"] == "Apply";
         let mut ending = "not a valid object";
         let (mut is_dead, mut is_ours) = (false, self.history.creator == Creator::We);
-        for step in &self.history.steps {
+        for (index, step) in self.history.steps.iter().enumerate() {
             // Any write drops the entries at a dead version, and only our own releases are stored elsewhere.
             let loses_owners =
                 matches!(step, Step::OwnersAreLost) || is_dead && matches!(step, Step::Sets(..) | Step::KopsApplies(_));
@@ -175,9 +186,17 @@ impl Play<'_> {
                 Step::WeApplyWithRecreate(release) => ending = self.upgrade(&self.object(release), true)?,
                 Step::KopsApplies(release) => self.kops_applies(release),
                 Step::Sets(manager, fields) => self.somebody_sets(&first, manager, fields),
+                Step::EditIsUndone(release) if !self.edit_is_undone(&first, release) => {
+                    return Ok("not a valid object");
+                }
+                Step::EditIsUndone(_) => {}
                 Step::OwnersAreLost => _ = forget_owners(&self.stage.case, &first),
                 Step::WebhookIsUpgraded => _ = self.stage.injector.fetch_add(1, Ordering::SeqCst),
                 Step::VersionDies(folder, version) => self.version_dies(&first, folder, version),
+            }
+            // Once we have applied Helm's very manifest, all that Helm has applied is known to be the addon's.
+            if index == 0 && is_applied_by_helm && matches!(step, Step::WeApply(it) if *it == self.history.first) {
+                self.may_have_remains = ending != "as fresh";
             }
             match step {
                 Step::VersionDies(..) => is_dead = true,
@@ -220,6 +239,22 @@ impl Play<'_> {
             Ok(live) if overlaid(&live, fields) == live => self.additions.push((manager.into(), fields.clone())),
             _ => {}
         }
+    }
+
+    /// Returns false if the server takes the edit, and not its undoing.
+    fn edit_is_undone(&self, object: &Value, release: &Value) -> bool {
+        let api = &self.stage.case.api;
+        let mut before = api.live(object);
+        before["metadata"] = merged(&before["metadata"], json!({"managedFields": null, "resourceVersion": null}));
+        let put = |mut content: Value| {
+            content["metadata"] = before["metadata"].clone();
+            content["metadata"]["resourceVersion"] = api.live(object)["metadata"]["resourceVersion"].take();
+            api.try_call("PUT", &format!("{}?fieldManager=kubectl-edit", api.path(object)), Some(&content))
+        };
+        if put(self.object(release)).is_err() {
+            return true;
+        }
+        put(before.clone()).is_ok_and(|after| comparable(&after) == comparable(&before))
     }
 
     fn version_dies(&self, object: &Value, folder: &str, version: &str) {

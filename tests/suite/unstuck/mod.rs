@@ -1,0 +1,5 @@
+//! Upgrades that go on without a person's hand.
+
+mod broken_cluster;
+mod releases;
+mod stored_versions;
