@@ -1,15 +1,16 @@
 //! Finding the fields that an earlier release declared but managedFields do not record, by reading its manifest.
 //!
-//! There are four ways for that to happen. An edit that is undone with kubectl leaves the field with kubectl. A restore from a backup may lose all managedFields entries. Any write drops
-//! the entries whose API version is no longer served. And an apply never records an empty list whose items have keys.
+//! There are four ways for that to happen. An edit that is undone with kubectl leaves the field with kubectl. A restore
+//! from a backup may lose all managedFields entries. Any write drops the entries whose API version is no longer served.
+//! And an apply never records an empty list whose items have keys.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
-use crate::manifest::Object;
+use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
-    APPLIER, Entry, FieldSet, Indexed, Role, Shape, Step, entries_of, fields_of, has_ours, is_stored_as, last_applied,
+    APPLIER, Entry, FieldSet, Indexed, Role, Shape, Step, entries_of, fields_of, has_ours, last_applied,
     still_as_installed, unowned_empty_lists, with_keys,
 };
 
@@ -34,17 +35,28 @@ fn undeclared_edits(manifest: &Value, entries: &[Entry]) -> FieldSet {
     edited.take(|path| !declared.mentions(path) && !installed.contains(path) && *path != replicas)
 }
 
-/// Those of the edits that have left a value, or a whole list item, just as the `earlier` release declared it.
-fn undone_edits(live: &Value, manifest: &Value, earlier: &Indexed<'_>, entries: &[Entry]) -> FieldSet {
-    let (edits, stored) = (undeclared_edits(manifest, entries), Indexed::new(live));
-    edits.clone().take(|path| {
-        let Some((declared, stored)) = earlier.get(path).zip(stored.get(path)) else { return false };
-        if path.last().is_some_and(Step::is_item) {
-            // An item has defaults that its manifest lacks.
-            return is_stored_as(&json!([declared]), &json!([stored]));
-        }
-        !edits.has_below(path) && is_stored_as(declared, stored)
-    })
+/// Those of the edits that have left a part just as a fresh install of the `earlier` release has it, defaults included.
+async fn undone_edits(
+    dry_run: &DryRun<'_>,
+    live: &Value,
+    earlier: &Value,
+    entries: &[Entry],
+) -> Result<FieldSet, Failure> {
+    let mut edits = undeclared_edits(dry_run.manifest, entries);
+    let Some(earlier) = at_this_version(dry_run, earlier.clone()).filter(|_| !edits.is_empty()) else {
+        return Ok(FieldSet::default());
+    };
+    let Some(fresh) = dry_run.with(&earlier).fresh_install().await? else { return Ok(FieldSet::default()) };
+    // Each install gets node ports of its own.
+    let [fresh, stored] = [&fresh, live].map(|it| Indexed::owning(without_addresses(it, &addresses(it))));
+    Ok(edits.take(|path| fresh.mentions(path) && stored.mentions(path) && stored.get(path) == fresh.get(path)))
+}
+
+/// `None` if that is the present manifest. A field that another version spells differently is not found in the live
+/// object, and so proves nothing.
+fn at_this_version(dry_run: &DryRun<'_>, mut manifest: Value) -> Option<Value> {
+    manifest.as_object_mut()?.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
+    (manifest != *dry_run.manifest && manifest["metadata"].is_object()).then_some(manifest)
 }
 
 /// Builds a managedFields entry in our name for the forgotten fields that still have their declared values.
@@ -59,7 +71,7 @@ pub(super) async fn entry(
         let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
         let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
         fields = fields.union(&lists.take(|path| declared.has(path)));
-        fields = fields.union(&undone_edits(live, dry_run.manifest, &declared, entries));
+        fields = fields.union(&undone_edits(dry_run, live, &manifest, entries).await?);
         if !has_ours(entries) {
             fields = fields.union(&installed_by(dry_run, live, manifest, entries).await?);
         }
@@ -101,15 +113,10 @@ async fn applied_by_kubectl(
 async fn installed_by(
     dry_run: &DryRun<'_>,
     live: &Value,
-    mut manifest: Value,
+    manifest: Value,
     entries: &[Entry],
 ) -> Result<FieldSet, Failure> {
-    let Some(object) = manifest.as_object_mut() else { return Ok(FieldSet::default()) };
-    // A field that another version spells differently is not found in `live`, and so proves nothing.
-    object.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
-    if manifest == *dry_run.manifest || !manifest["metadata"].is_object() {
-        return Ok(FieldSet::default());
-    }
+    let Some(manifest) = at_this_version(dry_run, manifest) else { return Ok(FieldSet::default()) };
     let fresh = dry_run.with(&manifest).fresh_install().await?;
     Ok(still_as_installed(live, &manifest, fresh.as_ref(), entries))
 }

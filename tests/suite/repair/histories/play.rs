@@ -129,6 +129,10 @@ impl Play<'_> {
         let metadata = &mut object["metadata"];
         metadata["name"] = metadata["name"].as_str().unwrap_or("ID").into();
         metadata["namespace"] = self.stage.case.ns.as_str().into();
+        // Without the label, a first install takes these for somebody else's, and keeps their other keys.
+        if ["ConfigMap", "Namespace", "Secret", "ServiceAccount"].iter().any(|kind| release["kind"] == *kind) {
+            metadata["labels"]["addon.kops.k8s.io/name"] = self.stage.case.name.as_str().into();
+        }
         if let Some(mutates) = self.history.webhook {
             metadata["labels"]["mutate"] = json!(mutates);
         }
@@ -186,7 +190,8 @@ impl Play<'_> {
                 Step::WeApplyWithRecreate(release) => ending = self.upgrade(&self.object(release), true)?,
                 Step::KopsApplies(release) => self.kops_applies(release),
                 Step::Sets(manager, fields) => self.somebody_sets(&first, manager, fields),
-                Step::EditIsUndone(release) if !self.edit_is_undone(&first, release) => {
+                // Only a release of ours leaves a revision, which shows that the edit was undone.
+                Step::EditIsUndone(release) if is_ours && !self.edit_is_undone(&first, release) => {
                     return Ok("not a valid object");
                 }
                 Step::EditIsUndone(_) => {}
@@ -381,7 +386,9 @@ impl Play<'_> {
             }
             // What the server handed out is never listed.
             let is_allocated = it.live == Some(json!("allocated")) && self.may_have_remains;
-            if !is_allocated && !told.iter().any(|path| it.is_at(path) || it.follows_from(path)) {
+            // A Job gets this default only if its creator has left out `parallelism`, and can never get it later.
+            let is_lost_default = it.path == ".spec.completions" && it.live.is_none() && self.may_have_remains;
+            if !is_allocated && !is_lost_default && !told.iter().any(|path| it.is_at(path) || it.follows_from(path)) {
                 return breach("what differs is told", details);
             }
         }
