@@ -399,7 +399,13 @@ impl Play<'_> {
         writes.retain(|write| write.name == new["metadata"]["name"]);
         match again {
             Err(error) => breach("a second pass succeeds", error),
-            Ok(()) if !writes.is_empty() => breach("a second pass writes nothing", format!("{writes:?}")),
+            Ok(()) if !writes.is_empty() => {
+                let changed: Vec<_> = differences("", Some(&live), Some(&api.live(new)))
+                    .into_iter()
+                    .map(|it| json!([it.path, it.live, it.wanted]))
+                    .collect();
+                breach("a second pass writes nothing", format!("{writes:?} changed {}", json!(changed)))
+            }
             Ok(()) => Ok(if found.is_empty() { "as fresh" } else { "told" }),
         }
     }
