@@ -22,11 +22,11 @@ impl Hook {
         object["metadata"]["annotations"][ANNOTATION].as_str().map(Self::parse)
     }
 
-    /// Whether `object` is a hook whose predecessor Helm would delete, which it does unless told otherwise.
-    pub fn is_replaced_by_helm(object: &Value) -> bool {
+    /// Whether `object` is a hook that Helm deletes at one of these `times`.
+    pub fn is_deleted_at(object: &Value, times: &[&str]) -> bool {
         let policies = object["metadata"]["annotations"]["helm.sh/hook-delete-policy"].as_str().map(Self::parse);
-        Self::in_value(object).is_some()
-            && policies.is_none_or(|it| it.0.is_empty() || it.has_any(&["before-hook-creation"]))
+        let policies = policies.filter(|it| !it.0.is_empty()).unwrap_or_else(|| Self::parse("before-hook-creation"));
+        Self::in_value(object).is_some() && policies.has_any(times)
     }
 
     pub fn in_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {

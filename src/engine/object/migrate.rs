@@ -1,71 +1,80 @@
 //! Moving a CRD's resources to its storage version, so that it can drop a version at which some were once stored.
 //!
-//! An empty patch has the server read a resource and store it again, in one step. So it overwrites nobody's change, and
+//! A patch has the server read a resource and store it again, in one step. So it overwrites nobody's change, and
 //! may be repeated. `storedVersions` is trimmed only after all of them, and so stays true wherever the process dies.
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Call, Failure, Resource, Write, Writer, each, optional};
+use crate::cluster::{Api, Call, Class, Failure, Resource, Write, Writer, each, optional};
 use crate::engine::model::Refusal;
-use crate::engine::rules::stored_versions::{changed_field, field_without_place, name, storage_version};
+use crate::engine::rules::stored_versions::{
+    added_field, changed_field, field_without_place, is_of_one_version, name, once_stored, schema, storage_version,
+};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::json::{items, text};
 use crate::ownership::{BOOKKEEPER, content};
+
+const ATTEMPTS: usize = 5;
+const CHANGE_IT: &str = "Keep that version in the CRD, or first change or delete the resource yourself";
 
 /// Shows by dry runs that no resource of the `live` CRD would change, and returns how many there are.
 pub(super) async fn check(api: &Api, path: &str, live: &Value, dropped: &[&Value]) -> Result<usize, Refusal> {
     api.send(trim(path, live, dropped).dry_run()).await?;
     let storage = storage_version(live).unwrap_or(&Value::Null);
     let Some(resource) = served_at(live, storage) else {
-        return Err(refused(format!("its storage version {} is not served", name(storage))));
+        return Err(refused(
+            format!("its storage version {} is not served", name(storage)),
+            "Go by way of a release that serves it",
+        ));
     };
     let resources = list(api, &resource).await?;
-    let has_webhook = live["spec"]["conversion"]["strategy"] == "Webhook";
-    let mut older = Vec::new();
-    for version in dropped {
-        let [old, new] = [version, &storage].map(|it| &it["schema"]["openAPIV3Schema"]);
-        match (served_at(live, version), field_without_place(old, new)) {
-            (Some(resource), _) => older.push(resource),
-            (None, Some(field)) if !has_webhook && !resources.is_empty() => {
-                let version = name(version);
-                return Err(refused(format!(
-                    "they would lose {field}, which can be seen only while {version} is served"
-                )));
-            }
-            (None, _) => {}
-        }
-    }
-    let checks = each(api.concurrency(), &resources, |id| check_one(api, id, &resource, &older)).await;
+    let checks = each(api.concurrency(), &resources, |id| check_one(api, id, live, storage, &resource)).await;
     checks.into_iter().collect::<Result<(), _>>().map(|()| resources.len())
 }
 
-async fn check_one(api: &Api, id: &ObjectRef, storage: &Resource, older: &[Resource]) -> Result<(), Refusal> {
-    for resource in older.iter().chain([storage]) {
-        let path = resource.path(id);
-        let Some(before) = optional(api.object(Call::get(&path)).await).map_err(|it| about(id, it))? else { break };
-        let Some(after) = optional(api.object(rewrite(&path).dry_run()).await).map_err(|it| about(id, it))? else {
-            break;
+async fn check_one(
+    api: &Api,
+    id: &ObjectRef,
+    crd: &Value,
+    storage: &Value,
+    resource: &Resource,
+) -> Result<(), Refusal> {
+    let Some([before, after]) = dry_run(api, id, resource).await? else { return Ok(()) };
+    let (old, new) = (whole(&before), whole(&after));
+    if let Some(field) = changed_field(&old, &new).or_else(|| added_field(&old, &new, schema(storage))) {
+        return Err(refused(format!("that would change {field} of {id}"), CHANGE_IT));
+    }
+    // Every resource is stored anew, also one at a version that stays.
+    for version in once_stored(crd).filter(|_| !is_of_one_version(&before)) {
+        let name = name(version);
+        let Some(older) = served_at(crd, version) else {
+            let Some(field) = field_without_place(schema(version), schema(storage)) else { continue };
+            let why = format!("{id} may lose {field}, which can be seen only while {name} is served");
+            return Err(refused(why, "Go by way of a release that serves that version again"));
         };
-        // Somebody else has just stored it, at the storage version.
-        if before["metadata"]["resourceVersion"] != after["metadata"]["resourceVersion"] {
-            break;
-        }
-        let [before, after] = [before, after].map(|it| {
-            let mut whole = content(&it);
-            whole["status"] = it["status"].clone();
-            whole
-        });
-        // At an older version, a conversion may add what it needs for the way back.
-        let added = if resource == storage { changed_field(&after, &before) } else { None };
-        if let Some(field) = changed_field(&before, &after).or(added) {
-            return Err(refused(format!(
-                "that would change {field} of {id}, as it is read at {}",
-                resource.api_version
-            )));
+        // A conversion may add what it needs for the way back, so only a loss counts here.
+        if let Some([before, after]) = dry_run(api, id, &older).await?
+            && let Some(field) = changed_field(&whole(&before), &whole(&after))
+        {
+            return Err(refused(format!("that would change {field} of {id}, as it is read at {name}"), CHANGE_IT));
         }
     }
     Ok(())
+}
+
+/// The resource before and after it is stored anew. `None` if it is gone, or somebody else has just stored it.
+async fn dry_run(api: &Api, id: &ObjectRef, resource: &Resource) -> Result<Option<[Value; 2]>, Failure> {
+    let path = resource.path(id);
+    let both = async { Ok([api.object(Call::get(&path)).await?, api.object(rewrite(&path).dry_run()).await?]) };
+    let both = optional(both.await).map_err(|failure| about(id, failure))?;
+    Ok(both.filter(|[before, after]| before["metadata"]["resourceVersion"] == after["metadata"]["resourceVersion"]))
+}
+
+fn whole(resource: &Value) -> Value {
+    let mut whole = content(resource);
+    whole["status"] = resource["status"].clone();
+    whole
 }
 
 /// `live` is the CRD as it was checked. This fails as invalid if its spec has changed since.
@@ -73,13 +82,38 @@ pub(super) async fn run(writer: &Writer, path: &str, live: &Value, dropped: &[&V
     let api = writer.api();
     if let Some(resource) = storage_version(live).and_then(|storage| served_at(live, storage)) {
         for page in list(api, &resource).await?.chunks(500) {
-            let written = each(api.concurrency(), page, |id| writer.send(rewrite(&resource.path(id)))).await;
+            let written = each(api.concurrency(), page, |id| store_anew(writer, id, &resource, dropped)).await;
             for (id, outcome) in page.iter().zip(written) {
                 optional(outcome).map_err(|failure| about(id, failure))?;
             }
         }
     }
     writer.send(trim(path, live, dropped)).await
+}
+
+/// A managedFields entry at a version that is gone would fail every apply of the resource. So those are moved too.
+async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, dropped: &[&Value]) -> Result<(), Failure> {
+    let path = resource.path(id);
+    let is_dropped =
+        |entry: &Value| dropped.iter().any(|it| text(&entry["apiVersion"]).rsplit('/').next() == Some(name(it)));
+    for _ in 0..ATTEMPTS {
+        let live = writer.api().object(Call::get(&path).metadata_only()).await?;
+        let mut steps = Vec::new();
+        for (index, entry) in items(&live["metadata"]["managedFields"]).enumerate().filter(|(_, it)| is_dropped(it)) {
+            let path = format!("/metadata/managedFields/{index}/apiVersion");
+            steps.push(json!({"op": "test", "path": path, "value": entry["apiVersion"]}));
+            steps.push(json!({"op": "replace", "path": path, "value": resource.api_version}));
+        }
+        if steps.is_empty() {
+            return writer.send(rewrite(&path)).await;
+        }
+        match writer.send(Write::json_patch(&path, &steps.into(), BOOKKEEPER)).await {
+            // Another write has changed the order of the entries.
+            Err(failure) if failure.class == Class::Invalid => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Failure::new(Class::Conflict, "it changes each time just before it is written"))
 }
 
 fn served_at(crd: &Value, version: &Value) -> Option<Resource> {
@@ -115,8 +149,7 @@ fn about(id: &ObjectRef, failure: Failure) -> Failure {
     Failure { message: format!("storing {id} anew, to drop its old version: {}", failure.message), ..failure }
 }
 
-fn refused(why: String) -> Refusal {
+fn refused(why: String, hint: &str) -> Refusal {
     let message = format!("its resources have to be stored anew before it can drop their old version, but {why}");
-    let hint = "Keep that version in the CRD, or first change or delete the resource yourself";
     Refusal::Final(Error::new(ErrorKind::Immutable, message).with_hint(hint))
 }

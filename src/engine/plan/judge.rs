@@ -56,6 +56,9 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
                 }
             }
         }
+        if set.intent.is_rollback() {
+            partial::leave_unserved(&mut set.changes);
+        }
     }
 
     let is_sent_as_it_is = |one: &ObjectChange| matches!(one.change, Change::New) && one.departure.body.is_none();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::cluster::Resource;
 use crate::engine::model::{Change, Context, ObjectChange, PlanInputs, Refusal};
 use crate::engine::object::plan::plan;
 use crate::engine::rules::backends::services_called_by;
@@ -57,6 +58,23 @@ pub(super) async fn replan(cx: &Context, one: &mut ObjectChange, refusal: &Refus
     inputs.note = Some(format!("{names} cannot go back, and stays: {}", error.message()));
     (one.inputs, one.change) = (inputs, Change::Deferred(None));
     true
+}
+
+/// A resource cannot go back to a version which its CRD no longer serves, unless the CRD's `versions` go back too.
+pub(super) fn leave_unserved(changes: &mut [ObjectChange]) {
+    let keeps_versions = |one: &&ObjectChange| {
+        let stays = matches!(one.change, Change::Stays(_)) || one.inputs.ignored.iter().any(|field| field == VERSIONS);
+        one.object.id.group_kind() == CRD && stays
+    };
+    let kinds: Vec<_> =
+        changes.iter().filter(keeps_versions).flat_map(|crd| Resource::defined_by(&crd.object.json())).collect();
+    for one in changes.iter_mut().filter(|one| one.resource.is_none()) {
+        let id = &one.object.id;
+        if kinds.iter().any(|kind| kind.group_kind() == id.group_kind()) {
+            one.change =
+                Change::Stays(format!("it cannot go back, and stays: its CRD no longer serves {}", id.api_version));
+        }
+    }
 }
 
 /// The JSON pointers to the fields of the second level, such as `spec.template`. A smaller part does not go back on its

@@ -7,7 +7,9 @@ use super::kinds::{RBAC, data_lost_with};
 use crate::cluster::Metadata;
 use crate::engine::model::RecreateConsent;
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::manifest::Hook;
+use crate::ownership::APPLIER;
 
 const RECREATE_ANNOTATION: &str = "channels/recreate";
 
@@ -31,7 +33,7 @@ pub(crate) fn forbids_recreating(
     // A binding is nothing but its manifest, and cannot be pointed at another role in place.
     let is_allowed = matches!(id.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))
         || opts_in(manifest)
-        || Hook::is_replaced_by_helm(manifest) && Hook::in_value(live).is_some() && !is_kept
+        || id.group_kind() == ("batch", "Job") && is_spent_hook(live, manifest) && !is_kept
         || consent == RecreateConsent::Caller && !is_kept
         || consent == RecreateConsent::LiveObject && opts_in(live);
     if !is_allowed && is_kept {
@@ -46,4 +48,16 @@ pub(crate) fn forbids_recreating(
              annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, or pass --recreate"
         )
     })
+}
+
+/// Whether Helm would delete the `live` Job, or have done so already. One that somebody else has started may finish.
+fn is_spent_hook(live: &Value, manifest: &Value) -> bool {
+    let has = |kind: &str| items(&live["status"]["conditions"]).any(|it| it["type"] == kind && it["status"] == "True");
+    let is_ours = items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == APPLIER);
+    let is_strangers_work = !is_ours && live["status"]["active"].as_i64() > Some(0);
+    has("Complete") && Hook::is_deleted_at(live, &["hook-succeeded"])
+        || has("Failed") && Hook::is_deleted_at(live, &["hook-failed"])
+        || Hook::is_deleted_at(manifest, &["before-hook-creation"])
+            && Hook::in_value(live).is_some()
+            && !is_strangers_work
 }

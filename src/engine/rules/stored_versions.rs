@@ -1,18 +1,32 @@
 //! May a CRD drop a version at which its resources were once stored?
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::json::{items, text};
 
-/// The versions of the `live` CRD that are in its `storedVersions` and not in `manifest`. There are none unless the
-/// storage version stays, since only then can the resources be moved before the CRD changes.
+/// The versions of the `live` CRD that are in its `storedVersions` and not in `manifest`. There are none if the present
+/// storage version is among them, since the resources can be moved only before the CRD changes.
 pub(crate) fn dropped<'a>(live: &'a Value, manifest: &Value) -> Vec<&'a Value> {
-    let is_stored = |version: &&Value| items(&live["status"]["storedVersions"]).any(|name| *name == version["name"]);
     let is_declared = |version: &Value| items(&manifest["spec"]["versions"]).any(|it| it["name"] == version["name"]);
-    if storage_version(live).map(|it| &it["name"]) != storage_version(manifest).map(|it| &it["name"]) {
-        return Vec::new();
-    }
-    items(&live["spec"]["versions"]).filter(is_stored).filter(|version| !is_declared(version)).collect()
+    let can_move = storage_version(live).is_some_and(is_declared);
+    once_stored(live).filter(|version| can_move && !is_declared(version)).collect()
+}
+
+/// The versions other than the storage version, at which a resource may still be stored.
+pub(crate) fn once_stored(crd: &Value) -> impl Iterator<Item = &Value> {
+    let is_stored = |version: &&Value| items(&crd["status"]["storedVersions"]).any(|name| *name == version["name"]);
+    items(&crd["spec"]["versions"]).filter(is_stored).filter(|version| version["storage"] != true)
+}
+
+/// Whether all that is in the resource was written at the version at which it has been read. It then has no field that
+/// only another version can show.
+pub(crate) fn is_of_one_version(resource: &Value) -> bool {
+    let mut entries = items(&resource["metadata"]["managedFields"]).peekable();
+    entries.peek().is_some() && entries.all(|entry| entry["apiVersion"] == resource["apiVersion"])
+}
+
+pub(crate) fn schema(version: &Value) -> &Value {
+    &version["schema"]["openAPIV3Schema"]
 }
 
 pub(crate) fn storage_version(crd: &Value) -> Option<&Value> {
@@ -22,20 +36,46 @@ pub(crate) fn storage_version(crd: &Value) -> Option<&Value> {
 /// A field that the schema `old` allows, and that the server would take out of a resource under the schema `new`.
 pub(crate) fn field_without_place(old: &Value, new: &Value) -> Option<String> {
     let is_open = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
-    if is_open(old) && !is_open(new) {
-        return Some(".*".into());
+    let open = json!({"x-kubernetes-preserve-unknown-fields": true});
+    if matches!(text(&new["type"]), "string" | "integer" | "number" | "boolean") {
+        return None;
     }
-    for (name, old) in old["properties"].as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata") {
-        let lost = match new["properties"].get(name).or(new.get("additionalProperties")) {
-            Some(new) => field_without_place(old, new),
-            None => (!is_open(new)).then(String::new),
+    if new["items"].is_object() {
+        return field_without_place(old.get("items").unwrap_or(old), &new["items"]).map(|rest| format!("[]{rest}"));
+    }
+    // What each has for a field that it does not name. The server begins to prune again in every part that has a schema.
+    let [old_rest, new_rest] = [old, new].map(|it| it.get("additionalProperties").or(is_open(it).then_some(&open)));
+    let names = [old, new].into_iter().filter_map(|it| it["properties"].as_object()).flat_map(|it| it.keys());
+    for name in names.map(String::as_str).filter(|name| !["apiVersion", "kind", "metadata"].contains(name)).chain(["*"])
+    {
+        let lost = match (old["properties"].get(name).or(old_rest), new["properties"].get(name).or(new_rest)) {
+            (Some(old), Some(new)) if *new != open => field_without_place(old, new),
+            (Some(_), None) => Some(String::new()),
+            _ => None,
         };
         if let Some(rest) = lost {
             return Some(format!(".{name}{rest}"));
         }
     }
-    let inner = ["items", "additionalProperties"].into_iter().filter(|part| old[part].is_object() && !is_open(new));
-    inner.filter_map(|part| field_without_place(&old[part], &new[part])).next().map(|rest| format!("[]{rest}"))
+    None
+}
+
+/// A field of `after` that `before` lacks, and that is no default in `schema`.
+pub(crate) fn added_field(before: &Value, after: &Value, schema: &Value) -> Option<String> {
+    match after {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| {
+            let schema = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            let rest = match before.get(name) {
+                Some(before) => added_field(before, value, schema),
+                None => schema.get("default").is_none().then(String::new),
+            };
+            Some(format!(".{name}{}", rest?))
+        }),
+        Value::Array(new) => items(before)
+            .zip(new)
+            .find_map(|(old, new)| Some(format!("[]{}", added_field(old, new, &schema["items"])?))),
+        _ => None,
+    }
 }
 
 /// A field of `before` that `after` lacks, or has with another value.
@@ -57,19 +97,17 @@ pub(crate) fn name(version: &Value) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn resources_move_only_while_the_storage_version_stays() {
+    fn resources_move_only_to_a_version_that_stays() {
         let crd = |names: &[&str]| {
             let versions: Vec<_> =
                 names.iter().map(|it| json!({"name": it, "storage": Some(it) == names.last()})).collect();
             json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1", "v3"]}})
         };
         let live = crd(&["v1", "v2", "v3"]);
-        for (manifest, expected) in [(&["v3"][..], "v1"), (&["v1", "v3"], ""), (&["v3", "v4"], ""), (&["v4"], "")] {
+        for (manifest, expected) in [(&["v3"][..], "v1"), (&["v1", "v3"], ""), (&["v3", "v4"], "v1"), (&["v4"], "")] {
             assert_eq!(dropped(&live, &crd(manifest)).into_iter().map(name).collect::<String>(), expected);
         }
     }
@@ -81,6 +119,9 @@ mod tests {
         assert_eq!(field_without_place(&old, &with(json!({"a": {}, "b": {}}))), None);
         assert_eq!(field_without_place(&old, &open), None);
         assert_eq!(field_without_place(&old, &with(json!({"b": {}}))).unwrap(), ".list[].a");
-        assert_eq!(field_without_place(&open, &old).unwrap(), ".*");
+        assert_eq!(field_without_place(&open, &old).unwrap(), ".list[].a.*");
+        let typed_inside = json!({"x-kubernetes-preserve-unknown-fields": true, "properties": {"a": {"type": "string"}, "b": {"type": "object"}}});
+        assert_eq!(field_without_place(&open, &typed_inside).unwrap(), ".b.*");
+        assert_eq!(field_without_place(&typed_inside, &typed_inside), None);
     }
 }

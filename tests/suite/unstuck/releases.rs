@@ -52,6 +52,30 @@ fn a_port_that_was_edited_and_edited_back_is_the_addons() {
     assert_eq!(case.api.live(&service(0))["spec"]["ports"].as_array().unwrap().len(), 1);
 }
 
+#[test]
+fn a_persons_own_variable_stays_and_so_does_first_aid_after_a_failed_upgrade() {
+    for (value, has_failed) in [("mine", false), ("on", true)] {
+        let case = Case::new();
+        let pod = |image: &str, env: Value| json!({"containers": [{"name": "main", "image": image, "env": env}]});
+        let proxy = |value| json!([{"name": "PROXY", "value": value}]);
+        let web = |image, env| case.workload("Deployment", "web", pod(image, env));
+        let set_env = |env| {
+            let step = json!([{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": env}]);
+            case.api.patch(&web("", json!([])), "kubectl-edit", step)
+        };
+        case.converge(&[&web("1", proxy("on"))]);
+        case.publish(case.addon(&[&web("2", Value::Null)]));
+        if has_failed {
+            case.try_apply(&["--wait", "--timeout=200ms"]).fails();
+        }
+        set_env(json!([]));
+        set_env(proxy(value));
+        case.apply(&[]);
+        let live = case.api.live(&web("", json!([])));
+        assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["env"], proxy(value));
+    }
+}
+
 fn hook(case: &Case, image: &str, policy: Option<&str>) -> Value {
     let annotations = json!({"helm.sh/hook": "post-install", "helm.sh/hook-delete-policy": policy});
     let pod = merged(&running(image), json!({"restartPolicy": "Never"}));
@@ -71,6 +95,20 @@ fn a_hook_job_is_replaced_where_helm_would_replace_it() {
     let case = Case::new();
     case.converge(&[&hook(&case, "1", Some("hook-succeeded"))]);
     case.publish(case.addon(&[&hook(&case, "2", Some("hook-succeeded"))]));
+    case.try_apply(&[]).fails().says("--recreate");
+}
+
+#[test]
+fn neither_a_hook_that_holds_data_nor_a_strangers_running_one_is_replaced() {
+    let case = Case::new();
+    let annotated = json!({"annotations": {"helm.sh/hook": "pre-install"}});
+    let secret = |kind| case.object("v1", "Secret", "key", json!({"metadata": annotated, "type": kind}));
+    case.converge(&[&secret("Opaque")]);
+    case.publish(case.addon(&[&secret("example.org/key")]));
+    case.try_apply(&[]).fails().says("--recreate");
+
+    case.api.set_status(&case.api.create(&hook(&case, "1", None), "helm"), json!({"active": 1}));
+    case.publish(case.addon(&[&hook(&case, "2", None)]));
     case.try_apply(&[]).fails().says("--recreate");
 }
 

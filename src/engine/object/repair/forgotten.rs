@@ -10,7 +10,7 @@ use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
 use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
-    APPLIER, Entry, FieldSet, Indexed, Role, Shape, Step, entries_of, fields_of, has_ours, last_applied,
+    APPLIER, Entry, FieldSet, Indexed, Path, Role, Shape, Step, entries_of, fields_of, has_ours, last_applied,
     still_as_installed, unowned_empty_lists, with_keys,
 };
 
@@ -35,21 +35,38 @@ fn undeclared_edits(manifest: &Value, entries: &[Entry]) -> FieldSet {
     edited.take(|path| !declared.mentions(path) && !installed.contains(path) && *path != replicas)
 }
 
-/// Those of the edits that have left a part just as a fresh install of the `earlier` release has it, defaults included.
+/// Those of the edits that have left a whole part just as one of the `previous` releases has it, defaults included, and
+/// that the release changes.
 async fn undone_edits(
     dry_run: &DryRun<'_>,
     live: &Value,
-    earlier: &Value,
+    previous: &[Object],
     entries: &[Entry],
 ) -> Result<FieldSet, Failure> {
     let mut edits = undeclared_edits(dry_run.manifest, entries);
-    let Some(earlier) = at_this_version(dry_run, earlier.clone()).filter(|_| !edits.is_empty()) else {
+    // After an unfinished upgrade, putting back what it has dropped is first aid. That stays unless it is in the way.
+    if edits.is_empty() || previous.len() > 1 && dry_run.apply().await.is_ok() {
         return Ok(FieldSet::default());
-    };
-    let Some(fresh) = dry_run.with(&earlier).fresh_install().await? else { return Ok(FieldSet::default()) };
+    }
     // Each install gets node ports of its own.
-    let [fresh, stored] = [&fresh, live].map(|it| Indexed::owning(without_addresses(it, &addresses(it))));
-    Ok(edits.take(|path| fresh.mentions(path) && stored.mentions(path) && stored.get(path) == fresh.get(path)))
+    let comparable = |object: &Value| Indexed::owning(without_addresses(object, &addresses(object)));
+    let stored = comparable(live);
+    let is_in = |fresh: &Indexed<'_>, path: &Path| {
+        fresh.mentions(path) && stored.mentions(path) && fresh.get(path) == stored.get(path)
+    };
+    let mut undone = Vec::new();
+    for earlier in previous.iter().filter_map(|earlier| at_this_version(dry_run, earlier.value())) {
+        if let Some(fresh) = dry_run.with(&earlier).fresh_install().await?.as_ref().map(comparable) {
+            undone.extend(edits.roots().into_iter().filter(|path| is_in(&fresh, path)));
+        }
+    }
+    if !undone.is_empty()
+        && let Some(fresh) = dry_run.fresh_install().await?.as_ref().map(comparable)
+    {
+        undone.retain(|path| !is_in(&fresh, path));
+    }
+    let undone = FieldSet::from_iter(undone);
+    Ok(edits.take(|path| undone.covers(path)))
 }
 
 /// `None` if that is the present manifest. A field that another version spells differently is not found in the live
@@ -66,12 +83,11 @@ pub(super) async fn entry(
     previous: &[Object],
     entries: &[Entry],
 ) -> Result<Entry, Failure> {
-    let mut fields = FieldSet::default();
+    let mut fields = undone_edits(dry_run, live, previous, entries).await?;
     for manifest in previous.iter().map(Object::value) {
         let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
         let mut lists: FieldSet = unowned_empty_lists(live, dry_run.manifest, entries).into_iter().collect();
         fields = fields.union(&lists.take(|path| declared.has(path)));
-        fields = fields.union(&undone_edits(dry_run, live, &manifest, entries).await?);
         if !has_ours(entries) {
             fields = fields.union(&installed_by(dry_run, live, manifest, entries).await?);
         }

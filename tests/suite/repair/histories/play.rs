@@ -66,7 +66,8 @@ impl Stage {
         self.injector.store(1, Ordering::SeqCst);
         let group =
             history.schema.as_ref().map(|schema| self.group(schema, history.has_new_defaults)).unwrap_or_default();
-        let mut play = Play { stage: self, history, group, additions: Vec::new(), may_have_remains: false };
+        let mut play =
+            Play { stage: self, history, group, additions: Vec::new(), may_have_remains: false, has_mixed_edit: false };
         let ending = play.run();
         let first = play.object(&history.first);
         self.clear(&first);
@@ -117,6 +118,7 @@ struct Play<'a> {
     additions: Vec<(String, Value)>,
     /// Whether the past has left things that no evidence tells from an addition. Those have to be told.
     may_have_remains: bool,
+    has_mixed_edit: bool,
 }
 
 impl Play<'_> {
@@ -203,6 +205,10 @@ impl Play<'_> {
             if index == 0 && is_applied_by_helm && matches!(step, Step::WeApply(it) if *it == self.history.first) {
                 self.may_have_remains = ending != "as fresh";
             }
+            // A part that kubectl has put back, and that somebody has added to, is no longer the release's.
+            let has_undone_edit = self.history.steps[..index].iter().any(|step| matches!(step, Step::EditIsUndone(_)));
+            self.has_mixed_edit |= has_undone_edit && matches!(step, Step::Sets(..) | Step::KopsApplies(_));
+            self.may_have_remains |= self.has_mixed_edit;
             match step {
                 Step::VersionDies(..) => is_dead = true,
                 Step::KopsApplies(_) => is_ours = false,
@@ -324,7 +330,8 @@ impl Play<'_> {
             let before = before.unwrap_or_default();
             let is_named = |(manager, _): &(String, Value)| error.message().contains(&format!("set by {manager}"));
             let is_creators =
-                ["some-installer", "helm"].iter().any(|it| error.message().contains(&format!("set by {it}")));
+                ["some-installer", "helm"].iter().any(|it| error.message().contains(&format!("set by {it}")))
+                    || self.has_mixed_edit && error.message().contains("set by kubectl-edit");
             return match () {
                 () if merged(&live, json!({"status": null}))["spec"] != before["spec"]
                     || live["data"] != before["data"] =>
