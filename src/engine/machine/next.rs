@@ -122,7 +122,9 @@ fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
     if found.of == *stored && found.watch != stored.watch {
         return Step::SaveFollowUp(stored.with_watch(found.watch.clone()));
     }
-    if found.may_prune && *goal == Goal::Finish { Step::Prune } else { Done }
+    // Somebody may have rolled the addon back since the look.
+    let is_current = found.of.release == stored.release;
+    if found.may_prune && is_current && *goal == Goal::Finish { Step::Prune } else { Done }
 }
 
 /// Whether the offered `release` is something else than the open entry is about.
