@@ -31,7 +31,7 @@ pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &
             None => (None, None),
         };
         let may_prune = cx.api.now() >= of.retry_at && has_deletions(cx, &of, &journal.body).await?;
-        Ok::<_, Error>(Seen { findings: Some(Findings { of: of.clone(), watch, may_prune }), failure })
+        Ok::<_, Error>(Seen { findings: Some(Findings::new(&journal.head, of.clone(), watch, may_prune)), failure })
     };
     Box::pin(look).await.unwrap_or_else(|error| {
         cx.warn(format!("addon {addon}: cannot tell what became of its last upgrade: {error}"));

@@ -1,7 +1,7 @@
 //! Does an upgrade work, now that it is recorded?
 
 use crate::health::PodCounts;
-use crate::state::{FollowUp, PATIENCE, Watch};
+use crate::state::{FollowUp, Head, PATIENCE, Watch};
 
 /// What one look tells of a recorded release. Each text names an object, and what is wrong with it.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +36,15 @@ pub(crate) struct Findings {
     pub watch: Option<Watch>,
     /// Whether the pods that held up a deletion are gone, or a pod has to be deleted that holds up the rollout.
     pub may_prune: bool,
+}
+
+impl Findings {
+    /// `head` is the journal's at the time of the look. While a late write may have put other objects in the release's
+    /// place, their health ends no watch.
+    pub fn new(head: &Head, of: FollowUp, watch: Option<Watch>, may_prune: bool) -> Self {
+        let watch = if head.rechecks.is_empty() { watch } else { watch.or(of.watch.clone()) };
+        Self { of, watch, may_prune }
+    }
 }
 
 /// Whether the watch would fail for lack of time, so that it is worth reading all pods first.

@@ -328,7 +328,7 @@ impl Upgrade {
                 let watch = of.watch.as_ref().and_then(|watch| follow_up::judge(watch, &sighting, 0));
                 world.has_warned |= watch.as_ref().is_some_and(|watch| watch.failure.is_some());
                 let may_prune = of.has_postponed && !world.has_old_pods;
-                memory.look = Look::Found(Box::new(Findings { of, watch, may_prune }));
+                memory.look = Look::Found(Box::new(Findings::new(&head, of, watch, may_prune)));
             }
             Step::SaveFollowUp(follow_up) => {
                 head.follow_up.clone_from(follow_up);
