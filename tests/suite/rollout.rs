@@ -114,9 +114,9 @@ fn a_crash_loop_without_a_probe_does_not_pass_for_healthy() {
 }
 
 #[test]
-fn a_pod_on_a_cordoned_node_does_not_count_against_a_release() {
+fn a_pod_that_does_not_start_on_a_cordoned_node_does_not_count_against_a_release() {
     let case = Kubelets::start();
-    case.behave(crashes_on_windows);
+    case.behave(|pod| if pod["spec"]["nodeName"] == "win-1" { json!({"phase": "Pending"}) } else { ready() });
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "win-1"}});
     let release = case.publish(case.addon(&[&case.workload("DaemonSet", "proxy", running("bad"))]));
     case.api.patch(&node, "test", json!({"spec": {"unschedulable": true}}));

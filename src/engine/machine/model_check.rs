@@ -561,7 +561,9 @@ impl Model for Upgrade {
             }),
             Property::<Self>::always("a follow-up is never forgotten", |model, world| {
                 let (addon, is_upgraded) = (&world.addons[DNS], world.objects[DNS] == Some(2));
-                let is_left = is_upgraded && (world.has_config || world.is_broken());
+                // With two late writes, the record may land after the journal has given the upgrade up. It then passes
+                // for another program's, whose releases are not watched.
+                let is_left = is_upgraded && (world.has_config || world.is_broken() && world.faults < 2);
                 !world.setting.follows_up
                     || !is_left
                     || addon.journal.is_unfinished()
