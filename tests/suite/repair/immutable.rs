@@ -203,9 +203,9 @@ fn a_service_is_not_recreated_for_an_address_that_it_cannot_have() {
 }
 
 #[test]
-fn dropping_a_stored_version_points_to_its_migration() {
+fn dropping_the_storage_version_points_to_a_release_in_between() {
     let case = Case::new();
     case.converge(&[&case.crd("Gadget", &["v1beta1"])]);
     case.publish(case.addon(&[&case.crd("Gadget", &["v1"])]));
-    case.try_apply(&["--recreate"]).fails().says("Rewrite its resources");
+    case.try_apply(&["--recreate"]).fails().says("Go by way of a release");
 }
