@@ -59,8 +59,13 @@ impl Excuses {
         self.of(pod).is_some_and(|excuse| excuse.covers(pod))
     }
 
+    /// As [`Self::covers`], but a pod that is still starting on a new Node is left out too.
+    pub fn covers_for_now(&self, pod: &Pod, since: i64) -> bool {
+        self.covers(pod) || self.is_starting_on_new_node(pod, since)
+    }
+
     /// Whether the pod is on a new Node, was created no earlier than `since`, and has not failed so far.
-    pub fn is_starting_on_new_node(&self, pod: &Pod, since: i64) -> bool {
+    fn is_starting_on_new_node(&self, pod: &Pod, since: i64) -> bool {
         self.of(pod) == Some(Excuse::New) && pod.created >= since && !pod.has_fault() && pod.restarts == 0
     }
 

@@ -24,6 +24,11 @@ pub(super) const FOUND: &str = "before-first-install";
 /// Holds what an earlier installer set and a release has dropped, if the server does not allow removing it.
 pub(super) const UNREMOVABLE: &str = "kops-unremovable";
 
+/// Whether the object with this metadata has an entry of [`APPLIER`].
+pub(crate) fn was_written_by_us(metadata: &Value) -> bool {
+    metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == APPLIER)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub manager: String,

@@ -36,6 +36,7 @@ mod takeover;
 
 pub(crate) use self::entry::{
     APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_new_work_by_hand, has_ours,
+    was_written_by_us,
 };
 pub(crate) use self::evidence::{is_stored_as, is_zero, last_applied, quantity};
 pub(crate) use self::field_set::FieldSet;

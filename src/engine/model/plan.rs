@@ -5,9 +5,8 @@ use serde_json::Value;
 
 use crate::channel::ADDON_LABEL;
 use crate::identity::ObjectRef;
-use crate::json::items;
 use crate::manifest::Object;
-use crate::ownership::{APPLIER, Repair, is_worth_keeping};
+use crate::ownership::{Repair, is_worth_keeping, was_written_by_us};
 use crate::report::{Action, ObjectReport};
 use crate::text::counted;
 
@@ -81,9 +80,7 @@ impl PlanInputs {
     /// Whether nothing shows that `live` was ever the addon's, so that somebody else may have made it for themselves.
     pub fn is_strangers(&self, live: &Value) -> bool {
         let metadata = &live["metadata"];
-        self.previous.is_empty()
-            && metadata["labels"][ADDON_LABEL] != *self.addon
-            && items(&metadata["managedFields"]).all(|entry| entry["manager"] != APPLIER)
+        self.previous.is_empty() && metadata["labels"][ADDON_LABEL] != *self.addon && !was_written_by_us(metadata)
     }
 
     /// Whether `live` is labelled for another addon, which no longer declares it.

@@ -101,7 +101,7 @@ async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, exte
     let sample = sample.map_err(|failure| failure.while_("reading its pods").on_object(id))?;
     let excuses = sample.excuses(cx, terms.began).await;
     let since = terms.young_since(cx.api.now());
-    let is_excused = |pod: &Pod| excuses.covers(pod) || excuses.is_starting_on_new_node(pod, since);
+    let is_excused = |pod: &Pod| excuses.covers_for_now(pod, since);
     // An old pod may hold the port that a new one needs, until its grace period is over.
     let waits_for_room = |pod: &Pod| pod.node.is_none() && sample.pods.iter().any(|other| other.terminating);
     // Old pods that nothing replaces may be broken by the rest of the release, such as its configuration.

@@ -137,8 +137,7 @@ pub(super) async fn is_too_early(cx: &Context, objects: &[ObjectRef], terms: Ter
 async fn first_unsteady(cx: &Context, late: &[(&ObjectRef, Pod)], terms: Terms) -> Option<(ObjectRef, String)> {
     let excuses = excuses(cx, late.iter().map(|(_, pod)| pod).collect(), terms.began).await;
     let since = terms.young_since(cx.api.now());
-    let (workload, pod) =
-        late.iter().find(|(_, pod)| !excuses.covers(pod) && !excuses.is_starting_on_new_node(pod, since))?;
+    let (workload, pod) = late.iter().find(|(_, pod)| !excuses.covers_for_now(pod, since))?;
     let why = if pod.ready {
         format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
     } else {

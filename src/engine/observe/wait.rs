@@ -122,9 +122,7 @@ async fn excuse(cx: &Context, rollout: &mut Rollout, terms: Terms, extent: Exten
         let since = terms.young_since(cx.api.now());
         if let Some(healthy) = healthy_without(&|pod| excuses.covers(pod)) {
             rollout.see(&id, Some(healthy));
-        } else if let Some(healthy) =
-            healthy_without(&|pod| excuses.covers(pod) || excuses.is_starting_on_new_node(pod, since))
-        {
+        } else if let Some(healthy) = healthy_without(&|pod| excuses.covers_for_now(pod, since)) {
             nearly.push((id.clone(), healthy));
         }
     }

@@ -25,8 +25,7 @@ use crate::engine::survey::inventory;
 use crate::engine::survey::scope::drop_stray_namespaces;
 use crate::error::Error;
 use crate::health::is_on_delete;
-use crate::json::items;
-use crate::ownership::{APPLIER, Snapshot};
+use crate::ownership::{Snapshot, was_written_by_us};
 
 /// From this many objects in one collection, a listing is cheaper than asking for each.
 const WORTH_A_LISTING: usize = 3;
@@ -248,8 +247,7 @@ async fn plan_one(cx: &Context, intent: &Intent, one: &mut ObjectChange, purpose
 /// `None` unless Helm has installed the object, and we have yet to write it.
 fn helm_release(metadata: &Value) -> Option<(String, String)> {
     let annotation = |name: &str| Some(metadata["annotations"][format!("meta.helm.sh/{name}")].as_str()?.to_owned());
-    let is_ours = items(&metadata["managedFields"]).any(|entry| entry["manager"] == APPLIER);
-    if is_ours { None } else { annotation("release-namespace").zip(annotation("release-name")) }
+    if was_written_by_us(metadata) { None } else { annotation("release-namespace").zip(annotation("release-name")) }
 }
 
 fn changes_data(planned: &Planned) -> bool {

@@ -9,7 +9,7 @@ use crate::engine::model::RecreateConsent;
 use crate::identity::ObjectRef;
 use crate::json::items;
 use crate::manifest::Hook;
-use crate::ownership::APPLIER;
+use crate::ownership::was_written_by_us;
 
 const RECREATE_ANNOTATION: &str = "channels/recreate";
 
@@ -53,8 +53,7 @@ pub(crate) fn forbids_recreating(
 /// Whether Helm would delete the `live` Job, or have done so already. One that somebody else has started may finish.
 fn is_spent_hook(live: &Value, manifest: &Value) -> bool {
     let has = |kind: &str| items(&live["status"]["conditions"]).any(|it| it["type"] == kind && it["status"] == "True");
-    let is_ours = items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == APPLIER);
-    let is_strangers_work = !is_ours && live["status"]["active"].as_i64() > Some(0);
+    let is_strangers_work = !was_written_by_us(&live["metadata"]) && live["status"]["active"].as_i64() > Some(0);
     has("Complete") && Hook::is_deleted_at(live, &["hook-succeeded"])
         || has("Failed") && Hook::is_deleted_at(live, &["hook-failed"])
         || Hook::is_deleted_at(manifest, &["before-hook-creation"])
