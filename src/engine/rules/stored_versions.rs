@@ -35,21 +35,27 @@ pub(crate) fn storage_version(crd: &Value) -> Option<&Value> {
 
 /// A field that the schema `old` allows, and that the server would take out of a resource under the schema `new`.
 pub(crate) fn field_without_place(old: &Value, new: &Value) -> Option<String> {
+    pruned_field(old, new, true)
+}
+
+/// A resource, whole or embedded, keeps its `apiVersion`, `kind` and `metadata` whatever its schema says.
+fn pruned_field(old: &Value, new: &Value, is_resource: bool) -> Option<String> {
+    let is_resource = is_resource || new["x-kubernetes-embedded-resource"] == true;
+    let is_always_kept = |name: &str| is_resource && ["apiVersion", "kind", "metadata"].contains(&name);
     let is_open = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
     let open = json!({"x-kubernetes-preserve-unknown-fields": true});
     if matches!(text(&new["type"]), "string" | "integer" | "number" | "boolean") {
         return None;
     }
     if new["items"].is_object() {
-        return field_without_place(old.get("items").unwrap_or(old), &new["items"]).map(|rest| format!("[]{rest}"));
+        return pruned_field(old.get("items").unwrap_or(old), &new["items"], false).map(|rest| format!("[]{rest}"));
     }
     // What each has for a field that it does not name. The server begins to prune again in every part that has a schema.
     let [old_rest, new_rest] = [old, new].map(|it| it.get("additionalProperties").or(is_open(it).then_some(&open)));
     let names = [old, new].into_iter().filter_map(|it| it["properties"].as_object()).flat_map(|it| it.keys());
-    for name in names.map(String::as_str).filter(|name| !["apiVersion", "kind", "metadata"].contains(name)).chain(["*"])
-    {
+    for name in names.map(String::as_str).filter(|name| !is_always_kept(name)).chain(["*"]) {
         let lost = match (old["properties"].get(name).or(old_rest), new["properties"].get(name).or(new_rest)) {
-            (Some(old), Some(new)) if *new != open => field_without_place(old, new),
+            (Some(old), Some(new)) if *new != open => pruned_field(old, new, false),
             (Some(_), None) => Some(String::new()),
             _ => None,
         };
@@ -123,5 +129,15 @@ mod tests {
         let typed_inside = json!({"x-kubernetes-preserve-unknown-fields": true, "properties": {"a": {"type": "string"}, "b": {"type": "object"}}});
         assert_eq!(field_without_place(&open, &typed_inside).unwrap(), ".b.*");
         assert_eq!(field_without_place(&typed_inside, &typed_inside), None);
+    }
+
+    #[test]
+    fn only_a_resource_keeps_a_kind_that_its_schema_does_not_name() {
+        let (named, bare) = (json!({"properties": {"kind": {"type": "string"}}}), json!({"type": "object"}));
+        let in_spec = |spec: &Value| json!({"properties": {"spec": spec}});
+        assert_eq!(field_without_place(&named, &bare), None);
+        assert_eq!(field_without_place(&in_spec(&named), &in_spec(&bare)).unwrap(), ".spec.kind");
+        let embedded = json!({"type": "object", "x-kubernetes-embedded-resource": true});
+        assert_eq!(field_without_place(&in_spec(&named), &in_spec(&embedded)), None);
     }
 }
