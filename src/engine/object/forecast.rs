@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::dry_run::DryRun;
+use super::repair::forgotten::at_this_version;
 use crate::cluster::Failure;
 use crate::engine::rules::kinds::is_built_in;
 use crate::ownership::{
-    FieldSet, History, Indexed, Shape, Takeover, cautiously_merged, entries_of, fields_of, filled, has_null, merged,
-    only, unowned_in, with_keys, without,
+    FieldSet, History, Indexed, Shape, Takeover, cautiously_merged, entries_of, fields_of, filled, has_null,
+    last_applied, merged, only, unowned_in, with_keys, without,
 };
 
 pub(super) struct Forecast<'a> {
@@ -26,7 +27,7 @@ impl Forecast<'_> {
         Ok(Some(with_keys(manifest, fresh.as_ref().unwrap_or(self.live), shape).0))
     }
 
-    /// The fields without an owner that would go with a dropped struct or map, although a fresh install has them.
+    /// The fields without an owner that would go with a dropped struct or map, although somebody else has added them.
     pub async fn injected(
         &self,
         takeover: &Takeover<'_>,
@@ -37,11 +38,27 @@ impl Forecast<'_> {
         if unowned.is_empty() {
             return Ok(unowned);
         }
-        let Some(fresh) = self.dry_run.fresh_install().await? else { return Ok(FieldSet::default()) };
+        let edits = self.lost_edits(&unowned, history).await?;
+        let Some(fresh) = self.dry_run.fresh_install().await? else { return Ok(edits) };
         let (live, fresh) = (Indexed::new(self.live), Indexed::new(&fresh));
         // The creator of an object holds its defaults, and not what webhooks add.
         let defaults = fields_of(&entries_of(fresh.root()).unwrap_or_default(), |_| true);
-        Ok(unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path)))
+        Ok(unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path)).union(&edits))
+    }
+
+    /// Where owners were lost, those of the `unowned` fields that no install of an earlier release would have.
+    async fn lost_edits(&self, unowned: &FieldSet, history: &History) -> Result<FieldSet, Failure> {
+        if !history.has_lost_owners {
+            return Ok(FieldSet::default());
+        }
+        let mut edits = unowned.clone();
+        let earlier = history.lost_releases.iter().cloned().chain(last_applied(self.live));
+        for manifest in earlier.filter_map(|manifest| at_this_version(self.dry_run, manifest)) {
+            let fresh = self.dry_run.with(&manifest).fresh_install().await?;
+            let installed = Indexed::owning(fresh.unwrap_or(manifest));
+            edits.take(|path| installed.mentions(path));
+        }
+        Ok(edits)
     }
 
     /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves

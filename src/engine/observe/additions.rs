@@ -21,17 +21,19 @@ use crate::text::printable;
 /// Compares `live` with a dry run of a fresh install, which tells defaults from additions.
 pub(crate) async fn of(cx: &Context, resource: &Resource, desired: &Desired, live: &Value) -> Vec<Addition> {
     let entries = entries_of(live).unwrap_or_default();
-    let manifest = &desired.manifest;
     let mut shape = Shape::of(&entries);
-    // Where the manifest has `{}` and the live struct still has fields, the struct is not atomic. Look inside it.
-    let is_struct = |path: &Path| lookup(manifest, path).is_some_and(Value::is_object);
-    filled(live, manifest, &shape).into_iter().filter(is_struct).for_each(|path| shape.open(&path));
+    // Where the manifest has `{}` or `[]` and something is still in it, that part is not atomic, and its content is not
+    // the manifest's.
+    let is_struct = |path: &Path| lookup(&desired.manifest, path).is_some_and(Value::is_object);
+    let (structs, lists): (Vec<_>, Vec<_>) = filled(live, &desired.manifest, &shape).into_iter().partition(is_struct);
+    structs.iter().for_each(|path| shape.open(path));
+    let manifest = &without(&desired.manifest, &lists);
     let shown = with_visible_nulls(live);
     let undeclared = undeclared(&shown, manifest, &shape);
     if undeclared.is_empty() {
         return Vec::new();
     }
-    let dry_run = DryRun::new(&cx.api, resource, manifest);
+    let dry_run = DryRun::new(&cx.api, resource, &desired.manifest);
     let usual = match dry_run.fresh_install().await.unwrap_or_default() {
         Some(fresh) => with_uid_of(live, &fresh),
         // Without a fresh install, remove the undeclared parts in a dry run: whatever the server puts back is a

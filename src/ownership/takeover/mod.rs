@@ -32,9 +32,11 @@ pub(crate) struct History {
     pub pinned: Vec<Path>,
     /// Parts that the release leaves to others, and that keep their values.
     pub kept: Vec<Path>,
-    /// Unowned fields that a webhook added when the object was created, and that would be removed along with a struct
-    /// or map that the release drops.
+    /// Unowned fields that a webhook or a person added, and that would be removed along with a struct or map that the
+    /// release drops.
     pub injected: FieldSet,
+    /// Whether no entry is left of whoever installed the object. The entries of its editors may then be lost too.
+    pub has_lost_owners: bool,
     /// The object's manifests in earlier releases. Set only if its installers' entries are lost, as after a restore
     /// from a backup.
     pub lost_releases: Vec<Value>,

@@ -4,6 +4,7 @@
 //! `CRASH_TRIALS` is how many trials to make of each scenario, or `all`, and `CRASH_SEED` picks others.
 
 mod canary;
+mod migration;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

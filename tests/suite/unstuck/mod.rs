@@ -2,4 +2,4 @@
 
 mod broken_cluster;
 mod releases;
-mod stored_versions;
+pub mod stored_versions;

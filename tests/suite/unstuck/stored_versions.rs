@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Case, Fault, merged, until};
 
-const COUNT: usize = 12;
+pub const COUNT: usize = 12;
 
 fn widget(case: &Case, version: &str, number: usize) -> Value {
     let widget = case.custom("Widget", version, &format!("users-{number}"), json!({"size": number}));
@@ -15,7 +15,7 @@ fn widget(case: &Case, version: &str, number: usize) -> Value {
 }
 
 /// Users' resources are stored at `v1`, and the installed release, `both`, stores new ones at `v2`.
-fn with_old_resources(case: &Case, both: &Value) {
+pub fn with_old_resources(case: &Case, both: &Value) {
     case.converge(&[&case.crd("Widget", &["v1"])]);
     until("the kind is served", || case.api.dry_run(&widget(case, "v1", 0)).is_ok());
     (0..COUNT).for_each(|number| _ = case.api.create(&widget(case, "v1", number), "kubectl-create"));
@@ -23,16 +23,16 @@ fn with_old_resources(case: &Case, both: &Value) {
     until("the new version is served", || case.api.dry_run(&widget(case, "v2", COUNT)).is_ok());
 }
 
-fn stored(case: &Case, number: usize) -> Value {
+pub fn stored(case: &Case, number: usize) -> Value {
     case.cluster.stored(&format!("/registry/{}/widgets/{}/users-{number}", case.group(), case.ns))
 }
 
-fn stored_versions(case: &Case) -> Value {
+pub fn stored_versions(case: &Case) -> Value {
     case.api.live(&case.crd("Widget", &["v2"]))["status"]["storedVersions"].take()
 }
 
 #[track_caller]
-fn assert_migrated(case: &Case) {
+pub fn assert_migrated(case: &Case) {
     assert_eq!(stored_versions(case), json!(["v2"]));
     for number in 0..COUNT {
         let (stored, wanted) = (stored(case, number), widget(case, "v2", number));

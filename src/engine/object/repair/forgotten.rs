@@ -71,7 +71,7 @@ async fn undone_edits(
 
 /// `None` if that is the present manifest. A field that another version spells differently is not found in the live
 /// object, and so proves nothing.
-fn at_this_version(dry_run: &DryRun<'_>, mut manifest: Value) -> Option<Value> {
+pub(crate) fn at_this_version(dry_run: &DryRun<'_>, mut manifest: Value) -> Option<Value> {
     manifest.as_object_mut()?.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
     (manifest != *dry_run.manifest && manifest["metadata"].is_object()).then_some(manifest)
 }

@@ -31,6 +31,7 @@ pub(crate) async fn read(
     let previous = inputs.declared_before();
     let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
     let lost_releases = previous.iter().filter(|_| is_lost).map(Object::value).collect();
+    let has_lost_owners = !entries.iter().any(|entry| entry.role().may_be_installer());
     Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await?.add_to(&mut entries);
     let mut dead_versions = Vec::new();
     for version in entries.iter().map(|entry| entry.api_version.clone()).collect::<Vec<_>>() {
@@ -41,7 +42,7 @@ pub(crate) async fn read(
             dead_versions.push(version);
         }
     }
-    let mut history = History { entries, dead_versions, lost_releases, ..History::default() };
+    let mut history = History { entries, dead_versions, has_lost_owners, lost_releases, ..History::default() };
     history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
     Ok(history)
 }
