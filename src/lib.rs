@@ -39,13 +39,13 @@ pub use channel::Record;
 pub use cli::run_command_line;
 pub use cluster::Kubeconfig;
 pub use engine::{
-    ApplyOptions, ApproveOptions, Drift, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions, RestartOptions,
+    ApplyOptions, ApproveOptions, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions, RestartOptions,
     RollbackOptions, StatusOptions,
 };
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;
 pub use ownership::{Repair, RepairReason};
-pub use policy::Policy;
+pub use policy::{Drift, Policy};
 pub use report::{
     Action, Addition, AddonDiff, AddonReport, AddonStatus, Approval, ApprovalOutcome, CanaryStage, CanaryStatus, Diff,
     Event, Health, History, HistoryEntry, HistoryOutcome, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,

@@ -8,8 +8,9 @@ use clap::{Args, ValueEnum};
 
 use super::values;
 use crate::cluster::Kubeconfig;
-use crate::engine::{ApplyOptions, Drift, MAX_CONCURRENCY};
+use crate::engine::{ApplyOptions, MAX_CONCURRENCY};
 use crate::error::Error;
+use crate::policy::Drift;
 use crate::source::{Channel, VerifyKey};
 
 #[derive(Args)]

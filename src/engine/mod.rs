@@ -35,7 +35,7 @@ use tokio_util::sync::CancellationToken;
 #[cfg(feature = "cli")]
 pub(crate) use self::model::MAX_CONCURRENCY;
 pub use self::model::{
-    ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+    ApplyOptions, ApproveOptions, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,
 };
 use self::model::{Context, Observer};

@@ -8,13 +8,27 @@ use wildmatch::WildMatch;
 use super::ignore::Ignore;
 use super::mapping::Mapping;
 use super::patch::Patch;
-use super::terms::{CanaryTerms, HealthTerms};
+use super::terms::{CanaryTerms, Drift, HealthTerms};
 use super::window::Window;
 use crate::channel::sha256;
 use crate::manifest::{Flaw, Node, Object};
+use crate::source::VerifyKey;
 
-const FIELDS: [&str; 8] =
-    ["name", "patches", "ignore", "window", "approval", "health", "canary", "restartOnConfigChange"];
+const FIELDS: [&str; 12] = [
+    "name",
+    "patches",
+    "ignore",
+    "window",
+    "approval",
+    "health",
+    "canary",
+    "restartOnConfigChange",
+    "drift",
+    "recreate",
+    "allowPartial",
+    "verifyKey",
+];
+const DRIFT: [(&str, Drift); 3] = [("ignore", Drift::Ignore), ("report", Drift::Report), ("correct", Drift::Correct)];
 
 pub(super) struct Entry {
     pub name: String,
@@ -26,6 +40,10 @@ pub(super) struct Entry {
     health: Setting<HealthTerms>,
     canary: Setting<CanaryTerms>,
     restarts_on_config_change: Option<bool>,
+    drift: Option<Drift>,
+    recreate: Option<bool>,
+    allow_partial: Option<bool>,
+    verify_key: Setting<VerifyKey>,
     /// As it was written, without what may be a Secret's values.
     pub shown: Value,
 }
@@ -43,6 +61,10 @@ pub(crate) struct AddonPolicy {
     pub health: Option<HealthTerms>,
     pub canary: Option<CanaryTerms>,
     pub restarts_on_config_change: bool,
+    pub drift: Drift,
+    pub recreate: bool,
+    pub allow_partial: bool,
+    pub verify_key: Option<VerifyKey>,
 }
 
 impl Entry {
@@ -65,6 +87,10 @@ impl Entry {
             health: setting(&fields, "health", HealthTerms::read)?,
             canary: setting(&fields, "canary", CanaryTerms::read)?,
             restarts_on_config_change: fields.flag("restartOnConfigChange")?,
+            drift: fields.word("drift", &DRIFT)?,
+            recreate: fields.flag("recreate")?,
+            allow_partial: fields.flag("allowPartial")?,
+            verify_key: setting(&fields, "verifyKey", verify_key)?,
             shown,
         })
     }
@@ -80,6 +106,14 @@ fn glob(text: &str) -> Result<String, String> {
         return Err("give an addon's name, in which * stands for any text and ? for one character".into());
     }
     Ok(text.into())
+}
+
+/// The error does not quote the text, which may be a private key.
+fn verify_key(node: &Node<'_>) -> Result<VerifyKey, Flaw> {
+    VerifyKey::parse(node.spelling().unwrap_or_default().as_bytes()).map_err(|why| {
+        Flaw::new(node.at, format!("verifyKey cannot be used: {why}"))
+            .with_hint("Give the text of the public key, such as cosign.pub, and not its path")
+    })
 }
 
 fn setting<T>(
@@ -101,6 +135,10 @@ impl AddonPolicy {
             health: later.health.unwrap_or(self.health),
             canary: later.canary.clone().unwrap_or(self.canary),
             restarts_on_config_change: later.restarts_on_config_change.unwrap_or(self.restarts_on_config_change),
+            drift: later.drift.unwrap_or(self.drift),
+            recreate: later.recreate.unwrap_or(self.recreate),
+            allow_partial: later.allow_partial.unwrap_or(self.allow_partial),
+            verify_key: later.verify_key.clone().unwrap_or(self.verify_key),
             ..self
         }
     }

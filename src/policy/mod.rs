@@ -23,3 +23,4 @@ pub(crate) use self::entry::AddonPolicy;
 pub(crate) use self::patch::Patch;
 pub(crate) use self::schema::Schema;
 pub(crate) use self::terms::CanaryTerms;
+pub use self::terms::Drift;

@@ -1,4 +1,5 @@
-//! The `health` and `canary` settings: how a release is waited for, and how it is tried on a few Nodes first.
+//! The `drift`, `health` and `canary` settings: what is done about edits, how a release is waited for, and how it is
+//! tried on a few Nodes first.
 
 use std::time::Duration;
 
@@ -11,6 +12,25 @@ use crate::manifest::{Flaw, Node};
 const FIVE_MINUTES: Duration = Duration::from_secs(300);
 /// The most that `canary.nodes` may be, since the chosen Nodes' names have to fit in an annotation.
 const MOST_NODES: usize = 50;
+
+/// What a pass does about an addon that is up to date, but whose objects were changed or deleted since.
+///
+/// ```
+/// use addon_channels::{ApplyOptions, Drift};
+///
+/// let options = ApplyOptions::new().drift(Drift::Report);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Drift {
+    /// Do not check for drift.
+    #[default]
+    Ignore,
+    /// Check, and report the addon as [`Drifted`](crate::Outcome::Drifted).
+    Report,
+    /// Check, and apply the addon again if it has drifted.
+    Correct,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct HealthTerms {

@@ -41,7 +41,7 @@ const ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
 /// let engine = engine.verify_key(addon_channels::VerifyKey::from_file("/etc/installer/cosign.pub")?);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct VerifyKey(Arc<[Bytes]>);
 
 impl VerifyKey {
@@ -57,7 +57,7 @@ impl VerifyKey {
         Self::parse(&pem).map_err(|why| unusable(&name, why))
     }
 
-    fn parse(pem: &[u8]) -> Result<Self, &'static str> {
+    pub(crate) fn parse(pem: &[u8]) -> Result<Self, &'static str> {
         let blocks = decode(pem).ok().and_then(|text| pem::parse_many(&*text).ok()).unwrap_or_default();
         let mut keys = Vec::new();
         for block in blocks {

@@ -7,10 +7,11 @@ use crate::channel::canonical;
 use crate::cluster::Freshness;
 use crate::engine::execute::pass::Pass;
 use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, Readiness, Rollout, Step, Subject, due};
-use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Drift, Offer, Survey};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Offer, Survey};
 use crate::engine::plan::drift::{self, Drifted};
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
+use crate::policy::Drift;
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
 use crate::state::{Entry, Head, Verb};
@@ -94,8 +95,9 @@ impl<'a> Driver<'a> {
         if let Request::Channels(_) = self.request {
             self.survey(self.cx, Freshness::Cached).await?;
         }
-        if self.options.drift != Drift::Ignore {
-            let offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
+        let mut offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
+        offers.retain(|offer| offer.drift(self.options) != Drift::Ignore);
+        if !offers.is_empty() {
             self.drifted = Box::pin(drift::find(self.cx, &offers, &self.survey, self.options)).await;
         }
         Ok(())
@@ -108,7 +110,7 @@ impl<'a> Driver<'a> {
                 let (addon, unfinished) =
                     tokio::join!(journal::find_addon(cx, name), journal::unfinished(cx, freshness));
                 let mut addon = addon?;
-                survey::mark_unsigned(cx, &[Channel::url(&addon.journal.channel)], &mut addon, None);
+                survey::mark_unsigned(cx, &[Channel::url(&addon.journal.channel)], &mut addon, None).await;
                 Survey { unoffered: vec![addon], orphans: unfinished?.orphans, ..Survey::default() }
             }
         };

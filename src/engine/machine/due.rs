@@ -1,7 +1,8 @@
 //! Is the addon due?
 
-use crate::engine::model::{ApplyOptions, Cause, Decision, Drift, Offer, Survey};
+use crate::engine::model::{ApplyOptions, Cause, Decision, Offer, Survey};
 use crate::error::{Error, ErrorKind};
+use crate::policy::Drift;
 use crate::state::Note;
 
 /// What a pass with these `options` does about the addon. `has_drifted` is false if nobody has looked.
@@ -23,7 +24,7 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
         Some(cause) => cause,
         None if offer.has_moved() || options.take_over && offer.changes_channel() => Cause::Moved,
         None if reapplies => Cause::Reapply,
-        None if has_drifted && options.drift == Drift::Correct => Cause::Drift,
+        None if has_drifted && offer.drift(options) == Drift::Correct => Cause::Drift,
         None if has_drifted => return Decision::Drifted,
         None if !offer.missing_pki.is_empty() => return Decision::Due(Cause::MissingPki),
         None => return Decision::Current,

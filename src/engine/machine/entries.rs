@@ -28,8 +28,8 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
         to: release.clone(),
         signed_by: offer.addon.signed_by.as_ref().map(|key| sha256(key)),
         wait: of_policy.or(asked),
-        rolls_back: rolls_back && !options.allow_partial,
-        recreate: options.recreate,
+        rolls_back: rolls_back && !options.allow_partial && !policy.allow_partial,
+        recreate: options.recreate || policy.recreate,
         ..Entry::default()
     };
     // Only an upgrade has a release to go back to.

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::delay;
 use crate::channel::Record;
-use crate::engine::model::{AddonState, ApplyOptions, Decision, Drift, Offer};
+use crate::engine::model::{AddonState, ApplyOptions, Decision, Offer};
+use crate::policy::Drift;
 use crate::state::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +36,8 @@ impl Goal {
     pub fn of_pass(offer: &Offer, decision: &Decision, has_drifted: bool, options: &ApplyOptions, now: i64) -> Self {
         let open = offer.state.journal.open.as_ref();
         let is_installed = offer.state.record.as_ref().is_some_and(|record| record.same_release(&offer.record()));
-        let corrects_drift = has_drifted && options.drift == Drift::Correct && !delay::is_window_closed(offer, now);
+        let corrects_drift =
+            has_drifted && offer.drift(options) == Drift::Correct && !delay::is_window_closed(offer, now);
         // Without the policy, nothing tells which edits are to stay.
         let restores = offer.policy.is_ok() && (corrects_drift && !is_installed || open.is_some_and(Entry::is_reapply));
         match decision {

@@ -3,9 +3,10 @@
 use super::rollout::{CanaryPhase, Fault, record};
 use super::*;
 use crate::channel::{Addon, Manifest};
-use crate::engine::model::{AddonId, AddonState, ApplyOptions, Cause, Decision, Delay, Drift, Offer, Survey};
+use crate::engine::model::{AddonId, AddonState, ApplyOptions, Cause, Decision, Delay, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::policy::Drift;
 use crate::policy::{AddonPolicy, Policy};
 use crate::state::{Canary, Entry, Head, Hold, Note, Phase, PodMarks, Stage, Verb, Wait};
 

@@ -31,6 +31,8 @@ pub(crate) struct ChangeSet {
     pub deletions: Option<Vec<Candidate>>,
     /// The Nodes to mark for a rolling update.
     pub nodes: Option<NodeScope>,
+    /// Whether the objects that the server accepts are applied although it refuses others.
+    pub allows_partial: bool,
     /// An error that keeps the change set from being started.
     pub error: Option<Error>,
 }

@@ -26,7 +26,7 @@ pub(crate) use self::options::DEFAULT_CONCURRENCY;
 #[cfg(feature = "cli")]
 pub(crate) use self::options::MAX_CONCURRENCY;
 pub use self::options::{
-    ApplyOptions, ApproveOptions, Drift, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
+    ApplyOptions, ApproveOptions, HoldOptions, PolicyOptions, RemoveOptions, RestartOptions, RollbackOptions,
     StatusOptions,
 };
 pub(crate) use self::plan::{

@@ -1,9 +1,10 @@
 //! What the channels offer, beside what the cluster has recorded.
 
+use super::options::ApplyOptions;
 use crate::channel::{Addon, Record, canonical};
 use crate::error::Error;
 use crate::identity::ObjectRef;
-use crate::policy::AddonPolicy;
+use crate::policy::{AddonPolicy, Drift};
 use crate::state::{AddonState, Signer};
 
 /// Everything that the given channels offer to this cluster.
@@ -111,6 +112,11 @@ impl Offer {
     /// The error that keeps the offered release from being applied, if any.
     pub fn blocking_error(&self) -> Option<&Error> {
         self.addon.fault.as_ref().or(self.unreadable_policy())
+    }
+
+    /// What to do about drift: the more that the policy or the caller asks for.
+    pub fn drift(&self, options: &ApplyOptions) -> Drift {
+        self.policy.as_ref().map_or(Drift::Ignore, |policy| policy.drift).max(options.drift)
     }
 
     /// The key that has verified the offer.

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::channel::Record;
 use crate::error::Error;
+use crate::policy::Drift;
 use crate::source::Channel;
 
 /// Enough requests to keep an API server busy across a slow link, and few enough to leave room for its other clients.
@@ -41,25 +42,6 @@ pub struct ApplyOptions {
     pub(crate) node: Option<(String, BTreeMap<String, String>)>,
     /// Failed releases that this pass must not retry, by addon name. Each is reported as failed with its stored error.
     pub(crate) backing_off: BTreeMap<String, (Record, Error)>,
-}
-
-/// What a pass does about an addon that is up to date, but whose objects were changed or deleted since.
-///
-/// ```
-/// use addon_channels::{ApplyOptions, Drift};
-///
-/// let options = ApplyOptions::new().drift(Drift::Report);
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Drift {
-    /// Do not check for drift.
-    #[default]
-    Ignore,
-    /// Check, and report the addon as [`Drifted`](crate::Outcome::Drifted).
-    Report,
-    /// Check, and apply the addon again if it has drifted.
-    Correct,
 }
 
 impl Default for ApplyOptions {
@@ -167,7 +149,8 @@ impl ApplyOptions {
         self
     }
 
-    /// What to do about an up-to-date addon whose objects were edited or deleted. By default, nothing.
+    /// What to do about an up-to-date addon whose objects were edited or deleted. By default, only what the cluster's
+    /// policy asks.
     pub fn drift(mut self, drift: Drift) -> Self {
         self.drift = drift;
         self

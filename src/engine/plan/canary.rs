@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::channel::Selector;
 use crate::cluster::{Call, OwnedPods};
 use crate::engine::machine::canary::{Candidate, choose};
-use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Plan, PodChange, Strategy};
+use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Plan, PodChange, Strategy};
 use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::placement::starts_on;
 use crate::engine::survey::journal;
@@ -29,11 +29,11 @@ pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
 
 /// Chooses the DaemonSets and Nodes for the canary that the journal entry asks for. Removes the canary from the entry
 /// if there is nothing to try.
-pub(crate) async fn run(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions) -> Result<(), Error> {
+pub(crate) async fn run(cx: &Context, set: &mut ChangeSet) -> Result<(), Error> {
     let asked = set.intent.entry.active_canary().filter(|canary| canary.daemon_sets.is_empty());
     let Some(Canary { terms, .. }) = asked.cloned() else { return Ok(()) };
     let name = set.intent.name().to_owned();
-    if options.allow_partial && set.refusals().next().is_some() {
+    if set.allows_partial && set.refusals().next().is_some() {
         cx.warn(format!("addon {name}: a release that is applied in part is not tried on canaries"));
         set.intent.entry.canary = None;
         return Ok(());

@@ -87,9 +87,9 @@ pub(crate) async fn change_sets(
     }
     let mut canaries = Vec::new();
     for set in &mut sets {
-        canaries.push(Box::pin(plan_canary(cx, set, options, purpose)).await);
+        canaries.push(Box::pin(plan_canary(cx, set, purpose)).await);
     }
-    judge(cx, &mut sets, &guarded, options).await;
+    judge(cx, &mut sets, &guarded).await;
     for (set, canary) in sets.iter_mut().zip(canaries) {
         for one in set.changes.iter_mut().filter(|one| one.inputs.note.is_some()) {
             plan_one(cx, &set.intent, one, purpose).await;
@@ -114,8 +114,8 @@ pub(crate) async fn change_sets(
 
 /// A canary covers the DaemonSets whose pod templates change, and only their plans tell which those are. So they are
 /// planned a second time, as `OnDelete`. A preview keeps the first plan, which shows how they will end up.
-async fn plan_canary(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions, purpose: Purpose) -> Result<(), Error> {
-    canary::run(cx, set, options).await?;
+async fn plan_canary(cx: &Context, set: &mut ChangeSet, purpose: Purpose) -> Result<(), Error> {
+    canary::run(cx, set).await?;
     if purpose != Purpose::Apply {
         return Ok(());
     }
@@ -130,7 +130,11 @@ async fn plan_canary(cx: &Context, set: &mut ChangeSet, options: &ApplyOptions, 
 
 /// A change set in which each object has its place in the API, and no plan yet.
 async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> ChangeSet {
-    let recreate = match (options.recreate || intent.entry.recreate, intent.is_rollback()) {
+    let policy = cx.policy(None).await.ok().map(|policy| policy.of(intent.name()));
+    let may_recreate = options.recreate || intent.entry.recreate || policy.as_ref().is_some_and(|it| it.recreate);
+    let allows_partial =
+        options.allow_partial || !intent.is_rollback() && policy.as_ref().is_some_and(|it| it.allow_partial);
+    let recreate = match (may_recreate, intent.is_rollback()) {
         (true, _) => RecreateConsent::Caller,
         (false, true) => RecreateConsent::LiveObject,
         (false, false) => RecreateConsent::Nobody,
@@ -138,8 +142,8 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
     // Without the mark the pods would restart. That is wanted only on the way back from a release that has set it.
     let goes_back = intent.is_rollback() || intent.addon.journal.open.is_some() && !intent.is_upgrade();
     let mut keeps_restart_mark = true;
-    if let Ok(policy) = cx.policy(None).await {
-        let (policy, release) = (policy.of(intent.name()), &mut intent.work.release);
+    if let Some(policy) = policy {
+        let release = &mut intent.work.release;
         keeps_restart_mark = !(goes_back && policy.restarts_on_config_change);
         release.ignored = release.objects.iter().map(|it| (it.id.clone(), policy.ignored_in(it))).collect();
         release.ignored.retain(|(_, pointers)| !pointers.is_empty());
@@ -173,7 +177,7 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
     if nodes.is_some() && Box::pin(inventory::has_same_objects(cx, &intent.addon, &intent.work.release)).await {
         nodes = None;
     }
-    ChangeSet { intent, changes, deletions: Some(Vec::new()), nodes, error: None }
+    ChangeSet { intent, changes, deletions: Some(Vec::new()), nodes, allows_partial, error: None }
 }
 
 /// Marks the objects of unrecorded addons that a listing shows not to exist.

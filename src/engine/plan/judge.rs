@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::partial;
 use crate::cluster::{Call, Class, each};
-use crate::engine::model::{ApplyOptions, Change, ChangeSet, Context, ObjectChange, Refusal};
+use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Refusal};
 use crate::engine::rules::kinds::{ADMISSION, SERVICE, interceptor_names};
 use crate::engine::rules::refusal::{self, Evidence};
 use crate::identity::ObjectRef;
@@ -12,7 +12,7 @@ use crate::manifest::{Object, addresses};
 
 /// Defers each refusal that the pass may cure, and stops the change sets that have a final one. `guarded[i]` is false
 /// if `sets[i]` is a first install, which applies every valid object even if others are refused.
-pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool], options: &ApplyOptions) {
+pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]) {
     // An object that the release does not change never blocks it.
     for one in sets.iter_mut().flat_map(|set| &mut set.changes).filter(|one| one.exists == Some(true)) {
         let previous = &one.inputs.previous;
@@ -71,7 +71,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
         }
         let has_nothing_to_apply =
             set.changes.iter().all(|one| one.is_idle() || matches!(one.change, Change::Refused(_)));
-        if *is_guarded && !options.allow_partial
+        if *is_guarded && !set.allows_partial
             || has_nothing_to_apply
             || set.refusals().any(|(_, refusal)| refusal::stops_a_first_install(refusal))
         {

@@ -87,7 +87,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     journal::hand_out(cx, &mut unfinished, states.collect()).await?;
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
-        mark_unsigned(cx, channels, state, Some(addon));
+        mark_unsigned(cx, channels, state, Some(addon)).await;
         // A record has no password, so its channel is read with one that is given for the same server.
         if let Some(recorded) = &state.location
             && let Some(location) = channels.iter().find_map(|given| recorded.with_login_of(given.location()?))
@@ -112,7 +112,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     for (id, journal) in heads {
         let annotations = records::annotations(&cx.api, &id.namespace).await?;
         let mut state = AddonState { journal, ..AddonState::from_annotations(id, &annotations, &home, now) };
-        mark_unsigned(cx, channels, &mut state, None);
+        mark_unsigned(cx, channels, &mut state, None).await;
         survey.unoffered.push(state);
     }
     survey.unoffered.sort_by(|one, other| one.id.cmp(&other.id));

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::channel::{Addon, canonical};
+use crate::channel::{Addon, canonical, sha256};
 use crate::engine::model::{AddonState, Context, Offer};
 use crate::error::{Error, ErrorKind};
-use crate::source::Channel;
-use crate::state::{Verb, records};
+use crate::source::{Channel, VerifyKey};
+use crate::state::{Signer, Verb, records};
 
 pub(crate) const SIGNED_HINT: &str =
     "Sign the channel, and give the key with --verify-key. To stop verifying this addon, pass --allow-unsigned";
 
-/// A key that is forgotten on one node must not let an unsigned release replace a signed one. So where no key is given,
-/// an addon's channel is read again with the key that verified its installed release. A new addon can overwrite
-/// any object, so it needs the key of the others from its channel. `home` has the annotations of `kube-system`.
+const POLICY_HINT: &str = "Sign the channel with that key, or change verifyKey in the policy";
+
+/// Verifies each offer with the key that the cluster has for it, by reading its channel again. `home` has the
+/// annotations of `kube-system`.
 pub(super) async fn verify_with_stored_keys(
     cx: &Context,
     channels: &[Channel],
@@ -22,23 +23,21 @@ pub(super) async fn verify_with_stored_keys(
 ) {
     let installed = records::in_home(home, cx.api.now());
     let installed = installed.iter().chain(offers.iter().map(|offer| &offer.state));
-    let keys: HashMap<_, _> = installed
+    let signers: HashMap<_, _> = installed
         .filter_map(|it| Some((it.signer.clone()?, canonical(it.channel())?)))
         .map(|(key, url)| (url, key))
         .collect();
     let mut verified = HashMap::new();
-    for Offer { addon, state, .. } in offers {
+    for offer in offers {
+        let Some(Demand { key, why, hint }) = demand(offer, &signers, cx.sources.allows_unsigned) else { continue };
+        let addon = &mut offer.addon;
         let is_origin =
             |it: &&Channel| !it.is_in_memory() && canonical(&it.to_string()).as_ref() == Some(&addon.channel);
-        let signer = if state.record.is_some() { state.signer.as_ref() } else { keys.get(&addon.channel) };
-        let (Some(signer), Some(channel)) = (signer, channels.iter().rfind(is_origin)) else { continue };
-        if addon.signed_by.is_some() || cx.sources.allows_unsigned {
-            continue;
-        }
-        let key = (addon.channel.clone(), signer.clone());
+        let Some(channel) = channels.iter().rfind(is_origin) else { continue };
+        let signed = channel.clone().verify_key(key.clone());
+        let key = (addon.channel.clone(), key);
         if !verified.contains_key(&key) {
             let read = async {
-                let signed = channel.clone().verify_key(signer.key());
                 let fetched = cx.api.unless_cancelled(cx.sources.fetch(&signed)).await??;
                 Ok::<_, Error>(fetched.select(cx.server_version().await?).addons)
             };
@@ -55,17 +54,39 @@ pub(super) async fn verify_with_stored_keys(
             },
             Err(cause) => cause.clone(),
         };
-        let why = match state.record {
-            Some(_) => "its installed release was signed",
-            None => "its channel's other addons were signed",
-        };
         let error = Error::new(ErrorKind::Signature, format!("{why}, and {}", cause.message()));
-        addon.fault.get_or_insert(error.retryable(cause.is_retryable()).with_hint(SIGNED_HINT));
+        addon.fault.get_or_insert(error.retryable(cause.is_retryable()).with_hint(hint));
     }
 }
 
+/// A key that has yet to verify an offer.
+struct Demand {
+    key: VerifyKey,
+    why: &'static str,
+    hint: &'static str,
+}
+
+/// The policy's key counts whatever the caller gives. Without one, a key that is forgotten on one node must not let an
+/// unsigned release replace a signed one, so the key that verified the installed release counts. A new addon can
+/// overwrite any object, so it needs the key of the others from its channel. `signers` has those, by channel.
+fn demand(offer: &Offer, signers: &HashMap<String, Signer>, allows_unsigned: bool) -> Option<Demand> {
+    let Offer { addon, state, policy, .. } = offer;
+    if let Some(key) = policy.as_ref().ok().and_then(|policy| policy.verify_key.clone()) {
+        let is_met = addon.signed_by.as_ref().is_some_and(|signer| key.includes(&sha256(signer)));
+        return (!is_met).then_some(Demand { key, why: "the policy has a key for it", hint: POLICY_HINT });
+    }
+    if addon.signed_by.is_some() || allows_unsigned {
+        return None;
+    }
+    let (signer, why) = match state.record {
+        Some(_) => (state.signer.as_ref(), "its installed release was signed"),
+        None => (signers.get(&addon.channel), "its channel's other addons were signed"),
+    };
+    Some(Demand { key: signer?.key(), why, hint: SIGNED_HINT })
+}
+
 /// An upgrade may have begun before the key was set, or under a key that has been retired since.
-pub(crate) fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
+pub(crate) async fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
     let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install && !entry.is_recheck)
     else {
         return;
@@ -74,9 +95,19 @@ pub(crate) fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut Addo
     let origins = [canonical(&state.journal.channel), offered.and_then(|addon| canonical(&addon.channel))];
     let is_origin =
         |channel: &&Channel| canonical(&channel.to_string()).is_some_and(|url| origins.contains(&Some(url)));
-    let Some(key) = channels.iter().filter(is_origin).find_map(|channel| cx.sources.key_for(channel)) else { return };
-    let was_signed = entry.signed_by.as_deref().is_some_and(|fingerprint| key.includes(fingerprint));
-    if was_signed || offered.is_some_and(|addon| addon.record().same_manifest(&entry.to)) {
+    if !channels.iter().any(|channel| is_origin(&channel)) {
+        return;
+    }
+    let of_policy = match cx.policy(None).await {
+        Ok(policy) => policy.of(&state.id.name).verify_key,
+        // It may have a key, and the one that last verified the addon is the best guess.
+        Err(_) => state.signer.as_ref().map(Signer::key),
+    };
+    let given = channels.iter().filter(is_origin).find_map(|channel| cx.sources.key_for(channel));
+    let keys: Vec<_> = given.into_iter().chain(&of_policy).collect();
+    let is_trusted = |signer: Option<String>| keys.iter().all(|key| signer.as_ref().is_some_and(|it| key.includes(it)));
+    let offered = offered.filter(|addon| addon.record().same_manifest(&entry.to));
+    if is_trusted(entry.signed_by.clone()) || is_trusted(offered.and_then(|it| it.signed_by.as_deref()).map(sha256)) {
         return;
     }
     state.unsigned = Some(entry.revision);

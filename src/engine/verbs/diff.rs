@@ -7,8 +7,8 @@ use crate::engine::Engine;
 use crate::engine::execute::{nodes, pipeline};
 use crate::engine::machine::due;
 use crate::engine::model::{
-    ApplyOptions, Candidate, Change, ChangeSet, Context, DeleteResult, Deletion, Drift, ObjectChange, Offer, Plan,
-    Preview, Progress,
+    ApplyOptions, Candidate, Change, ChangeSet, Context, DeleteResult, Deletion, ObjectChange, Offer, Plan, Preview,
+    Progress,
 };
 use crate::engine::observe::preview;
 use crate::engine::rules::drift::has_drifted;
@@ -50,7 +50,7 @@ impl Engine {
 
 async fn diff(cx: Context, channels: &[Channel], options: &ApplyOptions) -> Diff {
     let mut diff = Diff::default();
-    if let Err(error) = Box::pin(compare(&cx, channels, &options.clone().drift(Drift::Report), &mut diff)).await {
+    if let Err(error) = Box::pin(compare(&cx, channels, options, &mut diff)).await {
         diff.errors.push(error);
     }
     diff.risks.sort_by_key(|risk| risk.kind);

@@ -8,6 +8,7 @@ mod interruptions;
 mod library;
 mod patches;
 mod recipes;
+mod settings;
 mod shared;
 mod storing;
 
