@@ -7,7 +7,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 HOST_ARCH := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 # For dist, deb and image: amd64 or arm64.
 ARCH := $(HOST_ARCH)
-SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
+SOURCES := Cargo.toml Cargo.lock $(shell find src packaging/kops -type f) $(wildcard packaging/*.service)
 RELEASE := $(TARGET)/release/channels
 # Each is followed by an architecture.
 STATIC := $(TARGET)/dist/channels-$(VERSION)-linux-

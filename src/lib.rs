@@ -48,7 +48,7 @@ pub use ownership::{Repair, RepairReason};
 pub use policy::{Drift, Policy};
 pub use report::{
     Action, Addition, AddonDiff, AddonReport, AddonStatus, Approval, ApprovalOutcome, CanaryStage, CanaryStatus, Diff,
-    Event, Health, History, HistoryEntry, HistoryOutcome, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
+    Event, Health, History, HistoryEntry, HistoryOutcome, Host, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
     Outcome, PolicyChange, Report, Risk, RiskKind, State, Status, UnhealthyObject, Waiting, WaitingFor,
 };
 pub use source::{Channel, Source, VerifyKey};

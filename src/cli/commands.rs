@@ -4,7 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::error::CommandResult;
 use super::flags::Global;
-use super::{addon, apply, author, diff, get, hold, manual, parser, policy, serve, status};
+use super::{addon, apply, author, diff, get, hold, manual, parser, policy, serve, setup, status};
 
 /// Installs and upgrades Kubernetes addons from a channel
 ///
@@ -62,6 +62,7 @@ enum Command {
     Validate(author::Validate),
     Images(author::Images),
     Build(author::Build),
+    Setup(setup::Setup),
     Completion(manual::Completion),
     #[command(hide = true)]
     Man(manual::Man),
@@ -110,6 +111,7 @@ impl Cli {
             Command::Validate(command) => command.run(global).await,
             Command::Images(command) => command.run(global).await,
             Command::Build(command) => command.run(global).await,
+            Command::Setup(command) => command.run(global).await,
             Command::Mirror(command) => command.run(global),
             Command::Completion(command) => command.run(parser::documented(Self::command())),
             Command::Man(command) => command.run(parser::documented(Self::command())),

@@ -18,6 +18,7 @@ mod policy;
 mod progress;
 mod serve;
 mod session;
+mod setup;
 mod status;
 mod summary;
 mod values;

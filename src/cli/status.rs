@@ -9,7 +9,7 @@ use super::output::{print, print_json, print_line, print_stderr, table};
 use super::session::Session;
 use crate::channel::Record;
 use crate::engine::StatusOptions;
-use crate::report::{AddonStatus, Health, HistoryEntry, State};
+use crate::report::{AddonStatus, Health, HistoryEntry, Host, State};
 use crate::service::{notices_of_call, short_hash};
 
 /// How many unhealthy objects, and how many notes, are shown for one addon. The JSON output has them all.
@@ -23,7 +23,7 @@ const OBJECTS_SHOWN: usize = 6;
 /// unknown (its channel could not be read).
 ///
 /// Below the table it shows why an addon is unhealthy, its last failure, objects that were left behind or spared,
-/// and fields that others have added. Without --check, the exit code is 1 only if something could not be read.
+/// and fields that others have added. Last come the hosts that run this program. Without --check, the exit code is 1 only if something could not be read.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -56,6 +56,10 @@ impl Status {
                 status.addons.iter().map(row),
             ))?;
             status.addons.iter().flat_map(remarks).try_for_each(|line| print_line(&line))?;
+            if !status.hosts.is_empty() {
+                print("\nHosts:\n")?;
+                status.hosts.iter().try_for_each(|host| print_line(&host_line(host)))?;
+            }
         } else if status.errors.is_empty() {
             print_line("No managed addons found")?;
         }
@@ -73,6 +77,12 @@ fn row(addon: &AddonStatus) -> [String; 6] {
     let hash = |record: &Option<Record>| record.as_ref().map(short_hash).unwrap_or_default().to_owned();
     let AddonStatus { namespace, name, state, health, installed, offered, .. } = addon;
     [namespace.clone(), name.clone(), state.to_string(), health.to_string(), hash(installed), hash(offered)]
+}
+
+fn host_line(Host { name, set_up, last_change }: &Host) -> String {
+    let mut facts = Vec::from_iter(set_up.then(|| "is set up to run this program".to_owned()));
+    facts.extend(last_change.iter().map(|time| format!("last changed an addon at {time}")));
+    format!("  {name} {}", facts.join(", and "))
 }
 
 /// The addon's paragraph below the table, which is empty if there is nothing to say.

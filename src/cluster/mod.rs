@@ -28,6 +28,6 @@ pub(crate) use self::failure::{Class, Failure, ForbiddenBy};
 pub use self::kubeconfig::Kubeconfig;
 pub(crate) use self::listing::{Freshness, ManagedFieldsEntry, Metadata};
 pub(crate) use self::lock::{Lock, Writer};
-pub(crate) use self::names::{HOME, PRUNE_ANNOTATION, REQUEST_TIMEOUT, SECRETS};
+pub(crate) use self::names::{CONTROL_PLANE_LABEL, HOME, PRUNE_ANNOTATION, REQUEST_TIMEOUT, SECRETS, SET_UP_LABEL};
 pub(crate) use self::pods::{OwnedPods, node_path, pod_path};
 pub(crate) use self::watch::{Change, Watch};

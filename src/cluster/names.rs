@@ -11,3 +11,7 @@ pub(crate) const PRUNE_ANNOTATION: &str = "channels/prune";
 
 /// The API server ends a request after this many seconds, so no write lands later than that.
 pub(crate) const REQUEST_TIMEOUT: i64 = 60;
+
+/// A node that `channels setup` has set up gives its Node this label, along with kOps' own.
+pub(crate) const SET_UP_LABEL: &str = "channels/set-up";
+pub(crate) const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";

@@ -17,5 +17,5 @@ pub use self::history::{History, HistoryEntry, HistoryOutcome};
 pub use self::object::{Action, ObjectReport};
 pub use self::policy::{Approval, ApprovalOutcome, CanaryStage, CanaryStatus, PolicyChange, Waiting, WaitingFor};
 pub use self::risk::{Risk, RiskKind};
-pub use self::status::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status, UnhealthyObject};
+pub use self::status::{AddonStatus, Health, Host, LastFailure, ObjectAdditions, State, Status, UnhealthyObject};
 pub(crate) use self::unified::{unified, unified_text};

@@ -23,6 +23,8 @@ use crate::text::words;
 pub struct Status {
     /// Each addon, by name.
     pub addons: Vec<AddonStatus>,
+    /// The hosts that are set up to run this program, and those that have changed one of `addons` in the last 30 days.
+    pub hosts: Vec<Host>,
     /// Failures that left the status incomplete, such as a channel that could not be read. An unhealthy addon is not
     /// one of them.
     pub errors: Vec<Error>,
@@ -35,6 +37,19 @@ impl Status {
     pub fn is_success(&self) -> bool {
         self.errors.is_empty() && self.addons.iter().all(AddonStatus::is_success)
     }
+}
+
+/// A machine on which this program runs, or has run lately.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Host {
+    /// Its host name, or the name of its Node.
+    pub name: String,
+    /// Whether it is a Node on which `channels setup` has put this program.
+    pub set_up: bool,
+    /// When it last began to change an addon, in RFC 3339.
+    pub last_change: Option<String>,
 }
 
 /// The state of one addon.

@@ -50,6 +50,8 @@ const FILE_VARIABLES: [&str; 17] = [
 /// Never returns.
 pub(crate) fn run(root: &Path) -> ! {
     let mut mirror = Mirror { root: root.into(), copied: BTreeMap::new() };
+    // The unit allows programs in this folder, and can do so only if it exists when the service starts.
+    _ = fs::create_dir_all(mirror.place_of(Path::new(OWN_FOLDER)));
     let named = named_files(variable);
     let mut refresh = || mirror.refresh(named.iter().cloned().chain(files_below(Path::new(OWN_FOLDER), 0)).collect());
     refresh();
@@ -135,7 +137,8 @@ impl Mirror {
             fs::create_dir_all(folder)?;
         }
         fs::write(&draft, fs::read(path)?)?;
-        fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
+        let is_program = path.metadata()?.mode() & 0o111 != 0;
+        fs::set_permissions(&draft, Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))?;
         fs::rename(draft, place)
     }
 }

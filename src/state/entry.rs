@@ -17,6 +17,9 @@ use crate::text::shortened;
 /// A failure also goes in an annotation, and all of a Namespace's share 256 KiB.
 const FAILURE_LIMIT: usize = 1000;
 
+/// The `by` of an entry that stands for a release which was installed without a journal.
+pub(crate) const ANOTHER_PROGRAM: &str = "another program";
+
 /// An error as a journal keeps it.
 pub(crate) fn failure_text(error: &Error) -> String {
     shortened_failure(&(error.object().map(|object| format!("{object}: ")).unwrap_or_default() + error.message()))

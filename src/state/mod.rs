@@ -25,7 +25,9 @@ mod signer;
 
 pub(crate) use self::addon::{AddonId, AddonState};
 pub(crate) use self::canary::{Canary, CanarySet, PodMarks, Stage};
-pub(crate) use self::entry::{Entry, Head, Phase, Refused, Verb, Wait, failure_text, shortened_failure};
+pub(crate) use self::entry::{
+    ANOTHER_PROGRAM, Entry, Head, Phase, Refused, Verb, Wait, failure_text, shortened_failure,
+};
 pub(crate) use self::follow_up::{FollowUp, PATIENCE, PodListing, Postponed, Watch};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Body, Journal, Undo, UnreadChange, Work};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::guest::Guest;
-use crate::lab::{Addon, Call, Case, Minio, Options, Process, Relay, Server, programs, sha256};
+use crate::lab::{Addon, Call, Case, Minio, Options, Process, Relay, Server, programs};
 
 pub const CHANNEL: &str = "s3://state/cluster/addons/bootstrap-channel.yaml";
 pub const KUBECONFIG: &str = "/var/lib/kops/kubeconfig";
@@ -43,7 +43,7 @@ impl Node {
         let guest = Guest::start();
         let flags = &["--kubelet-preferred-address-types=Hostname"];
         let case = Case::private(Options { controllers: &["daemonset"], flags, ..Options::default() });
-        let (minio, files) = (Minio::private(), Server::files(&dist("")));
+        let (minio, files) = (Minio::private(), Server::files(case.dir()));
         let store = Relay::start("tls", port_of(&minio.url).parse().unwrap());
         let downloads = Relay::start("tls", files.port);
 
@@ -127,13 +127,21 @@ impl Node {
         variables.map(|(name, value)| json!({"name": name, "value": value})).into()
     }
 
+    pub fn binary_url(&self) -> String {
+        format!("https://server.test:{}/download", port_of(&self.downloads.address))
+    }
+
+    pub fn offer_binary(&self, is_there: bool) {
+        let link = self.case.dir().join("download");
+        _ = fs::remove_file(&link);
+        if is_there {
+            std::os::unix::fs::symlink(dist("channels-*-linux-amd64"), link).unwrap();
+        }
+    }
+
     /// Fills in the manual's placeholders.
     pub fn filled(&self, text: &str) -> String {
-        let checksum = sha256(fs::read(dist("channels-*-linux-amd64")).unwrap());
-        text.replace("downloads.example.org", &format!("server.test:{}", port_of(&self.downloads.address)))
-            .replace("SHA256", &checksum)
-            .replace("s3://STATE/CLUSTER", "s3://state/cluster")
-            .replace("i-0123456789abcdef0", NODE_NAME)
+        text.replace("s3://STATE/CLUSTER", "s3://state/cluster").replace("i-0123456789abcdef0", NODE_NAME)
     }
 
     /// Has kubectl read the YAML, which for that needs a kind.

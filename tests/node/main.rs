@@ -8,8 +8,8 @@ mod kops;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod pods;
-mod recipes;
 mod service;
+mod setup;
 
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -20,9 +20,9 @@ type Step = (&'static str, fn(&mut Node));
 
 const STEPS: [Step; 8] = [
     ("service", service::all),
-    ("recipe 1: under protokube", recipes::under_protokube),
-    ("recipe 2: beside protokube", recipes::beside_protokube),
-    ("recipe 3: in kOps' pod", pods::in_kops_pod),
+    ("setup: under protokube", setup::under_protokube),
+    ("setup: as a service", setup::as_a_service),
+    ("setup: in kOps' pod", pods::in_kops_pod),
     ("static pod", pods::static_pod),
     ("crash loop is reported by default", pods::crash_loop_is_reported),
     ("crash loop is rolled back", pods::crash_loop),

@@ -8,7 +8,7 @@ use crate::disk;
 use crate::guest::DEADLINE;
 use crate::kops::{CHANNEL, KUBECONFIG, NODE_NAME, Node, dist};
 use crate::lab::{Addon, Output, reference};
-use crate::recipes::Recipe;
+use crate::setup::Setup;
 
 const IMAGE: &str = concat!("registry.example.org/channels:", env!("CARGO_PKG_VERSION"));
 
@@ -91,30 +91,36 @@ pub fn in_kops_pod(node: &mut Node) {
         "readinessProbe": {"httpGet": {"host": "127.0.0.1", "port": 3986, "path": "/readyz"}, "timeoutSeconds": 5},
         "volumeMounts": [{"name": "kubeconfig", "mountPath": KUBECONFIG, "readOnly": true}],
     });
-    // The recipe edits YAML, so the image has a line of its own.
+    // The script edits YAML, so the image has a line of its own.
     let fields: String =
         container.as_object().unwrap().iter().map(|(name, value)| format!("    {name}: {value}\n")).collect();
     let manifest = format!(
-        "apiVersion: v1\nkind: Pod\nmetadata: {{name: kops-channels, namespace: kube-system}}\nspec:\n  hostNetwork: true\n  \
+        "apiVersion: v1\nkind: Pod\nmetadata: {{name: kops-channels, namespace: kube-system, labels: {{k8s-app: kops-channels}}}}\nspec:\n  hostNetwork: true\n  \
          volumes: [{{name: kubeconfig, hostPath: {{path: {KUBECONFIG}}}}}]\n  containers:\n  -\n{fields}"
     );
     let path = format!("{MANIFESTS}/kops-channels.manifest");
-    let (recipe, addon) = (Recipe::of(node, &["Recipe 3: in kOps' static pod"]), node.publish_value("kOps' pod"));
+    // This is the output for a cluster on its way from kOps 1.35, so it has the binary too.
+    let (setup, addon) = (Setup::of(node, "1.35", &["--image", IMAGE]), node.publish_value("kOps' pod"));
     node.guest.run("systemctl stop kubelet");
     node.guest.write(&path, "400", &manifest);
-    recipe.set_up(node, "kubelet.service");
+    setup.set_up(node, "kubelet.service");
+    // From kOps 1.36 on, protokube only serves DNS, and there is no `channels` beside it.
+    node.guest.write("/opt/kops/bin/protokube", "755", "#!/bin/sh\ntouch /run/dns; exec sleep infinity\n");
+    node.guest.run("rm /opt/kops/bin/channels; systemctl start protokube");
+    node.guest.until_true("test -e /run/dns && systemctl stop protokube");
     node.until_recorded(&addon);
     until_static_pod(node, "kops-channels", "kOps' pod is ready with our image", |pod| {
         runs(pod, IMAGE) && is_ready(pod)
     });
     assert_eq!(node.case.api.live(&reference("v1", "Node", "", NODE_NAME))["metadata"]["labels"]["b"], "c");
+    node.case.run(&["status", &node.case.url]).says(&format!("{NODE_NAME} is set up to run this program"));
 
     crate::say("  node setup writes the manifest again");
     node.guest.write(&path, "400", &manifest);
     node.guest.until_true(&format!("grep -F {IMAGE} {path}"));
 
     crate::say("  the way back");
-    recipe.take_out(node, "kubelet");
+    setup.take_out(node, "kubelet");
     node.guest.write(&path, "400", &manifest);
     until_static_pod(node, "kops-channels", "kOps' pod runs its own image", |pod| runs(pod, BUSYBOX));
     node.guest.run(&format!("rm {path}"));

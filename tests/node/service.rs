@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::kops::{KOPS_CALLS, NODE_NAME, Node, dist};
+use crate::kops::{KOPS_CALLS, KUBECONFIG, NODE_NAME, Node, dist};
 use crate::lab::{binary, manual, merged, reference, until};
 
 /// Where kOps and the system keep keys, and some places where people leave them.
@@ -36,10 +36,11 @@ fn set(node: &Node, settings: &str) {
 }
 
 pub fn all(node: &mut Node) {
-    let steps: [crate::Step; 10] = [
+    let steps: [crate::Step; 11] = [
         ("takes protokube's place", takes_over),
         ("can read no key", reads_no_key),
         ("reads a key that only root may read", reads_own_folder),
+        ("runs a credential helper", credential_helper),
         ("picks up a rotated kubeconfig", rotation),
         ("reloads, and logs with fields", reload),
         ("stops in the middle of a pass", stop),
@@ -89,7 +90,10 @@ fn reads_no_key(node: &mut Node) {
     let system = "proc sys dev lib lib64 etc/ssl/certs usr/share/ca-certificates usr/local/share/ca-certificates";
     let skipped: String = system.split(' ').map(|folder| format!("-path ./{folder} -prune -o ")).collect();
     let seen = node.guest.run(&format!("cd {process}/root; find . {skipped} -type f -size +0 -print | sort"));
-    assert_eq!(seen, "./bin/kill\n./etc/hosts\n./etc/resolv.conf\n./usr/bin/channels\n./var/lib/kops/kubeconfig");
+    assert_eq!(
+        seen,
+        "./bin/kill\n./bin/sh\n./etc/hosts\n./etc/resolv.conf\n./usr/bin/channels\n./var/lib/kops/kubeconfig"
+    );
     node.guest
         .try_run("sudo -u nobody cat /run/channels/root/var/lib/kops/kubeconfig")
         .fails()
@@ -100,6 +104,21 @@ fn reads_own_folder(node: &mut Node) {
     node.guest.write("/etc/channels/keys/cosign.pub", "440", &rcgen::KeyPair::generate().unwrap().public_key_pem());
     set(node, "CHANNELS_VERIFY_KEY=/etc/channels/keys/cosign.pub");
     node.until_unready("needs a signature");
+}
+
+fn credential_helper(node: &mut Node) {
+    let version = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "channels"}});
+    node.guest.write("/etc/channels/log-in", "700", &format!("#!/bin/sh\necho '{credential}'\n"));
+    let mut config: Value = serde_json::from_str(&node.guest.run(&format!("cat {KUBECONFIG}"))).unwrap();
+    config["users"][0]["user"] =
+        json!({"exec": {"apiVersion": version, "command": "log-in", "interactiveMode": "Never"}});
+    node.guest.write("/etc/channels/kubeconfig", "400", &config.to_string());
+    node.guest.run("mount -o remount,noexec /run");
+    set(node, "KUBECONFIG=/etc/channels/kubeconfig");
+    let addon = node.publish_value("helper");
+    node.guest.run("systemctl reload channels");
+    node.until_recorded(&addon);
 }
 
 fn rotation(node: &mut Node) {

@@ -1,41 +1,30 @@
-//! The recipes of docs/migrating.md, from that page's own text, set up as kOps' node setup does it.
+//! The output of `channels setup`, carried out as kOps' node setup does it.
 
-use serde_json::Value;
+use std::fs;
 
-use crate::kops::{CHANNEL, KOPS_CALLS, Node};
-use crate::lab::{Call, lease, manual, programs};
+use serde_json::{Value, json};
 
-const UNDER_PROTOKUBE: &str = "Recipe 1: under protokube";
+use crate::kops::{CHANNEL, KOPS_CALLS, NODE_NAME, Node, dist};
+use crate::lab::{Call, lease, manual, programs, reference, sha256};
 
-#[derive(Default)]
-pub struct Recipe {
-    /// Paths and contents.
-    files: Vec<(String, String)>,
-    /// Names and contents.
-    units: Vec<(String, String)>,
-}
+/// The `spec` that `setup` prints.
+pub struct Setup(Value);
 
-impl Recipe {
-    /// What a later section has replaces the file or hook of that name.
-    pub fn of(node: &Node, headings: &[&str]) -> Self {
-        let mut recipe = Self::default();
-        for heading in headings {
-            let spec = node.parsed(&node.filled(&manual::blocks("migrating", heading, "yaml")[0]));
-            for file in spec["fileAssets"].as_array().unwrap() {
-                recipe.files.retain(|(path, _)| file["path"] != *path);
-                recipe.files.push((text(&file["path"]), text(&file["content"])));
-            }
-            recipe
-                .units
-                .extend(spec["hooks"].as_array().unwrap().iter().map(|hook| (text(&hook["name"]), unit_of(hook))));
-        }
-        recipe
+impl Setup {
+    pub fn of(node: &Node, version: &str, flags: &[&str]) -> Self {
+        let sum = sha256(fs::read(dist("channels-*-linux-amd64")).unwrap());
+        let call = Call::new(&["setup", "--kops-version", version, "--binary", &node.binary_url(), "--sha256", &sum]);
+        Self(node.parsed(&call.args(flags).run().succeeds().stdout)["spec"].take())
+    }
+
+    fn items(&self, list: &str) -> &[Value] {
+        self.0[list].as_array().unwrap()
     }
 
     /// kOps writes every file, and then sets up all units at once, its own among them, trying again where one fails.
     pub fn set_up(&self, node: &Node, own_unit: &str) {
-        for (path, contents) in &self.files {
-            node.guest.write(path, "440", contents);
+        for file in self.items("fileAssets") {
+            node.guest.write(text(&file["path"]), text(&file["mode"]), text(&file["content"]));
         }
         let mut script = format!(
             "systemctl stop {own_unit}; rm -f {KOPS_CALLS}
@@ -46,53 +35,59 @@ impl Recipe {
              }}
              set_up {own_unit} &\n"
         );
-        for (name, contents) in &self.units {
-            node.guest.write(&format!("/root/hooks/{name}"), "644", contents);
+        for hook in self.items("hooks") {
+            let name = text(&hook["name"]);
+            node.guest.write(&format!("/root/hooks/{name}"), "644", text(&hook["manifest"]));
             script.push_str(&format!("set_up {name} &\n"));
         }
         node.guest.run(&format!("{script}wait"));
     }
 
-    /// Leaves what a new node without the recipe would have, if the recipe has changed none of kOps' own files.
+    /// Leaves what a new node without this would have, if none of kOps' own files has been changed.
     pub fn take_out(&self, node: &Node, own_unit: &str) {
-        let units = self.units.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(" ");
-        let files = self.files.iter().map(|(path, _)| &**path).collect::<Vec<_>>().join(" ");
+        let all = |list, field| self.items(list).iter().map(|it| text(&it[field])).collect::<Vec<_>>().join(" ");
+        let (units, files) = (all("hooks", "name"), all("fileAssets", "path"));
         node.guest.run(&format!(
-            "systemctl disable --now {units}; cd /lib/systemd/system; rm -rf {units} {files} /opt/channels
+            "systemctl stop {own_unit}; systemctl stop channels || true; systemctl disable --now {units}
+             cd /lib/systemd/system; rm -rf {units} {files} /opt/kops/bin/addon-channels
              systemctl daemon-reload; systemctl restart {own_unit}"
         ));
     }
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().into()
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
 }
 
-fn unit_of(hook: &Value) -> String {
-    let manifest = text(&hook["manifest"]);
-    if let Some(file) = manifest.strip_prefix("# The content of ") {
-        return std::fs::read_to_string(format!(
-            "{}/{}",
-            env!("CARGO_MANIFEST_DIR"),
-            file.trim_end_matches(['.', '\n'])
-        ))
-        .unwrap();
-    }
-    let before: String =
-        hook["before"].as_array().into_iter().flatten().map(|unit| format!("Before={}\n", text(unit))).collect();
-    if hook["useRawManifest"] == true { manifest } else { format!("[Unit]\n{before}[Service]\n{manifest}") }
-}
+/// As on Container-Optimized OS.
+const READ_ONLY_OPT: &str =
+    "mount --bind /opt /opt; mount --bind /opt/kops/bin /opt/kops/bin; mount -o remount,bind,ro /opt; ! touch /opt/a";
 
-fn replaces_kops(node: &Node, headings: &[&str], check: impl FnOnce()) {
-    let recipe = Recipe::of(node, headings);
-    let addon = node.publish_value(headings.last().unwrap());
-    recipe.set_up(node, "protokube.service");
+fn replaces_kops(node: &Node, flags: &[&str], check: impl FnOnce()) {
+    let setup = Setup::of(node, "1.35", flags);
+    let own = reference("v1", "Node", "", NODE_NAME);
+    node.case.api.patch(&own, "test", json!({"metadata": {"labels": null}}));
+    let addon = node.publish_value(&format!("setup {flags:?}"));
+    node.guest.run(READ_ONLY_OPT);
+
+    crate::say("  the download fails at first");
+    node.offer_binary(false);
+    let since = node.guest.run("date +@%s");
+    setup.set_up(node, "protokube.service");
+    node.guest.until_true(&format!("journalctl -S {since} -u channels-fetch | grep 'error: 404'"));
+    node.guest.until_true(&format!("journalctl -S {since} -u protokube | grep 'has not been downloaded yet'"));
+    node.guest.run("systemctl is-active protokube");
+    node.offer_binary(true);
     node.until_recorded(&addon);
+    // The stand-in for protokube never labels it.
+    assert_eq!(node.case.api.live(&own)["metadata"]["labels"]["node-role.kubernetes.io/control-plane"], "");
+    node.case.run(&["status", &node.case.url]).says(&format!("{NODE_NAME} is set up to run this program"));
     check();
     node.guest.run(&format!("systemctl is-active protokube; test ! -e {KOPS_CALLS}"));
 
     crate::say("  the way back");
-    recipe.take_out(node, "protokube");
+    setup.take_out(node, "protokube");
+    node.guest.run("umount --lazy /opt");
     node.guest.until_true(&format!("grep 'apply channel {CHANNEL}' {KOPS_CALLS}"));
     let as_kops_writes_it =
         format!(r#"{{"channel":"{CHANNEL}","manifestHash":"{}","systemGeneration":1}}"#, addon.hash());
@@ -106,11 +101,11 @@ fn replaces_kops(node: &Node, headings: &[&str], check: impl FnOnce()) {
 }
 
 pub fn under_protokube(node: &mut Node) {
-    replaces_kops(node, &[UNDER_PROTOKUBE], || {
+    replaces_kops(node, &[], || {
         node.guest.run("journalctl -u protokube | grep Updated");
     });
 }
 
-pub fn beside_protokube(node: &mut Node) {
-    replaces_kops(node, &[UNDER_PROTOKUBE, "Recipe 2: the service beside protokube"], || node.until_ready());
+pub fn as_a_service(node: &mut Node) {
+    replaces_kops(node, &["--service"], || node.until_ready());
 }

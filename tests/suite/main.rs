@@ -42,6 +42,7 @@ mod rollback;
 mod rollout;
 mod s3;
 mod service;
+mod setup;
 mod signatures;
 mod status;
 mod stores;

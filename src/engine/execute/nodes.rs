@@ -5,16 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::channel::NodeScope;
-use crate::cluster::{Api, Call, Metadata, Write, Writer, each, node_path, optional};
+use crate::cluster::{Api, CONTROL_PLANE_LABEL, Call, Metadata, Write, Writer, each, node_path, optional};
 use crate::engine::model::Context;
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 use crate::report::{Risk, RiskKind};
 use crate::text::{counted, listed};
 
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const CONTROL_PLANE_LABELS: [&str; 3] =
-    [CONTROL_PLANE, "kops.k8s.io/kops-controller-pki", "node.kubernetes.io/exclude-from-external-load-balancers"];
+    [CONTROL_PLANE_LABEL, "kops.k8s.io/kops-controller-pki", "node.kubernetes.io/exclude-from-external-load-balancers"];
 const LABEL_MANAGER: &str = "kops-channels";
 const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
 
@@ -94,7 +93,7 @@ fn noun(scope: NodeScope) -> &'static str {
 async fn unmarked(api: &Api, scope: NodeScope) -> Result<Vec<String>, Error> {
     let selectors: &[&str] = match scope {
         NodeScope::ControlPlane => {
-            &[CONTROL_PLANE, "node-role.kubernetes.io/master,!node-role.kubernetes.io/control-plane"]
+            &[CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master,!node-role.kubernetes.io/control-plane"]
         }
         NodeScope::Workers => &["node-role.kubernetes.io/node"],
         NodeScope::All => &[""],

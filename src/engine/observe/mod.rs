@@ -4,6 +4,7 @@ mod additions;
 pub(crate) mod canary;
 mod diagnosis;
 pub(crate) mod health;
+pub(crate) mod hosts;
 mod logs;
 pub(crate) mod pods;
 pub(crate) mod preview;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::cluster::{Class, Freshness, each};
 use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
-use crate::state::{Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
+use crate::state::{ANOTHER_PROGRAM, Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
 
 /// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
 pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unfinished, Error> {
@@ -94,7 +94,7 @@ pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journ
     let landed = |journal: &Journal| Entry {
         revision: journal.next_revision(),
         time: cx.api.now(),
-        by: "another program".into(),
+        by: ANOTHER_PROGRAM.into(),
         phase: Phase::Landed,
         ..Entry::default()
     };

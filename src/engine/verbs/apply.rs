@@ -1,5 +1,10 @@
 //! One pass over the channels.
 
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
 use crate::cluster::Lock;
 use crate::engine::Engine;
 use crate::engine::driver::{self, Request};
@@ -10,6 +15,8 @@ use crate::engine::survey::{self, inventory, load, origin};
 use crate::error::Error;
 use crate::report::Report;
 use crate::source::Channel;
+
+const LABEL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Engine {
     /// Installs or upgrades every addon that is due. An addon or channel that fails does not stop the others.
@@ -26,11 +33,13 @@ impl Engine {
     /// ```
     pub async fn apply(&self, channels: &[Channel], options: &ApplyOptions) -> Report {
         let cx = self.context(options.concurrency);
-        let label = async {
-            let Some((name, labels)) = &options.node else { return Ok(()) };
-            nodes::label(&Lock::waive(&cx.api), name, labels).await
+        let has_ended = CancellationToken::new();
+        let pass = async {
+            let report = driver::run(&cx, Request::Channels(channels), options).await;
+            has_ended.cancel();
+            report
         };
-        let (labelled, mut report) = tokio::join!(label, driver::run(&cx, Request::Channels(channels), options));
+        let (labelled, mut report) = tokio::join!(label_node(&cx, options, &has_ended), pass);
         report.errors.extend(labelled.err());
         Report { warnings: cx.warnings(), ..report }
     }
@@ -52,6 +61,18 @@ impl Engine {
             report.errors.push(error);
         }
         Report { warnings: cx.warnings(), ..report }
+    }
+}
+
+/// The Node may register only during the pass, while that waits for pods which need the labels.
+async fn label_node(cx: &Context, options: &ApplyOptions, has_ended: &CancellationToken) -> Result<(), Error> {
+    let Some((name, labels)) = &options.node else { return Ok(()) };
+    loop {
+        let outcome = nodes::label(&Lock::waive(&cx.api), name, labels).await;
+        let may_work_later = outcome.as_ref().is_err_and(Error::is_retryable);
+        if !may_work_later || has_ended.run_until_cancelled(sleep(LABEL_PAUSE)).await.is_none() {
+            return outcome;
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::engine::model::{
     Survey,
 };
 use crate::engine::observe::health::{self, Checkup};
+use crate::engine::observe::hosts::{self, Traces};
 use crate::engine::observe::{pods, webhooks};
 use crate::engine::rules::configuration;
 use crate::engine::survey::inventory::{self, Depth};
@@ -57,7 +58,7 @@ impl Engine {
         let cx = self.context(DEFAULT_CONCURRENCY);
         let mut status = Status::default();
         match Box::pin(subjects(&cx, channels, options, &mut status.errors)).await {
-            Ok(subjects) => status.addons = Box::pin(describe_all(&cx, &subjects, options, &mut status.errors)).await,
+            Ok(subjects) => Box::pin(describe_all(&cx, &subjects, options, &mut status)).await,
             Err(error) => status.errors.push(error),
         }
         Status { warnings: cx.warnings(), ..status }
@@ -151,14 +152,14 @@ async fn subjects(
     Ok(subjects.into_values().collect())
 }
 
-async fn describe_all(
-    cx: &Context,
-    subjects: &[Subject],
-    options: &StatusOptions,
-    errors: &mut Vec<Error>,
-) -> Vec<AddonStatus> {
+async fn describe_all(cx: &Context, subjects: &[Subject], options: &StatusOptions, all: &mut Status) {
     let labelled = Box::pin(labelled(cx, subjects)).await;
-    let described = each(ADDONS_AT_ONCE, subjects, |it| describe(cx, it, &labelled)).await;
+    let examine = async |subject: &Subject| {
+        let journal = journal::load(cx, &subject.addon.id).await.unwrap_or_default();
+        (Box::pin(describe(cx, subject, &journal, &labelled)).await, Traces::of(&subject.addon, &journal))
+    };
+    let (described, traces): (Vec<_>, Vec<_>) = each(ADDONS_AT_ONCE, subjects, examine).await.into_iter().unzip();
+    all.hosts = Box::pin(hosts::find(cx, &traces)).await;
     let mut declared: HashSet<_> = described.iter().flat_map(|(_, declared, _)| declared.iter().cloned()).collect();
     Box::pin(webhooks::warn_of_others(cx, &declared)).await;
     // What has moved to another addon is no leftover.
@@ -170,12 +171,11 @@ async fn describe_all(
             declared.extend(theirs.in_use.iter().map(ObjectRef::key));
         }
     }
-    let finish = |(mut status, _, error): (AddonStatus, _, Option<Error>)| {
-        errors.extend(error.map(|error| error.in_addon(&status.name)));
+    for (mut status, _, error) in described {
+        all.errors.extend(error.map(|error| error.in_addon(&status.name)));
         status.leftovers.retain(|object| !declared.contains(&object.key()));
-        status
-    };
-    described.into_iter().map(finish).collect()
+        all.addons.push(status);
+    }
 }
 
 /// What bears the label of an installed addon, and that addon's name. When a release of kOps moves an addon to another
@@ -241,12 +241,12 @@ async fn notes_of_journal(cx: &Context, addon: &AddonState, journal: &Journal) -
 async fn describe(
     cx: &Context,
     subject: &Subject,
+    journal: &Journal,
     labelled: &[(ObjectRef, String)],
 ) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
     let Subject { addon, offer, state } = subject;
     let delay = offer.as_ref().and_then(|offer| due::decide(offer, false, &ApplyOptions::new()).delay(offer));
     let terms = offer.as_ref().and_then(|offer| offer.policy.as_ref().ok()?.canary.as_ref());
-    let journal = journal::load(cx, &addon.id).await.unwrap_or_default();
     let mut status = AddonStatus {
         name: addon.id.name.clone(),
         namespace: addon.id.namespace.clone(),
@@ -261,7 +261,7 @@ async fn describe(
         notes: Vec::new(),
         failure: failure(subject),
         unfinished: addon.journal.open.as_ref().map(super::history::told),
-        last_failure: last_failure(addon, &journal),
+        last_failure: last_failure(addon, journal),
         leftovers: Vec::new(),
         additions: Vec::new(),
     };
@@ -282,7 +282,7 @@ async fn describe(
     status.reason = unhealthy.first().map(|worst| format!("{}: {}{more}", worst.object, worst.reason));
     status.unhealthy = unhealthy;
     status.notes = notes;
-    status.notes.extend(Box::pin(notes_of_journal(cx, addon, &journal)).await);
+    status.notes.extend(Box::pin(notes_of_journal(cx, addon, journal)).await);
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();
     if let Some(release) = inventory.release {

@@ -6,7 +6,7 @@ use crate::lab::manual::{Block, fenced};
 
 /// Sections whose blocks another test reads by heading and runs: the page, the heading, and that test.
 const RUN_BY_ANOTHER_TEST: &[(&str, &str, &str)] = &[
-    ("docs/migrating.md", "The way back", "tests/node/recipes.rs"),
+    ("docs/migrating.md", "The way back", "tests/node/setup.rs"),
     ("docs/service.md", "Set it up on one node", "tests/node/service.rs"),
     ("docs/service.md", "Go back to protokube", "tests/node/service.rs"),
     ("docs/policy.md", "Keep a change to CoreDNS", "tests/suite/policy/recipes.rs"),

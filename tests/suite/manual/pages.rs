@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::reader::Reader;
 use super::{files_below, read, root};
 use crate::kubelet::{Kubelets, crashing, image, ready};
-use crate::lab::{Call, Case, Options, Registry, merged, programs, reference, until};
+use crate::lab::{Call, Case, Options, Registry, Reply, Server, merged, programs, reference, until};
 
 /// Declares the tests together with the list of their pages, so that a page cannot be listed without being run.
 macro_rules! pages {
@@ -110,7 +110,15 @@ fn install(page: &str) {
 }
 
 fn migrating(page: &str) {
-    Reader::new(&cluster_with_an_upgrade_due(), page).follow();
+    let (case, downloads) = (cluster_with_an_upgrade_due(), Server::start(|_| Reply::ok("\x7fELF")));
+    Reader::new(&case, page).filling("https://downloads.example.org", downloads.url.clone()).follow_with(|heading| {
+        if heading == "Replace one node, and check" {
+            case.add_node(
+                "i-0123456789abcdef0",
+                json!({"node-role.kubernetes.io/control-plane": "", "channels/set-up": ""}),
+            );
+        }
+    });
 }
 
 fn service(page: &str) {
