@@ -393,8 +393,10 @@ impl Play<'_> {
             }
             // What the server handed out is never listed.
             let is_allocated = it.live == Some(json!("allocated")) && self.may_have_remains;
-            // A Job gets this default only if its creator has left out `parallelism`, and can never get it later.
-            let is_lost_default = it.path == ".spec.completions" && it.live.is_none() && self.may_have_remains;
+            // The server sets these defaults only if the creator has left out `parallelism`, or the strategy's `type`.
+            let is_set_at_creation = it.path == ".spec.completions"
+                || it.path == ".spec.updateStrategy.rollingUpdate" && it.wanted == Some(json!({"partition": 0}));
+            let is_lost_default = is_set_at_creation && it.live.is_none() && self.may_have_remains;
             if !is_allocated && !is_lost_default && !told.iter().any(|path| it.is_at(path) || it.follows_from(path)) {
                 return breach("what differs is told", details);
             }
