@@ -1,20 +1,21 @@
 //! Writes a channel for a folder of manifests.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::entries::{Draft, check_label, copy_path, labelled_copy, prune_block};
-use super::folder::{self, CHANNEL_FILE};
-use super::inventory::HOOK_HINT;
-use super::scope::NamespacedKinds;
+use super::folder::{self, CHANNEL_FILE, Inputs};
+use super::inventory::take_inventory;
+use super::scope::check_namespaces;
+use super::{Problem, Severity, kustomize};
 use crate::channel::{Addon, Fetched, Location, Manifest, Place, addon_name_problem, manifest_hash, sha256_in};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, Object};
 use crate::source::Sources;
-use crate::text::printable;
+use crate::text::{listed, printable};
 
 /// The result of [`build`].
 ///
@@ -28,8 +29,10 @@ use crate::text::printable;
 pub struct Built {
     /// The channel file.
     pub channel: PathBuf,
-    /// Whether any file was written.
+    /// Whether any file was written, or for [`check_build`] would be.
     pub changed: bool,
+    /// The files that were written or removed, or would be.
+    pub files: Vec<PathBuf>,
     /// The addons that come from the folder, by name.
     pub addons: Vec<BuiltAddon>,
     /// What the author should know, such as an addon that has left the channel.
@@ -57,7 +60,8 @@ pub struct BuiltAddon {
     pub objects: usize,
 }
 
-/// Writes `channel.yaml` into `dir`, with an addon for each manifest file and each subfolder.
+/// Writes `channel.yaml` into `dir`, with an addon for each manifest file and each subfolder. A subfolder with a
+/// kustomization is rendered by the program `kustomize`, or else by `kubectl`.
 ///
 /// The manifests stay as they are. The channel points at copies in `_built/`, whose objects carry the label that the
 /// addon's prune block selects. Fields and entries that were added to the channel by hand are kept. The same input
@@ -70,6 +74,26 @@ pub struct BuiltAddon {
 /// # Ok(()) }
 /// ```
 pub async fn build(dir: &Path) -> Result<Built, Error> {
+    let Job { mut built, writes, removals, .. } = prepare(dir).await?;
+    for (path, contents, sources) in writes {
+        if folder::write(&path, &contents, &sources)? {
+            built.files.push(path);
+        }
+    }
+    removals.iter().try_for_each(|path| folder::remove(path))?;
+    built.files.extend(removals);
+    Ok(Built { changed: !built.files.is_empty(), ..built })
+}
+
+/// Tells what [`build`] would do, and writes nothing.
+pub async fn check_build(dir: &Path) -> Result<Built, Error> {
+    let Job { built, writes, removals, .. } = prepare(dir).await?;
+    let stale = writes.into_iter().filter(|(path, contents, _)| !folder::has_contents(path, contents));
+    let files: Vec<_> = stale.map(|(path, ..)| path).chain(removals).collect();
+    Ok(Built { changed: !files.is_empty(), files, ..built })
+}
+
+async fn prepare(dir: &Path) -> Result<Job<'_>, Error> {
     let built = Built { channel: dir.join(CHANNEL_FILE), ..Built::default() };
     let mut job = Job { dir, sources: Sources::default(), built, writes: Vec::new(), removals: Vec::new() };
     let mut found = folder::find_addons(dir)?;
@@ -91,11 +115,7 @@ pub async fn build(dir: &Path) -> Result<Built, Error> {
 
     // The channel goes last, so that it never names a copy that is not there.
     job.writes.push((job.built.channel.clone(), draft.into_yaml().into(), Vec::new()));
-    for (path, contents, sources) in &job.writes {
-        job.built.changed |= folder::write(path, contents, sources)?;
-    }
-    job.removals.iter().try_for_each(|path| folder::remove(path))?;
-    Ok(job.built)
+    Ok(job)
 }
 
 /// The objects of a file that is about to get a hash. That hash would vouch for an empty file too, such as a failed
@@ -151,12 +171,13 @@ impl Job<'_> {
         &self,
         entry: &mut Value,
         addon: &Addon,
-        found: &mut BTreeMap<String, Files>,
+        found: &mut BTreeMap<String, Inputs>,
     ) -> Result<(), Error> {
         let Manifest::At(location) = &addon.manifest else { return Ok(()) };
         for place in location.places() {
             if let Place::Disk(path) = place {
-                found.retain(|_, files| !files.iter().any(|file| folder::is_same_file(file, Path::new(&*path))));
+                let is_it = |file: &PathBuf| folder::is_same_file(file, Path::new(&*path));
+                found.retain(|_, inputs| !inputs.files.iter().any(is_it));
             }
         }
         if location.is_local() && (addon.hash.is_empty() || sha256_in(&addon.hash).is_some()) {
@@ -169,28 +190,22 @@ impl Job<'_> {
 
     async fn read_addons(
         &mut self,
-        found: BTreeMap<String, Files>,
+        found: BTreeMap<String, Inputs>,
     ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
         let mut addons = BTreeMap::new();
         let mut declared_in = HashMap::new();
-        let kinds = NamespacedKinds::with([]);
-        for (name, files) in found {
+        let mut inventories = Vec::new();
+        for (name, inputs) in found {
+            if let Some(problem) = addon_name_problem(&name) {
+                let error = Error::new(ErrorKind::InvalidFile, format!("{}: {problem}", inputs.files[0].display()));
+                return Err(error.with_hint("Rename the file or folder, or put a _ before its name to leave it out"));
+            }
             let mut objects = Vec::new();
-            for location in files.iter().map(|file| Location::of_path(file)) {
-                let file = location.to_string();
-                if let Some(problem) = addon_name_problem(&name) {
-                    let error = Error::new(ErrorKind::InvalidFile, format!("{file}: {problem}"));
-                    return Err(
-                        error.with_hint("Rename the file or folder, or put a _ before its name to leave it out")
-                    );
-                }
-                for object in source_objects(&file, &self.sources.read(&location).await?)? {
-                    if let Some(remark) = object.hook().and_then(|hook| hook.remark()) {
-                        self.warn(format!("{file}: {}: {remark}. {HOOK_HINT}", object.id));
-                    }
-                    let scope = if object.is_left_out() { Ok(()) } else { kinds.check(&object.id, object.position()) };
-                    let checks = scope.and_then(|()| check_label(&name, &object));
-                    checks.map_err(|flaw| flaw.into_error(&file))?;
+            for (file, contents) in self.read_manifests(&inputs).await? {
+                let (declared, problems) = take_inventory(&file, &contents);
+                self.report(problems)?;
+                for object in source_objects(&file, &contents)? {
+                    check_label(&name, &object).map_err(|flaw| flaw.into_error(&file))?;
                     if !object.is_left_out()
                         && let Some(other) = declared_in.insert(object.id.key(), file.clone())
                     {
@@ -199,10 +214,52 @@ impl Job<'_> {
                     }
                     objects.push(object);
                 }
+                inventories.push((file, declared));
             }
-            addons.insert(name, (objects, files));
+            addons.insert(name, (objects, inputs.files));
         }
+        let files: Vec<_> = inventories.iter().map(|(file, declared)| (file.clone(), &**declared)).collect();
+        self.report(check_namespaces(&files))?;
         Ok(addons)
+    }
+
+    /// The name and the contents of each of an addon's manifests.
+    async fn read_manifests(&mut self, inputs: &Inputs) -> Result<Vec<(String, Vec<u8>)>, Error> {
+        let Some(folder) = &inputs.kustomization else {
+            let mut manifests = Vec::new();
+            for location in inputs.files.iter().map(|file| Location::of_path(file)) {
+                manifests.push((location.to_string(), self.sources.read(&location).await?.into()));
+            }
+            return Ok(manifests);
+        };
+        let file = format!("{} as rendered", folder.display());
+        let (first, second) = (kustomize::render(folder).await?, kustomize::render(folder).await?);
+        if !first.remarks.is_empty() {
+            self.warn(format!("{}: {}", folder.display(), first.remarks));
+        }
+        if first.manifest != second.manifest {
+            let again: HashSet<_> = manifest::parse(&file, &second.manifest)?.iter().map(Object::json).collect();
+            let mut objects = manifest::parse(&file, &first.manifest)?;
+            objects.retain(|object| !again.contains(&object.json()));
+            self.warn(format!(
+                "{}: two renders differ in {}, so each build is a new release. Give the chart a fixed value for what it \
+                 makes up, such as a certificate",
+                folder.display(),
+                listed(objects.iter().map(|object| &object.id), 5)
+            ));
+        }
+        Ok(vec![(file, first.manifest)])
+    }
+
+    /// Fails for the first error, and keeps the warnings.
+    fn report(&mut self, problems: Vec<Problem>) -> Result<(), Error> {
+        for problem in problems {
+            match problem.severity {
+                Severity::Error => return Err(problem.to_error()),
+                Severity::Warning => self.warn(problem.to_error().to_string()),
+            }
+        }
+        Ok(())
     }
 
     /// The earlier entries in their order, then the new ones by name.

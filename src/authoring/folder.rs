@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::kustomize::has_kustomization;
 use crate::error::{Error, ErrorKind};
 use crate::source::SIGNATURE_SUFFIXES;
 
@@ -17,14 +18,26 @@ pub(super) const OUTPUT: &str = "_built";
 /// Limits the search for manifests, which a symbolic link to a parent folder would otherwise make endless.
 const MAX_DEPTH: usize = 16;
 
-/// Each addon's files: `NAME.yaml` by itself, or everything below `NAME/` in the order of their paths.
-pub(super) fn find_addons(dir: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>, Error> {
+/// What an addon is made from.
+pub(super) struct Inputs {
+    /// `NAME.yaml` by itself, or the manifests below `NAME/` in the order of their paths.
+    pub files: Vec<PathBuf>,
+    /// `NAME/`, if it has a kustomization. `files` then has every file below it.
+    pub kustomization: Option<PathBuf>,
+}
+
+pub(super) fn find_addons(dir: &Path) -> Result<BTreeMap<String, Inputs>, Error> {
     let mut addons = BTreeMap::new();
     for path in children(dir)?.into_iter().filter(|path| !is_channel_or_signature(path)) {
         let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
         let name = name.unwrap_or_default().to_string_lossy().into_owned();
-        let files = manifests_at(&path, 0)?;
-        if !files.is_empty() && addons.insert(name.clone(), files).is_some() {
+        let kustomization = has_kustomization(&path).then(|| path.clone());
+        let mut files = files_at(&path, 0)?;
+        if kustomization.is_none() {
+            files.iter().try_for_each(|file| refuse_kustomization(file))?;
+            files.retain(|file| is_manifest(file));
+        }
+        if !files.is_empty() && addons.insert(name.clone(), Inputs { files, kustomization }).is_some() {
             let message = format!("{} is the second file or folder for the addon {name}", path.display());
             return Err(
                 Error::new(ErrorKind::InvalidFile, message).with_hint("Move them into one folder, or rename one")
@@ -39,16 +52,30 @@ fn is_channel_or_signature(path: &Path) -> bool {
     suffix.is_some_and(|suffix| suffix.is_empty() || SIGNATURE_SUFFIXES.contains(&suffix))
 }
 
-fn manifests_at(path: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
+fn is_manifest(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// The files beside a kustomization may be patches, which must not be taken for whole objects.
+fn refuse_kustomization(file: &Path) -> Result<(), Error> {
+    let is_named_so = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
+    if !is_named_so || file.extension().is_some() && !is_manifest(file) {
+        return Ok(());
+    }
+    let message = format!("{} is not the kustomization of an addon", file.display());
+    let hint = "An addon's is NAME/kustomization.yaml. Keep bases outside, or in a folder whose name starts with _";
+    Err(Error::new(ErrorKind::InvalidFile, message).with_hint(hint))
+}
+
+fn files_at(path: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
-        let extension = path.extension().unwrap_or_default();
-        let is_manifest = ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
-        return Ok(if is_manifest { vec![path.into()] } else { Vec::new() });
+        return Ok(vec![path.into()]);
     }
     if depth == MAX_DEPTH {
         return Err(failed("read", path, &io::Error::other("the folders are nested too deeply")));
     }
-    let below = children(path)?.iter().map(|child| manifests_at(child, depth + 1)).collect::<Result<Vec<_>, _>>()?;
+    let below = children(path)?.iter().map(|child| files_at(child, depth + 1)).collect::<Result<Vec<_>, _>>()?;
     Ok(below.concat())
 }
 
@@ -66,6 +93,10 @@ pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
     matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
+pub(super) fn has_contents(path: &Path, contents: &[u8]) -> bool {
+    fs::read(path).is_ok_and(|existing| existing == contents)
+}
+
 /// Replaces a file in one step, unless it has these contents already. Returns whether it did.
 ///
 /// The file gives its group and others only the permissions that all its `sources` give them, because those can hold
@@ -74,7 +105,7 @@ pub(super) fn write(path: &Path, contents: &[u8], sources: &[PathBuf]) -> Result
     let modes = sources.iter().filter_map(|source| Some(source.metadata().ok()?.permissions().mode()));
     let mode = modes.fold(0o666, |mode, source| mode & (source | 0o600));
     let is_private_enough = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o044 & !mode == 0);
-    if is_private_enough && fs::read(path).is_ok_and(|existing| existing == contents) {
+    if is_private_enough && has_contents(path, contents) {
         return Ok(false);
     }
     let draft = path.with_extension(format!("{}.tmp", std::process::id()));

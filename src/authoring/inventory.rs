@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Problem;
+use super::{Problem, secrets};
 use crate::identity::ObjectRef;
 use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, distinct, documents, objects_in, unserved};
 
 /// Checking stops after this many problems. Such a file is probably not a manifest at all.
 const MAX_PROBLEMS: usize = 1000;
-pub(super) const HOOK_HINT: &str =
-    "kOps' own binary would run it at once: delete it, or render with `helm template --no-hooks`";
+const HOOK_HINT: &str = "kOps' own binary would run it at once: delete it, or render with `helm template --no-hooks`";
 
 pub(super) struct Declared {
     pub id: ObjectRef,
@@ -39,6 +38,10 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
                 if problems.len() < MAX_PROBLEMS { continue } else { break }
             }
         };
+        if let Some(problem) = secrets::check_encryption(file, &document) {
+            problems.push(problem);
+            continue;
+        }
         for object in objects_in(&document, &mut count) {
             let (node, object) = match object {
                 Ok(found) => found,
@@ -47,7 +50,8 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
                     continue;
                 }
             };
-            let mut remarks = Vec::new();
+            problems.extend(secrets::check_encryption(file, node));
+            let mut remarks = Vec::from_iter(secrets::check_private_key(node));
             find_repeated_keys(node, &mut remarks);
             if !object.is_left_out()
                 && let Some(line) = lines.insert(object.id.key(), node.at.line)

@@ -6,13 +6,15 @@ mod entries;
 mod folder;
 mod images;
 mod inventory;
+mod kustomize;
 mod options;
 mod overlaps;
 mod problem;
 mod scope;
+mod secrets;
 mod validate;
 
-pub use build::{Built, BuiltAddon, build};
+pub use build::{Built, BuiltAddon, build, check_build};
 pub use images::images;
 pub use options::{KubernetesVersion, ValidateOptions};
 pub use problem::{Problem, Severity, Validation};

@@ -45,7 +45,7 @@ impl ValidateOptions {
 /// assert!("34".parse::<addon_channels::KubernetesVersion>().is_err());
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct KubernetesVersion(pub(super) Version);
+pub struct KubernetesVersion(pub(crate) Version);
 
 impl std::str::FromStr for KubernetesVersion {
     type Err = Error;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Problem;
 use super::inventory::Declared;
-use super::scope::NamespacedKinds;
+use super::scope::check_namespaces;
 use crate::channel::{Entry, PruneRule, Selector, dependency_errors};
 use crate::manifest::Flaw;
 
@@ -41,12 +41,7 @@ fn dependencies(addons: &[Checked<'_>]) -> Vec<Problem> {
 }
 
 fn namespaces(addons: &[Checked<'_>]) -> Vec<Problem> {
-    let kinds =
-        NamespacedKinds::with(every_object(addons).filter_map(|(_, object)| object.defines_namespaced.as_ref()));
-    let problems = every_object(addons).filter(|(_, object)| object.is_applied).filter_map(|(addon, object)| {
-        kinds.check(&object.id, object.at).err().map(|flaw| Problem::error(&addon.manifest(), flaw))
-    });
-    problems.collect()
+    check_namespaces(&addons.iter().map(|addon| (addon.manifest(), &*addon.objects)).collect::<Vec<_>>())
 }
 
 fn repeated_names(addons: &[Checked<'_>]) -> Vec<Problem> {

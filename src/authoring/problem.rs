@@ -96,6 +96,11 @@ impl Problem {
         Self { severity: Severity::Warning, ..Self::error(file, flaw) }
     }
 
+    pub(super) fn to_error(&self) -> Error {
+        let at = Position { line: self.line.unwrap_or(1), column: self.column.unwrap_or(1) };
+        Flaw { hint: self.hint.clone(), ..Flaw::new(at, &self.message) }.into_error(&self.file)
+    }
+
     pub(super) fn unreadable(file: &str, error: &Error) -> Self {
         Self { line: None, column: None, ..Self::error(file, Flaw::from_error(Position::START, error)) }
     }

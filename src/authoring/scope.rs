@@ -1,9 +1,12 @@
-//! Which kinds live in a namespace, as far as that can be known without a cluster.
+//! Checks objects' namespaces, as far as that can be done without a cluster.
 
 use std::collections::HashSet;
 
-use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, Position};
+use super::Problem;
+use super::inventory::Declared;
+use crate::manifest::Flaw;
+
+const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 
 const BUILT_IN: [(&str, &[&str]); 12] = [
     (
@@ -35,21 +38,30 @@ const BUILT_IN: [(&str, &[&str]); 12] = [
     ("storage.k8s.io", &["CSIStorageCapacity"]),
 ];
 
-/// Kubernetes' own namespaced kinds, and those that some CRDs define.
-pub(super) struct NamespacedKinds<'a>(HashSet<(&'a str, &'a str)>);
+/// Finds the objects that lack a namespace, and each file's first object in a Namespace that no file declares.
+pub(super) fn check_namespaces(files: &[(String, &[Declared])]) -> Vec<Problem> {
+    let objects = || files.iter().flat_map(|(file, objects)| objects.iter().map(move |it| (file, it)));
+    let applied = || objects().filter(|(_, object)| object.is_applied);
+    let built_in = BUILT_IN.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
+    let defined = objects().filter_map(|(_, object)| object.defines_namespaced.as_ref());
+    let namespaced: HashSet<_> = built_in.chain(defined.map(|(group, kind)| (&**group, &**kind))).collect();
+    let declared = applied().filter(|(_, it)| it.id.group_kind() == ("", "Namespace")).map(|(_, it)| &*it.id.name);
+    let known: HashSet<_> = declared.chain(BUILT_IN_NAMESPACES).collect();
 
-impl<'a> NamespacedKinds<'a> {
-    pub fn with(defined: impl IntoIterator<Item = &'a (String, String)>) -> Self {
-        let built_in = BUILT_IN.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
-
-        Self(built_in.chain(defined.into_iter().map(|(group, kind)| (group.as_str(), kind.as_str()))).collect())
-    }
-
-    pub fn check(&self, object: &ObjectRef, at: Position) -> Result<(), Flaw> {
-        if object.namespace.is_some() || !self.0.contains(&object.group_kind()) {
-            return Ok(());
+    let (mut problems, mut told) = (Vec::new(), HashSet::new());
+    for (file, Declared { id, at, .. }) in applied() {
+        match id.namespace.as_deref() {
+            None if namespaced.contains(&id.group_kind()) => {
+                let flaw = Flaw::new(*at, format!("{id}: metadata.namespace is missing"));
+                let hint = "Add it; an entry's `namespace` only says where its record is kept";
+                problems.push(Problem::error(file, flaw.with_hint(hint)));
+            }
+            Some(name) if !known.contains(name) && told.insert((file, name)) => {
+                let flaw = Flaw::new(*at, format!("{id}: the Namespace {name} is neither built in nor in any addon"));
+                problems.push(Problem::warning(file, flaw.with_hint("Add it to one, or create it in each cluster")));
+            }
+            _ => {}
         }
-        Err(Flaw::new(at, format!("{object}: metadata.namespace is missing"))
-            .with_hint("Add it; an entry's `namespace` only says where its record is kept"))
     }
+    problems
 }

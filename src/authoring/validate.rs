@@ -40,7 +40,10 @@ pub async fn validate_with(channels: &[Channel], options: &ValidateOptions) -> V
     for channel in channels {
         match sources.fetch_or_flaw(channel).await {
             Ok(Ok(file)) => match as_policy(&file).map(policy::check) {
-                Some(Ok(policy)) => policy_entries += policy.entry_count(),
+                Some(Ok(policy)) => {
+                    policy_entries += policy.entry_count();
+                    problems.extend(policy.warnings().iter().map(|flaw| Problem::warning(&file.file, flaw.clone())));
+                }
                 Some(Err(flaws)) => problems.extend(flaws.into_iter().map(|flaw| Problem::error(&file.file, flaw))),
                 None => files.push(file),
             },

@@ -97,32 +97,43 @@ impl Images {
 /// Each YAML or JSON file in DIR, and each subfolder, becomes an addon of that name. The command writes
 /// DIR/channel.yaml and puts labelled copies of the manifests in DIR/_built; publish both. The channel has each
 /// manifest's hash, and prune blocks, which let an upgrade delete the objects that you remove from a manifest. kOps can
-/// read it too.
+/// read it too. A subfolder with a kustomization is rendered with kustomize, or else kubectl, with Helm charts enabled.
 ///
 /// Fields that you add to the channel by hand, such as dependsOn, are kept. The same input always gives the same
 /// output.
 #[derive(Args)]
 #[command(after_help = "\
-Example:
+Examples:
   channels build addons
+  channels build addons --check
   channels apply channel addons/channel.yaml --yes")]
 pub(super) struct Build {
     /// The folder of manifests
     dir: PathBuf,
+    /// Write nothing, and exit with 1 if a build would change a file
+    #[arg(long)]
+    check: bool,
 }
 
 impl Build {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let built = authoring::build(&self.dir).await?;
+        let built =
+            if self.check { authoring::check_build(&self.dir).await } else { authoring::build(&self.dir).await }?;
+        let is_stale = self.check && built.changed;
         built.warnings.iter().for_each(|warning| print_stderr(&format!("warning: {warning}")));
         if global.output == Format::Json {
             print_json(&built)?;
+        } else if is_stale {
+            for file in &built.files {
+                print_line(&format!("{} is out of date", file.display()))?;
+            }
+            print_line(&format!("Run `channels build {}`", self.dir.display()))?;
         } else {
             let rows = built.addons.into_iter().map(|it| [it.name, it.objects.to_string(), it.manifest_hash]);
             print(&table(["NAME", "OBJECTS", "HASH"], rows))?;
             let path = built.channel.display();
             print_line(&if built.changed { format!("Wrote {path}") } else { format!("{path} is up to date") })?;
         }
-        Ok(0)
+        Ok(is_stale.into())
     }
 }

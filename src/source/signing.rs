@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -115,7 +115,8 @@ impl CommandExecute for Host {
         let mut command = tokio::process::Command::new(name);
         let ran =
             program::run(command.args(args).stdin(Stdio::null()).stderr(Stdio::null()), b"", PROGRAM_DEADLINE).await;
-        let (status, stdout) = ran.map_err(|error| Error::config_invalid(format!("cannot run {name}: {error}")))?;
+        let Output { status, stdout, .. } =
+            ran.map_err(|error| Error::config_invalid(format!("cannot run {name}: {error}")))?;
         Ok(CommandOutput { status: status.code().unwrap_or(-1), stdout, stderr: status.to_string().into() })
     }
 }

@@ -20,7 +20,7 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
 }
 
 fn object(kind: &str, name: &str) -> String {
-    format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: {name}, namespace: team}}\n")
+    format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: {name}, namespace: default}}\n")
 }
 
 fn read(dir: impl AsRef<Path>, path: &str) -> String {
@@ -113,7 +113,7 @@ spec: {group: example.org, scope: Namespaced, names: {kind: Widget}}
 ---
 {apiVersion: example.org/v1, kind: Unknown, metadata: {name: twice}, a: 1, a: 2}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: team}, data: {pin: 4711}}
+{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: default}, data: {pin: 4711}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: \"\\e[2J\"}}
 ";
@@ -143,7 +143,7 @@ spec:
   - {name: b, id: a, manifest: b.yaml, prune: {kinds: [{kind: Pod, labelSelector: '!keep'}]}}
   - {name: a, id: b, manifest: empty.yaml, prune: {kinds: [{kind: Pod, labelSelector: a}]}}
 ";
-    let labelled = object("Service", "shared").replace("team}", "team, labels: {tier: web}}");
+    let labelled = object("Service", "shared").replace("default}", "default, labels: {tier: web}}");
     let dir = folder(&[
         ("channel.yaml", channel),
         ("a.yaml", &object("Service", "shared")),
@@ -302,7 +302,11 @@ fn a_mistake_stops_a_build_before_it_writes() {
         ("b.yaml", "kind: [", "b.yaml, line 1"),
         ("b.yaml", &service, "it is also in"),
         ("b.yaml", "{apiVersion: v1, kind: Service, metadata: {name: b}}", "metadata.namespace is missing"),
-        ("b.yaml", &object("Pod", "b").replace("team}", "team, labels: {addon.kops.k8s.io/name: a}}"), "is a, not b"),
+        (
+            "b.yaml",
+            &object("Pod", "b").replace("default}", "default, labels: {addon.kops.k8s.io/name: a}}"),
+            "is a, not b",
+        ),
         ("a/b.yaml", "", "second file or folder"),
         ("my addon.yaml", "", "annotation key"),
         ("channel.yaml", &object("Service", "b"), "not a channel"),

@@ -89,8 +89,8 @@ impl Plugin {
         command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
         let deadline = if io::stderr().is_terminal() { DEADLINE_AT_A_TERMINAL } else { DEADLINE };
         match program::run(&mut command, b"", deadline).await {
-            Ok((status, output)) if status.success() => self.answer_in(&output).map_err(failed),
-            Ok((status, _)) => Err(failed(&format!("failed ({status})"))),
+            Ok(output) if output.status.success() => self.answer_in(&output.stdout).map_err(failed),
+            Ok(output) => Err(failed(&format!("failed ({})", output.status))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let words: Vec<_> = self.install_hint.iter().flat_map(|hint| hint.split_whitespace()).collect();
                 let hint = if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) };

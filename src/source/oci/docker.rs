@@ -4,7 +4,7 @@
 //! The existing crate for this is not used, because it waits for a helper without a deadline.
 
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -92,7 +92,7 @@ async fn ask(helper: &str, server: &str) -> Result<Option<Login>, Failure> {
     let mut command = Command::new(&name);
     command.arg("get").stdin(Stdio::piped()).stderr(Stdio::null());
     let ran = program::run(&mut command, server.as_bytes(), HELPER_DEADLINE).await;
-    let (status, output) = ran.map_err(|error| failed(format!("cannot be run: {error}")))?;
+    let Output { status, stdout: output, .. } = ran.map_err(|error| failed(format!("cannot be run: {error}")))?;
     if !status.success() {
         let knows_none = String::from_utf8_lossy(&output).contains("credentials not found");
         return if knows_none { Ok(None) } else { Err(failed(format!("failed ({status})"))) };
