@@ -30,8 +30,8 @@ mod state;
 mod text;
 
 pub use authoring::{
-    Built, BuiltAddon, KubernetesVersion, Problem, Severity, ValidateOptions, Validation, build, images, validate,
-    validate_with,
+    Built, BuiltAddon, KubernetesVersion, Problem, Severity, ValidateOptions, Validation, build, check_build, images,
+    validate, validate_with,
 };
 pub use channel::Record;
 #[cfg(feature = "cli")]
@@ -39,8 +39,8 @@ pub use channel::Record;
 pub use cli::run_command_line;
 pub use cluster::Kubeconfig;
 pub use engine::{
-    ApplyOptions, ApproveOptions, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions, RestartOptions,
-    RollbackOptions, StatusOptions,
+    ApplyOptions, ApproveOptions, CompareOptions, Engine, HoldOptions, Installed, PolicyOptions, RemoveOptions,
+    RestartOptions, RollbackOptions, StatusOptions, compare,
 };
 pub use error::{Error, ErrorKind};
 pub use identity::ObjectRef;

@@ -18,7 +18,11 @@ pub(crate) struct Addon {
     pub namespace: String,
     /// The channel's location as it is recorded, without credentials or query.
     pub channel: String,
+    /// Whether that location had a query.
+    pub has_query: bool,
     pub id: String,
+    /// The version that its author gives it, for people. It decides nothing.
+    pub version: Option<String>,
     /// Empty if the channel gives none.
     pub hash: String,
     /// The public key, in DER, that verified the channel's signature. If it is set, the manifest's hash is always
@@ -61,7 +65,9 @@ impl Addon {
             name: name.into(),
             namespace: DEFAULT_NAMESPACE.into(),
             channel: channel.into(),
+            has_query: false,
             id: String::new(),
+            version: None,
             hash: String::new(),
             signed_by: None,
             rolling_update: None,
@@ -81,6 +87,7 @@ impl Addon {
             manifest_hash: self.hash.clone(),
             patches_digest: String::new(),
             system_generation: SYSTEM_GENERATION,
+            has_query: self.has_query,
         }
     }
 

@@ -1,6 +1,6 @@
 //! One entry of `spec.addons`.
 
-use super::fields::{Fields, Notes};
+use super::fields::{Fields, Notes, field};
 use super::names::{addon_name_problem, is_dns_label};
 use super::prune::read_rules;
 use super::range::Range;
@@ -22,6 +22,9 @@ const FIELDS: [&str; 12] = [
     "selector",
     "version",
 ];
+
+/// kOps gives every entry this `version`.
+const KOPS_VERSION: &str = "9.99.0";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -57,6 +60,8 @@ impl Entry {
         let name = name(&mut fields, origin.default_name);
         let mut addon = Addon {
             id: fields.text("id"),
+            version: version(node),
+            has_query: origin.location.has_query(),
             hash: fields.text("manifestHash"),
             rolling_update: rolling_update(&mut fields),
             needs_pki: fields.flag("needsPKI"),
@@ -95,6 +100,11 @@ fn name(fields: &mut Fields<'_, '_>, default: &str) -> String {
         fields.error("name", problem);
     }
     name
+}
+
+fn version(entry: &Node<'_>) -> Option<String> {
+    let version = field(entry, "version")?.spelling()?.trim();
+    (!version.is_empty() && version != KOPS_VERSION).then(|| shortened(version, 80).into_owned())
 }
 
 fn manifest(fields: &mut Fields<'_, '_>, channel: &Location) -> Manifest {

@@ -55,7 +55,9 @@ impl Fetched {
                 objects_in(&first, &mut 0).next().transpose()?;
             }
             let name = format!("manifest-{}", &sha256(absolute.expose().as_bytes())[..12]);
-            return Self::of_manifest(&name, &channel, file, contents.clone());
+            let mut wrapped = Self::of_manifest(&name, &channel, file, contents.clone())?;
+            wrapped.entries[0].addon.has_query = location.has_query();
+            return Ok(wrapped);
         }
 
         let default_name = field(&first, "metadata").and_then(|metadata| field(metadata, "name")?.spelling());
@@ -79,6 +81,12 @@ impl Fetched {
         let addon = Addon { hash, ..Addon::new(name, channel, Manifest::Inline { file: file.clone(), contents }) };
         let at = Positions { entry: start, manifest: start, hash: start, depends_on: start, prune: start };
         Ok(Self { file, entries: vec![Entry { addon, range: None, notes: Notes::default(), at }], ..Self::default() })
+    }
+
+    /// Whether it has no mistake, behind which an entry could be hidden.
+    pub fn is_sound(&self) -> bool {
+        let mut notes = self.entries.iter().map(|entry| &entry.notes).chain([&self.notes]);
+        notes.all(|notes| notes.errors.is_empty() && notes.slips.is_empty())
     }
 
     /// The addons for a cluster at `version`, in file order. Of several matching entries with one name, a later one

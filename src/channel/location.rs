@@ -161,6 +161,11 @@ impl Location {
         Some(Self::unchecked(url.as_str()))
     }
 
+    /// Whether it has a query, which may choose the file, as `?ref=prod` does.
+    pub fn has_query(&self) -> bool {
+        self.is_web() && self.text.contains('?')
+    }
+
     pub fn is_local(&self) -> bool {
         self.scheme() == "file"
     }

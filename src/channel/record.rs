@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::hash::sha256_in;
 use super::location::{Location, canonical, without_secrets};
 
 /// kOps takes every annotation with this prefix for a record.
@@ -36,6 +37,9 @@ pub struct Record {
     pub patches_digest: String,
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) system_generation: i64,
+    /// Whether `channel` has lost a query, and so may now lead to another file. kOps ignores this field.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_query: bool,
 }
 
 /// kOps records a URL as it was given. So its secrets are dropped whenever one is read from the cluster.
@@ -64,6 +68,19 @@ impl Record {
     pub(crate) fn to_annotation(&self) -> String {
         let for_kops = Self { patches_digest: String::new(), ..self.clone() };
         serde_json::to_string(&for_kops).expect("a record is strings and a number")
+    }
+
+    /// What people call the release: its hash, or else its id.
+    pub(crate) fn name(&self) -> &str {
+        if self.manifest_hash.is_empty() { &self.id } else { &self.manifest_hash }
+    }
+
+    /// Only a SHA-256 can be shortened. The token `v1` is not short for `v10`.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let digits = sha256_in(name).unwrap_or(name).to_lowercase();
+        let starts_sum = sha256_in(&self.manifest_hash)
+            .is_some_and(|sum| [sum, &self.manifest_hash].iter().any(|hash| hash.to_lowercase().starts_with(&digits)));
+        !name.is_empty() && (name == self.name() || starts_sum && digits.len() >= 4)
     }
 
     /// Whether both records name the same channel, even if they spell its location differently.

@@ -59,7 +59,7 @@ impl Rollback {
         if self.wait.wait {
             options = options.wait(self.wait.timeout);
         }
-        let session = Session::open(global).await?;
+        let session = Session::open(global).await?.naming_cluster(self.yes);
         let report = session.call(async |engine| engine.rollback(&self.addon.name, &options).await).await?;
         if report.addons.iter().any(|addon| addon.outcome == Outcome::RolledBack) {
             session.record_events(&report).await;
@@ -116,6 +116,9 @@ Examples:
 pub(super) struct Remove {
     #[command(flatten)]
     addon: Addon,
+    /// Delete no object, and only forget the addon, so that another tool can take it over
+    #[arg(long)]
+    keep_objects: bool,
     /// Delete; without this, only show what would be deleted
     #[arg(short, long)]
     yes: bool,
@@ -123,10 +126,11 @@ pub(super) struct Remove {
 
 impl Remove {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let options = RemoveOptions::new().dry_run(!self.yes);
-        let session = Session::open(global).await?;
+        let options = RemoveOptions::new().dry_run(!self.yes).keep_objects(self.keep_objects);
+        let session = Session::open(global).await?.naming_cluster(self.yes);
         let report = session.call(async |engine| engine.remove(&self.addon.name, &options).await).await?;
-        show(&session, global, &report, self.yes, ["remove", "Removed"])
+        let verb = if self.keep_objects { ["forget it", "Forgot"] } else { ["remove", "Removed"] };
+        show(&session, global, &report, self.yes, verb)
     }
 }
 
@@ -165,7 +169,7 @@ impl Restart {
         if let Some(node) = &self.node {
             options = options.node(node);
         }
-        let session = Session::open(global).await?;
+        let session = Session::open(global).await?.naming_cluster(self.yes);
         let report = session.call(async |engine| engine.restart(&self.addon.name, &options).await).await?;
         show(&session, global, &report, self.yes, ["restart", "Restarted"])
     }

@@ -74,7 +74,7 @@ impl ApplyChannel {
             return Ok(0);
         }
 
-        let session = Session::logging_as(self.pass.log_format, global).await?;
+        let session = Session::logging_as(self.pass.log_format, global).await?.naming_cluster(write);
         let pass = async |engine: &Engine| {
             if write { engine.apply(&channels, &options).await } else { engine.plan(&channels, &options).await }
         };
@@ -102,13 +102,17 @@ fn show(report: &Report, format: Format, yes: bool, before_each: impl Fn(&AddonR
     rows.sort();
     if !rows.is_empty() {
         print(&table(["NAME", "CURRENT", "UPDATE", "PKI"], rows))?;
-    } else if report.is_success() && report.addons.iter().all(|addon| addon.outcome != Outcome::Waiting) {
+    } else if report.is_success()
+        && report.addons.iter().all(|addon| !matches!(addon.outcome, Outcome::Waiting | Outcome::Removed))
+    {
         print_line("No update required")?;
     }
     for addon in &report.addons {
         before_each(addon);
-        if addon.outcome == Outcome::Updated {
-            print_line(&format!("Updated \"{}\"", addon.name))?;
+        match addon.outcome {
+            Outcome::Updated => print_line(&format!("Updated \"{}\"", addon.name))?,
+            Outcome::Removed => print_line(&format!("Removed \"{}\"", addon.name))?,
+            _ => {}
         }
     }
     if !yes && report.addons.iter().any(|addon| addon.outcome == Outcome::Due) {

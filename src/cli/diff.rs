@@ -3,12 +3,14 @@
 use clap::Args;
 
 use super::error::CommandResult;
-use super::flags::{Format, Global, Scope, channels};
+use super::flags::{Format, Global, LogFormat, Scope, channels};
 use super::output::{paint, print, print_json, print_stderr, wants_colour};
 use super::session::Session;
-use super::{pager, summary};
-use crate::report::{Action, Addition, AddonDiff, ObjectDiff, Risk, RiskKind};
-use crate::service::notices_of_call;
+use super::{logging, pager, summary};
+use crate::authoring::KubernetesVersion;
+use crate::engine::{ApplyOptions, CompareOptions, compare};
+use crate::error::Error;
+use crate::report::{self, Action, Addition, AddonDiff, ObjectDiff, Risk, RiskKind};
 
 pub(super) const FAILURE_CODE: u8 = 2;
 
@@ -22,6 +24,8 @@ pub(super) const FAILURE_CODE: u8 = 2;
 /// (managedFields). They also list fields that others have added. An apply keeps those, so they do not count as
 /// differences.
 ///
+/// With --from, it compares the channels with earlier ones, as for a pull request, and needs no cluster.
+///
 /// The exit code is 0 if there are no differences, 1 if there are some, and 2 if the comparison failed or an apply
 /// would fail. On a terminal the output is coloured, unless NO_COLOR is set, and is paged with $CHANNELS_PAGER, $PAGER
 /// or less.
@@ -31,13 +35,20 @@ Examples:
   channels diff s3://state/cluster/addons/bootstrap-channel.yaml --summary
   channels diff s3://state/cluster/addons/bootstrap-channel.yaml
   channels diff addons/channel.yaml --addon coredns.addons.k8s.io
-  channels diff addons/channel.yaml --policy draft.yaml")]
+  channels diff addons/channel.yaml --policy draft.yaml
+  channels diff addons/channel.yaml --from main/addons/channel.yaml --summary")]
 pub(super) struct Diff {
     /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
     #[command(flatten)]
     scope: Scope,
+    /// Compare with this channel, and not with the cluster; repeat the flag for several
+    #[arg(long, value_name = "CHANNEL", conflicts_with = "policy")]
+    from: Vec<String>,
+    /// With --from, compare the entries for this Kubernetes version, such as 1.34
+    #[arg(long, value_name = "VERSION", requires = "from")]
+    kubernetes_version: Option<KubernetesVersion>,
     /// Use the policy in this file instead of the one stored in the cluster
     #[arg(long, value_name = "FILE")]
     policy: Option<String>,
@@ -52,16 +63,8 @@ pub(super) struct Diff {
 
 impl Diff {
     pub async fn run(&self, global: &Global) -> CommandResult {
-        let session = Session::open(global).await?;
-        let channels = channels(&self.locations);
-        let options = self.scope.options();
-        let diff = match &self.policy {
-            Some(file) => {
-                let draft = super::policy::read(file).await?;
-                session.call(async |engine| engine.diff_with_policy(&channels, &options, &draft).await).await?
-            }
-            None => session.call(async |engine| engine.diff(&channels, &options).await).await?,
-        };
+        let diff =
+            if self.from.is_empty() { self.with_cluster(global).await? } else { self.with_files(global).await? };
         if global.output == Format::Json {
             print_json(&diff)?;
         } else {
@@ -69,17 +72,38 @@ impl Diff {
             let text: String = if self.summary {
                 summary::lines(&diff).into_iter().map(|(style, line)| style.paint(&line, colour)).collect()
             } else {
-                diff.addons
-                    .iter()
-                    .flat_map(|addon| lines(addon, &diff.risks))
-                    .map(|line| paint(&line, colour))
-                    .collect()
+                let orphans = diff.risks.iter().filter(|risk| risk.kind == RiskKind::Orphan);
+                let orphans =
+                    orphans.map(|it| format!("# addon {} has left the channel, and {}", it.addon, it.message));
+                let changes = diff.addons.iter().flat_map(|addon| lines(addon, &diff.risks));
+                changes.chain(orphans).map(|line| paint(&line, colour)).collect()
             };
             if self.no_pager { print(&text)? } else { pager::page(text).await? }
         }
-        session.print_notices(notices_of_call(&diff.warnings, &[]));
+        diff.warnings.iter().for_each(|warning| print_stderr(&format!("warning: {warning}")));
         diff.failures().for_each(|error| print_stderr(&format!("error: {error}")));
         Ok(if diff.failures().next().is_some() { FAILURE_CODE } else { diff.has_changes().into() })
+    }
+
+    async fn with_cluster(&self, global: &Global) -> Result<report::Diff, Error> {
+        let (channels, options) = (channels(&self.locations), self.scope.options());
+        let session = Session::open(global).await?;
+        let Some(file) = &self.policy else {
+            return session.call(async |engine| engine.diff(&channels, &options).await).await;
+        };
+        let draft = super::policy::read(file).await?;
+        session.call(async |engine| engine.diff_with_policy(&channels, &options, &draft).await).await
+    }
+
+    async fn with_files(&self, global: &Global) -> Result<report::Diff, Error> {
+        logging::start(Some(LogFormat::Text), global.verbosity)?;
+        let ApplyOptions { only, verify_hashes, .. } = self.scope.options();
+        let mut options = only.iter().fold(CompareOptions::new().verify_hashes(verify_hashes), CompareOptions::addon);
+        if let Some(version) = self.kubernetes_version.clone() {
+            options = options.kubernetes_version(version);
+        }
+        let (old, new) = (global.verified_channels(&self.from)?, global.verified_channels(&self.locations)?);
+        Ok(compare(&old, &new, &options).await)
     }
 }
 
@@ -88,6 +112,7 @@ fn lines(addon: &AddonDiff, risks: &[Risk]) -> Vec<String> {
     // The other risks can be read from the diff itself.
     let hidden = |risk: &Risk| match (risk.kind, &risk.object) {
         (RiskKind::LostEdit, Some(object)) => Some(format!("# {object} would lose an edit: {}", risk.message)),
+        (RiskKind::CrdField, Some(object)) => Some(format!("# {object}: {}", risk.message)),
         (RiskKind::Nodes, _) => Some(format!("# would be marked for replacement: {}", risk.message)),
         _ => None,
     };

@@ -67,7 +67,7 @@ impl Hold {
             Some(addon) => engine.hold_with(addon, &options).await,
             None => engine.hold_all(&options).await,
         };
-        Session::open(global).await?.call(hold).await??;
+        Session::open(global).await?.naming_cluster(true).call(hold).await??;
         show(global, addon, true)
     }
 }
@@ -90,7 +90,7 @@ impl Unhold {
             Some(addon) => engine.unhold(addon).await.and(Ok(engine.is_held(addon).await.unwrap_or(false))),
             None => engine.unhold_all().await.map(|()| false),
         };
-        let is_still_held = Session::open(global).await?.call(unhold).await??;
+        let is_still_held = Session::open(global).await?.naming_cluster(true).call(unhold).await??;
         if is_still_held {
             print_stderr("warning: all addons are still held, until `channels unhold --all`");
         }

@@ -3,16 +3,15 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::addon::Addon;
-use super::error::CommandResult;
+use super::error::{CommandError, CommandResult};
 use super::flags::{Format, Global};
 use super::output::{paint, print, print_json, print_line, wants_colour};
 use super::session::Session;
 use crate::channel::Location;
-use crate::engine::{ApproveOptions, PolicyOptions};
+use crate::engine::{ApproveOptions, Engine, PolicyOptions};
 use crate::error::Error;
 use crate::policy::Policy;
-use crate::report::ApprovalOutcome;
+use crate::report::{Approval, ApprovalOutcome};
 use crate::service::{notices_of_call, release};
 use crate::source::{Channel, Sources};
 use crate::text::printable;
@@ -51,7 +50,7 @@ impl Set {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let policy = read(&self.file).await?;
         let options = PolicyOptions::new().dry_run(!self.yes);
-        let session = Session::open(global).await?;
+        let session = Session::open(global).await?.naming_cluster(self.yes);
         let change = session.call(async |engine| engine.set_policy(&policy, &options).await).await??;
         session.print_notices(notices_of_call(&change.warnings, &[]));
         if global.output == Format::Json {
@@ -106,10 +105,18 @@ impl Get {
 #[command(after_help = "\
 Examples:
   channels approve networking.projectcalico.org
-  channels approve networking.projectcalico.org --yes")]
+  channels approve networking.projectcalico.org --release=5b1c9f27d0e4 --yes
+  channels approve --all --yes")]
 pub(super) struct Approve {
-    #[command(flatten)]
-    addon: Addon,
+    /// The addon's name, as `get addons` lists it; write NAMESPACE/NAME if several addons have that name
+    #[arg(value_name = "ADDON")]
+    addon: Option<String>,
+    /// Approve every release that waits, and promote every canary that waits for it
+    #[arg(long)]
+    all: bool,
+    /// Approve only if the release on offer has this hash, or a SHA-256 that starts with it
+    #[arg(long, value_name = "HASH")]
+    release: Option<String>,
     /// The channel that offers the release; by default the one that the addon was installed from
     #[arg(long, value_name = "CHANNEL")]
     channel: Option<String>,
@@ -124,23 +131,39 @@ impl Approve {
         if let Some(location) = &self.channel {
             options = options.channel(Channel::url(location));
         }
-        let session = Session::open(global).await?;
-        let approval = session.call(async |engine| engine.approve(&self.addon.name, &options).await).await??;
-        session.print_notices(notices_of_call(&approval.warnings, &[]));
+        if let Some(hash) = &self.release {
+            options = options.release(hash);
+        }
+        if self.addon.is_some() == self.all {
+            return Err(CommandError::Usage("give either an addon's name or --all"));
+        }
+        let approve = async |engine: &Engine| match &self.addon {
+            Some(addon) => engine.approve(addon, &options).await.map(|approval| vec![approval]),
+            None => engine.approve_all(&options).await,
+        };
+        let session = Session::open(global).await?.naming_cluster(self.yes);
+        let approvals = session.call(approve).await??;
+        session.print_notices(approvals.iter().flat_map(|approval| notices_of_call(&approval.warnings, &[])));
         if global.output == Format::Json {
-            print_json(&json!({"addons": [approval]}))?;
+            print_json(&json!({"addons": approvals}))?;
             return Ok(0);
         }
-        let what = format!("{} of \"{}\"", release(approval.release.as_ref()), approval.name);
-        let (to_do, done) = match approval.outcome {
-            ApprovalOutcome::Approved => ("approve", "Approved"),
-            ApprovalOutcome::Promoted => ("promote", "Promoted"),
-            ApprovalOutcome::Current => {
-                print_line("Nothing to approve")?;
-                return Ok(0);
-            }
-        };
-        print_line(&if self.yes { format!("{done} {what}") } else { format!("Must specify --yes to {to_do} {what}") })?;
+        let lines: Vec<_> = approvals.iter().filter_map(|approval| self.line(approval)).collect();
+        if lines.is_empty() {
+            print_line("Nothing to approve")?;
+        }
+        lines.iter().try_for_each(|line| print_line(line))?;
         Ok(0)
+    }
+
+    fn line(&self, approval: &Approval) -> Option<String> {
+        let (to_do, done, what) = match approval.outcome {
+            ApprovalOutcome::Approved => ("approve", "Approved", release(approval.release.as_ref())),
+            ApprovalOutcome::Promoted => ("promote", "Promoted", release(approval.release.as_ref())),
+            ApprovalOutcome::Removal => ("approve", "Approved", "the removal".into()),
+            ApprovalOutcome::Current => return None,
+        };
+        let what = format!("{what} of \"{}\"", approval.name);
+        Some(if self.yes { format!("{done} {what}") } else { format!("Must specify --yes to {to_do} {what}") })
     }
 }

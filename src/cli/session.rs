@@ -32,6 +32,16 @@ impl Session {
         Ok(Self { engine, verbosity: global.verbosity, logs: format.is_some() })
     }
 
+    /// Says which cluster this is if the command `will_write`, since the current context is easily another than meant.
+    pub fn naming_cluster(self, will_write: bool) -> Self {
+        match (will_write, self.logs) {
+            (true, true) => tracing::info!("using {}", self.engine.cluster),
+            (true, false) => output::print_stderr(&format!("using {}", self.engine.cluster)),
+            (false, _) => {}
+        }
+        self
+    }
+
     /// Makes one call on the engine and shows its progress. The first signal cancels the call, and a second aborts it.
     pub async fn call<T>(&self, verb: impl AsyncFnOnce(&Engine) -> T) -> Result<T, Error> {
         let signals = Signals::new()?;

@@ -40,6 +40,9 @@ pub(super) struct Status {
     /// Exit with 1 if an addon has failed or is unhealthy
     #[arg(long)]
     check: bool,
+    /// Also exit with 1 while an addon is not current, as when it is held or waiting; implies --check
+    #[arg(long)]
+    up_to_date: bool,
 }
 
 impl Status {
@@ -52,7 +55,7 @@ impl Status {
             print_json(&status)?;
         } else if !status.addons.is_empty() {
             print(&table(
-                ["NAMESPACE", "NAME", "STATE", "HEALTH", "INSTALLED", "OFFERED"],
+                ["NAMESPACE", "NAME", "STATE", "HEALTH", "INSTALLED", "OFFERED", "VERSION"],
                 status.addons.iter().map(row),
             ))?;
             status.addons.iter().flat_map(remarks).try_for_each(|line| print_line(&line))?;
@@ -64,19 +67,32 @@ impl Status {
             print_line("No managed addons found")?;
         }
         session.print_notices(notices_of_call(&status.warnings, &status.errors));
-        let failing: Vec<_> = status.addons.iter().filter(|addon| self.check && !addon.is_success()).collect();
-        for addon in &failing {
-            let what = if addon.health == Health::Unhealthy { "is unhealthy" } else { "has failed" };
-            print_stderr(&format!("error: addon {} {what}", addon.name));
+        let mut problems = Vec::new();
+        for addon in status.addons.iter().filter(|_| self.check || self.up_to_date) {
+            if addon.health == Health::Unhealthy {
+                problems.push(format!("addon {} is unhealthy", addon.name));
+            } else if !addon.is_success() {
+                problems.push(format!("addon {} has failed", addon.name));
+            } else if self.up_to_date && addon.state != State::Current {
+                problems.push(format!("addon {} is not up to date: it is {}", addon.name, addon.state));
+            }
         }
-        Ok((!status.errors.is_empty() || !failing.is_empty()).into())
+        if self.up_to_date && status.addons.is_empty() && status.errors.is_empty() {
+            problems.push("no addon is installed or on offer".into());
+        }
+        problems.iter().for_each(|problem| print_stderr(&format!("error: {problem}")));
+        Ok((!status.errors.is_empty() || !problems.is_empty()).into())
     }
 }
 
-fn row(addon: &AddonStatus) -> [String; 6] {
+fn row(addon: &AddonStatus) -> [String; 7] {
     let hash = |record: &Option<Record>| record.as_ref().map(short_hash).unwrap_or_default().to_owned();
+    let version = match (&addon.installed_version, &addon.offered_version) {
+        (old, Some(new)) if old.as_ref() != Some(new) => format!("{}->{new}", old.as_deref().unwrap_or_default()),
+        (old, _) => old.clone().unwrap_or_default(),
+    };
     let AddonStatus { namespace, name, state, health, installed, offered, .. } = addon;
-    [namespace.clone(), name.clone(), state.to_string(), health.to_string(), hash(installed), hash(offered)]
+    [namespace.clone(), name.clone(), state.to_string(), health.to_string(), hash(installed), hash(offered), version]
 }
 
 fn host_line(Host { name, set_up, last_change }: &Host) -> String {
@@ -101,8 +117,13 @@ fn remarks(addon: &AddonStatus) -> Vec<String> {
         let message = failure.message.trim_start_matches(&format!("addon {}: ", addon.name));
         lines.push(format!("  last failure, at {}: {message}", failure.time));
     }
-    if addon.state == State::Skipped && addon.last_failure.is_none() {
-        lines.extend(addon.failure.iter().map(|failure| format!("  the offered release was rolled back: {failure}")));
+    if addon.state == State::Skipped {
+        lines.push(match (&addon.failure, &addon.last_failure) {
+            (Some(failure), None) => format!("  the offered release was rolled back: {failure}"),
+            (Some(_), Some(_)) => "  the offered release was rolled back after it failed".into(),
+            (None, _) => "  somebody has rolled the offered release back".into(),
+        });
+        lines.push("  it is skipped until the channel offers another, or until `apply channel --reapply`".into());
     }
     if addon.health == Health::Unhealthy && addon.state != State::Orphaned {
         let name = &addon.name;

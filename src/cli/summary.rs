@@ -10,21 +10,25 @@ const FIELDS_NAMED: usize = 8;
 
 pub(super) fn lines(diff: &Diff) -> Vec<(Style, String)> {
     let addons: Vec<_> = diff.addons.iter().filter(|addon| has_news(addon, &diff.risks)).collect();
-    if addons.is_empty() {
-        return if diff.errors.is_empty() { vec![(Style::Plain, "No changes".into())] } else { Vec::new() };
+    if addons.is_empty() && !diff.errors.is_empty() {
+        return Vec::new();
     }
-    let mut lines = vec![(Style::Heading, totals(diff))];
+    let headline = if addons.is_empty() { (Style::Plain, "No changes".into()) } else { (Style::Heading, totals(diff)) };
+    let mut lines = vec![headline];
     let outcomes: HashMap<_, _> = diff.addons.iter().map(|addon| (&addon.name, addon.outcome)).collect();
     for risks in diff.risks.chunk_by(|one, other| one.kind == other.kind) {
         lines.extend([(Style::Plain, String::new()), (Style::Heading, format!("{}:", heading(risks[0].kind)))]);
         let style = if risks[0].kind <= RiskKind::LostEdit { Style::Removed } else { Style::Plain };
         for risk in risks {
-            let proviso = proviso(outcomes[&risk.addon]).map(|it| format!(" [{it}]")).unwrap_or_default();
+            let proviso = outcomes.get(&risk.addon).copied().and_then(proviso);
+            let proviso = proviso.map(|it| format!(" [{it}]")).unwrap_or_default();
             lines.push((style, format!("  {}{proviso}", describe(risk))));
         }
     }
-    lines.push((Style::Plain, String::new()));
-    for addon in addons {
+    if !addons.is_empty() {
+        lines.push((Style::Plain, String::new()));
+    }
+    for addon in addons.into_iter().filter(|addon| addon.outcome != Outcome::Removed) {
         lines.push((Style::Heading, format!("{} ({}):", addon.name, addon.outcome)));
         lines.extend(addon.objects.iter().filter(|object| is_news(object)).map(of_object));
     }
@@ -65,6 +69,8 @@ fn heading(kind: RiskKind) -> &'static str {
         RiskKind::Image => "Images",
         RiskKind::Rights => "Rights gained",
         RiskKind::CrdVersion => "CRD versions",
+        RiskKind::CrdField => "Fields that CRDs drop",
+        RiskKind::Orphan => "Addons that have left the channel",
     }
 }
 

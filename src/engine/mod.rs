@@ -39,7 +39,7 @@ pub use self::model::{
     StatusOptions,
 };
 use self::model::{Context, Observer};
-pub use self::verbs::Installed;
+pub use self::verbs::{CompareOptions, Installed, compare};
 use crate::cluster::{Api, Kubeconfig};
 use crate::error::Error;
 use crate::report::Event;
@@ -59,6 +59,8 @@ use crate::source::{Source, Sources, VerifyKey};
 #[derive(Clone)]
 pub struct Engine {
     client: kube::Client,
+    /// Its context and server, if it comes from a kubeconfig.
+    pub(crate) cluster: String,
     pub(crate) sources: Sources,
     observer: Observer,
     pub(crate) cancel: CancellationToken,
@@ -73,12 +75,19 @@ impl Engine {
     /// # }
     /// ```
     pub fn new(client: kube::Client) -> Self {
-        Self { client, sources: Sources::default(), observer: Arc::new(|_| ()), cancel: CancellationToken::new() }
+        Self {
+            client,
+            cluster: String::new(),
+            sources: Sources::default(),
+            observer: Arc::new(|_| ()),
+            cancel: CancellationToken::new(),
+        }
     }
 
     /// Reads a kubeconfig and the credentials that it names. Nothing is sent to the cluster yet.
     pub async fn connect(kubeconfig: &Kubeconfig) -> Result<Self, Error> {
-        Ok(Self::new(kubeconfig.client().await?))
+        let (client, cluster) = kubeconfig.client().await?;
+        Ok(Self { cluster, ..Self::new(client) })
     }
 
     /// Reads locations of `scheme` through `source`, in place of any built-in reader. See [`Source`].

@@ -1,5 +1,6 @@
 //! The policy as a whole.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ const MAX_BYTES: usize = 512 << 10;
 pub struct Policy {
     text: Arc<str>,
     entries: Arc<[Entry]>,
+    warnings: Arc<[Flaw]>,
 }
 
 impl Policy {
@@ -63,6 +65,15 @@ impl Policy {
         documents(&self.text).next().and_then(Result::ok).map(|root| root.to_value()).unwrap_or_default()
     }
 
+    /// What is valid, and probably not meant.
+    pub(crate) fn warnings(&self) -> &[Flaw] {
+        &self.warnings
+    }
+
+    pub(crate) fn removes_orphans(&self) -> bool {
+        self.entries.iter().any(Entry::removes_orphans)
+    }
+
     pub(crate) fn entry_count(&self) -> usize {
         self.entries.len()
     }
@@ -76,7 +87,7 @@ impl Policy {
 /// The empty policy.
 impl Default for Policy {
     fn default() -> Self {
-        Self { text: format!("kind: {KIND}\naddons: []\n").into(), entries: [].into() }
+        Self { text: format!("kind: {KIND}\naddons: []\n").into(), entries: [].into(), warnings: [].into() }
     }
 }
 
@@ -110,7 +121,26 @@ pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
             Err(flaw) => flaws.push(flaw),
         }
     }
-    if flaws.is_empty() { Ok(Policy { text: text.as_ref().into(), entries: entries.into() }) } else { Err(flaws) }
+    if !flaws.is_empty() {
+        return Err(flaws);
+    }
+    let warnings = replaced_fields(&nodes, &entries).into();
+    Ok(Policy { text: text.as_ref().into(), entries: entries.into(), warnings })
+}
+
+/// Whoever gives one name two windows in two entries most likely expects both to count.
+fn replaced_fields(nodes: &[Node<'_>], entries: &[Entry]) -> Vec<Flaw> {
+    let (mut lines, mut warnings) = (HashMap::new(), Vec::new());
+    for (node, Entry { name, .. }) in nodes.iter().zip(entries) {
+        let fields: BTreeSet<_> = node.entries().unwrap_or_default().iter().map(|it| it.key.to_lowercase()).collect();
+        for field in fields.into_iter().filter(|field| !["name", "patches", "ignore"].contains(&field.as_str())) {
+            if let Some(line) = lines.insert((name.to_lowercase(), field.clone()), node.at.line) {
+                let flaw = Flaw::new(node.at, format!("this entry replaces the {field} that line {line} gives {name}"));
+                warnings.push(flaw.with_hint("Keep one of the two. Several windows go in one list"));
+            }
+        }
+    }
+    warnings
 }
 
 fn entry_nodes(text: &str) -> Result<Vec<Node<'_>>, Flaw> {

@@ -1,20 +1,22 @@
 //! One entry of a policy, and the combined settings of all entries for one addon.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::ignore::Ignore;
-use super::mapping::Mapping;
+use super::mapping::{Mapping, parsed};
 use super::patch::Patch;
 use super::terms::{CanaryTerms, Drift, HealthTerms};
-use super::window::Window;
+use super::window::Windows;
 use crate::channel::sha256;
 use crate::manifest::{Flaw, Node, Object};
+use crate::settings::positive_duration;
 use crate::source::VerifyKey;
 
-const FIELDS: [&str; 12] = [
+const FIELDS: [&str; 13] = [
     "name",
     "patches",
     "ignore",
@@ -27,6 +29,7 @@ const FIELDS: [&str; 12] = [
     "recreate",
     "allowPartial",
     "verifyKey",
+    "removeOrphanAfter",
 ];
 const DRIFT: [(&str, Drift); 3] = [("ignore", Drift::Ignore), ("report", Drift::Report), ("correct", Drift::Correct)];
 
@@ -36,7 +39,7 @@ pub(super) struct Entry {
     patches: Vec<Arc<Patch>>,
     ignore: Vec<Arc<Ignore>>,
     needs_approval: Option<bool>,
-    window: Setting<Arc<Window>>,
+    window: Setting<Arc<Windows>>,
     health: Setting<HealthTerms>,
     canary: Setting<CanaryTerms>,
     restarts_on_config_change: Option<bool>,
@@ -44,6 +47,7 @@ pub(super) struct Entry {
     recreate: Option<bool>,
     allow_partial: Option<bool>,
     verify_key: Setting<VerifyKey>,
+    remove_orphan_after: Setting<Duration>,
     /// As it was written, without what may be a Secret's values.
     pub shown: Value,
 }
@@ -57,7 +61,7 @@ pub(crate) struct AddonPolicy {
     pub patches: Vec<Arc<Patch>>,
     pub ignore: Vec<Arc<Ignore>>,
     pub needs_approval: bool,
-    pub window: Option<Arc<Window>>,
+    pub window: Option<Arc<Windows>>,
     pub health: Option<HealthTerms>,
     pub canary: Option<CanaryTerms>,
     pub restarts_on_config_change: bool,
@@ -65,6 +69,7 @@ pub(crate) struct AddonPolicy {
     pub recreate: bool,
     pub allow_partial: bool,
     pub verify_key: Option<VerifyKey>,
+    pub remove_orphan_after: Option<Duration>,
 }
 
 impl Entry {
@@ -83,7 +88,7 @@ impl Entry {
             patches,
             ignore: fields.list("ignore", |node| Ignore::read(node).map(Arc::new))?,
             needs_approval: fields.word("approval", &[("manual", true), ("auto", false), ("none", false)])?,
-            window: setting(&fields, "window", |node| Window::read(node).map(Arc::new))?,
+            window: setting(&fields, "window", |node| Windows::read(node).map(Arc::new))?,
             health: setting(&fields, "health", HealthTerms::read)?,
             canary: setting(&fields, "canary", CanaryTerms::read)?,
             restarts_on_config_change: fields.flag("restartOnConfigChange")?,
@@ -91,8 +96,15 @@ impl Entry {
             recreate: fields.flag("recreate")?,
             allow_partial: fields.flag("allowPartial")?,
             verify_key: setting(&fields, "verifyKey", verify_key)?,
+            remove_orphan_after: setting(&fields, "removeOrphanAfter", |node| {
+                parsed(node, "removeOrphanAfter", positive_duration)
+            })?,
             shown,
         })
+    }
+
+    pub fn removes_orphans(&self) -> bool {
+        self.remove_orphan_after.flatten().is_some()
     }
 
     pub fn matches(&self, addon: &str) -> bool {
@@ -139,6 +151,7 @@ impl AddonPolicy {
             recreate: later.recreate.unwrap_or(self.recreate),
             allow_partial: later.allow_partial.unwrap_or(self.allow_partial),
             verify_key: later.verify_key.clone().unwrap_or(self.verify_key),
+            remove_orphan_after: later.remove_orphan_after.unwrap_or(self.remove_orphan_after),
             ..self
         }
     }

@@ -10,14 +10,32 @@ use jiff::tz::{self, TimeZone};
 use super::mapping::{Mapping, suggestion};
 use crate::manifest::{Flaw, Node};
 
-pub(crate) struct Window {
+/// Any one of them admits an upgrade. There is at least one.
+pub(crate) struct Windows(Vec<Window>);
+
+impl Windows {
+    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+        match node.items() {
+            None => Ok(Self(vec![Window::read(node)?])),
+            Some([]) => Err(Flaw::new(node.at, "the list of windows is empty").with_hint("For no window, write none")),
+            Some(nodes) => nodes.iter().map(Window::read).collect::<Result<_, _>>().map(Self),
+        }
+    }
+
+    /// When the next one opens, or `None` if one is open `now`. Both are in seconds since 1970.
+    pub fn closed_until(&self, now: i64) -> Option<i64> {
+        self.0.iter().map(|window| window.closed_until(now)).min().flatten()
+    }
+}
+
+struct Window {
     schedule: Cron,
     duration: Duration,
     zone: TimeZone,
 }
 
 impl Window {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    fn read(node: &Node<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "a window", &["schedule", "duration", "timeZone"])?;
         Ok(Self {
             schedule: fields.required("schedule", fields.parsed("schedule", schedule)?)?,
@@ -26,8 +44,7 @@ impl Window {
         })
     }
 
-    /// When it next opens, or `None` if it is open `now`. Both are in seconds since 1970.
-    pub fn closed_until(&self, now: i64) -> Option<i64> {
+    fn closed_until(&self, now: i64) -> Option<i64> {
         let earliest = now.saturating_sub_unsigned(self.duration.as_secs()).max(0);
         let opening = first_after(&self.schedule, &self.zone, earliest).unwrap_or(i64::MAX);
         (opening > now).then_some(opening)

@@ -29,9 +29,12 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Whether an apply would create, change or delete any object. What others added does not count.
+    /// Whether an apply would create, change or delete any object. What others added does not count. Between two
+    /// channels, an addon that leaves counts too.
     pub fn has_changes(&self) -> bool {
-        self.addons.iter().flat_map(|addon| &addon.objects).any(ObjectDiff::is_change)
+        let changes =
+            |addon: &AddonDiff| addon.outcome == Outcome::Removed || addon.objects.iter().any(ObjectDiff::is_change);
+        self.addons.iter().any(changes)
     }
 
     /// The failures that left the comparison incomplete, or that an apply would run into.
@@ -53,7 +56,7 @@ impl Diff {
 pub struct AddonDiff {
     /// The addon's name.
     pub name: String,
-    /// Current, drifted, due, waiting, held, skipped or failed.
+    /// Current, drifted, due, waiting, held, skipped or failed. Between two channels, removed if only the old one has it.
     pub outcome: Outcome,
     /// Why it could not be compared, or why an apply would fail.
     pub error: Option<Error>,

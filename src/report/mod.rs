@@ -18,4 +18,4 @@ pub use self::object::{Action, ObjectReport};
 pub use self::policy::{Approval, ApprovalOutcome, CanaryStage, CanaryStatus, PolicyChange, Waiting, WaitingFor};
 pub use self::risk::{Risk, RiskKind};
 pub use self::status::{AddonStatus, Health, Host, LastFailure, ObjectAdditions, State, Status, UnhealthyObject};
-pub(crate) use self::unified::{unified, unified_text};
+pub(crate) use self::unified::{unified, unified_as, unified_text};

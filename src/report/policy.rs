@@ -115,6 +115,8 @@ words! {
         Promoted = "promoted",
         /// There was nothing to approve.
         Current = "current",
+        /// The addon has left its channel, and the policy may now remove it.
+        Removal = "removal",
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Risk {
     pub kind: RiskKind,
     /// The addon that brings it.
     pub addon: String,
-    /// The object that it is about; `None` for Nodes that are marked.
+    /// The object that it is about; `None` for Nodes that are marked, and for a whole addon.
     pub object: Option<ObjectRef>,
     /// The particulars, in one line. It has no value of a Secret, and may be empty.
     pub message: String,
@@ -67,5 +67,9 @@ words! {
         Rights = "rights",
         /// A CRD would serve or store other versions.
         CrdVersion = "crd-version",
+        /// A CRD would drop fields, and its resources would lose them.
+        CrdField = "crd-field",
+        /// An addon has left its channel.
+        Orphan = "orphan",
     }
 }

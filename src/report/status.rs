@@ -37,6 +37,11 @@ impl Status {
     pub fn is_success(&self) -> bool {
         self.errors.is_empty() && self.addons.iter().all(AddonStatus::is_success)
     }
+
+    /// Whether there are addons, and each has its channel's release. This is what `status --up-to-date` adds.
+    pub fn is_up_to_date(&self) -> bool {
+        !self.addons.is_empty() && self.addons.iter().all(|addon| addon.state == State::Current)
+    }
 }
 
 /// A machine on which this program runs, or has run lately.
@@ -75,6 +80,10 @@ pub struct AddonStatus {
     pub installed: Option<Record>,
     /// The release that its channel offers.
     pub offered: Option<Record>,
+    /// The version by which people know the installed release: its entry's `version`, or else its main image's tag.
+    pub installed_version: Option<String>,
+    /// The same for the offered release.
+    pub offered_version: Option<String>,
     /// The health of its least healthy object.
     pub health: Health,
     /// Why it is not healthy, or why that cannot be told, in one line.

@@ -13,13 +13,20 @@ use crate::ownership::content;
 /// A unified diff of an object's YAML, which is empty if the content is the same. `None` stands for an object that does
 /// not exist.
 pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>) -> String {
+    unified_as(id, before, after, ["live", "applied"])
+}
+
+/// The same, with other names for the two sides.
+pub(crate) fn unified_as(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>, sides: [&str; 2]) -> String {
     let (mut before, mut after) = (before.map(content), after.map(content));
     if before == after {
         return String::new();
     }
     // A Secret with a misspelt kind, apiVersion or field name must not reveal its values either.
     let is_secret = id.kind.to_lowercase().trim_end_matches('s') == "secret";
-    let may_be_secret = is_secret || before.is_none() && id.kind != "ConfigMap";
+    // Only a live object is known to be of the kind that it claims.
+    let is_live = before.is_some() && sides[0] == "live";
+    let may_be_secret = is_secret || !is_live && id.kind != "ConfigMap";
     // kubectl keeps a copy of the whole object in an annotation. Other tools do too, so all of a Secret's annotations
     // are masked.
     mask(&mut before, &mut after, "/metadata/annotations", |key| is_secret || key == LAST_APPLIED);
@@ -38,7 +45,7 @@ pub(crate) fn unified(id: &ObjectRef, before: Option<&Value>, after: Option<&Val
         }
     }
     let [old, new] = [before, after].map(|object| object.as_ref().map(to_yaml).unwrap_or_default());
-    unified_text(&old, &new, [&format!("{id} (live)"), &format!("{id} (applied)")])
+    unified_text(&old, &new, [&format!("{id} ({})", sides[0]), &format!("{id} ({})", sides[1])])
 }
 
 pub(crate) fn unified_text(old: &str, new: &str, [old_name, new_name]: [&str; 2]) -> String {

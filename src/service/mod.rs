@@ -92,6 +92,8 @@ struct Service {
     stop: CancellationToken,
     /// Kept across passes, so that the stores' clients and cached channels are reused.
     sources: Sources,
+    /// The context and server of the last pass.
+    cluster: String,
     schedule: Schedule,
     log: Log,
     recorder: EventRecorder,
@@ -106,6 +108,7 @@ impl Service {
             status,
             stop,
             sources: Sources::default(),
+            cluster: String::new(),
             log: Log::default(),
             recorder: EventRecorder::default(),
         }
@@ -176,6 +179,10 @@ impl Service {
             status.expect_progress_after(Duration::ZERO);
             log::progress(event);
         });
+        if self.cluster != engine.cluster {
+            self.cluster.clone_from(&engine.cluster);
+            tracing::info!("using {}", self.cluster);
+        }
         // A pipe can be read only once, so a key that came from one is kept.
         let is_pipe = |path: &PathBuf| path.exists() && !path.is_file();
         if let Some(path) = self.job.verify_key.as_ref().filter(|it| self.sources.verify_key.is_none() || !is_pipe(it))

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::entry::Head;
+use super::entry::{Head, Verb};
 use super::hold::Hold;
-use super::note::Note;
+use super::note::{Note, orphaned_since};
 use super::signer::Signer;
 use crate::channel::{Location, RECORD_PREFIX, Record};
 use crate::cluster::HOME;
@@ -18,6 +18,7 @@ pub(super) const PENDING_PREFIX: &str = "pending.channels/";
 pub(super) const PATCHES_PREFIX: &str = "patches.channels/";
 pub(super) const APPROVAL_PREFIX: &str = "approval.channels/";
 pub(super) const SIGNER_PREFIX: &str = "signer.channels/";
+pub(super) const ORPHAN_PREFIX: &str = "orphan.channels/";
 /// On `kube-system`.
 pub(super) const HOLD_ALL: &str = "channels/hold-all";
 
@@ -53,6 +54,8 @@ pub(crate) struct AddonState {
     /// The release that a person has allowed to land.
     pub approval: Option<Note>,
     pub signer: Option<Signer>,
+    /// When a pass first missed it in its channel. That is noted only if the policy removes it.
+    pub orphaned_since: Option<i64>,
     /// A release that was rolled back.
     pub skip: Option<Note>,
     /// An upgrade that began and has not been recorded, for when no journal tells that. Objects may be of either
@@ -87,6 +90,7 @@ impl AddonState {
             hold_all: home.get(HOLD_ALL).and_then(|text| Hold::parse(text, now)),
             approval: note(APPROVAL_PREFIX),
             signer: record.as_ref().and(text(SIGNER_PREFIX)).map(|text| Signer::parse(text)),
+            orphaned_since: record.as_ref().and(text(ORPHAN_PREFIX)).and_then(|text| orphaned_since(text)),
             skip: note(SKIP_PREFIX).filter(is_unrecorded),
             pending: note(PENDING_PREFIX).filter(is_unrecorded),
             location: text(RECORD_PREFIX).and_then(|text| Record::location_in(text)),
@@ -107,8 +111,21 @@ impl AddonState {
         self.record.as_ref().map_or(&self.journal.channel, |record| &record.channel)
     }
 
+    pub fn is_being_removed(&self) -> bool {
+        self.journal.open.as_ref().is_some_and(|entry| entry.verb == Verb::Remove)
+    }
+
+    /// Whether its channel's URL had a query that is not recorded.
+    pub fn has_lost_query(&self) -> bool {
+        let first_install = self.journal.open.as_ref().map(|entry| &entry.to);
+        self.record.as_ref().or(first_install).is_some_and(|record| record.has_query)
+    }
+
     /// The same channel, to be read.
     pub fn source(&self) -> Option<Channel> {
+        if self.has_lost_query() {
+            return None;
+        }
         self.location.clone().or_else(|| Location::parse(self.channel()).ok()).map(Channel::at)
     }
 

@@ -43,6 +43,9 @@ pub(crate) struct Entry {
     pub from: Option<Record>,
     /// The record that it leads to or, for a removal, takes away.
     pub to: Record,
+    /// The `version` in the channel's entry for `to`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The SHA-256 of the key that verified the channel of `to`. Once that is recorded, an annotation has the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signed_by: Option<String>,

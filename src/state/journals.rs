@@ -29,7 +29,7 @@ const UNFINISHED: &str = "channels/unfinished";
 pub(crate) struct Unfinished {
     pub heads: HashMap<AddonId, Head>,
     /// The names and UIDs of parts whose writer died before a journal referred to them, or before it deleted them.
-    pub orphans: Vec<(String, String)>,
+    pub stale_secrets: Vec<(String, String)>,
     /// Whether a broken Secret has failed the listing, so that each journal has to be asked for by name.
     pub is_unlisted: bool,
 }
@@ -45,15 +45,15 @@ impl Unfinished {
         let is_orphan = |part: &Metadata| {
             headers.len() == heads.len() && part.labels.contains_key(MARK) && !in_use.contains(&part.name)
         };
-        let orphans = parts.into_iter().filter(is_orphan).map(|part| (part.name, part.uid)).collect();
+        let stale_secrets = parts.into_iter().filter(is_orphan).map(|part| (part.name, part.uid)).collect();
         let heads = headers.into_iter().map(|header| (AddonId::new(&header.namespace, &header.addon), header.head));
-        Ok(Self { heads: heads.collect(), orphans, is_unlisted: false })
+        Ok(Self { heads: heads.collect(), stale_secrets, is_unlisted: false })
     }
 }
 
 /// Deletes the parts that [`Unfinished::orphans`] names.
-pub(crate) async fn delete_orphans(writer: &Writer, orphans: &[(String, String)]) -> Result<(), Failure> {
-    for (name, uid) in orphans {
+pub(crate) async fn delete_stale_secrets(writer: &Writer, stale_secrets: &[(String, String)]) -> Result<(), Failure> {
+    for (name, uid) in stale_secrets {
         writer.delete(&secret_path(name), uid).await?;
     }
     Ok(())

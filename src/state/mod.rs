@@ -31,7 +31,7 @@ pub(crate) use self::entry::{
 pub(crate) use self::follow_up::{FollowUp, PATIENCE, PodListing, Postponed, Watch};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Body, Journal, Undo, UnreadChange, Work};
-pub(crate) use self::journals::{Unfinished, delete_orphans};
+pub(crate) use self::journals::{Unfinished, delete_stale_secrets};
 pub(crate) use self::note::Note;
 pub(crate) use self::release::Release;
 pub(crate) use self::relocate::relocate;

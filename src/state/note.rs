@@ -1,10 +1,19 @@
 //! The notes that name a release: one that is rolled back, on its way in, approved, or recorded with patches.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::channel::Record;
 
 const NOTE_VERSION: u32 = 1;
+
+pub(super) fn orphan_note(since: i64) -> String {
+    json!({"version": NOTE_VERSION, "since": since}).to_string()
+}
+
+pub(super) fn orphaned_since(note: &str) -> Option<i64> {
+    serde_json::from_str::<Value>(note).ok()?["since"].as_i64()
+}
 
 /// Names a release in an annotation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,6 +39,11 @@ impl Note {
     pub fn new(release: &Record, failure: Option<String>) -> Self {
         let Record { id, manifest_hash, patches_digest, .. } = release.clone();
         Self { version: NOTE_VERSION, id, manifest_hash, patches_digest, failure, rollback: false, canary: false }
+    }
+
+    /// Stands for the addon's removal, as an approval or as what is pending.
+    pub fn removal() -> Self {
+        Self::new(&Record { id: "removal".into(), ..Record::default() }, None)
     }
 
     pub fn names(&self, release: &Record) -> bool {

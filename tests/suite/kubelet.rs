@@ -50,11 +50,12 @@ impl Kubelets {
     fn on(case: Case, turn: Option<MutexGuard<'static, Case>>) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let behaviour = Arc::new(Mutex::new(Box::new(|_: &Value| ready()) as Behaviour));
-        let (api, ns, stopped, decide) = (case.api.clone(), case.ns.clone(), stop.clone(), behaviour.clone());
+        let (api, stopped, decide) = (case.api.clone(), stop.clone(), behaviour.clone());
+        let pods = if turn.is_some() { format!("/api/v1/namespaces/{}/pods", case.ns) } else { "/api/v1/pods".into() };
         let thread = thread::spawn(move || {
             let mut written = HashMap::new();
             while !stopped.load(Ordering::Relaxed) {
-                for pod in api.list(&format!("/api/v1/namespaces/{ns}/pods")) {
+                for pod in api.list(&pods) {
                     let status = decide.lock().unwrap()(&pod);
                     tend(&api, &pod, status, &mut written);
                 }

@@ -15,6 +15,7 @@ mod depends_on;
 mod diff;
 mod drift;
 mod faults;
+mod git;
 mod growth;
 mod harness;
 mod hold;

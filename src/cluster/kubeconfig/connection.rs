@@ -12,11 +12,14 @@ use super::file::{Entry, Files, Pem};
 use super::user::User;
 use crate::net::{Proxies, Proxy, Settings, Trust, is_loopback, take_login};
 use crate::settings::{variable, with_scheme};
+use crate::text::printable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub(super) struct Connection {
+    /// `None` for a pod's own cluster.
+    pub context: Option<String>,
     /// With any path that a gateway needs, and without a slash at the end.
     pub server: String,
     /// Without the user's certificate.
@@ -28,8 +31,8 @@ impl Connection {
     pub fn of_context(files: &Files, context: Option<&str>) -> Result<Self, String> {
         let name = context.map(String::from).or_else(|| files.current_context()).ok_or("it has no current context")?;
         let context = files.find("context", &name).ok_or_else(|| format!("it has no context {name:?}"))?;
-        let name = context.text("cluster").unwrap_or_default();
-        let cluster = files.find("cluster", &name).ok_or_else(|| format!("it has no cluster {name:?}"))?;
+        let cluster = context.text("cluster").unwrap_or_default();
+        let cluster = files.find("cluster", &cluster).ok_or_else(|| format!("it has no cluster {cluster:?}"))?;
         let user_name = context.text("user");
         let user = user_name.as_ref().and_then(|name| files.find("user", name));
         let missing_user = user_name.filter(|_| user.is_none());
@@ -61,10 +64,17 @@ impl Connection {
         };
         let is_loopback = server.host_str().is_some_and(is_loopback) && !matches!(proxies, Proxies::Fixed(_));
         Ok(Self {
+            context: Some(name),
             server: server[..url::Position::AfterPath].trim_end_matches('/').into(),
             settings: Settings { is_loopback, ..settings(proxies, trust, cluster.text("tls-server-name")) },
             user,
         })
+    }
+
+    /// Which cluster this is, for people.
+    pub fn description(&self) -> String {
+        let context = self.context.as_ref().map_or("the pod's own cluster".into(), |name| format!("context {name}"));
+        printable(&format!("{context}, at {}", self.server)).into_owned()
     }
 
     /// `None` outside a pod that has a service account.
@@ -78,6 +88,7 @@ impl Connection {
             Err(_) => (host, Proxies::from_environment()),
         };
         Some(Self {
+            context: None,
             server: format!("https://{host}:{port}"),
             settings: settings(proxies, Trust::file(folder.join("ca.crt")).ok()?, None),
             user: User::of_token_file(folder.join("token")),

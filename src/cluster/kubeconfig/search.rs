@@ -39,11 +39,14 @@ impl Kubeconfig {
         Self { context: Some(name.into()), ..self }
     }
 
-    pub(crate) async fn client(&self) -> Result<kube::Client, Error> {
+    /// The client, and words that tell people which cluster it talks to.
+    pub(crate) async fn client(&self) -> Result<(kube::Client, String), Error> {
         let this = self.clone();
         let connect = async {
             let connection = tokio::task::spawn_blocking(move || this.connection()).await;
-            transport::client(connection.map_err(|error| error.to_string())??, self.plugin_cache.clone()).await
+            let connection = connection.map_err(|error| error.to_string())??;
+            let description = connection.description();
+            Ok((transport::client(connection, self.plugin_cache.clone()).await?, description))
         };
         connect.await.map_err(|reason: String| {
             Error::new(ErrorKind::Config, format!("cannot use the kubeconfig: {reason}"))

@@ -3,6 +3,7 @@
 mod canary;
 mod follow_up;
 mod log;
+mod orphans;
 mod run;
 mod state;
 mod watch;

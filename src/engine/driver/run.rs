@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::state::{Driver, Request, Task};
-use super::{follow_up, watch, wave};
+use super::{follow_up, orphans, watch, wave};
 use crate::cluster::Freshness;
 use crate::engine::execute::bookkeeping;
 use crate::engine::machine::Step;
@@ -15,13 +15,19 @@ use crate::engine::model::{ApplyOptions, Context};
 use crate::engine::survey::Locked;
 use crate::error::Error;
 use crate::report::Report;
-use crate::state::delete_orphans;
+use crate::state::delete_stale_secrets;
 
 /// Does all that `request` calls for. The report has no warnings, since `cx` may still get more.
 pub(crate) async fn run(cx: &Context, request: Request<'_>, options: &ApplyOptions) -> Report {
     let mut driver = Driver::new(cx, request, options);
     let outcome = Box::pin(drive(&mut driver)).await;
-    driver.into_report(outcome.err())
+    let removed = match (request, &outcome) {
+        (Request::Channels(channels), Ok(())) => Box::pin(orphans::sweep(cx, channels, &driver.survey, options)).await,
+        _ => Vec::new(),
+    };
+    let mut report = driver.into_report(outcome.err());
+    report.addons.extend(removed);
+    report
 }
 
 async fn drive(driver: &mut Driver<'_>) -> Result<(), Error> {
@@ -102,7 +108,7 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
 }
 
 async fn tidy_journals(driver: &mut Driver<'_>, locked: &Locked) {
-    if let Err(failure) = delete_orphans(&locked.writer, &driver.survey.orphans).await {
+    if let Err(failure) = delete_stale_secrets(&locked.writer, &driver.survey.stale_secrets).await {
         locked.cx.warn(failure.while_("deleting what is left of old journals").to_string());
     }
     for place in driver.places.clone() {

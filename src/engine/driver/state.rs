@@ -17,6 +17,7 @@ use crate::source::Channel;
 use crate::state::{Entry, Head, Verb};
 use crate::text::printable;
 
+#[derive(Clone, Copy)]
 pub(crate) enum Request<'a> {
     /// A pass over these channels.
     Channels(&'a [Channel]),
@@ -111,7 +112,7 @@ impl<'a> Driver<'a> {
                     tokio::join!(journal::find_addon(cx, name), journal::unfinished(cx, freshness));
                 let mut addon = addon?;
                 survey::mark_unsigned(cx, &[Channel::url(&addon.journal.channel)], &mut addon, None).await;
-                Survey { unoffered: vec![addon], orphans: unfinished?.orphans, ..Survey::default() }
+                Survey { unoffered: vec![addon], stale_secrets: unfinished?.stale_secrets, ..Survey::default() }
             }
         };
         self.is_outdated = false;

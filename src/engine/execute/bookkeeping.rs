@@ -75,7 +75,7 @@ pub(crate) async fn update_notes(locked: &Locked, offers: &[&Offer]) {
     let mut by_namespace: BTreeMap<_, Changes> = BTreeMap::new();
     for offer in offers {
         let AddonId { namespace, name } = &offer.state.id;
-        let changes = by_namespace.entry(namespace).or_default();
+        let changes = by_namespace.entry(namespace).or_default().orphaned_since(name, None);
         if due::skip_has_ended(offer) {
             changes.skip(name, None);
         }

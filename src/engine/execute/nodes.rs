@@ -82,7 +82,7 @@ fn described(scope: NodeScope, names: &[String]) -> String {
     format!("{} ({})", counted(names.len(), noun(scope)), listed(names, 5))
 }
 
-fn noun(scope: NodeScope) -> &'static str {
+pub(crate) fn noun(scope: NodeScope) -> &'static str {
     match scope {
         NodeScope::ControlPlane => "control-plane Node",
         NodeScope::Workers => "worker Node",

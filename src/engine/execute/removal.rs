@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::journal::{recheck_if_lock_lost, result_of, save, shuts_out_secrets, who};
 use super::pass::Pass;
 use super::put_back;
-use crate::channel::{RECORD_PREFIX, Record, canonical};
+use crate::channel::{RECORD_PREFIX, canonical};
 use crate::cluster::optional;
 use crate::engine::machine::{entries, rollout};
 use crate::engine::model::{
@@ -101,7 +101,11 @@ fn check_no_backend(deletions: &[Deletion]) -> Result<(), Error> {
 
 /// Reads the channels of all `addons`. Only one that another addon came from, and that is likely to be back, counts as
 /// unread. A channel that is gone for good is a common reason to remove an addon.
-async fn survey_channels_of(cx: &Context, removed: &AddonState, addons: &[AddonState]) -> Result<Survey, Error> {
+pub(crate) async fn survey_channels_of(
+    cx: &Context,
+    removed: &AddonState,
+    addons: &[AddonState],
+) -> Result<Survey, Error> {
     let channels: BTreeMap<_, _> = addons.iter().filter_map(|it| Some((it.channel(), it.source()?))).collect();
     let mut survey = survey::take(cx, &Vec::from_iter(channels.into_values())).await?;
     let others: BTreeSet<_> =
@@ -176,7 +180,7 @@ async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Re
     save(locked, journal).await?;
     if addon.record.is_some() && cx.unsaved().contains_key(&addon.id) {
         // Without a journal, only this note tells that the addon is incomplete. Its failure must not stop a removal.
-        let note = Note::new(&Record { id: "removal".into(), ..Record::default() }, None);
+        let note = Note::removal();
         _ = records::update(&locked.writer, &addon.id.namespace, |_| {
             Changes::default().pending(&addon.id.name, Some(&note)).clone()
         })
@@ -190,15 +194,8 @@ async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Re
 async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<(), Error> {
     let Locked { cx, writer, .. } = locked;
     let id = journal.id.clone();
-    let written =
-        records::update(writer, &id.namespace, |_| Changes::default().state(&id.name, &AddonState::default()).clone());
-    optional(written.await).map_err(|failure| failure.while_("removing the record"))?;
-    match async { cx.revisions().await?.delete_all(writer, &id).await }.await {
-        Err(failure) if shuts_out_secrets(&failure) => {
-            cx.warn(format!("any revisions of {id} stay: {}", failure.message))
-        }
-        other => other.map_err(|failure| failure.while_("deleting the revisions"))?,
-    }
+    delete_record(locked, &id).await?;
+    delete_revisions(locked, &id).await?;
     journal.head.checked(began);
     journal.close(Phase::Landed, cx.api.now());
     journal.head.follow_up = None;
@@ -208,6 +205,31 @@ async fn forget(locked: &Locked, journal: &mut Journal, began: i64) -> Result<()
         return save(locked, journal).await;
     }
     journal.delete(writer).await.map_err(|failure| failure.while_("deleting the journal"))
+}
+
+/// Forgets the addon, and leaves its objects. The journal goes first, so that no later pass takes up what is unfinished
+/// in it, and the record last, so that the command can be repeated.
+pub(crate) async fn hand_over(locked: &Locked, addon: &AddonState) -> Result<(), Error> {
+    let mut journal = journal::load(&locked.cx, &addon.id).await?;
+    journal.delete(&locked.writer).await.map_err(|failure| failure.while_("deleting the journal"))?;
+    delete_revisions(locked, &addon.id).await?;
+    delete_record(locked, &addon.id).await
+}
+
+async fn delete_record(locked: &Locked, id: &AddonId) -> Result<(), Error> {
+    let blank = |_: &_| Changes::default().state(&id.name, &AddonState::default()).clone();
+    let written = optional(records::update(&locked.writer, &id.namespace, blank).await);
+    written.map(drop).map_err(|failure| failure.while_("removing the record"))
+}
+
+async fn delete_revisions(Locked { cx, writer, .. }: &Locked, id: &AddonId) -> Result<(), Error> {
+    match async { cx.revisions().await?.delete_all(writer, id).await }.await {
+        Err(failure) if shuts_out_secrets(&failure) => {
+            cx.warn(format!("any revisions of {id} stay: {}", failure.message));
+            Ok(())
+        }
+        other => other.map_err(|failure| failure.while_("deleting the revisions")),
+    }
 }
 
 async fn stop(locked: &Locked, journal: &mut Journal, error: &Error) {

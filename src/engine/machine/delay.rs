@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::due;
 use crate::engine::model::{Cause, Delay, Offer, Survey};
+use crate::policy::AddonPolicy;
 use crate::state::Verb;
 
 /// Sets each offer's `delay`, which applies if the addon turns out to be due. Sets `behind` if a dependency is still
@@ -14,7 +15,10 @@ pub(crate) fn assign(survey: &mut Survey, now: i64) {
     let offers = &mut survey.offers;
     let mut dependents: HashMap<String, Vec<usize>> = HashMap::new();
     for (index, offer) in offers.iter_mut().enumerate() {
-        offer.delay = if may_wait(offer) { own(offer, now) } else { None };
+        offer.delay = match &offer.policy {
+            Ok(policy) if may_wait(offer) => of_policy(policy, now),
+            _ => None,
+        };
         offer.behind = None;
         for name in &offer.addon.depends_on {
             dependents.entry(name.clone()).or_default().push(index);
@@ -51,8 +55,7 @@ fn may_wait(offer: &Offer) -> bool {
     state.record.is_some() && !has_begun && !state.approval.as_ref().is_some_and(|note| note.names(&offered))
 }
 
-fn own(offer: &Offer, now: i64) -> Option<Delay> {
-    let policy = offer.policy.as_ref().ok()?;
+pub(super) fn of_policy(policy: &AddonPolicy, now: i64) -> Option<Delay> {
     if policy.needs_approval {
         return Some(Delay::Approval);
     }

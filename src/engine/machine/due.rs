@@ -20,9 +20,11 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
                 .with_hint("Publish a fixed release, or try this one again with --reapply")
         }));
     }
+    // Its old channel has dropped it, and would have it removed if the record went on naming that channel.
+    let is_adopted = options.take_over || offer.state.orphaned_since.is_some();
     let cause = match difference(offer) {
         Some(cause) => cause,
-        None if offer.has_moved() || options.take_over && offer.changes_channel() => Cause::Moved,
+        None if offer.has_moved() || is_adopted && offer.changes_channel() => Cause::Moved,
         None if reapplies => Cause::Reapply,
         None if has_drifted && offer.drift(options) == Drift::Correct => Cause::Drift,
         None if has_drifted => return Decision::Drifted,
@@ -86,7 +88,10 @@ pub(crate) fn signer_has_changed(offer: &Offer) -> bool {
 
 /// Whether one of the addon's notes is out of date.
 pub(crate) fn has_outdated_notes(offer: &Offer) -> bool {
-    skip_has_ended(offer) || approval_has_ended(offer) || signer_has_changed(offer)
+    skip_has_ended(offer)
+        || approval_has_ended(offer)
+        || signer_has_changed(offer)
+        || offer.state.orphaned_since.is_some()
 }
 
 /// The offers that `options` ask for, or why the call must not go on.

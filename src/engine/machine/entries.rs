@@ -26,6 +26,7 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
     let mut entry = Entry {
         from: offer.state.record.clone(),
         to: release.clone(),
+        version: offer.addon.version.clone(),
         signed_by: offer.addon.signed_by.as_ref().map(|key| sha256(key)),
         wait: of_policy.or(asked),
         rolls_back: rolls_back && !options.allow_partial && !policy.allow_partial,

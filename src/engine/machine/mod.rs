@@ -23,6 +23,7 @@ mod memory;
 #[cfg(test)]
 mod model_check;
 mod next;
+pub(crate) mod orphan;
 pub(crate) mod rollout;
 mod step;
 #[cfg(test)]

@@ -43,6 +43,7 @@ fn number(record: &Record) -> u8 {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "a state holds only a few")]
 enum Write {
     Journal(Box<Head>),
     /// The record and the skip note.
@@ -105,6 +106,7 @@ struct World {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a state holds only a few")]
 enum Event {
     /// A process takes its next step for an addon.
     Step(usize, usize),

@@ -1,5 +1,7 @@
 //! What the channels offer, beside what the cluster has recorded.
 
+use std::collections::HashSet;
+
 use super::options::ApplyOptions;
 use crate::channel::{Addon, Record, canonical};
 use crate::error::Error;
@@ -17,7 +19,11 @@ pub(crate) struct Survey {
     /// Installed addons of other channels, on which an offered one depends.
     pub dependencies: Vec<AddonState>,
     /// The names and UIDs of the Secrets that old journals left behind.
-    pub orphans: Vec<(String, String)>,
+    pub stale_secrets: Vec<(String, String)>,
+    /// The channels that were read and have no mistake, in canonical form.
+    pub sound: HashSet<String>,
+    /// The names in the channels' entries for other versions of Kubernetes.
+    pub out_of_range: HashSet<String>,
 }
 
 /// A channel that could not be read.
@@ -35,6 +41,15 @@ impl Survey {
 
     pub fn is_unread(&self, url: &str) -> bool {
         self.unread.iter().any(|unread| unread.url == url)
+    }
+
+    /// Whether the addon came from one of these channels, and none of them lists it any more.
+    pub fn has_dropped(&self, addon: &AddonState) -> bool {
+        let name = &addon.id.name;
+        self.unread.is_empty()
+            && addon.record.as_ref().and_then(Record::origin).is_some_and(|origin| self.sound.contains(&origin))
+            && !self.out_of_range.contains(name)
+            && self.offers.iter().all(|offer| offer.addon.name != *name)
     }
 
     /// The addons that `dependsOn` can name.

@@ -222,12 +222,19 @@ impl RollbackOptions {
 #[must_use]
 pub struct RemoveOptions {
     pub(crate) dry_run: bool,
+    pub(crate) keep_objects: bool,
 }
 
 impl RemoveOptions {
     /// The defaults: remove it.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Only forgets the addon, so that another tool can take its objects over.
+    pub fn keep_objects(mut self, keep: bool) -> Self {
+        self.keep_objects = keep;
+        self
     }
 
     /// Only reports what would be done.
@@ -345,6 +352,7 @@ impl HoldOptions {
 pub struct ApproveOptions {
     pub(crate) dry_run: bool,
     pub(crate) channel: Option<Channel>,
+    pub(crate) release: Option<String>,
 }
 
 impl ApproveOptions {
@@ -356,6 +364,13 @@ impl ApproveOptions {
     /// Only reports what would be done.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
+        self
+    }
+
+    /// Fails unless the release on offer has this `manifestHash`, or a SHA-256 that starts with it. A release without a
+    /// hash is named by its `id`.
+    pub fn release(mut self, hash: impl Into<String>) -> Self {
+        self.release = Some(hash.into());
         self
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cluster::{Api, Call, Class, Failure, Resource, Write, Writer, each, optional};
 use crate::engine::model::Refusal;
 use crate::engine::rules::stored_versions::{
-    added_field, changed_field, field_without_place, is_of_one_version, name, once_stored, schema, storage_version,
+    added_field, changed_field, fields_without_place, is_of_one_version, name, once_stored, schema, storage_version,
 };
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -49,7 +49,7 @@ async fn check_one(
     for version in once_stored(crd).filter(|_| !is_of_one_version(&before)) {
         let name = name(version);
         let Some(older) = served_at(crd, version) else {
-            let Some(field) = field_without_place(schema(version), schema(storage)) else { continue };
+            let Some(field) = fields_without_place(schema(version), schema(storage)).pop() else { continue };
             let why = format!("{id} may lose {field}, which can be seen only while {name} is served");
             return Err(refused(why, "Go by way of a release that serves that version again"));
         };

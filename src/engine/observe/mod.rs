@@ -11,5 +11,6 @@ pub(crate) mod preview;
 pub(crate) mod recorded;
 pub(crate) mod settle;
 pub(crate) mod stuck_pods;
+pub(crate) mod versions;
 pub(crate) mod wait;
 pub(crate) mod webhooks;

@@ -10,6 +10,7 @@ use crate::engine::model::{ChangeSet, ObjectChange};
 use crate::identity::ObjectRef;
 use crate::json::text;
 use crate::manifest::{Object, configuration_of};
+use crate::report::{Risk, RiskKind};
 use crate::text::listed;
 
 /// On a pod template, it names the last release that changed the pods' configuration.
@@ -59,6 +60,11 @@ pub(crate) fn unread(set: &ChangeSet) -> Vec<(ObjectRef, Vec<ObjectRef>)> {
         (!read.is_empty()).then(|| (one.object.id.clone(), read))
     };
     set.changes.iter().filter(keeps_pods).filter_map(with_changed).collect()
+}
+
+pub(crate) fn risk(workload: ObjectRef, configuration: &[ObjectRef]) -> Risk {
+    let message = format!("{} would change, and its pods would not restart", listed(configuration, 3));
+    Risk { object: Some(workload), ..Risk::new(RiskKind::UnreadConfig, message) }
 }
 
 /// What to tell a person about a workload that has not read `configuration`.

@@ -254,3 +254,7 @@ pub(crate) fn stopping_error(set: &ChangeSet) -> Option<Error> {
     }
     Some(error)
 }
+
+pub(crate) fn is_of_a_webhook(failure: &Failure) -> bool {
+    matches!(failure.class, Class::Denied(_) | Class::WebhookDown(_))
+}

@@ -1,5 +1,7 @@
 //! May a CRD drop a version at which its resources were once stored?
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::json::{items, text};
@@ -33,37 +35,37 @@ pub(crate) fn storage_version(crd: &Value) -> Option<&Value> {
     items(&crd["spec"]["versions"]).find(|version| version["storage"] == true)
 }
 
-/// A field that the schema `old` allows, and that the server would take out of a resource under the schema `new`.
-pub(crate) fn field_without_place(old: &Value, new: &Value) -> Option<String> {
-    pruned_field(old, new, true)
+/// The fields that the schema `old` allows, and that the server would take out of a resource under the schema `new`.
+pub(crate) fn fields_without_place(old: &Value, new: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    find_pruned(old, new, "", &mut found);
+    found
 }
 
-/// A resource, whole or embedded, keeps its `apiVersion`, `kind` and `metadata` whatever its schema says.
-fn pruned_field(old: &Value, new: &Value, is_resource: bool) -> Option<String> {
-    let is_resource = is_resource || new["x-kubernetes-embedded-resource"] == true;
-    let is_always_kept = |name: &str| is_resource && ["apiVersion", "kind", "metadata"].contains(&name);
-    let is_open = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
-    let open = json!({"x-kubernetes-preserve-unknown-fields": true});
+fn find_pruned(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
     if matches!(text(&new["type"]), "string" | "integer" | "number" | "boolean") {
-        return None;
+        return;
     }
     if new["items"].is_object() {
-        return pruned_field(old.get("items").unwrap_or(old), &new["items"], false).map(|rest| format!("[]{rest}"));
+        return find_pruned(old.get("items").unwrap_or(old), &new["items"], &format!("{path}[]"), found);
     }
+    let is_open = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
+    let open = json!({"x-kubernetes-preserve-unknown-fields": true});
     // What each has for a field that it does not name. The server begins to prune again in every part that has a schema.
     let [old_rest, new_rest] = [old, new].map(|it| it.get("additionalProperties").or(is_open(it).then_some(&open)));
-    let names = [old, new].into_iter().filter_map(|it| it["properties"].as_object()).flat_map(|it| it.keys());
-    for name in names.map(String::as_str).filter(|name| !is_always_kept(name)).chain(["*"]) {
-        let lost = match (old["properties"].get(name).or(old_rest), new["properties"].get(name).or(new_rest)) {
-            (Some(old), Some(new)) if *new != open => pruned_field(old, new, false),
-            (Some(_), None) => Some(String::new()),
-            _ => None,
-        };
-        if let Some(rest) = lost {
-            return Some(format!(".{name}{rest}"));
+    let properties = [old, new].into_iter().filter_map(|it| it["properties"].as_object());
+    let mut names: BTreeSet<_> = properties.flat_map(|it| it.keys()).map(String::as_str).collect();
+    // A resource, whole or embedded, keeps these whatever its schema says.
+    if path.is_empty() || new["x-kubernetes-embedded-resource"] == true {
+        names.retain(|name| !["apiVersion", "kind", "metadata"].contains(name));
+    }
+    for name in names.into_iter().chain(["*"]) {
+        match (old["properties"].get(name).or(old_rest), new["properties"].get(name).or(new_rest)) {
+            (Some(old), Some(new)) if *new != open => find_pruned(old, new, &format!("{path}.{name}"), found),
+            (Some(_), None) => found.push(format!("{path}.{name}")),
+            _ => {}
         }
     }
-    None
 }
 
 /// A field of `after` that `before` lacks, and that is no default in `schema`.
@@ -104,6 +106,10 @@ pub(crate) fn name(version: &Value) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn field_without_place(old: &Value, new: &Value) -> Option<String> {
+        fields_without_place(old, new).into_iter().next()
+    }
 
     #[test]
     fn resources_move_only_to_a_version_that_stays() {

@@ -8,6 +8,7 @@ pub(crate) mod load;
 mod lock;
 mod offers;
 pub(crate) mod origin;
+pub(crate) mod orphans;
 pub(crate) mod patches;
 mod restarts;
 pub(crate) mod scope;

@@ -33,7 +33,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     let mut addons = Vec::<Addon>::new();
     let mut places = BTreeMap::new();
     let mut unread = Vec::new();
-    let mut out_of_range = HashSet::new();
+    let (mut sound, mut out_of_range) = (HashSet::new(), HashSet::new());
     for (channel, file) in channels.iter().zip(fetched) {
         let file = match file {
             Ok(file) => file,
@@ -42,6 +42,9 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
                 continue;
             }
         };
+        if file.is_sound() {
+            sound.extend(canonical(&channel.to_string()));
+        }
         let selected = file.select(version);
         selected.warnings.iter().for_each(|warning| cx.warn(warning));
         out_of_range.extend(selected.out_of_range);
@@ -55,9 +58,10 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
         }
     }
 
-    let mut survey = Survey { unread, orphans: std::mem::take(&mut unfinished.orphans), ..Survey::default() };
+    let stale_secrets = std::mem::take(&mut unfinished.stale_secrets);
+    let mut survey = Survey { unread, stale_secrets, sound, out_of_range, ..Survey::default() };
     survey.dependencies = dependencies::find_installed(cx, &addons, &home, &survey).await?;
-    dependencies::mark_faults(&mut addons, &survey, &out_of_range, version);
+    dependencies::mark_faults(&mut addons, &survey, &survey.out_of_range, version);
 
     let elsewhere: BTreeSet<_> =
         addons.iter().map(|addon| addon.namespace.clone()).filter(|namespace| namespace != HOME).collect();

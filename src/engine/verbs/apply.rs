@@ -11,7 +11,7 @@ use crate::engine::driver::{self, Request};
 use crate::engine::execute::nodes;
 use crate::engine::machine::due;
 use crate::engine::model::{ApplyOptions, Context, Offer};
-use crate::engine::survey::{self, inventory, load, origin};
+use crate::engine::survey::{self, inventory, load, origin, orphans};
 use crate::error::Error;
 use crate::report::Report;
 use crate::source::Channel;
@@ -97,6 +97,9 @@ async fn plan(cx: &Context, channels: &[Channel], options: &ApplyOptions, report
             }
         }
         report.addons.push(addon);
+    }
+    for (addon, verdict) in orphans::to_be_removed(cx, &survey, options).await {
+        orphans::warn(cx, &addon, &verdict);
     }
     let unoffered = survey.unoffered.iter().filter(|addon| options.chooses(&addon.id.name));
     report.addons.extend(unoffered.filter_map(|addon| driver::unoffered_report(addon, &survey, cx.api.now())));

@@ -1,15 +1,23 @@
 //! `approve`.
 
+use std::collections::BTreeMap;
+
+use crate::channel::Record;
 use crate::engine::Engine;
 use crate::engine::execute::journal::save;
-use crate::engine::machine::due;
-use crate::engine::model::{AddonState, ApplyOptions, ApproveOptions, Context, DEFAULT_CONCURRENCY, Offer, Survey};
+use crate::engine::machine::{canary, due};
+use crate::engine::model::{
+    AddonId, AddonState, ApplyOptions, ApproveOptions, Context, DEFAULT_CONCURRENCY, Decision, Delay, Offer, Survey,
+};
 use crate::engine::plan::drift;
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
-use crate::report::{Approval, ApprovalOutcome};
+use crate::report::{Approval, ApprovalOutcome, CanaryStage};
+use crate::source::Channel;
 use crate::state::Note;
 use crate::state::records::{self, Changes};
+
+const GIVE_THE_CHANNEL: &str = "Give the channel that the nodes read, with --channel";
 
 impl Engine {
     /// Lets the release that the addon's channel offers now land at the next pass, whatever its window is. A later
@@ -25,37 +33,91 @@ impl Engine {
         let cx = self.context(DEFAULT_CONCURRENCY);
         // Read the offer before taking the lock. The approval is for what was offered when the person asked.
         let addon = journal::find_addon(&cx, addon).await?;
-        let mut approval = Box::pin(find(&cx, &addon, options)).await.map_err(|it| it.in_addon(&addon.id.name))?;
-        if !options.dry_run && approval.outcome != ApprovalOutcome::Current {
-            let locked = Locked::acquire(&cx).await?;
-            let outcome = Box::pin(write(&locked, &addon, &approval)).await;
-            locked.release().await;
-            outcome.map_err(|error| error.in_addon(&addon.id.name))?;
+        let channels = Vec::from_iter(options.channel.clone().or(addon.source()));
+        let survey = Box::pin(survey::take(&cx, &channels)).await?;
+        let approval = Box::pin(find(&cx, &survey, &addon)).await.and_then(|it| check_release(it, options));
+        let approval = approval.map_err(|error| error.in_addon(&addon.id.name))?;
+        write_all(&cx, std::slice::from_ref(&approval), options).await?;
+        Ok(Approval { warnings: cx.warnings(), ..approval })
+    }
+
+    /// As [`Engine::approve`], for every release that waits for an approval or a window, and every canary that waits to
+    /// be promoted. It approves no removal. It approves nothing if a channel cannot be read. The first approval has the warnings of all.
+    pub async fn approve_all(&self, options: &ApproveOptions) -> Result<Vec<Approval>, Error> {
+        let cx = self.context(DEFAULT_CONCURRENCY);
+        let survey = Box::pin(survey::take(&cx, &channels_of_all(&cx, options).await?)).await?;
+        if let Some(error) = survey.errors().pop() {
+            return Err(error.with_hint(GIVE_THE_CHANNEL));
         }
-        approval.warnings = cx.warnings();
-        Ok(approval)
+        cx.policy(None).await?;
+        let mut approvals = Vec::new();
+        for offer in survey.offers.iter().filter(|offer| waits_for_a_person(offer, cx.api.now())) {
+            let approval = Box::pin(find(&cx, &survey, &offer.state)).await.and_then(|it| check_release(it, options));
+            approvals.push(approval.map_err(|error| error.in_addon(&offer.addon.name))?);
+        }
+        write_all(&cx, &approvals, options).await?;
+        if let Some(first) = approvals.first_mut() {
+            first.warnings = cx.warnings();
+        }
+        Ok(approvals)
     }
 }
 
-async fn find(cx: &Context, addon: &AddonState, options: &ApproveOptions) -> Result<Approval, Error> {
-    let survey = survey::take(cx, Vec::from_iter(options.channel.clone().or(addon.source())).as_slice()).await?;
+async fn channels_of_all(cx: &Context, options: &ApproveOptions) -> Result<Vec<Channel>, Error> {
+    if let Some(channel) = &options.channel {
+        return Ok(vec![channel.clone()]);
+    }
+    let addons = journal::all_addons(cx).await?;
+    if let Some(addon) = addons.iter().find(|addon| addon.has_lost_query()) {
+        return Err(no_channel().in_addon(&addon.id.name));
+    }
+    let channels: BTreeMap<_, _> = addons.iter().filter_map(|it| Some((it.channel(), it.source()?))).collect();
+    Ok(channels.into_values().collect())
+}
+
+fn no_channel() -> Error {
+    Error::new(ErrorKind::NotFound, "its record names no channel that offers it").with_hint(GIVE_THE_CHANNEL)
+}
+
+fn waits_for_a_person(offer: &Offer, now: i64) -> bool {
+    let terms = offer.policy.as_ref().ok().and_then(|policy| policy.canary.as_ref());
+    let canary = offer.state.journal.open.as_ref().and_then(|entry| canary::status(entry, terms, now));
+    match due::decide(offer, false, &ApplyOptions::new()) {
+        Decision::Waiting(delay) => matches!(delay, Delay::Approval | Delay::Window(_)),
+        decision => decision.applies() && canary.is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion),
+    }
+}
+
+/// Fails if the caller has named another release than the one on offer.
+fn check_release(approval: Approval, options: &ApproveOptions) -> Result<Approval, Error> {
+    let Some(named) = &options.release else { return Ok(approval) };
+    let offered = match approval.outcome {
+        ApprovalOutcome::Current => approval.installed.as_ref(),
+        _ => approval.release.as_ref(),
+    };
+    if offered.is_some_and(|release| release.is_called(named)) {
+        return Ok(approval);
+    }
+    let offered = offered.map_or("none", Record::name);
+    let error = Error::new(ErrorKind::NotFound, format!("the release on offer is {offered}, and not {named}"));
+    Err(error.with_hint("Review that one with `channels diff`"))
+}
+
+async fn find(cx: &Context, survey: &Survey, addon: &AddonState) -> Result<Approval, Error> {
     let offer = survey.offers.iter().find(|offer| offer.state.id == addon.id);
     let canary = addon.journal.open.as_ref().filter(|entry| entry.active_canary().is_some()).map(|entry| &entry.to);
     let (outcome, release) = match (canary, offer) {
         (Some(tried), _) if offer.is_none_or(|offer| offer.record().same_release(tried)) => {
             (ApprovalOutcome::Promoted, Some(tried.clone()))
         }
-        (_, Some(offer)) if has_work(cx, offer, &survey).await? => (ApprovalOutcome::Approved, Some(offer.record())),
+        (_, Some(offer)) if has_work(cx, offer, survey).await? => (ApprovalOutcome::Approved, Some(offer.record())),
         (_, Some(offer)) => {
             let channel = &offer.addon.channel;
             cx.warn(format!("{channel} offers nothing new. If the nodes read another channel, give it with --channel"));
             (ApprovalOutcome::Current, None)
         }
-        (_, None) => {
-            let unknown = Error::new(ErrorKind::NotFound, "its record names no channel that offers it");
-            let error = survey.errors().pop().unwrap_or(unknown);
-            return Err(error.with_hint("Give the channel that offers it, with --channel"));
-        }
+        (_, None) if survey.has_dropped(addon) && addon.orphaned_since.is_some() => (ApprovalOutcome::Removal, None),
+        (_, None) => return Err(survey.errors().pop().map_or_else(no_channel, |it| it.with_hint(GIVE_THE_CHANNEL))),
     };
     if release.is_some() && addon.held().is_some() {
         cx.warn(format!("addon {} is held, so nothing lands before `channels unhold`", addon.id));
@@ -73,23 +135,46 @@ async fn has_work(cx: &Context, offer: &Offer, survey: &Survey) -> Result<bool, 
         || Box::pin(drift::find(cx, &[offer], survey, &ApplyOptions::new())).await.objects_of(&offer.state).is_some())
 }
 
-async fn write(locked: &Locked, addon: &AddonState, approval: &Approval) -> Result<(), Error> {
-    let Some(release) = &approval.release else { return Ok(()) };
-    if approval.outcome == ApprovalOutcome::Approved {
-        let changes = Changes::default().approval(&addon.id.name, Some(&Note::new(release, None))).clone();
-        let written = records::update(&locked.writer, &addon.id.namespace, |_| changes.clone()).await;
-        return written.map_err(|failure| failure.while_("writing the approval"));
+async fn write_all(cx: &Context, approvals: &[Approval], options: &ApproveOptions) -> Result<(), Error> {
+    if options.dry_run || approvals.iter().all(|approval| approval.outcome == ApprovalOutcome::Current) {
+        return Ok(());
     }
-    let mut journal = journal::load(&locked.cx, &addon.id).await?;
+    let locked = Locked::acquire(cx).await?;
+    let outcome = async {
+        for approval in approvals {
+            write(&locked, approval).await.map_err(|error| error.in_addon(&approval.name))?;
+        }
+        Ok(())
+    };
+    let outcome = Box::pin(outcome).await;
+    locked.release().await;
+    outcome
+}
+
+async fn write(locked: &Locked, approval: &Approval) -> Result<(), Error> {
+    let id = AddonId::new(&approval.namespace, &approval.name);
+    let note = match (approval.outcome, &approval.release) {
+        (ApprovalOutcome::Promoted, Some(release)) => return promote(locked, &id, release).await,
+        (ApprovalOutcome::Removal, _) => Note::removal(),
+        (_, Some(release)) => Note::new(release, None),
+        (_, None) => return Ok(()),
+    };
+    let changes = Changes::default().approval(&id.name, Some(&note)).clone();
+    let written = records::update(&locked.writer, &id.namespace, |_| changes.clone()).await;
+    written.map_err(|failure| failure.while_("writing the approval"))
+}
+
+async fn promote(locked: &Locked, id: &AddonId, release: &Record) -> Result<(), Error> {
+    let mut journal = journal::load(&locked.cx, id).await?;
     let open =
         journal.head.open.as_mut().filter(|entry| entry.active_canary().is_some() && entry.to.same_release(release));
     let Some(canary) = open.and_then(|entry| entry.canary.as_mut()) else {
         let error = Error::new(ErrorKind::NotFound, "its canary has ended meanwhile");
-        return Err(error.with_hint(format!("`channels history {}` tells how", addon.id)));
+        return Err(error.with_hint(format!("`channels history {id}` tells how")));
     };
     canary.is_approved = true;
     save(locked, &mut journal).await?;
-    if locked.cx.unsaved().contains_key(&addon.id) {
+    if locked.cx.unsaved().contains_key(id) {
         let error = Error::new(ErrorKind::Forbidden, "the promotion could not be written to its journal");
         return Err(error.with_hint("Use credentials that may write Secrets in kube-system"));
     }

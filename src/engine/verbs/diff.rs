@@ -13,9 +13,9 @@ use crate::engine::model::{
 use crate::engine::observe::preview;
 use crate::engine::rules::drift::has_drifted;
 use crate::engine::rules::kinds::ADMISSION;
-use crate::engine::rules::refusal::disarms;
+use crate::engine::rules::refusal::{disarms, is_of_a_webhook};
 use crate::engine::rules::{configuration, risks};
-use crate::engine::survey::{self, inventory};
+use crate::engine::survey::{self, inventory, orphans};
 use crate::engine::target;
 use crate::error::Error;
 use crate::identity::ObjectKey;
@@ -23,7 +23,6 @@ use crate::manifest::Object;
 use crate::policy::Policy;
 use crate::report::{Action, AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, RiskKind, unified};
 use crate::source::Channel;
-use crate::text::listed;
 
 impl Engine {
     /// Compares every addon, due or not, with the cluster. It asks the server through dry runs and writes nothing.
@@ -94,6 +93,10 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
         };
         diff.addons.push(AddonDiff { error: error.map(|error| error.in_addon(&name)), name, outcome, objects });
     }
+    for (addon, verdict) in orphans::find(cx, &survey, options).await? {
+        let risk = Risk::new(RiskKind::Orphan, verdict.outlook(&addon));
+        diff.risks.push(Risk { addon: addon.id.name, ..risk });
+    }
     Ok(())
 }
 
@@ -143,7 +146,7 @@ async fn is_disarmed(cx: &Context, progress: &Progress, webhook: &str) -> bool {
 async fn try_deleting(cx: &Context, deletion: &mut Deletion, changes_webhooks: bool) -> Option<Error> {
     let Candidate { id, resource, .. } = &deletion.candidate;
     let failure = optional(cx.api.send(Write::delete(&resource.path(id), "", None).dry_run()).await).err()?;
-    if changes_webhooks && matches!(failure.class, Class::Denied(_) | Class::WebhookDown(_)) {
+    if changes_webhooks && is_of_a_webhook(&failure) {
         return None;
     }
     let error = failure.while_("deleting it").on_object(id);
@@ -193,8 +196,7 @@ async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Revi
         review.add(Plan::Create.report(id), Preview::default());
     }
     for (workload, read) in configuration::unread(&progress.set) {
-        let message = format!("{} would change, and its pods would not restart", listed(&read, 3));
-        review.risks.push(Risk { object: Some(workload), ..Risk::new(RiskKind::UnreadConfig, message) });
+        review.risks.push(configuration::risk(workload, &read));
     }
     if let Some(scope) = progress.set.nodes {
         review.risks.extend(nodes::foresee(cx, scope).await);

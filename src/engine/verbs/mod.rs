@@ -2,6 +2,7 @@
 
 mod apply;
 mod approve;
+mod compare;
 mod diff;
 mod history;
 mod hold;
@@ -12,4 +13,5 @@ mod restart;
 mod rollback;
 mod status;
 
+pub use self::compare::{CompareOptions, compare};
 pub use self::installed::Installed;

@@ -51,6 +51,9 @@ async fn compare(cx: &Context, new: &Policy) -> Result<PolicyChange, Error> {
         }
         Ok(stored) => Some(stored),
     };
+    for flaw in new.warnings() {
+        cx.warn(flaw.clone().into_error("the policy").to_string());
+    }
     let addons = records::all(&cx.api).await?;
     let names: Vec<_> = addons.iter().map(|addon| addon.id.name.as_str()).collect();
     new.unmatched(&names).for_each(|name| cx.warn(format!("the entry {name} matches no installed addon")));

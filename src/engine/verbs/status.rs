@@ -6,6 +6,7 @@ use crate::channel::{ADDON_LABEL, canonical};
 use crate::cluster::{Class, each};
 use crate::engine::Engine;
 use crate::engine::execute::pipeline;
+use crate::engine::machine::orphan::Verdict;
 use crate::engine::machine::{canary, due};
 use crate::engine::model::{
     AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Deletion, Intent, Offer, StatusOptions,
@@ -13,10 +14,10 @@ use crate::engine::model::{
 };
 use crate::engine::observe::health::{self, Checkup};
 use crate::engine::observe::hosts::{self, Traces};
-use crate::engine::observe::{pods, webhooks};
+use crate::engine::observe::{pods, versions, webhooks};
 use crate::engine::rules::configuration;
 use crate::engine::survey::inventory::{self, Depth};
-use crate::engine::survey::{self, declared, journal};
+use crate::engine::survey::{self, declared, journal, orphans};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::report::{AddonStatus, Health, LastFailure, ObjectAdditions, State, Status};
@@ -88,7 +89,8 @@ async fn subjects(
     });
     let origin = |addon: &AddonState| canonical(addon.channel());
 
-    let mut read: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    let given_urls: HashSet<_> = channels.iter().filter_map(|channel| canonical(&channel.to_string())).collect();
+    let mut read = given_urls.clone();
     // A requested name that is not known yet may be offered by any installed addon's channel, so all are read then.
     let is_known = |name: &String| strays.iter().map(|it| &it.id).chain(offers.keys()).any(|id| is_named(id, name));
     let are_known = options.only.iter().all(is_known);
@@ -108,7 +110,8 @@ async fn subjects(
         }
         for offer in survey.offers {
             let id = offer.state.id.clone();
-            let is_asked_for = channels.is_empty() || strays.iter().any(|addon| addon.id == id);
+            let is_asked_for =
+                !offer.state.has_lost_query() && (channels.is_empty() || strays.iter().any(|addon| addon.id == id));
             // If several channels offer the addon, the one that it was installed from counts.
             if is_asked_for && (origin(&offer.state).as_ref() == Some(url) || !offers.contains_key(&id)) {
                 offers.insert(id, offer);
@@ -121,7 +124,9 @@ async fn subjects(
     let mut subjects = BTreeMap::new();
     for addon in strays {
         // While a given channel cannot be read, the addon may be in that one.
-        let has_left = given.unread.is_empty() && origin(&addon).is_some_and(|origin| read.contains(&origin));
+        let is_read =
+            |origin: String| given_urls.contains(&origin) || !addon.has_lost_query() && read.contains(&origin);
+        let has_left = given.unread.is_empty() && origin(&addon).is_some_and(is_read);
         let state = match (has_left, addon.held().is_some()) {
             (true, _) => State::Orphaned,
             (false, true) => State::Held,
@@ -222,6 +227,19 @@ fn last_failure(addon: &AddonState, journal: &Journal) -> Option<LastFailure> {
     journal.entries().rev().find_map(|entry| Some(told(entry.time, entry.failure.as_ref()?)))
 }
 
+async fn note_of_state(cx: &Context, Subject { addon, state, .. }: &Subject) -> Option<String> {
+    match state {
+        State::Unknown if addon.has_lost_query() => {
+            Some("its channel's URL has a query, which is not recorded: give that URL to `channels status`".into())
+        }
+        State::Orphaned if addon.orphaned_since.is_some() => {
+            let verdict = orphans::verdict(cx, addon).await;
+            (verdict != Verdict::Stays).then(|| verdict.outlook(addon))
+        }
+        _ => None,
+    }
+}
+
 /// What earlier upgrades have left for later.
 async fn notes_of_journal(cx: &Context, addon: &AddonState, journal: &Journal) -> Vec<String> {
     let mut notes = Vec::new();
@@ -253,6 +271,8 @@ async fn describe(
         state: *state,
         installed: addon.record.clone(),
         offered: offer.as_ref().map(Offer::record),
+        installed_version: None,
+        offered_version: None,
         waiting: addon.held().map(Into::into).or(delay.as_ref().map(Into::into)),
         canary: addon.journal.open.as_ref().and_then(|entry| canary::status(entry, terms, cx.api.now())),
         health: Health::Unknown,
@@ -265,12 +285,20 @@ async fn describe(
         leftovers: Vec::new(),
         additions: Vec::new(),
     };
-    if addon.record.is_none() && addon.journal.open.is_none() {
-        return (status, Vec::new(), None);
+    let mut inventory = None;
+    if addon.record.is_some() || addon.journal.open.is_some() {
+        inventory = Some(Box::pin(inventory::of(cx, addon, offer.as_ref(), Depth::History)).await);
     }
-    let inventory = match Box::pin(inventory::of(cx, addon, offer.as_ref(), Depth::History)).await {
-        Ok(inventory) => inventory,
-        Err(error) => {
+    // While an upgrade is unfinished, the inventory's release is the one that is on its way in.
+    let release = inventory.as_ref().and_then(|inventory| inventory.as_ref().ok()?.release.as_ref());
+    let recorded = release.filter(|it| addon.record.as_ref().is_some_and(|record| it.record.same_manifest(record)));
+    [status.installed_version, status.offered_version] =
+        Box::pin(versions::of(cx, addon, offer.as_ref(), journal, recorded.map(|it| &*it.objects))).await;
+    status.notes.extend(Box::pin(note_of_state(cx, subject)).await);
+    let inventory = match inventory {
+        None => return (status, Vec::new(), None),
+        Some(Ok(inventory)) => inventory,
+        Some(Err(error)) => {
             status.reason = Some(error.message().into());
             // An unknown inventory is reported, but is not an error.
             return (status, Vec::new(), Some(error).filter(|error| error.kind() != ErrorKind::NotFound));
@@ -281,7 +309,7 @@ async fn describe(
     status.health = unhealthy.first().map_or(Health::Healthy, |worst| worst.health);
     status.reason = unhealthy.first().map(|worst| format!("{}: {}{more}", worst.object, worst.reason));
     status.unhealthy = unhealthy;
-    status.notes = notes;
+    status.notes.extend(notes);
     status.notes.extend(Box::pin(notes_of_journal(cx, addon, journal)).await);
 
     let mut dropped: Vec<_> = inventory.outgoing.into_iter().chain(inventory.dropped).collect();

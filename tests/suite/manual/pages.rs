@@ -31,6 +31,7 @@ pages! {
     policy: "docs/policy.md",
     recovering: "docs/recovering.md",
     writing_addons: "docs/writing-addons.md",
+    git: "docs/git.md",
     signing: "docs/signing.md",
 }
 
@@ -188,6 +189,18 @@ fn install_chart(case: &Case) {
     case.write("chart/templates/settings.yaml", template);
     let helm = Call::of(programs::find("helm"), &["install", "metrics", "./chart", "--namespace=kube-system"]);
     helm.env("KUBECONFIG", case.kubeconfig()).in_dir(case.dir()).run().succeeds();
+}
+
+fn git(page: &str) {
+    let case = Kubelets::private();
+    case.behave(|_| ready());
+    Reader::new(&case, page)
+        .with_program("kustomize", programs::find("kustomize"))
+        .with_program("helm", programs::find("helm"))
+        .filling("git commit", "git -c user.name=test -c user.email=test@example.org commit".into())
+        .filling("--wait", "--wait --settle=0".into())
+        .follow();
+    assert_eq!(case.api.live(&reference("apps/v1", "Deployment", "kube-system", "metrics"))["spec"]["replicas"], 2);
 }
 
 fn signing(page: &str) {

@@ -21,6 +21,7 @@ pub(crate) fn of_change(id: &ObjectRef, live: Option<&Value>, foreseen: &Value, 
     risks.extend(workloads::images(id, live, foreseen));
     risks.extend(rights::gained(id, live, foreseen));
     risks.extend(versions::changed(id, live, foreseen));
+    risks.extend(versions::dropped_fields(id, live, foreseen));
     risks
 }
 

@@ -1,11 +1,13 @@
-//! The versions that a CRD serves and stores.
+//! The versions that a CRD serves and stores, and their fields.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use crate::engine::rules::kinds::CRD;
+use crate::engine::rules::stored_versions::{fields_without_place, name, schema};
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::report::{Risk, RiskKind};
 use crate::text::listed;
 
@@ -26,6 +28,20 @@ pub(super) fn changed(id: &ObjectRef, live: &Value, foreseen: &Value) -> Option<
         changes.push(format!("stores {} in place of {}", listed(new_storage, 1), listed(old_storage, 1)));
     }
     (!changes.is_empty()).then(|| Risk::new(RiskKind::CrdVersion, changes.join("; ")))
+}
+
+/// The server takes such a field out of every resource that has it, when that is next written.
+pub(super) fn dropped_fields(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
+    let of_version = |old: &Value| {
+        let new = items(&foreseen["spec"]["versions"]).find(|new| new["name"] == old["name"])?;
+        let fields = fields_without_place(schema(old), schema(new));
+        let message = format!("{} loses {}", name(old), listed(fields.iter().map(|field| &field[1..]), 5));
+        (!fields.is_empty()).then(|| Risk::new(RiskKind::CrdField, message))
+    };
+    if id.group_kind() != CRD {
+        return Vec::new();
+    }
+    items(&live["spec"]["versions"]).filter_map(of_version).collect()
 }
 
 fn versions<'a>(crd: &'a Value, flag: &str) -> BTreeSet<&'a str> {

@@ -1,0 +1,123 @@
+//! The end of a pass: removing the addons that have left their channels, where the policy asks for that.
+
+use crate::channel::canonical;
+use crate::cluster::{Lock, Write, optional};
+use crate::engine::execute::removal;
+use crate::engine::machine::orphan::Verdict;
+use crate::engine::model::{AddonState, ApplyOptions, Context, Survey};
+use crate::engine::rules::kinds::ADMISSION;
+use crate::engine::rules::refusal::is_of_a_webhook;
+use crate::engine::survey::{self, Locked, journal, orphans};
+use crate::error::{Error, ErrorKind};
+use crate::report::{Action, AddonReport, Event};
+use crate::source::Channel;
+use crate::state::Signer;
+use crate::state::records::{self, Changes};
+
+/// Returns the report of each removal. One that is refused only warns, as nothing is broken.
+pub(super) async fn sweep(
+    cx: &Context,
+    channels: &[Channel],
+    survey: &Survey,
+    options: &ApplyOptions,
+) -> Vec<AddonReport> {
+    let mut reports = Vec::new();
+    for (addon, verdict) in orphans::to_be_removed(cx, survey, options).await {
+        let outcome = match verdict {
+            Verdict::Remove => Box::pin(remove(cx, channels, &addon, options)).await,
+            Verdict::Note => start_its_time(cx, &addon).await.map(|()| None),
+            _ => {
+                orphans::warn(cx, &addon, &verdict);
+                continue;
+            }
+        };
+        match outcome {
+            Ok(report) => reports.extend(report.inspect(|report| cx.emit(Event::AddonFinished { report }))),
+            Err(error) => cx.warn(format!("addon {} has left its channel, and is not removed: {error}", addon.id)),
+        }
+    }
+    reports
+}
+
+async fn start_its_time(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+    let noted = AddonState { orphaned_since: Some(cx.api.now()), ..addon.clone() };
+    let changes = Changes::default().orphaned_since(&addon.id.name, noted.orphaned_since).clone();
+    records::update(&Lock::waive(&cx.api), &addon.id.namespace, |_| changes.clone()).await?;
+    orphans::warn(cx, &noted, &orphans::verdict(cx, &noted).await);
+    Ok(())
+}
+
+/// `None` if the removal turns out not to be due once the lock is held.
+async fn remove(
+    cx: &Context,
+    channels: &[Channel],
+    addon: &AddonState,
+    options: &ApplyOptions,
+) -> Result<Option<AddonReport>, Error> {
+    // This comes before the lock, so that a removal which is refused at every pass writes nothing.
+    let fresh = cx.renewed(cx.api.clone());
+    check_own_channel(&fresh, channels, addon).await?;
+    check(&fresh, addon).await?;
+    let locked = Locked::acquire(cx).await?;
+    let outcome = async {
+        let cx = &locked.cx;
+        let survey = survey::take(cx, channels).await?;
+        let orphans = orphans::to_be_removed(cx, &survey, options).await;
+        let Some((addon, Verdict::Remove)) = orphans.iter().find(|(other, _)| other.id == addon.id) else {
+            return Ok(None);
+        };
+        check_own_channel(cx, channels, addon).await?;
+        removal::run(cx, Some(&locked), addon).await.map(Some)
+    };
+    let outcome = Box::pin(outcome).await;
+    locked.release().await;
+    outcome
+}
+
+fn refusal(why: String) -> Error {
+    Error::new(ErrorKind::Dependency, why)
+}
+
+/// Refuses what a person's `remove` would only warn of, or would find out half-way.
+async fn check(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+    let everything = removal::survey_channels_of(cx, addon, &journal::all_addons(cx).await?).await?;
+    for other in everything.offers.iter().map(|offer| &offer.addon) {
+        if other.name == addon.id.name {
+            return Err(refusal(format!("{} offers it", other.channel)));
+        }
+        if other.depends_on.contains(&addon.id.name) {
+            return Err(refusal(format!("the addon {} depends on it", other.name)));
+        }
+    }
+    let mut doomed = removal::run(cx, None, addon).await?.objects;
+    doomed.retain(|report| report.action == Action::Pruned);
+    // Its own webhooks are deleted first, so what they say now does not count.
+    let has_webhooks = doomed.iter().any(|report| report.object.group() == ADMISSION);
+    for id in doomed.iter().map(|report| &report.object) {
+        let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { continue };
+        if let Err(failure) = optional(cx.api.send(Write::delete(&resource.path(id), "", None).dry_run()).await)
+            && !(has_webhooks && is_of_a_webhook(&failure))
+        {
+            return Err(failure.while_("deleting it").on_object(id));
+        }
+    }
+    Ok(())
+}
+
+/// Leaving an addon out removes it, so the channel that does so needs the same signature as a release.
+async fn check_own_channel(cx: &Context, channels: &[Channel], addon: &AddonState) -> Result<(), Error> {
+    let stored = addon.signer.as_ref().map(Signer::key);
+    let of_policy = cx.policy(None).await?.of(&addon.id.name).verify_key;
+    for channel in channels.iter().filter(|it| canonical(&it.to_string()) == canonical(addon.channel())) {
+        if channel.location().is_some_and(|location| location.has_query()) {
+            return Err(refusal("the query in its channel's URL may choose another file than it came from".into()));
+        }
+        let needs_stored = cx.sources.key_for(channel).is_none() && !cx.sources.allows_unsigned;
+        let Some(key) = of_policy.clone().or(stored.clone().filter(|_| needs_stored)) else { continue };
+        let signed = cx.api.unless_cancelled(cx.sources.fetch(&channel.clone().verify_key(key))).await??;
+        if signed.entries.iter().any(|entry| entry.addon.name == addon.id.name) {
+            return Err(refusal("its channel lists it again".into()));
+        }
+    }
+    Ok(())
+}

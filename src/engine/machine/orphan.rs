@@ -1,0 +1,50 @@
+//! Is an addon that has left its channel to be removed?
+
+use crate::engine::model::AddonState;
+use crate::policy::AddonPolicy;
+use crate::report::Waiting;
+use crate::state::Note;
+use crate::text::timestamp;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// Only a person removes it.
+    Stays,
+    /// Its time starts now.
+    Note,
+    /// Its time is up then.
+    Until(i64),
+    Waits(Waiting),
+    Remove,
+}
+
+pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> Verdict {
+    // Channels that differ only in their query cannot be told apart, so it may be in another one.
+    let has_query = addon.has_lost_query() || addon.location.as_ref().is_some_and(|location| location.has_query());
+    let Some(time) = policy.remove_orphan_after.filter(|_| !has_query) else { return Verdict::Stays };
+    let Some(since) = addon.orphaned_since else { return Verdict::Note };
+    let end = since.saturating_add_unsigned(time.as_secs());
+    if now <= end {
+        return Verdict::Until(end);
+    }
+    if let Some(hold) = addon.held() {
+        return Verdict::Waits(hold.into());
+    }
+    if addon.approval == Some(Note::removal()) {
+        return Verdict::Remove;
+    }
+    super::delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(Verdict::Remove, Verdict::Waits)
+}
+
+impl Verdict {
+    /// What becomes of the addon, in words that follow "it has left its channel, and".
+    pub fn outlook(&self, addon: &AddonState) -> String {
+        match self {
+            Self::Stays => format!("stays until `channels remove {}`", addon.id),
+            Self::Note => "the policy will remove it once its removeOrphanAfter has passed".into(),
+            Self::Until(time) => format!("the policy removes it after {}", timestamp(*time)),
+            Self::Waits(waiting) => format!("its removal {waiting}"),
+            Self::Remove => "the policy removes it at the next pass".into(),
+        }
+    }
+}
