@@ -16,6 +16,8 @@ DEB_ROOT := $(TARGET)/deb
 
 # Lets the harness fetch the servers and tools that are missing.
 export FETCH_SERVERS ?= 1
+# Tests spend much of their time waiting. Each thread gets control planes of its own, which take up to 1 GiB.
+export RUST_TEST_THREADS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n + 1 : 8)))
 
 .PHONY: build demo check test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
 .DELETE_ON_ERROR:

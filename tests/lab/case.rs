@@ -24,11 +24,11 @@ pub struct Case {
     pub(super) cluster_objects: Mutex<Vec<Value>>,
     dir: TempDir,
     start: u64,
-    turn: Option<Turn>,
+    turn: Option<Arc<Turn>>,
 }
 
 impl Case {
-    /// Waits for the shared cluster and has it alone until dropped. It has no records, lock, Nodes, webhooks or CRDs.
+    /// Has a shared cluster to itself until dropped. It has no records, lock, Nodes, webhooks or CRDs.
     pub fn new() -> Self {
         let turn = Turn::take();
         Self::on(turn.0.clone(), Some(turn))
@@ -41,10 +41,10 @@ impl Case {
 
     /// Another namespace, addon and folder in the same cluster.
     pub fn sibling(&self) -> Self {
-        Self::on(self.cluster.clone(), self.turn.as_ref().map(|_| Turn::take()))
+        Self::on(self.cluster.clone(), self.turn.clone())
     }
 
-    fn on(cluster: Arc<Cluster>, turn: Option<Turn>) -> Self {
+    fn on(cluster: Arc<Cluster>, turn: Option<Arc<Turn>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(1);
         let (number, dir) = (COUNT.fetch_add(1, Ordering::Relaxed), scratch());
         let (ns, name) = (format!("case-{number}"), format!("addon-{number}.example.org"));

@@ -61,7 +61,7 @@ pub use relay::Relay;
 pub use release::Release;
 pub use run::{Call, Output, Running, binary, script};
 pub use service::{Service, lease};
-pub use shared::forget_records;
+pub use shared::{Borrowed, Pool, forget_records};
 pub use tls::TlsServer;
 pub use wait::{block_on, until, until_some, within};
 pub use webhook::Webhook;

@@ -1,11 +1,10 @@
-//! The control plane that tests share, one test at a time.
+//! The control planes that tests share, each with one test at a time.
 //!
-//! A namespace each is not enough to run side by side: the lock, the records, webhooks and Nodes are cluster-wide, and
-//! the lock would queue the tests' writes anyway.
+//! A namespace each is not enough to run side by side: the lock, the records, webhooks and Nodes are cluster-wide.
 
-use std::panic;
-use std::sync::{Arc, Condvar, LazyLock, Mutex};
-use std::thread::{self, ThreadId};
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use serde_json::json;
@@ -13,37 +12,64 @@ use serde_json::json;
 use super::api::text;
 use super::{Api, Cluster, Options, within};
 
-/// A failure to start is kept, so that every test tells its reason.
-static CLUSTER: LazyLock<Result<Arc<Cluster>, String>> = LazyLock::new(|| {
-    panic::catch_unwind(|| Arc::new(Cluster::start(Options::default())))
-        .map_err(|reason| reason.downcast_ref::<String>().cloned().unwrap_or("the control plane did not start".into()))
-});
+/// Things that are slow to start. It grows to as many as are used at once.
+pub struct Pool<T>(Mutex<Vec<T>>);
 
-/// Who has the cluster, and how many times over.
-static HOLDER: Mutex<Option<(ThreadId, usize)>> = Mutex::new(None);
-static RELEASED: Condvar = Condvar::new();
+impl<T> Pool<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
 
-/// The sole use of the shared cluster. A test may take it again while it has it.
-pub struct Turn(pub Arc<Cluster>);
+    pub fn borrow(&'static self, start: impl FnOnce() -> T) -> Borrowed<T> {
+        let idle = self.0.lock().unwrap().pop();
+        Borrowed { thing: Some(idle.unwrap_or_else(start)), pool: self }
+    }
+}
+
+/// It goes back to its pool when it is dropped.
+pub struct Borrowed<T: 'static> {
+    thing: Option<T>,
+    pool: &'static Pool<T>,
+}
+
+impl<T> Deref for Borrowed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.thing.as_ref().unwrap()
+    }
+}
+
+impl<T> Drop for Borrowed<T> {
+    fn drop(&mut self) {
+        self.pool.0.lock().unwrap().extend(self.thing.take());
+    }
+}
+
+static CLUSTERS: Pool<Arc<Cluster>> = Pool::new();
+
+thread_local! {
+    static TURN: RefCell<Weak<Turn>> = const { RefCell::new(Weak::new()) };
+}
+
+/// The sole use of a shared cluster.
+pub struct Turn(pub Borrowed<Arc<Cluster>>);
 
 impl Turn {
-    pub fn take() -> Self {
-        let cluster = CLUSTER.clone().unwrap_or_else(|reason| panic!("{reason}"));
-        let me = thread::current().id();
-        let taken = |holder: &mut Option<(ThreadId, usize)>| holder.is_some_and(|(thread, _)| thread != me);
-        RELEASED.wait_while(HOLDER.lock().unwrap(), taken).unwrap().get_or_insert((me, 0)).1 += 1;
-        Self(cluster)
+    /// A test that has a turn already gets the same one.
+    pub fn take() -> Arc<Self> {
+        TURN.with_borrow_mut(|own| {
+            let start = || Arc::new(Cluster::start(Options::default()));
+            let turn = own.upgrade().unwrap_or_else(|| Arc::new(Self(CLUSTERS.borrow(start))));
+            *own = Arc::downgrade(&turn);
+            turn
+        })
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut holder = HOLDER.lock().unwrap();
-        *holder = holder.filter(|(_, times)| *times > 1).map(|(thread, times)| (thread, times - 1));
-        if holder.is_none() {
-            tidy(&self.0.api);
-            RELEASED.notify_all();
-        }
+        tidy(&self.0.api);
     }
 }
 

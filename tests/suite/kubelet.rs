@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::{Api, Case, Options, until};
+use crate::lab::{Api, Borrowed, Case, Options, Pool, until};
 
 const NODES: [(&str, &str); 3] = [("linux-1", "linux"), ("linux-2", "linux"), ("win-1", "windows")];
 const CONTROLLERS: &[&str] = &["daemonset", "deployment", "replicaset", "statefulset", "job", "ttl-after-finished"];
 
-static CLUSTER: LazyLock<Mutex<Case>> = LazyLock::new(|| Mutex::new(cluster()));
+static CLUSTERS: Pool<Case> = Pool::new();
 
 fn cluster() -> Case {
     let case = Case::private(Options { controllers: CONTROLLERS, ..Options::default() });
@@ -33,12 +33,12 @@ pub struct Kubelets {
     behaviour: Arc<Mutex<Behaviour>>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
-    _turn: Option<MutexGuard<'static, Case>>,
+    _turn: Option<Borrowed<Case>>,
 }
 
 impl Kubelets {
     pub fn start() -> Self {
-        let turn = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = CLUSTERS.borrow(cluster);
         Self::on(turn.sibling(), Some(turn))
     }
 
@@ -47,7 +47,7 @@ impl Kubelets {
         Self::on(cluster(), None)
     }
 
-    fn on(case: Case, turn: Option<MutexGuard<'static, Case>>) -> Self {
+    fn on(case: Case, turn: Option<Borrowed<Case>>) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let behaviour = Arc::new(Mutex::new(Box::new(|_: &Value| ready()) as Behaviour));
         let (api, stopped, decide) = (case.api.clone(), stop.clone(), behaviour.clone());
