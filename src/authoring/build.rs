@@ -74,7 +74,7 @@ pub struct BuiltAddon {
 /// # Ok(()) }
 /// ```
 pub async fn build(dir: &Path) -> Result<Built, Error> {
-    let Job { mut built, writes, removals, .. } = prepare(dir).await?;
+    let Build { mut built, writes, removals, .. } = prepare(dir).await?;
     for (path, contents, sources) in writes {
         if folder::write(&path, &contents, &sources)? {
             built.files.push(path);
@@ -87,15 +87,15 @@ pub async fn build(dir: &Path) -> Result<Built, Error> {
 
 /// Tells what [`build`] would do, and writes nothing.
 pub async fn check_build(dir: &Path) -> Result<Built, Error> {
-    let Job { built, writes, removals, .. } = prepare(dir).await?;
+    let Build { built, writes, removals, .. } = prepare(dir).await?;
     let stale = writes.into_iter().filter(|(path, contents, _)| !folder::has_contents(path, contents));
     let files: Vec<_> = stale.map(|(path, ..)| path).chain(removals).collect();
     Ok(Built { changed: !files.is_empty(), files, ..built })
 }
 
-async fn prepare(dir: &Path) -> Result<Job<'_>, Error> {
+async fn prepare(dir: &Path) -> Result<Build<'_>, Error> {
     let built = Built { channel: dir.join(CHANNEL_FILE), ..Built::default() };
-    let mut job = Job { dir, sources: Sources::default(), built, writes: Vec::new(), removals: Vec::new() };
+    let mut job = Build { dir, sources: Sources::default(), built, writes: Vec::new(), removals: Vec::new() };
     let mut found = folder::find_addons(dir)?;
     let (mut draft, earlier) = job.read_channel().await?;
 
@@ -133,7 +133,7 @@ fn source_objects(file: &str, contents: &[u8]) -> Result<Vec<Object>, Error> {
 type Files = Vec<PathBuf>;
 
 /// Nothing is written until everything has been read.
-struct Job<'a> {
+struct Build<'a> {
     dir: &'a Path,
     sources: Sources,
     built: Built,
@@ -142,7 +142,7 @@ struct Job<'a> {
     removals: Files,
 }
 
-impl Job<'_> {
+impl Build<'_> {
     async fn read_channel(&mut self) -> Result<(Draft, Vec<Addon>), Error> {
         let path = self.built.channel.clone();
         if !path.exists() {

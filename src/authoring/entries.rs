@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::folder::OUTPUT;
 use crate::channel::{ADDON_LABEL, PruneRule, field};
-use crate::manifest::{Flaw, Node, Object, Position, decode, documents, to_yaml};
+use crate::manifest::{Flaw, Object, Position, YamlNode, decode, documents, to_yaml};
 
 const CHANNEL_HEADER: &str =
     "# Written by `channels build`. Fields added by hand survive a rebuild; comments do not.\n";
@@ -74,7 +74,7 @@ impl Draft {
     /// From a channel file that has been parsed without a mistake.
     pub fn of(contents: &[u8]) -> Result<Self, Flaw> {
         let text = decode(contents)?;
-        let is_channel = |first: &Node<'_>| field(first, "kind").and_then(Node::spelling) == Some("Addons");
+        let is_channel = |first: &YamlNode<'_>| field(first, "kind").and_then(YamlNode::spelling) == Some("Addons");
         let Some(channel) = documents(&text).next().transpose()?.filter(is_channel) else {
             return Err(Flaw::new(
                 Position::START,
@@ -99,7 +99,7 @@ impl Draft {
 
 /// Converts an entry to JSON. Scalars other than `needsPKI` stay as they were written, so `id: 1.10` does not become
 /// `1.1`. The names of the fields that `build` sets get their standard letter case.
-fn entry_value(node: &Node<'_>) -> Value {
+fn entry_value(node: &YamlNode<'_>) -> Value {
     let fields = node.entries().unwrap_or_default().iter().map(|entry| {
         let own = ["manifest", "manifestHash", "prune"].into_iter().find(|name| name.eq_ignore_ascii_case(&entry.key));
         let spelling = entry.value.spelling().filter(|_| !entry.key.eq_ignore_ascii_case("needsPKI"));

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Problem, secrets};
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, MAX_OBJECTS, Node, Object, Position, decode, distinct, documents, objects_in, unserved};
+use crate::manifest::{
+    Flaw, MAX_OBJECTS, Object, Position, YamlNode, decode, distinct, documents, objects_in, unserved,
+};
 
 /// Checking stops after this many problems. Such a file is probably not a manifest at all.
 const MAX_PROBLEMS: usize = 1000;
 const HOOK_HINT: &str = "kOps' own binary would run it at once: delete it, or render with `helm template --no-hooks`";
 
-pub(super) struct Declared {
+pub(super) struct DeclaredObject {
     pub id: ObjectRef,
     pub at: Position,
     /// False for a Helm hook that is never applied.
@@ -21,7 +23,7 @@ pub(super) struct Declared {
 }
 
 /// The objects that a manifest declares, and its problems. Reading continues after a mistake, to find the others.
-pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec<Problem>) {
+pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<DeclaredObject>, Vec<Problem>) {
     let text = match decode(contents) {
         Ok(text) => text,
         Err(flaw) => return (Vec::new(), vec![Problem::error(file, flaw)]),
@@ -81,19 +83,19 @@ pub(super) fn take_inventory(file: &str, contents: &[u8]) -> (Vec<Declared>, Vec
     (declared, problems)
 }
 
-fn describe(object: &Object, node: &Node<'_>) -> Declared {
+fn describe(object: &Object, node: &YamlNode<'_>) -> DeclaredObject {
     let id = object.id.clone();
     let text = |path: &[&str]| Some(node.find(path)?.spelling()?.to_owned());
-    let labels = node.find(&["metadata", "labels"]).and_then(Node::entries).unwrap_or_default().iter();
+    let labels = node.find(&["metadata", "labels"]).and_then(YamlNode::entries).unwrap_or_default().iter();
     let labels = labels.map(|label| (label.key.to_string(), label.value.spelling().unwrap_or_default().into()));
     let is_namespaced_crd = id.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
         && text(&["spec", "scope"]).is_some_and(|scope| scope == "Namespaced");
     let defines_namespaced =
         text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])).filter(|_| is_namespaced_crd);
-    Declared { id, at: node.at, is_applied: !object.is_left_out(), labels: labels.collect(), defines_namespaced }
+    DeclaredObject { id, at: node.at, is_applied: !object.is_left_out(), labels: labels.collect(), defines_namespaced }
 }
 
-fn find_repeated_keys(node: &Node<'_>, found: &mut Vec<Flaw>) {
+fn find_repeated_keys(node: &YamlNode<'_>, found: &mut Vec<Flaw>) {
     let mut seen = HashSet::new();
     // Keys written before this mapping come from a `<<` merge, and are meant to be overridden.
     for entry in node.entries().unwrap_or_default().iter().filter(|entry| entry.at >= node.at) {

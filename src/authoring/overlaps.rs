@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use super::Problem;
-use super::inventory::Declared;
+use super::inventory::DeclaredObject;
 use super::scope::check_namespaces;
-use crate::channel::{Entry, PruneRule, Selector, dependency_errors};
+use crate::channel::{ChannelEntry, PruneRule, Selector, dependency_errors};
 use crate::manifest::Flaw;
 
 /// A channel entry with what its manifest declares.
 pub(super) struct Checked<'a> {
     pub channel: &'a str,
-    pub entry: &'a Entry,
-    pub objects: Vec<Declared>,
+    pub entry: &'a ChannelEntry,
+    pub objects: Vec<DeclaredObject>,
 }
 
 impl Checked<'_> {
@@ -105,10 +105,10 @@ fn prunes(addons: &[Checked<'_>]) -> Vec<Problem> {
     problems
 }
 
-fn reaches(rule: &PruneRule, object: &Declared) -> bool {
+fn reaches(rule: &PruneRule, object: &DeclaredObject) -> bool {
     rule.namespaces.is_empty() || object.id.namespace.as_ref().is_none_or(|name| rule.namespaces.contains(name))
 }
 
-fn every_object<'c, 'a>(addons: &'c [Checked<'a>]) -> impl Iterator<Item = (&'c Checked<'a>, &'c Declared)> {
+fn every_object<'c, 'a>(addons: &'c [Checked<'a>]) -> impl Iterator<Item = (&'c Checked<'a>, &'c DeclaredObject)> {
     addons.iter().flat_map(|addon| addon.objects.iter().map(move |object| (addon, object)))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Problem;
-use super::inventory::Declared;
+use super::inventory::DeclaredObject;
 use crate::manifest::Flaw;
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
@@ -39,7 +39,7 @@ const BUILT_IN: [(&str, &[&str]); 12] = [
 ];
 
 /// Finds the objects that lack a namespace, and each file's first object in a Namespace that no file declares.
-pub(super) fn check_namespaces(files: &[(String, &[Declared])]) -> Vec<Problem> {
+pub(super) fn check_namespaces(files: &[(String, &[DeclaredObject])]) -> Vec<Problem> {
     let objects = || files.iter().flat_map(|(file, objects)| objects.iter().map(move |it| (file, it)));
     let applied = || objects().filter(|(_, object)| object.is_applied);
     let built_in = BUILT_IN.iter().flat_map(|&(group, kinds)| kinds.iter().map(move |&kind| (group, kind)));
@@ -49,7 +49,7 @@ pub(super) fn check_namespaces(files: &[(String, &[Declared])]) -> Vec<Problem> 
     let known: HashSet<_> = declared.chain(BUILT_IN_NAMESPACES).collect();
 
     let (mut problems, mut told) = (Vec::new(), HashSet::new());
-    for (file, Declared { id, at, .. }) in applied() {
+    for (file, DeclaredObject { id, at, .. }) in applied() {
         match id.namespace.as_deref() {
             None if namespaced.contains(&id.group_kind()) => {
                 let flaw = Flaw::new(*at, format!("{id}: metadata.namespace is missing"));

@@ -6,7 +6,7 @@ use semver::Version;
 use super::inventory::take_inventory;
 use super::overlaps::{Checked, check_together};
 use super::{Problem, Severity, ValidateOptions, Validation, api_versions};
-use crate::channel::{Entry, Fetched, Manifest, Notes, check_empty_is_meant, check_hash};
+use crate::channel::{ChannelEntry, Fetched, Manifest, Notes, check_empty_is_meant, check_hash};
 use crate::manifest::{Flaw, Position};
 use crate::policy;
 use crate::source::{Channel, Sources};
@@ -94,7 +94,7 @@ fn check_file(Fetched { file, entries, notes, .. }: &Fetched) -> Vec<Problem> {
     if entries.is_empty() {
         problems.push(Problem::warning(file, Flaw::new(Position::START, "the channel has no addons")));
     }
-    for Entry { addon, range, notes, at } in entries {
+    for ChannelEntry { addon, range, notes, at } in entries {
         problems.extend(noted(file, notes));
         if let Some(Err(flaw)) = range {
             problems.push(Problem::error(file, flaw.clone()));
@@ -113,7 +113,11 @@ fn noted(file: &str, notes: &Notes) -> Vec<Problem> {
     errors.chain(notes.remarks.iter().map(|flaw| Problem::warning(file, flaw.clone()))).collect()
 }
 
-async fn check_manifest<'a>(sources: &Sources, channel: &'a str, entry: &'a Entry) -> (Checked<'a>, Vec<Problem>) {
+async fn check_manifest<'a>(
+    sources: &Sources,
+    channel: &'a str,
+    entry: &'a ChannelEntry,
+) -> (Checked<'a>, Vec<Problem>) {
     let manifest = &entry.addon.manifest;
     let (objects, problems) = match sources.contents(manifest).await {
         Ok(contents) => {

@@ -5,7 +5,7 @@ use super::names::{addon_name_problem, is_dns_label};
 use super::prune::read_rules;
 use super::range::Range;
 use super::{Addon, Location, Manifest, NodeScope};
-use crate::manifest::{Flaw, Node, Position};
+use crate::manifest::{Flaw, Position, YamlNode};
 use crate::text::shortened;
 
 const FIELDS: [&str; 12] = [
@@ -27,7 +27,7 @@ const FIELDS: [&str; 12] = [
 const KOPS_VERSION: &str = "9.99.0";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct ChannelEntry {
     pub addon: Addon,
     /// `None` matches every version. An entry whose range does not parse matches none.
     pub range: Option<Result<Range, Flaw>>,
@@ -46,15 +46,15 @@ pub(crate) struct Positions {
 }
 
 /// What the entries of one file share.
-pub(super) struct Origin<'a> {
+pub(super) struct EntryContext<'a> {
     pub location: &'a Location,
     /// The channel's location, as it is written in records.
     pub channel: &'a str,
     pub default_name: &'a str,
 }
 
-impl Entry {
-    pub(super) fn read(node: &Node<'_>, origin: &Origin<'_>) -> Self {
+impl ChannelEntry {
+    pub(super) fn read(node: &YamlNode<'_>, origin: &EntryContext<'_>) -> Self {
         let mut notes = Notes::default();
         let mut fields = Fields::new(node, "an addon", &FIELDS, &mut notes);
         let name = name(&mut fields, origin.default_name);
@@ -102,7 +102,7 @@ fn name(fields: &mut Fields<'_, '_>, default: &str) -> String {
     name
 }
 
-fn version(entry: &Node<'_>) -> Option<String> {
+fn version(entry: &YamlNode<'_>) -> Option<String> {
     let version = field(entry, "version")?.spelling()?.trim();
     (!version.is_empty() && version != KOPS_VERSION).then(|| shortened(version, 80).into_owned())
 }

@@ -1,6 +1,6 @@
 //! Reads the fields of a mapping in a channel file as kOps does, and notes what is wrong with them.
 
-use crate::manifest::{Flaw, Node, Position};
+use crate::manifest::{Flaw, Position, YamlNode};
 use crate::text::shortened;
 
 /// The problems found while reading, by severity.
@@ -16,7 +16,7 @@ pub(crate) struct Notes {
 }
 
 pub(super) struct Fields<'n, 'a> {
-    node: &'n Node<'a>,
+    node: &'n YamlNode<'a>,
     pub notes: &'n mut Notes,
     /// Whether every field is known, and none is repeated.
     pub is_understood: bool,
@@ -24,16 +24,22 @@ pub(super) struct Fields<'n, 'a> {
 
 impl<'n, 'a> Fields<'n, 'a> {
     /// `what` names the mapping, and `known` are all the fields that it may have.
-    pub fn new(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes) -> Self {
+    pub fn new(node: &'n YamlNode<'a>, what: &str, known: &[&str], notes: &'n mut Notes) -> Self {
         Self::read(node, what, known, notes, None)
     }
 
     /// For a mapping that must not be used in part. Any unknown field is a slip, which names the `consequence`.
-    pub fn strict(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: &str) -> Self {
+    pub fn strict(node: &'n YamlNode<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: &str) -> Self {
         Self::read(node, what, known, notes, Some(consequence))
     }
 
-    fn read(node: &'n Node<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: Option<&str>) -> Self {
+    fn read(
+        node: &'n YamlNode<'a>,
+        what: &str,
+        known: &[&str],
+        notes: &'n mut Notes,
+        consequence: Option<&str>,
+    ) -> Self {
         let noted_before = notes.slips.len() + notes.remarks.len();
         if node.entries().is_none() {
             notes.errors.push(Flaw::new(node.at, format!("{what} must be a mapping")));
@@ -64,7 +70,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         Self { node, notes, is_understood }
     }
 
-    pub fn get(&self, name: &str) -> Option<&'n Node<'a>> {
+    pub fn get(&self, name: &str) -> Option<&'n YamlNode<'a>> {
         field(self.node, name)
     }
 
@@ -91,7 +97,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         })
     }
 
-    pub fn list(&mut self, name: &str) -> &'n [Node<'a>] {
+    pub fn list(&mut self, name: &str) -> &'n [YamlNode<'a>] {
         let Some(node) = self.get(name) else { return &[] };
         node.items().unwrap_or_else(|| {
             self.error(name, format!("{name} must be a list"));
@@ -103,7 +109,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         self.list(name).iter().map(|item| self.spelling(item, &format!("each of {name}"))).collect()
     }
 
-    fn spelling(&mut self, node: &Node<'_>, what: &str) -> String {
+    fn spelling(&mut self, node: &YamlNode<'_>, what: &str) -> String {
         let Some(text) = node.spelling() else {
             self.notes.errors.push(Flaw::new(node.at, format!("{what} must be text")));
             return String::new();
@@ -118,7 +124,7 @@ impl<'n, 'a> Fields<'n, 'a> {
 }
 
 /// The value of a field, unless it is null. Case is ignored, because Go ignores it and so `needsPki` works in kOps.
-pub(crate) fn field<'n, 'a>(mapping: &'n Node<'a>, name: &str) -> Option<&'n Node<'a>> {
+pub(crate) fn field<'n, 'a>(mapping: &'n YamlNode<'a>, name: &str) -> Option<&'n YamlNode<'a>> {
     let entry = mapping.entries()?.iter().rfind(|entry| entry.key.eq_ignore_ascii_case(name))?;
     Some(&entry.value).filter(|value| !value.is_null())
 }

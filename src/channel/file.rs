@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use semver::Version;
 
-use super::entry::{Entry, Origin, Positions};
+use super::entry::{ChannelEntry, EntryContext, Positions};
 use super::fields::{Fields, Notes, closest, field};
 use super::hash::sha256;
 use super::names::addon_name_problem;
 use super::{Addon, Location, Manifest, manifest_hash};
-use crate::manifest::{Flaw, Node, Position, decode, documents, objects_in};
+use crate::manifest::{Flaw, Position, YamlNode, decode, documents, objects_in};
 
 const KIND: &str = "Addons";
 
@@ -21,7 +21,7 @@ const MAX_ENTRIES: usize = 10_000;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Fetched {
     pub file: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ChannelEntry>,
     /// Problems with the file as a whole. Each entry has its own.
     pub notes: Notes,
 }
@@ -61,9 +61,9 @@ impl Fetched {
         }
 
         let default_name = field(&first, "metadata").and_then(|metadata| field(metadata, "name")?.spelling());
-        let origin = Origin { location, channel: &channel, default_name: default_name.unwrap_or_default() };
+        let origin = EntryContext { location, channel: &channel, default_name: default_name.unwrap_or_default() };
         let mut notes = Notes::default();
-        let entries = entry_nodes(&first, &mut notes)?.iter().map(|node| Entry::read(node, &origin)).collect();
+        let entries = entry_nodes(&first, &mut notes)?.iter().map(|node| ChannelEntry::read(node, &origin)).collect();
         if let Some(second) = documents.next().transpose()? {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
             notes.slips.push(flaw.with_hint("Move it to a file of its own"));
@@ -80,7 +80,11 @@ impl Fetched {
         let hash = manifest_hash(&contents);
         let addon = Addon { hash, ..Addon::new(name, channel, Manifest::Inline { file: file.clone(), contents }) };
         let at = Positions { entry: start, manifest: start, hash: start, depends_on: start, prune: start };
-        Ok(Self { file, entries: vec![Entry { addon, range: None, notes: Notes::default(), at }], ..Self::default() })
+        Ok(Self {
+            file,
+            entries: vec![ChannelEntry { addon, range: None, notes: Notes::default(), at }],
+            ..Self::default()
+        })
     }
 
     /// Whether it has no mistake, behind which an entry could be hidden.
@@ -97,7 +101,7 @@ impl Fetched {
         let mut out_of_range = Vec::new();
         let mut bad_ranges = Vec::new();
         let mut warnings: Vec<_> = self.notes.slips.iter().collect();
-        for Entry { addon, range, notes, .. } in &self.entries {
+        for ChannelEntry { addon, range, notes, .. } in &self.entries {
             warnings.extend(&notes.slips);
             match range {
                 Some(Err(flaw)) => bad_ranges.push((addon, flaw)),
@@ -128,9 +132,9 @@ impl Fetched {
 
 /// Whether `document` has `kind: Addons`. Any other document makes the file a plain manifest, unless it was clearly
 /// meant as a channel, which is an error.
-fn is_channel(document: &Node<'_>) -> Result<bool, Flaw> {
+fn is_channel(document: &YamlNode<'_>) -> Result<bool, Flaw> {
     let kind = field(document, "kind");
-    let spelling = kind.and_then(Node::spelling).unwrap_or_default();
+    let spelling = kind.and_then(YamlNode::spelling).unwrap_or_default();
     if spelling == KIND {
         return Ok(true);
     }
@@ -146,7 +150,7 @@ fn is_channel(document: &Node<'_>) -> Result<bool, Flaw> {
         .with_hint("Write `kind: Addons`"))
 }
 
-fn entry_nodes<'a>(channel: &Node<'a>, notes: &mut Notes) -> Result<Vec<Node<'a>>, Flaw> {
+fn entry_nodes<'a>(channel: &YamlNode<'a>, notes: &mut Notes) -> Result<Vec<YamlNode<'a>>, Flaw> {
     Fields::new(channel, "a channel", &["apiVersion", "kind", "metadata", "spec"], notes);
     let spec = field(channel, "spec");
     let nodes = spec.map(|spec| Fields::new(spec, "spec", &["addons"], notes).list("addons").to_vec());

@@ -15,7 +15,7 @@ mod selector;
 
 pub(crate) use addon::{Addon, Manifest, NodeScope};
 pub(crate) use dependencies::dependency_errors;
-pub(crate) use entry::Entry;
+pub(crate) use entry::ChannelEntry;
 pub(crate) use fields::{Notes, field};
 pub(crate) use file::{Fetched, blank_channel};
 #[cfg(feature = "oci")]

@@ -6,7 +6,7 @@ use super::Selector;
 use super::fields::{Fields, Notes};
 use super::names::is_dns_label;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, Node};
+use crate::manifest::{Flaw, YamlNode};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,14 +35,14 @@ impl PruneRule {
 const IF_NOT_UNDERSTOOD: &str = "so that deletes nothing";
 
 /// Reads the rules of a `prune` block. A rule with a mistake is left out, so that it can never delete anything.
-pub(super) fn read_rules(block: &Node<'_>, notes: &mut Notes) -> Vec<PruneRule> {
+pub(super) fn read_rules(block: &YamlNode<'_>, notes: &mut Notes) -> Vec<PruneRule> {
     let mut fields = Fields::strict(block, "prune", &["kinds"], notes, IF_NOT_UNDERSTOOD);
     let kinds = fields.list("kinds");
     let rules = kinds.iter().filter_map(|node| read_rule(node, fields.notes)).collect();
     if fields.is_understood { rules } else { Vec::new() }
 }
 
-fn read_rule(node: &Node<'_>, notes: &mut Notes) -> Option<PruneRule> {
+fn read_rule(node: &YamlNode<'_>, notes: &mut Notes) -> Option<PruneRule> {
     let errors_before = notes.errors.len();
     let known = ["group", "kind", "namespaces", "labelSelector", "fieldSelector"];
     let mut fields = Fields::strict(node, "a prune entry", &known, notes, IF_NOT_UNDERSTOOD);

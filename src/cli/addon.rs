@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::error::CommandResult;
-use super::flags::{Format, Global, Wait};
+use super::flags::{Format, Global, WaitFlags};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use super::values;
@@ -16,7 +16,7 @@ use crate::report::{Action, Outcome, Report};
 use crate::service::{Topic, notices, release};
 
 #[derive(Args)]
-pub(super) struct Addon {
+pub(super) struct AddonName {
     /// The addon's name, as `get addons` lists it; write NAMESPACE/NAME if several addons have that name
     #[arg(value_name = "ADDON")]
     pub name: String,
@@ -35,7 +35,7 @@ Examples:
   channels rollback coredns.addons.k8s.io --to=7 --yes")]
 pub(super) struct Rollback {
     #[command(flatten)]
-    addon: Addon,
+    addon: AddonName,
     /// The revision to roll back to, by its number in `history`; by default the previous release
     #[arg(long, value_name = "REVISION")]
     to: Option<u64>,
@@ -47,7 +47,7 @@ pub(super) struct Rollback {
     #[arg(long)]
     recreate: bool,
     #[command(flatten)]
-    wait: Wait,
+    wait: WaitFlags,
 }
 
 impl Rollback {
@@ -74,12 +74,12 @@ impl Rollback {
 /// REVISION column.
 #[derive(Args)]
 #[command(after_help = "Example:\n  channels history coredns.addons.k8s.io")]
-pub(super) struct History {
+pub(super) struct HistoryCommand {
     #[command(flatten)]
-    addon: Addon,
+    addon: AddonName,
 }
 
-impl History {
+impl HistoryCommand {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let addon = Session::open(global).await?.call(async |engine| engine.history(&self.addon.name).await).await??;
         if global.output == Format::Json {
@@ -115,7 +115,7 @@ Examples:
   channels remove metrics-server.addons.k8s.io --yes")]
 pub(super) struct Remove {
     #[command(flatten)]
-    addon: Addon,
+    addon: AddonName,
     /// Delete no object, and only forget the addon, so that another tool can take it over
     #[arg(long)]
     keep_objects: bool,
@@ -148,7 +148,7 @@ Examples:
   channels restart networking.flannel --node worker-3 --yes --wait")]
 pub(super) struct Restart {
     #[command(flatten)]
-    addon: Addon,
+    addon: AddonName,
     /// Delete the pods; without this, only list them
     #[arg(short, long)]
     yes: bool,

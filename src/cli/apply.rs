@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::error::{CommandError, CommandResult};
-use super::flags::{Format, Global, Pass, channels};
+use super::flags::{Format, Global, PassFlags, channels};
 use super::output::{print, print_json, print_line, table};
 use super::session::Session;
 use super::{logging, values};
@@ -47,7 +47,7 @@ pub(super) struct ApplyChannel {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     interval: Option<Duration>,
     #[command(flatten)]
-    pass: Pass,
+    pass: PassFlags,
 }
 
 impl ApplyChannel {

@@ -46,12 +46,12 @@ enum Command {
     /// List what is installed: `get addons`
     #[command(subcommand, after_help = get::EXAMPLES)]
     Get(Get),
-    Diff(diff::Diff),
-    Status(status::Status),
+    Diff(diff::DiffCommand),
+    Status(status::StatusCommand),
     Serve(serve::Serve),
     Rollback(addon::Rollback),
-    History(addon::History),
-    Hold(hold::Hold),
+    History(addon::HistoryCommand),
+    Hold(hold::HoldCommand),
     Unhold(hold::Unhold),
     /// Set your own patches and upgrade rules for addons: `policy set FILE`, `policy get`
     #[command(subcommand, after_help = policy::EXAMPLES)]
@@ -67,7 +67,7 @@ enum Command {
     #[command(hide = true)]
     Man(manual::Man),
     #[command(hide = true)]
-    Mirror(serve::Mirror),
+    Mirror(serve::MirrorCommand),
 }
 
 #[derive(Subcommand)]

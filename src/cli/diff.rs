@@ -37,7 +37,7 @@ Examples:
   channels diff addons/channel.yaml --addon coredns.addons.k8s.io
   channels diff addons/channel.yaml --policy draft.yaml
   channels diff addons/channel.yaml --from main/addons/channel.yaml --summary")]
-pub(super) struct Diff {
+pub(super) struct DiffCommand {
     /// A channel or plain manifest: a path, or a file, http(s), s3, gs, azureblob, swift or oci URL
     #[arg(value_name = "CHANNEL", required = true)]
     locations: Vec<String>,
@@ -61,7 +61,7 @@ pub(super) struct Diff {
     no_pager: bool,
 }
 
-impl Diff {
+impl DiffCommand {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let diff =
             if self.from.is_empty() { self.with_cluster(global).await? } else { self.with_files(global).await? };

@@ -105,7 +105,7 @@ impl Scope {
 }
 
 #[derive(Args)]
-pub(super) struct Wait {
+pub(super) struct WaitFlags {
     /// Wait until the addon's objects are healthy; if they are not by --timeout, fail and say why
     #[arg(long)]
     pub wait: bool,
@@ -119,7 +119,7 @@ pub(super) struct Wait {
 
 // What `apply channel` and `serve` have in common.
 #[derive(Args)]
-pub(super) struct Pass {
+pub(super) struct PassFlags {
     #[command(flatten)]
     scope: Scope,
     /// Also apply addons that are up to date or were rolled back. This undoes manual edits and recreates deleted
@@ -127,7 +127,7 @@ pub(super) struct Pass {
     #[arg(long)]
     reapply: bool,
     #[command(flatten)]
-    wait: Wait,
+    wait: WaitFlags,
     /// If an upgrade fails, roll back to the previous revision and skip the failed release from then on; implies --wait
     #[arg(long)]
     rollback_on_failure: bool,
@@ -167,7 +167,7 @@ pub(super) enum LogFormat {
     Journald,
 }
 
-impl Pass {
+impl PassFlags {
     pub fn node_name(&self) -> Option<&str> {
         self.node_name.as_deref().filter(|name| !name.is_empty())
     }

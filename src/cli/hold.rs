@@ -13,7 +13,7 @@ use super::values;
 use crate::engine::{Engine, HoldOptions};
 
 #[derive(Args)]
-struct Subject {
+struct AddonOrAll {
     /// The addon's name, as `get addons` lists it; write NAMESPACE/NAME if several addons have that name
     #[arg(value_name = "ADDON", required_unless_present = "all", conflicts_with = "all")]
     name: Option<String>,
@@ -22,7 +22,7 @@ struct Subject {
     all: bool,
 }
 
-impl Subject {
+impl AddonOrAll {
     /// `None` for all addons.
     fn addon(&self) -> Result<Option<&str>, CommandError> {
         match (&self.name, self.all) {
@@ -42,9 +42,9 @@ impl Subject {
 Examples:
   channels hold networking.projectcalico.org
   channels hold --all --reason=year-end --until=2027-01-04T08:00:00Z")]
-pub(super) struct Hold {
+pub(super) struct HoldCommand {
     #[command(flatten)]
-    subject: Subject,
+    subject: AddonOrAll,
     /// The reason for the hold, which `status` shows
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -53,7 +53,7 @@ pub(super) struct Hold {
     until: Option<SystemTime>,
 }
 
-impl Hold {
+impl HoldCommand {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let mut options = HoldOptions::new();
         if let Some(reason) = &self.reason {
@@ -80,7 +80,7 @@ Examples:
   channels unhold --all")]
 pub(super) struct Unhold {
     #[command(flatten)]
-    subject: Subject,
+    subject: AddonOrAll,
 }
 
 impl Unhold {

@@ -25,7 +25,7 @@ Examples:
 #[derive(Subcommand)]
 pub(super) enum PolicyCommand {
     Set(Set),
-    Get(Get),
+    Get(GetPolicy),
 }
 
 /// Check a policy, show how it differs from the stored one, and store it
@@ -81,9 +81,9 @@ pub(super) async fn read(file: &str) -> Result<Policy, Error> {
 /// The policy is printed as it was written, including its comments. Patches to Secrets are not masked.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Get;
+pub(super) struct GetPolicy;
 
-impl Get {
+impl GetPolicy {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let policy = Session::open(global).await?.call(async |engine| engine.policy().await).await??;
         if global.output == Format::Json {

@@ -11,14 +11,14 @@ use crate::report::Event;
 use crate::service::waiting;
 use crate::text::printable;
 
-pub(super) enum Progress {
+pub(super) enum ProgressDisplay {
     Spinner(ProgressBar),
     /// Holds the last line, so as not to repeat it.
     Lines(Mutex<String>),
     Log,
 }
 
-impl Progress {
+impl ProgressDisplay {
     /// Uses a spinner on a terminal, unless the command is `verbose`, as the spinner would garble its log lines.
     pub fn on_stderr(verbose: bool) -> Self {
         if verbose || !output::is_capable(&std::io::stderr()) {

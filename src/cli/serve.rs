@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::error::{CommandError, CommandResult};
-use super::flags::{Format, Global, Pass, channels};
+use super::flags::{Format, Global, PassFlags, channels};
 use super::output::print_json;
 use super::{logging, values};
 use crate::report::Report;
@@ -45,7 +45,7 @@ pub(super) struct Serve {
     #[arg(long, hide = true)]
     gossip: bool,
     #[command(flatten)]
-    pass: Pass,
+    pass: PassFlags,
 }
 
 impl Serve {
@@ -91,12 +91,12 @@ impl Serve {
 
 /// Keep copies of the files that the service may read; channels-files.service runs this
 #[derive(Args)]
-pub(super) struct Mirror {
+pub(super) struct MirrorCommand {
     /// The folder that becomes the service's root
     root: PathBuf,
 }
 
-impl Mirror {
+impl MirrorCommand {
     pub fn run(&self, global: &Global) -> CommandResult {
         logging::start(None, global.verbosity)?;
         service::mirror::run(&self.root)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::flags::{Global, LogFormat};
-use super::progress::Progress;
+use super::progress::ProgressDisplay;
 use super::{logging, output};
 use crate::engine::Engine;
 use crate::error::Error;
@@ -45,7 +45,8 @@ impl Session {
     /// Makes one call on the engine and shows its progress. The first signal cancels the call, and a second aborts it.
     pub async fn call<T>(&self, verb: impl AsyncFnOnce(&Engine) -> T) -> Result<T, Error> {
         let signals = Signals::new()?;
-        let progress = Arc::new(if self.logs { Progress::Log } else { Progress::on_stderr(self.verbosity > 4) });
+        let progress =
+            Arc::new(if self.logs { ProgressDisplay::Log } else { ProgressDisplay::on_stderr(self.verbosity > 4) });
         let observer = progress.clone();
         let engine = self.engine.clone().on_event(move |event| observer.show(event));
         let drain = || {

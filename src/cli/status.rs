@@ -30,7 +30,7 @@ Examples:
   channels status
   channels status --addon coredns.addons.k8s.io --check
   channels status s3://state/cluster/addons/bootstrap-channel.yaml --output=json")]
-pub(super) struct Status {
+pub(super) struct StatusCommand {
     /// The channels to compare with, as paths or URLs; by default those that the addons were installed from
     #[arg(value_name = "CHANNEL")]
     locations: Vec<String>,
@@ -45,7 +45,7 @@ pub(super) struct Status {
     up_to_date: bool,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(&self, global: &Global) -> CommandResult {
         let session = Session::open(global).await?;
         let channels = channels(&self.locations);

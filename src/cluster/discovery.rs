@@ -70,13 +70,13 @@ fn root(api_version: &str) -> String {
 struct Document {
     groups: Vec<Document>,
     /// The preferred one comes first.
-    versions: Vec<Version>,
+    versions: Vec<GroupVersion>,
     resources: Option<Vec<Served>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Version {
+struct GroupVersion {
     group_version: String,
 }
 

@@ -11,7 +11,7 @@ pub(crate) struct Failure {
     pub class: Class,
     pub message: String,
     /// For an invalid object, each field that the server objects to.
-    pub causes: Vec<Cause>,
+    pub causes: Vec<StatusCause>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub(crate) enum ForbiddenBy<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
-pub(crate) struct Cause {
+pub(crate) struct StatusCause {
     pub field: String,
     pub reason: String,
     pub message: String,
@@ -67,16 +67,16 @@ pub(crate) struct Cause {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct ApiStatus {
     message: String,
     reason: String,
-    details: Details,
+    details: StatusDetails,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Details {
-    causes: Vec<Cause>,
+struct StatusDetails {
+    causes: Vec<StatusCause>,
 }
 
 /// Kubernetes has no one way to say that a field cannot change.
@@ -111,7 +111,7 @@ impl Failure {
     }
 
     pub fn from_reply(code: u16, body: &[u8]) -> Self {
-        let Status { mut message, reason, details } = serde_json::from_slice(body).unwrap_or_default();
+        let ApiStatus { mut message, reason, details } = serde_json::from_slice(body).unwrap_or_default();
         if message.is_empty() {
             message = format!("HTTP {code}: {}", shortened(String::from_utf8_lossy(body).trim(), 200));
         }
@@ -221,7 +221,7 @@ impl Failure {
 }
 
 /// A message quotes the user's values, so a phrase counts only where the server itself would put it.
-fn classify(code: u16, reason: &str, message: &str, causes: &[Cause]) -> Class {
+fn classify(code: u16, reason: &str, message: &str, causes: &[StatusCause]) -> Class {
     let name_after = |text: &str, phrase: &str| {
         let name = text.strip_prefix(phrase)?.split(['"', '\'', ' ']).find(|word| !word.is_empty())?;
         Some(name.to_owned())
@@ -244,7 +244,7 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[Cause]) -> Class {
     if let Some(name) = mutating(why_forbidden(message).unwrap_or(message)).filter(|_| code == 403) {
         return Class::Denied(name);
     }
-    let is_taken = |cause: &Cause| {
+    let is_taken = |cause: &StatusCause| {
         ["clusterIP", "nodePort", "NodePort"]
             .iter()
             .any(|field| cause.field.starts_with("spec.") && cause.field.contains(field))

@@ -30,4 +30,4 @@ pub(crate) use self::listing::{Freshness, ManagedFieldsEntry, Metadata};
 pub(crate) use self::lock::{Lock, Writer};
 pub(crate) use self::names::{CONTROL_PLANE_LABEL, HOME, PRUNE_ANNOTATION, REQUEST_TIMEOUT, SECRETS, SET_UP_LABEL};
 pub(crate) use self::pods::{OwnedPods, node_path, pod_path};
-pub(crate) use self::watch::{Change, Watch};
+pub(crate) use self::watch::{Watch, WatchEvent};

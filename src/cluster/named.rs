@@ -11,7 +11,7 @@ use super::api::{Api, optional};
 use super::call::Call;
 use super::discovery::{Discovery, Resource};
 use super::failure::Failure;
-use super::watch::{Change, Watch};
+use super::watch::{Watch, WatchEvent};
 use crate::identity::ObjectRef;
 
 /// A kind in more namespaces than this gets one watch across the cluster, to keep connections few.
@@ -94,11 +94,11 @@ fn place(namespace: Option<&str>, name: &str) -> String {
     format!("{}/{name}", namespace.unwrap_or_default())
 }
 
-fn seen<T>(group: &[&ObjectRef], change: Change<(ObjectRef, T)>) -> Seen<T> {
+fn seen<T>(group: &[&ObjectRef], change: WatchEvent<(ObjectRef, T)>) -> Seen<T> {
     match change {
-        Change::Written((object, observation)) => vec![(object, Some(observation))],
-        Change::Deleted((object, last)) => vec![(object.clone(), Some(last)), (object, None)],
-        Change::Listed(found) => {
+        WatchEvent::Written((object, observation)) => vec![(object, Some(observation))],
+        WatchEvent::Deleted((object, last)) => vec![(object.clone(), Some(last)), (object, None)],
+        WatchEvent::Listed(found) => {
             let mut found: HashMap<_, _> = found.into_iter().collect();
             group.iter().map(|object| ((*object).clone(), found.remove(*object))).collect()
         }

@@ -23,7 +23,7 @@ const MOST_REFUSALS: usize = 10;
 /// Several times the largest object that etcd takes.
 const EVENT_LIMIT: usize = 32 << 20;
 
-pub(crate) enum Change<T> {
+pub(crate) enum WatchEvent<T> {
     /// All that there is. It replaces whatever was known.
     Listed(Vec<T>),
     Written(T),
@@ -38,11 +38,11 @@ pub(crate) struct Watch<'a, K> {
     keep: K,
     /// Where to go on from; `None` calls for a listing.
     version: Option<String>,
-    session: Option<Session>,
+    session: Option<OpenWatch>,
     not_before: Instant,
 }
 
-struct Session {
+struct OpenWatch {
     body: kube::client::Body,
     lines: AnyDelimiterCodec,
     unread: BytesMut,
@@ -55,7 +55,7 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
     }
 
     /// The next change; the first is a listing.
-    pub async fn next(&mut self) -> Result<Change<T>, Failure> {
+    pub async fn next(&mut self) -> Result<WatchEvent<T>, Failure> {
         let (api, mut refusals) = (self.api, 0);
         loop {
             let failure = match api.unless_cancelled(self.step()).await? {
@@ -79,7 +79,7 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
         }
     }
 
-    async fn step(&mut self) -> Result<Option<Change<T>>, Failure> {
+    async fn step(&mut self) -> Result<Option<WatchEvent<T>>, Failure> {
         if let Some(session) = &mut self.session {
             let Some(event) = session.event().await? else {
                 self.session = None;
@@ -93,31 +93,31 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
         let call = self.collection.clone().query("watch", "true").query("resourceVersion", version);
         let call = call.query("allowWatchBookmarks", "true").query("timeoutSeconds", &SESSION.as_secs().to_string());
         let body = self.api.stream(call).await?;
-        self.session = Some(Session::new(body));
+        self.session = Some(OpenWatch::new(body));
         Ok(None)
     }
 
-    async fn list(&mut self) -> Result<Change<T>, Failure> {
+    async fn list(&mut self) -> Result<WatchEvent<T>, Failure> {
         let (kept, version) = self.api.list_objects(self.collection.clone(), &self.keep).await?;
         (self.version, self.not_before) = (Some(version), Instant::now());
-        Ok(Change::Listed(kept))
+        Ok(WatchEvent::Listed(kept))
     }
 
-    fn take_in(&mut self, event: &Value) -> Result<Option<Change<T>>, Failure> {
+    fn take_in(&mut self, event: &Value) -> Result<Option<WatchEvent<T>>, Failure> {
         let object = &event["object"];
         if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
             self.version = Some(version.into());
         }
         match event["type"].as_str() {
-            Some("ADDED" | "MODIFIED") => Ok((self.keep)(object).map(Change::Written)),
-            Some("DELETED") => Ok((self.keep)(object).map(Change::Deleted)),
+            Some("ADDED" | "MODIFIED") => Ok((self.keep)(object).map(WatchEvent::Written)),
+            Some("DELETED") => Ok((self.keep)(object).map(WatchEvent::Deleted)),
             Some("BOOKMARK") => Ok(None),
             _ => Err(Failure::new(Class::Overloaded, format!("the server ended the watch with {}", object["code"]))),
         }
     }
 }
 
-impl Session {
+impl OpenWatch {
     fn new(body: kube::client::Body) -> Self {
         let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), EVENT_LIMIT);
         Self { body, lines, unread: BytesMut::new(), deadline: Instant::now() + SESSION + SESSION_GRACE }

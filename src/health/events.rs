@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::conditions::{abridged, joined, seconds};
-use super::pod::Stage;
+use super::pod::StartupStage;
 use super::workload::{has_pods, lacks_pods};
 use crate::json::text;
 
@@ -18,7 +18,7 @@ pub(crate) struct Warning {
 
 /// What an Event tells of why an object is not healthy.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Cause {
+pub(crate) struct Symptom {
     pub text: String,
     /// False if it also happens in an ordinary start.
     pub is_fault: bool,
@@ -42,15 +42,15 @@ impl From<&Value> for Warning {
 
 /// The newest of a pod's `warnings` that is relevant to the `stage` at which it is stuck. Warnings from earlier stages
 /// are about problems that it has got past.
-pub(crate) fn cause_of_pod(stage: Stage, warnings: &[Warning]) -> Option<Cause> {
+pub(crate) fn cause_of_pod(stage: StartupStage, warnings: &[Warning]) -> Option<Symptom> {
     let bears = |warning: &&Warning| match stage {
-        Stage::Creating => !["FailedScheduling", "BackOff", "DNSConfigForming"].contains(&&*warning.reason),
-        Stage::Pulling => warning.message.starts_with("Failed to pull image"),
-        Stage::Running => ["Unhealthy", "FailedPostStartHook"].contains(&&*warning.reason),
-        Stage::Other => false,
+        StartupStage::Creating => !["FailedScheduling", "BackOff", "DNSConfigForming"].contains(&&*warning.reason),
+        StartupStage::Pulling => warning.message.starts_with("Failed to pull image"),
+        StartupStage::Running => ["Unhealthy", "FailedPostStartHook"].contains(&&*warning.reason),
+        StartupStage::Other => false,
     };
     let newest = warnings.iter().filter(bears).max_by_key(|warning| warning.time)?;
-    Some(Cause { text: joined(&[&newest.reason, &newest.message]), is_fault: stage != Stage::Running })
+    Some(Symptom { text: joined(&[&newest.reason, &newest.message]), is_fault: stage != StartupStage::Running })
 }
 
 /// Whether an unhealthy object's own Events can tell more than its status and its pods.
@@ -63,12 +63,12 @@ pub(crate) fn is_explained_by_events(group_kind: (&str, &str), live: &Value) -> 
     }
 }
 
-pub(crate) fn cause_of_object(group_kind: (&str, &str), warnings: &[Warning]) -> Option<Cause> {
+pub(crate) fn cause_of_object(group_kind: (&str, &str), warnings: &[Warning]) -> Option<Symptom> {
     let is_creation = |warning: &Warning| ["FailedCreate", "FailedPlacement"].contains(&&*warning.reason);
     let bearing = warnings.iter().filter(|warning| !has_pods(group_kind) || is_creation(warning));
     let newest = bearing.max_by_key(|warning| warning.time)?;
     let is_fault = is_creation(newest) || newest.reason == "ProvisioningFailed";
-    Some(Cause { text: joined(&[&newest.reason, &newest.message]), is_fault })
+    Some(Symptom { text: joined(&[&newest.reason, &newest.message]), is_fault })
 }
 
 #[cfg(test)]
@@ -93,18 +93,24 @@ mod tests {
             ("BackOff", "Back-off pulling image"),
         ]);
         let told = |stage, all: &[Warning]| cause_of_pod(stage, all).map(|cause| (cause.text, cause.is_fault));
-        assert_eq!(told(Stage::Creating, &all), Some(("FailedMount: no secret".into(), true)));
-        assert_eq!(told(Stage::Running, &all), None);
+        assert_eq!(told(StartupStage::Creating, &all), Some(("FailedMount: no secret".into(), true)));
+        assert_eq!(told(StartupStage::Running, &all), None);
         let pull = warnings(&[("Failed", "Failed to pull image \"a\": denied"), ("Failed", "Error: ErrImagePull")]);
-        assert_eq!(told(Stage::Pulling, &pull), Some(("Failed: Failed to pull image \"a\": denied".into(), true)));
-        assert_eq!(told(Stage::Running, &warnings(&[("Unhealthy", "500")])), Some(("Unhealthy: 500".into(), false)));
+        assert_eq!(
+            told(StartupStage::Pulling, &pull),
+            Some(("Failed: Failed to pull image \"a\": denied".into(), true))
+        );
+        assert_eq!(
+            told(StartupStage::Running, &warnings(&[("Unhealthy", "500")])),
+            Some(("Unhealthy: 500".into(), false))
+        );
     }
 
     #[test]
     fn a_workload_speaks_only_of_pods_that_it_could_not_create() {
         let all = warnings(&[("FailedCreate", "forbidden"), ("FailedDaemonPod", "will try to kill it")]);
         let cause = cause_of_object(("apps", "DaemonSet"), &all).unwrap();
-        assert_eq!(cause, Cause { text: "FailedCreate: forbidden".into(), is_fault: true });
+        assert_eq!(cause, Symptom { text: "FailedCreate: forbidden".into(), is_fault: true });
         assert!(!cause_of_object(("a.org", "Widget"), &all).unwrap().is_fault);
     }
 }

@@ -12,12 +12,12 @@ mod verdict;
 mod webhooks;
 mod workload;
 
-pub(crate) use self::events::{Cause, Warning, cause_of_object, cause_of_pod, is_explained_by_events};
+pub(crate) use self::events::{Symptom, Warning, cause_of_object, cause_of_pod, is_explained_by_events};
 pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_by_existing, note};
 pub(crate) use self::logs::{last_words, secrets_of};
 pub(crate) use self::nodes::{Excuses, Node, Platform, affected_nodes, is_silent_node, without_excused};
 pub(crate) use self::pod::{Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe, unchanged_since};
-pub(crate) use self::rollout::{Observation, Rollout};
+pub(crate) use self::rollout::{Observation, Observations};
 pub(crate) use self::settling::{Settling, Steadiness, time_to_settle};
 pub(crate) use self::verdict::Verdict;
 pub(crate) use self::webhooks::{Webhook, has_ready_endpoint, webhooks_of};

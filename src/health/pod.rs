@@ -57,14 +57,14 @@ pub(crate) struct Trouble {
     /// Such as `init container install: CrashLoopBackOff`; the same for pods that fail alike.
     what: String,
     detail: String,
-    pub stage: Stage,
+    pub stage: StartupStage,
     /// A crash that has left no termination message of its own, so that only the log tells why.
     pub silent_crash: Option<Crash>,
 }
 
 /// The stage of startup at which a pod is stuck. It decides which of the pod's Events are relevant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum StartupStage {
     /// Its sandbox, network or volumes are not there yet.
     Creating,
     Pulling,
@@ -161,7 +161,7 @@ pub(crate) fn distinct_troubles(pods: &[Pod]) -> Vec<(&Pod, usize)> {
 
 impl Trouble {
     fn of_whole_pod(is_fault: bool, what: &str, detail: &str) -> Self {
-        Self { is_fault, what: what.into(), detail: detail.into(), stage: Stage::Other, silent_crash: None }
+        Self { is_fault, what: what.into(), detail: detail.into(), stage: StartupStage::Other, silent_crash: None }
     }
 
     fn of(pod: &Value) -> Self {
@@ -179,7 +179,7 @@ impl Trouble {
         troubles.min_by_key(|trouble| !trouble.is_fault).unwrap_or_else(|| {
             let detail = condition(pod, "Ready", "False").map(described).unwrap_or_default();
             let phase = status["phase"].as_str().unwrap_or("Pending");
-            let stage = if phase == "Pending" { Stage::Creating } else { Stage::Running };
+            let stage = if phase == "Pending" { StartupStage::Creating } else { StartupStage::Running };
             Self { stage, ..Self::of_whole_pod(false, &format!("{phase} and not ready"), &detail) }
         })
     }
@@ -209,11 +209,11 @@ impl Trouble {
         let detail =
             joined(&[&abridged(said), &ending(last_end, restarts), &abridged(if is_log { "" } else { message })]);
         let stage = match state {
-            "ContainerCreating" | "PodInitializing" => Stage::Creating,
+            "ContainerCreating" | "PodInitializing" => StartupStage::Creating,
             // Its message already gives the cause, so Events would add nothing.
-            "ErrImagePull" => Stage::Other,
-            "ImagePullBackOff" => Stage::Pulling,
-            _ => Stage::Running,
+            "ErrImagePull" => StartupStage::Other,
+            "ImagePullBackOff" => StartupStage::Pulling,
+            _ => StartupStage::Running,
         };
         let silent_crash = (last_end.is_object() && (message.is_empty() || is_log)).then(|| Crash {
             container: name.into(),

@@ -34,9 +34,9 @@ impl Observation {
 }
 
 /// What has been seen of each object that is waited for.
-pub(crate) struct Rollout(BTreeMap<ObjectRef, Progress>);
+pub(crate) struct Observations(BTreeMap<ObjectRef, ObjectState>);
 
-struct Progress {
+struct ObjectState {
     last: Option<Observation>,
     verdict: Verdict,
     /// Whether it was stalled in every observation. The stall may then be left from the previous release, which this
@@ -44,9 +44,9 @@ struct Progress {
     always_stalled: bool,
 }
 
-impl Rollout {
+impl Observations {
     pub fn new<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Self {
-        let unseen = || Progress {
+        let unseen = || ObjectState {
             last: None,
             verdict: Verdict::Progressing("it has not been read yet".into()),
             always_stalled: true,
@@ -91,7 +91,7 @@ impl Rollout {
     /// An object that has failed under this release, which makes further waiting pointless.
     pub fn failed(&self) -> Option<&ObjectRef> {
         let has_failed =
-            |progress: &Progress| matches!(progress.verdict, Verdict::Failed(_)) && !progress.always_stalled;
+            |progress: &ObjectState| matches!(progress.verdict, Verdict::Failed(_)) && !progress.always_stalled;
         self.0.iter().find(|(_, progress)| has_failed(progress)).map(|(object, _)| object)
     }
 }
@@ -102,9 +102,9 @@ mod tests {
 
     use super::*;
 
-    fn after(api_version: &str, kind: &str, looks: &[Option<Value>]) -> Rollout {
+    fn after(api_version: &str, kind: &str, looks: &[Option<Value>]) -> Observations {
         let object = ObjectRef::new(api_version, kind, Some("a"), "b");
-        let mut rollout = Rollout::new([&object]);
+        let mut rollout = Observations::new([&object]);
         for live in looks {
             rollout.see(&object, live.as_ref().map(|live| Observation::of(&object, live)));
         }

@@ -14,7 +14,7 @@ pub(crate) struct Definition {
     pub group: String,
     pub scope: String,
     pub names: Names,
-    versions: Vec<Version>,
+    versions: Vec<CrdVersion>,
 }
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) struct Names {
 }
 
 #[derive(Deserialize)]
-struct Version {
+struct CrdVersion {
     name: String,
     served: bool,
 }

@@ -34,7 +34,7 @@ pub(crate) use hooks::Hook;
 pub(crate) use images::{images_in, images_of};
 pub(crate) use json::read_json;
 pub(crate) use limits::{MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS, MIB};
-pub(crate) use node::Node;
+pub(crate) use node::YamlNode;
 pub(crate) use object::Object;
 pub(crate) use objects::{distinct, objects_in, parse};
 pub(crate) use references::{configuration_of, references_of};

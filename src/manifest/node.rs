@@ -10,7 +10,7 @@ use super::scalar::{self, Meaning};
 use crate::text::shortened;
 
 #[derive(Clone)]
-pub(crate) struct Node<'a> {
+pub(crate) struct YamlNode<'a> {
     pub at: Position,
     pub(super) data: Data<'a>,
 }
@@ -21,19 +21,19 @@ pub(super) enum Data<'a> {
     Text(Cow<'a, str>),
     /// An unquoted null, boolean or number, as it was spelt.
     Literal(Cow<'a, str>),
-    List(Rc<Vec<Node<'a>>>),
+    List(Rc<Vec<YamlNode<'a>>>),
     /// Entries in file order, with `<<` merges inlined. If a key is repeated, the last one wins.
-    Map(Rc<Vec<Entry<'a>>>),
+    Map(Rc<Vec<Pair<'a>>>),
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct Pair<'a> {
     pub at: Position,
     pub key: Cow<'a, str>,
-    pub value: Node<'a>,
+    pub value: YamlNode<'a>,
 }
 
-impl<'a> Node<'a> {
+impl<'a> YamlNode<'a> {
     pub fn is_null(&self) -> bool {
         matches!(&self.data, Data::Literal(word) if scalar::resolve(word) == Meaning::Null)
     }
@@ -46,20 +46,20 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn items(&self) -> Option<&[Node<'a>]> {
+    pub fn items(&self) -> Option<&[YamlNode<'a>]> {
         if let Data::List(items) = &self.data { Some(items) } else { None }
     }
 
-    pub fn entries(&self) -> Option<&[Entry<'a>]> {
+    pub fn entries(&self) -> Option<&[Pair<'a>]> {
         if let Data::Map(entries) = &self.data { Some(entries) } else { None }
     }
 
     /// The value under `key`, unless it is null.
-    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode<'a>> {
         self.entries()?.iter().rfind(|entry| entry.key == key).map(|entry| &entry.value).filter(|node| !node.is_null())
     }
 
-    pub fn find(&self, path: &[&str]) -> Option<&Node<'a>> {
+    pub fn find(&self, path: &[&str]) -> Option<&YamlNode<'a>> {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
@@ -70,8 +70,8 @@ impl<'a> Node<'a> {
 
     /// The kind and name of a document, as far as it has them.
     pub fn subject(&self) -> Option<String> {
-        let kind = self.get("kind").and_then(Node::spelling);
-        let name = self.find(&["metadata", "name"]).and_then(Node::spelling);
+        let kind = self.get("kind").and_then(YamlNode::spelling);
+        let name = self.find(&["metadata", "name"]).and_then(YamlNode::spelling);
         let words: Vec<_> = [kind, name].into_iter().flatten().map(|word| shortened(word, 253)).collect();
         (!words.is_empty()).then(|| words.join(" "))
     }
@@ -96,7 +96,7 @@ impl<'a> Node<'a> {
                 Meaning::Number(number) => number.into(),
                 _ => Value::Null,
             },
-            Data::List(items) => items.iter().map(Node::to_value).collect(),
+            Data::List(items) => items.iter().map(YamlNode::to_value).collect(),
             Data::Map(entries) => entries.iter().map(|entry| (entry.key.as_ref(), entry.value.to_value())).collect(),
         }
     }

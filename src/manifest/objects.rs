@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::hooks::name_if_left_out;
-use super::{Flaw, MAX_OBJECT_BYTES, MAX_OBJECTS, MIB, Node, Object, decode, documents};
+use super::{Flaw, MAX_OBJECT_BYTES, MAX_OBJECTS, MIB, Object, YamlNode, decode, documents};
 use crate::error::Error;
 
 /// The objects of a manifest, in file order, and each only once.
@@ -47,9 +47,9 @@ pub(crate) fn distinct(all: Vec<Object>) -> Vec<Object> {
 /// The objects in `document`, each with its YAML node: the document itself, or its items if it is a List. `count` is
 /// the running total of objects in the file, which is checked against the limit.
 pub(crate) fn objects_in<'n, 'a>(
-    document: &'n Node<'a>,
+    document: &'n YamlNode<'a>,
     count: &mut usize,
-) -> impl Iterator<Item = Result<(&'n Node<'a>, Object), Flaw>> + use<'n, 'a> {
+) -> impl Iterator<Item = Result<(&'n YamlNode<'a>, Object), Flaw>> + use<'n, 'a> {
     let mut members = Vec::new();
     flatten(document, None, &mut members, MAX_OBJECTS.saturating_sub(*count));
     *count += members.len();
@@ -64,11 +64,16 @@ pub(crate) fn objects_in<'n, 'a>(
 }
 
 /// An object's node, and that of the list that holds it.
-type Member<'n, 'a> = (&'n Node<'a>, Option<&'n Node<'a>>);
+type Member<'n, 'a> = (&'n YamlNode<'a>, Option<&'n YamlNode<'a>>);
 
 /// Collects the objects in `node`, going into nested Lists. It keeps at most `room + 1`, which is enough to show that
 /// the limit is exceeded.
-fn flatten<'n, 'a>(node: &'n Node<'a>, list: Option<&'n Node<'a>>, members: &mut Vec<Member<'n, 'a>>, room: usize) {
+fn flatten<'n, 'a>(
+    node: &'n YamlNode<'a>,
+    list: Option<&'n YamlNode<'a>>,
+    members: &mut Vec<Member<'n, 'a>>,
+    room: usize,
+) {
     match listed(node) {
         Some(items) => {
             items.iter().filter(|item| !item.is_null()).for_each(|item| flatten(item, Some(node), members, room));
@@ -80,7 +85,7 @@ fn flatten<'n, 'a>(node: &'n Node<'a>, list: Option<&'n Node<'a>>, members: &mut
 
 /// The items of `node`, if it is a List. A List without an `items` key does not count as empty, because an empty
 /// manifest would prune the whole addon.
-fn listed<'n, 'a>(node: &'n Node<'a>) -> Option<&'n [Node<'a>]> {
+fn listed<'n, 'a>(node: &'n YamlNode<'a>) -> Option<&'n [YamlNode<'a>]> {
     node.get("kind")?.spelling().filter(|kind| kind.ends_with("List") && second_object(node).is_none())?;
     let items = &node.entries()?.iter().rfind(|entry| entry.key == "items")?.value;
     if items.is_null() { Some(&[]) } else { items.items() }
@@ -88,13 +93,13 @@ fn listed<'n, 'a>(node: &'n Node<'a>) -> Option<&'n [Node<'a>]> {
 
 /// Detects a missing `---` between two objects. They would parse as one mapping in which the second overrides the
 /// first, and the first would then be pruned silently.
-fn second_object(node: &Node<'_>) -> Option<Flaw> {
+fn second_object(node: &YamlNode<'_>) -> Option<Flaw> {
     let repeated = |key| node.entries()?.iter().filter(|entry| entry.key == key && entry.at >= node.at).nth(1);
     let at = repeated("kind")?.at.min(repeated("metadata")?.at);
     Some(Flaw::new(at, "a second object starts in the same document").with_hint("Put a line with --- between them"))
 }
 
-fn convert(node: &Node<'_>, list: Option<&Node<'_>>) -> Result<Object, Flaw> {
+fn convert(node: &YamlNode<'_>, list: Option<&YamlNode<'_>>) -> Result<Object, Flaw> {
     if let Some(flaw) = not_an_object(node).or_else(|| second_object(node)) {
         return Err(flaw);
     }
@@ -106,7 +111,7 @@ fn convert(node: &Node<'_>, list: Option<&Node<'_>>) -> Result<Object, Flaw> {
     // The API server leaves kind and apiVersion off the items of, say, a ConfigMapList.
     if let Some(list) = list.filter(|_| node.get("kind").is_none() && node.get("apiVersion").is_none()) {
         value["kind"] = list.get("kind").and_then(|kind| kind.spelling()?.strip_suffix("List")).into();
-        value["apiVersion"] = list.get("apiVersion").and_then(Node::spelling).into();
+        value["apiVersion"] = list.get("apiVersion").and_then(YamlNode::spelling).into();
     }
     name_if_left_out(&mut value);
     Object::new(value, node.at).map_err(|defect| Flaw {
@@ -116,9 +121,9 @@ fn convert(node: &Node<'_>, list: Option<&Node<'_>>) -> Result<Object, Flaw> {
     })
 }
 
-fn not_an_object(node: &Node<'_>) -> Option<Flaw> {
+fn not_an_object(node: &YamlNode<'_>) -> Option<Flaw> {
     let flaw = |message: &str, hint: &str| Some(Flaw::new(node.at, message).with_hint(hint));
-    match (node.spelling(), node.get("kind").and_then(Node::spelling)) {
+    match (node.spelling(), node.get("kind").and_then(YamlNode::spelling)) {
         (Some(text), _) if text.starts_with('<') => {
             flaw("this is HTML or XML, not YAML", "Use the address of the raw file, not of a page that shows it")
         }

@@ -6,7 +6,7 @@ use crate::json::items;
 
 /// It is in the pod's namespace, unless its kind is cluster-scoped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reference<'a> {
+pub(crate) struct ConfigReference<'a> {
     pub kind: &'static str,
     pub name: &'a str,
     /// Whether the pod starts without it.
@@ -14,7 +14,7 @@ pub(crate) struct Reference<'a> {
 }
 
 /// The ConfigMaps and Secrets that the pod's containers can read.
-pub(crate) fn configuration_of(pod_spec: &Value) -> Vec<Reference<'_>> {
+pub(crate) fn configuration_of(pod_spec: &Value) -> Vec<ConfigReference<'_>> {
     let mut found = Vec::new();
     for container in items(&pod_spec["initContainers"]).chain(items(&pod_spec["containers"])) {
         for source in items(&container["env"]).map(|variable| &variable["valueFrom"]) {
@@ -38,10 +38,10 @@ pub(crate) fn configuration_of(pod_spec: &Value) -> Vec<Reference<'_>> {
 }
 
 /// All that the pod uses.
-pub(crate) fn references_of(pod_spec: &Value) -> Vec<Reference<'_>> {
+pub(crate) fn references_of(pod_spec: &Value) -> Vec<ConfigReference<'_>> {
     let account = pod_spec["serviceAccountName"].as_str().unwrap_or("default");
     let mut found = vec![
-        Some(Reference { kind: "ServiceAccount", name: account, is_optional: false }),
+        Some(ConfigReference { kind: "ServiceAccount", name: account, is_optional: false }),
         named_in(pod_spec, "priorityClassName", "PriorityClass"),
         named_in(pod_spec, "runtimeClassName", "RuntimeClass"),
     ];
@@ -57,8 +57,8 @@ pub(crate) fn references_of(pod_spec: &Value) -> Vec<Reference<'_>> {
     found.into_iter().flatten().chain(configuration_of(pod_spec)).collect()
 }
 
-fn named_in<'a>(source: &'a Value, field: &str, kind: &'static str) -> Option<Reference<'a>> {
-    Some(Reference { kind, name: source[field].as_str()?, is_optional: source["optional"] == true })
+fn named_in<'a>(source: &'a Value, field: &str, kind: &'static str) -> Option<ConfigReference<'a>> {
+    Some(ConfigReference { kind, name: source[field].as_str()?, is_optional: source["optional"] == true })
 }
 
 #[cfg(test)]
@@ -76,7 +76,7 @@ mod tests {
             "containers": [{"envFrom": [{"configMapRef": {"name": "extra", "optional": true}}]}],
             "volumes": [{"projected": {"sources": [{"configMap": {"name": "ca"}}]}}, {"emptyDir": {}}],
         });
-        let names = |found: Vec<Reference<'_>>| found.iter().map(|it| it.name).collect::<Vec<_>>().join(" ");
+        let names = |found: Vec<ConfigReference<'_>>| found.iter().map(|it| it.name).collect::<Vec<_>>().join(" ");
         assert_eq!(names(configuration_of(&spec)), "key extra ca");
         assert_eq!(names(references_of(&spec)), "default high pull key extra ca");
     }

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, ScalarStyle, Tag};
 
-use super::node::{Data, Entry};
+use super::node::{Data, Pair};
 use super::scalar::{self, Meaning};
-use super::{Flaw, MIB, Node, Position};
+use super::{Flaw, MIB, Position, YamlNode};
 
 const MAX_DEPTH: usize = 200;
 
@@ -33,12 +33,12 @@ struct Open<'a> {
     anchor: usize,
     /// The levels of nesting in it so far, itself included.
     height: usize,
-    contents: Contents<'a>,
+    contents: Children<'a>,
 }
 
-enum Contents<'a> {
-    List(Vec<Node<'a>>),
-    Map { entries: Vec<Entry<'a>>, key: Option<Key<'a>> },
+enum Children<'a> {
+    List(Vec<YamlNode<'a>>),
+    Map { entries: Vec<Pair<'a>>, key: Option<Key<'a>> },
 }
 
 enum Key<'a> {
@@ -49,8 +49,8 @@ enum Key<'a> {
 pub(super) struct Builder<'a, 'b> {
     open: Vec<Open<'a>>,
     /// Each anchored node, with its height.
-    anchors: HashMap<usize, (Node<'a>, usize)>,
-    root: Option<Node<'a>>,
+    anchors: HashMap<usize, (YamlNode<'a>, usize)>,
+    root: Option<YamlNode<'a>>,
     nodes: usize,
     /// What is left of [`ALIAS_BUDGET`].
     budget: &'b mut usize,
@@ -64,7 +64,7 @@ impl<'a, 'b> Builder<'a, 'b> {
     pub fn take(&mut self, event: Event<'a>, at: Position) -> Result<(), Flaw> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                if let Some(Open { contents: Contents::Map { key: key @ None, .. }, .. }) = self.open.last_mut()
+                if let Some(Open { contents: Children::Map { key: key @ None, .. }, .. }) = self.open.last_mut()
                     && value == "<<"
                     && matches!(style, ScalarStyle::Plain { .. })
                 {
@@ -72,11 +72,11 @@ impl<'a, 'b> Builder<'a, 'b> {
                     return Ok(());
                 }
                 let data = typed(value, style, tag.as_deref()).map_err(|message| Flaw::new(at, message))?;
-                self.add(Node { at, data }, anchor_id, 0)
+                self.add(YamlNode { at, data }, anchor_id, 0)
             }
-            Event::SequenceStart { anchor_id, .. } => self.begin(at, anchor_id, Contents::List(Vec::new())),
+            Event::SequenceStart { anchor_id, .. } => self.begin(at, anchor_id, Children::List(Vec::new())),
             Event::MappingStart { anchor_id, .. } => {
-                self.begin(at, anchor_id, Contents::Map { entries: Vec::new(), key: None })
+                self.begin(at, anchor_id, Children::Map { entries: Vec::new(), key: None })
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(),
             Event::Alias { anchor_id, .. } => {
@@ -86,7 +86,7 @@ impl<'a, 'b> Builder<'a, 'b> {
                 if self.open.len() + height > MAX_DEPTH {
                     return Err(too_deep(at));
                 }
-                self.add(Node { at, ..node }, 0, height)
+                self.add(YamlNode { at, ..node }, 0, height)
             }
             Event::DocumentStart { .. } if self.root.is_some() => {
                 Err(Flaw::new(at, "a second document needs a line with ---"))
@@ -95,7 +95,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         }
     }
 
-    pub fn finish(self) -> Option<Node<'a>> {
+    pub fn finish(self) -> Option<YamlNode<'a>> {
         self.root
     }
 
@@ -118,7 +118,7 @@ impl<'a, 'b> Builder<'a, 'b> {
         })
     }
 
-    fn begin(&mut self, at: Position, anchor: usize, contents: Contents<'a>) -> Result<(), Flaw> {
+    fn begin(&mut self, at: Position, anchor: usize, contents: Children<'a>) -> Result<(), Flaw> {
         if self.open.len() == MAX_DEPTH {
             return Err(too_deep(at));
         }
@@ -129,13 +129,13 @@ impl<'a, 'b> Builder<'a, 'b> {
     fn end(&mut self) -> Result<(), Flaw> {
         let Some(Open { at, anchor, height, contents }) = self.open.pop() else { return Ok(()) };
         let data = match contents {
-            Contents::List(items) => Data::List(shared(items)),
-            Contents::Map { entries, .. } => Data::Map(shared(entries)),
+            Children::List(items) => Data::List(shared(items)),
+            Children::Map { entries, .. } => Data::Map(shared(entries)),
         };
-        self.add(Node { at, data }, anchor, height)
+        self.add(YamlNode { at, data }, anchor, height)
     }
 
-    fn add(&mut self, node: Node<'a>, anchor: usize, height: usize) -> Result<(), Flaw> {
+    fn add(&mut self, node: YamlNode<'a>, anchor: usize, height: usize) -> Result<(), Flaw> {
         let at = node.at;
         self.nodes += 1;
         if anchor != 0 {
@@ -149,10 +149,10 @@ impl<'a, 'b> Builder<'a, 'b> {
         };
         parent.height = parent.height.max(height + 1);
         match &mut parent.contents {
-            Contents::List(items) => items.push(node),
-            Contents::Map { entries, key } => match key.take() {
+            Children::List(items) => items.push(node),
+            Children::Map { entries, key } => match key.take() {
                 None => *key = Some(Key::Named(at, key_text(node)?)),
-                Some(Key::Named(at, key)) => entries.push(Entry { at, key, value: node }),
+                Some(Key::Named(at, key)) => entries.push(Pair { at, key, value: node }),
                 Some(Key::Merge) => self.nodes += merge(entries, &node)?,
             },
         }
@@ -192,7 +192,7 @@ fn typed<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Resul
     }
 }
 
-fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Flaw> {
+fn key_text(key: YamlNode<'_>) -> Result<Cow<'_, str>, Flaw> {
     match key.data {
         Data::Text(text) => Ok(text),
         Data::Literal(word) => match scalar::resolve(&word) {
@@ -206,7 +206,7 @@ fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Flaw> {
 
 /// Inlines a `<<` merge, and returns how many nodes that adds. As in go-yaml, merged keys override the keys written
 /// above the `<<`, and the first of several merged mappings wins.
-fn merge<'a>(entries: &mut Vec<Entry<'a>>, source: &Node<'a>) -> Result<usize, Flaw> {
+fn merge<'a>(entries: &mut Vec<Pair<'a>>, source: &YamlNode<'a>) -> Result<usize, Flaw> {
     let before = entries.len();
     for mapping in source.items().unwrap_or(std::slice::from_ref(source)).iter().rev() {
         let merged = mapping.entries().ok_or_else(|| Flaw::new(mapping.at, "only mappings can be merged with <<"))?;

@@ -6,7 +6,7 @@ use super::lenient::respell;
 use super::sections::{Section, sections};
 use super::syntax::{explain, likely_cause};
 use super::tree::{ALIAS_BUDGET, Builder};
-use super::{Flaw, MAX_OBJECTS, MIB, Node};
+use super::{Flaw, MAX_OBJECTS, MIB, YamlNode};
 
 /// Each rewrite by [`respell`] means parsing the document again. Once this many bytes of a file have been parsed again,
 /// the rest has to be strict YAML.
@@ -14,7 +14,7 @@ const REREAD_BUDGET: usize = 16 * MIB;
 
 /// The non-empty documents in `text`, which comes from [`decode`](super::decode). A document with a mistake yields an
 /// error, and reading continues with the next.
-pub(crate) fn documents(text: &str) -> impl Iterator<Item = Result<Node<'_>, Flaw>> {
+pub(crate) fn documents(text: &str) -> impl Iterator<Item = Result<YamlNode<'_>, Flaw>> {
     let mut reader = Reader { aliases: ALIAS_BUDGET, rereads: REREAD_BUDGET };
     // Counting is many times quicker than reading, so a file with too many objects is refused at once.
     let excess = sections(text).filter(|section| section.text.contains("kind")).nth(MAX_OBJECTS);
@@ -36,7 +36,7 @@ struct Stop {
 }
 
 impl Reader {
-    fn read<'a>(&mut self, section: Section<'a>) -> Result<Option<Node<'a>>, Flaw> {
+    fn read<'a>(&mut self, section: Section<'a>) -> Result<Option<YamlNode<'a>>, Flaw> {
         let aliases = self.aliases;
         let mut outcome = self.build(section, parser(section.text));
         let mut respelt: Option<String> = None;
@@ -56,7 +56,7 @@ impl Reader {
         &mut self,
         section: Section<'_>,
         events: impl Iterator<Item = Result<(Event<'a>, Span), ScanError>>,
-    ) -> Result<Option<Node<'a>>, Box<Stop>> {
+    ) -> Result<Option<YamlNode<'a>>, Box<Stop>> {
         let position = |marker: &Marker| section.start.advanced(marker.line().saturating_sub(1), marker.col());
         let mut builder = Builder::new(&mut self.aliases);
         for next in events {

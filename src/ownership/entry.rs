@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::evidence::last_applied;
 use super::field_set::FieldSet;
-use super::path::{Path, Step};
+use super::path::{Path, Segment};
 use crate::manifest::LAST_APPLIED;
 
 /// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
@@ -30,7 +30,7 @@ pub(crate) fn was_written_by_us(metadata: &Value) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct FieldsEntry {
     pub manager: String,
     /// `Apply` or `Update`.
     pub operation: String,
@@ -76,7 +76,7 @@ impl Role {
     }
 }
 
-impl Entry {
+impl FieldsEntry {
     pub fn new(manager: &str, operation: &str, api_version: &str, fields: FieldSet) -> Self {
         Self {
             manager: manager.into(),
@@ -133,7 +133,7 @@ impl Entry {
 /// An object's managedFields; `None` if they are in a form that we do not know, and so must not rewrite.
 ///
 /// An entry that a person made with client-side `kubectl apply` is returned under the name [`BY_HAND`].
-pub(crate) fn entries_of(object: &Value) -> Option<Vec<Entry>> {
+pub(crate) fn entries_of(object: &Value) -> Option<Vec<FieldsEntry>> {
     let stored = stored_entries(object)?;
     let by_hand: Vec<_> = stored.iter().map(|entry| is_by_hand(entry, &stored, object)).collect();
     let mut entries = Vec::new();
@@ -158,13 +158,13 @@ pub(crate) fn has_new_work_by_hand(object: &Value) -> bool {
         && stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
 }
 
-fn stored_entries(object: &Value) -> Option<Vec<Entry>> {
-    object["metadata"]["managedFields"].as_array().into_iter().flatten().map(Entry::from_json).collect()
+fn stored_entries(object: &Value) -> Option<Vec<FieldsEntry>> {
+    object["metadata"]["managedFields"].as_array().into_iter().flatten().map(FieldsEntry::from_json).collect()
 }
 
 /// Whether `entry` is a person's client-side `kubectl apply`. kOps once installed addons that way too, but never after
 /// it had moved to server-side apply.
-fn is_by_hand(entry: &Entry, entries: &[Entry], object: &Value) -> bool {
+fn is_by_hand(entry: &FieldsEntry, entries: &[FieldsEntry], object: &Value) -> bool {
     let ours = entries.iter().find(|it| it.role() == Role::Ours);
     let Some(ours) = ours.filter(|_| entry.manager == CLIENT_SIDE && entry.role() == Role::Predecessor) else {
         return false;
@@ -172,8 +172,8 @@ fn is_by_hand(entry: &Entry, entries: &[Entry], object: &Value) -> bool {
     let is_later = entry.time.as_ref().zip(ours.time.as_ref()).is_some_and(|(theirs, ours)| theirs > ours);
     // If an earlier kOps created the object, some older entry shares fields with ours. If none does, our own apply
     // created it, and the client-side apply came later.
-    let is_annotations = |path: &Path| path[..] == ["metadata", "annotations"].map(Step::field);
-    let shares = |it: &Entry| it.fields.iter().any(|path| ours.fields.has_under(path) && !is_annotations(path));
+    let is_annotations = |path: &Path| path[..] == ["metadata", "annotations"].map(Segment::field);
+    let shares = |it: &FieldsEntry| it.fields.iter().any(|path| ours.fields.has_under(path) && !is_annotations(path));
     let has_creator = entries.iter().any(|it| it.role() != Role::Ours && it.role().may_be_installer() && shares(it));
     // `last_applied` rejects an annotation that holds an exported object, and kOps never applied one of those.
     let is_export = || object["metadata"]["annotations"][LAST_APPLIED].is_string() && last_applied(object).is_none();
@@ -181,11 +181,11 @@ fn is_by_hand(entry: &Entry, entries: &[Entry], object: &Value) -> bool {
 }
 
 /// The union of the field sets of the `chosen` entries.
-pub(crate) fn fields_of(entries: &[Entry], chosen: impl Fn(&Entry) -> bool) -> FieldSet {
+pub(crate) fn fields_of(entries: &[FieldsEntry], chosen: impl Fn(&FieldsEntry) -> bool) -> FieldSet {
     entries.iter().filter(|entry| chosen(entry)).flat_map(|entry| entry.fields.iter().cloned()).collect()
 }
 
 /// Whether our own Apply entry is among `entries`.
-pub(crate) fn has_ours(entries: &[Entry]) -> bool {
+pub(crate) fn has_ours(entries: &[FieldsEntry]) -> bool {
     entries.iter().any(|entry| entry.role() == Role::Ours)
 }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use serde_json::{Map, Value};
 
-use super::path::{Path, Step, shared_steps};
+use super::path::{Path, Segment, shared_steps};
 
 /// A sorted set of paths, in which everything under a path directly follows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl FieldSet {
             self.0.insert(path.clone());
         }
         for (step, below) in node.iter().filter(|(step, _)| *step != ".") {
-            path.push(Step::parse(step)?);
+            path.push(Segment::parse(step)?);
             self.read(below.as_object()?, path)?;
             path.pop();
         }
@@ -53,33 +53,33 @@ impl FieldSet {
         self.0.is_empty()
     }
 
-    pub fn contains(&self, path: &[Step]) -> bool {
+    pub fn contains(&self, path: &[Segment]) -> bool {
         self.0.contains(path)
     }
 
     /// `path` itself, if it is a member, and the members below it.
-    pub fn under<'a>(&'a self, path: &'a [Step]) -> impl Iterator<Item = &'a Path> {
+    pub fn under<'a>(&'a self, path: &'a [Segment]) -> impl Iterator<Item = &'a Path> {
         self.0
-            .range::<[Step], _>((Bound::Included(path), Bound::Unbounded))
+            .range::<[Segment], _>((Bound::Included(path), Bound::Unbounded))
             .take_while(|member| member.starts_with(path))
     }
 
     /// Whether `path` or anything below it is a member.
-    pub fn has_under(&self, path: &[Step]) -> bool {
+    pub fn has_under(&self, path: &[Segment]) -> bool {
         self.under(path).next().is_some()
     }
 
     /// Whether anything strictly below `path` is a member.
-    pub fn has_below(&self, path: &[Step]) -> bool {
+    pub fn has_below(&self, path: &[Segment]) -> bool {
         self.under(path).any(|member| member.len() > path.len())
     }
 
     /// Whether `path` is a member, or lies under one.
-    pub fn covers(&self, path: &[Step]) -> bool {
+    pub fn covers(&self, path: &[Segment]) -> bool {
         (1..=path.len()).any(|length| self.contains(&path[..length]))
     }
 
-    pub fn remove_under(&mut self, path: &[Step]) {
+    pub fn remove_under(&mut self, path: &[Segment]) {
         for member in self.under(path).cloned().collect::<Vec<_>>() {
             self.0.remove(&member);
         }
@@ -89,7 +89,7 @@ impl FieldSet {
         self.0.insert(path)
     }
 
-    pub fn remove(&mut self, path: &[Step]) -> bool {
+    pub fn remove(&mut self, path: &[Segment]) -> bool {
         self.0.remove(path)
     }
 
@@ -110,12 +110,12 @@ impl FieldSet {
     pub fn with_ancestors(&self) -> Self {
         let unseen =
             self.with_shared_steps().flat_map(|(path, shared)| (shared..path.len()).map(|last| &path[..=last]));
-        unseen.map(<[Step]>::to_vec).collect()
+        unseen.map(<[Segment]>::to_vec).collect()
     }
 
     /// Each member, and how many steps it shares with the one before. A walk over the set need not repeat those.
     pub fn with_shared_steps(&self) -> impl Iterator<Item = (&Path, usize)> {
-        let mut previous: &[Step] = &[];
+        let mut previous: &[Segment] = &[];
         self.0.iter().map(move |path| (path, shared_steps(std::mem::replace(&mut previous, path), path)))
     }
 
@@ -143,13 +143,13 @@ mod tests {
 
     fn sets() -> impl Strategy<Value = FieldSet> {
         let step = prop_oneof![
-            "[ab.:\"é]{0,2}".prop_map(|name| Step::field(&name)),
-            ("[ab<\\\\]", 0..2).prop_map(|(name, port)| Step::key(
+            "[ab.:\"é]{0,2}".prop_map(|name| Segment::field(&name)),
+            ("[ab<\\\\]", 0..2).prop_map(|(name, port)| Segment::key(
                 &json!({"name": name, "port": port}),
                 &["name".into(), "port".into()]
             )),
-            "[ab]".prop_map(|value| Step::value(&json!(value))),
-            (0..2usize).prop_map(Step::Index),
+            "[ab]".prop_map(|value| Segment::value(&json!(value))),
+            (0..2usize).prop_map(Segment::Index),
         ];
         prop::collection::vec(prop::collection::vec(step, 1..4), 0..20).prop_map(FieldSet::from_iter)
     }
@@ -190,9 +190,9 @@ mod tests {
     fn a_dot_marks_a_member_that_has_children() {
         let set = FieldSet::from_json(&json!({"f:a": {".": {}, "f:b": {}}, "f:c": {"f:d": {}}})).unwrap();
         assert!(
-            set.contains(&[Step::field("a")])
-                && !set.contains(&[Step::field("c")])
-                && set.has_below(&[Step::field("c")])
+            set.contains(&[Segment::field("a")])
+                && !set.contains(&[Segment::field("c")])
+                && set.has_below(&[Segment::field("c")])
         );
     }
 

@@ -7,8 +7,8 @@
 
 use serde_json::Value;
 
-use super::entry::{APPLIER, BOOKKEEPER, Entry, FOUND, entries_of, fields_of};
-use super::path::Step;
+use super::entry::{APPLIER, BOOKKEEPER, FOUND, FieldsEntry, entries_of, fields_of};
+use super::path::Segment;
 use crate::manifest::LAST_APPLIED;
 
 /// The maps in which a Secret or ConfigMap has its keys.
@@ -30,7 +30,7 @@ pub(crate) fn is_worth_keeping(live: &Value) -> bool {
 }
 
 /// An Apply entry keeps its name, since its manager goes by that. No repair takes a key from one either.
-pub(crate) fn as_found(entries: Vec<Entry>) -> Vec<Entry> {
+pub(crate) fn as_found(entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     let mut renamed = Vec::new();
     for mut entry in entries {
         if entry.operation == "Update" && entry.manager != BOOKKEEPER {
@@ -51,14 +51,14 @@ pub(crate) fn strangers_key(live: &Value) -> Option<&str> {
     let found = fields_of(&entries, |entry| entry.manager == FOUND);
     if holds_settings(live) {
         let annotations = keys_of(&live["metadata"]["annotations"]).filter(|key| *key != LAST_APPLIED);
-        let annotations = annotations.map(|key| (key, ["metadata", "annotations", key].map(Step::field).to_vec()));
-        let mut settings = annotations.chain([("imagePullSecrets", vec![Step::field("imagePullSecrets")])]);
+        let annotations = annotations.map(|key| (key, ["metadata", "annotations", key].map(Segment::field).to_vec()));
+        let mut settings = annotations.chain([("imagePullSecrets", vec![Segment::field("imagePullSecrets")])]);
         return settings.find(|(_, path)| found.contains(path) && !ours.contains(path)).map(|(key, _)| key);
     }
     let applied = fields_of(&entries, |entry| entry.operation == "Apply");
     let mut keys = DATA.iter().flat_map(|map| keys_of(&live[map]).map(move |key| (map, key)));
     let (_, key) = keys.find(|(map, key)| {
-        let path = [Step::field(map), Step::field(key)];
+        let path = [Segment::field(map), Segment::field(key)];
         !ours.contains(&path) && (!found.is_empty() || applied.contains(&path))
     })?;
     Some(key)

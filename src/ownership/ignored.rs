@@ -7,7 +7,7 @@ use super::entry::{entries_of, fields_of};
 use super::field_set::FieldSet;
 use super::merge::{merged, without};
 use super::parts::{leaves, only};
-use super::path::{Path, Step, lookup};
+use super::path::{Path, Segment, lookup};
 use super::shape::{Form, Shape};
 
 /// Changes `manifest` so that applying it leaves `live` as it is at each of `pointers`. Returns the ignored parts that
@@ -52,9 +52,9 @@ fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape
         let item = || declared?.get(token.decoded().parse::<usize>().ok()?);
         let step = match shape.form(&path, stored.or(declared)?) {
             Form::Atomic => return declared.and(stored).map(|_| (path, rest)),
-            Form::Fields => Step::field(&token.decoded()),
-            Form::Keyed(names) => Step::key(item()?, names),
-            Form::Set => Step::value(item()?),
+            Form::Fields => Segment::field(&token.decoded()),
+            Form::Keyed(names) => Segment::key(item()?, names),
+            Form::Set => Segment::value(item()?),
         };
         path.push(step);
         rest = further;

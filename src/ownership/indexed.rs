@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::path::Step;
+use super::path::Segment;
 
 /// Up to this length, searching a list is faster than making an index of it.
 const SHORT: usize = 16;
 
 /// Where each item of a list is. A list that breaks its schema can have two items with one key:
 /// <https://github.com/kubernetes/kubernetes/issues/113482>.
-type Places = HashMap<Step, Vec<usize>>;
+type Places = HashMap<Segment, Vec<usize>>;
 
 /// An object that remembers where the items of its long lists are.
 pub(crate) struct Indexed<'a> {
@@ -39,7 +39,7 @@ impl<'a> Indexed<'a> {
     }
 
     /// As [`lookup`](super::lookup).
-    pub fn get(&self, path: &[Step]) -> Option<&Value> {
+    pub fn get(&self, path: &[Segment]) -> Option<&Value> {
         path.iter().try_fold(self.root(), |value, step| match value {
             Value::Array(items) if items.len() > SHORT => items.get(*self.lists.places(items, step).first()?),
             _ => step.within(value),
@@ -47,24 +47,24 @@ impl<'a> Indexed<'a> {
     }
 
     /// Like [`Self::has`], but a field whose value is null counts too.
-    pub fn mentions(&self, path: &[Step]) -> bool {
+    pub fn mentions(&self, path: &[Segment]) -> bool {
         match path {
-            [parent @ .., Step::Field(name)] => {
+            [parent @ .., Segment::Field(name)] => {
                 self.get(parent).is_some_and(|parent| parent.get(name.as_str()).is_some())
             }
             _ => self.has(path),
         }
     }
 
-    pub fn has(&self, path: &[Step]) -> bool {
+    pub fn has(&self, path: &[Segment]) -> bool {
         self.get(path).is_some()
     }
 }
 
 impl Lists {
     /// The places of the items that `step` names. The list must not change while `self` lives.
-    pub fn places(&self, items: &[Value], step: &Step) -> Vec<usize> {
-        if matches!(step, Step::Field(_) | Step::Index(_)) {
+    pub fn places(&self, items: &[Value], step: &Segment) -> Vec<usize> {
+        if matches!(step, Segment::Field(_) | Segment::Index(_)) {
             return Vec::from_iter(step.position(items));
         }
         let names: Vec<_> = step.key_fields().into_keys().collect();
@@ -72,7 +72,7 @@ impl Lists {
         let places = lists.entry((items.as_ptr().addr(), names)).or_insert_with_key(|(_, names)| {
             let mut places = Places::new();
             for (place, item) in items.iter().enumerate() {
-                let step = if names.is_empty() { Step::value(item) } else { Step::key(item, names) };
+                let step = if names.is_empty() { Segment::value(item) } else { Segment::key(item, names) };
                 places.entry(step).or_default().push(place);
             }
             places
@@ -108,7 +108,7 @@ mod tests {
             ("names", "v:3", true),
             ("names", "v:40", false),
         ] {
-            let path = [Step::field(list), Step::parse(item).unwrap()];
+            let path = [Segment::field(list), Segment::parse(item).unwrap()];
             assert_eq!((indexed.get(&path), indexed.has(&path)), (lookup(&object, &path), exists), "{item}");
         }
     }

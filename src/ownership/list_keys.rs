@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::path::{Step, child};
+use super::path::{Segment, child};
 use super::shape::{Form, Shape};
 
 /// How many stored items are searched for each item of the manifest. Without a bound, a list whose items are all
@@ -16,12 +16,12 @@ pub(crate) fn with_keys(manifest: &Value, stored: &Value, shape: &Shape) -> (Val
     (complete, lacks_any)
 }
 
-fn fill(value: &mut Value, stored: &Value, path: &[Step], shape: &Shape) -> bool {
+fn fill(value: &mut Value, stored: &Value, path: &[Segment], shape: &Shape) -> bool {
     let mut lacks_any = false;
     match (shape.form(path, value), value) {
         (Form::Fields, Value::Object(fields)) => {
             for (name, field) in fields {
-                lacks_any |= fill(field, &stored[name], &child(path, Step::field(name)), shape);
+                lacks_any |= fill(field, &stored[name], &child(path, Segment::field(name)), shape);
             }
         }
         (Form::Keyed(names), Value::Array(items)) => {
@@ -37,7 +37,7 @@ fn fill(value: &mut Value, stored: &Value, path: &[Step], shape: &Shape) -> bool
                         item[name] = same[name].clone();
                     }
                 }
-                lacks_any |= fill(item, same, &child(path, Step::Index(0)), shape);
+                lacks_any |= fill(item, same, &child(path, Segment::Index(0)), shape);
             }
         }
         _ => {}

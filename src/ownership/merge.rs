@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::indexed::Lists;
-use super::path::{Path, Step, child};
+use super::path::{Path, Segment, child};
 use super::shape::{Form, Shape};
 
 /// `live` with everything that `manifest` declares, and nothing removed.
@@ -16,13 +16,13 @@ pub(crate) fn merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
     merge(live, manifest, &[], shape)
 }
 
-fn merge(live: &Value, declared: &Value, path: &[Step], shape: &Shape) -> Value {
+fn merge(live: &Value, declared: &Value, path: &[Segment], shape: &Shape) -> Value {
     match (shape.form(path, live), live, declared) {
         (Form::Atomic, ..) => declared.clone(),
         (_, Value::Object(fields), Value::Object(declared)) => {
             let mut fields = fields.clone();
             for (name, value) in declared {
-                let at = child(path, Step::field(name));
+                let at = child(path, Segment::field(name));
                 fields.insert(name.clone(), merge(&live[name], value, &at, shape));
             }
             fields.into()
@@ -34,7 +34,7 @@ fn merge(live: &Value, declared: &Value, path: &[Step], shape: &Shape) -> Value 
 
 /// Merges two lists. Declared items come in the manifest's order, and each other item stays after the one that it
 /// followed in `live`.
-fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -> Vec<Value> {
+fn merge_items(live: &Value, declared: &[Value], path: &[Segment], shape: &Shape) -> Vec<Value> {
     let mut groups: Vec<Vec<Value>> =
         std::iter::once(Vec::new()).chain(declared.iter().map(|item| vec![item.clone()])).collect();
     let mut group = 0;
@@ -53,7 +53,7 @@ fn merge_items(live: &Value, declared: &[Value], path: &[Step], shape: &Shape) -
 
 /// `object` without the parts at `paths`.
 pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
-    let mut paths: Vec<&[Step]> = paths.iter().map(Vec::as_slice).filter(|path| !path.is_empty()).collect();
+    let mut paths: Vec<&[Segment]> = paths.iter().map(Vec::as_slice).filter(|path| !path.is_empty()).collect();
     paths.sort();
     let mut object = object.clone();
     remove(&mut object, &paths);
@@ -61,17 +61,17 @@ pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
 }
 
 /// `paths` are sorted, and none is empty.
-fn remove(value: &mut Value, paths: &[&[Step]]) {
+fn remove(value: &mut Value, paths: &[&[Segment]]) {
     let groups: Vec<_> = paths.chunk_by(|one, other| one[0] == other[0]).collect();
     // If a part is itself to be removed, its path sorts first in its group. Otherwise only things inside it are.
-    let below = |group: &[&[Step]]| group[0].len() > 1;
-    let remove_below = |part: &mut Value, group: &[&[Step]]| {
+    let below = |group: &[&[Segment]]| group[0].len() > 1;
+    let remove_below = |part: &mut Value, group: &[&[Segment]]| {
         remove(part, &group.iter().map(|path| &path[1..]).collect::<Vec<_>>());
     };
     match value {
         Value::Object(fields) => {
             for group in groups {
-                let Step::Field(name) = &group[0][0] else { continue };
+                let Segment::Field(name) = &group[0][0] else { continue };
                 match fields.get_mut(name.as_str()) {
                     Some(part) if below(group) => remove_below(part, group),
                     _ => _ = fields.remove(name.as_str()),
@@ -100,13 +100,13 @@ fn remove(value: &mut Value, paths: &[&[Step]]) {
 mod tests {
     use serde_json::json;
 
-    use super::super::{Entry, FieldSet};
+    use super::super::{FieldSet, FieldsEntry};
     use super::*;
 
     #[test]
     fn keyed_lists_merge_and_atomic_parts_are_replaced() {
         let fields = json!({"f:selector": {}, "f:boxes": {r#"k:{"name":"a"}"#: {"f:args": {}}}});
-        let shape = Shape::of(&[Entry::new("kops", "Apply", "v1", FieldSet::from_json(&fields).unwrap())]);
+        let shape = Shape::of(&[FieldsEntry::new("kops", "Apply", "v1", FieldSet::from_json(&fields).unwrap())]);
         let live =
             json!({"selector": {"old": 1}, "boxes": [{"name": "a", "args": [1], "pull": true}, {"name": "theirs"}]});
         let manifest = json!({"selector": {"new": 1}, "boxes": [{"name": "b"}, {"name": "a", "args": [2]}]});

@@ -35,7 +35,7 @@ mod snapshot;
 mod takeover;
 
 pub(crate) use self::entry::{
-    APPLIER, BOOKKEEPER, Entry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_new_work_by_hand, has_ours,
+    APPLIER, BOOKKEEPER, FieldsEntry, Role, UNKNOWN_WRITER, entries_of, fields_of, has_new_work_by_hand, has_ours,
     was_written_by_us,
 };
 pub(crate) use self::evidence::{is_stored_as, is_zero, last_applied, quantity};
@@ -52,10 +52,10 @@ pub(crate) use self::parts::{
     undeclared, unowned_empty_lists,
 };
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
-pub(crate) use self::path::{Path, Step, is_string_map, lookup, spelt};
+pub(crate) use self::path::{Path, Segment, is_string_map, lookup, spelt};
 pub(crate) use self::placeholders::{filled_placeholders, placeholders_for};
 pub use self::repair::{Repair, RepairReason};
 pub(crate) use self::settled::{content, has_same_content, is_settled};
 pub(crate) use self::shape::Shape;
 pub(crate) use self::snapshot::Snapshot;
-pub(crate) use self::takeover::{History, Takeover};
+pub(crate) use self::takeover::{Ownership, Takeover};

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::entry::{Entry, Role, entries_of, fields_of};
+use super::entry::{FieldsEntry, Role, entries_of, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::list_keys::with_keys;
 use super::merge::{merged, without};
 use super::nulls::with_visible_nulls;
-use super::path::{Path, Step, is_list_key, is_string_map, lookup};
+use super::path::{Path, Segment, is_list_key, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
 
@@ -29,7 +29,7 @@ pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec
     // Of the metadata, only labels and annotations count. Finalizers and ownerReferences tie the object to others, so
     // no repair may remove them.
     found.retain(|path| match &path[..] {
-        [Step::Field(parent), Step::Field(name), ..] if parent == "metadata" => {
+        [Segment::Field(parent), Segment::Field(name), ..] if parent == "metadata" => {
             name == "labels" || name == "annotations"
         }
         _ => true,
@@ -40,11 +40,12 @@ pub(crate) fn undeclared(object: &Value, manifest: &Value, shape: &Shape) -> Vec
 /// The undeclared parts of `object` that a `fresh` install lacks, or has with another value.
 pub(crate) fn beyond(object: &Value, manifest: &Value, fresh: &Value, shape: &Shape) -> Vec<Path> {
     let (manifest, fresh) = (Indexed::new(manifest), Indexed::new(fresh));
-    let differs = |path: &[Step], value: &Value| {
+    let differs = |path: &[Segment], value: &Value| {
         // A list of items, or a map of labels or annotations, is never reported whole: its members have owners of their
         // own.
         let parts = shape.parts(path, value);
-        let is_container = parts.iter().any(|(part, _)| part.last().is_some_and(Step::is_item)) || is_string_map(path);
+        let is_container =
+            parts.iter().any(|(part, _)| part.last().is_some_and(Segment::is_item)) || is_string_map(path);
         match fresh.get(path) {
             None => !is_container,
             Some(usual) => parts.is_empty() && usual != value,
@@ -60,19 +61,19 @@ pub(crate) fn only(object: &Value, fields: &FieldSet, shape: &Shape) -> Value {
     let whole = content(object);
     let mut rest = Vec::new();
     collect(&whole, &[], shape, &mut rest, &|path, _| {
-        !fields.has_under(path) && !is_identity(path) && path != [Step::field("metadata")]
+        !fields.has_under(path) && !is_identity(path) && path != [Segment::field("metadata")]
     });
     without(&whole, &rest)
 }
 
 /// The smallest parts of `object` under `path`.
-pub(crate) fn leaves(object: &Value, path: &[Step], shape: &Shape) -> Vec<Path> {
+pub(crate) fn leaves(object: &Value, path: &[Segment], shape: &Shape) -> Vec<Path> {
     lookup(object, path).map(|part| leaves_of(part, path, shape)).unwrap_or_default()
 }
 
 /// Like [`leaves`], when the `part` at `path` has been looked up already.
-pub(crate) fn leaves_of(part: &Value, path: &[Step], shape: &Shape) -> Vec<Path> {
-    let is_leaf = |path: &[Step], value: &Value| shape.parts(path, value).is_empty();
+pub(crate) fn leaves_of(part: &Value, path: &[Segment], shape: &Shape) -> Vec<Path> {
+    let is_leaf = |path: &[Segment], value: &Value| shape.parts(path, value).is_empty();
     let mut found = Vec::new();
     if is_leaf(path, part) {
         found.push(path.to_vec())
@@ -106,7 +107,12 @@ pub(crate) fn filled(object: &Value, manifest: &Value, shape: &Shape) -> Vec<Pat
 
 /// The parts that `manifest` declares, and whose values in `live` have not changed since. A value also counts as
 /// unchanged if it equals that in `fresh`, the dry run of creating the object from `manifest`.
-pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&Value>, entries: &[Entry]) -> FieldSet {
+pub(crate) fn still_as_installed(
+    live: &Value,
+    manifest: &Value,
+    fresh: Option<&Value>,
+    entries: &[FieldsEntry],
+) -> FieldSet {
     let shape = Shape::of(entries.iter().chain(&fresh.and_then(entries_of).unwrap_or_default()));
     let manifest = with_visible_nulls(&with_keys(&content(manifest), fresh.unwrap_or(live), &shape).0);
     let mut fields = leaves(&manifest, &[], &shape).into_iter().collect::<FieldSet>();
@@ -119,12 +125,12 @@ pub(crate) fn still_as_installed(live: &Value, manifest: &Value, fresh: Option<&
         let fresh = fresh.as_ref().filter(|_| declared != "null" || stored == "");
         !is_identity(path) && (is_stored_as(declared, stored) || fresh.is_some_and(|it| it.get(path) == Some(stored)))
     };
-    let items = fields.with_ancestors().take(|path| path.last().is_some_and(Step::is_item) && live.has(path));
+    let items = fields.with_ancestors().take(|path| path.last().is_some_and(Segment::is_item) && live.has(path));
     fields.take(is_same).union(&items)
 }
 
 /// The empty lists of `object` that `manifest` does not declare, and that neither we nor a [`Role::Peer`] own.
-pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[Entry]) -> Vec<Path> {
+pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[FieldsEntry]) -> Vec<Path> {
     let shape = Shape::of(entries);
     let mut found = Vec::new();
     collect(&content(object), &[], &shape, &mut found, &|_, part| part.as_array().is_some_and(Vec::is_empty));
@@ -142,7 +148,7 @@ pub(crate) fn unowned_empty_lists(object: &Value, manifest: &Value, entries: &[E
 /// what a webhook put there. Here a `{}` keeps the live value unless it is a selector, which is known to be atomic.
 pub(crate) fn cautiously_merged(live: &Value, manifest: &Value, shape: &Shape) -> Value {
     let is_selector =
-        |path: &Path| matches!(path.last(), Some(Step::Field(name)) if name.to_lowercase().ends_with("selector"));
+        |path: &Path| matches!(path.last(), Some(Segment::Field(name)) if name.to_lowercase().ends_with("selector"));
     let declared = Indexed::new(manifest);
     let mut staying = filled(live, manifest, shape);
     staying.retain(|path| declared.get(path).is_some_and(Value::is_object) && !is_selector(path));
@@ -156,10 +162,10 @@ fn is_empty(value: &Value) -> bool {
 /// Adds to `found` the outermost parts inside `value` that are `wanted`. `path` is where `value` is in its object.
 fn collect(
     value: &Value,
-    path: &[Step],
+    path: &[Segment],
     shape: &Shape,
     found: &mut Vec<Path>,
-    wanted: &impl Fn(&[Step], &Value) -> bool,
+    wanted: &impl Fn(&[Segment], &Value) -> bool,
 ) {
     for (at, part) in shape.parts(path, value) {
         if wanted(&at, part) { found.push(at) } else { collect(part, &at, shape, found, wanted) }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::entry::Entry;
+use super::entry::FieldsEntry;
 use crate::json::pointer_to;
 
 const OWNERS: &str = "/metadata/managedFields";
@@ -20,8 +20,8 @@ pub(crate) fn difference(live: &Value, wanted: &Value) -> Vec<Value> {
 }
 
 /// A merge patch that sets managedFields. It fails if the object's resourceVersion is no longer that of `seen`.
-pub(crate) fn owners_patch(seen: &Value, entries: &[Entry]) -> Value {
-    let entries: Vec<_> = entries.iter().map(Entry::to_json).collect();
+pub(crate) fn owners_patch(seen: &Value, entries: &[FieldsEntry]) -> Value {
+    let entries: Vec<_> = entries.iter().map(FieldsEntry::to_json).collect();
     json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"], "managedFields": entries}})
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn owners_patch(seen: &Value, entries: &[Entry]) -> Value {
 ///
 /// Its `test` steps cover only the UID and what it replaces. So it fails if that has changed but, unlike a
 /// resourceVersion precondition, not when a controller writes the status many times a second.
-pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
+pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[FieldsEntry]) -> Value {
     let test = |pointer: &str, value: &Value| json!({"op": "test", "path": pointer, "value": value});
     let mut steps = vec![test("/metadata/uid", &live["metadata"]["uid"])];
     for change in difference(live, wanted) {
@@ -44,7 +44,7 @@ pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> V
     let mut new = entries.to_vec();
     // Go backwards, so that removing an entry does not shift the indexes that are still to come.
     for (index, entry) in stored.iter().enumerate().rev() {
-        let parsed = Entry::from_json(entry);
+        let parsed = FieldsEntry::from_json(entry);
         if let Some(same) = new.iter().position(|it| Some(it) == parsed.as_ref()) {
             new.remove(same);
         } else {
@@ -57,13 +57,13 @@ pub(crate) fn repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> V
 }
 
 /// Like [`repair_patch`], but with a resourceVersion precondition in place of the `test` steps.
-pub(crate) fn strict_repair_patch(live: &Value, wanted: &Value, entries: &[Entry]) -> Value {
+pub(crate) fn strict_repair_patch(live: &Value, wanted: &Value, entries: &[FieldsEntry]) -> Value {
     let version =
         json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]});
     difference(live, wanted).into_iter().chain([version, owners_step(entries)]).collect()
 }
 
 /// The step of a JSON patch that sets managedFields.
-pub(crate) fn owners_step(entries: &[Entry]) -> Value {
-    json!({"op": "add", "path": OWNERS, "value": entries.iter().map(Entry::to_json).collect::<Value>()})
+pub(crate) fn owners_step(entries: &[FieldsEntry]) -> Value {
+    json!({"op": "add", "path": OWNERS, "value": entries.iter().map(FieldsEntry::to_json).collect::<Value>()})
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-pub(crate) type Path = Vec<Step>;
+pub(crate) type Path = Vec<Segment>;
 
 /// Paths are copied a great deal, so their texts are of a type that is copied without an allocation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Step {
+pub(crate) enum Segment {
     /// A field of a struct, or a key of a map.
     Field(SmolStr),
     /// The list item with these key fields, as canonical JSON.
@@ -19,7 +19,7 @@ pub(crate) enum Step {
     Index(usize),
 }
 
-impl Step {
+impl Segment {
     pub fn field(name: &str) -> Self {
         Self::Field(name.into())
     }
@@ -112,44 +112,44 @@ fn present(value: Option<&Value>) -> Option<&Value> {
     value.filter(|value| !value.is_null())
 }
 
-pub(crate) fn lookup<'a>(object: &'a Value, path: &[Step]) -> Option<&'a Value> {
+pub(crate) fn lookup<'a>(object: &'a Value, path: &[Segment]) -> Option<&'a Value> {
     path.iter().try_fold(object, |value, step| step.within(value))
 }
 
-pub(super) fn child(path: &[Step], step: Step) -> Path {
+pub(super) fn child(path: &[Segment], step: Segment) -> Path {
     [path, &[step]].concat()
 }
 
 /// How many steps the two have in common at their start.
-pub(super) fn shared_steps(one: &[Step], other: &[Step]) -> usize {
+pub(super) fn shared_steps(one: &[Segment], other: &[Segment]) -> usize {
     one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }
 
 /// Whether `path` ends in one of the key fields of the list item that holds it.
-pub(super) fn is_list_key(path: &[Step]) -> bool {
-    matches!(path, [.., item, Step::Field(name)] if item.key_fields().contains_key(name.as_str()))
+pub(super) fn is_list_key(path: &[Segment]) -> bool {
+    matches!(path, [.., item, Segment::Field(name)] if item.key_fields().contains_key(name.as_str()))
 }
 
 /// A path for people: `spec.containers[name=main].args`, `metadata.labels["example.org/tier"]`.
-pub(crate) fn spelt(path: &[Step]) -> String {
+pub(crate) fn spelt(path: &[Segment]) -> String {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let step = |step: &Step| match step {
-        Step::Field(name) if name.contains(['.', '/', ' ']) => format!("[{name:?}]"),
-        Step::Field(name) => format!(".{name}"),
-        Step::Key(_) => {
+    let step = |step: &Segment| match step {
+        Segment::Field(name) if name.contains(['.', '/', ' ']) => format!("[{name:?}]"),
+        Segment::Field(name) => format!(".{name}"),
+        Segment::Key(_) => {
             let fields: Vec<_> =
                 step.key_fields().iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
             format!("[{}]", fields.join(","))
         }
-        Step::Value(value) => format!("[{value}]"),
-        Step::Index(index) => format!("[{index}]"),
+        Segment::Value(value) => format!("[{value}]"),
+        Segment::Index(index) => format!("[{index}]"),
     };
     path.iter().map(step).collect::<String>().trim_start_matches('.').into()
 }
 
 /// Whether this is a map of labels or annotations, also in a template.
-pub(crate) fn is_string_map(path: &[Step]) -> bool {
-    let [.., Step::Field(parent), Step::Field(name)] = path else { return false };
+pub(crate) fn is_string_map(path: &[Segment]) -> bool {
+    let [.., Segment::Field(parent), Segment::Field(name)] = path else { return false };
     parent == "metadata" && (name == "labels" || name == "annotations")
 }
 
@@ -162,7 +162,7 @@ mod tests {
     #[test]
     fn a_port_without_a_protocol_is_the_tcp_one() {
         let ports = [json!({"port": 53}), json!({"port": 80, "protocol": "UDP"})];
-        let position = |key: &str| Step::parse(key).unwrap().position(&ports);
+        let position = |key: &str| Segment::parse(key).unwrap().position(&ports);
         assert_eq!(position(r#"k:{"port":53,"protocol":"TCP"}"#), Some(0));
         assert_eq!(position(r#"k:{"port":53,"protocol":"UDP"}"#), None);
         assert_eq!(position(r#"k:{"port":80,"protocol":"UDP"}"#), Some(1));
@@ -170,12 +170,12 @@ mod tests {
 
     #[test]
     fn a_key_is_the_same_however_it_is_spelt() {
-        assert_eq!(Step::parse(r#"k:{"b": "\u003c", "a": 1}"#), Step::parse(r#"k:{"a":1,"b":"<"}"#));
+        assert_eq!(Segment::parse(r#"k:{"b": "\u003c", "a": 1}"#), Segment::parse(r#"k:{"a":1,"b":"<"}"#));
     }
 
     #[test]
     fn paths_read_well() {
-        let path = ["f:spec", r#"k:{"name":"main"}"#, "f:a.b/c"].map(|step| Step::parse(step).unwrap());
+        let path = ["f:spec", r#"k:{"name":"main"}"#, "f:a.b/c"].map(|step| Segment::parse(step).unwrap());
         assert_eq!(spelt(&path), r#"spec[name=main]["a.b/c"]"#);
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::entry::{APPLIER, entries_of, fields_of, has_ours};
 use super::found_keys::{DATA, holds_keys};
-use super::path::{Path, Step, lookup};
+use super::path::{Path, Segment, lookup};
 
 /// The placeholders of `manifest` for which `other` has a value.
 pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
@@ -16,7 +16,7 @@ pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
     for map in DATA {
         let empty = manifest[map].as_object().into_iter().flatten().filter(|(_, value)| *value == "");
         let keys = empty.map(|(key, _)| key).filter(|key| other[map][key].as_str().is_some_and(|it| !it.is_empty()));
-        found.extend(keys.map(|key| vec![Step::field(map), Step::field(key)]));
+        found.extend(keys.map(|key| vec![Segment::field(map), Segment::field(key)]));
     }
     found
 }
@@ -31,7 +31,7 @@ pub(crate) fn filled_placeholders(live: &Value, manifest: &Value, previous: &[Va
         let ours = fields_of(&entries, |entry| entry.manager == APPLIER);
         let others = fields_of(&entries, |entry| entry.manager != APPLIER);
         filled.retain(|path| {
-            let was_text = ours.contains(&[Step::field("stringData"), path[1].clone()]) && !others.contains(path);
+            let was_text = ours.contains(&[Segment::field("stringData"), path[1].clone()]) && !others.contains(path);
             let was_declared =
                 !has_ours(&entries) && previous.iter().any(|old| lookup(old, path) == lookup(live, path));
             !ours.contains(path) && !was_text && !was_declared

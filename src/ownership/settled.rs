@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::entry::{Entry, Role};
+use super::entry::{FieldsEntry, Role};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
-use super::path::{Step, child};
+use super::path::{Segment, child};
 use crate::manifest::TEMPLATE_GENERATION;
 
 /// An object without its status and the metadata that the server maintains, for comparing and showing.
@@ -44,7 +44,7 @@ fn own_metadata(object: &Value) -> Value {
 /// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
 ///
 /// In doubt it returns `false`, which only costs a dry run. A defaulted field inside an atomic part is enough for that.
-pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> bool {
+pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[FieldsEntry]) -> bool {
     let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
     ours.is_some_and(|ours| {
         let (declared, stored) = (Indexed::new(manifest), Indexed::new(live));
@@ -54,33 +54,35 @@ pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[Entry]) -> b
 }
 
 /// Whether `ours` owns everything that is `declared` at `path`, and `live` has the same values.
-fn holds(ours: &FieldSet, path: &[Step], declared: &Value, live: &Value) -> bool {
+fn holds(ours: &FieldSet, path: &[Segment], declared: &Value, live: &Value) -> bool {
     let inner = ours.under(path).find_map(|member| member.get(path.len()));
     match (declared, live, inner) {
         (Value::Null, ..) => live.is_null(),
-        (Value::Object(fields), ..) if inner.is_some() || path == [Step::field("metadata")] => {
-            fields.iter().all(|(name, value)| holds(ours, &child(path, Step::field(name)), value, &live[name]))
+        (Value::Object(fields), ..) if inner.is_some() || path == [Segment::field("metadata")] => {
+            fields.iter().all(|(name, value)| holds(ours, &child(path, Segment::field(name)), value, &live[name]))
         }
-        (Value::Array(items), Value::Array(live), Some(sample @ Step::Key(_))) => {
+        (Value::Array(items), Value::Array(live), Some(sample @ Segment::Key(_))) => {
             let names: Vec<_> = sample.key_fields().into_keys().collect();
             let same = |(item, live)| {
-                let key = Step::key(live, &names);
-                key == Step::key(item, &names) && holds(ours, &child(path, key), item, live)
+                let key = Segment::key(live, &names);
+                key == Segment::key(item, &names) && holds(ours, &child(path, key), item, live)
             };
             items.len() == live.len() && items.iter().zip(live).all(same)
         }
-        (Value::Array(items), _, Some(Step::Value(_))) => {
-            declared == live && items.iter().all(|item| ours.contains(&child(path, Step::value(item))))
+        (Value::Array(items), _, Some(Segment::Value(_))) => {
+            declared == live && items.iter().all(|item| ours.contains(&child(path, Segment::value(item))))
         }
         _ => declared == live && (ours.contains(path) || is_identity(path)),
     }
 }
 
 /// Whether `path` is the apiVersion, kind, name or namespace, which never appear in managedFields.
-pub(super) fn is_identity(path: &[Step]) -> bool {
+pub(super) fn is_identity(path: &[Segment]) -> bool {
     match path {
-        [Step::Field(name)] => name == "apiVersion" || name == "kind",
-        [Step::Field(parent), Step::Field(name)] => parent == "metadata" && (name == "name" || name == "namespace"),
+        [Segment::Field(name)] => name == "apiVersion" || name == "kind",
+        [Segment::Field(parent), Segment::Field(name)] => {
+            parent == "metadata" && (name == "name" || name == "namespace")
+        }
         _ => false,
     }
 }
@@ -91,7 +93,7 @@ mod tests {
 
     fn settled(owned: Value, live: Value, declared: Value) -> bool {
         let object = |spec| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
-        let entry = Entry::new("kops", "Apply", "v1", FieldSet::from_json(&json!({"f:spec": owned})).unwrap());
+        let entry = FieldsEntry::new("kops", "Apply", "v1", FieldSet::from_json(&json!({"f:spec": owned})).unwrap());
         is_settled(&object(live), &object(declared), &[entry])
     }
 

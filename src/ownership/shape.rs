@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::entry::Entry;
-use super::path::{Path, Step, child, is_list_key, is_string_map};
+use super::entry::FieldsEntry;
+use super::path::{Path, Segment, child, is_list_key, is_string_map};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -25,16 +25,16 @@ pub(super) enum Form {
 pub(crate) struct Shape(HashMap<Vec<SmolStr>, Form>);
 
 impl Shape {
-    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+    pub fn of<'a>(entries: impl IntoIterator<Item = &'a FieldsEntry>) -> Self {
         let mut forms = HashMap::new();
         for (path, shared) in entries.into_iter().flat_map(|entry| entry.fields.with_shared_steps()) {
             let unseen = path.iter().enumerate().skip(shared);
             for (depth, step) in unseen.filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item()) {
                 let form = match step {
-                    Step::Field(_) => Form::Fields,
-                    Step::Key(_) => Form::Keyed(step.key_fields().into_keys().collect()),
-                    Step::Value(_) => Form::Set,
-                    Step::Index(_) => Form::Atomic,
+                    Segment::Field(_) => Form::Fields,
+                    Segment::Key(_) => Form::Keyed(step.key_fields().into_keys().collect()),
+                    Segment::Value(_) => Form::Set,
+                    Segment::Index(_) => Form::Atomic,
                 };
                 forms.insert(names(&path[..depth]), form);
             }
@@ -45,17 +45,17 @@ impl Shape {
 
     /// Marks the struct at `path` as not atomic. managedFields alone may not show that, since they record an empty
     /// struct exactly as they record an atomic one.
-    pub fn open(&mut self, path: &[Step]) {
+    pub fn open(&mut self, path: &[Segment]) {
         self.0.insert(names(path), Form::Fields);
     }
 
     /// The form of `value`, which is at `path`. Where managedFields say nothing, the usual case is assumed: a map has
     /// separately owned fields, and a list is atomic. A pod template's `nodeSelector` is the one common map that is
     /// atomic.
-    pub(super) fn form(&self, path: &[Step], value: &Value) -> &Form {
-        let known = if path.last().is_some_and(Step::is_item) { None } else { self.0.get(&names(path)) };
+    pub(super) fn form(&self, path: &[Segment], value: &Value) -> &Form {
+        let known = if path.last().is_some_and(Segment::is_item) { None } else { self.0.get(&names(path)) };
         match (value, known) {
-            (Value::Object(_), None) if path.ends_with(&["template", "spec", "nodeSelector"].map(Step::field)) => {
+            (Value::Object(_), None) if path.ends_with(&["template", "spec", "nodeSelector"].map(Segment::field)) => {
                 &Form::Atomic
             }
             (Value::Object(_), None | Some(Form::Fields)) => &Form::Fields,
@@ -68,21 +68,21 @@ impl Shape {
 
     /// The parts directly inside `value`, which is at `path`. A list item's key fields are left out, since they cannot
     /// be removed without the item.
-    pub fn parts<'v>(&self, path: &[Step], value: &'v Value) -> Vec<(Path, &'v Value)> {
+    pub fn parts<'v>(&self, path: &[Segment], value: &'v Value) -> Vec<(Path, &'v Value)> {
         let items = || value.as_array().into_iter().flatten();
         let steps: Vec<_> = match self.form(path, value) {
             Form::Atomic => Vec::new(),
             Form::Fields => {
-                value.as_object().into_iter().flatten().map(|(name, part)| (Step::field(name), part)).collect()
+                value.as_object().into_iter().flatten().map(|(name, part)| (Segment::field(name), part)).collect()
             }
-            Form::Keyed(names) => items().map(|item| (Step::key(item, names), item)).collect(),
-            Form::Set => items().map(|item| (Step::value(item), item)).collect(),
+            Form::Keyed(names) => items().map(|item| (Segment::key(item, names), item)).collect(),
+            Form::Set => items().map(|item| (Segment::value(item), item)).collect(),
         };
         let parts = steps.into_iter().map(|(step, part)| (child(path, step), part));
         parts.filter(|(path, part)| !part.is_null() && !is_list_key(path)).collect()
     }
 }
 
-fn names(path: &[Step]) -> Vec<SmolStr> {
-    path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.clone()) } else { None }).collect()
+fn names(path: &[Segment]) -> Vec<SmolStr> {
+    path.iter().filter_map(|step| if let Segment::Field(name) = step { Some(name.clone()) } else { None }).collect()
 }

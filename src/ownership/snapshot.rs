@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::entry::{BOOKKEEPER, Entry, FOUND, Role, entries_of, fields_of};
+use super::entry::{BOOKKEEPER, FOUND, FieldsEntry, Role, entries_of, fields_of};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
 use super::merge::{merged, without};
 use super::parts::only;
-use super::path::{Path, Step};
+use super::path::{Path, Segment};
 use super::settled::content;
 use super::shape::Shape;
 use crate::manifest::{Object, read_json};
@@ -50,8 +50,8 @@ impl Snapshot {
         let mut installed = fields_of(&entries, |entry| entry.role().may_be_installer() && !is_strangers);
         let was_installed = !installed.is_empty();
         // A Secret's `stringData` is stored as `data`.
-        let text = [Step::field("stringData")];
-        let stored = installed.under(&text).filter_map(|path| Some(vec![Step::field("data"), path.get(1)?.clone()]));
+        let text = [Segment::field("stringData")];
+        let stored = installed.under(&text).filter_map(|path| Some(vec![Segment::field("data"), path.get(1)?.clone()]));
         installed = installed.union(&stored.collect());
 
         let shape = Shape::of(&entries);
@@ -91,7 +91,7 @@ impl Snapshot {
             entry.add_to(&mut entries);
         }
         let mut all = merged(&more, &content(&others), &Shape::of(&entries));
-        all["metadata"]["managedFields"] = entries.iter().map(Entry::to_json).collect();
+        all["metadata"]["managedFields"] = entries.iter().map(FieldsEntry::to_json).collect();
         self.others = Some(all.to_string());
         self.object = self.over(&self.object, None);
     }
@@ -104,23 +104,24 @@ impl Snapshot {
     ///
     /// Applying [`Snapshot::over`] makes us the owner of the others' fields. Unless they are handed back, the next
     /// release would remove them.
-    pub fn owners(&self, now: Vec<Entry>) -> Vec<Entry> {
+    pub fn owners(&self, now: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
         let before =
             self.others().into_iter().flat_map(|(_, entries)| entries).filter(|entry| entry.subresource.is_empty());
         let mut entries = Vec::new();
         // The version of an old entry may no longer be served.
         for entry in before {
-            Entry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries);
+            FieldsEntry { api_version: self.object.id.api_version.clone(), ..entry }.add_to(&mut entries);
         }
         // The snapshot has the entries that became `FOUND` under their own names.
-        let is_restored = |entry: &Entry| entry.role() == Role::Ours || entry.manager == FOUND && self.has_others();
+        let is_restored =
+            |entry: &FieldsEntry| entry.role() == Role::Ours || entry.manager == FOUND && self.has_others();
         for entry in now.into_iter().filter(|entry| !is_restored(entry)) {
             entry.add_to(&mut entries);
         }
         entries
     }
 
-    fn others(&self) -> Option<(Value, Vec<Entry>)> {
+    fn others(&self) -> Option<(Value, Vec<FieldsEntry>)> {
         let others = read_json(self.others.as_ref()?.as_bytes()).ok()?;
         entries_of(&others).map(|entries| (others, entries))
     }
@@ -128,6 +129,6 @@ impl Snapshot {
 
 /// Whether `entry` belongs to another manager whose values a rollback should restore. Writes through a subresource,
 /// such as a status or an autoscaler's replica count, are left out because their controller repeats them.
-fn is_other(entry: &Entry) -> bool {
+fn is_other(entry: &FieldsEntry) -> bool {
     !entry.role().is_installer() && entry.subresource.is_empty() && entry.manager != BOOKKEEPER
 }

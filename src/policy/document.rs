@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::entry::{AddonPolicy, Entry};
+use super::entry::{AddonPolicy, PolicyEntry};
 use super::mapping::Mapping;
 use crate::error::Error;
-use crate::manifest::{Flaw, Node, Position, decode, documents, to_yaml};
+use crate::manifest::{Flaw, Position, YamlNode, decode, documents, to_yaml};
 
 const KIND: &str = "AddonPolicy";
 const FORMAT_VERSION: u32 = 1;
@@ -29,7 +29,7 @@ const MAX_BYTES: usize = 512 << 10;
 #[derive(Clone)]
 pub struct Policy {
     text: Arc<str>,
-    entries: Arc<[Entry]>,
+    entries: Arc<[PolicyEntry]>,
     warnings: Arc<[Flaw]>,
 }
 
@@ -71,7 +71,7 @@ impl Policy {
     }
 
     pub(crate) fn removes_orphans(&self) -> bool {
-        self.entries.iter().any(Entry::removes_orphans)
+        self.entries.iter().any(PolicyEntry::removes_orphans)
     }
 
     pub(crate) fn entry_count(&self) -> usize {
@@ -103,7 +103,7 @@ impl fmt::Debug for Policy {
 pub(crate) fn is_policy(contents: &[u8]) -> bool {
     let says_so = |text: &str| {
         let Some(Ok(first)) = documents(text).next() else { return false };
-        let kind = first.get("kind").and_then(Node::spelling).unwrap_or_default();
+        let kind = first.get("kind").and_then(YamlNode::spelling).unwrap_or_default();
         first.get("metadata").is_none() && (kind.eq_ignore_ascii_case(KIND) || first.get("addons").is_some())
     };
     contents.len() <= 2 * MAX_BYTES && decode(contents).is_ok_and(|text| says_so(&text))
@@ -116,7 +116,7 @@ pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
     let mut entries = Vec::new();
     let mut flaws = Vec::new();
     for node in &nodes {
-        match Entry::read(node) {
+        match PolicyEntry::read(node) {
             Ok(entry) => entries.push(entry),
             Err(flaw) => flaws.push(flaw),
         }
@@ -129,9 +129,9 @@ pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
 }
 
 /// Whoever gives one name two windows in two entries most likely expects both to count.
-fn replaced_fields(nodes: &[Node<'_>], entries: &[Entry]) -> Vec<Flaw> {
+fn replaced_fields(nodes: &[YamlNode<'_>], entries: &[PolicyEntry]) -> Vec<Flaw> {
     let (mut lines, mut warnings) = (HashMap::new(), Vec::new());
-    for (node, Entry { name, .. }) in nodes.iter().zip(entries) {
+    for (node, PolicyEntry { name, .. }) in nodes.iter().zip(entries) {
         let fields: BTreeSet<_> = node.entries().unwrap_or_default().iter().map(|it| it.key.to_lowercase()).collect();
         for field in fields.into_iter().filter(|field| !["name", "patches", "ignore"].contains(&field.as_str())) {
             if let Some(line) = lines.insert((name.to_lowercase(), field.clone()), node.at.line) {
@@ -143,7 +143,7 @@ fn replaced_fields(nodes: &[Node<'_>], entries: &[Entry]) -> Vec<Flaw> {
     warnings
 }
 
-fn entry_nodes(text: &str) -> Result<Vec<Node<'_>>, Flaw> {
+fn entry_nodes(text: &str) -> Result<Vec<YamlNode<'_>>, Flaw> {
     let too_large = || Flaw::new(Position::START, format!("the policy is past the limit of {} KiB", MAX_BYTES >> 10));
     if text.len() > MAX_BYTES {
         return Err(too_large());

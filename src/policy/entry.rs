@@ -12,7 +12,7 @@ use super::patch::Patch;
 use super::terms::{CanaryTerms, Drift, HealthTerms};
 use super::window::Windows;
 use crate::channel::sha256;
-use crate::manifest::{Flaw, Node, Object};
+use crate::manifest::{Flaw, Object, YamlNode};
 use crate::settings::positive_duration;
 use crate::source::VerifyKey;
 
@@ -33,7 +33,7 @@ const FIELDS: [&str; 13] = [
 ];
 const DRIFT: [(&str, Drift); 3] = [("ignore", Drift::Ignore), ("report", Drift::Report), ("correct", Drift::Correct)];
 
-pub(super) struct Entry {
+pub(super) struct PolicyEntry {
     pub name: String,
     glob: WildMatch,
     patches: Vec<Arc<Patch>>,
@@ -72,8 +72,8 @@ pub(crate) struct AddonPolicy {
     pub remove_orphan_after: Option<Duration>,
 }
 
-impl Entry {
-    pub fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+impl PolicyEntry {
+    pub fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "an addon's entry", &FIELDS)?;
         let name = fields.required("name", fields.parsed("name", glob)?)?;
         let patches = fields.list("patches", |node| Patch::read(node).map(Arc::new))?;
@@ -121,7 +121,7 @@ fn glob(text: &str) -> Result<String, String> {
 }
 
 /// The error does not quote the text, which may be a private key.
-fn verify_key(node: &Node<'_>) -> Result<VerifyKey, Flaw> {
+fn verify_key(node: &YamlNode<'_>) -> Result<VerifyKey, Flaw> {
     VerifyKey::parse(node.spelling().unwrap_or_default().as_bytes()).map_err(|why| {
         Flaw::new(node.at, format!("verifyKey cannot be used: {why}"))
             .with_hint("Give the text of the public key, such as cosign.pub, and not its path")
@@ -131,14 +131,14 @@ fn verify_key(node: &Node<'_>) -> Result<VerifyKey, Flaw> {
 fn setting<T>(
     fields: &Mapping<'_, '_>,
     name: &str,
-    read: impl Fn(&Node<'_>) -> Result<T, Flaw>,
+    read: impl Fn(&YamlNode<'_>) -> Result<T, Flaw>,
 ) -> Result<Setting<T>, Flaw> {
-    let is_off = |node: &Node<'_>| node.spelling().is_some_and(|word| word.eq_ignore_ascii_case("none"));
+    let is_off = |node: &YamlNode<'_>| node.spelling().is_some_and(|word| word.eq_ignore_ascii_case("none"));
     fields.get(name)?.map(|node| if is_off(node) { Ok(None) } else { read(node).map(Some) }).transpose()
 }
 
 impl AddonPolicy {
-    pub(super) fn with(mut self, later: &Entry) -> Self {
+    pub(super) fn with(mut self, later: &PolicyEntry) -> Self {
         self.patches.extend_from_slice(&later.patches);
         self.ignore.extend_from_slice(&later.ignore);
         Self {

@@ -3,19 +3,19 @@
 use json_patch::jsonptr::Pointer;
 
 use super::mapping::{Mapping, parsed};
-use super::target::Target;
-use crate::manifest::{Flaw, Node, Object};
+use super::target::ObjectFilter;
+use crate::manifest::{Flaw, Object, YamlNode};
 
 pub(crate) struct Ignore {
-    pub target: Target,
+    pub target: ObjectFilter,
     /// JSON pointers.
     pub(super) paths: Vec<String>,
 }
 
 impl Ignore {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "an ignore rule", &["target", "paths"])?;
-        let target = Target::read(fields.required("target", fields.get("target")?)?)?;
+        let target = ObjectFilter::read(fields.required("target", fields.get("target")?)?)?;
         let paths = fields.list("paths", |node| parsed(node, "a path", path))?;
         Ok(Self { target, paths: fields.required("paths", Some(paths).filter(|paths| !paths.is_empty()))? })
     }

@@ -3,18 +3,18 @@
 
 use std::time::Duration;
 
-use crate::manifest::{Flaw, Node};
+use crate::manifest::{Flaw, YamlNode};
 use crate::settings;
 use crate::text::shortened;
 
 pub(super) struct Mapping<'n, 'a> {
-    node: &'n Node<'a>,
+    node: &'n YamlNode<'a>,
     what: &'static str,
 }
 
 impl<'n, 'a> Mapping<'n, 'a> {
     /// `what` names the mapping, and `known` are all the fields that it may have. Their letter case does not matter.
-    pub fn new(node: &'n Node<'a>, what: &'static str, known: &[&str]) -> Result<Self, Flaw> {
+    pub fn new(node: &'n YamlNode<'a>, what: &'static str, known: &[&str]) -> Result<Self, Flaw> {
         let entries = node.entries().ok_or_else(|| {
             Flaw::new(node.at, format!("{what} must be a mapping"))
                 .with_hint(format!("Its fields are {}", known.join(", ")))
@@ -39,7 +39,7 @@ impl<'n, 'a> Mapping<'n, 'a> {
     }
 
     /// A field without a value is an error, since its lines are most likely indented wrongly.
-    pub fn get(&self, name: &str) -> Result<Option<&'n Node<'a>>, Flaw> {
+    pub fn get(&self, name: &str) -> Result<Option<&'n YamlNode<'a>>, Flaw> {
         match self.node.entries().unwrap_or_default().iter().rfind(|entry| entry.key.eq_ignore_ascii_case(name)) {
             Some(entry) if entry.value.is_null() => {
                 Err(Flaw::new(entry.at, format!("{name} has no value")).with_hint("Give it one, or remove it"))
@@ -85,13 +85,13 @@ impl<'n, 'a> Mapping<'n, 'a> {
         }
     }
 
-    pub fn list<T>(&self, name: &str, read: impl Fn(&'n Node<'a>) -> Result<T, Flaw>) -> Result<Vec<T>, Flaw> {
+    pub fn list<T>(&self, name: &str, read: impl Fn(&'n YamlNode<'a>) -> Result<T, Flaw>) -> Result<Vec<T>, Flaw> {
         let Some(node) = self.get(name)? else { return Ok(Vec::new()) };
         node.items().ok_or_else(|| Flaw::new(node.at, format!("{name} must be a list")))?.iter().map(read).collect()
     }
 }
 
-pub(super) fn parsed<T>(node: &Node<'_>, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Flaw> {
+pub(super) fn parsed<T>(node: &YamlNode<'_>, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Flaw> {
     let text = node.spelling().ok_or_else(|| Flaw::new(node.at, format!("{name} must be text")))?;
     parse(text).map_err(|why| Flaw::new(node.at, format!("{name} cannot be {:?}: {why}", shortened(text, 80))))
 }

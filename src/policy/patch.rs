@@ -8,28 +8,28 @@ use serde_json::{Value, json};
 use super::mapping::Mapping;
 use super::schema::Schema;
 use super::strategic;
-use super::target::Target;
+use super::target::ObjectFilter;
 use crate::channel::sha256;
-use crate::manifest::{Flaw, MAX_OBJECT_BYTES, MIB, Node, Object, documents, read_json};
+use crate::manifest::{Flaw, MAX_OBJECT_BYTES, MIB, Object, YamlNode, documents, read_json};
 
 const MAX_DEPTH: usize = 100;
 const MAX_STEPS: usize = 1000;
 
 pub(crate) struct Patch {
-    pub target: Target,
+    pub target: ObjectFilter,
     /// Its line in the policy.
     pub line: u32,
-    body: Body,
+    body: PatchKind,
     pub(super) digest: String,
 }
 
-enum Body {
+enum PatchKind {
     Strategic(Value),
     Json(Vec<PatchOperation>),
 }
 
 impl Patch {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "a patch", &["target", "patch"])?;
         let written = fields.required("patch", fields.get("patch")?)?;
         let mut value = match written.spelling() {
@@ -37,19 +37,19 @@ impl Patch {
             None => written.to_value(),
         };
         let target = match fields.get("target")? {
-            Some(target) => Target::read(target)?,
-            None => fields.required("target", Target::named_in(&value))?,
+            Some(target) => ObjectFilter::read(target)?,
+            None => fields.required("target", ObjectFilter::named_in(&value))?,
         };
         let body = match &mut value {
             Value::Array(steps) if steps.len() > MAX_STEPS => Err(format!("it has more than {MAX_STEPS} steps")),
-            Value::Array(steps) => steps.iter().zip(1..).map(step).collect::<Result<_, _>>().map(Body::Json),
+            Value::Array(steps) => steps.iter().zip(1..).map(step).collect::<Result<_, _>>().map(PatchKind::Json),
             Value::Object(fields) => {
                 // As in kustomize, the target alone selects the objects, so the patch's own kind and name are dropped.
                 fields.retain(|name, _| name != "apiVersion" && name != "kind");
                 if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
                     metadata.retain(|name, _| name != "name" && name != "namespace");
                 }
-                strategic::check(&value).map(|()| Body::Strategic(value.clone()))
+                strategic::check(&value).map(|()| PatchKind::Strategic(value.clone()))
             }
             _ => Err("it must be a mapping to merge, or a list of JSON patch steps".into()),
         };
@@ -60,7 +60,7 @@ impl Patch {
 
     /// Whether [`Patch::apply`] has to know which lists have keys.
     pub fn needs_schema(&self) -> bool {
-        matches!(&self.body, Body::Strategic(patch) if strategic::has_list(patch))
+        matches!(&self.body, PatchKind::Strategic(patch) if strategic::has_list(patch))
     }
 
     /// The patched object, or `None` if the patch deletes it. The error quotes no value.
@@ -70,11 +70,11 @@ impl Patch {
             self.text_keys().iter().for_each(|key| unfold_string_data(&mut value, key));
         }
         match &self.body {
-            Body::Strategic(patch) => match strategic::merge(value, patch, schema)? {
+            PatchKind::Strategic(patch) => match strategic::merge(value, patch, schema)? {
                 Some(merged) => value = merged,
                 None => return Ok(None),
             },
-            Body::Json(steps) => {
+            PatchKind::Json(steps) => {
                 for (step, number) in steps.iter().zip(1..) {
                     json_patch::patch(&mut value, std::slice::from_ref(step))
                         .map_err(|error| format!("step {number} fails at {}: {}", error.path, error.kind))?;
@@ -97,10 +97,10 @@ impl Patch {
             Some(rest.first().filter(|_| first.decoded() == "stringData")?.decoded().into_owned())
         };
         match &self.body {
-            Body::Strategic(patch) => {
+            PatchKind::Strategic(patch) => {
                 patch["stringData"].as_object().into_iter().flat_map(|it| it.keys().cloned()).collect()
             }
-            Body::Json(steps) => steps.iter().filter_map(key).collect(),
+            PatchKind::Json(steps) => steps.iter().filter_map(key).collect(),
         }
     }
 
@@ -109,8 +109,8 @@ impl Patch {
             _ if self.target.may_match_secrets() => {
                 format!("*** (it may patch a Secret; {})", &self.digest[..4]).into()
             }
-            Body::Strategic(patch) => patch.clone(),
-            Body::Json(steps) => json!(steps),
+            PatchKind::Strategic(patch) => patch.clone(),
+            PatchKind::Json(steps) => json!(steps),
         };
         json!({"target": self.target.given, "patch": body})
     }
@@ -139,7 +139,7 @@ fn only_document(text: &str) -> Result<Value, Flaw> {
 }
 
 /// For a patch that is written as a string: reports a flaw inside it at the string's position in the policy.
-fn inside(text: &Node<'_>, flaw: Flaw) -> Flaw {
+fn inside(text: &YamlNode<'_>, flaw: Flaw) -> Flaw {
     Flaw { at: text.at, message: format!("in line {} of the patch: {}", flaw.at.line, flaw.message), ..flaw }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::mapping::Mapping;
 use crate::channel::Selector;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, Node, Object};
+use crate::manifest::{Flaw, Object, YamlNode};
 
 type Part = fn(&ObjectRef) -> &str;
 
@@ -24,15 +24,15 @@ const PATTERNS: [(&str, Part); 5] = [
 const SELECTORS: [(&str, &str); 2] = [("labelSelector", "labels"), ("annotationSelector", "annotations")];
 
 #[derive(Default)]
-pub(crate) struct Target {
+pub(crate) struct ObjectFilter {
     patterns: Vec<(Part, Regex)>,
     selectors: Vec<(&'static str, Selector)>,
     /// Each field that was given, as it was written.
     pub(super) given: BTreeMap<&'static str, String>,
 }
 
-impl Target {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+impl ObjectFilter {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let known = [PATTERNS.map(|it| it.0).as_slice(), &SELECTORS.map(|it| it.0)].concat();
         let fields = Mapping::new(node, "a target", &known)?;
         let mut target = Self::default();
@@ -84,7 +84,7 @@ fn whole(pattern: &str) -> Result<Regex, String> {
 }
 
 /// Such as `kind Deployment, name coredns`.
-impl fmt::Display for Target {
+impl fmt::Display for ObjectFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.given.iter().map(|(name, text)| format!("{name} {text}")).collect::<Vec<_>>().join(", "))
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mapping::Mapping;
 use crate::channel::Selector;
-use crate::manifest::{Flaw, Node};
+use crate::manifest::{Flaw, YamlNode};
 
 const FIVE_MINUTES: Duration = Duration::from_secs(300);
 /// The most that `canary.nodes` may be, since the chosen Nodes' names have to fit in an annotation.
@@ -52,7 +52,7 @@ pub(crate) struct CanaryTerms {
 }
 
 impl HealthTerms {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "health", &["timeout", "settle", "rollback"])?;
         Ok(Self {
             timeout: fields.positive_duration("timeout")?.unwrap_or(FIVE_MINUTES),
@@ -63,7 +63,7 @@ impl HealthTerms {
 }
 
 impl CanaryTerms {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "a canary", &["nodes", "nodeSelector", "soak", "timeout", "promote"])?;
         let count = |text: &str| {
             let count = text.parse().ok().filter(|count| (1..=MOST_NODES).contains(count));

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use jiff::tz::{self, TimeZone};
 
 use super::mapping::{Mapping, suggestion};
-use crate::manifest::{Flaw, Node};
+use crate::manifest::{Flaw, YamlNode};
 
 /// Any one of them admits an upgrade. There is at least one.
 pub(crate) struct Windows(Vec<Window>);
 
 impl Windows {
-    pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         match node.items() {
             None => Ok(Self(vec![Window::read(node)?])),
             Some([]) => Err(Flaw::new(node.at, "the list of windows is empty").with_hint("For no window, write none")),
@@ -35,7 +35,7 @@ struct Window {
 }
 
 impl Window {
-    fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+    fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "a window", &["schedule", "duration", "timeZone"])?;
         Ok(Self {
             schedule: fields.required("schedule", fields.parsed("schedule", schedule)?)?,

@@ -4,7 +4,7 @@ use std::io;
 
 use futures::future::BoxFuture;
 
-use super::reply::{Failure, Reply, check_size};
+use super::reply::{ReadFailure, StoreReply, check_size};
 use crate::manifest::MAX_FILE_BYTES;
 
 /// Reads the files of a URL scheme that this crate does not know, or reads a known one in another way.
@@ -33,14 +33,15 @@ pub trait Source: Send + Sync + 'static {
 
 /// A dyn-compatible form of [`Source`].
 pub(super) trait AnySource: Send + Sync {
-    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<Reply, Failure>>;
+    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<StoreReply, ReadFailure>>;
 }
 
 impl<S: Source> AnySource for S {
-    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<StoreReply, ReadFailure>> {
         Box::pin(async move {
             let contents = self.read(location).await?;
-            check_size(contents.len(), MAX_FILE_BYTES).map(|()| Reply::File { contents: contents.into(), etag: None })
+            check_size(contents.len(), MAX_FILE_BYTES)
+                .map(|()| StoreReply::File { contents: contents.into(), etag: None })
         })
     }
 }

@@ -6,34 +6,34 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::reply::{Failure, Reply, check_size};
+use super::reply::{ReadFailure, StoreReply, check_size};
 use crate::manifest::MAX_FILE_BYTES;
 
 /// A fake ETag for pipes, so that their contents are cached. A pipe can be read only once, but a pass reads its channel
 /// twice.
 const PIPE: &str = "pipe";
 
-pub(super) async fn get(path: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+pub(super) async fn get(path: &str, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
     if etag == Some(PIPE) {
-        return Ok(Reply::Unchanged);
+        return Ok(StoreReply::Unchanged);
     }
     let is_pipe = tokio::fs::metadata(path).await.is_ok_and(|metadata| !metadata.is_file());
-    Ok(Reply::File { contents: contents(path).await?, etag: is_pipe.then(|| PIPE.into()) })
+    Ok(StoreReply::File { contents: contents(path).await?, etag: is_pipe.then(|| PIPE.into()) })
 }
 
-pub(super) async fn contents(path: impl Into<PathBuf>) -> Result<Bytes, Failure> {
+pub(super) async fn contents(path: impl Into<PathBuf>) -> Result<Bytes, ReadFailure> {
     let path = path.into();
     tokio::task::spawn_blocking(move || read(&path)).await.map_err(io::Error::from)?
 }
 
-pub(super) fn read(path: &Path) -> Result<Bytes, Failure> {
+pub(super) fn read(path: &Path) -> Result<Bytes, ReadFailure> {
     let file = File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Failure::missing("there is no such file").with_hint("Check the path"),
+        io::ErrorKind::NotFound => ReadFailure::missing("there is no such file").with_hint("Check the path"),
         _ => error.into(),
     })?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {
-        return Err(Failure::permanent("it is a folder")
+        return Err(ReadFailure::permanent("it is a folder")
             .with_hint("Name the file in it; `channels build` writes a channel for a folder of manifests"));
     }
     let length = metadata.len().try_into().unwrap_or(usize::MAX);

@@ -12,7 +12,7 @@ use reqsign_google::{
 use serde_json::Value;
 
 use super::http::{Http, get_changed, object_url, refused, with_header};
-use super::reply::{Failure, Reply};
+use super::reply::{ReadFailure, StoreReply};
 use super::{disk, signing};
 use crate::manifest::decode;
 use crate::net::{Proxies, Trust};
@@ -33,7 +33,7 @@ pub(super) struct Gcs {
 }
 
 impl Gcs {
-    pub async fn new() -> Result<Self, Failure> {
+    pub async fn new() -> Result<Self, ReadFailure> {
         let http = Http::from_environment()?;
         // Google's own libraries send no credentials to an emulator.
         if let Some(host) = variable("STORAGE_EMULATOR_HOST") {
@@ -44,7 +44,7 @@ impl Gcs {
         Ok(Self { http, endpoint, signer })
     }
 
-    pub async fn get(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+    pub async fn get(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         let request = get_changed(&object_url(&self.endpoint, bucket, key), etag)?;
         // Otherwise Google unpacks an object that is stored compressed, and sends it without its length.
         let request = with_header(request, "accept-encoding", "gzip");
@@ -54,7 +54,7 @@ impl Gcs {
 
 /// Credentials that are configured but broken are an error. Falling back to the next source would use a different
 /// identity.
-async fn signer(http: &Http) -> Result<Signer<Credential>, Failure> {
+async fn signer(http: &Http) -> Result<Signer<Credential>, ReadFailure> {
     let context = signing::context(http.clone());
     let storage = RequestSigner::new("storage");
     if let Some(token) = variable("GOOGLE_BEARER_TOKEN") {
@@ -71,24 +71,24 @@ async fn signer(http: &Http) -> Result<Signer<Credential>, Failure> {
         return Ok(Signer::new(context, provider, storage));
     };
     let provider = ServiceAccountTokenCredentialProvider::from_provider(provider).with_token_uri(token_uri);
-    Ok(Signer::new(context, provider.map_err(|error| Failure::config(error.to_string()))?, storage))
+    Ok(Signer::new(context, provider.map_err(|error| ReadFailure::config(error.to_string()))?, storage))
 }
 
 /// A key, a user's login, or the settings of a federated or impersonated account.
-async fn credentials_file() -> Result<Option<Value>, Failure> {
+async fn credentials_file() -> Result<Option<Value>, ReadFailure> {
     let names = ["GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH", "GOOGLE_APPLICATION_CREDENTIALS"];
     let (name, contents) = match (variable("GOOGLE_SERVICE_ACCOUNT_KEY"), first_variable(&names).or_else(gclouds_file))
     {
         (Some(key), _) => ("GOOGLE_SERVICE_ACCOUNT_KEY".into(), key.into()),
         (None, Some(path)) => {
-            let unreadable = |failure| Failure::config(format!("Google's credentials file {path}: {failure}"));
+            let unreadable = |failure| ReadFailure::config(format!("Google's credentials file {path}: {failure}"));
             let contents = disk::contents(&path).await.map_err(unreadable)?;
             (path, contents)
         }
         (None, None) => return Ok(None),
     };
     let file = decode(&contents).ok().and_then(|text| serde_json::from_str(&text).ok()).filter(Value::is_object);
-    file.map(Some).ok_or_else(|| Failure::config(format!("Google's credentials in {name} are not a JSON object")))
+    file.map(Some).ok_or_else(|| ReadFailure::config(format!("Google's credentials in {name} are not a JSON object")))
 }
 
 /// What `gcloud auth application-default login` writes.
@@ -98,14 +98,14 @@ fn gclouds_file() -> Option<String> {
     Some(folder.join("application_default_credentials.json")).filter(|path| path.exists())?.to_str().map(Into::into)
 }
 
-fn explain(response: &Response<Bytes>) -> Failure {
+fn explain(response: &Response<Bytes>) -> ReadFailure {
     match response.status().as_u16() {
         404 if String::from_utf8_lossy(response.body()).contains("NoSuchBucket") => {
-            Failure::permanent("the bucket does not exist").with_hint("Check its name")
+            ReadFailure::permanent("the bucket does not exist").with_hint("Check its name")
         }
-        404 => Failure::no_such_key(),
-        403 => Failure::permanent("access is denied").with_hint(ADVICE),
-        401 => Failure::permanent("the store does not accept the credentials").with_hint(ADVICE),
+        404 => ReadFailure::no_such_key(),
+        403 => ReadFailure::permanent("access is denied").with_hint(ADVICE),
+        401 => ReadFailure::permanent("the store does not accept the credentials").with_hint(ADVICE),
         _ => refused(response.status()),
     }
 }

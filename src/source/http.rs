@@ -14,7 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::timeout;
 use url::Url;
 
-use super::reply::{Failure, Reply, check_size};
+use super::reply::{ReadFailure, StoreReply, check_size};
 use crate::error::with_causes;
 use crate::manifest::{MAX_FILE_BYTES, MIB};
 use crate::net::{Client, Proxies, Settings, Trust, basic_authorization, secrets_in, take_login, without_echoes};
@@ -42,7 +42,7 @@ pub(super) struct FromElsewhere(pub Uri);
 pub(super) struct Http(Client);
 
 impl Http {
-    pub fn new(proxies: Proxies, trust: Trust) -> Result<Self, Failure> {
+    pub fn new(proxies: Proxies, trust: Trust) -> Result<Self, ReadFailure> {
         let settings = Settings {
             proxies,
             trust,
@@ -51,15 +51,15 @@ impl Http {
             is_loopback: false,
             connect_timeout: CONNECT_TIMEOUT,
         };
-        Client::new(settings).map(Self).map_err(Failure::config)
+        Client::new(settings).map(Self).map_err(ReadFailure::config)
     }
 
-    pub fn from_environment() -> Result<Self, Failure> {
+    pub fn from_environment() -> Result<Self, ReadFailure> {
         Self::new(Proxies::from_environment(), Trust::system())
     }
 
     /// Sends one request. An HTTP error status is returned as a response, not as a failure.
-    pub async fn send(&self, request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Failure> {
+    pub async fn send(&self, request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, ReadFailure> {
         let secrets = secrets_in(&request);
         let sent = timeout(CONNECT_TIMEOUT + STALL_TIMEOUT, self.0.send(request)).await.map_err(|_| stalled())?;
         let (head, body) = sent.map_err(|error| unanswered(&with_causes(&*error)))?.into_parts();
@@ -71,7 +71,7 @@ impl Http {
     }
 
     /// Sends a request and follows redirects. Credentials are dropped when a redirect leads to another origin.
-    pub async fn follow(&self, mut request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Failure> {
+    pub async fn follow(&self, mut request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, ReadFailure> {
         let mut has_left = false;
         for _ in 0..=MAX_REDIRECTS {
             let mut response = self.send(request.clone(), limit).await?;
@@ -83,9 +83,10 @@ impl Http {
                 return Ok(response);
             };
             let from = Url::parse(&request.uri().to_string()).map_err(|_| no_url())?;
-            let to = from.join(location).map_err(|_| Failure::permanent("it redirects to something that is no URL"))?;
+            let to =
+                from.join(location).map_err(|_| ReadFailure::permanent("it redirects to something that is no URL"))?;
             if from.scheme() == "https" && to.scheme() != "https" {
-                return Err(Failure::permanent("it redirects from HTTPS to an unencrypted address"));
+                return Err(ReadFailure::permanent("it redirects from HTTPS to an unencrypted address"));
             }
             if from.origin() != to.origin() {
                 has_left = true;
@@ -97,22 +98,22 @@ impl Http {
             *request.uri_mut() = next.uri;
             request.headers_mut().extend(next.headers);
         }
-        Err(Failure::permanent("there are too many redirects"))
+        Err(ReadFailure::permanent("there are too many redirects"))
     }
 
     /// Reads a file. `explain` turns any response other than 200 or 304 into a failure.
     pub async fn download(
         &self,
         request: Request<Bytes>,
-        explain: impl FnOnce(&Response<Bytes>) -> Failure,
-    ) -> Result<Reply, Failure> {
+        explain: impl FnOnce(&Response<Bytes>) -> ReadFailure,
+    ) -> Result<StoreReply, ReadFailure> {
         let response = self.follow(request, MAX_FILE_BYTES).await?;
         file_in(&response).unwrap_or_else(|| Err(explain(&response)))
     }
 }
 
 /// A user and password in `url` become basic authentication.
-pub(super) fn get(url: &str) -> Result<Request<Bytes>, Failure> {
+pub(super) fn get(url: &str) -> Result<Request<Bytes>, ReadFailure> {
     let mut url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(no_url)?;
     let mut request = Request::new(Bytes::new());
     if let Some((user, password)) = take_login(&mut url) {
@@ -123,7 +124,7 @@ pub(super) fn get(url: &str) -> Result<Request<Bytes>, Failure> {
 }
 
 /// A conditional GET, which gets 304 if the file still has `etag`.
-pub(super) fn get_changed(url: &str, etag: Option<&str>) -> Result<Request<Bytes>, Failure> {
+pub(super) fn get_changed(url: &str, etag: Option<&str>) -> Result<Request<Bytes>, ReadFailure> {
     let mut request = get(url)?;
     if let Some(etag) = etag.and_then(|etag| etag.parse().ok()) {
         request.headers_mut().insert(IF_NONE_MATCH, etag);
@@ -131,7 +132,7 @@ pub(super) fn get_changed(url: &str, etag: Option<&str>) -> Result<Request<Bytes
     Ok(request)
 }
 
-pub(super) fn post(url: &str, content_type: &'static str, body: String) -> Result<Request<Bytes>, Failure> {
+pub(super) fn post(url: &str, content_type: &'static str, body: String) -> Result<Request<Bytes>, ReadFailure> {
     let mut request = with_header(get(url)?, "content-type", content_type).map(|_| body.into());
     *request.method_mut() = Method::POST;
     Ok(request)
@@ -152,40 +153,42 @@ pub(super) fn header<'a>(response: &'a Response<Bytes>, name: &str) -> Option<&'
 }
 
 /// The reply in a 200 or 304 response, or `None` for any other status.
-pub(super) fn file_in(response: &Response<Bytes>) -> Option<Result<Reply, Failure>> {
+pub(super) fn file_in(response: &Response<Bytes>) -> Option<Result<StoreReply, ReadFailure>> {
     let etag = header(response, ETAG.as_str()).map(String::from);
     match response.status() {
         StatusCode::OK => {
             let contents = decoded(response.body().clone(), header(response, CONTENT_ENCODING.as_str()));
-            Some(contents.map(|contents| Reply::File { contents, etag }))
+            Some(contents.map(|contents| StoreReply::File { contents, etag }))
         }
-        StatusCode::NOT_MODIFIED => Some(Ok(Reply::Unchanged)),
+        StatusCode::NOT_MODIFIED => Some(Ok(StoreReply::Unchanged)),
         _ => None,
     }
 }
 
 /// Unpacks a gzip body. Stores return an object that was uploaded compressed as it is, even without `Accept-Encoding`.
-pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Bytes, Failure> {
+pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Bytes, ReadFailure> {
     let is_gzip = |name: &str| name.trim().eq_ignore_ascii_case("gzip");
     if !content_encoding.is_some_and(|names| names.split(',').any(is_gzip)) {
         return Ok(body);
     }
     let mut contents = Vec::new();
     let read = MultiGzDecoder::new(&*body).take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents);
-    read.map_err(|error| Failure::permanent(format!("it has Content-Encoding: gzip, but does not unpack: {error}")))?;
+    read.map_err(|error| {
+        ReadFailure::permanent(format!("it has Content-Encoding: gzip, but does not unpack: {error}"))
+    })?;
     check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
 }
 
 /// The generic failure for an HTTP status, for when a store has no more specific explanation.
-pub(super) fn refused(status: StatusCode) -> Failure {
-    let failure = Failure::with_status(status.as_u16(), format!("the server answered {status}"));
+pub(super) fn refused(status: StatusCode) -> ReadFailure {
+    let failure = ReadFailure::with_status(status.as_u16(), format!("the server answered {status}"));
     match status {
         StatusCode::PROXY_AUTHENTICATION_REQUIRED => failure.with_hint("Check the user and password in HTTP_PROXY"),
         _ => failure,
     }
 }
 
-async fn collect(mut body: Incoming, limit: usize) -> Result<Vec<u8>, Failure> {
+async fn collect(mut body: Incoming, limit: usize) -> Result<Vec<u8>, ReadFailure> {
     let announced = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
     check_size(announced, limit)?;
     let mut contents = Vec::with_capacity(announced);
@@ -206,26 +209,26 @@ async fn start_of(mut body: Incoming) -> Vec<u8> {
     start
 }
 
-async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, Failure> {
+async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, ReadFailure> {
     let frame = timeout(STALL_TIMEOUT, body.frame()).await.map_err(|_| stalled())?.transpose();
     let frame =
-        frame.map_err(|error| Failure::transient(format!("the download was cut off: {}", with_causes(&error))))?;
+        frame.map_err(|error| ReadFailure::transient(format!("the download was cut off: {}", with_causes(&error))))?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn stalled() -> Failure {
-    Failure::transient(format!("the server was silent for {} s", STALL_TIMEOUT.as_secs()))
+fn stalled() -> ReadFailure {
+    ReadFailure::transient(format!("the server was silent for {} s", STALL_TIMEOUT.as_secs()))
 }
 
-fn no_url() -> Failure {
-    Failure::config("an address is not an HTTP or HTTPS URL")
+fn no_url() -> ReadFailure {
+    ReadFailure::config("an address is not an HTTP or HTTPS URL")
 }
 
-fn unanswered(why: &str) -> Failure {
+fn unanswered(why: &str) -> ReadFailure {
     let why = why.trim_start_matches("client error (Connect): ").trim_start_matches("client error (SendRequest): ");
-    let failure = Failure::transient(why);
+    let failure = ReadFailure::transient(why);
     if failure.is_about_a_certificate() {
-        Failure::permanent(why).with_hint("Add the server's CA to the system's roots, or name it in SSL_CERT_FILE")
+        ReadFailure::permanent(why).with_hint("Add the server's CA to the system's roots, or name it in SSL_CERT_FILE")
     } else {
         failure.with_hint("Check the address, the network, and HTTPS_PROXY and NO_PROXY")
     }

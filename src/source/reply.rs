@@ -9,7 +9,7 @@ use crate::channel::without_secrets;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{MAX_FILE_BYTES, MIB};
 
-pub(super) enum Reply {
+pub(super) enum StoreReply {
     /// The file still has the ETag that the request named.
     Unchanged,
     File {
@@ -18,8 +18,8 @@ pub(super) enum Reply {
     },
 }
 
-pub(super) fn check_size(length: usize, limit: usize) -> Result<(), Failure> {
-    let refuse = |what| Failure::permanent(format!("{what} is larger than the limit of {} MiB", limit / MIB));
+pub(super) fn check_size(length: usize, limit: usize) -> Result<(), ReadFailure> {
+    let refuse = |what| ReadFailure::permanent(format!("{what} is larger than the limit of {} MiB", limit / MIB));
     match limit {
         _ if length <= limit => Ok(()),
         MAX_FILE_BYTES => {
@@ -31,7 +31,7 @@ pub(super) fn check_size(length: usize, limit: usize) -> Result<(), Failure> {
 
 /// Why a read failed. It does not name the location, which `into_error` adds.
 #[derive(Clone, Debug)]
-pub(super) struct Failure {
+pub(super) struct ReadFailure {
     kind: ErrorKind,
     why: String,
     hint: Option<String>,
@@ -42,7 +42,7 @@ pub(super) struct Failure {
     is_outage: bool,
 }
 
-impl Failure {
+impl ReadFailure {
     /// A permanent failure, which is not retried.
     pub fn permanent(why: impl Into<String>) -> Self {
         Self {
@@ -118,15 +118,15 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for ReadFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.why)
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for ReadFailure {}
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for ReadFailure {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::*;
         let may_pass = matches!(

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::reply::Failure;
+use super::reply::ReadFailure;
 use super::{Location, disk};
 use crate::channel::{Fetched, Manifest, sha256_in};
 use crate::error::{Error, ErrorKind};
@@ -91,7 +91,7 @@ impl VerifyKey {
         signed: &[u8],
     ) -> Result<Bytes, Error> {
         let refuse = |why: &str| Error::new(ErrorKind::Signature, format!("the signature of {channel} {why}"));
-        let Some(Claim { signature, sha256 }) = Claim::parse(signed) else {
+        let Some(SignatureFile { signature, sha256 }) = SignatureFile::parse(signed) else {
             return Err(refuse(&format!("is not one that `cosign sign-blob` wrote: see {name}"))
                 .with_hint(how_to_sign(channel)));
         };
@@ -123,13 +123,13 @@ impl fmt::Debug for VerifyKey {
 }
 
 /// What a signature file says.
-struct Claim {
+struct SignatureFile {
     signature: Vec<u8>,
     /// The digest of the signed contents, if the signature file has one.
     sha256: Option<Vec<u8>>,
 }
 
-impl Claim {
+impl SignatureFile {
     /// Takes a Sigstore bundle, the bundle of cosign 2, or a bare signature in base64.
     fn parse(file: &[u8]) -> Option<Self> {
         let text = decode(file).ok()?;
@@ -160,7 +160,7 @@ pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
     ))
 }
 
-pub(super) fn unreadable(channel: &Location, failure: Failure, name: &Location) -> Error {
+pub(super) fn unreadable(channel: &Location, failure: ReadFailure, name: &Location) -> Error {
     let hint = failure.is_missing.then(|| how_to_sign(channel));
     let cause = failure.into_error(name);
     let error = Error::new(ErrorKind::Signature, format!("{channel} needs a signature: {}", cause.message()));

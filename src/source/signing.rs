@@ -18,7 +18,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::http::{Http, MAX_METADATA_BYTES};
-use super::reply::Failure;
+use super::reply::ReadFailure;
 use crate::program;
 use crate::settings::variable;
 
@@ -28,10 +28,10 @@ const LONGEST_TOKEN_SECONDS: u64 = 24 * 60 * 60;
 pub(super) fn context(http: Http) -> Context {
     Context::new()
         .with_http_send(Sender(http))
-        .with_file_read(Host)
-        .with_env(Host)
-        .with_command_execute(Host)
-        .with_crypto(Host)
+        .with_file_read(SigningHost)
+        .with_env(SigningHost)
+        .with_command_execute(SigningHost)
+        .with_crypto(SigningHost)
 }
 
 /// Signs `request` if there is a signer. `advice` is the hint to show if there are no usable credentials.
@@ -39,10 +39,10 @@ pub(super) async fn signed<K: SigningCredential>(
     signer: Option<&Signer<K>>,
     request: Request<Bytes>,
     advice: &str,
-) -> std::result::Result<Request<Bytes>, Failure> {
+) -> std::result::Result<Request<Bytes>, ReadFailure> {
     let Some(signer) = signer else { return Ok(request) };
     let (mut head, body) = request.into_parts();
-    let unusable = |error| Failure::transient(format!("there are no usable credentials: {}", describe(&error)));
+    let unusable = |error| ReadFailure::transient(format!("there are no usable credentials: {}", describe(&error)));
     signer.sign(&mut head, None).await.map_err(|error| unusable(error).with_hint(advice))?;
     Ok(Request::from_parts(head, body))
 }
@@ -86,16 +86,16 @@ impl HttpSend for Sender {
 }
 
 #[derive(Debug)]
-struct Host;
+struct SigningHost;
 
-impl FileRead for Host {
+impl FileRead for SigningHost {
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
         let contents = super::disk::contents(path).await;
         contents.map(Vec::from).map_err(|failure| Error::config_invalid(format!("{path}: {failure}")))
     }
 }
 
-impl Env for Host {
+impl Env for SigningHost {
     fn var(&self, name: &str) -> Option<String> {
         variable(name)
     }
@@ -110,7 +110,7 @@ impl Env for Host {
     }
 }
 
-impl CommandExecute for Host {
+impl CommandExecute for SigningHost {
     async fn command_execute<'a>(&'a self, name: &'a str, args: &'a [&'a str]) -> Result<CommandOutput> {
         let mut command = tokio::process::Command::new(name);
         let ran =
@@ -125,7 +125,7 @@ fn array<const N: usize>(hash: impl AsRef<[u8]>) -> Result<[u8; N]> {
     hash.as_ref().try_into().map_err(|_| Error::unexpected("a hash has the wrong length"))
 }
 
-impl CryptoProvider for Host {
+impl CryptoProvider for SigningHost {
     fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
         array(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input))
     }

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::custom::AnySource;
 use super::http::Http;
-use super::reply::{Failure, Reply};
+use super::reply::{ReadFailure, StoreReply};
 use super::{Location, Source, VerifyKey, disk, web};
 use crate::channel::Place;
 use crate::error::Error;
@@ -74,7 +74,7 @@ impl Sources {
     }
 
     /// Reads `location` and caches it under `name`. It is downloaded again only if it has changed.
-    pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, Failure> {
+    pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, ReadFailure> {
         let known = self.shared.remembered.lock().await.get(name).cloned();
         let file = self.read_unless_known(location, known).await?;
         let mut remembered = self.shared.remembered.lock().await;
@@ -85,7 +85,7 @@ impl Sources {
         Ok(file)
     }
 
-    async fn read_unless_known(&self, location: &Location, known: Option<File>) -> Result<File, Failure> {
+    async fn read_unless_known(&self, location: &Location, known: Option<File>) -> Result<File, ReadFailure> {
         let stores = self.shared.stores.lock().await.clone();
         let etag = known.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
@@ -93,13 +93,13 @@ impl Sources {
         // Boxed, because the cloud SDKs' futures are large and would make every caller's future large too.
         let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
         let failure = match (reply, known) {
-            (Ok(Ok(Reply::File { contents, etag })), _) => return Ok(File { contents, etag }),
-            (Ok(Ok(Reply::Unchanged)), Some(file)) => return Ok(file),
-            (Ok(Ok(Reply::Unchanged)), None) => {
-                Failure::permanent("the server answered 304 Not Modified to a request that was not conditional")
+            (Ok(Ok(StoreReply::File { contents, etag })), _) => return Ok(File { contents, etag }),
+            (Ok(Ok(StoreReply::Unchanged)), Some(file)) => return Ok(file),
+            (Ok(Ok(StoreReply::Unchanged)), None) => {
+                ReadFailure::permanent("the server answered 304 Not Modified to a request that was not conditional")
             }
             (Ok(Err(failure)), _) => failure,
-            (Err(_), _) => Failure::transient(format!("it did not arrive within {} s", DEADLINE.as_secs())),
+            (Err(_), _) => ReadFailure::transient(format!("it did not arrive within {} s", DEADLINE.as_secs())),
         };
         // The clients read credentials and CA certificates only once. Drop them, so that the next read picks up any
         // fix.
@@ -109,7 +109,7 @@ impl Sources {
         Err(failure)
     }
 
-    async fn get(&self, stores: &Stores, location: &Location, etag: Option<&str>) -> Result<Reply, Failure> {
+    async fn get(&self, stores: &Stores, location: &Location, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         if let Some(source) = self.custom.get(location.scheme()) {
             return source.get(location.expose()).await;
         }
@@ -120,22 +120,22 @@ impl Sources {
                 outcome => return outcome,
             }
         }
-        Err(first_failure.unwrap_or_else(|| Failure::config("it names no file")))
+        Err(first_failure.unwrap_or_else(|| ReadFailure::config("it names no file")))
     }
 }
 
 impl Stores {
-    async fn get(&self, scheme: &str, place: Place<'_>, etag: Option<&str>) -> Result<Reply, Failure> {
+    async fn get(&self, scheme: &str, place: Place<'_>, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         match (scheme, place) {
             (_, Place::Disk(path)) => disk::get(&path, etag).await,
             (_, Place::Web(url)) => {
                 web::get(self.web.get_or_try_init(async || Http::from_environment()).await?, url, etag).await
             }
             (_, Place::Bucket { bucket, key }) if bucket.is_empty() || key.is_empty() => {
-                Err(Failure::config("it needs both a bucket and a key").with_hint("Write SCHEME://BUCKET/KEY"))
+                Err(ReadFailure::config("it needs both a bucket and a key").with_hint("Write SCHEME://BUCKET/KEY"))
             }
             _ if LIKE_S3.contains(&scheme) && crate::settings::variable("S3_ENDPOINT").is_none() => {
-                Err(Failure::config(format!("the scheme {scheme} needs S3_ENDPOINT"))
+                Err(ReadFailure::config(format!("the scheme {scheme} needs S3_ENDPOINT"))
                     .with_hint("Set it to the store's address, with S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY"))
             }
             #[cfg(feature = "s3")]
@@ -166,18 +166,18 @@ impl Stores {
 /// The schemes of other clouds' stores that speak S3's protocol.
 const LIKE_S3: [&str; 4] = ["do", "hos", "scw", "linode"];
 
-fn unsupported(scheme: &str) -> Failure {
+fn unsupported(scheme: &str) -> ReadFailure {
     let feature = match scheme {
         _ if LIKE_S3.contains(&scheme) => "s3",
         "gs" => "gcs",
         "azureblob" => "azure",
         "s3" | "swift" | "oci" => scheme,
         _ => {
-            return Failure::config(format!("the scheme {scheme} is unknown"))
+            return ReadFailure::config(format!("the scheme {scheme} is unknown"))
                 .with_hint("Use a path, or file, http, https, s3, do, hos, scw, linode, gs, azureblob, swift or oci");
         }
     };
-    Failure::config(format!("this build cannot read the scheme {scheme}"))
+    ReadFailure::config(format!("this build cannot read the scheme {scheme}"))
         .with_hint(format!("Build it with the Cargo feature `{feature}`"))
 }
 

@@ -14,7 +14,7 @@ pub(crate) struct Canary {
     pub terms: CanaryTerms,
     /// Empty until the release has been planned.
     pub daemon_sets: Vec<CanarySet>,
-    pub stage: Stage,
+    pub stage: CanaryState,
     /// When the pods were deleted or, during the soak, when that began.
     pub since: i64,
     /// The canary pods as they were when the soak began.
@@ -30,7 +30,7 @@ pub(crate) type PodMarks = BTreeMap<String, (i64, String)>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Stage {
+pub(crate) enum CanaryState {
     /// Only canary pods may have the new templates.
     #[default]
     Trying,

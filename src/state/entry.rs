@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::canary::{Canary, Stage};
-use super::follow_up::{FollowUp, PATIENCE, Watch};
+use super::canary::{Canary, CanaryState};
+use super::follow_up::{FollowUp, HealthWatch, PATIENCE};
 use super::note::Note;
 use crate::channel::{Record, location_without_secrets};
 use crate::cluster::REQUEST_TIMEOUT;
@@ -32,7 +32,7 @@ pub(crate) fn shortened_failure(text: &str) -> String {
 /// An install, upgrade, rollback or removal. Times are in seconds since 1970, by the API server's clock.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Entry {
+pub(crate) struct JournalEntry {
     /// Counts up from 1 for each addon.
     pub revision: u64,
     pub time: i64,
@@ -124,7 +124,7 @@ impl Wait {
     }
 }
 
-impl Entry {
+impl JournalEntry {
     /// Whether it replaces another release, as opposed to a first install or the same release again.
     pub fn is_upgrade(&self) -> bool {
         self.from.as_ref().is_some_and(|from| !from.same_release(&self.to))
@@ -181,12 +181,12 @@ impl Entry {
 
     /// Its canary, until that has passed.
     pub fn active_canary(&self) -> Option<&Canary> {
-        self.canary.as_ref().filter(|canary| self.verb == Verb::Install && canary.stage == Stage::Trying)
+        self.canary.as_ref().filter(|canary| self.verb == Verb::Install && canary.stage == CanaryState::Trying)
     }
 
     /// Whether a DaemonSet may be `OnDelete` because of its canary.
     pub fn is_in_canary(&self) -> bool {
-        self.canary.as_ref().is_some_and(|canary| canary.stage != Stage::Over)
+        self.canary.as_ref().is_some_and(|canary| canary.stage != CanaryState::Over)
     }
 
     /// Whether the policy has left its end to later passes, which then need nothing but the journal.
@@ -204,7 +204,7 @@ impl Entry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Head {
-    pub open: Option<Entry>,
+    pub open: Option<JournalEntry>,
     /// Set while the holder of the lock writes. If the next holder finds it set, the last one was cut off.
     pub is_writing: bool,
     /// When to check the objects again, as a write of such a holder may land late.
@@ -244,7 +244,7 @@ impl Head {
     }
 
     pub fn is_left_to_passes(&self) -> bool {
-        self.open.as_ref().is_some_and(Entry::is_left_to_passes)
+        self.open.as_ref().is_some_and(JournalEntry::is_left_to_passes)
     }
 
     pub fn is_rolling_out_under_policy(&self) -> bool {
@@ -252,8 +252,8 @@ impl Head {
     }
 
     /// Opens `entry`, and gives the one that it replaces. A retry reuses its entry.
-    pub fn begin(&mut self, mut entry: Entry) -> Option<Entry> {
-        let is_retry = |open: &mut Entry| open.verb == entry.verb && open.to.same_release(&entry.to);
+    pub fn begin(&mut self, mut entry: JournalEntry) -> Option<JournalEntry> {
+        let is_retry = |open: &mut JournalEntry| open.verb == entry.verb && open.to.same_release(&entry.to);
         let retried = self.open.take_if(is_retry);
         // A refusal stands while older work is finished or undone.
         let is_new = retried.is_none() && entry.verb != Verb::Rollback && !entry.is_recheck;
@@ -270,14 +270,14 @@ impl Head {
         if let Some(record) = entry.record() {
             self.channel.clone_from(&record.channel);
         }
-        self.open = Some(Entry { phase, failure: None, is_own_fault: false, ..entry });
+        self.open = Some(JournalEntry { phase, failure: None, is_own_fault: false, ..entry });
         self.is_writing = true;
         replaced
     }
 
-    pub fn close(&mut self, phase: Phase) -> Option<Entry> {
+    pub fn close(&mut self, phase: Phase) -> Option<JournalEntry> {
         self.is_writing = false;
-        self.open.take().map(|entry| Entry { phase, canary: None, signed_by: None, ..entry })
+        self.open.take().map(|entry| JournalEntry { phase, canary: None, signed_by: None, ..entry })
     }
 
     /// The follow-up of `release`, as opposed to that of one which another program has replaced.
@@ -286,13 +286,17 @@ impl Head {
     }
 
     /// Notes what later passes are to do for the entry that has `landed`.
-    pub fn follow(&mut self, landed: &Entry, has_postponed: bool, now: i64) {
+    pub fn follow(&mut self, landed: &JournalEntry, has_postponed: bool, now: i64) {
         if landed.verb == Verb::Remove {
             self.follow_up = None;
             return;
         }
         let watch = if landed.is_watched() {
-            Some(Watch { began: landed.time, deadline: Some(now.saturating_add(PATIENCE)), ..Watch::default() })
+            Some(HealthWatch {
+                began: landed.time,
+                deadline: Some(now.saturating_add(PATIENCE)),
+                ..HealthWatch::default()
+            })
         } else {
             self.follow_up_of(landed.record()).and_then(|earlier| earlier.watch.clone())
         };

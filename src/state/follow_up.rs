@@ -13,7 +13,7 @@ pub(crate) const PATIENCE: i64 = 10 * 60;
 pub(crate) struct FollowUp {
     /// It ends if another program records another release.
     pub release: Note,
-    pub watch: Option<Watch>,
+    pub watch: Option<HealthWatch>,
     /// Whether the journal's body lists [`Postponed`] deletions.
     pub has_postponed: bool,
     /// If a deletion was refused, when to try again.
@@ -23,7 +23,7 @@ pub(crate) struct FollowUp {
 /// An upgrade that has not been seen healthy yet. Times are in seconds since 1970.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Watch {
+pub(crate) struct HealthWatch {
     pub began: i64,
     /// When the next verdict is due. There is none while it only waits for somebody to delete an old pod.
     pub deadline: Option<i64>,
@@ -58,11 +58,11 @@ pub(crate) struct PodListing {
 
 impl FollowUp {
     /// `None` if nothing is left to do.
-    pub fn new(release: Note, watch: Option<Watch>, has_postponed: bool) -> Option<Self> {
+    pub fn new(release: Note, watch: Option<HealthWatch>, has_postponed: bool) -> Option<Self> {
         (watch.is_some() || has_postponed).then_some(Self { release, watch, has_postponed, retry_at: 0 })
     }
 
-    pub fn with_watch(&self, watch: Option<Watch>) -> Option<Self> {
+    pub fn with_watch(&self, watch: Option<HealthWatch>) -> Option<Self> {
         Some(Self { retry_at: self.retry_at, ..Self::new(self.release.clone(), watch, self.has_postponed)? })
     }
 

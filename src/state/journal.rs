@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::addon::AddonId;
-use super::entry::{Entry, Head, Phase, Verb};
+use super::entry::{Head, JournalEntry, Phase, Verb};
 use super::follow_up::Postponed;
 use super::release::Release;
 use super::signer::Signer;
@@ -24,22 +24,22 @@ const LANDED_KEPT: usize = 3;
 pub(crate) struct Journal {
     pub id: AddonId,
     pub head: Head,
-    pub body: Body,
+    pub body: JournalBody,
     /// How it was last read or written; `None` if it is not stored.
-    pub(super) stored: Option<Stored>,
+    pub(super) stored: Option<StoredJournal>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Stored {
+pub(super) struct StoredJournal {
     pub uid: String,
     pub resource_version: String,
     pub created: i64,
-    pub header: Header,
+    pub header: JournalHeader,
 }
 
 /// In an annotation of the journal's Secret, so that a listing of metadata tells all that is unfinished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Header {
+pub(super) struct JournalHeader {
     pub version: u32,
     pub namespace: String,
     pub addon: String,
@@ -51,9 +51,9 @@ pub(super) struct Header {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Body {
+pub(crate) struct JournalBody {
     /// The closed entries, oldest first.
-    pub history: Vec<Entry>,
+    pub history: Vec<JournalEntry>,
     /// Every object that any release wrote, and that has not been seen deleted.
     pub inventory: BTreeSet<ObjectRef>,
     /// What the open entry is to bring about.
@@ -187,7 +187,7 @@ impl Journal {
         Self { id, ..Self::default() }
     }
 
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &JournalEntry> {
         self.body.history.iter().chain(&self.head.open)
     }
 
@@ -200,12 +200,12 @@ impl Journal {
         self.entries().map(|entry| entry.revision).max().unwrap_or(0).saturating_add(1)
     }
 
-    pub fn begin(&mut self, entry: Entry, work: Work) {
+    pub fn begin(&mut self, entry: JournalEntry, work: Work) {
         // A canary is given the Nodes of the one before that have not recovered, so the others can be forgotten.
         if let Some(canary) = &entry.canary {
             self.body.canary_nodes = canary.daemon_sets.iter().flat_map(|set| set.nodes.clone()).collect();
         }
-        let replaced = self.head.begin(Entry { revision: self.next_revision(), ..entry });
+        let replaced = self.head.begin(JournalEntry { revision: self.next_revision(), ..entry });
         self.keep(replaced);
         self.add_to_inventory(work.release.ids());
         self.body.work = work;
@@ -226,7 +226,7 @@ impl Journal {
         }
     }
 
-    fn keep_way_back(&mut self, closed: &Entry, mut undo: Undo) {
+    fn keep_way_back(&mut self, closed: &JournalEntry, mut undo: Undo) {
         // A rollback goes past a change of patches alone, to the manifest before.
         let moves = match closed.verb {
             Verb::Install => closed.changes_manifest() || closed.is_takeover,
@@ -267,7 +267,7 @@ impl Journal {
         all
     }
 
-    fn follow(&mut self, landed: &Entry, work: Work, now: i64) {
+    fn follow(&mut self, landed: &JournalEntry, work: Work, now: i64) {
         let Self { head, body, .. } = self;
         if landed.verb == Verb::Install && landed.is_upgrade() {
             body.canary_nodes.clear();
@@ -308,10 +308,10 @@ impl Journal {
     }
 
     /// Adds a closed entry to the history. However many fail, the last releases that landed stay in it.
-    pub fn keep(&mut self, closed: Option<Entry>) {
+    pub fn keep(&mut self, closed: Option<JournalEntry>) {
         let history = &mut self.body.history;
         // Repeated corrections of drift share one entry, so that they push no upgrade out of the history.
-        if closed.as_ref().is_some_and(Entry::is_reapply) {
+        if closed.as_ref().is_some_and(JournalEntry::is_reapply) {
             history.pop_if(|last| last.is_reapply());
         }
         history.extend(closed);
@@ -332,7 +332,10 @@ mod tests {
 
     fn land(journal: &mut Journal, from: &str, to: &str, phase: Phase) {
         let record = |hash: &str| Record { manifest_hash: hash.into(), ..Record::default() };
-        journal.begin(Entry { from: Some(record(from)), to: record(to), ..Entry::default() }, Work::default());
+        journal.begin(
+            JournalEntry { from: Some(record(from)), to: record(to), ..JournalEntry::default() },
+            Work::default(),
+        );
         journal.close(phase, 0);
     }
 

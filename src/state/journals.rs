@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::addon::AddonId;
 use super::entry::Head;
-use super::journal::{Body, Header, Journal, Stored};
+use super::journal::{Journal, JournalBody, JournalHeader, StoredJournal};
 use super::packing::{PART_SIZE, pack, readable, secret_path, unpack};
 use crate::channel::sha256;
 use crate::cluster::{
@@ -95,14 +95,14 @@ impl Journal {
             add(&part);
         }
         let text = unpack(&packed).filter(|_| sha256(&packed) == header.digest);
-        let body = text.and_then(|text| serde_json::from_slice::<Body>(&text).ok());
+        let body = text.and_then(|text| serde_json::from_slice::<JournalBody>(&text).ok());
         let damage =
             body.is_none().then_some("its journal is damaged, so its history and any unfinished work in it are lost");
         if let Some(mut body) = body {
             body.ways_back.extend(body.displaced.take());
             (journal.head, journal.body) = (header.head.clone(), body);
         }
-        journal.stored = Some(Stored::new(metadata, header));
+        journal.stored = Some(StoredJournal::new(metadata, header));
         Ok((journal, damage))
     }
 
@@ -128,7 +128,7 @@ impl Journal {
         delete_parts(writer, outdated.as_ref()).await
     }
 
-    async fn put(&mut self, writer: &Writer, mut header: Header, part: &[u8]) -> Result<(), Failure> {
+    async fn put(&mut self, writer: &Writer, mut header: JournalHeader, part: &[u8]) -> Result<(), Failure> {
         let name = secret_name(&self.id);
         for _ in 0..3 {
             let mut secret = self.secret(&name, Some(&header), part);
@@ -146,7 +146,7 @@ impl Journal {
                 other => other?,
             };
             let Ok(theirs) = self::header(&now) else { break };
-            let without_rechecks = |header: &Header| Header {
+            let without_rechecks = |header: &JournalHeader| JournalHeader {
                 head: Head { rechecks: [].into(), ..header.head.clone() },
                 ..header.clone()
             };
@@ -159,7 +159,7 @@ impl Journal {
             }
             self.head.rechecks.extend(&theirs.head.rechecks);
             header.head.rechecks.clone_from(&self.head.rechecks);
-            self.stored = Some(Stored::new(now, theirs));
+            self.stored = Some(StoredJournal::new(now, theirs));
             if is_ours {
                 return Ok(());
             }
@@ -169,7 +169,7 @@ impl Journal {
 
     /// Deletes it, unless somebody else has changed it since it was read.
     pub async fn delete(&mut self, writer: &Writer) -> Result<(), Failure> {
-        let Some(Stored { uid, resource_version, header, .. }) = self.stored.take() else { return Ok(()) };
+        let Some(StoredJournal { uid, resource_version, header, .. }) = self.stored.take() else { return Ok(()) };
         let seen = Metadata { uid, resource_version, ..Metadata::default() };
         if writer.delete_unchanged(&secret_path(&secret_name(&self.id)), &seen).await? {
             delete_parts(writer, Some(&header)).await?;
@@ -177,12 +177,12 @@ impl Journal {
         Ok(())
     }
 
-    fn header(&self, digest: String, parts: usize) -> Header {
+    fn header(&self, digest: String, parts: usize) -> JournalHeader {
         let AddonId { namespace, name: addon } = self.id.clone();
-        Header { version: FORMAT_VERSION, namespace, addon, digest, parts, head: self.head.clone() }
+        JournalHeader { version: FORMAT_VERSION, namespace, addon, digest, parts, head: self.head.clone() }
     }
 
-    fn secret(&self, name: &str, header: Option<&Header>, part: &[u8]) -> Value {
+    fn secret(&self, name: &str, header: Option<&JournalHeader>, part: &[u8]) -> Value {
         let mut metadata =
             json!({"name": name, "labels": {MARK: self.id.name}, "annotations": {PRUNE_ANNOTATION: "false"}});
         if self.head.is_listed() {
@@ -195,14 +195,14 @@ impl Journal {
     }
 }
 
-impl Stored {
-    fn new(secret: Metadata, header: Header) -> Self {
+impl StoredJournal {
+    fn new(secret: Metadata, header: JournalHeader) -> Self {
         Self { created: secret.created(), uid: secret.uid, resource_version: secret.resource_version, header }
     }
 }
 
 /// The error has the format version, if that is what is wrong.
-fn header(secret: &Metadata) -> Result<Header, Option<u64>> {
+fn header(secret: &Metadata) -> Result<JournalHeader, Option<u64>> {
     let header: Value = secret.annotations.get(MARK).and_then(|text| serde_json::from_str(text).ok()).ok_or(None)?;
     match header["version"].as_u64() {
         Some(version) if version > FORMAT_VERSION.into() => Err(Some(version)),
@@ -210,7 +210,7 @@ fn header(secret: &Metadata) -> Result<Header, Option<u64>> {
     }
 }
 
-async fn delete_parts(writer: &Writer, header: Option<&Header>) -> Result<(), Failure> {
+async fn delete_parts(writer: &Writer, header: Option<&JournalHeader>) -> Result<(), Failure> {
     for name in header.into_iter().flat_map(part_names).collect::<Vec<_>>() {
         if let Some(part) = writer.api().metadata(&secret_path(&name)).await? {
             writer.delete(&secret_path(&name), &part.uid).await?;
@@ -226,7 +226,7 @@ fn secret_name(id: &AddonId) -> String {
 }
 
 /// All but the first, which is in the journal's own Secret.
-fn part_names(header: &Header) -> impl Iterator<Item = String> + use<> {
+fn part_names(header: &JournalHeader) -> impl Iterator<Item = String> + use<> {
     let stem = secret_name(&AddonId::new(&header.namespace, &header.addon));
     let stem = format!("{stem}-{}", header.digest.get(..10).unwrap_or_default());
     // No real journal has more parts, and a damaged header must not make this endless.

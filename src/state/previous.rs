@@ -1,13 +1,13 @@
 //! Which revision a rollback leads to.
 
 use super::addon::AddonState;
-use super::revisions::{Revisions, Stored};
+use super::revisions::{Revisions, StoredRevision};
 use crate::channel::Record;
 use crate::error::{Error, ErrorKind};
 
 impl Revisions {
     /// The revision to go back to, and the release that is left by it.
-    pub fn previous(&self, addon: &AddonState) -> Option<(&Stored, Record)> {
+    pub fn previous(&self, addon: &AddonState) -> Option<(&StoredRevision, Record)> {
         let recorded = addon.record.clone()?;
         let current = self.current(addon);
         // After an upgrade that never got its record, the release to go back to is the recorded one. A rollback that
@@ -17,7 +17,8 @@ impl Revisions {
         {
             return Some((current?, pending.release()));
         }
-        let is_skipped = |stored: &Stored| addon.skip.as_ref().is_some_and(|skip| skip.names(&stored.header.record));
+        let is_skipped =
+            |stored: &StoredRevision| addon.skip.as_ref().is_some_and(|skip| skip.names(&stored.header.record));
         let target = match current {
             Some(current) => self.holding(&addon.id, current.header.replaces.as_ref()?),
             // kOps has upgraded the addon since, so our newest revision is the previous release.

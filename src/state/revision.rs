@@ -15,7 +15,7 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 /// On each of a revision's Secrets, so that a listing of metadata tells all there is to choose from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Header {
+pub(crate) struct RevisionHeader {
     pub version: u32,
     pub namespace: String,
     pub addon: String,
@@ -30,7 +30,7 @@ pub(crate) struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Body<'a> {
+struct RevisionBody<'a> {
     version: u32,
     prune: Vec<PruneRule>,
     rolling_update: Option<NodeScope>,
@@ -45,7 +45,7 @@ struct Body<'a> {
     objects: Vec<&'a RawValue>,
 }
 
-impl<'a> Body<'a> {
+impl<'a> RevisionBody<'a> {
     fn read(text: &'a [u8]) -> Result<Self, Error> {
         // serde's messages can quote the text, and the text can hold Secrets.
         let body: Self = serde_json::from_slice(text).map_err(|_| damaged("it is not the expected JSON"))?;
@@ -56,7 +56,7 @@ impl<'a> Body<'a> {
 pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
     let texts: Vec<_> = release.objects.iter().map(Object::json).collect();
     let objects = texts.iter().map(|text| serde_json::from_slice(text)).collect::<Result<_, _>>()?;
-    let body = Body {
+    let body = RevisionBody {
         version: FORMAT_VERSION,
         prune: release.prune.clone(),
         rolling_update: release.rolling_update,
@@ -71,7 +71,7 @@ pub(crate) fn encode(release: &Release) -> std::io::Result<Vec<u8>> {
 /// The release, but for its record and origin, which are in the header.
 pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
     let text = unpacked(packed)?;
-    let body = Body::read(&text)?;
+    let body = RevisionBody::read(&text)?;
     if body.objects.len() > MAX_OBJECTS {
         return Err(damaged("it has too many objects"));
     }
@@ -92,7 +92,7 @@ pub(crate) fn decode(packed: &[u8]) -> Result<Release, Error> {
 
 /// The prune rules alone. Most of the time that [`decode`] takes is for the objects.
 pub(crate) fn decode_prune_rules(packed: &[u8]) -> Result<Vec<PruneRule>, Error> {
-    Ok(Body::read(&unpacked(packed)?)?.prune)
+    Ok(RevisionBody::read(&unpacked(packed)?)?.prune)
 }
 
 fn unpacked(packed: &[u8]) -> Result<Vec<u8>, Error> {
@@ -138,7 +138,7 @@ mod tests {
 
         let header = r#"{"version":1,"namespace":"kube-system","addon":"dns","sequence":4,"parts":1,"digest":"ab",
             "record":{"channel":"s3://a/b","id":"x","manifestHash":"2","systemGeneration":1},"replaces":{"manifestHash":"1"}}"#;
-        let header: Header = serde_json::from_str(header).unwrap();
+        let header: RevisionHeader = serde_json::from_str(header).unwrap();
         assert_eq!((header.record.manifest_hash.as_str(), header.replaces.unwrap().manifest_hash.as_str()), ("2", "1"));
     }
 

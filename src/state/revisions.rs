@@ -9,7 +9,7 @@ use serde_json::json;
 use super::addon::{AddonId, AddonState};
 use super::packing::{PART_SIZE, readable, secret_path};
 use super::release::Release;
-use super::revision::{self, FORMAT_VERSION, Header, damaged};
+use super::revision::{self, FORMAT_VERSION, RevisionHeader, damaged};
 use crate::channel::{PruneRule, Record, sha256};
 use crate::cluster::{Api, Call, Class, Failure, Freshness, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
 use crate::error::{Error, ErrorKind};
@@ -21,8 +21,8 @@ const KEPT: usize = 3;
 
 /// A revision in the cluster, not yet loaded.
 #[derive(Clone, Debug)]
-pub(crate) struct Stored {
-    pub header: Header,
+pub(crate) struct StoredRevision {
+    pub header: RevisionHeader,
     /// When it was stored, in seconds since 1970.
     pub time: i64,
     /// The UID of each of its Secrets, by name.
@@ -31,7 +31,7 @@ pub(crate) struct Stored {
 
 /// The headers of all stored revisions, newest first.
 #[derive(Debug, Default)]
-pub(crate) struct Revisions(Vec<Stored>);
+pub(crate) struct Revisions(Vec<StoredRevision>);
 
 impl Revisions {
     pub async fn list(api: &Api) -> Result<Self, Failure> {
@@ -44,15 +44,16 @@ impl Revisions {
     }
 
     async fn select(api: &Api, selector: &str) -> Result<Self, Failure> {
-        let read =
-            |secret: Metadata| Some((serde_json::from_str::<Header>(secret.annotations.get(MARK)?).ok()?, secret));
+        let read = |secret: Metadata| {
+            Some((serde_json::from_str::<RevisionHeader>(secret.annotations.get(MARK)?).ok()?, secret))
+        };
         let mut stored = BTreeMap::new();
         for (header, secret) in api.list_secrets(selector, Freshness::Latest).await?.into_iter().filter_map(read) {
             let key = (Reverse(header.sequence), secret_name(&header, 0));
             let time = secret.created();
             stored
                 .entry(key)
-                .or_insert(Stored { header, time, secrets: BTreeMap::new() })
+                .or_insert(StoredRevision { header, time, secrets: BTreeMap::new() })
                 .secrets
                 .insert(secret.name, secret.uid);
         }
@@ -60,22 +61,22 @@ impl Revisions {
     }
 
     /// An addon's revisions, newest first. One whose writer died half-way does not count.
-    pub fn of(&self, addon: &AddonId) -> Vec<&Stored> {
+    pub fn of(&self, addon: &AddonId) -> Vec<&StoredRevision> {
         self.even_partial(addon).into_iter().filter(|stored| stored.secrets.len() == stored.header.parts).collect()
     }
 
     /// The revision of an addon's `release` or, failing that, of its manifest with other patches.
-    pub fn holding(&self, addon: &AddonId, release: &Record) -> Option<&Stored> {
+    pub fn holding(&self, addon: &AddonId, release: &Record) -> Option<&StoredRevision> {
         let alike = self.of(addon).into_iter().filter(|stored| stored.header.record.same_manifest(release));
         alike.min_by_key(|stored| !stored.header.record.same_release(release))
     }
 
     /// The revision of the recorded release. There is none if kOps installed that.
-    pub fn current(&self, state: &AddonState) -> Option<&Stored> {
+    pub fn current(&self, state: &AddonState) -> Option<&StoredRevision> {
         self.holding(&state.id, state.record.as_ref()?)
     }
 
-    fn even_partial(&self, addon: &AddonId) -> Vec<&Stored> {
+    fn even_partial(&self, addon: &AddonId) -> Vec<&StoredRevision> {
         self.0
             .iter()
             .filter(|stored| stored.header.namespace == addon.namespace && stored.header.addon == addon.name)
@@ -97,7 +98,7 @@ impl Revisions {
             }
             other => other.clone(),
         };
-        let header = Header {
+        let header = RevisionHeader {
             version: FORMAT_VERSION,
             namespace: state.id.namespace.clone(),
             addon: state.id.name.clone(),
@@ -107,7 +108,10 @@ impl Revisions {
             record: record.clone(),
             replaces,
         };
-        if whole.first().is_some_and(|newest| Header { sequence: header.sequence, ..newest.header.clone() } == header) {
+        if whole
+            .first()
+            .is_some_and(|newest| RevisionHeader { sequence: header.sequence, ..newest.header.clone() } == header)
+        {
             return Ok(());
         }
         create(writer, &header, &packed).await
@@ -116,7 +120,8 @@ impl Revisions {
     /// Whether [`trim`](Self::trim) would still delete nothing after `release` has been stored beside these.
     pub fn has_room_for(&self, addon: &AddonId, release: &Record) -> bool {
         let all = self.even_partial(addon);
-        let stays = |it: &&Stored| it.secrets.len() == it.header.parts && !it.header.record.same_manifest(release);
+        let stays =
+            |it: &&StoredRevision| it.secrets.len() == it.header.parts && !it.header.record.same_manifest(release);
         all.len() < KEPT && all.iter().all(stays)
     }
 
@@ -141,7 +146,7 @@ impl Revisions {
                 Err(error) if error.kind() == ErrorKind::InvalidFile => continue,
                 other => other?,
             };
-            create(writer, &Header { namespace: namespace.into(), ..stored.header.clone() }, &packed).await?;
+            create(writer, &RevisionHeader { namespace: namespace.into(), ..stored.header.clone() }, &packed).await?;
         }
         Ok(())
     }
@@ -156,7 +161,7 @@ impl Revisions {
 
 /// Which of the `older` revisions stay beside `newest`: first the one that a rollback leads to, then the latest.
 /// A change of patches takes the place of the revision that it changes, so that it pushes no older manifest out.
-fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
+fn survivors(newest: &RevisionHeader, older: &[&StoredRevision]) -> Vec<u64> {
     let mut headers: Vec<_> = older
         .iter()
         .map(|stored| &stored.header)
@@ -167,7 +172,7 @@ fn survivors(newest: &Header, older: &[&Stored]) -> Vec<u64> {
     headers.iter().take(KEPT - 1).map(|header| header.sequence).collect()
 }
 
-impl Stored {
+impl StoredRevision {
     pub async fn load(&self, api: &Api) -> Result<Release, Error> {
         let release = revision::decode(&self.packed(api).await?)?;
         Ok(Release { record: self.header.record.clone(), origin: "a stored release".into(), ..release })
@@ -203,14 +208,14 @@ impl Stored {
     }
 }
 
-async fn create(writer: &Writer, header: &Header, packed: &[u8]) -> Result<(), Failure> {
+async fn create(writer: &Writer, header: &RevisionHeader, packed: &[u8]) -> Result<(), Failure> {
     for (index, part) in packed.chunks(PART_SIZE).enumerate() {
         create_part(writer, header, index, part).await?;
     }
     Ok(())
 }
 
-async fn create_part(writer: &Writer, header: &Header, index: usize, part: &[u8]) -> Result<(), Failure> {
+async fn create_part(writer: &Writer, header: &RevisionHeader, index: usize, part: &[u8]) -> Result<(), Failure> {
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -231,7 +236,7 @@ async fn create_part(writer: &Writer, header: &Header, index: usize, part: &[u8]
 }
 
 /// Part of the stored format: Secrets are found again by this name.
-fn secret_name(header: &Header, index: usize) -> String {
+fn secret_name(header: &RevisionHeader, index: usize) -> String {
     let readable = readable(&header.addon);
     let unique = sha256(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
     format!("channels-{readable}-{}-{}-{index}", header.sequence, &unique[..10])
@@ -241,10 +246,10 @@ fn secret_name(header: &Header, index: usize) -> String {
 mod tests {
     use super::*;
 
-    fn stored(sequence: u64, hash: &str, replaces: &str) -> Stored {
+    fn stored(sequence: u64, hash: &str, replaces: &str) -> StoredRevision {
         let record = |hash: &str| Record { manifest_hash: hash.into(), ..Record::default() };
         let (namespace, addon, digest) = ("kube-system".into(), "DNS.example.org".into(), "ab".into());
-        let header = Header {
+        let header = RevisionHeader {
             version: 1,
             namespace,
             addon,
@@ -254,7 +259,7 @@ mod tests {
             record: record(hash),
             replaces: Some(record(replaces)),
         };
-        Stored { header, time: 0, secrets: BTreeMap::new() }
+        StoredRevision { header, time: 0, secrets: BTreeMap::new() }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::file::{Entry, Files, Pem};
+use super::file::{KubeconfigFiles, Pem, Section};
 use super::user::User;
 use crate::net::{Proxies, Proxy, Settings, Trust, is_loopback, take_login};
 use crate::settings::{variable, with_scheme};
@@ -28,7 +28,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn of_context(files: &Files, context: Option<&str>) -> Result<Self, String> {
+    pub fn of_context(files: &KubeconfigFiles, context: Option<&str>) -> Result<Self, String> {
         let name = context.map(String::from).or_else(|| files.current_context()).ok_or("it has no current context")?;
         let context = files.find("context", &name).ok_or_else(|| format!("it has no context {name:?}"))?;
         let cluster = context.text("cluster").unwrap_or_default();
@@ -100,7 +100,7 @@ fn settings(proxies: Proxies, trust: Trust, server_name: Option<String>) -> Sett
     Settings { proxies, trust, identity: None, server_name, is_loopback: false, connect_timeout: CONNECT_TIMEOUT }
 }
 
-fn trust(cluster: Entry<'_>) -> Result<Trust, String> {
+fn trust(cluster: Section<'_>) -> Result<Trust, String> {
     let trust = match cluster.pem("certificate-authority")? {
         _ if cluster.flag("insecure-skip-tls-verify") => Ok(Trust::Anyone),
         Some(Pem::Data(pem)) => Trust::only(&pem),
@@ -111,7 +111,7 @@ fn trust(cluster: Entry<'_>) -> Result<Trust, String> {
 }
 
 /// The cluster's details, for a credential plugin with `provideClusterInfo`.
-fn for_plugins(cluster: Entry<'_>) -> Result<Value, String> {
+fn for_plugins(cluster: Section<'_>) -> Result<Value, String> {
     let authority = cluster.pem("certificate-authority")?.map(|pem| pem.read()).transpose()?;
     let extensions = cluster.list("extensions");
     let own = extensions.iter().find(|it| it.text("name").as_deref() == Some("client.authentication.k8s.io/exec"));
@@ -134,7 +134,7 @@ mod tests {
             "current-context: 1\ncontexts: [{{name: 1, context: {{cluster: c, user: u}}}}, {{name: broken}}]\n\
              clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
         );
-        let mut files = Files::default();
+        let mut files = KubeconfigFiles::default();
         files.add(Path::new("first"), b"current-context: ''\nclusters: null\n")?;
         files.add(Path::new("second"), text.as_bytes())?;
         Connection::of_context(&files, None)

@@ -12,7 +12,7 @@ use crate::settings::read_file;
 ///
 /// Fields are read only when they are needed, so a mistake in an entry that is not in use does no harm.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
+pub(super) struct Section<'a> {
     pub value: &'a Value,
     /// Relative paths start here.
     folder: &'a Path,
@@ -20,9 +20,9 @@ pub(super) struct Entry<'a> {
 
 /// Several kubeconfig files, merged. As in kubectl, the first file that sets something wins.
 #[derive(Default)]
-pub(super) struct Files(Vec<(Value, PathBuf)>);
+pub(super) struct KubeconfigFiles(Vec<(Value, PathBuf)>);
 
-impl Files {
+impl KubeconfigFiles {
     pub fn add(&mut self, path: &Path, contents: &[u8]) -> Result<(), String> {
         let malformed =
             |Flaw { at, .. }| format!("{} is malformed at line {}, column {}", path.display(), at.line, at.column);
@@ -42,7 +42,7 @@ impl Files {
     }
 
     /// `kind` is `cluster`, `context` or `user`.
-    pub fn find(&self, kind: &str, name: &str) -> Option<Entry<'_>> {
+    pub fn find(&self, kind: &str, name: &str) -> Option<Section<'_>> {
         let mut named = self.documents().flat_map(|document| document.list(&format!("{kind}s")));
         named.find(|entry| entry.text("name").as_deref() == Some(name)).map(|entry| entry.child(kind))
     }
@@ -51,12 +51,12 @@ impl Files {
         self.documents().any(|document| !document.list("clusters").is_empty())
     }
 
-    fn documents(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.iter().map(|(value, folder)| Entry { value, folder })
+    fn documents(&self) -> impl Iterator<Item = Section<'_>> {
+        self.0.iter().map(|(value, folder)| Section { value, folder })
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Section<'a> {
     pub fn child(self, key: &str) -> Self {
         Self { value: &self.value[key], ..self }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::file::Entry;
+use super::file::Section;
 use crate::program;
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ pub(super) struct Plugin {
 }
 
 /// What a plugin printed.
-pub(super) struct Answer {
+pub(super) struct PluginAnswer {
     pub token: Option<String>,
     /// A certificate and its key, in PEM.
     pub certificate: Option<(String, String)>,
@@ -40,9 +40,9 @@ pub(super) struct Answer {
 }
 
 impl Plugin {
-    pub fn read(exec: Entry<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
+    pub fn read(exec: Section<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
         let command = exec.text("command").ok_or("its credential plugin has no command")?;
-        let variable = |entry: Entry<'_>| Some((entry.text("name")?, entry.text("value").unwrap_or_default()));
+        let variable = |entry: Section<'_>| Some((entry.text("name")?, entry.text("value").unwrap_or_default()));
         Ok(Self {
             // A bare name is looked for on the PATH.
             command: exec.path("command").filter(|_| command.contains('/')).unwrap_or(command.into()),
@@ -58,7 +58,7 @@ impl Plugin {
     }
 
     /// The command of the `gcp` auth-provider, which kubectl ran before 1.26.
-    pub fn of_gcp_provider(config: Entry<'_>) -> Option<Self> {
+    pub fn of_gcp_provider(config: Section<'_>) -> Option<Self> {
         let pointer = |key: &str, default: &str| {
             config.text(key).as_deref().unwrap_or(default).trim_matches(['{', '}']).replace('.', "/")
         };
@@ -72,7 +72,7 @@ impl Plugin {
     }
 
     /// Runs the plugin. As with kubectl, it inherits our standard error, where it prints its prompts and errors.
-    pub async fn run(&self) -> Result<Answer, String> {
+    pub async fn run(&self) -> Result<PluginAnswer, String> {
         let failed = |why: &str| format!("its credential plugin {} {why}", self.command.display());
         let is_interactive = self.interactive_mode.as_deref() != Some("Never") && io::stdin().is_terminal();
         if self.interactive_mode.as_deref() == Some("Always") && !is_interactive {
@@ -107,14 +107,14 @@ impl Plugin {
         std::env::split_paths(&folders).map(|folder| folder.join(&self.command)).find(|path| path.is_file())
     }
 
-    fn answer_in(&self, output: &[u8]) -> Result<Answer, &'static str> {
+    fn answer_in(&self, output: &[u8]) -> Result<PluginAnswer, &'static str> {
         const NO_CREDENTIAL: &str = "printed something other than an ExecCredential";
         // client-go takes YAML here too.
         let text = crate::manifest::decode(output).map_err(|_| NO_CREDENTIAL)?;
         let printed = crate::manifest::documents(&text).next().and_then(Result::ok).ok_or(NO_CREDENTIAL)?.to_value();
         let field = |pointer: &str| printed.pointer(pointer)?.as_str().filter(|it| !it.is_empty()).map(String::from);
         let expiry = field(&self.expiry_at).map(|time| time.parse()).transpose();
-        let answer = Answer {
+        let answer = PluginAnswer {
             token: field(&self.token_at),
             certificate: field("/status/clientCertificateData").zip(field("/status/clientKeyData")),
             expiry: expiry.map_err(|_| "printed an expiry that is no RFC 3339 time")?,

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::connection::Connection;
-use super::file::Files;
+use super::file::KubeconfigFiles;
 use super::transport::{self, PluginCache};
 use crate::error::{Error, ErrorKind};
 use crate::settings::read_file;
@@ -66,7 +66,7 @@ impl Kubeconfig {
             paths.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
         }
 
-        let mut files = Files::default();
+        let mut files = KubeconfigFiles::default();
         let mut unread = Vec::new();
         for path in &paths {
             match read_file(path) {

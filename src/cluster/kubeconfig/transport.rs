@@ -53,7 +53,7 @@ impl std::fmt::Debug for PluginCache {
 
 /// One set of credentials. It has its own connections, because a client certificate is sent only when a connection
 /// opens.
-struct Session {
+struct LoggedIn {
     credentials: Credentials,
     client: Client,
     renewed: Option<Instant>,
@@ -62,7 +62,7 @@ struct Session {
 struct Transport {
     connection: Connection,
     cache: PluginCache,
-    session: Mutex<Arc<Session>>,
+    session: Mutex<Arc<LoggedIn>>,
 }
 
 pub(super) async fn client(connection: Connection, cache: PluginCache) -> Result<kube::Client, String> {
@@ -70,7 +70,7 @@ pub(super) async fn client(connection: Connection, cache: PluginCache) -> Result
         Some(cached) => cached,
         None => fresh_credentials(&connection, &cache).await?,
     };
-    let session = Mutex::new(Session::new(&connection, credentials, None)?);
+    let session = Mutex::new(LoggedIn::new(&connection, credentials, None)?);
     let transport = Arc::new(Transport { connection, cache, session });
     Ok(kube::Client::new(service_fn(move |request| transport.clone().send(request)), "default"))
 }
@@ -87,7 +87,7 @@ fn has_expired(credentials: &Credentials) -> bool {
     credentials.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
 }
 
-impl Session {
+impl LoggedIn {
     fn new(connection: &Connection, credentials: Credentials, renewed: Option<Instant>) -> Result<Arc<Self>, String> {
         let client = Client::new(Settings { identity: credentials.identity.clone(), ..connection.settings.clone() })?;
         Ok(Arc::new(Self { credentials, client, renewed }))
@@ -128,7 +128,7 @@ impl Transport {
     }
 
     /// The session to use in place of `stale`. If several requests find it stale, only the first renews it.
-    async fn successor(&self, stale: &Arc<Session>) -> Result<Arc<Session>, String> {
+    async fn successor(&self, stale: &Arc<LoggedIn>) -> Result<Arc<LoggedIn>, String> {
         let mut current = self.session.lock().await;
         if Arc::ptr_eq(&current, stale) && stale.renewed.is_none_or(|time| time.elapsed() > RENEWAL_PAUSE) {
             let credentials = match fresh_credentials(&self.connection, &self.cache).await {
@@ -137,7 +137,7 @@ impl Transport {
                 Err(_) if self.connection.user.plugin.is_none() => stale.credentials.clone(),
                 Err(why) => return Err(format!("cannot use the kubeconfig: {why}")),
             };
-            *current = Session::new(&self.connection, credentials, Some(Instant::now()))?;
+            *current = LoggedIn::new(&self.connection, credentials, Some(Instant::now()))?;
         }
         Ok(current.clone())
     }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::file::{Entry, Pem};
+use super::file::{Pem, Section};
 use super::plugin::Plugin;
 use crate::net::{Identity, basic_authorization, bearer_authorization};
 use crate::settings::read_file;
@@ -40,7 +40,7 @@ pub(super) struct Credentials {
 
 impl User {
     /// `cluster` describes the cluster, for a plugin that asks.
-    pub fn read(entry: Entry<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
+    pub fn read(entry: Section<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
         let certificate = match (entry.pem("client-certificate")?, entry.pem("client-key")?) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, _) => None,
@@ -71,7 +71,7 @@ impl User {
 
     /// Reads an `auth-provider`, the forerunner of credential plugins. Its token is not refreshed here, because that
     /// can use up the refresh token and so log kubectl out.
-    fn use_provider(&mut self, provider: Entry<'_>) -> Result<(), String> {
+    fn use_provider(&mut self, provider: Section<'_>) -> Result<(), String> {
         let Some(name) = provider.text("name") else { return Ok(()) };
         let config = provider.child("config");
         match (name.as_str(), Plugin::of_gcp_provider(config), config.text("id-token").or(config.text("access-token")))
@@ -136,7 +136,7 @@ async fn token_in(path: &Path) -> Result<HeaderValue, String> {
     if token.trim().is_empty() { Err(unusable(&"it is empty")) } else { bearer(&token) }
 }
 
-fn impersonation(user: Entry<'_>) -> Option<HeaderMap> {
+fn impersonation(user: Section<'_>) -> Option<HeaderMap> {
     let mut fields = vec![
         ("impersonate-user".to_owned(), Vec::from_iter(user.text("as"))),
         ("impersonate-uid".to_owned(), Vec::from_iter(user.text("as-uid"))),

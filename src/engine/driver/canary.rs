@@ -11,14 +11,14 @@ use crate::engine::observe::canary::look;
 use crate::error::{Error, ErrorKind};
 use crate::policy::CanaryTerms;
 use crate::report::{CanaryStatus, Event};
-use crate::state::{Canary, Entry, Journal, PodMarks, policy, records};
+use crate::state::{Canary, Journal, JournalEntry, PodMarks, policy, records};
 use crate::text::printable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// How the watch of a canary's phase or of a release's health has ended.
-pub(super) enum Finding {
+pub(super) enum WatchResult {
     /// With the canary pods' restart counts and ready times, for the soak to compare with.
     Healthy(PodMarks),
     Unhealthy(Error),
@@ -33,10 +33,10 @@ pub(super) enum Finding {
 pub(super) async fn watch(
     cx: &Context,
     addon: &AddonId,
-    entry: &Entry,
+    entry: &JournalEntry,
     canary: &Canary,
     patience: Duration,
-) -> Result<Finding, Error> {
+) -> Result<WatchResult, Error> {
     let start = Instant::now();
     let mut told = String::new();
     loop {
@@ -49,25 +49,25 @@ pub(super) async fn watch(
         // count as a failure of the release.
         let head = Journal::load_head(&cx.api, addon).await.map_err(|it| it.while_("reading the journal"))?;
         if head.and_then(|head| head.open).as_ref() != Some(entry) {
-            return Ok(Finding::Overtaken);
+            return Ok(WatchResult::Overtaken);
         }
         let now = cx.api.now();
         let detail = match judge(entry, terms.as_ref(), &looks, now) {
-            Judgement::Passed => return Ok(Finding::Healthy(marks(&looks, entry.time))),
+            Judgement::Passed => return Ok(WatchResult::Healthy(marks(&looks, entry.time))),
             Judgement::Failed(id, why) => {
                 let error = Error::new(ErrorKind::Unhealthy, format!("its canary failed: {why}"));
-                return Ok(Finding::Unhealthy(
+                return Ok(WatchResult::Unhealthy(
                     error.on_object(&id).with_hint("Correct the release and publish it again"),
                 ));
             }
             Judgement::NodeGone(name) => {
                 let message = format!("its canary Node {name} is gone, or is being shut down");
                 cx.warn(format!("addon {addon}: {message}"));
-                return Ok(Finding::NodeGone(message));
+                return Ok(WatchResult::NodeGone(message));
             }
             Judgement::Pending(detail) if start.elapsed() < patience => printable(&detail).into_owned(),
             Judgement::Pending(_) | Judgement::AwaitsPromotion => {
-                return Ok(Finding::Later(status(entry, terms.as_ref(), now)));
+                return Ok(WatchResult::Later(status(entry, terms.as_ref(), now)));
             }
         };
         if told != detail {

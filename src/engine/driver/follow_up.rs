@@ -4,43 +4,46 @@ use super::log::Line;
 use super::state::{Driver, Task, Tracked};
 use crate::engine::execute::{bookkeeping, postponed};
 use crate::engine::machine::follow_up::Findings;
-use crate::engine::machine::{Look, Step};
+use crate::engine::machine::{LookState, Step};
 use crate::engine::model::{AddonId, ApplyOptions, Context};
 use crate::engine::observe::{recorded, stuck_pods};
 use crate::engine::prune::UserSearch;
 use crate::engine::survey::{Locked, journal};
 use crate::error::Error;
-use crate::state::{Body, FollowUp};
+use crate::state::{FollowUp, JournalBody};
 
 /// What a look has found, and why the addon does not work, if that is so.
-pub(super) struct Seen {
+pub(super) struct LookResult {
     findings: Option<Findings>,
     failure: Option<String>,
 }
 
 /// Carries out [`Step::Look`].
-pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &ApplyOptions) -> Seen {
+pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &ApplyOptions) -> LookResult {
     let known = of.watch.as_ref().and_then(|watch| watch.failure.clone());
     let look = async {
         let journal = journal::load(cx, addon).await?;
         if journal.head.open.is_some() {
-            return Ok(Seen { findings: None, failure: None });
+            return Ok(LookResult { findings: None, failure: None });
         }
         let (watch, failure) = match &of.watch {
             Some(watch) => recorded::look(cx, &journal.body, watch, options.settle).await?,
             None => (None, None),
         };
         let may_prune = cx.api.now() >= of.retry_at && has_deletions(cx, &of, &journal.body).await?;
-        Ok::<_, Error>(Seen { findings: Some(Findings::new(&journal.head, of.clone(), watch, may_prune)), failure })
+        Ok::<_, Error>(LookResult {
+            findings: Some(Findings::new(&journal.head, of.clone(), watch, may_prune)),
+            failure,
+        })
     };
     Box::pin(look).await.unwrap_or_else(|error| {
         cx.warn(format!("addon {addon}: cannot tell what became of its last upgrade: {error}"));
-        Seen { findings: None, failure: known }
+        LookResult { findings: None, failure: known }
     })
 }
 
 /// Whether there is anything for [`Step::Prune`] to do.
-async fn has_deletions(cx: &Context, of: &FollowUp, body: &Body) -> Result<bool, Error> {
+async fn has_deletions(cx: &Context, of: &FollowUp, body: &JournalBody) -> Result<bool, Error> {
     if of.watch.is_some() && stuck_pods::exist(cx, &body.watched).await? {
         return Ok(true);
     }
@@ -48,8 +51,8 @@ async fn has_deletions(cx: &Context, of: &FollowUp, body: &Body) -> Result<bool,
         && (body.postponed.is_empty() || !UserSearch::default().unused(cx, &body.postponed).await?.is_empty()))
 }
 
-pub(super) fn end_look(tracked: &mut Tracked, Seen { findings, failure }: Seen) {
-    tracked.memory.look = findings.map_or(Look::Over, |findings| Look::Found(Box::new(findings)));
+pub(super) fn end_look(tracked: &mut Tracked, LookResult { findings, failure }: LookResult) {
+    tracked.memory.look = findings.map_or(LookState::Over, |findings| LookState::Found(Box::new(findings)));
     tracked.does_not_work = failure;
 }
 
@@ -62,7 +65,7 @@ pub(super) async fn write(driver: &mut Driver<'_>, locked: &Locked, task: &Task)
     };
     let tracked = &mut driver.addons[task.place.tracked];
     if outcome.is_err() || task.step == Step::Prune {
-        tracked.memory.look = Look::Over;
+        tracked.memory.look = LookState::Over;
     }
     match outcome {
         Ok((head, objects)) => {

@@ -3,7 +3,7 @@
 use crate::channel::canonical;
 use crate::cluster::{Lock, Write, optional};
 use crate::engine::execute::removal;
-use crate::engine::machine::orphan::Verdict;
+use crate::engine::machine::orphan::OrphanStep;
 use crate::engine::model::{AddonState, ApplyOptions, Context, Survey};
 use crate::engine::rules::kinds::ADMISSION;
 use crate::engine::rules::refusal::is_of_a_webhook;
@@ -24,8 +24,8 @@ pub(super) async fn sweep(
     let mut reports = Vec::new();
     for (addon, verdict) in orphans::to_be_removed(cx, survey, options).await {
         let outcome = match verdict {
-            Verdict::Remove => Box::pin(remove(cx, channels, &addon, options)).await,
-            Verdict::Note => start_its_time(cx, &addon).await.map(|()| None),
+            OrphanStep::Remove => Box::pin(remove(cx, channels, &addon, options)).await,
+            OrphanStep::Note => start_its_time(cx, &addon).await.map(|()| None),
             _ => {
                 orphans::warn(cx, &addon, &verdict);
                 continue;
@@ -63,7 +63,7 @@ async fn remove(
         let cx = &locked.cx;
         let survey = survey::take(cx, channels).await?;
         let orphans = orphans::to_be_removed(cx, &survey, options).await;
-        let Some((addon, Verdict::Remove)) = orphans.iter().find(|(other, _)| other.id == addon.id) else {
+        let Some((addon, OrphanStep::Remove)) = orphans.iter().find(|(other, _)| other.id == addon.id) else {
             return Ok(None);
         };
         check_own_channel(cx, channels, addon).await?;

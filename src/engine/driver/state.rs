@@ -6,7 +6,7 @@ use super::log::{self, Line};
 use crate::channel::canonical;
 use crate::cluster::Freshness;
 use crate::engine::execute::pass::Pass;
-use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, Readiness, Rollout, Step, Subject, due};
+use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, PlannedAddon, Readiness, Rollout, Step, due};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Offer, Survey};
 use crate::engine::plan::drift::{self, Drifted};
 use crate::engine::survey::{self, Locked, journal};
@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::policy::Drift;
 use crate::report::{AddonReport, Event, Outcome, Report};
 use crate::source::Channel;
-use crate::state::{Entry, Head, Verb};
+use crate::state::{Head, JournalEntry, Verb};
 use crate::text::printable;
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub(super) struct Driver<'a> {
     pub is_outdated: bool,
     pub has_updated_notes: bool,
     /// The addons of the survey that the call works on, in the order of their channels.
-    pub places: Vec<Place>,
+    pub places: Vec<Index>,
     pub addons: Vec<Tracked>,
     pub dependency_health: HashMap<String, Readiness>,
     drifted: Drifted,
@@ -45,7 +45,7 @@ pub(super) struct Driver<'a> {
 
 /// An addon's index for [`Survey::addon`], and in [`Driver::addons`], which outlasts surveys.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct Index {
     pub in_survey: usize,
     pub tracked: usize,
 }
@@ -68,7 +68,7 @@ pub(super) struct Tracked {
 }
 
 pub(super) struct Task {
-    pub place: Place,
+    pub place: Index,
     pub goal: Goal,
     pub step: Step,
 }
@@ -143,7 +143,7 @@ impl<'a> Driver<'a> {
                     self.addons.push(Tracked::new(id.clone()));
                     self.addons.len() - 1
                 });
-                self.places.push(Place { in_survey, tracked });
+                self.places.push(Index { in_survey, tracked });
             }
         }
         for gone in known.into_values() {
@@ -192,7 +192,7 @@ impl<'a> Driver<'a> {
                 None => unoffered_report(addon, &self.survey, now),
             });
             let has_error = decision.as_ref().and_then(Decision::error).is_some();
-            subjects.push(Subject { addon, offer, has_error, goal: memory.narrow(goal), memory });
+            subjects.push(PlannedAddon { addon, offer, has_error, goal: memory.narrow(goal), memory });
         }
         let dependencies = Dependencies {
             states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
@@ -220,7 +220,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Tells the observer that work on the addon has ended. A rollback's caller does that, after its own wait.
-    fn announce(&mut self, place: Place) {
+    fn announce(&mut self, place: Index) {
         let is_rollback = matches!(self.request, Request::Addon { goal: Goal::RollBack { .. }, .. });
         let tracked = &mut self.addons[place.tracked];
         if is_rollback || tracked.announced >= tracked.log.len() {
@@ -248,7 +248,7 @@ impl<'a> Driver<'a> {
 
     /// The addons whose PKI is to be made in the next wave. For one that is not applied itself, that is the last wave,
     /// which may bring cert-manager.
-    pub fn due_pki(&self, tasks: &[Task]) -> Vec<Place> {
+    pub fn due_pki(&self, tasks: &[Task]) -> Vec<Index> {
         let is_last = !tasks.iter().any(|task| matches!(task.step, Step::After(_) | Step::WatchDependency(_)));
         let is_due = |task: &&Task| {
             self.offer(task.place).is_some_and(|offer| !offer.missing_pki.is_empty())
@@ -259,7 +259,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Takes the outcome of a write to the addon's journal.
-    pub fn set_head(&mut self, place: Place, head: Result<Head, Error>) {
+    pub fn set_head(&mut self, place: Index, head: Result<Head, Error>) {
         match head {
             Ok(head) => self.survey.addon_mut(place.in_survey).journal = head,
             Err(error) => self.addons[place.tracked].give_up(error),
@@ -270,7 +270,7 @@ impl<'a> Driver<'a> {
         self.survey.addon(task.place.in_survey)
     }
 
-    pub fn offer(&self, place: Place) -> Option<&Offer> {
+    pub fn offer(&self, place: Index) -> Option<&Offer> {
         self.survey.offers.get(place.in_survey)
     }
 
@@ -356,15 +356,15 @@ pub(crate) fn unoffered_report(addon: &AddonState, survey: &Survey, now: i64) ->
 
 /// Why the open entry has failed or is rolled back, as the journal tells it.
 pub(super) fn stored_failure(addon: &AddonState) -> Error {
-    let of = |entry: &Entry| match entry.verb {
+    let of = |entry: &JournalEntry| match entry.verb {
         Verb::Rollback => entry.skip.as_ref()?.failure.clone(),
         _ => entry.failure.clone(),
     };
     Error::new(ErrorKind::Unhealthy, addon.journal.open.as_ref().and_then(of).unwrap_or("its release failed".into()))
 }
 
-fn replaced(addon: &AddonState, awaited: Option<&Entry>) -> Error {
-    let skip = addon.skip.as_ref().or(addon.journal.open.as_ref().and_then(Entry::skip_to_record));
+fn replaced(addon: &AddonState, awaited: Option<&JournalEntry>) -> Error {
+    let skip = addon.skip.as_ref().or(addon.journal.open.as_ref().and_then(JournalEntry::skip_to_record));
     let message = match skip.filter(|skip| awaited.is_some_and(|entry| skip.names(&entry.to))) {
         Some(skip) => {
             let why = skip.failure.as_ref().map(|why| format!(": {why}")).unwrap_or_default();

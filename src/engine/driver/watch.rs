@@ -2,26 +2,26 @@
 
 use std::time::Duration;
 
-use super::canary::{self, Finding};
-use super::follow_up::{self, Seen};
+use super::canary::{self, WatchResult};
+use super::follow_up::{self, LookResult};
 use super::log::Line;
 use super::state::{Driver, Task, Tracked};
 use crate::engine::execute::canary_pods::unobserved;
-use crate::engine::machine::{self, Look, Readiness, Step, StepResult};
+use crate::engine::machine::{self, LookState, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
 use crate::engine::observe::settle::{AtEnd, Terms};
-use crate::engine::observe::wait::{Ending, look_once, until_healthy};
+use crate::engine::observe::wait::{WaitResult, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::journal;
 use crate::error::Error;
-use crate::state::{Canary, Entry, FollowUp, PodMarks, Wait, failure_text};
+use crate::state::{Canary, FollowUp, JournalEntry, PodMarks, Wait, failure_text};
 
-pub(super) enum Watch {
+pub(super) enum Awaited {
     /// An addon's open entry. `is_own` is true if this call has just applied it.
     Rollout {
         tracked: usize,
         addon: AddonId,
-        entry: Box<Entry>,
+        entry: Box<JournalEntry>,
         is_own: bool,
     },
     Dependency(Box<AddonState>),
@@ -29,13 +29,13 @@ pub(super) enum Watch {
 }
 
 pub(super) enum Ended {
-    Rollout(usize, Result<Finding, Error>),
+    Rollout(usize, Result<WatchResult, Error>),
     Dependency(String, Result<(), Error>),
-    FollowUp(usize, Box<Seen>),
+    FollowUp(usize, Box<LookResult>),
 }
 
 /// The watches that `tasks` call for, and that are not running yet.
-pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
+pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
     let mut watches = Vec::new();
     for Task { place, step, .. } in tasks {
         let (addon, Tracked { memory, log, .. }) =
@@ -43,18 +43,23 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
         match (step, &addon.journal.open) {
             (Step::Watch, Some(entry)) if !memory.is_watching() => {
                 let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
-                watches.push(Watch::Rollout { tracked: place.tracked, addon, entry: Box::new(entry.clone()), is_own });
+                watches.push(Awaited::Rollout {
+                    tracked: place.tracked,
+                    addon,
+                    entry: Box::new(entry.clone()),
+                    is_own,
+                });
                 memory.begin_watch(entry);
                 log.push(Line::Watching(entry.to.clone()));
             }
-            (Step::Look, _) if memory.look == Look::Due => {
-                memory.look = Look::Running;
+            (Step::Look, _) if memory.look == LookState::Due => {
+                memory.look = LookState::Running;
                 let follow_up = addon.journal.follow_up.clone();
-                watches.extend(follow_up.map(|it| Watch::FollowUp(place.tracked, addon.id.clone(), Box::new(it))));
+                watches.extend(follow_up.map(|it| Awaited::FollowUp(place.tracked, addon.id.clone(), Box::new(it))));
             }
             (Step::WatchDependency(name), _) if !driver.dependency_health.contains_key(name) => {
                 let dependency = driver.survey.possible_dependencies().find(|addon| addon.id.name == *name);
-                watches.extend(dependency.map(|addon| Watch::Dependency(Box::new(addon.clone()))));
+                watches.extend(dependency.map(|addon| Awaited::Dependency(Box::new(addon.clone()))));
                 driver.dependency_health.insert(name.clone(), Readiness::Watched);
             }
             _ => {}
@@ -63,20 +68,20 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Watch> {
     watches
 }
 
-pub(super) async fn run(cx: &Context, watch: Watch, options: &ApplyOptions) -> Ended {
+pub(super) async fn run(cx: &Context, watch: Awaited, options: &ApplyOptions) -> Ended {
     match watch {
-        Watch::Rollout { tracked, addon, entry, is_own } => {
+        Awaited::Rollout { tracked, addon, entry, is_own } => {
             let finding = match (entry.active_canary(), entry.wait) {
                 (Some(canary), _) => Box::pin(canary_phase(cx, &addon, &entry, canary, options)).await,
                 (None, Some(wait)) => Box::pin(health(cx, &addon, &entry, wait, is_own, options)).await,
-                (None, None) => Ok(Finding::Later(None)),
+                (None, None) => Ok(WatchResult::Later(None)),
             };
             Ended::Rollout(tracked, finding)
         }
-        Watch::FollowUp(tracked, addon, of) => {
+        Awaited::FollowUp(tracked, addon, of) => {
             Ended::FollowUp(tracked, Box::new(follow_up::look(cx, &addon, *of, options).await))
         }
-        Watch::Dependency(addon) => {
+        Awaited::Dependency(addon) => {
             let timeout = options.timeout().unwrap_or_default();
             let health = installed_health(cx, &addon, timeout, Duration::ZERO, cx.api.now());
             Ended::Dependency(addon.id.name.clone(), Box::pin(health).await)
@@ -95,19 +100,19 @@ pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
         }
     };
     match finding {
-        Ok(Finding::Healthy(pods)) => tracked.memory.end_watch(Some(StepResult::Healthy(pods))),
-        Ok(Finding::Unhealthy(error)) => {
+        Ok(WatchResult::Healthy(pods)) => tracked.memory.end_watch(Some(StepResult::Healthy(pods))),
+        Ok(WatchResult::Unhealthy(error)) => {
             tracked.memory.end_watch(Some(StepResult::Unhealthy(failure_text(&error))));
             tracked.unhealthy = Some(error);
         }
-        Ok(Finding::NodeGone(why)) => tracked.memory.end_watch(Some(StepResult::NodeGone(why))),
-        Ok(Finding::AwaitsNewNodes) => tracked.memory.end_watch(Some(StepResult::AwaitsNewNodes)),
+        Ok(WatchResult::NodeGone(why)) => tracked.memory.end_watch(Some(StepResult::NodeGone(why))),
+        Ok(WatchResult::AwaitsNewNodes) => tracked.memory.end_watch(Some(StepResult::AwaitsNewNodes)),
         // Only a survey under the lock is sure to show the whole of what the other process did.
-        Ok(Finding::Overtaken) => {
+        Ok(WatchResult::Overtaken) => {
             tracked.memory.end_watch(None);
             driver.is_outdated = true;
         }
-        Ok(Finding::Later(canary)) => {
+        Ok(WatchResult::Later(canary)) => {
             tracked.memory.leave();
             tracked.log.push(Line::RollingOut(canary));
         }
@@ -129,10 +134,10 @@ fn needs_outcome(options: &ApplyOptions) -> bool {
 async fn canary_phase(
     cx: &Context,
     addon: &AddonId,
-    entry: &Entry,
+    entry: &JournalEntry,
     canary: &Canary,
     options: &ApplyOptions,
-) -> Result<Finding, Error> {
+) -> Result<WatchResult, Error> {
     if entry.is_rolling_out() {
         return canary::watch(cx, addon, entry, canary, patience_with_policy(options)).await;
     }
@@ -140,20 +145,20 @@ async fn canary_phase(
         return Err(unobserved());
     }
     cx.warn(format!("addon {addon}: {}", unobserved()));
-    Ok(Finding::Later(machine::canary::status(entry, None, cx.api.now())))
+    Ok(WatchResult::Later(machine::canary::status(entry, None, cx.api.now())))
 }
 
 async fn health(
     cx: &Context,
     addon: &AddonId,
-    entry: &Entry,
+    entry: &JournalEntry,
     wait: Wait,
     is_own: bool,
     options: &ApplyOptions,
-) -> Result<Finding, Error> {
+) -> Result<WatchResult, Error> {
     let journal = journal::load(cx, addon).await?;
     if journal.head.open.as_ref() != Some(entry) {
-        return Ok(Finding::Overtaken);
+        return Ok(WatchResult::Overtaken);
     }
     let objects: Vec<_> = journal.body.work.release.ids().cloned().collect();
     drop(journal);
@@ -178,12 +183,12 @@ async fn health(
         until_healthy(cx, &addon.name, &objects, terms).await?
     };
     match ending {
-        Ending::Healthy => Ok(Finding::Healthy(PodMarks::new())),
-        Ending::Pending => Ok(Finding::Later(None)),
-        Ending::AwaitsNewNodes => Ok(Finding::AwaitsNewNodes),
+        WaitResult::Healthy => Ok(WatchResult::Healthy(PodMarks::new())),
+        WaitResult::Pending => Ok(WatchResult::Later(None)),
+        WaitResult::AwaitsNewNodes => Ok(WatchResult::AwaitsNewNodes),
         // The caller's timeout ran out before the release's own deadline. The call fails, but the release has not.
-        Ending::TimedOut(error) if is_early => Err(error),
-        Ending::TimedOut(error) | Ending::Failed(error) => Ok(Finding::Unhealthy(error)),
+        WaitResult::TimedOut(error) if is_early => Err(error),
+        WaitResult::TimedOut(error) | WaitResult::Failed(error) => Ok(WatchResult::Unhealthy(error)),
     }
 }
 
@@ -198,7 +203,7 @@ pub(crate) async fn installed_health(
     let objects = inventory::of(cx, addon, None, Depth::Labels).await?.current;
     let terms = Terms { left: timeout, timeout, settle, began, at_end: AtEnd::Judge };
     match until_healthy(cx, &addon.id.name, &objects, terms).await? {
-        Ending::TimedOut(error) | Ending::Failed(error) => Err(error),
+        WaitResult::TimedOut(error) | WaitResult::Failed(error) => Err(error),
         _ => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 //! Executing the targets of several addons together, and taking note of what came of each.
 
 use super::log::Line;
-use super::state::{Driver, Place, Task, stored_failure};
+use super::state::{Driver, Index, Task, stored_failure};
 use crate::engine::execute::{bookkeeping, pipeline, removal};
 use crate::engine::machine::{Execution, Goal, Reason, Rollout, Step, Target, delay, due, release_to_leave};
 use crate::engine::model::{AddonState, Context, Intent, Milestone, Progress};
@@ -12,7 +12,7 @@ use crate::report::{Action, AddonReport, Event, Outcome};
 use crate::state::{Verb, relocate};
 
 /// Also makes the PKI of the addons at `pki`. It fails as a whole only past the limit on objects.
-pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task], pki: &[Place]) -> Result<(), Error> {
+pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task], pki: &[Index]) -> Result<(), Error> {
     let cx = &locked.cx;
     let is_offer = |task: &&&Task| task.step.target() == Some(&Target::Offer);
     let offers: Vec<_> = tasks.iter().filter(is_offer).filter_map(|task| driver.offer(task.place)).collect();
@@ -182,7 +182,7 @@ fn warn_of_ended_canary(cx: &Context, progress: &Progress) {
 }
 
 /// Moves the record of an addon that has landed, if its entry names another Namespace.
-async fn follow_entry(driver: &mut Driver<'_>, locked: &Locked, place: Place) -> Result<(), Error> {
+async fn follow_entry(driver: &mut Driver<'_>, locked: &Locked, place: Index) -> Result<(), Error> {
     let Some(offer) = driver.survey.offers.get_mut(place.in_survey).filter(|it| it.has_moved()) else { return Ok(()) };
     if let Some(lost) = relocate(&locked.writer, &offer.state.id, &offer.addon.namespace).await? {
         locked.cx.warn(format!("addon {}: its revisions could not move with its record: {lost}", offer.addon.name));

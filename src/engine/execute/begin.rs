@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::Snapshot;
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, Journal, Note, Phase, Undo, UnreadChange, Verb, Work};
+use crate::state::{Journal, JournalEntry, Note, Phase, Undo, UnreadChange, Verb, Work};
 
 /// Begins each addon that has not failed, or fails it with nothing changed.
 pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
@@ -74,7 +74,7 @@ pub(super) fn by_namespace<'a>(
 
 /// The only trace of an upgrade whose journal cannot be stored. A canary always gets one, so that its DaemonSets do not
 /// stay `OnDelete` if the journal is lost.
-fn pending_note(entry: &Entry) -> Note {
+fn pending_note(entry: &JournalEntry) -> Note {
     let mut note = Note::new(&entry.to, None);
     (note.rollback, note.canary) = (entry.verb == Verb::Rollback, entry.active_canary().is_some());
     note
@@ -135,7 +135,7 @@ async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) 
         let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
         let is_takeover = is_first && replaces_objects(&journal.body.undo);
         let images = intent.work.release.images();
-        let entry = Entry { time: locked.cx.api.now(), by, images, is_takeover, ..intent.entry.clone() };
+        let entry = JournalEntry { time: locked.cx.api.now(), by, images, is_takeover, ..intent.entry.clone() };
         // If this process dies after writing the record, nothing else tells which deletions it has put off.
         let may_be_in_use = set.deletions.iter().flatten().filter(|candidate| is_used_by_pods(&candidate.id));
         let postponed = may_be_in_use.map(Candidate::postponed).collect();

@@ -21,7 +21,7 @@ use crate::engine::rules::configuration;
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, FollowUp, Journal, Note, Phase, Verb};
+use crate::state::{FollowUp, Journal, JournalEntry, Note, Phase, Verb};
 
 /// Carries out `intents` together, and makes the PKI of the addons in `pki_due` on the way.
 pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]) -> (Vec<Progress>, pki::ByAddon) {
@@ -260,7 +260,7 @@ async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, b
             journal.head.checked(began);
             journal.body.work.postponed = deletions.iter().flatten().filter_map(Deletion::postponed).collect();
             close(journal, Phase::Landed, now);
-            if head.open.as_ref().is_some_and(Entry::is_watched) {
+            if head.open.as_ref().is_some_and(JournalEntry::is_watched) {
                 end_watch_if_healthy(&locked.cx, journal, options).await;
             }
         }

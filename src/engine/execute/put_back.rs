@@ -8,7 +8,7 @@ use crate::engine::plan::{Purpose, change_sets};
 use crate::engine::prune::{OtherAddons, Pruner};
 use crate::engine::target::undo;
 use crate::error::Error;
-use crate::state::{Entry, Undo, Verb};
+use crate::state::{JournalEntry, Undo, Verb};
 
 /// Restores the objects as `undo` describes. It fails only on errors that are worth retrying, and warns about others.
 pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Result<(), Error> {
@@ -17,7 +17,7 @@ pub(super) async fn run(pass: Pass<'_>, addon: &AddonState, undo: &Undo) -> Resu
         return Ok(());
     }
     let work = undo::work(cx, undo, None).await?;
-    let entry = Entry { verb: Verb::Rollback, ..Entry::default() };
+    let entry = JournalEntry { verb: Verb::Rollback, ..JournalEntry::default() };
     let intents = vec![Intent { addon: addon.clone(), entry, work }];
     let sets = change_sets(cx, intents, pass.survey, pass.options, Purpose::Apply).await;
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();

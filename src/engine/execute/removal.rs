@@ -19,7 +19,7 @@ use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Outcome};
 use crate::state::records::{self, Changes};
-use crate::state::{Entry, Journal, Note, Phase, Verb, Work};
+use crate::state::{Journal, JournalEntry, Note, Phase, Verb, Work};
 
 /// Removes the addon, finishes its removal, or checks again that its objects are gone. Without `locked`, it is a dry
 /// run.
@@ -129,7 +129,7 @@ async fn query(
     survey: &Survey,
 ) -> Result<Query, Error> {
     let AddonId { name, namespace } = &addon.id;
-    let has_lost_its_record = |entry: &Entry| entry.verb == Verb::Remove && entry.from.is_some();
+    let has_lost_its_record = |entry: &JournalEntry| entry.verb == Verb::Remove && entry.from.is_some();
     if addon.record.is_none() && journal.head.open.as_ref().is_none_or(has_lost_its_record) {
         // The objects went before the record did, so only a late write can have brought some back.
         return Ok(Query { strays: journal.body.strays.iter().cloned().collect(), ..Query::default() });

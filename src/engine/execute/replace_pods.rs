@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::{Change, Failure, Lock, OwnedPods, Watch, pod_path};
+use crate::cluster::{Failure, Lock, OwnedPods, Watch, WatchEvent, pod_path};
 use crate::engine::model::{Context, RestartOptions};
 use crate::engine::observe::pods;
 use crate::error::{Error, ErrorKind};
@@ -21,13 +21,13 @@ pub(crate) struct Workload {
     pub pods: Vec<Pod>,
 }
 
-type Member<'a> = Box<dyn Fn(&Value) -> Option<Pod> + Send + Sync + 'a>;
+type PodFilter<'a> = Box<dyn Fn(&Value) -> Option<Pod> + Send + Sync + 'a>;
 
 /// Follows one workload's pods while they are replaced.
 pub(crate) struct PodReplacer<'a> {
     cx: &'a Context,
     target: &'a Workload,
-    watch: Watch<'a, Member<'a>>,
+    watch: Watch<'a, PodFilter<'a>>,
     pods: HashMap<String, Pod>,
     /// The UIDs of the old pods, and of new ones that have been counted as a replacement.
     spent: HashSet<String>,
@@ -37,7 +37,7 @@ pub(crate) struct PodReplacer<'a> {
 impl<'a> PodReplacer<'a> {
     /// With `node`, only the pods on that Node are replaced.
     pub fn new(cx: &'a Context, target: &'a Workload, node: Option<&str>) -> Self {
-        let member: Member<'a> = Box::new(|pod| target.owned.member(pod));
+        let member: PodFilter<'a> = Box::new(|pod| target.owned.member(pod));
         let listing = match node {
             Some(node) if target.workload.kind == "DaemonSet" => target.owned.on_node(node).listing(),
             _ => target.owned.listing(),
@@ -70,9 +70,9 @@ impl<'a> PodReplacer<'a> {
     async fn until_replaced(&mut self, old: &Pod) -> Result<(), Failure> {
         while !self.count_replacement(old) {
             match self.watch.next().await? {
-                Change::Listed(pods) => self.know(pods),
-                Change::Written(pod) => drop(self.pods.insert(pod.uid.clone(), pod)),
-                Change::Deleted(pod) => drop(self.pods.remove(&pod.uid)),
+                WatchEvent::Listed(pods) => self.know(pods),
+                WatchEvent::Written(pod) => drop(self.pods.insert(pod.uid.clone(), pod)),
+                WatchEvent::Deleted(pod) => drop(self.pods.remove(&pod.uid)),
             }
         }
         Ok(())

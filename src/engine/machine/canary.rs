@@ -6,7 +6,7 @@ use crate::health::{Node, Pod};
 use crate::identity::ObjectRef;
 use crate::policy::CanaryTerms;
 use crate::report::{CanaryStage, CanaryStatus};
-use crate::state::{Canary, CanarySet, Entry, Phase, PodMarks, Stage};
+use crate::state::{Canary, CanarySet, CanaryState, JournalEntry, Phase, PodMarks};
 use crate::text::timestamp;
 
 /// The most pods that [`marks`] records. They are stored in an annotation, so their size is limited.
@@ -14,7 +14,7 @@ const MOST_MARKS: usize = 500;
 
 /// A Node on which a canary could run. There may be thousands, so it has only what [`choose`] needs.
 #[derive(Clone, Debug)]
-pub(crate) struct Candidate {
+pub(crate) struct CanaryNode {
     pub name: String,
     pub platform: String,
     is_silent: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Candidate {
     has_ready_pod: bool,
 }
 
-impl Candidate {
+impl CanaryNode {
     pub fn new(node: &Node, has_ready_pod: bool) -> Self {
         Self {
             name: node.name.clone(),
@@ -40,7 +40,7 @@ impl Candidate {
 
 /// Chooses up to `count` Nodes for each operating system and architecture. Those of `earlier` attempts that have not
 /// recovered come first, so that one bad release after another takes no further Node.
-pub(crate) fn choose(candidates: Vec<Candidate>, count: usize, earlier: &[String]) -> Vec<String> {
+pub(crate) fn choose(candidates: Vec<CanaryNode>, count: usize, earlier: &[String]) -> Vec<String> {
     let (damaged, mut others): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(|it| earlier.contains(&it.name) && !(it.is_ready && it.has_ready_pod));
     // A Node that has stopped reporting would start no pod, and so would fail every release.
@@ -52,7 +52,7 @@ pub(crate) fn choose(candidates: Vec<Candidate>, count: usize, earlier: &[String
     others.retain(|it| it.is_ready || !with_ready.contains(&it.platform));
     others.sort_by_cached_key(|it| (it.is_cordoned, !it.has_ready_pod, it.is_control_plane, it.name.clone()));
     let mut platforms: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for Candidate { name, platform, .. } in damaged.into_iter().chain(others) {
+    for CanaryNode { name, platform, .. } in damaged.into_iter().chain(others) {
         platforms.entry(platform).or_default().push(name);
     }
     platforms.into_values().flat_map(|names| names.into_iter().take(count)).collect()
@@ -80,7 +80,7 @@ pub(crate) enum Judgement {
 
 /// Judges the current phase of the `entry`'s canary. `terms` is `None` if the policy no longer asks for a canary. It
 /// then passes or fails at once, on what has been seen so far.
-pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_>], now: i64) -> Judgement {
+pub(crate) fn judge(entry: &JournalEntry, terms: Option<&CanaryTerms>, looks: &[Look<'_>], now: i64) -> Judgement {
     let Some(canary) = entry.active_canary() else { return Judgement::Passed };
     let mut pending = None;
     for look in looks {
@@ -112,15 +112,15 @@ pub(crate) fn judge(entry: &Entry, terms: Option<&CanaryTerms>, looks: &[Look<'_
 }
 
 /// `Ok` describes something that is still being waited for, and `Err` something that fails the release.
-type Finding = Result<String, String>;
+type PodCheck = Result<String, String>;
 
 /// The pods and Nodes that show a fault now, whether or not their timeout has run out.
-fn faults(entry: &Entry, look: &Look<'_>) -> Vec<Finding> {
+fn faults(entry: &JournalEntry, look: &Look<'_>) -> Vec<PodCheck> {
     let has_fault = |(pod, node): &(&Pod, &Node)| pod.has_fault() || node.has_failed_since(entry.time);
     look.counted(entry.time).filter(has_fault).filter_map(|(pod, node)| trouble(entry, pod, node)).map(Err).collect()
 }
 
-fn trouble(entry: &Entry, pod: &Pod, node: &Node) -> Option<String> {
+fn trouble(entry: &JournalEntry, pod: &Pod, node: &Node) -> Option<String> {
     let named = pod.diagnosis(node.os());
     if !pod.ready {
         return Some(named);
@@ -149,7 +149,7 @@ impl Look<'_> {
 }
 
 struct Trial<'a> {
-    entry: &'a Entry,
+    entry: &'a JournalEntry,
     canary: &'a Canary,
     terms: &'a CanaryTerms,
     look: &'a Look<'a>,
@@ -157,11 +157,11 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn of_pods(&self) -> impl Iterator<Item = Finding> {
+    fn of_pods(&self) -> impl Iterator<Item = PodCheck> {
         self.look.counted(self.entry.time).filter_map(|(pod, node)| self.of_pod(pod, node))
     }
 
-    fn of_chosen_node(&self, name: &str) -> Option<Finding> {
+    fn of_chosen_node(&self, name: &str) -> Option<PodCheck> {
         if !self.look.stays(name) {
             return None;
         }
@@ -174,7 +174,7 @@ impl Trial<'_> {
         }
     }
 
-    fn of_pod(&self, pod: &Pod, node: &Node) -> Option<Finding> {
+    fn of_pod(&self, pod: &Pod, node: &Node) -> Option<PodCheck> {
         let named = pod.diagnosis(node.os());
         let trouble = trouble(self.entry, pod, node);
         let since = self.canary.since;
@@ -202,7 +202,7 @@ impl Trial<'_> {
         }
     }
 
-    fn within_timeout(&self, start: i64, what: String) -> Finding {
+    fn within_timeout(&self, start: i64, what: String) -> PodCheck {
         let timeout = self.terms.timeout;
         let is_late = self.now > start.saturating_add_unsigned(timeout.as_secs());
         if is_late { Err(format!("not ready after {timeout:?}: {what}")) } else { Ok(what) }
@@ -233,14 +233,14 @@ pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
 /// Whether we delete the outdated `pod` when the canary is rolled back. If the DaemonSet has rolling updates, ready
 /// pods on other Nodes are left for its controller to replace gradually: after a promotion, they may be all of its
 /// pods.
-pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: Stage, is_on_delete: bool) -> bool {
+pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: CanaryState, is_on_delete: bool) -> bool {
     let is_chosen = pod.node.as_ref().is_some_and(|node| set.nodes.contains(node));
     let is_canary = pod.revision.parse::<i64>().is_ok_and(|generation| generation > set.generation);
-    is_canary && (is_chosen || !pod.ready || is_on_delete && stage == Stage::Trying)
+    is_canary && (is_chosen || !pod.ready || is_on_delete && stage == CanaryState::Trying)
 }
 
 /// The canary's progress according to the journal, if the entry has one that has not passed yet.
-pub(crate) fn status(entry: &Entry, terms: Option<&CanaryTerms>, now: i64) -> Option<CanaryStatus> {
+pub(crate) fn status(entry: &JournalEntry, terms: Option<&CanaryTerms>, now: i64) -> Option<CanaryStatus> {
     let canary = entry.active_canary()?;
     let terms = terms.unwrap_or(&canary.terms);
     let (stage, until) = match entry.phase {
@@ -279,7 +279,7 @@ mod tests {
             (&[("a", "linux", "True"), ("w", "windows", "Unknown")], 1, &["a"]),
         ] {
             let nodes: Vec<_> = nodes.iter().map(|(name, os, ready)| node(name, os, ready)).collect();
-            assert_eq!(choose(nodes.iter().map(|node| Candidate::new(node, true)).collect(), count, &[]), expected);
+            assert_eq!(choose(nodes.iter().map(|node| CanaryNode::new(node, true)).collect(), count, &[]), expected);
         }
     }
 
@@ -291,14 +291,14 @@ mod tests {
             ("False", true, 2, &["b", "a"]),
             ("Unknown", false, 1, &["b"]),
         ] {
-            let a = Candidate::new(&node("a", "linux", "True"), true);
-            let b = Candidate::new(&node("b", "linux", status), has_ready_pod);
+            let a = CanaryNode::new(&node("a", "linux", "True"), true);
+            let b = CanaryNode::new(&node("b", "linux", status), has_ready_pod);
             assert_eq!(choose(vec![a, b], count, &["b".into()]), expected);
         }
     }
 
     struct World {
-        entry: Entry,
+        entry: JournalEntry,
         terms: Option<CanaryTerms>,
         pods: Vec<Pod>,
         nodes: Vec<Node>,
@@ -312,7 +312,7 @@ mod tests {
             let pods = [("a".into(), (0, String::new()))].into();
             let canary = Canary { terms: terms.clone(), since: 100, pods, ..Canary::default() };
             Self {
-                entry: Entry { phase, canary: Some(canary), ..Entry::default() },
+                entry: JournalEntry { phase, canary: Some(canary), ..JournalEntry::default() },
                 terms: Some(terms),
                 pods: vec![pod("a", 99, true)],
                 nodes: vec![node("a", "linux", "True"), node("b", "linux", "True")],

@@ -8,10 +8,10 @@ use super::memory::Memory;
 use super::next::next;
 use super::step::{Step, Target};
 use crate::engine::model::{AddonState, Offer};
-use crate::state::Entry;
+use crate::state::JournalEntry;
 
 /// An addon that the call works on.
-pub(crate) struct Subject<'a> {
+pub(crate) struct PlannedAddon<'a> {
     pub addon: &'a AddonState,
     pub offer: Option<&'a Offer>,
     /// Whether its offered release cannot be applied, or was rolled back after a failure.
@@ -37,11 +37,11 @@ pub(crate) enum Readiness {
 }
 
 /// One step for each subject. Only the start of a new release waits for dependencies.
-pub(crate) fn steps(subjects: &[Subject<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
+pub(crate) fn steps(subjects: &[PlannedAddon<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
     let alone: Vec<_> = subjects.iter().map(|it| next(it.addon, &it.goal, it.memory, now)).collect();
     let offered = subjects.iter().zip(&alone).filter(|(subject, _)| subject.offer.is_some());
     let by_name: HashMap<_, _> = offered.map(|(subject, step)| (&subject.addon.id.name, (subject, step))).collect();
-    let with_dependencies = |(subject, step): (&Subject<'_>, &Step)| {
+    let with_dependencies = |(subject, step): (&PlannedAddon<'_>, &Step)| {
         if *step != Step::Execute(Target::Offer) {
             return step.clone();
         }
@@ -64,9 +64,9 @@ pub(crate) fn steps(subjects: &[Subject<'_>], dependencies: &Dependencies<'_>, n
 
 /// The step to take in place of a new release, unless the dependency `name` is met. `own` is that addon and its next
 /// step, if the call works on it.
-fn obstacle(name: &str, own: Option<(&Subject<'_>, &Step)>, dependencies: &Dependencies<'_>) -> Option<Step> {
+fn obstacle(name: &str, own: Option<(&PlannedAddon<'_>, &Step)>, dependencies: &Dependencies<'_>) -> Option<Step> {
     let skip = |why: &str| Some(Step::Skip { dependency: name.into(), why: why.into() });
-    let is_rolling_out = |addon: &AddonState| addon.journal.open.as_ref().is_some_and(Entry::is_rolling_out);
+    let is_rolling_out = |addon: &AddonState| addon.journal.open.as_ref().is_some_and(JournalEntry::is_rolling_out);
     if let Some((subject, step)) = own {
         if subject.memory.has_failed() {
             return skip("failed");

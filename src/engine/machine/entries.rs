@@ -3,10 +3,10 @@
 use super::rollout::Reason;
 use crate::channel::{Record, sha256};
 use crate::engine::model::{AddonState, ApplyOptions, Offer};
-use crate::state::{Canary, Entry, Note, Phase, Verb, Wait};
+use crate::state::{Canary, JournalEntry, Note, Phase, Verb, Wait};
 
 /// `release` is the offer's record, with the digest of the patches that were applied to it.
-pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -> Entry {
+pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -> JournalEntry {
     let policy = offer.policy.clone().unwrap_or_default();
     let asked = options.timeout().map(|timeout| Wait { timeout, settle: options.settle, ..Wait::default() });
     // If this release has already timed out, a retry checks its health once. It does not get another full timeout,
@@ -23,7 +23,7 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
         ..Wait::default()
     });
     let rolls_back = options.rollback_on_failure || policy.health.is_some_and(|health| health.rolls_back);
-    let mut entry = Entry {
+    let mut entry = JournalEntry {
         from: offer.state.record.clone(),
         to: release.clone(),
         version: offer.addon.version.clone(),
@@ -31,7 +31,7 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
         wait: of_policy.or(asked),
         rolls_back: rolls_back && !options.allow_partial && !policy.allow_partial,
         recreate: options.recreate || policy.recreate,
-        ..Entry::default()
+        ..JournalEntry::default()
     };
     // Only an upgrade has a release to go back to.
     if entry.is_upgrade() {
@@ -41,38 +41,44 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
 }
 
 /// Back from the `open` entry to the recorded release. If that entry is a rollback already, it goes on.
-pub(crate) fn undo(addon: &AddonState, open: &Entry, reason: Reason) -> Entry {
+pub(crate) fn undo(addon: &AddonState, open: &JournalEntry, reason: Reason) -> JournalEntry {
     let is_withdrawal = reason == Reason::Withdrawn;
     if open.verb == Verb::Rollback {
-        return Entry { is_withdrawal, ..open.clone() };
+        return JournalEntry { is_withdrawal, ..open.clone() };
     }
     let failure = if reason == Reason::Failed { open.failure.clone() } else { None };
     let back = rollback(addon, addon.record.clone().unwrap_or_default(), Note::new(&open.to, failure));
-    Entry { is_withdrawal, recreate: open.recreate, canary: open.canary.clone(), ..back }
+    JournalEntry { is_withdrawal, recreate: open.recreate, canary: open.canary.clone(), ..back }
 }
 
-pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> Entry {
-    Entry { verb: Verb::Rollback, from: addon.record.clone(), to, skip: Some(skip), ..Entry::default() }
+pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> JournalEntry {
+    JournalEntry { verb: Verb::Rollback, from: addon.record.clone(), to, skip: Some(skip), ..JournalEntry::default() }
 }
 
-pub(crate) fn recheck(addon: &AddonState) -> Entry {
+pub(crate) fn recheck(addon: &AddonState) -> JournalEntry {
     let to = addon.record.clone().unwrap_or_default();
-    Entry { from: addon.record.clone(), to, skip: addon.skip.clone(), is_recheck: true, ..Entry::default() }
+    JournalEntry {
+        from: addon.record.clone(),
+        to,
+        skip: addon.skip.clone(),
+        is_recheck: true,
+        ..JournalEntry::default()
+    }
 }
 
 /// A correction of drift is waited for as an upgrade is.
-pub(crate) fn restore(offer: &Offer, options: &ApplyOptions) -> Entry {
+pub(crate) fn restore(offer: &Offer, options: &ApplyOptions) -> JournalEntry {
     let entry = recheck(&offer.state);
-    Entry { wait: install(offer, &entry.to, options).wait, ..entry }
+    JournalEntry { wait: install(offer, &entry.to, options).wait, ..entry }
 }
 
 /// A removal that has begun goes on.
-pub(crate) fn removal(addon: &AddonState) -> Entry {
+pub(crate) fn removal(addon: &AddonState) -> JournalEntry {
     let to = match (&addon.journal.open, &addon.record) {
         (Some(open), _) if open.verb == Verb::Remove => return open.clone(),
         (_, Some(record)) => record.clone(),
         (Some(open), None) => open.to.clone(),
         (None, None) => Record { channel: addon.channel().into(), ..Record::default() },
     };
-    Entry { verb: Verb::Remove, from: addon.record.clone(), to, ..Entry::default() }
+    JournalEntry { verb: Verb::Remove, from: addon.record.clone(), to, ..JournalEntry::default() }
 }

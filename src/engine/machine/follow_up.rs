@@ -1,7 +1,7 @@
 //! Does an upgrade work, now that it is recorded?
 
 use crate::health::PodCounts;
-use crate::state::{FollowUp, Head, PATIENCE, Watch};
+use crate::state::{FollowUp, Head, HealthWatch, PATIENCE};
 
 /// What one look tells of a recorded release. Each text names an object, and what is wrong with it.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub(crate) struct Findings {
     /// As it was when the pass looked.
     pub of: FollowUp,
     /// What its watch is to become.
-    pub watch: Option<Watch>,
+    pub watch: Option<HealthWatch>,
     /// Whether the pods that held up a deletion are gone, or a pod has to be deleted that holds up the rollout.
     pub may_prune: bool,
 }
@@ -41,20 +41,20 @@ pub(crate) struct Findings {
 impl Findings {
     /// `head` is the journal's at the time of the look. While a late write may have put other objects in the release's
     /// place, their health ends no watch.
-    pub fn new(head: &Head, of: FollowUp, watch: Option<Watch>, may_prune: bool) -> Self {
+    pub fn new(head: &Head, of: FollowUp, watch: Option<HealthWatch>, may_prune: bool) -> Self {
         let watch = if head.rechecks.is_empty() { watch } else { watch.or(of.watch.clone()) };
         Self { of, watch, may_prune }
     }
 }
 
 /// Whether the watch would fail for lack of time, so that it is worth reading all pods first.
-pub(crate) fn is_overdue(watch: &Watch, sighting: &Sighting, now: i64) -> bool {
+pub(crate) fn is_overdue(watch: &HealthWatch, sighting: &Sighting, now: i64) -> bool {
     let is_due = watch.deadline.is_some_and(|deadline| now > deadline);
     is_due && matches!(sighting, Sighting::Progressing(_, pods) if !has_advanced(watch, *pods))
 }
 
 /// A DaemonSet on many Nodes takes hours. It is in time for as long as it updates more pods.
-fn has_advanced(watch: &Watch, pods: PodCounts) -> bool {
+fn has_advanced(watch: &HealthWatch, pods: PodCounts) -> bool {
     pods.outdated > 0 && pods_left(pods) < watch.pods_left.unwrap_or(pods.wanted)
 }
 
@@ -63,7 +63,7 @@ fn pods_left(pods: PodCounts) -> usize {
 }
 
 /// The watch after a look, or `None` if it is over. Each change takes the lock, so most looks change nothing.
-pub(crate) fn judge(watch: &Watch, sighting: &Sighting, now: i64) -> Option<Watch> {
+pub(crate) fn judge(watch: &HealthWatch, sighting: &Sighting, now: i64) -> Option<HealthWatch> {
     let mut watch = watch.clone();
     match sighting {
         Sighting::Healthy => return None,
@@ -107,7 +107,7 @@ mod tests {
             (&[(1, Sighting::AwaitsFirstPod), (999, crash())], Some("crash")),
         ];
         for (looks, expected) in table {
-            let first = Watch { deadline: Some(PATIENCE), ..Watch::default() };
+            let first = HealthWatch { deadline: Some(PATIENCE), ..HealthWatch::default() };
             let last = looks.iter().fold(first, |watch, (minute, seen)| judge(&watch, seen, minute * 60).unwrap());
             assert_eq!(last.failure.as_deref(), expected, "{looks:?}");
             assert_eq!(judge(&last, &Sighting::Healthy, 0), None);

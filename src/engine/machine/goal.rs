@@ -6,7 +6,7 @@ use super::delay;
 use crate::channel::Record;
 use crate::engine::model::{AddonState, ApplyOptions, Decision, Offer};
 use crate::policy::Drift;
-use crate::state::Entry;
+use crate::state::JournalEntry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Goal {
@@ -39,13 +39,14 @@ impl Goal {
         let corrects_drift =
             has_drifted && offer.drift(options) == Drift::Correct && !delay::is_window_closed(offer, now);
         // Without the policy, nothing tells which edits are to stay.
-        let restores = offer.policy.is_ok() && (corrects_drift && !is_installed || open.is_some_and(Entry::is_reapply));
+        let restores =
+            offer.policy.is_ok() && (corrects_drift && !is_installed || open.is_some_and(JournalEntry::is_reapply));
         match decision {
             Decision::Held => Self::Hold,
             _ if decision.applies() => {
                 Self::Follow { release: offer.record(), is_forced: options.reapplies(&offer.addon.name) }
             }
-            Decision::BackingOff(_) if !open.is_some_and(Entry::is_in_canary) => Self::Retreat,
+            Decision::BackingOff(_) if !open.is_some_and(JournalEntry::is_in_canary) => Self::Retreat,
             Decision::Skipped(_) | Decision::Waiting(_) if restores => Self::Restore,
             _ => Self::Finish,
         }

@@ -5,20 +5,20 @@ use super::goal::Goal;
 use super::rollout::StepResult;
 use super::step::{Ending, Step, Target};
 use crate::engine::model::AddonState;
-use crate::state::{Entry, Verb};
+use crate::state::{JournalEntry, Verb};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Memory {
     limit: Limit,
     has_failed: bool,
     /// The entry whose outcome this call waits for.
-    awaited: Option<(Entry, Watch)>,
-    pub look: Look,
+    awaited: Option<(JournalEntry, WatchState)>,
+    pub look: LookState,
 }
 
 /// The one look that a call takes for the addon's follow-up.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Look {
+pub(crate) enum LookState {
     #[default]
     Due,
     Running,
@@ -38,7 +38,7 @@ enum Limit {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Watch {
+enum WatchState {
     /// This call has just applied the entry.
     Due,
     Running,
@@ -77,28 +77,28 @@ impl Memory {
         self.has_failed
     }
 
-    pub fn awaited(&self) -> Option<&Entry> {
+    pub fn awaited(&self) -> Option<&JournalEntry> {
         self.awaited.as_ref().map(|(entry, _)| entry)
     }
 
     pub fn has_just_applied(&self) -> bool {
-        matches!(self.awaited, Some((_, Watch::Due)))
+        matches!(self.awaited, Some((_, WatchState::Due)))
     }
 
     pub fn is_watching(&self) -> bool {
-        matches!(self.awaited, Some((_, Watch::Running)))
+        matches!(self.awaited, Some((_, WatchState::Running)))
     }
 
     /// A verdict holds only while the entry is as it was when the watch began.
-    pub fn verdict_on(&self, open: &Entry) -> Option<&StepResult> {
+    pub fn verdict_on(&self, open: &JournalEntry) -> Option<&StepResult> {
         match &self.awaited {
-            Some((entry, Watch::Ended(verdict))) if entry == open => verdict.as_ref(),
+            Some((entry, WatchState::Ended(verdict))) if entry == open => verdict.as_ref(),
             _ => None,
         }
     }
 
-    pub fn begin_watch(&mut self, entry: &Entry) {
-        self.awaited = Some((entry.clone(), Watch::Running));
+    pub fn begin_watch(&mut self, entry: &JournalEntry) {
+        self.awaited = Some((entry.clone(), WatchState::Running));
         if self.limit == Limit::None {
             self.limit = Limit::Finish;
         }
@@ -106,7 +106,7 @@ impl Memory {
 
     pub fn end_watch(&mut self, verdict: Option<StepResult>) {
         if let Some((_, watch)) = &mut self.awaited {
-            *watch = Watch::Ended(verdict);
+            *watch = WatchState::Ended(verdict);
         }
     }
 
@@ -136,12 +136,12 @@ impl Memory {
     pub fn executed(&mut self, goal: &Goal, step: &Step, execution: Execution, addon: &AddonState) {
         let open = addon.journal.open.as_ref();
         let is_offered =
-            |entry: &Entry| matches!(goal, Goal::Follow { release, .. } if release.same_release(&entry.to));
+            |entry: &JournalEntry| matches!(goal, Goal::Follow { release, .. } if release.same_release(&entry.to));
         match (step, execution) {
             (Step::MakeWay(_), Execution::Succeeded) if self.has_failed => self.awaited = None,
             (Step::MakeWay(_), Execution::Succeeded) => *self = Self::default(),
             (_, Execution::Succeeded) => match open {
-                Some(entry) => (self.limit, self.awaited) = (Limit::Finish, Some((entry.clone(), Watch::Due))),
+                Some(entry) => (self.limit, self.awaited) = (Limit::Finish, Some((entry.clone(), WatchState::Due))),
                 None => self.leave(),
             },
             // The release before the refused one still has to come to its end.

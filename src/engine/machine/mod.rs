@@ -29,9 +29,9 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::dependencies::{Dependencies, Readiness, Subject, steps};
+pub(crate) use self::dependencies::{Dependencies, PlannedAddon, Readiness, steps};
 pub(crate) use self::goal::Goal;
-pub(crate) use self::memory::{Execution, Look, Memory};
+pub(crate) use self::memory::{Execution, LookState, Memory};
 pub(crate) use self::next::{next, release_to_leave, rollback_target};
 pub(crate) use self::rollout::{Reason, Rollout, StepResult};
 pub(crate) use self::step::{Ending, Step, Target};

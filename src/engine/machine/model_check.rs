@@ -20,7 +20,7 @@ use crate::channel::{Addon, Manifest, Record};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Offer};
 use crate::error::{Error, ErrorKind};
 use crate::policy::{AddonPolicy, CanaryTerms};
-use crate::state::{Entry, Head, Hold, Note, Phase, PodMarks, Verb};
+use crate::state::{Head, Hold, JournalEntry, Note, Phase, PodMarks, Verb};
 
 /// No run takes more steps that write than this after its last fault, so none goes on for ever.
 const MOST_STEPS: u8 = 16;
@@ -190,7 +190,7 @@ impl World {
     }
 
     /// The entry for `target`. `None` if there is no such revision.
-    fn entry(&self, process: usize, addon: usize, target: &Target) -> Option<Entry> {
+    fn entry(&self, process: usize, addon: usize, target: &Target) -> Option<JournalEntry> {
         let state = &self.addons[addon];
         let open = state.journal.open.as_ref();
         Some(match target {
@@ -211,12 +211,12 @@ impl World {
     }
 
     /// The writes that carry out `entry`, as `execute` makes them.
-    fn writes_for(&self, addon: usize, entry: Entry) -> Vec<Write> {
+    fn writes_for(&self, addon: usize, entry: JournalEntry) -> Vec<Write> {
         let state = &self.addons[addon];
         let mut head = state.journal.clone();
         // A number that differs from those of the other entries, and that does not multiply the states.
         let revision = entry.to.manifest_hash.parse::<u64>().unwrap_or(0) * 3 + entry.verb as u64;
-        head.begin(Entry { revision, ..entry });
+        head.begin(JournalEntry { revision, ..entry });
         let entry = head.open.clone().unwrap();
         let to = (entry.verb != Verb::Remove).then_some(entry.to.clone());
         let is_upgrade = entry.verb == Verb::Install && entry.is_upgrade();
@@ -283,7 +283,7 @@ impl Upgrade {
                 (None, _) => Goal::without_offer(addon, false),
             };
             let has_error = decision.is_some_and(|decision| decision.error().is_some());
-            subjects.push(Subject { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
+            subjects.push(PlannedAddon { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
         }
         let states = HashMap::from([("dns", &world.addons[DNS])]);
         let steps = steps(&subjects, &Dependencies { states, health: None }, world.now);
@@ -330,14 +330,14 @@ impl Upgrade {
                 let watch = of.watch.as_ref().and_then(|watch| follow_up::judge(watch, &sighting, 0));
                 world.has_warned |= watch.as_ref().is_some_and(|watch| watch.failure.is_some());
                 let may_prune = of.has_postponed && !world.has_old_pods;
-                memory.look = Look::Found(Box::new(Findings::new(&head, of, watch, may_prune)));
+                memory.look = LookState::Found(Box::new(Findings::new(&head, of, watch, may_prune)));
             }
             Step::SaveFollowUp(follow_up) => {
                 head.follow_up.clone_from(follow_up);
                 writes.push(Write::Journal(Box::new(head.clone())));
             }
             Step::Prune => {
-                memory.look = Look::Over;
+                memory.look = LookState::Over;
                 writes.push(Write::Journal(Box::new(Head { is_writing: true, ..head.clone() })));
                 writes.extend((!world.has_old_pods).then_some(Write::Config(false)));
                 head.follow_up = head.follow_up?.with_postponed(world.has_old_pods);
@@ -350,7 +350,7 @@ impl Upgrade {
                 let mut after = world.clone();
                 writes.iter().for_each(|write| after.land((addon, write.clone())));
                 memory.executed(&goal, &step, execution, &after.addons[addon]);
-                let is_rolling_out = world.addons[DNS].journal.open.as_ref().is_some_and(Entry::is_rolling_out);
+                let is_rolling_out = world.addons[DNS].journal.open.as_ref().is_some_and(JournalEntry::is_rolling_out);
                 world.dependent_went_first |=
                     addon != DNS && *target == Target::Offer && is_rolling_out && !world.has_asked && world.faults == 0;
             }
@@ -543,7 +543,7 @@ impl Model for Upgrade {
             Property::<Self>::always("no DaemonSet is left on OnDelete", |model, world| {
                 let Head { open, is_writing, rechecks, .. } = &world.addons[DNS].journal;
                 let goes_on =
-                    || open.as_ref().is_some_and(Entry::is_in_canary) && model.fresh_step(world) != Step::Done;
+                    || open.as_ref().is_some_and(JournalEntry::is_in_canary) && model.fresh_step(world) != Step::Done;
                 !world.is_on_delete || *is_writing || !rechecks.is_empty() || goes_on()
             }),
             Property::<Self>::always("only a hold delays a verdict or a rollback", |model, world| {

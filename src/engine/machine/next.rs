@@ -4,12 +4,12 @@
 //! process began the work, or another one.
 
 use super::goal::Goal;
-use super::memory::{Look, Memory};
+use super::memory::{LookState, Memory};
 use super::rollout::{CanaryPhase, Fault, Reason, Rollout, StepResult, record};
 use super::step::Step::{self, Done, Execute, MakeWay, Watch};
 use super::step::{Ending, Target};
 use crate::channel::Record;
-use crate::state::{AddonState, Entry, Phase, Verb};
+use crate::state::{AddonState, JournalEntry, Phase, Verb};
 
 /// `now` is by the API server's clock.
 pub(crate) fn next(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -> Step {
@@ -81,7 +81,7 @@ fn catch_up(addon: &AddonState, rollout: &Rollout, memory: &Memory, now: i64) ->
 }
 
 /// If the addon's record or skip note shows that the entry is over, the phase in which to close it.
-fn closing_phase(entry: &Entry, addon: &AddonState) -> Option<Phase> {
+fn closing_phase(entry: &JournalEntry, addon: &AddonState) -> Option<Phase> {
     let is_recorded = |release: &Record| addon.record.as_ref().is_some_and(|record| record.same_release(release));
     let is_unchanged = entry.from.as_ref().map_or(addon.record.is_none(), is_recorded);
     if is_unchanged || entry.verb == Verb::Remove && addon.record.is_none() {
@@ -114,11 +114,11 @@ fn idle(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -> Step {
 
 /// A recorded release is watched until it is healthy, and what its old pods used is deleted once they are gone.
 fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
-    if addon.journal.follow_up.is_none() || memory.look == Look::Over {
+    if addon.journal.follow_up.is_none() || memory.look == LookState::Over {
         return Done;
     }
     let Some(stored) = addon.journal.follow_up_of(addon.record.as_ref()) else { return Step::SaveFollowUp(None) };
-    let Look::Found(found) = &memory.look else { return Step::Look };
+    let LookState::Found(found) = &memory.look else { return Step::Look };
     if found.of == *stored && found.watch != stored.watch {
         return Step::SaveFollowUp(stored.with_watch(found.watch.clone()));
     }
@@ -128,7 +128,7 @@ fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
 }
 
 /// Whether the offered `release` is something else than the open entry is about.
-fn replaces(release: &Record, entry: &Entry) -> bool {
+fn replaces(release: &Record, entry: &JournalEntry) -> bool {
     match entry.verb {
         Verb::Install => !release.same_release(&entry.to),
         Verb::Rollback => !entry.skip_to_record().is_some_and(|skip| skip.skips(release, Some(&entry.to))),
@@ -137,7 +137,7 @@ fn replaces(release: &Record, entry: &Entry) -> bool {
 }
 
 /// The DaemonSets must not be left `OnDelete`. So a canary is never paused or simply replaced: it is ended first.
-fn in_canary(addon: &AddonState, rollout: &Rollout, entry: &Entry, goal: &Goal, memory: &Memory) -> Step {
+fn in_canary(addon: &AddonState, rollout: &Rollout, entry: &JournalEntry, goal: &Goal, memory: &Memory) -> Step {
     let is_active = entry.active_canary().is_some();
     let end = MakeWay(if is_active { Target::Undo(Reason::Withdrawn) } else { Target::Resume });
     let successor = match goal {
@@ -161,7 +161,7 @@ fn in_canary(addon: &AddonState, rollout: &Rollout, entry: &Entry, goal: &Goal, 
 }
 
 /// The key has not signed the unfinished release. So it is never continued, but only replaced, undone or removed.
-fn unsigned(rollout: &Rollout, entry: &Entry, goal: &Goal) -> Step {
+fn unsigned(rollout: &Rollout, entry: &JournalEntry, goal: &Goal) -> Step {
     match goal {
         _ if entry.active_canary().is_some() => MakeWay(Target::Undo(Reason::Withdrawn)),
         Goal::Follow { .. } => Execute(Target::Offer),
@@ -179,7 +179,7 @@ fn roll_back(addon: &AddonState, to: Option<&Record>, leaving: Option<&Record>) 
     }
     match rollback_target(addon, to) {
         // An older revision may lack the canary's DaemonSets, which would then stay `OnDelete`.
-        Target::Revision(_) if addon.journal.open.as_ref().is_some_and(Entry::is_in_canary) => {
+        Target::Revision(_) if addon.journal.open.as_ref().is_some_and(JournalEntry::is_in_canary) => {
             MakeWay(Target::Undo(Reason::Asked))
         }
         target => Execute(target),

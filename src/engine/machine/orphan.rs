@@ -7,7 +7,7 @@ use crate::state::Note;
 use crate::text::timestamp;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum OrphanStep {
     /// Only a person removes it.
     Stays,
     /// Its time starts now.
@@ -18,25 +18,25 @@ pub(crate) enum Verdict {
     Remove,
 }
 
-pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> Verdict {
+pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> OrphanStep {
     // Channels that differ only in their query cannot be told apart, so it may be in another one.
     let has_query = addon.has_lost_query() || addon.location.as_ref().is_some_and(|location| location.has_query());
-    let Some(time) = policy.remove_orphan_after.filter(|_| !has_query) else { return Verdict::Stays };
-    let Some(since) = addon.orphaned_since else { return Verdict::Note };
+    let Some(time) = policy.remove_orphan_after.filter(|_| !has_query) else { return OrphanStep::Stays };
+    let Some(since) = addon.orphaned_since else { return OrphanStep::Note };
     let end = since.saturating_add_unsigned(time.as_secs());
     if now <= end {
-        return Verdict::Until(end);
+        return OrphanStep::Until(end);
     }
     if let Some(hold) = addon.held() {
-        return Verdict::Waits(hold.into());
+        return OrphanStep::Waits(hold.into());
     }
     if addon.approval == Some(Note::removal()) {
-        return Verdict::Remove;
+        return OrphanStep::Remove;
     }
-    super::delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(Verdict::Remove, Verdict::Waits)
+    super::delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(OrphanStep::Remove, OrphanStep::Waits)
 }
 
-impl Verdict {
+impl OrphanStep {
     /// What becomes of the addon, in words that follow "it has left its channel, and".
     pub fn outlook(&self, addon: &AddonState) -> String {
         match self {

@@ -11,24 +11,24 @@
 //! A release without a wait for health goes from `Applying` straight to `Idle`. The journal stores all this as flags
 //! and a phase, in a format that other releases read too.
 
-use crate::state::{Entry, Head, Phase, PodMarks, Stage, Verb};
+use crate::state::{CanaryState, Head, JournalEntry, Phase, PodMarks, Verb};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Rollout {
     /// Nothing is unfinished.
     Idle,
     /// Its objects may be in any state between the two releases.
-    Applying(Entry),
+    Applying(JournalEntry),
     /// Its DaemonSets may be `OnDelete`.
-    Canary(Entry, CanaryPhase),
+    Canary(JournalEntry, CanaryPhase),
     /// All objects are applied, and their health is being waited for.
-    Waiting(Entry),
+    Waiting(JournalEntry),
     /// It has been seen healthy. So data may be deleted, and it only goes forward from here.
-    Finishing(Entry),
+    Finishing(JournalEntry),
     /// It stopped half-way, and stays so until it is tried again, undone or replaced.
-    Failed(Entry, Fault),
-    Reverting(Entry, Reason),
-    Removing(Entry),
+    Failed(JournalEntry, Fault),
+    Reverting(JournalEntry, Reason),
+    Removing(JournalEntry),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +97,9 @@ pub(crate) fn record(rollout: Rollout, result: StepResult, now: i64) -> Rollout 
     match (rollout, result) {
         (Canary(entry, Starting), CanaryStarted) => Canary(watched_from(entry, now, PodMarks::new()), Proving),
         (Canary(entry, Proving), Healthy(pods)) => Canary(watched_from(entry, now, pods), Soaking),
-        (Canary(entry, Soaking), Healthy(_)) => Canary(with_canary_at(entry, Stage::Promoted), Promoted),
-        (Canary(entry, Promoted), CanaryEnded) => Applying(with_canary_at(entry, Stage::Over)),
-        (Reverting(entry, reason), CanaryEnded) => Reverting(with_canary_at(entry, Stage::Over), reason),
+        (Canary(entry, Soaking), Healthy(_)) => Canary(with_canary_at(entry, CanaryState::Promoted), Promoted),
+        (Canary(entry, Promoted), CanaryEnded) => Applying(with_canary_at(entry, CanaryState::Over)),
+        (Reverting(entry, reason), CanaryEnded) => Reverting(with_canary_at(entry, CanaryState::Over), reason),
         (Applying(entry), Applied) => Waiting(with_deadline(entry, now)),
         (Waiting(entry), AwaitsNewNodes) => Waiting(extended(entry, now)),
         (Waiting(entry), Healthy(_)) => Finishing(entry),
@@ -127,21 +127,21 @@ pub(crate) fn update(head: &mut Head, result: StepResult, now: i64) {
     head.open = record(Rollout::of(head), result, now).into_entry();
 }
 
-fn watched_from(mut entry: Entry, now: i64, pods: PodMarks) -> Entry {
+fn watched_from(mut entry: JournalEntry, now: i64, pods: PodMarks) -> JournalEntry {
     if let Some(canary) = &mut entry.canary {
         (canary.since, canary.pods) = (now, pods);
     }
     entry
 }
 
-fn with_canary_at(mut entry: Entry, stage: Stage) -> Entry {
+fn with_canary_at(mut entry: JournalEntry, stage: CanaryState) -> JournalEntry {
     if let Some(canary) = &mut entry.canary {
         (canary.stage, canary.pods) = (stage, PodMarks::new());
     }
     entry
 }
 
-fn with_deadline(mut entry: Entry, now: i64) -> Entry {
+fn with_deadline(mut entry: JournalEntry, now: i64) -> JournalEntry {
     if let Some(wait) = &mut entry.wait {
         // The clock is read in whole seconds, and no other node may give up too soon.
         wait.deadline = now.saturating_add_unsigned(wait.allowance().as_secs()).saturating_add(2);
@@ -149,20 +149,20 @@ fn with_deadline(mut entry: Entry, now: i64) -> Entry {
     entry
 }
 
-fn extended(mut entry: Entry, now: i64) -> Entry {
+fn extended(mut entry: JournalEntry, now: i64) -> JournalEntry {
     if let Some(wait) = &mut entry.wait {
         (wait.deadline, wait.is_extended) = (now.saturating_add_unsigned(wait.timeout.as_secs()), true);
     }
     entry
 }
 
-fn with_failure(entry: Entry, why: String) -> Entry {
-    Entry { failure: Some(why), ..entry }
+fn with_failure(entry: JournalEntry, why: String) -> JournalEntry {
+    JournalEntry { failure: Some(why), ..entry }
 }
 
 /// A rollback or removal has no state of its own for a failure, since nothing follows it but another attempt.
-fn stopped(entry: Entry, why: String) -> Entry {
-    Entry { phase: Phase::Failed, ..with_failure(entry, why) }
+fn stopped(entry: JournalEntry, why: String) -> JournalEntry {
+    JournalEntry { phase: Phase::Failed, ..with_failure(entry, why) }
 }
 
 impl Rollout {
@@ -189,7 +189,7 @@ impl Rollout {
     }
 
     /// The journal's open entry.
-    pub fn into_entry(self) -> Option<Entry> {
+    pub fn into_entry(self) -> Option<JournalEntry> {
         let (entry, phase) = match self {
             Self::Idle => return None,
             Self::Reverting(entry, _) | Self::Removing(entry) => return Some(entry),
@@ -206,7 +206,7 @@ impl Rollout {
                 (entry, Phase::Failed)
             }
         };
-        Some(Entry { phase, ..entry })
+        Some(JournalEntry { phase, ..entry })
     }
 
     /// Whether it has failed, and is to be rolled back without anybody asking.

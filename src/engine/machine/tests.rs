@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::policy::Drift;
 use crate::policy::{AddonPolicy, Policy};
-use crate::state::{Canary, Entry, Head, Hold, Note, Phase, PodMarks, Stage, Verb, Wait};
+use crate::state::{Canary, CanaryState, Head, Hold, JournalEntry, Note, Phase, PodMarks, Verb, Wait};
 
 fn entry(hash: &str) -> Addon {
     let manifest = Manifest::Inline { file: "dns.yaml".into(), contents: "".into() };
@@ -90,7 +90,11 @@ fn does_its_work_have_to_wait() {
         (|it| it.state.record = None, 0, None),
         (|it| it.state.approval = note("2"), 0, None),
         (|it| it.state.approval = note("3"), 0, Some(Delay::Window(3600))),
-        (|it| it.state.journal.open = Some(Entry { to: entry("2").record(), ..Entry::default() }), 0, None),
+        (
+            |it| it.state.journal.open = Some(JournalEntry { to: entry("2").record(), ..JournalEntry::default() }),
+            0,
+            None,
+        ),
         (|it| it.state.pending = note("2"), 0, None),
     ];
     for (row, (setup, now, expected)) in table.into_iter().enumerate() {
@@ -120,28 +124,35 @@ fn a_release_that_backs_off_is_not_due_and_another_is() {
 /// Every state, by a short name. Each is about an upgrade from release 1 to release 2, which is revision 7.
 fn rollout(name: &str) -> Rollout {
     let (from, to) = (Some(entry("1").record()), entry("2").record());
-    let plain = Entry { revision: 7, from, to, wait: Some(Wait::default()), rolls_back: true, ..Entry::default() };
-    let with = |stage| Entry { canary: Some(Canary { stage, ..Canary::default() }), ..plain.clone() };
-    let undo = |entry: Entry, reason| {
-        let failed = Entry { failure: Some("no".into()), ..entry };
-        Rollout::Reverting(Entry { revision: 7, ..entries::undo(&offer().state, &failed, reason) }, reason)
+    let plain = JournalEntry {
+        revision: 7,
+        from,
+        to,
+        wait: Some(Wait::default()),
+        rolls_back: true,
+        ..JournalEntry::default()
+    };
+    let with = |stage| JournalEntry { canary: Some(Canary { stage, ..Canary::default() }), ..plain.clone() };
+    let undo = |entry: JournalEntry, reason| {
+        let failed = JournalEntry { failure: Some("no".into()), ..entry };
+        Rollout::Reverting(JournalEntry { revision: 7, ..entries::undo(&offer().state, &failed, reason) }, reason)
     };
     match name {
         "idle" => Rollout::Idle,
         "applying" => Rollout::Applying(plain),
-        "starting" => Rollout::Canary(with(Stage::Trying), CanaryPhase::Starting),
-        "proving" => Rollout::Canary(with(Stage::Trying), CanaryPhase::Proving),
-        "soaking" => Rollout::Canary(with(Stage::Trying), CanaryPhase::Soaking),
-        "promoted" => Rollout::Canary(with(Stage::Promoted), CanaryPhase::Promoted),
+        "starting" => Rollout::Canary(with(CanaryState::Trying), CanaryPhase::Starting),
+        "proving" => Rollout::Canary(with(CanaryState::Trying), CanaryPhase::Proving),
+        "soaking" => Rollout::Canary(with(CanaryState::Trying), CanaryPhase::Soaking),
+        "promoted" => Rollout::Canary(with(CanaryState::Promoted), CanaryPhase::Promoted),
         "waiting" => Rollout::Waiting(plain),
         "finishing" => Rollout::Finishing(plain),
         "unhealthy" => Rollout::Failed(plain, Fault::Release),
         "stopped" => Rollout::Failed(plain, Fault::Other),
-        "bad-canary" => Rollout::Failed(with(Stage::Trying), Fault::Release),
-        "lost-node" => Rollout::Failed(with(Stage::Trying), Fault::LostNode),
+        "bad-canary" => Rollout::Failed(with(CanaryState::Trying), Fault::Release),
+        "lost-node" => Rollout::Failed(with(CanaryState::Trying), Fault::LostNode),
         "reverting" => undo(plain, Reason::Failed),
-        "withdrawing" => undo(with(Stage::Trying), Reason::Withdrawn),
-        "removing" => Rollout::Removing(Entry { verb: Verb::Remove, ..plain }),
+        "withdrawing" => undo(with(CanaryState::Trying), Reason::Withdrawn),
+        "removing" => Rollout::Removing(JournalEntry { verb: Verb::Remove, ..plain }),
         _ => panic!("{name}"),
     }
 }

@@ -12,13 +12,13 @@ use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
 use crate::ownership::{Path, Snapshot};
 use crate::report::{Action, Addition, ObjectReport, Risk};
-use crate::state::{AddonState, Entry, Postponed, Release, Verb, Work};
+use crate::state::{AddonState, JournalEntry, Postponed, Release, Verb, Work};
 
 /// The release that an addon should move to, with the journal entry that will describe the move.
 #[derive(Clone)]
 pub(crate) struct Intent {
     pub addon: AddonState,
-    pub entry: Entry,
+    pub entry: JournalEntry,
     pub work: Work,
 }
 
@@ -143,7 +143,7 @@ pub(crate) enum DataConsent {
 impl Intent {
     /// The intent to install `release`, without a wait.
     pub fn new(addon: &AddonState, release: Release) -> Self {
-        let entry = Entry { from: addon.record.clone(), to: release.record.clone(), ..Entry::default() };
+        let entry = JournalEntry { from: addon.record.clone(), to: release.record.clone(), ..JournalEntry::default() };
         Self { addon: addon.clone(), entry, work: Work::of(release) }
     }
 

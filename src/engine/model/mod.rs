@@ -30,7 +30,7 @@ pub use self::options::{
     StatusOptions,
 };
 pub(crate) use self::plan::{
-    Departure, Place, Plan, PlanInputs, RecreateConsent, RepairPatch, Share, Strategy, migration_note,
+    Departure, Plan, PlanInputs, Precedence, RecreateConsent, RepairPatch, Share, Strategy, migration_note,
 };
 pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, ObjectStep, Progress};
 pub(crate) use self::refusal::Refusal;

@@ -105,12 +105,12 @@ impl PlanInputs {
 pub(crate) struct Share {
     pub addon: String,
     pub object: Object,
-    pub place: Place,
+    pub place: Precedence,
 }
 
 /// Where the other addon is in the channel, relative to this one. If both set a field, the later addon wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum Precedence {
     /// Its installed manifest is unknown, or does not fit our API version. The fields in the manifest that is known keep
     /// their live values.
     NotYet,

@@ -7,7 +7,7 @@ use super::refusal::Refusal;
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome};
-use crate::state::{AddonState, Entry, Journal, Phase, PodListing, Postponed};
+use crate::state::{AddonState, Journal, JournalEntry, Phase, PodListing, Postponed};
 use crate::text::listed;
 
 pub(crate) struct Progress {
@@ -87,7 +87,7 @@ impl Progress {
 
     /// Whether the release may be recorded now, with no canary or health check left to wait for.
     pub fn may_finish(&self) -> bool {
-        self.journal.head.open.as_ref().is_none_or(Entry::may_finish)
+        self.journal.head.open.as_ref().is_none_or(JournalEntry::may_finish)
     }
 
     /// The addon's state after what has been written.

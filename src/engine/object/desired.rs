@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::dry_run::DryRun;
 use crate::cluster::{Call, Class, Failure, escaped};
-use crate::engine::model::{Context, Place, PlanInputs, Share, Strategy};
+use crate::engine::model::{Context, PlanInputs, Precedence, Share, Strategy};
 use crate::engine::rules::autoscaling::is_target_of;
 use crate::engine::rules::configuration::{restart_mark, set_restart_mark};
 use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
-    FieldSet, Path, Shape, Step, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, ignore,
+    FieldSet, Path, Segment, Shape, differing, entries_of, fields_of, filled_placeholders, has_null, has_ours, ignore,
     leaves, lookup, merged, only, placeholders_for, resolve_nulls, spelt, without,
 };
 
@@ -70,7 +70,7 @@ pub(super) async fn of(
     if !kept.is_empty() {
         manifest = without(&manifest, &kept);
     }
-    let replicas = vec![Step::field("spec"), Step::field("replicas")];
+    let replicas = vec![Segment::field("spec"), Segment::field("replicas")];
     let may_be_ours = || {
         let entries = entries_of(live).unwrap_or_default();
         !has_ours(&entries) || fields_of(&entries, |it| it.role().may_be_installer()).contains(&replicas)
@@ -97,7 +97,7 @@ pub(super) async fn of(
         set_strategy(&mut manifest, "OnDelete");
         // The server's defaults for rolling are needed again after the canary, so they are no leftovers.
         let owned = fields_of(&entries_of(live).unwrap_or_default(), |_| true);
-        let rolling = ["spec", "updateStrategy", "rollingUpdate"].map(Step::field);
+        let rolling = ["spec", "updateStrategy", "rollingUpdate"].map(Segment::field);
         let is_default = lookup(&manifest, &rolling).is_none() && !owned.has_under(&rolling);
         kept.extend(is_default.then(|| rolling.to_vec()));
     }
@@ -123,20 +123,20 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
         if version != own["apiVersion"]
             && !matches!(dry_run.with(manifest).apply().await, Ok(_) | Err(Failure { class: Class::Invalid, .. }))
         {
-            *place = Place::NotYet;
+            *place = Precedence::NotYet;
         }
         entries.extend(fresh.as_ref().and_then(entries_of).unwrap_or_default());
     }
     entries.extend(dry_run.fresh_install().await?.as_ref().and_then(entries_of).unwrap_or_default());
     let shape = Shape::of(&entries);
-    let mut layers = vec![(Place::Earlier, true, own.clone())];
+    let mut layers = vec![(Precedence::Earlier, true, own.clone())];
     for (share, (place, mut manifest)) in shares.iter().zip(manifests) {
         let live = live.unwrap_or(&Value::Null);
-        if place == Place::NotYet {
+        if place == Precedence::NotYet {
             let present = leaves(&manifest, &[], &shape).into_iter().filter(|path| lookup(live, path).is_some());
             manifest = merged(&json!({}), &only(live, &present.collect(), &shape), &shape);
         }
-        if place == Place::Unknown {
+        if place == Precedence::Unknown {
             let mut gone = leaves(&manifest, &[], &shape);
             gone.retain(|path| lookup(live, path).is_none());
             gone.extend(differing(live, &manifest, &shape));
@@ -144,7 +144,7 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
         }
         if let Some(path) = differing(own, &manifest, &shape).first() {
             let (id, path, other) = (&dry_run.id, spelt(path), &share.addon);
-            let winner = if place == Place::Later { "wins, as it is later in the channel" } else { "gives way" };
+            let winner = if place == Precedence::Later { "wins, as it is later in the channel" } else { "gives way" };
             cx.warn(format!("{id} is declared by several addons, which differ in {path}; {other} {winner}"));
         }
         layers.push((place, false, manifest));

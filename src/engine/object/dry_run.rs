@@ -25,12 +25,12 @@ pub(crate) struct DryRun<'a> {
 const MOST_DRY_RUNS: usize = 400;
 
 /// The object that an update would give, or why that is invalid.
-pub(crate) type Verdict = Result<Value, Failure>;
+pub(crate) type DryRunResult = Result<Value, Failure>;
 
 /// Says whether one object may follow another. The repair rules ask the server through this, and their tests a table.
 pub(crate) trait Validator: Sync {
     /// Fails if there is no answer about the object itself.
-    fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<Verdict, Failure>> + Send;
+    fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<DryRunResult, Failure>> + Send;
 
     /// Those of the `parts` of `object` that a fresh install would not have as they are, and that were not handed out.
     fn unusual(&self, _object: &Value, parts: Vec<Path>) -> impl Future<Output = Result<Vec<Path>, Failure>> + Send {
@@ -44,7 +44,7 @@ pub(crate) trait Validator: Sync {
 }
 
 impl Validator for DryRun<'_> {
-    async fn validate(&self, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
+    async fn validate(&self, live: &Value, wanted: &Value) -> Result<DryRunResult, Failure> {
         match self.update(live, wanted).await {
             Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
                 Err(failure)

@@ -7,7 +7,7 @@ use super::repair::forgotten::at_this_version;
 use crate::cluster::Failure;
 use crate::engine::rules::kinds::is_built_in;
 use crate::ownership::{
-    FieldSet, History, Indexed, Shape, Takeover, cautiously_merged, entries_of, fields_of, filled, has_null,
+    FieldSet, Indexed, Ownership, Shape, Takeover, cautiously_merged, entries_of, fields_of, filled, has_null,
     last_applied, merged, only, unowned_in, with_keys, without,
 };
 
@@ -31,7 +31,7 @@ impl Forecast<'_> {
     pub async fn injected(
         &self,
         takeover: &Takeover<'_>,
-        history: &History,
+        history: &Ownership,
         shape: &Shape,
     ) -> Result<FieldSet, Failure> {
         let mut unowned = unowned_in(self.live, &takeover.removals(), &history.entries, shape);
@@ -47,7 +47,7 @@ impl Forecast<'_> {
     }
 
     /// Where owners were lost, those of the `unowned` fields that no install of an earlier release would have.
-    async fn lost_edits(&self, unowned: &FieldSet, history: &History) -> Result<FieldSet, Failure> {
+    async fn lost_edits(&self, unowned: &FieldSet, history: &Ownership) -> Result<FieldSet, Failure> {
         if !history.has_lost_owners {
             return Ok(FieldSet::default());
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::desired::{self, Desired};
 use super::dry_run::DryRun;
 use super::repair::forgotten;
-use super::update::{Ending, Update};
+use super::update::{Update, UpdateResult};
 use super::{migrate, rewrite};
 use crate::cluster::{Class, Failure, Resource};
 use crate::engine::model::{Context, Departure, Plan, PlanInputs, Refusal};
@@ -168,11 +168,11 @@ async fn change(
         let dry_run = dry_run.with(&desired.manifest);
         let update = Update { dry_run: &dry_run, live, inputs, kept: &desired.kept, may_yield };
         match update.plan(cx).await {
-            Ok(Ending::Planned { plan, result, note }) => {
+            Ok(UpdateResult::Planned { plan, result, note }) => {
                 notes.extend(note);
                 return Ok((plan, result));
             }
-            Ok(Ending::Yields { desired: lesser, note }) => {
+            Ok(UpdateResult::Yields { desired: lesser, note }) => {
                 notes.extend(note);
                 *desired = Desired { ignored: std::mem::take(&mut desired.ignored), ..lesser };
                 may_yield = false;

@@ -8,8 +8,8 @@ use super::dry_run::DryRun;
 use crate::cluster::Failure;
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, FieldSet, History, Path, Shape, Takeover, UNKNOWN_WRITER, cautiously_merged, difference, entries_of, leaves,
-    without,
+    FieldSet, FieldsEntry, Ownership, Path, Shape, Takeover, UNKNOWN_WRITER, cautiously_merged, difference, entries_of,
+    leaves, without,
 };
 
 /// A JSON patch that does what the apply would have done, and the object that it gives.
@@ -27,10 +27,10 @@ pub(crate) async fn plan(
     if entries.is_empty() {
         // The server stops tracking such an object. This is the entry that it would give it, if it could.
         let everything = leaves(live, &[], &shape).into_iter().collect::<FieldSet>().with_ancestors();
-        entries.push(Entry::new(UNKNOWN_WRITER, "Update", &dry_run.id.api_version, everything));
+        entries.push(FieldsEntry::new(UNKNOWN_WRITER, "Update", &dry_run.id.api_version, everything));
     }
     let removals =
-        Takeover::plan(live, dry_run.manifest, &History { entries, kept: kept.to_vec(), ..History::default() })
+        Takeover::plan(live, dry_run.manifest, &Ownership { entries, kept: kept.to_vec(), ..Ownership::default() })
             .removals();
     to(dry_run, live, &without(&cautiously_merged(live, dry_run.manifest, &shape), &removals)).await
 }

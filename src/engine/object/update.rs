@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::desired::Desired;
-use super::dry_run::{DryRun, Verdict};
+use super::dry_run::{DryRun, DryRunResult};
 use super::forecast::Forecast;
-use super::repair::blocking_fields::{self, Finding};
+use super::repair::blocking_fields::{self, Blockage};
 use super::repair::{owners, patch, service, stale_defaults, stuck_fields};
 use super::{recreate, rewrite};
 use crate::cluster::{Class, Failure};
@@ -14,8 +14,8 @@ use crate::engine::rules::kinds::SERVICE;
 use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
-    Entry, History, Indexed, Path, RepairReason, Role, Shape, Step, Takeover, entries_of, has_new_work_by_hand,
-    has_same_content, is_settled, spelt, without,
+    FieldsEntry, Indexed, Ownership, Path, RepairReason, Role, Segment, Shape, Takeover, entries_of,
+    has_new_work_by_hand, has_same_content, is_settled, spelt, without,
 };
 
 pub(super) struct Update<'a> {
@@ -23,11 +23,11 @@ pub(super) struct Update<'a> {
     pub live: &'a Value,
     pub inputs: &'a PlanInputs,
     pub kept: &'a [Path],
-    /// Whether the plan may end in [`Ending::Yields`].
+    /// Whether the plan may end in [`UpdateResult::Yields`].
     pub may_yield: bool,
 }
 
-pub(super) enum Ending {
+pub(super) enum UpdateResult {
     /// With the object that would result, if the server was asked for it.
     Planned { plan: Plan, result: Option<Value>, note: Option<String> },
     /// The server refuses to change some fields, and the release does not need them changed. The plan has to be made
@@ -37,21 +37,21 @@ pub(super) enum Ending {
 
 /// What the server says to an apply without a repair.
 struct Plain {
-    verdict: Verdict,
+    verdict: DryRunResult,
     shape: Shape,
 }
 
 impl Update<'_> {
-    pub async fn plan(&self, cx: &Context) -> Result<Ending, Refusal> {
+    pub async fn plan(&self, cx: &Context) -> Result<UpdateResult, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
         let history = owners::read(dry_run, &cx.discovery, live, self.inputs).await?;
-        let mut history = History { kept: self.kept.to_vec(), ..history };
+        let mut history = Ownership { kept: self.kept.to_vec(), ..history };
         let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
         let mut takeover = Takeover::plan(live, declared, &history);
         if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
-            return Ok(Ending::Planned { plan: Plan::Leave, result: None, note: None });
+            return Ok(UpdateResult::Planned { plan: Plan::Leave, result: None, note: None });
         }
 
         let verdict = dry_run.apply().await;
@@ -114,13 +114,13 @@ impl Update<'_> {
                 verdict => verdict,
             };
             let immutable = match blocking_fields::find(dry_run, live, &wanted, &takeover, &plain.shape).await? {
-                Finding::Removable(parts, result) => {
+                Blockage::Removable(parts, result) => {
                     parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover));
                     return self.in_place(result, takeover, &plain, &history).await;
                 }
-                Finding::InTheWay(parts) => return Err(Refusal::Final(in_the_way(&rejection, &parts, &takeover))),
-                Finding::GaveUp => return Err(rejection.into()),
-                Finding::ChangeRefused(immutable) => immutable,
+                Blockage::InTheWay(parts) => return Err(Refusal::Final(in_the_way(&rejection, &parts, &takeover))),
+                Blockage::GaveUp => return Err(rejection.into()),
+                Blockage::ChangeRefused(immutable) => immutable,
             };
             if let Some(renewed) =
                 Box::pin(service::with_fresh_defaults(dry_run, &wanted, &takeover, &plain.shape)).await?
@@ -128,7 +128,7 @@ impl Update<'_> {
             {
                 let plan =
                     Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
-                return Ok(Ending::Planned { plan, result: Some(result), note: None });
+                return Ok(UpdateResult::Planned { plan, result: Some(result), note: None });
             }
             let recreation = recreate::check(dry_run, live, self.inputs.recreate, &immutable, valid_alone);
             if self.may_yield
@@ -136,7 +136,7 @@ impl Update<'_> {
                 && let Some((desired, note)) =
                     stuck.concession(dry_run, live, self.kept, &self.inputs.previous, recreation.is_ok())
             {
-                return Ok(Ending::Yields { desired, note });
+                return Ok(UpdateResult::Yields { desired, note });
             }
             let Err(not_allowed) = recreation else { return self.recreation().await };
             // The repair's own removals may be what the server refuses. Those are given up, once.
@@ -158,7 +158,12 @@ impl Update<'_> {
     }
 
     /// Fails for a refusal that no repair could cure.
-    async fn plain(&self, verdict: Verdict, takeover: &Takeover<'_>, history: &History) -> Result<Plain, Failure> {
+    async fn plain(
+        &self,
+        verdict: DryRunResult,
+        takeover: &Takeover<'_>,
+        history: &Ownership,
+    ) -> Result<Plain, Failure> {
         let more = match &verdict {
             Ok(result) => entries_of(result),
             Err(failure) => match failure.class {
@@ -178,8 +183,8 @@ impl Update<'_> {
         mut result: Value,
         mut takeover: Takeover<'_>,
         plain: &Plain,
-        history: &History,
-    ) -> Result<Ending, Refusal> {
+        history: &Ownership,
+    ) -> Result<UpdateResult, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
         let is_plain = plain.verdict.as_ref().is_ok_and(|plain| has_same_content(plain, &result));
@@ -188,7 +193,7 @@ impl Update<'_> {
             result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
         }
         let mut staying = service::carried_over(dry_run, live, &takeover, &result).await?;
-        if staying.contains(&["spec", "clusterIP"].map(Step::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
+        if staying.contains(&["spec", "clusterIP"].map(Segment::field).to_vec()) && dry_run.id.group_kind() == SERVICE {
             let headless = Failure::new(Class::Invalid, "a headless Service cannot be given a cluster IP");
             let valid_alone = dry_run.valid_alone(&addresses(live)).await;
             if recreate::check(dry_run, live, self.inputs.recreate, &headless, valid_alone).is_ok() {
@@ -209,7 +214,7 @@ impl Update<'_> {
         // An apply that only claims fields is still needed: a later release could not drop them otherwise.
         let ours = |object| {
             let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
-            entry.map(|Entry { api_version, fields, .. }| (api_version, fields))
+            entry.map(|FieldsEntry { api_version, fields, .. }| (api_version, fields))
         };
         let claims_nothing = match (ours(live), ours(plain.verdict.as_ref().unwrap_or(&result))) {
             (held, claimed) if is_plain => held == claimed,
@@ -221,13 +226,13 @@ impl Update<'_> {
             true => Plan::Update { changes_content, repair },
             false => Plan::Leave,
         };
-        Ok(Ending::Planned { plan, result: Some(result), note })
+        Ok(UpdateResult::Planned { plan, result: Some(result), note })
     }
 
-    async fn recreation(&self) -> Result<Ending, Refusal> {
+    async fn recreation(&self) -> Result<UpdateResult, Refusal> {
         self.dry_run.delete().await?;
         let plan = Plan::Recreate(Box::new(self.live.clone()));
-        Ok(Ending::Planned { plan, result: self.dry_run.fresh_install().await?, note: None })
+        Ok(UpdateResult::Planned { plan, result: self.dry_run.fresh_install().await?, note: None })
     }
 }
 

@@ -12,8 +12,8 @@ use crate::engine::object::dry_run::DryRun;
 use crate::engine::rules::kinds::is_allocated;
 use crate::manifest::{LAST_APPLIED, read_json};
 use crate::ownership::{
-    BOOKKEEPER, Entry, Indexed, Path, Shape, Step, beyond, entries_of, filled, lookup, spelt, undeclared, with_keys,
-    with_visible_nulls, without,
+    BOOKKEEPER, FieldsEntry, Indexed, Path, Segment, Shape, beyond, entries_of, filled, lookup, spelt, undeclared,
+    with_keys, with_visible_nulls, without,
 };
 use crate::report::Addition;
 use crate::text::printable;
@@ -55,7 +55,7 @@ pub(crate) async fn of(cx: &Context, resource: &Resource, desired: &Desired, liv
     parts.iter().map(addition).collect()
 }
 
-fn owners(entries: &[Entry], path: &Path) -> Vec<String> {
+fn owners(entries: &[FieldsEntry], path: &Path) -> Vec<String> {
     let holders = entries.iter().filter(|entry| entry.fields.has_under(path) && !entry.role().is_installer());
     Vec::from_iter(holders.map(|entry| printable(&entry.manager).into_owned()).collect::<BTreeSet<_>>())
 }
@@ -70,14 +70,14 @@ fn with_uid_of(live: &Value, fresh: &Value) -> Option<Value> {
 
 /// Whether this is a `hostPort` in a pod spec with `hostNetwork`. Servers before 1.28 default it in the template, and
 /// later ones in each pod.
-fn is_host_networks_port(path: &[Step], live: &Indexed<'_>) -> bool {
-    let [pod @ .., _, _, _, _, Step::Field(name)] = path else { return false };
+fn is_host_networks_port(path: &[Segment], live: &Indexed<'_>) -> bool {
+    let [pod @ .., _, _, _, _, Segment::Field(name)] = path else { return false };
     name == "hostPort" && live.get(pod).is_some_and(|pod| pod["hostNetwork"] == true)
 }
 
 /// Whether this is an annotation in which kubectl, kOps or we keep state. Those are not worth reporting.
-fn is_bookkeeping(path: &Path, entries: &[Entry]) -> bool {
-    let [_, map, Step::Field(key)] = &path[..] else { return false };
-    *map == Step::field("annotations")
+fn is_bookkeeping(path: &Path, entries: &[FieldsEntry]) -> bool {
+    let [_, map, Segment::Field(key)] = &path[..] else { return false };
+    *map == Segment::field("annotations")
         && (key == LAST_APPLIED || key.starts_with(RECORD_PREFIX) || owners(entries, path) == [BOOKKEEPER])
 }

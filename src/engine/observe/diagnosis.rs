@@ -9,7 +9,7 @@ use super::logs;
 use super::pods::{self, Extent, Sample};
 use crate::cluster::{Call, Metadata, escaped};
 use crate::engine::model::Context;
-use crate::health::{self, Cause, Platform, Pod, Warning};
+use crate::health::{self, Platform, Pod, Symptom, Warning};
 use crate::identity::ObjectRef;
 
 /// The most pod problems that one diagnosis lists. Pods with the same problem count once.
@@ -76,16 +76,16 @@ pub(super) async fn diagnose_from(
     Diagnosis { text: findings.join("; "), is_fault }
 }
 
-async fn own_cause(cx: &Context, object: &ObjectRef, live: &Value) -> Option<Cause> {
+async fn own_cause(cx: &Context, object: &ObjectRef, live: &Value) -> Option<Symptom> {
     if let Some(text) = health::replica_failure(live) {
-        return Some(Cause { text, is_fault: true });
+        return Some(Symptom { text, is_fault: true });
     }
     let kind = object.group_kind();
     let uid = live["metadata"]["uid"].as_str().filter(|_| health::is_explained_by_events(kind, live))?;
     health::cause_of_object(kind, &warnings(cx, object, uid).await)
 }
 
-async fn pod_cause(cx: &Context, workload: &ObjectRef, pod: &Pod) -> Option<Cause> {
+async fn pod_cause(cx: &Context, workload: &ObjectRef, pod: &Pod) -> Option<Symptom> {
     health::cause_of_pod(pod.trouble.as_ref()?.stage, &warnings(cx, workload, &pod.uid).await)
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Checkup {
     pub error: Option<Error>,
 }
 
-enum Finding {
+enum ObjectHealth {
     Healthy,
     Noted(String),
     Unhealthy(Health, String),
@@ -45,10 +45,10 @@ pub(crate) async fn of(cx: &Context, inventory: &Inventory) -> Checkup {
     let unhealthy = |object, health, reason: &str| UnhealthyObject { object, health, reason: printable(reason).into() };
     for (object, found) in objects.into_iter().zip(found) {
         match found {
-            Ok(Finding::Healthy) => {}
-            Ok(Finding::Noted(note)) => checkup.notes.push(format!("{object}: {}", printable(&note))),
-            Ok(Finding::Unhealthy(health, reason)) => checkup.unhealthy.push(unhealthy(object, health, &reason)),
-            Ok(Finding::Blocking(reason)) => blocking.push((object, reason)),
+            Ok(ObjectHealth::Healthy) => {}
+            Ok(ObjectHealth::Noted(note)) => checkup.notes.push(format!("{object}: {}", printable(&note))),
+            Ok(ObjectHealth::Unhealthy(health, reason)) => checkup.unhealthy.push(unhealthy(object, health, &reason)),
+            Ok(ObjectHealth::Blocking(reason)) => blocking.push((object, reason)),
             Err(error) => {
                 checkup.error.get_or_insert_with(|| error.clone().on_object(&object));
                 checkup.unhealthy.push(unhealthy(object, Health::Unknown, error.message()));
@@ -75,28 +75,28 @@ pub(super) async fn verdict(cx: &Context, id: &ObjectRef, live: &Value) -> Verdi
     health::assess(id.group_kind(), live)
 }
 
-async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> Result<Finding, Error> {
+async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> Result<ObjectHealth, Error> {
     let kind = id.group_kind();
     let Some(live) = cx.read(id).await? else {
         let has_expired = manifest.is_some_and(|manifest| health::expires(kind, &manifest.value()));
         return Ok(if has_expired {
-            Finding::Healthy
+            ObjectHealth::Healthy
         } else {
-            Finding::Unhealthy(Health::Unhealthy, "it does not exist".into())
+            ObjectHealth::Unhealthy(Health::Unhealthy, "it does not exist".into())
         });
     };
     let verdict = verdict(cx, id, &live).await;
     if let Some(reason) = verdict.reason() {
         let diagnosis = diagnose(cx, id, &live, reason, Logs::Shown).await;
         let has_failed = diagnosis.is_fault || matches!(verdict, Verdict::Failed(_));
-        return Ok(Finding::Unhealthy(
+        return Ok(ObjectHealth::Unhealthy(
             if has_failed { Health::Unhealthy } else { Health::Progressing },
             diagnosis.text,
         ));
     }
     Ok(match webhooks::outage(cx, health::webhooks_of(kind, &live)).await {
-        Some(outage) if outage.blocks => Finding::Blocking(outage.text),
-        Some(outage) => Finding::Noted(outage.text),
-        None => health::note(kind, &live).map_or(Finding::Healthy, Finding::Noted),
+        Some(outage) if outage.blocks => ObjectHealth::Blocking(outage.text),
+        Some(outage) => ObjectHealth::Noted(outage.text),
+        None => health::note(kind, &live).map_or(ObjectHealth::Healthy, ObjectHealth::Noted),
     })
 }

@@ -14,15 +14,15 @@ use crate::engine::model::Context;
 use crate::error::Error;
 use crate::health::{self, Pod, PodCounts, Verdict};
 use crate::identity::ObjectRef;
-use crate::state::{Body, PATIENCE, Watch, shortened_failure};
+use crate::state::{HealthWatch, JournalBody, PATIENCE, shortened_failure};
 
 /// What the `watch` of the addon with this journal is to become, and why the addon does not work, if that is so.
 pub(crate) async fn look(
     cx: &Context,
-    body: &Body,
-    watch: &Watch,
+    body: &JournalBody,
+    watch: &HealthWatch,
     settle: Duration,
-) -> Result<(Option<Watch>, Option<String>), Error> {
+) -> Result<(Option<HealthWatch>, Option<String>), Error> {
     let timeout = Duration::from_secs(PATIENCE.unsigned_abs());
     let terms = Terms { left: Duration::ZERO, timeout, settle, began: watch.began, at_end: AtEnd::Judge };
     let mut sighting = of_all(cx, body, watch, terms, Extent::Few).await?;
@@ -38,7 +38,13 @@ pub(crate) async fn look(
     Ok((watch, failure))
 }
 
-async fn of_all(cx: &Context, body: &Body, watch: &Watch, terms: Terms, extent: Extent) -> Result<Sighting, Error> {
+async fn of_all(
+    cx: &Context,
+    body: &JournalBody,
+    watch: &HealthWatch,
+    terms: Terms,
+    extent: Extent,
+) -> Result<Sighting, Error> {
     let objects = &body.watched;
     // The rest mostly waits for the workloads' pods, and may be megabytes of CRDs.
     let (workloads, others): (Vec<_>, Vec<_>) = objects.iter().partition(|id| health::has_pods(id.group_kind()));

@@ -15,14 +15,14 @@ use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::engine::rules::kinds::CLAIM;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Observation, Pod, Rollout, Settling, Verdict};
+use crate::health::{self, Observation, Observations, Pod, Settling, Verdict};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
 
 const MOST_DIAGNOSES: usize = 3;
 
-pub(crate) enum Ending {
+pub(crate) enum WaitResult {
     Healthy,
     /// There is no verdict yet, and a later pass carries on.
     Pending,
@@ -41,12 +41,12 @@ pub(crate) async fn until_healthy(
     addon: &str,
     objects: &[ObjectRef],
     terms: Terms,
-) -> Result<Ending, Error> {
+) -> Result<WaitResult, Error> {
     let start = Instant::now();
     let mut settling = Settling::new(terms.settle);
     loop {
         let mut rollout =
-            Rollout::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
+            Observations::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
         let left = terms.left.saturating_sub(start.elapsed());
         if !left.is_zero()
             && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut rollout, terms)).await
@@ -60,7 +60,7 @@ pub(crate) async fn until_healthy(
         }
         rollout.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
         let Some((workload, why)) = Box::pin(settle(cx, addon, objects, terms, start, &mut settling)).await? else {
-            return Ok(Ending::Healthy);
+            return Ok(WaitResult::Healthy);
         };
         if start.elapsed() >= terms.left {
             return Ok(timed_out(terms, &workload, &why));
@@ -76,15 +76,15 @@ pub(crate) async fn look_once(
     objects: &[ObjectRef],
     terms: Terms,
     deadline: i64,
-) -> Result<Ending, Error> {
+) -> Result<WaitResult, Error> {
     let ending =
         until_healthy(cx, addon, objects, Terms { left: Duration::ZERO, settle: Duration::ZERO, ..terms }).await?;
-    if !matches!(ending, Ending::Healthy) {
+    if !matches!(ending, WaitResult::Healthy) {
         return Ok(ending);
     }
     Ok(match glance(cx, objects, terms, deadline).await? {
-        Glance::Settled => Ending::Healthy,
-        Glance::Settling => Ending::Pending,
+        Glance::Settled => WaitResult::Healthy,
+        Glance::Settling => WaitResult::Pending,
         Glance::Unsteady(workload, why) => timed_out(terms, &workload, &why),
     })
 }
@@ -96,7 +96,7 @@ async fn observe(cx: &Context, object: &ObjectRef, live: Option<&Value>) -> Opti
 
 /// Checks the pending PersistentVolumeClaims again. Their health depends on their StorageClass, which the watch does
 /// not cover, and which may be created after the claim.
-async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
+async fn look_at_claims(cx: &Context, rollout: &mut Observations) {
     let claims: Vec<_> = rollout.pending().map(|(id, _)| id).filter(|id| id.group_kind() == CLAIM).cloned().collect();
     for claim in claims {
         if let Ok(live) = cx.read(&claim).await {
@@ -107,7 +107,12 @@ async fn look_at_claims(cx: &Context, rollout: &mut Rollout) {
 
 /// Assesses each pending workload again, without its pods on Nodes that are out of service. Returns those that would
 /// also be healthy without the pods that are starting on new Nodes.
-async fn excuse(cx: &Context, rollout: &mut Rollout, terms: Terms, extent: Extent) -> Vec<(ObjectRef, Observation)> {
+async fn excuse(
+    cx: &Context,
+    rollout: &mut Observations,
+    terms: Terms,
+    extent: Extent,
+) -> Vec<(ObjectRef, Observation)> {
     let pending =
         rollout.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
     let mut nearly = Vec::new();
@@ -130,7 +135,7 @@ async fn excuse(cx: &Context, rollout: &mut Rollout, terms: Terms, extent: Exten
 }
 
 /// Returns once all is healthy or something has failed.
-async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, terms: Terms) -> Result<(), Failure> {
+async fn follow(cx: &Context, addon: &str, rollout: &mut Observations, terms: Terms) -> Result<(), Failure> {
     let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let looks = each(cx.api.concurrency(), &objects, async |object| {
         Ok::<_, Failure>(observe(cx, object, cx.read(object).await?.as_ref()).await)
@@ -170,7 +175,7 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Rollout, terms: Terms) 
 }
 
 /// Emits a progress event, unless it would repeat the last one, which is kept in `told`.
-fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, String)>) {
+fn tell(cx: &Context, addon: &str, rollout: &Observations, told: &mut Option<(usize, String)>) {
     let total = rollout.total();
     let first = rollout.pending().next();
     let detail = first.map_or("healthy".into(), |(object, reason)| format!("{object}: {}", printable(reason)));
@@ -183,7 +188,7 @@ fn tell(cx: &Context, addon: &str, rollout: &Rollout, told: &mut Option<(usize, 
 
 /// Reads the pending objects once more, and diagnoses those that are still unhealthy. The watch alone is not enough, as
 /// it may have been silent because of a network problem. Returns `None` if all are healthy.
-async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<Option<Ending>, Error> {
+async fn conclude(cx: &Context, rollout: &mut Observations, terms: Terms) -> Result<Option<WaitResult>, Error> {
     let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
     let mut seen = HashMap::new();
@@ -202,7 +207,7 @@ async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<O
     match terms.at_end {
         AtEnd::Judge => nearly.into_iter().for_each(|(id, healthy)| rollout.see(&id, Some(healthy))),
         AtEnd::JudgeOrExtend if !nearly.is_empty() && nearly.len() == rollout.pending().count() => {
-            return Ok(Some(Ending::AwaitsNewNodes));
+            return Ok(Some(WaitResult::AwaitsNewNodes));
         }
         _ => {}
     }
@@ -212,7 +217,7 @@ async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<O
     unhealthy.sort_by_key(|(object, _)| (failed != Some(*object), !health::has_pods(object.group_kind())));
     let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(None), Err) };
     if failed.is_none() && terms.at_end == AtEnd::Leave {
-        return Ok(Some(Ending::Pending));
+        return Ok(Some(WaitResult::Pending));
     }
     let mut findings = Vec::new();
     for &(object, reason) in unhealthy.iter().take(MOST_DIAGNOSES) {
@@ -229,15 +234,15 @@ async fn conclude(cx: &Context, rollout: &mut Rollout, terms: Terms) -> Result<O
         return Ok(Some(timed_out(terms, culprit, &findings.join("; "))));
     }
     let error = Error::new(ErrorKind::Unhealthy, format!("it has failed: {}", findings.join("; ")));
-    Ok(Some(Ending::Failed(error.on_object(culprit).with_hint("Correct the release and publish it again"))))
+    Ok(Some(WaitResult::Failed(error.on_object(culprit).with_hint("Correct the release and publish it again"))))
 }
 
-fn timed_out(terms: Terms, object: &ObjectRef, why: &str) -> Ending {
+fn timed_out(terms: Terms, object: &ObjectRef, why: &str) -> WaitResult {
     if terms.at_end == AtEnd::Leave {
-        return Ending::Pending;
+        return WaitResult::Pending;
     }
     let error = Error::new(ErrorKind::Unhealthy, format!("not healthy after {:?}: {why}", terms.timeout));
-    Ending::TimedOut(
+    WaitResult::TimedOut(
         error.on_object(object).with_hint("Correct the release, or give it more time with --timeout or in the policy"),
     )
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::channel::Selector;
 use crate::cluster::{Call, OwnedPods};
-use crate::engine::machine::canary::{Candidate, choose};
+use crate::engine::machine::canary::{CanaryNode, choose};
 use crate::engine::model::{Change, ChangeSet, Context, ObjectChange, Plan, PodChange, Strategy};
 use crate::engine::rules::kinds::DAEMON_SET;
 use crate::engine::rules::placement::starts_on;
@@ -15,10 +15,10 @@ use crate::error::{Error, ErrorKind};
 use crate::health::{self, Node, Pod};
 use crate::identity::ObjectRef;
 use crate::policy::CanaryTerms;
-use crate::state::{Canary, CanarySet, Entry};
+use crate::state::{Canary, CanarySet, JournalEntry};
 
 /// What the entry's canary does to the update strategy of the object `id`.
-pub(crate) fn strategy(entry: &Entry, id: &ObjectRef) -> Option<Strategy> {
+pub(crate) fn strategy(entry: &JournalEntry, id: &ObjectRef) -> Option<Strategy> {
     if !entry.is_in_canary() {
         return None;
     }
@@ -75,7 +75,7 @@ struct Chooser<'a> {
 
 /// A Node that runs the DaemonSet now.
 struct Running {
-    candidate: Candidate,
+    candidate: CanaryNode,
     takes_new_pod: bool,
     is_selected: bool,
 }
@@ -112,7 +112,7 @@ impl Chooser<'_> {
             let is_ready = is_ready_on.get(&node.name);
             let runs = is_ready.is_some() || is_wanted && starts_on(&live["spec"]["template"]["spec"], &node);
             (runs && !node.is_leaving).then(|| Running {
-                candidate: Candidate::new(&node, is_ready == Some(&true)),
+                candidate: CanaryNode::new(&node, is_ready == Some(&true)),
                 takes_new_pod: starts_on(&manifest["spec"]["template"]["spec"], &node),
                 is_selected,
             })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::engine::model::{
-    AddonId, ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Place, Release, Share, Survey,
+    AddonId, ApplyOptions, Change, ChangeSet, Context, Intent, ObjectChange, Precedence, Release, Share, Survey,
 };
 use crate::engine::rules::autoscaling::{is_target_of, may_scale};
 use crate::engine::rules::refusal::is_of_the_change;
@@ -30,7 +30,7 @@ pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
     for places in declarers.values().filter(|places| places.len() > 1) {
         for &(addon, index) in places {
             for &(other, at) in places.iter().filter(|(other, _)| *other != addon) {
-                let place = if other < addon { Place::Earlier } else { Place::Later };
+                let place = if other < addon { Precedence::Earlier } else { Precedence::Later };
                 let object = sets[other].changes[at].object.clone();
                 let share = Share { addon: sets[other].intent.name().into(), object, place };
                 add_share(&mut sets[addon].changes[index], share, policy);

@@ -4,12 +4,16 @@ use std::collections::HashSet;
 
 use crate::cluster::{Call, Class, Failure, Metadata, each};
 use crate::engine::model::Context;
-use crate::engine::rules::deletion::{Contents, Subject, is_foreign};
+use crate::engine::rules::deletion::{Contents, LiveCandidate, is_foreign};
 use crate::engine::rules::kinds::NAMESPACE;
 use crate::identity::ObjectKey;
 
 /// `deleted` is what the same prune has deleted, or in a dry run would have.
-pub(super) async fn of(cx: &Context, subject: &Subject<'_>, deleted: &HashSet<ObjectKey>) -> Result<Contents, Failure> {
+pub(super) async fn of(
+    cx: &Context,
+    subject: &LiveCandidate<'_>,
+    deleted: &HashSet<ObjectKey>,
+) -> Result<Contents, Failure> {
     let id = &subject.candidate.id;
     let (resources, namespace) = match subject.defined_kind() {
         Some((group, kind)) => match cx.discovery.any_version(&cx.api, group, kind).await? {

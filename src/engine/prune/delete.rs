@@ -15,7 +15,7 @@ use super::users::{Leaving, PodGroup, UserSearch};
 use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, DeleteResult, Deletion, Progress, PruneScope};
 use crate::engine::rules::backends::may_be_backend;
-use crate::engine::rules::deletion::{Callers, Needs, Subject, Users, Verdict, judge};
+use crate::engine::rules::deletion::{Callers, DeleteDecision, LiveCandidate, Needs, Users, judge};
 use crate::engine::rules::kinds::{API_SERVICE, CLAIM, CRD, data_lost_with};
 use crate::engine::rules::order::Rank;
 use crate::error::Error;
@@ -183,18 +183,20 @@ impl Pruner<'_> {
                 return Ok(Some(DeleteResult::Deleted));
             };
             let metadata = &Metadata::of(&live)?;
-            let subject = Subject { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
+            let subject = LiveCandidate { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
             let mut verdict = judge(&subject, &Needs { spared: &sweep.spared, ..Needs::default() });
             let mut users = Vec::new();
-            if verdict == Verdict::Delete {
+            if verdict == DeleteDecision::Delete {
                 verdict = judge(&subject, &Box::pin(self.needs(sweep, &subject, &mut users)).await?);
             }
             match verdict {
-                Verdict::Delete => {}
-                Verdict::Spare(reason) => return Ok(Some(DeleteResult::Spared(format!("not deleted: {reason}")))),
-                Verdict::SpareBackend(reason) => return Ok(Some(DeleteResult::SparedBackend(reason))),
-                Verdict::Later => return Ok(None),
-                Verdict::InUse => {
+                DeleteDecision::Delete => {}
+                DeleteDecision::Spare(reason) => {
+                    return Ok(Some(DeleteResult::Spared(format!("not deleted: {reason}"))));
+                }
+                DeleteDecision::SpareBackend(reason) => return Ok(Some(DeleteResult::SparedBackend(reason))),
+                DeleteDecision::Later => return Ok(None),
+                DeleteDecision::InUse => {
                     let listings = users.iter().map(|group| group.listing.clone()).collect();
                     return Ok(users.first().map(|group| DeleteResult::InUse(group.id.clone(), listings)));
                 }
@@ -214,7 +216,7 @@ impl Pruner<'_> {
     async fn needs<'s>(
         &'s self,
         sweep: &'s Sweep<'_>,
-        subject: &Subject<'_>,
+        subject: &LiveCandidate<'_>,
         groups: &mut Vec<PodGroup>,
     ) -> Result<Needs<'s>, Error> {
         let id = &subject.candidate.id;

@@ -22,7 +22,7 @@ const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"
 const OTHER_INSTALLERS: [&str; 4] = ["helm", "helm-controller", "kustomize-controller", "argocd-controller"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum DeleteDecision {
     Delete,
     /// With the reason.
     Spare(String),
@@ -35,7 +35,7 @@ pub(crate) enum Verdict {
 }
 
 /// A candidate, as it is just before its deletion.
-pub(crate) struct Subject<'a> {
+pub(crate) struct LiveCandidate<'a> {
     pub addon: &'a AddonId,
     pub candidate: &'a Candidate,
     pub live: &'a Value,
@@ -90,13 +90,13 @@ pub(crate) enum Callers {
     Unknown(String),
 }
 
-pub(crate) fn judge(subject: &Subject<'_>, needs: &Needs<'_>) -> Verdict {
-    let Subject { candidate: Candidate { id, .. }, live, scope, .. } = subject;
+pub(crate) fn judge(subject: &LiveCandidate<'_>, needs: &Needs<'_>) -> DeleteDecision {
+    let LiveCandidate { candidate: Candidate { id, .. }, live, scope, .. } = subject;
     let objection = why_not_the_addons(subject, needs.addons)
         .or_else(|| why_not_meant(subject))
         .or_else(|| why_needed(subject, needs));
     if let Some(reason) = objection {
-        return Verdict::Spare(reason);
+        return DeleteDecision::Spare(reason);
     }
     let is_too_early = match scope {
         PruneScope::NeitherDataNorWhatPodsUse => data_lost_with(id, live).is_some() || is_used_by_pods(id),
@@ -104,20 +104,20 @@ pub(crate) fn judge(subject: &Subject<'_>, needs: &Needs<'_>) -> Verdict {
         PruneScope::Everything => false,
     };
     match (&needs.callers, &needs.users) {
-        (Callers::Staying(caller), _) => Verdict::SpareBackend(format!("{caller} stays, and fails without it")),
-        (Callers::Unknown(cause), _) => Verdict::SpareBackend(format!("a webhook may need it: {cause}")),
-        (Callers::Leaving, _) => Verdict::Later,
-        _ if is_too_early => Verdict::Later,
-        (_, Users::Unknown(cause)) => Verdict::Spare(format!("a running pod may use it: {cause}")),
-        (_, Users::Some) => Verdict::InUse,
-        (_, Users::None) => Verdict::Delete,
+        (Callers::Staying(caller), _) => DeleteDecision::SpareBackend(format!("{caller} stays, and fails without it")),
+        (Callers::Unknown(cause), _) => DeleteDecision::SpareBackend(format!("a webhook may need it: {cause}")),
+        (Callers::Leaving, _) => DeleteDecision::Later,
+        _ if is_too_early => DeleteDecision::Later,
+        (_, Users::Unknown(cause)) => DeleteDecision::Spare(format!("a running pod may use it: {cause}")),
+        (_, Users::Some) => DeleteDecision::InUse,
+        (_, Users::None) => DeleteDecision::Delete,
     }
 }
 
 // The first rule: it is the addon's.
 
-fn why_not_the_addons(subject: &Subject<'_>, addons: Option<&Declarations>) -> Option<String> {
-    let Subject { addon, candidate, live, metadata, .. } = subject;
+fn why_not_the_addons(subject: &LiveCandidate<'_>, addons: Option<&Declarations>) -> Option<String> {
+    let LiveCandidate { addon, candidate, live, metadata, .. } = subject;
     let Candidate { id, selector, provenance, .. } = candidate;
     if let Some(reason) = why_not_installed(id, metadata, provenance) {
         return Some(reason);
@@ -199,7 +199,7 @@ fn is_copy(metadata: &Metadata) -> bool {
 // The second rule: somebody meant it to go. A release that may be a mistake is refused before it has any candidates:
 // see `channel::check_empty_is_meant` and `rules::origin`.
 
-fn why_not_meant(Subject { candidate, live, metadata, .. }: &Subject<'_>) -> Option<String> {
+fn why_not_meant(LiveCandidate { candidate, live, metadata, .. }: &LiveCandidate<'_>) -> Option<String> {
     if let Some((key, value)) = opt_out(metadata) {
         return Some(format!("it is annotated {key}: \"{value}\""));
     }
@@ -223,7 +223,7 @@ pub(crate) fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)>
 
 // The third rule: nothing needs it.
 
-fn why_needed(subject: &Subject<'_>, needs: &Needs<'_>) -> Option<String> {
+fn why_needed(subject: &LiveCandidate<'_>, needs: &Needs<'_>) -> Option<String> {
     let id = &subject.candidate.id;
     if id.group_kind() == NAMESPACE && PERMANENT_NAMESPACES.contains(&id.name.as_str()) {
         return Some("Kubernetes needs it".into());
@@ -247,7 +247,7 @@ fn why_needed(subject: &Subject<'_>, needs: &Needs<'_>) -> Option<String> {
 
 /// Whether `item`, which is in the Namespace or CRD `container`, is neither Kubernetes' own nor the addon's to delete.
 /// `kinds` are all the kinds that the container can hold.
-pub(crate) fn is_foreign(container: &Subject<'_>, kinds: &[&str], id: &ObjectRef, item: &Metadata) -> bool {
+pub(crate) fn is_foreign(container: &LiveCandidate<'_>, kinds: &[&str], id: &ObjectRef, item: &Metadata) -> bool {
     let provenance = &container.candidate.provenance;
     if item.deletion_timestamp.is_some() {
         return false;
@@ -281,7 +281,7 @@ fn is_kubernetes_own(id: &ObjectRef, item: &Metadata) -> bool {
     }
 }
 
-impl Subject<'_> {
+impl LiveCandidate<'_> {
     pub fn defined_kind(&self) -> Option<(&str, &str)> {
         if self.candidate.id.group_kind() != CRD {
             return None;
@@ -339,7 +339,7 @@ impl Declarations {
         self.unknown.insert(addon.name.clone(), addon.clone());
     }
 
-    fn why_needed(&self, subject: &Subject<'_>) -> Option<String> {
+    fn why_needed(&self, subject: &LiveCandidate<'_>) -> Option<String> {
         let id = &subject.candidate.id;
         if let Some(other) = self.objects.get(&id.key()) {
             return Some(format!("the addon {other} declares it"));

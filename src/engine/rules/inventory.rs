@@ -8,7 +8,7 @@ use crate::identity::ObjectRef;
 
 /// What could be found out about an addon's objects.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct InventorySources {
     /// The release of an upgrade or rollback that began and has not ended.
     pub pending: Option<Release>,
     pub recorded: Option<Release>,
@@ -35,7 +35,7 @@ pub(crate) struct Inventory {
 }
 
 impl Inventory {
-    pub fn of(Findings { pending, recorded, earlier, labelled, unread }: Findings) -> Self {
+    pub fn of(InventorySources { pending, recorded, earlier, labelled, unread }: InventorySources) -> Self {
         let ids = |release: &Release| release.ids().cloned().collect::<Vec<_>>();
         let recorded_ids = recorded.as_ref().map(ids).unwrap_or_default();
         let release = pending.or(recorded);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
-use crate::ownership::Step;
+use crate::ownership::Segment;
 
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
 pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
@@ -69,8 +69,8 @@ pub(crate) fn is_built_in(group: &str) -> bool {
 }
 
 /// Whether this `value` is one that the server or a built-in controller assigns to each object, such as a cluster IP.
-pub(crate) fn is_allocated(id: &ObjectRef, path: &[Step], value: &Value) -> bool {
-    let names = path.iter().filter_map(|step| if let Step::Field(name) = step { Some(name.as_str()) } else { None });
+pub(crate) fn is_allocated(id: &ObjectRef, path: &[Segment], value: &Value) -> bool {
+    let names = path.iter().filter_map(|step| if let Segment::Field(name) = step { Some(name.as_str()) } else { None });
     let is_token = |name: &Value| name.as_str().is_some_and(|name| name.starts_with("kube-api-access-"));
     match (id.group_kind(), &names.collect::<Vec<_>>()[..]) {
         (SERVICE, ["spec", "clusterIP" | "clusterIPs"]) => value != "None" && value[0] != "None",

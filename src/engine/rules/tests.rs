@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::deletion::{Callers, Contents, Declarations, Needs, Subject, Verdict, judge};
-use super::inventory::{Findings, Inventory, moved_to};
+use super::deletion::{Callers, Contents, Declarations, DeleteDecision, LiveCandidate, Needs, judge};
+use super::inventory::{Inventory, InventorySources, moved_to};
 use super::origin::{Claim, conflict};
 use super::recreation::forbids_recreating;
 use super::refusal::{Cure, Evidence, cure};
@@ -139,7 +139,7 @@ fn would_data_be_deleted() {
 
 /// Judges an object that `live` is merged into, and that kOps applied in the second 1000. The addon is `dns`, which this
 /// program installed in the second 500.
-fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> Verdict {
+fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> DeleteDecision {
     let mut whole = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {
         "name": object.name, "uid": "1", "creationTimestamp": timestamp(1000),
         "managedFields": [{"manager": "kops", "operation": "Apply", "time": timestamp(1000)}],
@@ -156,17 +156,20 @@ fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &m
     let mut needs = Needs { addons: Some(&addons), ..Needs::default() };
     setup(&mut candidate, &mut needs);
     let (addon, metadata) = (&AddonId::new("kube-system", "dns"), &Metadata::of(&whole).unwrap());
-    judge(&Subject { addon, candidate: &candidate, live: &whole, metadata, scope: PruneScope::Everything }, &needs)
+    judge(
+        &LiveCandidate { addon, candidate: &candidate, live: &whole, metadata, scope: PruneScope::Everything },
+        &needs,
+    )
 }
 
 /// An empty `reason` stands for a deletion.
 #[track_caller]
-fn assert_spared(verdict: Verdict, reason: &str) {
+fn assert_spared(verdict: DeleteDecision, reason: &str) {
     match verdict {
-        Verdict::Spare(found) | Verdict::SpareBackend(found) => {
+        DeleteDecision::Spare(found) | DeleteDecision::SpareBackend(found) => {
             assert!(!reason.is_empty() && found.contains(reason), "{found:?} is not {reason:?}");
         }
-        other => assert!(reason.is_empty() && other == Verdict::Delete, "{other:?} is not {reason:?}"),
+        other => assert!(reason.is_empty() && other == DeleteDecision::Delete, "{other:?} is not {reason:?}"),
     }
 }
 
@@ -241,7 +244,7 @@ fn does_anything_need_it() {
     for (object, live, setup, reason) in table {
         assert_spared(verdict(object, live, |_, needs| setup(needs)), reason);
     }
-    assert_eq!(verdict(id("Service", "a"), json!({}), |_, it| it.callers = Callers::Leaving), Verdict::Later);
+    assert_eq!(verdict(id("Service", "a"), json!({}), |_, it| it.callers = Callers::Leaving), DeleteDecision::Later);
 }
 
 #[test]
@@ -305,8 +308,13 @@ fn which_objects_does_the_addon_have() {
         (None, Some(""), "", "x", ["", "", ""]),
     ] {
         let (pending, recorded) = (release(pending), release(recorded));
-        let found =
-            Inventory::of(Findings { pending, recorded, earlier: ids(earlier), labelled: ids(labelled), unread: None });
+        let found = Inventory::of(InventorySources {
+            pending,
+            recorded,
+            earlier: ids(earlier),
+            labelled: ids(labelled),
+            unread: None,
+        });
         assert_eq!([found.current, found.outgoing, found.dropped], expected.map(ids));
     }
 }

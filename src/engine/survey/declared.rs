@@ -8,7 +8,7 @@ use super::journal;
 use crate::channel::{Addon, RECORD_PREFIX};
 use crate::cluster::{HOME, each};
 use crate::engine::machine::due;
-use crate::engine::model::{AddonId, AddonState, Context, Declared, Offer, Place, Release, Share, Survey};
+use crate::engine::model::{AddonId, AddonState, Context, Declared, Offer, Precedence, Release, Share, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::Object;
@@ -129,7 +129,7 @@ impl Neighbour {
         let addon = self.id.name.clone();
         let next = self.next.as_ref().and_then(|next| next.manifests.as_ref());
         let Some(installed) = &self.installed.manifests else {
-            return Some(Share { addon, object: next?.get(&id.key())?.clone(), place: Place::NotYet });
+            return Some(Share { addon, object: next?.get(&id.key())?.clone(), place: Precedence::NotYet });
         };
         let object = installed.get(&id.key())?.clone();
         // It is handing the object over.
@@ -137,9 +137,9 @@ impl Neighbour {
             return None;
         }
         let place = match self.position.zip(position) {
-            Some((theirs, ours)) if theirs < ours => Place::Earlier,
-            Some(_) => Place::Later,
-            None => Place::Unknown,
+            Some((theirs, ours)) if theirs < ours => Precedence::Earlier,
+            Some(_) => Precedence::Later,
+            None => Precedence::Unknown,
         };
         Some(Share { addon, object, place })
     }

@@ -10,10 +10,10 @@ use super::journal;
 use super::scope::drop_stray_namespaces;
 use crate::channel::{ADDON_LABEL, Addon, PruneRule, Record, blank_channel};
 use crate::engine::model::{AddonState, Context, Offer, Provenance, Release};
-use crate::engine::rules::inventory::{Findings, Inventory};
+use crate::engine::rules::inventory::{Inventory, InventorySources};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::state::{Entry, Journal, Revisions, Stored, Verb};
+use crate::state::{Journal, JournalEntry, Revisions, StoredRevision, Verb};
 
 /// A record may name a store that is long gone, and a prune may be waiting for the answer.
 const OLD_CHANNEL_DEADLINE: Duration = Duration::from_secs(5);
@@ -37,13 +37,14 @@ pub(crate) async fn of(
     depth: Depth,
 ) -> Result<Inventory, Error> {
     let revisions = revisions(cx).await?;
-    let mut findings = Findings::default();
+    let mut findings = InventorySources::default();
     if let Some(record) = &addon.record {
         findings.recorded = find(cx, &revisions, addon, offer, record, &mut findings.unread).await?;
     }
     if addon.journal.open.is_some() || depth == Depth::History {
         let Journal { head, body, .. } = journal::load(cx, &addon.id).await?;
-        let is_arriving = |entry: &Entry| entry.verb == Verb::Install || entry.is_upgrade() || addon.record.is_none();
+        let is_arriving =
+            |entry: &JournalEntry| entry.verb == Verb::Install || entry.is_upgrade() || addon.record.is_none();
         findings.pending = head.open.filter(is_arriving).map(|_| body.work.release);
         findings.earlier.extend(body.inventory);
     }
@@ -58,7 +59,7 @@ pub(crate) async fn of(
     }
     if depth == Depth::History {
         let is_recorded =
-            |stored: &Stored| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
+            |stored: &StoredRevision| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
         for stored in revisions.of(&addon.id) {
             if !is_recorded(stored)
                 && let Some(mut release) = load(cx, stored).await?
@@ -133,14 +134,15 @@ async fn find(
     }))
 }
 
-pub(crate) async fn load(cx: &Context, stored: &Stored) -> Result<Option<Release>, Error> {
+pub(crate) async fn load(cx: &Context, stored: &StoredRevision) -> Result<Option<Release>, Error> {
     unless_damaged(cx, stored, stored.load(&cx.api).await)
 }
 
 /// Whether `release` is known to have just the objects of the recorded one, and so differs only in name or in comments.
 pub(crate) async fn has_same_objects(cx: &Context, addon: &AddonState, release: &Release) -> bool {
     let Ok(revisions) = cx.revisions().await else { return false };
-    let is_recorded = |stored: &&Stored| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
+    let is_recorded =
+        |stored: &&StoredRevision| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
     let Some(stored) = revisions.current(addon).filter(is_recorded) else { return false };
     let Ok(recorded) = stored.load(&cx.api).await else { return false };
     let objects =
@@ -156,7 +158,7 @@ pub(crate) async fn recorded_prune_rules(cx: &Context, addon: &AddonState) -> Re
 }
 
 /// A damaged revision must not make an addon impossible to look at or to remove.
-fn unless_damaged<T>(cx: &Context, stored: &Stored, read: Result<T, Error>) -> Result<Option<T>, Error> {
+fn unless_damaged<T>(cx: &Context, stored: &StoredRevision, read: Result<T, Error>) -> Result<Option<T>, Error> {
     match read {
         Err(error) if matches!(error.kind(), ErrorKind::InvalidFile | ErrorKind::NotFound) => {
             let addon = &stored.header.addon;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::cluster::{Class, Freshness, each};
 use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
-use crate::state::{ANOTHER_PROGRAM, Entry, Journal, Phase, Revisions, Unfinished, Verb, records};
+use crate::state::{ANOTHER_PROGRAM, Journal, JournalEntry, Phase, Revisions, Unfinished, Verb, records};
 
 /// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
 pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unfinished, Error> {
@@ -91,12 +91,12 @@ pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journ
     let (journal, revisions) = tokio::join!(load(cx, &addon.id), revisions(cx));
     let (mut journal, revisions) = (journal?, revisions?);
     let Some(record) = addon.record.as_ref().filter(|_| journal.head.open.is_none()) else { return Ok(journal) };
-    let landed = |journal: &Journal| Entry {
+    let landed = |journal: &Journal| JournalEntry {
         revision: journal.next_revision(),
         time: cx.api.now(),
         by: ANOTHER_PROGRAM.into(),
         phase: Phase::Landed,
-        ..Entry::default()
+        ..JournalEntry::default()
     };
     let last_time = journal.entries().last().map_or(i64::MIN, |entry| entry.time);
     for stored in revisions.of(&addon.id).into_iter().rev() {
@@ -110,14 +110,14 @@ pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journ
         };
         journal.add_to_inventory(release.ids());
         let from = stored.header.replaces.clone();
-        journal.keep(Some(Entry { time: stored.time, from, to, images: release.images(), ..landed(&journal) }));
+        journal.keep(Some(JournalEntry { time: stored.time, from, to, images: release.images(), ..landed(&journal) }));
     }
     let last = journal.entries().rfind(|entry| entry.phase == Phase::Landed).filter(|entry| entry.verb != Verb::Remove);
     if last.is_none_or(|last| !last.to.same_release(record)) {
         let known = journal.entries().rfind(|entry| entry.to.same_release(record));
         let images = known.map(|entry| entry.images.clone()).unwrap_or_default();
         let from = last.map(|last| last.to.clone());
-        journal.keep(Some(Entry { from, to: record.clone(), images, ..landed(&journal) }));
+        journal.keep(Some(JournalEntry { from, to: record.clone(), images, ..landed(&journal) }));
     }
     Ok(journal)
 }

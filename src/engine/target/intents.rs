@@ -7,7 +7,7 @@ use crate::engine::model::{AddonState, ApplyOptions, Context, Intent, Offer};
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::journal;
 use crate::error::{Error, ErrorKind};
-use crate::state::{Stage, Undo, Verb, Work};
+use crate::state::{CanaryState, Undo, Verb, Work};
 
 /// Offers are loaded together by [`of_offers`](super::of_offers), and a removal needs no intent.
 pub(crate) async fn intent(
@@ -45,7 +45,7 @@ async fn resume(cx: &Context, addon: &AddonState) -> Result<Intent, Error> {
         && cx.policy(None).await.is_ok_and(|policy| policy.of(&addon.id.name).canary.is_none())
         && let Some(canary) = &mut entry.canary
     {
-        canary.stage = Stage::Promoted;
+        canary.stage = CanaryState::Promoted;
     }
     Ok(Intent { addon: addon.clone(), entry, work: journal.body.work })
 }

@@ -11,7 +11,7 @@ use crate::engine::survey::patches::{self, Misfit};
 use crate::engine::survey::{self, inventory, journal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::state::{Entry, Journal, Note, Phase, Stored, Undo, Verb, Work, records};
+use crate::state::{Journal, JournalEntry, Note, Phase, StoredRevision, Undo, Verb, Work, records};
 
 /// The release that landed under this number in the addon's history.
 pub(crate) fn named_release(journal: &Journal, revision: u64) -> Result<&Record, Error> {
@@ -44,7 +44,7 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
         )
         .with_hint("Publish that release in the channel again")
     };
-    let (target, left): (&Stored, _) = match named.zip(release_to_leave(addon)) {
+    let (target, left): (&StoredRevision, _) = match named.zip(release_to_leave(addon)) {
         Some((named, left)) if addon.record.is_some() => {
             (revisions.holding(&addon.id, named).ok_or_else(too_old)?, left)
         }
@@ -91,8 +91,9 @@ fn created_since<'a>(release: &Record, journal: &'a Journal) -> impl Iterator<It
 
 /// What the upgrade to `release` created. If another program made the upgrade, nothing tells that, and all data stays.
 fn data_brought_by(release: &Record, journal: &Journal) -> Vec<ObjectRef> {
-    let is_the_upgrade =
-        |entry: &&Entry| entry.verb == Verb::Install && entry.changes_manifest() && entry.to.same_manifest(release);
+    let is_the_upgrade = |entry: &&JournalEntry| {
+        entry.verb == Verb::Install && entry.changes_manifest() && entry.to.same_manifest(release)
+    };
     if journal.head.open.iter().any(|entry| is_the_upgrade(&entry)) {
         return journal.body.undo.created.iter().cloned().collect();
     }

@@ -156,9 +156,9 @@ fn by_key<'a>(objects: impl IntoIterator<Item = &'a Object>) -> HashMap<ObjectKe
     objects.into_iter().map(|object| (object.id.key(), object)).collect()
 }
 
-type Change = (ObjectDiff, Vec<Risk>);
+type Compared = (ObjectDiff, Vec<Risk>);
 
-fn change(report: ObjectReport, diff: String, fields: Vec<String>, risks: Vec<Risk>) -> Change {
+fn change(report: ObjectReport, diff: String, fields: Vec<String>, risks: Vec<Risk>) -> Compared {
     let risks = risks.into_iter().map(|risk| Risk { object: Some(report.object.clone()), ..risk }).collect();
     (ObjectDiff { report, diff, fields, additions: Vec::new() }, risks)
 }
@@ -167,7 +167,7 @@ fn text_diff(id: &ObjectRef, before: Option<&Value>, after: Option<&Value>) -> S
     unified_as(id, before, after, ["old", "new"])
 }
 
-fn changed(before: Option<Value>, object: &Object) -> Change {
+fn changed(before: Option<Value>, object: &Object) -> Compared {
     let (id, before, after) = (&object.id, before.as_ref(), object.value());
     let diff = text_diff(id, before, Some(&after));
     if diff.is_empty() {
@@ -179,7 +179,7 @@ fn changed(before: Option<Value>, object: &Object) -> Change {
 }
 
 /// An object that no addon declares any more. A cluster may know further reasons to spare it.
-fn left_out(object: &Object, rules: &[PruneRule]) -> Change {
+fn left_out(object: &Object, rules: &[PruneRule]) -> Compared {
     let (id, value) = (&object.id, object.value());
     let metadata = Metadata::of(&value).unwrap_or_default();
     let selects = |rule: &PruneRule| {

@@ -5,7 +5,7 @@ use crate::engine::model::DEFAULT_CONCURRENCY;
 use crate::engine::survey::journal;
 use crate::error::Error;
 use crate::report::{History, HistoryEntry, HistoryOutcome};
-use crate::state::{Entry, Phase, Verb};
+use crate::state::{JournalEntry, Phase, Verb};
 use crate::text::{printable, timestamp};
 
 impl Engine {
@@ -32,7 +32,7 @@ impl Engine {
     }
 }
 
-pub(super) fn told(entry: &Entry) -> HistoryEntry {
+pub(super) fn told(entry: &JournalEntry) -> HistoryEntry {
     let outcome = match (entry.phase, entry.verb) {
         (Phase::Landed, Verb::Install) => HistoryOutcome::Updated,
         (Phase::Landed, Verb::Rollback) => HistoryOutcome::RolledBack,

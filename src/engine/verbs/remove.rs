@@ -8,7 +8,7 @@ use crate::engine::model::{AddonState, ApplyOptions, Context, DEFAULT_CONCURRENC
 use crate::engine::survey::{Locked, inventory, journal};
 use crate::error::{Error, ErrorKind};
 use crate::report::{AddonReport, Outcome, Report};
-use crate::state::Entry;
+use crate::state::JournalEntry;
 
 impl Engine {
     /// Deletes an addon's objects, then its revisions and its record. It spares all that a prune would: what another
@@ -54,7 +54,7 @@ async fn hand_over(cx: &Context, name: &str, dry_run: bool) -> Result<AddonRepor
 /// Only the journal knows how to undo what a canary, or a process that was cut off, has changed for the time being.
 async fn find_settled(cx: &Context, name: &str) -> Result<AddonState, Error> {
     let addon = journal::find_addon(cx, name).await?;
-    let has_canary = addon.journal.open.as_ref().is_some_and(Entry::is_in_canary);
+    let has_canary = addon.journal.open.as_ref().is_some_and(JournalEntry::is_in_canary);
     if has_canary || addon.journal.is_writing {
         let error = Error::new(ErrorKind::Config, "it cannot be handed over in the middle of a change");
         return Err(error.with_hint("Let a pass finish that, or roll it back").in_addon(&addon.id.name));

@@ -6,7 +6,7 @@ use crate::channel::{ADDON_LABEL, canonical};
 use crate::cluster::{Class, each};
 use crate::engine::Engine;
 use crate::engine::execute::pipeline;
-use crate::engine::machine::orphan::Verdict;
+use crate::engine::machine::orphan::OrphanStep;
 use crate::engine::machine::{canary, due};
 use crate::engine::model::{
     AddonId, AddonState, ApplyOptions, Context, DEFAULT_CONCURRENCY, Decision, Deletion, Intent, Offer, StatusOptions,
@@ -32,7 +32,7 @@ const ADDONS_AT_ONCE: usize = 4;
 const NAMES_AT_ONCE: usize = 100;
 
 /// An addon that is installed, on offer, or both.
-struct Subject {
+struct KnownAddon {
     addon: AddonState,
     offer: Option<Offer>,
     state: State,
@@ -79,7 +79,7 @@ async fn subjects(
     channels: &[Channel],
     options: &StatusOptions,
     errors: &mut Vec<Error>,
-) -> Result<Vec<Subject>, Error> {
+) -> Result<Vec<KnownAddon>, Error> {
     let (given, recorded) = tokio::join!(survey::take(cx, channels), journal::all_addons(cx));
     let (given, mut strays) = (given?, recorded?);
     let mut offers: BTreeMap<_, _> = given.offers.into_iter().map(|offer| (offer.state.id.clone(), offer)).collect();
@@ -132,7 +132,7 @@ async fn subjects(
             (false, true) => State::Held,
             (false, false) => State::Unknown,
         };
-        subjects.insert(addon.id.clone(), Subject { addon, offer: None, state });
+        subjects.insert(addon.id.clone(), KnownAddon { addon, offer: None, state });
     }
     for (id, offer) in offers {
         errors.extend(offer.addon.fault.clone().map(|fault| fault.in_addon(&id.name)));
@@ -147,7 +147,7 @@ async fn subjects(
             Decision::Held => State::Held,
             Decision::Skipped(_) => State::Skipped,
         };
-        subjects.insert(id, Subject { addon: offer.state.clone(), offer: Some(offer), state });
+        subjects.insert(id, KnownAddon { addon: offer.state.clone(), offer: Some(offer), state });
     }
     errors.extend(given.unread.into_iter().map(|unread| unread.error));
     for name in options.only.iter().filter(|name| !subjects.keys().any(|id| is_named(id, name))) {
@@ -157,9 +157,9 @@ async fn subjects(
     Ok(subjects.into_values().collect())
 }
 
-async fn describe_all(cx: &Context, subjects: &[Subject], options: &StatusOptions, all: &mut Status) {
+async fn describe_all(cx: &Context, subjects: &[KnownAddon], options: &StatusOptions, all: &mut Status) {
     let labelled = Box::pin(labelled(cx, subjects)).await;
-    let examine = async |subject: &Subject| {
+    let examine = async |subject: &KnownAddon| {
         let journal = journal::load(cx, &subject.addon.id).await.unwrap_or_default();
         (Box::pin(describe(cx, subject, &journal, &labelled)).await, Traces::of(&subject.addon, &journal))
     };
@@ -185,7 +185,7 @@ async fn describe_all(cx: &Context, subjects: &[Subject], options: &StatusOption
 
 /// What bears the label of an installed addon, and that addon's name. When a release of kOps moves an addon to another
 /// Namespace, nothing else tells of what it leaves running in the old one.
-async fn labelled(cx: &Context, subjects: &[Subject]) -> Vec<(ObjectRef, String)> {
+async fn labelled(cx: &Context, subjects: &[KnownAddon]) -> Vec<(ObjectRef, String)> {
     let installed = subjects.iter().filter(|it| it.addon.record.is_some()).map(|it| it.addon.id.name.as_str());
     let mut found = Vec::new();
     for names in installed.collect::<Vec<_>>().chunks(NAMES_AT_ONCE) {
@@ -204,7 +204,7 @@ async fn labelled(cx: &Context, subjects: &[Subject]) -> Vec<(ObjectRef, String)
 }
 
 /// The addon's current failure, if any.
-fn failure(Subject { addon, offer, state }: &Subject) -> Option<String> {
+fn failure(KnownAddon { addon, offer, state }: &KnownAddon) -> Option<String> {
     let unfinished = addon.journal.open.as_ref().and_then(|entry| entry.failure.as_deref());
     let of_offer = match (state, offer) {
         (State::Skipped, _) => addon.skip.as_ref().and_then(|skip| skip.failure.as_deref()),
@@ -227,14 +227,14 @@ fn last_failure(addon: &AddonState, journal: &Journal) -> Option<LastFailure> {
     journal.entries().rev().find_map(|entry| Some(told(entry.time, entry.failure.as_ref()?)))
 }
 
-async fn note_of_state(cx: &Context, Subject { addon, state, .. }: &Subject) -> Option<String> {
+async fn note_of_state(cx: &Context, KnownAddon { addon, state, .. }: &KnownAddon) -> Option<String> {
     match state {
         State::Unknown if addon.has_lost_query() => {
             Some("its channel's URL has a query, which is not recorded: give that URL to `channels status`".into())
         }
         State::Orphaned if addon.orphaned_since.is_some() => {
             let verdict = orphans::verdict(cx, addon).await;
-            (verdict != Verdict::Stays).then(|| verdict.outlook(addon))
+            (verdict != OrphanStep::Stays).then(|| verdict.outlook(addon))
         }
         _ => None,
     }
@@ -258,11 +258,11 @@ async fn notes_of_journal(cx: &Context, addon: &AddonState, journal: &Journal) -
 /// Returns the addon's status, the objects that it declares, and any error that left the status incomplete.
 async fn describe(
     cx: &Context,
-    subject: &Subject,
+    subject: &KnownAddon,
     journal: &Journal,
     labelled: &[(ObjectRef, String)],
 ) -> (AddonStatus, Vec<ObjectKey>, Option<Error>) {
-    let Subject { addon, offer, state } = subject;
+    let KnownAddon { addon, offer, state } = subject;
     let delay = offer.as_ref().and_then(|offer| due::decide(offer, false, &ApplyOptions::new()).delay(offer));
     let terms = offer.as_ref().and_then(|offer| offer.policy.as_ref().ok()?.canary.as_ref());
     let mut status = AddonStatus {

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::entry::{BY_HAND, Entry, FOUND, Role, fields_of};
+use super::entry::{BY_HAND, FOUND, FieldsEntry, Role, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
-use super::path::{Path, Step, is_list_key, spelt};
+use super::path::{Path, Segment, is_list_key, spelt};
 use super::repair::{Repair, RepairReason};
 
 /// The field managers of manual edits. They never count as an installer, even if a release comes to declare the same
@@ -22,8 +22,8 @@ const HAND_TOOLS: [&str; 7] =
 
 /// What is known of an object's owners and past releases: the input to [`Takeover::plan`].
 #[derive(Debug, Default)]
-pub(crate) struct History {
-    pub entries: Vec<Entry>,
+pub(crate) struct Ownership {
+    pub entries: Vec<FieldsEntry>,
     /// The API versions in `entries` at which the kind is no longer served, or that the object does not fit.
     pub dead_versions: Vec<String>,
     /// Fields that installers own under another API version's name for them, as paths in the manifest's version.
@@ -53,9 +53,9 @@ pub(crate) struct Takeover<'a> {
     spared: FieldSet,
     /// The entries before the takeover, with dead API versions already relabelled, since no server would store those
     /// again.
-    before: Vec<Entry>,
-    ours: Entry,
-    others: Vec<Entry>,
+    before: Vec<FieldsEntry>,
+    ours: FieldsEntry,
+    others: Vec<FieldsEntry>,
     /// Other managers that own a value which the manifest also declares. Such a manager is probably a tool that once
     /// installed this addon.
     other_installers: BTreeSet<String>,
@@ -92,7 +92,7 @@ impl Takeover<'_> {
     }
 
     /// The object's managedFields after the takeover.
-    pub fn after(&self) -> Vec<Entry> {
+    pub fn after(&self) -> Vec<FieldsEntry> {
         std::iter::once(&self.ours).chain(&self.others).filter(|entry| !entry.fields.is_empty()).cloned().collect()
     }
 
@@ -100,8 +100,8 @@ impl Takeover<'_> {
     ///
     /// Our fields go in an Update entry, so that the apply which follows removes nothing. It would otherwise remove the
     /// defaults that replaced the removed values, and empty maps and lists.
-    pub fn after_removals(&self) -> Vec<Entry> {
-        let mut ours = Entry { operation: "Update".into(), ..self.ours.clone() };
+    pub fn after_removals(&self) -> Vec<FieldsEntry> {
+        let mut ours = FieldsEntry { operation: "Update".into(), ..self.ours.clone() };
         self.removals().iter().for_each(|path| ours.fields.remove_under(path));
         let mut entries = Vec::new();
         std::iter::once(ours).chain(self.others.clone()).for_each(|entry| entry.add_to(&mut entries));
@@ -123,9 +123,9 @@ impl Takeover<'_> {
     /// Predicts what an apply removes: the undeclared parts that `ours` owns and none of `others` does. As on the
     /// server, owning a field counts as owning the structs around it, but a list item is owned only if its own path is
     /// in the set.
-    fn removed_by<'e>(&self, ours: &FieldSet, others: impl Iterator<Item = &'e Entry> + Clone) -> Vec<Path> {
+    fn removed_by<'e>(&self, ours: &FieldSet, others: impl Iterator<Item = &'e FieldsEntry> + Clone) -> Vec<Path> {
         let holds = |set: &FieldSet, path: &Path| {
-            if path.last().is_some_and(Step::is_item) { set.contains(path) } else { set.has_under(path) }
+            if path.last().is_some_and(Segment::is_item) { set.contains(path) } else { set.has_under(path) }
         };
         let goes = |path: &Path| {
             holds(ours, path) && self.is_undeclared(path) && !others.clone().any(|entry| holds(&entry.fields, path))
@@ -134,30 +134,30 @@ impl Takeover<'_> {
     }
 
     /// The other managers that hold anything of the part at `path`.
-    pub fn owners(&self, path: &[Step]) -> Vec<String> {
+    pub fn owners(&self, path: &[Segment]) -> Vec<String> {
         Vec::from_iter(self.holders(path).map(|entry| entry.manager.clone()).collect::<BTreeSet<_>>())
     }
 
     /// Whether an earlier release had something in the part at `path`.
-    pub fn was_ours(&self, path: &[Step]) -> bool {
+    pub fn was_ours(&self, path: &[Segment]) -> bool {
         self.ours.fields.has_under(path)
     }
 
     /// Whether nobody has a claim to the part at `path`: it is neither pinned nor kept, and each of its owners may have
     /// installed the addon.
-    pub fn is_unclaimed(&self, path: &[Step]) -> bool {
+    pub fn is_unclaimed(&self, path: &[Segment]) -> bool {
         // The server defaults fields but never list items. So somebody added any item that the last-applied annotation
         // lacks.
         let is_added = || {
-            path.last().is_some_and(Step::is_item)
+            path.last().is_some_and(Segment::is_item)
                 && self.last_applied.as_ref().is_some_and(|applied| !applied.has(path))
         };
-        let may_have_installed = |entry: &Entry| match entry.role() {
+        let may_have_installed = |entry: &FieldsEntry| match entry.role() {
             Role::Ambiguous => !is_added(),
             role => role.is_installer() || self.other_installers.contains(&entry.manager),
         };
         // After a restore, one manager holds everything, and only the manifests tell who added what.
-        let was_never_declared = path.last().is_some_and(Step::is_item)
+        let was_never_declared = path.last().is_some_and(Segment::is_item)
             && !self.lost_releases.is_empty()
             && !self.lost_releases.iter().chain(&self.last_applied).any(|manifest| manifest.has(path));
         !self.spared.covers(path)
@@ -166,16 +166,16 @@ impl Takeover<'_> {
     }
 
     /// Whether rule 5 may remove the undeclared part at `path`, should the object be invalid with it.
-    pub fn may_be_leftover(&self, path: &[Step]) -> bool {
+    pub fn may_be_leftover(&self, path: &[Segment]) -> bool {
         self.is_unclaimed(path) || self.was_ours(path) && self.holders(path).all(|entry| entry.subresource.is_empty())
     }
 
-    fn holders(&self, path: &[Step]) -> impl Iterator<Item = &Entry> {
+    fn holders(&self, path: &[Segment]) -> impl Iterator<Item = &FieldsEntry> {
         self.others.iter().filter(move |entry| entry.fields.has_under(path))
     }
 
     /// Whether `entry` owns a live value that the manifest declares too.
-    fn also_declares(&self, entry: &Entry) -> bool {
+    fn also_declares(&self, entry: &FieldsEntry) -> bool {
         entry.fields.iter().filter(|path| !is_list_key(path) && !entry.fields.has_below(path)).any(|path| {
             let declared =
                 self.manifest.get(path).filter(|value| value.as_object().is_none_or(|fields| !fields.is_empty()));
@@ -184,14 +184,14 @@ impl Takeover<'_> {
     }
 
     /// Whether the live object has a part that the manifest lacks.
-    fn is_undeclared(&self, path: &[Step]) -> bool {
-        let is_spec = path.first() != Some(&Step::field("status"));
+    fn is_undeclared(&self, path: &[Segment]) -> bool {
+        let is_spec = path.first() != Some(&Segment::field("status"));
         // The key of a declared item may be left to its default.
         let implied = is_list_key(path) && self.manifest.has(&path[..path.len() - 1]);
         is_spec && !self.manifest.mentions(path) && self.live.mentions(path) && !implied
     }
 
-    fn is_held_exactly(&self, path: &[Step]) -> bool {
+    fn is_held_exactly(&self, path: &[Segment]) -> bool {
         self.others.iter().any(|entry| entry.fields.contains(path))
     }
 

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{HAND_TOOLS, History, Takeover};
+use super::{HAND_TOOLS, Ownership, Takeover};
 use crate::channel::RECORD_PREFIX;
 use crate::manifest::LAST_APPLIED;
 use crate::ownership::entry::{UNREMOVABLE, fields_of};
 use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::injected::injected;
-use crate::ownership::path::{Path, Step, child};
+use crate::ownership::path::{Path, Segment, child};
 use crate::ownership::{
-    APPLIER, BOOKKEEPER, Entry, FieldSet, Indexed, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves, resolve_nulls,
-    with_keys,
+    APPLIER, BOOKKEEPER, FieldSet, FieldsEntry, Indexed, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves,
+    resolve_nulls, with_keys,
 };
 
 /// Two names for one field. The server fills either from the other, so one alone cannot be dropped or changed:
@@ -35,9 +35,13 @@ const RENAMED: [(&str, &str, &str); 4] = [
 
 impl<'a> Takeover<'a> {
     /// Plans the takeover by rules 1 to 4 of docs/repair.md.
-    pub fn plan(live: &'a Value, manifest: &'a Value, history: &History) -> Self {
-        let ours =
-            Entry::new(APPLIER, "Apply", manifest["apiVersion"].as_str().unwrap_or_default(), FieldSet::default());
+    pub fn plan(live: &'a Value, manifest: &'a Value, history: &Ownership) -> Self {
+        let ours = FieldsEntry::new(
+            APPLIER,
+            "Apply",
+            manifest["apiVersion"].as_str().unwrap_or_default(),
+            FieldSet::default(),
+        );
         let shape = Shape::of(&history.entries);
         let mut this = Self {
             live: Indexed::new(live),
@@ -72,7 +76,7 @@ impl<'a> Takeover<'a> {
 
     /// An entry at a version that is no longer served can make every apply fail:
     /// <https://github.com/kubernetes/kubernetes/issues/111937>.
-    fn relabel_dead_versions(&mut self, history: &History) {
+    fn relabel_dead_versions(&mut self, history: &Ownership) {
         for mut entry in history.entries.iter().cloned() {
             if history.dead_versions.contains(&entry.api_version) {
                 entry.api_version.clone_from(&self.ours.api_version);
@@ -84,14 +88,14 @@ impl<'a> Takeover<'a> {
     }
 
     fn rename_fields(&self, fields: &mut FieldSet) {
-        let path = |text: &str| text.split('.').map(Step::field).collect::<Path>();
+        let path = |text: &str| text.split('.').map(Segment::field).collect::<Path>();
         for (_, old, new) in RENAMED.iter().filter(|(kind, ..)| self.manifest()["kind"] == *kind) {
             if fields.has_under(&path(old)) {
                 fields.remove_under(&path(old));
                 let mut renamed = leaves(self.live.root(), &path(new), &Shape::default());
                 // The `caBundle` may be a CA injector's, which cannot be told from here. The injector will own it again
                 // after its next write.
-                renamed.retain(|leaf| leaf.last() != Some(&Step::field("caBundle")));
+                renamed.retain(|leaf| leaf.last() != Some(&Segment::field("caBundle")));
                 *fields = fields.union(&renamed.into_iter().collect());
             }
         }
@@ -122,7 +126,7 @@ impl<'a> Takeover<'a> {
                 for path in records.iter() {
                     self.note(RepairReason::Record, Some(&entry.manager), Some(path));
                 }
-                Entry::new(BOOKKEEPER, "Update", &self.ours.api_version, records).add_to(&mut self.others);
+                FieldsEntry::new(BOOKKEEPER, "Update", &self.ours.api_version, records).add_to(&mut self.others);
 
                 let taken = entry.fields.take(|path| role == Role::Ours || !self.spared.covers(path));
                 if role == Role::Predecessor && !taken.is_empty() {
@@ -132,7 +136,7 @@ impl<'a> Takeover<'a> {
                 // Pinned fields move to a manager of their own. Under the old name they would later be mistaken for a
                 // person's `kubectl apply`, or for the temporary entry that a repair leaves.
                 let unremovable = entry.fields.take(|path| pinned.covers(path));
-                Entry::new(UNREMOVABLE, "Update", &entry.api_version, unremovable).add_to(&mut self.others);
+                FieldsEntry::new(UNREMOVABLE, "Update", &entry.api_version, unremovable).add_to(&mut self.others);
                 self.ours.time = self.ours.time.take().max(entry.time.clone());
             }
             entry.add_to(&mut self.others);
@@ -142,9 +146,9 @@ impl<'a> Takeover<'a> {
     /// Takes the fields that we own under a different path: that of another API version, or a Secret's `stringData`,
     /// which is stored as `data`.
     fn take_respelt(&mut self, respelt: &[Path]) {
-        let text = [Step::field("stringData")];
+        let text = [Segment::field("stringData")];
         let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest()["kind"] == "Secret");
-        let stored: Vec<_> = keys.map(|path| vec![Step::field("data"), path[1].clone()]).collect();
+        let stored: Vec<_> = keys.map(|path| vec![Segment::field("data"), path[1].clone()]).collect();
         // If somebody has set the key since, it is theirs.
         let unclaimed = stored.into_iter().filter(|path| self.is_undeclared(path) && self.is_unclaimed(path));
         for path in unclaimed.collect::<Vec<_>>().iter().chain(respelt) {
@@ -153,11 +157,11 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    fn is_record(&self, path: &[Step]) -> bool {
-        let is_record_key = matches!(path, [_, _, Step::Field(key)] if key.starts_with(RECORD_PREFIX));
+    fn is_record(&self, path: &[Segment]) -> bool {
+        let is_record_key = matches!(path, [_, _, Segment::Field(key)] if key.starts_with(RECORD_PREFIX));
         is_record_key
             && self.manifest()["kind"] == "Namespace"
-            && path[1] == Step::field("annotations")
+            && path[1] == Segment::field("annotations")
             && self.is_undeclared(path)
     }
 
@@ -165,8 +169,8 @@ impl<'a> Takeover<'a> {
     /// release set them.
     fn take_on_evidence(&mut self) {
         let Some(applied) = &self.last_applied else { return };
-        let is_proven = |entry: &Entry, path: &Path| {
-            let is_container = entry.fields.has_below(path) || path.last().is_some_and(Step::is_item);
+        let is_proven = |entry: &FieldsEntry, path: &Path| {
+            let is_container = entry.fields.has_below(path) || path.last().is_some_and(Segment::is_item);
             match (applied.get(path), self.live.get(path)) {
                 (Some(declared), Some(stored)) => is_container || is_stored_as(declared, stored),
                 (None, None) => applied.mentions(path) && self.live.mentions(path),
@@ -183,17 +187,17 @@ impl<'a> Takeover<'a> {
         self.ours.fields = self.ours.fields.union(&dropped.difference(&self.ours.fields.with_ancestors()));
 
         // If the apply removes the annotation, this is the last chance to use it, also for what is still declared.
-        if self.ours.fields.contains(&["metadata", "annotations", LAST_APPLIED].map(Step::field)) {
+        if self.ours.fields.contains(&["metadata", "annotations", LAST_APPLIED].map(Segment::field)) {
             declared.iter().rev().for_each(|path| self.take_declared(path));
         }
     }
 
     /// Moves a field that is still declared from ambiguous managers to us, so that a later release that drops it can
     /// remove it.
-    fn take_declared(&mut self, path: &[Step]) {
+    fn take_declared(&mut self, path: &[Segment]) {
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
-            let shelters = !path.last().is_some_and(Step::is_item) && entry.fields.has_below(path);
+            let shelters = !path.last().is_some_and(Segment::is_item) && entry.fields.has_below(path);
             if entry.role() == Role::Ambiguous && !shelters && entry.fields.contains(path) {
                 entry.fields.remove(path);
                 let owner = entry.manager.clone();
@@ -207,14 +211,14 @@ impl<'a> Takeover<'a> {
     /// other name with its value.
     pub fn removes_alias(&self) -> bool {
         let is_alias = |name: &str| ALIASES.iter().any(|(alias, _)| *alias == name);
-        self.removals().iter().any(|path| matches!(path.last(), Some(Step::Field(name)) if is_alias(name)))
+        self.removals().iter().any(|path| matches!(path.last(), Some(Segment::Field(name)) if is_alias(name)))
     }
 
     fn take_aliases(&mut self) {
         for path in self.ours.fields.clone().iter() {
-            let Some((Step::Field(name), parent)) = path.split_last() else { continue };
+            let Some((Segment::Field(name), parent)) = path.split_last() else { continue };
             let Some((_, alias)) = ALIASES.iter().find(|(one, _)| one == name) else { continue };
-            let alias = child(parent, Step::field(alias));
+            let alias = child(parent, Segment::field(alias));
             let in_pod = self.live.get(parent).is_some_and(|parent| parent["containers"].is_array());
             let is_stale = self.is_undeclared(&alias) && self.manifest.get(path) != self.live.get(&alias);
             // If the manifest sets `serviceAccountName`, the server overwrites `serviceAccount` with it.
@@ -250,7 +254,7 @@ impl<'a> Takeover<'a> {
                 self.note(RepairReason::Shared, Some(APPLIER), Some(path));
             }
         }
-        Entry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, sheltered).add_to(&mut self.others);
+        FieldsEntry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, sheltered).add_to(&mut self.others);
     }
 
     /// Rule 4: takes what the release drops from its other owners. Paths are visited from the inside out, so that by a
@@ -264,7 +268,7 @@ impl<'a> Takeover<'a> {
                 continue;
             }
             let reason = if installed.contains(path) { RepairReason::Dropped } else { RepairReason::LastApplied };
-            let is_item = path.last().is_some_and(Step::is_item);
+            let is_item = path.last().is_some_and(Segment::is_item);
             if is_item || !self.others.iter().any(|entry| entry.fields.has_below(path)) {
                 self.take(path, reason, |entry| entry.role() != Role::Peer);
                 continue;
@@ -279,14 +283,14 @@ impl<'a> Takeover<'a> {
     }
 
     /// Rules 5 and 6: makes the part at `path` ours alone, so that the apply removes it.
-    pub fn take_whole(&mut self, path: &[Step], reason: RepairReason) {
+    pub fn take_whole(&mut self, path: &[Segment], reason: RepairReason) {
         if self.owners(path).is_empty() {
             self.note(reason, None, Some(path));
         }
         self.take(path, reason, |_| true);
     }
 
-    fn take(&mut self, path: &[Step], reason: RepairReason, from: impl Fn(&Entry) -> bool) {
+    fn take(&mut self, path: &[Segment], reason: RepairReason, from: impl Fn(&FieldsEntry) -> bool) {
         self.ours.fields.insert(path.to_vec());
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
@@ -298,7 +302,7 @@ impl<'a> Takeover<'a> {
         }
     }
 
-    fn note(&mut self, reason: RepairReason, owner: Option<&str>, path: Option<&[Step]>) {
+    fn note(&mut self, reason: RepairReason, owner: Option<&str>, path: Option<&[Segment]>) {
         let paths = self.log.entry((reason, owner.map(Into::into))).or_default();
         if let Some(path) = path {
             paths.insert(path.to_vec());

@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::{History, Takeover};
+use super::{Ownership, Takeover};
 use crate::manifest::LAST_APPLIED;
-use crate::ownership::Entry;
-use crate::ownership::path::{Path, Step, spelt};
+use crate::ownership::FieldsEntry;
+use crate::ownership::path::{Path, Segment, spelt};
 
 /// Entries of managedFields, each as `MANAGER OPERATION VERSION [SUBRESOURCE]: PATH PATH...`.
 type Owners = &'static [&'static str];
@@ -37,14 +37,14 @@ fn path(mut text: &str) -> Path {
     while !text.is_empty() {
         let (step, rest) = if let Some(quoted) = text.strip_prefix("[\"") {
             let (name, rest) = quoted.split_once("\"]").unwrap();
-            (Step::field(name), rest)
+            (Segment::field(name), rest)
         } else if let Some(keyed) = text.strip_prefix("[name=") {
             let (name, rest) = keyed.split_once(']').unwrap();
-            (Step::key(&json!({"name": name}), &["name".into()]), rest)
+            (Segment::key(&json!({"name": name}), &["name".into()]), rest)
         } else {
             let (name, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
             assert!(!name.is_empty(), "cannot read {text}");
-            (Step::field(name), rest)
+            (Segment::field(name), rest)
         };
         steps.push(step);
         text = rest.trim_start_matches('.');
@@ -60,18 +60,18 @@ fn spelt_all<'a>(paths: impl IntoIterator<Item = &'a Path>) -> String {
     paths.into_iter().map(|path| spelt(path)).collect::<Vec<_>>().join(" ")
 }
 
-fn entries(owners: Owners) -> Vec<Entry> {
+fn entries(owners: Owners) -> Vec<FieldsEntry> {
     let entry = |line: &&str| {
         let (writer, fields) = line.split_once(':').unwrap();
         let words: Vec<_> = writer.split(' ').collect();
-        let entry = Entry::new(words[0], words[1], words[2], paths(fields).into_iter().collect());
-        Entry { subresource: words.get(3).copied().unwrap_or_default().into(), ..entry }
+        let entry = FieldsEntry::new(words[0], words[1], words[2], paths(fields).into_iter().collect());
+        FieldsEntry { subresource: words.get(3).copied().unwrap_or_default().into(), ..entry }
     };
     owners.iter().map(entry).collect()
 }
 
-fn lines(entries: &[Entry]) -> Vec<String> {
-    let line = |Entry { manager, operation, api_version, subresource, fields, .. }: &Entry| {
+fn lines(entries: &[FieldsEntry]) -> Vec<String> {
+    let line = |FieldsEntry { manager, operation, api_version, subresource, fields, .. }: &FieldsEntry| {
         format!("{manager} {operation} {api_version} {subresource}: {}", spelt_all(fields.iter()))
     };
     let mut lines: Vec<_> = entries.iter().map(line).collect();
@@ -94,14 +94,14 @@ fn annotated(mut live: Value, applied: Value) -> Value {
 
 fn check(rows: impl IntoIterator<Item = Row>) {
     for row in rows {
-        let history = History {
+        let history = Ownership {
             kept: paths(row.kept),
             entries: entries(row.owners),
             dead_versions: row.dead_versions.iter().map(ToString::to_string).collect(),
             respelt: paths(row.respelt),
             pinned: paths(row.pinned),
             injected: paths(row.injected).into_iter().collect(),
-            ..History::default()
+            ..Ownership::default()
         };
         let live = object(&row.live);
         let manifest = object(&row.manifest);

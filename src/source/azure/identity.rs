@@ -19,9 +19,9 @@ const METADATA_SERVICE: &str = "http://169.254.169.254/metadata/identity/oauth2/
 
 /// Replaces reqsign's own chain, which skips a failing provider silently and so cannot say why there is no token.
 #[derive(Debug)]
-pub(super) struct Identity;
+pub(super) struct AzureIdentity;
 
-impl ProvideCredential for Identity {
+impl ProvideCredential for AzureIdentity {
     type Credential = Credential;
 
     async fn provide_credential(&self, context: &Context) -> Result<Option<Credential>> {

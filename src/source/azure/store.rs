@@ -6,10 +6,10 @@ use reqsign_azure_storage::{Credential, RequestSigner};
 use reqsign_core::{Context, Signer};
 
 use super::account;
-use super::identity::Identity;
+use super::identity::AzureIdentity;
 use crate::settings::is_on;
 use crate::source::http::{Http, get_changed, header, object_url, refused, with_header};
-use crate::source::reply::{Failure, Reply};
+use crate::source::reply::{ReadFailure, StoreReply};
 use crate::source::signing;
 
 const ADVICE: &str = "Give the machine's identity the role Storage Blob Data Reader, or set AZURE_STORAGE_KEY";
@@ -25,17 +25,17 @@ pub(in crate::source) struct Azure {
 }
 
 impl Azure {
-    pub fn new() -> Result<Self, Failure> {
+    pub fn new() -> Result<Self, ReadFailure> {
         let http = Http::from_environment()?;
         let context = signing::context(http.clone());
-        Ok(Self { http, identity: Signer::new(context.clone(), Identity, RequestSigner::new()), context })
+        Ok(Self { http, identity: Signer::new(context.clone(), AzureIdentity, RequestSigner::new()), context })
     }
 
-    pub async fn get(&self, host: &str, path: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+    pub async fn get(&self, host: &str, path: &str, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         let new_form = path.split_once('/').filter(|(_, key)| !key.is_empty());
         // Before kOps 1.36 the account came from a variable, and the URL began with the container.
         let Some(account) = account::of_old_urls() else {
-            let incomplete = || Failure::config("it needs an account, a container and a key").with_hint(FORMS);
+            let incomplete = || ReadFailure::config("it needs an account, a container and a key").with_hint(FORMS);
             let (container, key) = new_form.ok_or_else(incomplete)?;
             return self.get_blob(host, container, key, etag).await;
         };
@@ -48,11 +48,19 @@ impl Azure {
         }
     }
 
-    async fn get_blob(&self, account: &str, container: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+    async fn get_blob(
+        &self,
+        account: &str,
+        container: &str,
+        key: &str,
+        etag: Option<&str>,
+    ) -> Result<StoreReply, ReadFailure> {
         // The account becomes part of the host name that a token is sent to, so it must not be able to name another
         // host.
         if !account.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-') {
-            return Err(Failure::config(format!("{account:?} is not the name of a storage account")).with_hint(FORMS));
+            return Err(
+                ReadFailure::config(format!("{account:?} is not the name of a storage account")).with_hint(FORMS)
+            );
         }
         let request = get_changed(&object_url(&account::endpoint(account), container, key), etag)?;
         let request = with_header(request, "x-ms-version", "2023-11-03");
@@ -62,17 +70,17 @@ impl Azure {
     }
 }
 
-fn explain(response: &Response<Bytes>) -> Failure {
+fn explain(response: &Response<Bytes>) -> ReadFailure {
     let says = |code| {
         header(response, "x-ms-error-code") == Some(code) || String::from_utf8_lossy(response.body()).contains(code)
     };
     match response.status().as_u16() {
         404 if says("ContainerNotFound") => {
-            Failure::permanent("the container does not exist").with_hint("Check its name")
+            ReadFailure::permanent("the container does not exist").with_hint("Check its name")
         }
-        404 => Failure::no_such_key(),
-        403 => Failure::permanent("access is denied").with_hint(ADVICE),
-        401 => Failure::permanent("the store does not accept the credentials").with_hint(ADVICE),
+        404 => ReadFailure::no_such_key(),
+        403 => ReadFailure::permanent("access is denied").with_hint(ADVICE),
+        401 => ReadFailure::permanent("the store does not accept the credentials").with_hint(ADVICE),
         _ => refused(response.status()),
     }
 }

@@ -13,7 +13,7 @@ use super::registry::Repository;
 use crate::channel::{normalised, sha256};
 use crate::manifest::MAX_FILE_BYTES;
 use crate::source::http::MAX_METADATA_BYTES;
-use crate::source::reply::{Failure, check_size};
+use crate::source::reply::{ReadFailure, check_size};
 use crate::text::listed;
 
 /// Marks a layer that oras made from a folder.
@@ -30,12 +30,12 @@ pub(super) struct Artifact {
 }
 
 impl Artifact {
-    pub async fn download(repository: &Repository, reference: &Reference) -> Result<Self, Failure> {
+    pub async fn download(repository: &Repository, reference: &Reference) -> Result<Self, ReadFailure> {
         let path = format!("manifests/{}", reference.version);
         let body = repository.request(Method::GET, &path, MAX_METADATA_BYTES).await?.into_body();
         let digest = checked_digest(&body, reference.digest())?;
         let manifest: ImageManifest = serde_json::from_slice(&body).map_err(|_| {
-            Failure::permanent("it is not an artifact with layers, but perhaps an index of images")
+            ReadFailure::permanent("it is not an artifact with layers, but perhaps an index of images")
                 .with_hint("Push the channel and its manifests with `oras push`")
         })?;
         let mut artifact =
@@ -56,7 +56,7 @@ impl Artifact {
     }
 
     /// `path` must be [`normalised`].
-    pub async fn file(&self, repository: &Repository, path: &str) -> Result<Bytes, Failure> {
+    pub async fn file(&self, repository: &Repository, path: &str) -> Result<Bytes, ReadFailure> {
         if let Some(layer) = self.files.get(path) {
             return blob(repository, layer).await;
         }
@@ -69,10 +69,10 @@ impl Artifact {
         }
         let why =
             if path.is_empty() { "it names no file after the tag or digest" } else { "the artifact has no such file" };
-        Err(Failure::missing(why).with_hint(format!("It holds {}", self.summary())))
+        Err(ReadFailure::missing(why).with_hint(format!("It holds {}", self.summary())))
     }
 
-    async fn unpack(&self, repository: &Repository, layer: &Descriptor) -> Result<Folder, Failure> {
+    async fn unpack(&self, repository: &Repository, layer: &Descriptor) -> Result<Folder, ReadFailure> {
         let archive = blob(repository, layer).await?;
         let mut room = self.room.lock().await;
         let mut left = *room;
@@ -90,18 +90,18 @@ impl Artifact {
     }
 }
 
-async fn blob(repository: &Repository, layer: &Descriptor) -> Result<Bytes, Failure> {
+async fn blob(repository: &Repository, layer: &Descriptor) -> Result<Bytes, ReadFailure> {
     check_size(layer.size().try_into().unwrap_or(usize::MAX), MAX_FILE_BYTES)?;
     let contents =
         repository.request(Method::GET, &format!("blobs/{}", layer.digest()), MAX_FILE_BYTES).await?.into_body();
     checked_digest(&contents, Some(layer.digest().as_ref())).map(|_| contents)
 }
 
-fn checked_digest(contents: &[u8], expected: Option<&str>) -> Result<String, Failure> {
+fn checked_digest(contents: &[u8], expected: Option<&str>) -> Result<String, ReadFailure> {
     let digest = format!("sha256:{}", sha256(contents));
     match expected {
         Some(expected) if expected != digest => {
-            Err(Failure::transient(format!("what the registry sent for {expected} has the digest {digest}")))
+            Err(ReadFailure::transient(format!("what the registry sent for {expected} has the digest {digest}")))
         }
         _ => Ok(digest),
     }

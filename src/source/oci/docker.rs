@@ -17,7 +17,7 @@ use crate::manifest::decode;
 use crate::program;
 use crate::settings::variable;
 use crate::source::disk;
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 
 const HELPER_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -25,7 +25,7 @@ const HELPER_DEADLINE: Duration = Duration::from_secs(60);
 const HUB_KEY: &str = "https://index.docker.io/v1/";
 
 #[cfg_attr(test, derive(Debug, PartialEq))]
-pub(super) enum Login {
+pub(super) enum RegistryLogin {
     Password(String, String),
     /// An OAuth refresh token, which the registry's token service takes.
     IdentityToken(String),
@@ -33,12 +33,12 @@ pub(super) enum Login {
     RegistryToken(String),
 }
 
-pub(super) async fn login_for(registry: &str) -> Result<Option<Login>, Failure> {
+pub(super) async fn login_for(registry: &str) -> Result<Option<RegistryLogin>, ReadFailure> {
     let folder = variable("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let Some(path) = folder.map(|folder| folder.join("config.json")).filter(|path| path.exists()) else {
         return Ok(None);
     };
-    let unusable = |why: &str| Failure::config(format!("Docker's credentials file {}: {why}", path.display()));
+    let unusable = |why: &str| ReadFailure::config(format!("Docker's credentials file {}: {why}", path.display()));
     let contents = disk::contents(&path).await.map_err(|failure| unusable(&failure.to_string()))?;
     let text = decode(&contents).map_err(|flaw| unusable(&flaw.message))?;
     if text.trim().is_empty() {
@@ -65,28 +65,31 @@ fn entry_for<'a>(entries: &'a Value, registry: &str) -> Option<&'a Value> {
     entries.get(registry).or_else(|| entries.as_object()?.iter().find(|(key, _)| is_it(key)).map(|(_, entry)| entry))
 }
 
-fn login_in(entry: &Value) -> Result<Option<Login>, &'static str> {
+fn login_in(entry: &Value) -> Result<Option<RegistryLogin>, &'static str> {
     let field = |name: &str| entry[name].as_str().filter(|text| !text.is_empty()).map(String::from);
-    if let Some(token) =
-        field("registrytoken").map(Login::RegistryToken).or(field("identitytoken").map(Login::IdentityToken))
+    if let Some(token) = field("registrytoken")
+        .map(RegistryLogin::RegistryToken)
+        .or(field("identitytoken").map(RegistryLogin::IdentityToken))
     {
         return Ok(Some(token));
     }
     let Some(encoded) = field("auth") else {
-        return Ok(field("username").zip(field("password")).map(|(user, password)| Login::Password(user, password)));
+        return Ok(field("username")
+            .zip(field("password"))
+            .map(|(user, password)| RegistryLogin::Password(user, password)));
     };
     let decoded = STANDARD_PAD_INDIFFERENT.decode(encoded.split_whitespace().collect::<String>()).ok();
     let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
     let (user, password) = decoded.split_once(':').ok_or("an `auth` is not USER:PASSWORD in base64")?;
     // `echo USER:PASSWORD | base64` encodes a line break too.
-    Ok(Some(Login::Password(user.into(), password.trim_end_matches(['\r', '\n']).into())))
+    Ok(Some(RegistryLogin::Password(user.into(), password.trim_end_matches(['\r', '\n']).into())))
 }
 
 /// <https://github.com/docker/docker-credential-helpers#development>
-async fn ask(helper: &str, server: &str) -> Result<Option<Login>, Failure> {
+async fn ask(helper: &str, server: &str) -> Result<Option<RegistryLogin>, ReadFailure> {
     let name = format!("docker-credential-{helper}");
     let failed = |why: String| {
-        Failure::config(format!("the credential helper {name} {why}"))
+        ReadFailure::config(format!("the credential helper {name} {why}"))
             .with_hint(format!("Try `echo {server} | {name} get`, or take the helper out of Docker's config.json"))
     };
     let mut command = Command::new(&name);
@@ -100,8 +103,8 @@ async fn ask(helper: &str, server: &str) -> Result<Option<Login>, Failure> {
     let answer: Value = serde_json::from_slice(&output).map_err(|_| failed("printed no JSON".into()))?;
     Ok(match (answer["Username"].as_str().unwrap_or_default(), answer["Secret"].as_str().unwrap_or_default()) {
         (_, "") => None,
-        ("<token>", token) => Some(Login::IdentityToken(token.into())),
-        (user, password) => Some(Login::Password(user.into(), password.into())),
+        ("<token>", token) => Some(RegistryLogin::IdentityToken(token.into())),
+        (user, password) => Some(RegistryLogin::Password(user.into(), password.into())),
     })
 }
 
@@ -119,9 +122,9 @@ mod tests {
             "r.test": {"auth": "dTo=", "identitytoken": "t"},
         });
         let login = |registry| entry_for(&auths, registry).map(|entry| login_in(entry).unwrap().unwrap());
-        assert_eq!(login(DOCKER_HUB), Some(Login::Password("u".into(), "p:q".into())));
-        assert_eq!(login("r.test:5000"), Some(Login::Password("u".into(), "p".into())));
-        assert_eq!(login("r.test"), Some(Login::IdentityToken("t".into())));
+        assert_eq!(login(DOCKER_HUB), Some(RegistryLogin::Password("u".into(), "p:q".into())));
+        assert_eq!(login("r.test:5000"), Some(RegistryLogin::Password("u".into(), "p".into())));
+        assert_eq!(login("r.test"), Some(RegistryLogin::IdentityToken("t".into())));
         assert_eq!(login("r.test.example.org"), None);
     }
 }

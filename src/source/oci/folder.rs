@@ -9,16 +9,16 @@ use tar::{Archive, EntryType};
 
 use crate::channel::normalised;
 use crate::manifest::MAX_FILE_BYTES;
-use crate::source::reply::{Failure, check_size};
+use crate::source::reply::{ReadFailure, check_size};
 
 /// The limit for all folders of an artifact together. Tar headers count too, so this also limits the number of files.
 pub(super) const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 const MAX_LINKS: usize = 16;
 
-pub(super) struct Folder(HashMap<String, Entry>);
+pub(super) struct Folder(HashMap<String, Item>);
 
-enum Entry {
+enum Item {
     File(Bytes),
     /// The path that it leads to.
     Link(String),
@@ -26,30 +26,30 @@ enum Entry {
 
 impl Folder {
     /// Unpacks `layer`, and subtracts the unpacked size from `room`, which is the number of bytes still allowed.
-    pub fn unpack(layer: &[u8], room: &mut u64) -> Result<Self, Failure> {
+    pub fn unpack(layer: &[u8], room: &mut u64) -> Result<Self, ReadFailure> {
         let mut archive = Archive::new(MultiGzDecoder::new(layer).take(*room));
         let entries = entries_of(&mut archive);
         *room = archive.into_inner().limit();
         if *room == 0 {
             let why = format!("its folders unpack to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20);
-            return Err(Failure::permanent(why).with_hint("Push the files one by one"));
+            return Err(ReadFailure::permanent(why).with_hint("Push the files one by one"));
         }
         entries
             .map(Self)
-            .map_err(|error| Failure::permanent(format!("its folder is no tar archive with gzip: {error}")))
+            .map_err(|error| ReadFailure::permanent(format!("its folder is no tar archive with gzip: {error}")))
     }
 
     /// `path` must be [`normalised`].
-    pub fn get(&self, path: &str) -> Result<Option<Bytes>, Failure> {
+    pub fn get(&self, path: &str) -> Result<Option<Bytes>, ReadFailure> {
         let mut path = path.to_owned();
         for _ in 0..MAX_LINKS {
             // A link may stand for the file, or for a folder above it.
             let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
             match ends.filter_map(|end| Some((self.0.get(&path[..end])?, &path[end..]))).next() {
-                Some((Entry::File(file), "")) => {
+                Some((Item::File(file), "")) => {
                     return check_size(file.len(), MAX_FILE_BYTES).map(|()| Some(file.clone()));
                 }
-                Some((Entry::Link(target), rest)) => path = normalised(&format!("{target}{rest}")),
+                Some((Item::Link(target), rest)) => path = normalised(&format!("{target}{rest}")),
                 _ => break,
             }
         }
@@ -57,7 +57,7 @@ impl Folder {
     }
 }
 
-fn entries_of(archive: &mut Archive<impl Read>) -> io::Result<HashMap<String, Entry>> {
+fn entries_of(archive: &mut Archive<impl Read>) -> io::Result<HashMap<String, Item>> {
     let mut entries = HashMap::new();
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -69,10 +69,10 @@ fn entries_of(archive: &mut Archive<impl Read>) -> io::Result<HashMap<String, En
                 if entry.read_to_end(&mut contents)? as u64 != entry.size() {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
-                Entry::File(contents.into())
+                Item::File(contents.into())
             }
-            EntryType::Symlink if !target.starts_with('/') => Entry::Link(normalised(&format!("{path}/../{target}"))),
-            EntryType::Link => Entry::Link(normalised(&target)),
+            EntryType::Symlink if !target.starts_with('/') => Item::Link(normalised(&format!("{path}/../{target}"))),
+            EntryType::Link => Item::Link(normalised(&target)),
             _ => continue,
         };
         entries.insert(path, kept);

@@ -1,7 +1,7 @@
 //! The name of an artifact: `REGISTRY/REPOSITORY`, then `:TAG`, `@DIGEST` or both.
 
 use crate::channel::is_sha256;
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 
 pub(super) const DOCKER_HUB: &str = "registry-1.docker.io";
 
@@ -15,14 +15,14 @@ pub(super) struct Reference {
 }
 
 impl Reference {
-    pub fn parse(text: &str) -> Result<Self, Failure> {
+    pub fn parse(text: &str) -> Result<Self, ReadFailure> {
         let invalid = |why: &str| {
-            Failure::config(why)
+            ReadFailure::config(why)
                 .with_hint("Write oci://REGISTRY/REPOSITORY:TAG/FILE, or @sha256:DIGEST in place of :TAG")
         };
         let (registry, rest) = text.split_once('/').ok_or_else(|| invalid("it names no repository"))?;
         if registry.contains('@') {
-            return Err(Failure::config("a registry's URL cannot hold a password").with_hint("Use `docker login`"));
+            return Err(ReadFailure::config("a registry's URL cannot hold a password").with_hint("Use `docker login`"));
         }
         let (name, digest) = rest.split_once('@').map_or((rest, None), |(name, digest)| (name, Some(digest)));
         let (repository, tag) = name.split_once(':').map_or((name, None), |(name, tag)| (name, Some(tag)));

@@ -9,11 +9,11 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::{Url, form_urlencoded};
 
-use super::docker::{self, Login};
+use super::docker::{self, RegistryLogin};
 use crate::net::{basic_authorization, bearer_authorization, is_loopback};
 use crate::settings::variable;
 use crate::source::http::{FromElsewhere, Http, MAX_METADATA_BYTES, get, post, refused, with_header};
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 
 /// Names the registries, besides those on loopback, that are read without TLS.
 const PLAIN_HTTP: &str = "CHANNELS_PLAIN_HTTP_REGISTRIES";
@@ -45,7 +45,7 @@ impl Repository {
     }
 
     /// `path` is such as `manifests/stable`. Any answer but 200 is a failure.
-    pub async fn request(&self, method: Method, path: &str, limit: usize) -> Result<Response<Bytes>, Failure> {
+    pub async fn request(&self, method: Method, path: &str, limit: usize) -> Result<Response<Bytes>, ReadFailure> {
         let mut access = self.access.lock().await.clone();
         let mut response = match self.send(&access, &method, path, limit).await {
             // As in Docker, a registry on this machine need not speak TLS.
@@ -54,7 +54,7 @@ impl Repository {
                 self.send(&access, &method, path, limit).await?
             }
             Err(failure) if failure.is_for_lack_of_tls() => {
-                return Err(Failure::permanent("the registry does not speak TLS")
+                return Err(ReadFailure::permanent("the registry does not speak TLS")
                     .with_hint(format!("To read it over plain HTTP, set {PLAIN_HTTP}={}", self.registry)));
             }
             outcome => outcome?,
@@ -78,7 +78,7 @@ impl Repository {
         match response.status().as_u16() {
             200 => Ok(response),
             401 | 403 => Err(self.denied("access is denied, or the repository does not exist")),
-            404 => Err(Failure::permanent(format!("the registry has no {path} in {}", self.name))
+            404 => Err(ReadFailure::permanent(format!("the registry has no {path} in {}", self.name))
                 .with_hint("Check the repository and the tag, and that the artifact was pushed")),
             _ => Err(refused(response.status())),
         }
@@ -90,7 +90,7 @@ impl Repository {
         method: &Method,
         path: &str,
         limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
+    ) -> Result<Response<Bytes>, ReadFailure> {
         let url = format!("{}://{}/v2/{}/{path}", access.scheme, self.registry, self.name);
         self.send_to(&url, access.authorization.as_ref(), method, limit).await
     }
@@ -101,7 +101,7 @@ impl Repository {
         authorization: Option<&HeaderValue>,
         method: &Method,
         limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
+    ) -> Result<Response<Bytes>, ReadFailure> {
         let mut request = with_header(get(url)?, "accept", MANIFEST_TYPES);
         *request.method_mut() = method.clone();
         if let Some(authorization) = authorization {
@@ -111,31 +111,37 @@ impl Repository {
     }
 
     /// Answers the challenge in a 401 response with a value for the `Authorization` header.
-    async fn answer(&self, refusal: &Response<Bytes>, host: &str, scheme: &str) -> Result<HeaderValue, Failure> {
+    async fn answer(&self, refusal: &Response<Bytes>, host: &str, scheme: &str) -> Result<HeaderValue, ReadFailure> {
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let challenges: Vec<_> = headers.filter_map(|text| parse_challenges(text).ok()).flatten().collect();
         let bearer = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"));
         let token = match (docker::login_for(host).await?, bearer) {
-            (Some(Login::RegistryToken(token)), _) => token,
+            (Some(RegistryLogin::RegistryToken(token)), _) => token,
             (login, Some(challenge)) => self.token(challenge, login, scheme).await?,
-            (Some(Login::Password(user, password)), None) => return Ok(basic_authorization(&user, &password)),
+            (Some(RegistryLogin::Password(user, password)), None) => return Ok(basic_authorization(&user, &password)),
             (_, None) => return Err(self.denied("the registry wants a password, and there is none for it")),
         };
-        bearer_authorization(&token).ok_or_else(|| Failure::permanent("the registry's token has a control character"))
+        bearer_authorization(&token)
+            .ok_or_else(|| ReadFailure::permanent("the registry's token has a control character"))
     }
 
-    async fn token(&self, challenge: &ChallengeRef<'_>, login: Option<Login>, scheme: &str) -> Result<String, Failure> {
+    async fn token(
+        &self,
+        challenge: &ChallengeRef<'_>,
+        login: Option<RegistryLogin>,
+        scheme: &str,
+    ) -> Result<String, ReadFailure> {
         let parameter = |name: &str| {
             challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, it)| it.to_unescaped())
         };
         let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
         let realm = realm.filter(|realm| realm.scheme() == "https" || scheme == "http");
-        let mut realm = realm.ok_or_else(|| Failure::permanent("the registry names no token service with TLS"))?;
+        let mut realm = realm.ok_or_else(|| ReadFailure::permanent("the registry names no token service with TLS"))?;
         let scopes = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.name));
         let mut query: Vec<_> = scopes.split_whitespace().map(|scope| ("scope", scope.to_owned())).collect();
         query.extend(parameter("service").map(|service| ("service", service)));
 
-        let sent = if let Some(Login::IdentityToken(token)) = login {
+        let sent = if let Some(RegistryLogin::IdentityToken(token)) = login {
             query.extend([
                 ("grant_type", "refresh_token".into()),
                 ("client_id", "channels".into()),
@@ -146,7 +152,7 @@ impl Repository {
         } else {
             realm.query_pairs_mut().extend_pairs(query);
             let mut request = get(realm.as_str())?;
-            if let Some(Login::Password(user, password)) = login {
+            if let Some(RegistryLogin::Password(user, password)) = login {
                 request.headers_mut().insert(AUTHORIZATION, basic_authorization(&user, &password));
             }
             self.http.follow(request, MAX_METADATA_BYTES).await
@@ -157,7 +163,7 @@ impl Repository {
             ["token", "access_token"].into_iter().find_map(|key| answer[key].as_str().filter(|it| !it.is_empty()));
         match (response.status().as_u16(), token) {
             (200, Some(token)) => Ok(token.into()),
-            (200, None) => Err(Failure::permanent("the registry's token service sent no token")),
+            (200, None) => Err(ReadFailure::permanent("the registry's token service sent no token")),
             (400..=404, _) => Err(self.denied("the registry does not accept the credentials, or wants some")),
             _ => Err(refused(response.status()).at("the registry's token service")),
         }
@@ -167,8 +173,8 @@ impl Repository {
         self.registry.parse::<http::uri::Authority>().is_ok_and(|authority| is_loopback(authority.host()))
     }
 
-    fn denied(&self, why: &str) -> Failure {
-        Failure::permanent(why).with_hint(format!(
+    fn denied(&self, why: &str) -> ReadFailure {
+        ReadFailure::permanent(why).with_hint(format!(
             "Run `docker login {}`, or set DOCKER_CONFIG to a folder whose config.json has that login",
             self.registry
         ))

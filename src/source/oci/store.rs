@@ -12,7 +12,7 @@ use super::reference::Reference;
 use super::registry::Repository;
 use crate::channel::normalised;
 use crate::source::http::{Http, header};
-use crate::source::reply::{Failure, Reply};
+use crate::source::reply::{ReadFailure, StoreReply};
 
 /// How long an unused artifact is cached: long enough that a pass downloads a folder only once, and short enough that
 /// an idle service frees the memory.
@@ -26,21 +26,21 @@ pub(in crate::source) struct Oci {
 }
 
 impl Oci {
-    pub fn new() -> Result<Self, Failure> {
+    pub fn new() -> Result<Self, ReadFailure> {
         Ok(Self { http: Http::from_environment()?, repositories: Mutex::default(), artifacts: Mutex::default() })
     }
 
     /// The ETag of a file is the digest of its artifact.
-    pub async fn get(&self, reference: &str, file: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+    pub async fn get(&self, reference: &str, file: &str, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         let reference = Reference::parse(reference)?;
         let repository = self.repository(&reference).await;
         self.artifacts.lock().await.retain(|_, (used, _)| used.elapsed() < KEPT_FOR);
         if etag.is_some() && current_digest(&repository, &reference).await.as_deref() == etag {
-            return Ok(Reply::Unchanged);
+            return Ok(StoreReply::Unchanged);
         }
         let artifact = self.artifact(&repository, &reference).await?;
         let contents = artifact.file(&repository, &normalised(file)).await?;
-        Ok(Reply::File { contents, etag: Some(artifact.digest.clone()) })
+        Ok(StoreReply::File { contents, etag: Some(artifact.digest.clone()) })
     }
 
     async fn repository(&self, Reference { registry, repository, .. }: &Reference) -> Arc<Repository> {
@@ -48,7 +48,7 @@ impl Oci {
         self.repositories.lock().await.entry((registry.clone(), repository.clone())).or_insert_with(new).clone()
     }
 
-    async fn artifact(&self, repository: &Repository, reference: &Reference) -> Result<Arc<Artifact>, Failure> {
+    async fn artifact(&self, repository: &Repository, reference: &Reference) -> Result<Arc<Artifact>, ReadFailure> {
         let known = self.artifacts.lock().await.get(&reference.version).map(|(_, artifact)| artifact.clone());
         let artifact = match known {
             Some(artifact) => artifact,

@@ -16,12 +16,12 @@ use super::connector;
 use crate::net::{Proxies, Trust};
 use crate::settings::{first_variable, variable, with_scheme};
 use crate::source::http::Http;
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 
 const DEFAULT_REGION: &str = "us-east-1";
 
-pub(super) async fn load() -> Result<Config, Failure> {
-    let trust = Trust::system_and("the CA bundle for AWS", ca_bundle().await).map_err(Failure::config)?;
+pub(super) async fn load() -> Result<Config, ReadFailure> {
+    let trust = Trust::system_and("the CA bundle for AWS", ca_bundle().await).map_err(ReadFailure::config)?;
     let http = connector::client(Http::new(Proxies::from_environment(), trust)?);
     let builder = match variable("S3_ENDPOINT") {
         Some(endpoint) => compatible_store(&endpoint)?,
@@ -49,10 +49,10 @@ async fn ca_bundle() -> Option<String> {
     profiles.ok()?.get("ca_bundle").filter(|file| !file.is_empty()).map(String::from)
 }
 
-fn compatible_store(endpoint: &str) -> Result<Builder, Failure> {
+fn compatible_store(endpoint: &str) -> Result<Builder, ReadFailure> {
     let required = |name: &str| {
         variable(name).ok_or_else(|| {
-            Failure::config(format!("there are no credentials: S3_ENDPOINT is set, but {name} is not"))
+            ReadFailure::config(format!("there are no credentials: S3_ENDPOINT is set, but {name} is not"))
                 .with_hint("Set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY")
         })
     };

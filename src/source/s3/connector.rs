@@ -17,17 +17,17 @@ pub(super) fn client(http: Http) -> SharedHttpClient {
     http_client_fn(move |settings, _| {
         // Keep the SDK's short timeouts for instance metadata, so that a machine outside AWS does not wait for it.
         let deadline = settings.connect_timeout().zip(settings.read_timeout()).map(|(connect, read)| connect + read);
-        SharedHttpConnector::new(Connector { http: http.clone(), deadline })
+        SharedHttpConnector::new(SdkConnector { http: http.clone(), deadline })
     })
 }
 
 #[derive(Clone)]
-struct Connector {
+struct SdkConnector {
     http: Http,
     deadline: Option<Duration>,
 }
 
-impl Connector {
+impl SdkConnector {
     async fn send(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
         let request = request.try_into_http1x().map_err(|error| ConnectorError::user(error.into()))?;
         let request = request.map(|body| Bytes::copy_from_slice(body.bytes().unwrap_or_default()));
@@ -39,13 +39,13 @@ impl Connector {
     }
 }
 
-impl HttpConnector for Connector {
+impl HttpConnector for SdkConnector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         HttpConnectorFuture::new(self.clone().send(request))
     }
 }
 
-impl std::fmt::Debug for Connector {
+impl std::fmt::Debug for SdkConnector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Connector")
     }

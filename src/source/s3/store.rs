@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::error::with_causes;
 use crate::source::http::decoded;
-use crate::source::reply::{Failure, Reply};
+use crate::source::reply::{ReadFailure, StoreReply};
 
 type GetError = SdkError<GetObjectError, HttpResponse>;
 
@@ -24,11 +24,11 @@ pub(in crate::source) struct S3 {
 }
 
 impl S3 {
-    pub async fn new() -> Result<Self, Failure> {
+    pub async fn new() -> Result<Self, ReadFailure> {
         Ok(Self { client: Client::from_conf(super::config::load().await?), regions: Mutex::default() })
     }
 
-    pub async fn get(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<Reply, Failure> {
+    pub async fn get(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<StoreReply, ReadFailure> {
         let request = |region: Option<Region>| {
             let request = self.client.get_object().bucket(bucket).key(key).set_if_none_match(etag.map(Into::into));
             request.customize().config_override(Builder::new().region(region)).send()
@@ -43,7 +43,7 @@ impl S3 {
         }
         match outcome {
             Ok(output) => download(output).await,
-            Err(error) if status(&error) == Some(304) => Ok(Reply::Unchanged),
+            Err(error) if status(&error) == Some(304) => Ok(StoreReply::Unchanged),
             Err(error) => Err(explain(&error, bucket)),
         }
     }
@@ -62,10 +62,13 @@ impl S3 {
     }
 }
 
-async fn download(output: GetObjectOutput) -> Result<Reply, Failure> {
+async fn download(output: GetObjectOutput) -> Result<StoreReply, ReadFailure> {
     // The body is in memory already. What can still fail is its checksum.
-    let body = output.body.collect().await.map_err(|error| Failure::transient(with_causes(&error)))?;
-    Ok(Reply::File { contents: decoded(body.into_bytes(), output.content_encoding.as_deref())?, etag: output.e_tag })
+    let body = output.body.collect().await.map_err(|error| ReadFailure::transient(with_causes(&error)))?;
+    Ok(StoreReply::File {
+        contents: decoded(body.into_bytes(), output.content_encoding.as_deref())?,
+        etag: output.e_tag,
+    })
 }
 
 fn status(error: &GetError) -> Option<u16> {
@@ -82,47 +85,48 @@ fn plain_region(name: &str) -> Option<Region> {
     is_plain.then(|| Region::new(name.to_owned()))
 }
 
-fn explain(error: &GetError, bucket: &str) -> Failure {
+fn explain(error: &GetError, bucket: &str) -> ReadFailure {
     let Some(status) = status(error) else { return unanswered(error) };
     match (error.code().unwrap_or_default(), status) {
-        ("NoSuchBucket", _) => Failure::permanent(format!("the bucket {bucket} does not exist"))
+        ("NoSuchBucket", _) => ReadFailure::permanent(format!("the bucket {bucket} does not exist"))
             .with_hint("Check the bucket's name and the endpoint"),
-        ("NoSuchKey", _) | ("", 404) => Failure::missing(format!("the bucket {bucket} has no such key"))
+        ("NoSuchKey", _) | ("", 404) => ReadFailure::missing(format!("the bucket {bucket} has no such key"))
             .with_hint("Check the path, and that the file was uploaded"),
         (code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken"), _) => {
-            Failure::permanent(format!("the store does not accept the credentials ({code})"))
+            ReadFailure::permanent(format!("the store does not accept the credentials ({code})"))
                 .with_hint("Check the access key and its secret, or renew the session")
         }
         ("AccessDenied", _) | ("", 403) => {
-            Failure::permanent(format!("access is denied ({})", error.message().unwrap_or("403"))).with_hint(
+            ReadFailure::permanent(format!("access is denied ({})", error.message().unwrap_or("403"))).with_hint(
                 "Allow s3:GetObject, and kms:Decrypt for an encrypted bucket; without s3:ListBucket a missing key \
                  is denied too",
             )
         }
-        ("RequestTimeout", _) => Failure::transient("the store answered RequestTimeout"),
+        ("RequestTimeout", _) => ReadFailure::transient("the store answered RequestTimeout"),
         (code, _) => {
             let why = format!("the store answered {status} {code} {}", error.message().unwrap_or_default());
-            Failure::with_status(status, why)
+            ReadFailure::with_status(status, why)
         }
     }
 }
 
-fn unanswered(error: &GetError) -> Failure {
+fn unanswered(error: &GetError) -> ReadFailure {
     let causes = || std::iter::successors(error.source(), |&cause| cause.source());
     match causes().find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
-        Some(CredentialsError::CredentialsNotLoaded(_)) => Failure::config("there are no AWS credentials").with_hint(
-            "Give the machine an instance role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        ),
+        Some(CredentialsError::CredentialsNotLoaded(_)) => ReadFailure::config("there are no AWS credentials")
+            .with_hint(
+                "Give the machine an instance role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ),
         Some(cause) => {
             // What a `credential_process` printed may hold the credentials.
             let why = with_causes(cause);
             let why = why.split("Stderr:").next().unwrap_or_default();
-            Failure::transient(format!("the AWS credentials cannot be loaded: {why}"))
+            ReadFailure::transient(format!("the AWS credentials cannot be loaded: {why}"))
                 .with_hint("Check the profile or role; an SSO session may need `aws sso login`")
         }
-        None => match causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
+        None => match causes().find_map(|cause| cause.downcast_ref::<ReadFailure>()) {
             Some(own) => own.clone(),
-            None => Failure::transient(with_causes(error)).with_hint("Check the endpoint and the region"),
+            None => ReadFailure::transient(with_causes(error)).with_hint("Check the endpoint and the region"),
         },
     }
 }

@@ -8,19 +8,20 @@ use crate::json::items;
 use crate::net::secret_header;
 use crate::settings::with_scheme;
 use crate::source::http::{Http, MAX_METADATA_BYTES, get, header, post, refused, with_header};
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 use crate::text::listed;
 
-pub(super) struct Session {
+pub(super) struct SwiftSession {
     pub endpoint: String,
     pub token: HeaderValue,
 }
 
-pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failure> {
-    let token = |text: Option<&str>| text.and_then(secret_header).ok_or(Failure::permanent("there is no usable token"));
+pub(super) async fn log_in(http: &Http, login: &Login) -> Result<SwiftSession, ReadFailure> {
+    let token =
+        |text: Option<&str>| text.and_then(secret_header).ok_or(ReadFailure::permanent("there is no usable token"));
     let Some((url, body)) = login.request() else {
         let (endpoint, given) = login.given_token().ok_or_else(no_credentials)?;
-        return Ok(Session { endpoint: endpoint.into(), token: token(Some(given))? });
+        return Ok(SwiftSession { endpoint: endpoint.into(), token: token(Some(given))? });
     };
     let url = format!("{}/auth/tokens", version_3(http, &with_scheme(url.trim(), "https")).await?);
     let response = http.send(post(&url, "application/json", body.to_string())?, MAX_METADATA_BYTES).await;
@@ -29,11 +30,11 @@ pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failur
         200 | 201 => {
             let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
             let token = token(header(&response, "x-subject-token")).map_err(|failure| failure.at("Keystone"))?;
-            Ok(Session { token, endpoint: endpoint_in(&answer["token"]["catalog"], login.region())? })
+            Ok(SwiftSession { token, endpoint: endpoint_in(&answer["token"]["catalog"], login.region())? })
         }
         // Keystone's message is not shown, because it may quote the request with its password.
         400 | 401 | 403 | 404 => {
-            Err(Failure::permanent(format!("Keystone does not accept the credentials ({})", response.status()))
+            Err(ReadFailure::permanent(format!("Keystone does not accept the credentials ({})", response.status()))
                 .with_hint(
                     "Check OS_AUTH_URL, the user, password, project and their domains, or the application credential",
                 ))
@@ -42,14 +43,14 @@ pub(super) async fn log_in(http: &Http, login: &Login) -> Result<Session, Failur
     }
 }
 
-fn no_credentials() -> Failure {
-    Failure::config("there are no OpenStack credentials").with_hint(
+fn no_credentials() -> ReadFailure {
+    ReadFailure::config("there are no OpenStack credentials").with_hint(
         "Set OS_AUTH_URL with OS_USERNAME and OS_PASSWORD, or with OS_APPLICATION_CREDENTIAL_ID and \
          OS_APPLICATION_CREDENTIAL_SECRET; or set OS_CLOUD or OPENSTACK_CREDENTIAL_FILE",
     )
 }
 
-async fn version_3(http: &Http, url: &str) -> Result<String, Failure> {
+async fn version_3(http: &Http, url: &str) -> Result<String, ReadFailure> {
     let url = url.trim_end_matches('/');
     if url.ends_with("/v3") {
         return Ok(url.into());
@@ -64,14 +65,14 @@ async fn version_3(http: &Http, url: &str) -> Result<String, Failure> {
     let mut versions = items(&answer["versions"]["values"]).chain(items(&answer["versions"]));
     let version = versions.find(|version| version["id"].as_str().is_some_and(|id| id.starts_with("v3")));
     let version =
-        version.ok_or_else(|| Failure::permanent("Keystone lists no version 3").with_hint("Check OS_AUTH_URL"))?;
+        version.ok_or_else(|| ReadFailure::permanent("Keystone lists no version 3").with_hint("Check OS_AUTH_URL"))?;
     let link = items(&version["links"]).find(|link| link["rel"] == "self").and_then(|link| link["href"].as_str());
     // Behind a proxy that terminates TLS, Keystone often lists an http:// address. The password must not be sent there.
     let link = link.filter(|link| link.starts_with("https://") || root.starts_with("http://"));
     Ok(link.map_or_else(|| format!("{root}/v3"), |link| link.trim_end_matches('/').into()))
 }
 
-fn endpoint_in(catalog: &Value, region: &str) -> Result<String, Failure> {
+fn endpoint_in(catalog: &Value, region: &str) -> Result<String, ReadFailure> {
     let stores = items(catalog).filter(|service| service["type"] == "object-store");
     let public: Vec<_> =
         stores.flat_map(|it| items(&it["endpoints"])).filter(|it| it["interface"] == "public").collect();
@@ -80,11 +81,11 @@ fn endpoint_in(catalog: &Value, region: &str) -> Result<String, Failure> {
         return Ok(url.into());
     }
     if public.is_empty() {
-        return Err(Failure::permanent("Keystone's catalog has no public object-store").with_hint(
+        return Err(ReadFailure::permanent("Keystone's catalog has no public object-store").with_hint(
             "Check that a project is set, with OS_PROJECT_NAME or OS_PROJECT_ID, and that the cloud has Swift",
         ));
     }
     let regions = listed(public.iter().filter_map(|endpoint| endpoint["region"].as_str()), 10);
-    Err(Failure::permanent(format!("Keystone's catalog has no public object-store in {region}, only in {regions}"))
+    Err(ReadFailure::permanent(format!("Keystone's catalog has no public object-store in {region}, only in {regions}"))
         .with_hint("Check OS_REGION_NAME"))
 }

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use ini::{Ini, ParseOption};
 use serde_json::{Value, json};
 
-use crate::manifest::{Node, decode, documents};
+use crate::manifest::{YamlNode, decode, documents};
 use crate::settings::variable;
 use crate::source::disk;
-use crate::source::reply::Failure;
+use crate::source::reply::ReadFailure;
 
 /// The settings under the names that `clouds.yaml` gives them. A variable has the same name in capitals, after `OS_`.
 pub(super) struct Login(BTreeMap<String, String>);
 
 impl Login {
-    pub async fn find() -> Result<Self, Failure> {
+    pub async fn find() -> Result<Self, ReadFailure> {
         let variables = Self::of_variables();
         if variables.request().is_some() || variables.given_token().is_some() {
             return Ok(variables);
@@ -35,7 +35,7 @@ impl Login {
         Self(names.filter_map(|name| Some((name.strip_prefix("OS_")?.to_lowercase(), variable(&name)?))).collect())
     }
 
-    async fn of_cloud(name: &str) -> Result<Self, Failure> {
+    async fn of_cloud(name: &str) -> Result<Self, ReadFailure> {
         let home = std::env::home_dir().unwrap_or_default();
         let config = variable("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
         let folders = [PathBuf::new(), config.join("openstack"), "/etc/openstack".into()];
@@ -47,12 +47,12 @@ impl Login {
             }
         }
         if settings.is_empty() {
-            return Err(Failure::config(format!("OS_CLOUD is {name:?}, but no clouds.yaml has that cloud")));
+            return Err(ReadFailure::config(format!("OS_CLOUD is {name:?}, but no clouds.yaml has that cloud")));
         }
         Ok(Self(settings))
     }
 
-    async fn of_kops_file() -> Result<Option<Self>, Failure> {
+    async fn of_kops_file() -> Result<Option<Self>, ReadFailure> {
         let usual = || Some(std::env::home_dir()?.join(".openstack/config")).filter(|path| path.exists());
         match variable("OPENSTACK_CREDENTIAL_FILE").map(PathBuf::from).or_else(usual) {
             Some(path) => read(path, kops_file_in).await.map(|settings| Some(Self(settings))),
@@ -113,29 +113,32 @@ impl Login {
     }
 }
 
-type Settings = BTreeMap<String, String>;
+type SwiftSettings = BTreeMap<String, String>;
 
 /// `parse` fails with a line number and never with the line's text, which may hold a password.
-async fn read(path: PathBuf, parse: impl FnOnce(&str) -> Result<Settings, usize>) -> Result<Settings, Failure> {
-    let unusable = |why: String| Failure::config(format!("OpenStack's credentials file {}: {why}", path.display()));
+async fn read(
+    path: PathBuf,
+    parse: impl FnOnce(&str) -> Result<SwiftSettings, usize>,
+) -> Result<SwiftSettings, ReadFailure> {
+    let unusable = |why: String| ReadFailure::config(format!("OpenStack's credentials file {}: {why}", path.display()));
     let contents = disk::contents(&path).await.map_err(|failure| unusable(failure.to_string()))?;
     let text = decode(&contents).map_err(|flaw| unusable(flaw.message))?;
     parse(&text).map_err(|line| unusable(format!("it is malformed at line {line}")))
 }
 
-fn cloud_in(text: &str, name: &str) -> Result<Settings, usize> {
+fn cloud_in(text: &str, name: &str) -> Result<SwiftSettings, usize> {
     let document = documents(text).next().transpose().map_err(|flaw| flaw.at.line as usize)?;
     let cloud = document.as_ref().and_then(|document| document.find(&["clouds", name]));
     let mappings = [cloud, cloud.and_then(|cloud| cloud.get("auth"))].into_iter().flatten();
-    let entries = mappings.filter_map(Node::entries).flatten();
+    let entries = mappings.filter_map(YamlNode::entries).flatten();
     let settings = entries.filter_map(|entry| Some((entry.key.to_string(), entry.value.spelling()?.to_owned())));
     Ok(settings.filter(|(_, value)| !value.is_empty()).collect())
 }
 
-fn kops_file_in(text: &str) -> Result<Settings, usize> {
+fn kops_file_in(text: &str) -> Result<SwiftSettings, usize> {
     let as_written = ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
     let file = Ini::load_from_str_opt(text, as_written).map_err(|error| error.line)?;
-    let mut settings = Settings::new();
+    let mut settings = SwiftSettings::new();
     for wanted in ["Default", "Global", "Swift"] {
         let sections = file.iter().filter(|(name, _)| name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)));
         for (key, value) in sections.flat_map(|(_, section)| section.iter()) {

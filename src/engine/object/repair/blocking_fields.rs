@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::halving::Halving;
 use crate::cluster::Failure;
-use crate::engine::object::dry_run::{Validator, Verdict};
+use crate::engine::object::dry_run::{DryRunResult, Validator};
 use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
 
-pub(crate) enum Finding {
+pub(crate) enum Blockage {
     /// Without these parts the object is valid, and becomes this.
     Removable(Vec<Path>, Value),
     /// It would be valid only without these parts, which others added.
@@ -30,7 +30,7 @@ pub(crate) async fn find(
     wanted: &Value,
     takeover: &Takeover<'_>,
     shape: &Shape,
-) -> Result<Finding, Failure> {
+) -> Result<Blockage, Failure> {
     let parts = undeclared(wanted, takeover.manifest(), shape);
     let verdict = server.validate(live, &without(wanted, &parts)).await?;
     let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), verdict };
@@ -42,10 +42,10 @@ pub(crate) async fn find(
     let Search { removed, verdict, .. } = search;
     let theirs: Vec<_> = removed.iter().filter(|path| !takeover.may_be_leftover(path)).cloned().collect();
     Ok(match verdict {
-        _ if !server.has_budget() => Finding::GaveUp,
-        Err(refusal) => Finding::ChangeRefused(refusal),
-        Ok(result) if theirs.is_empty() => Finding::Removable(removed, result),
-        Ok(_) => Finding::InTheWay(theirs),
+        _ if !server.has_budget() => Blockage::GaveUp,
+        Err(refusal) => Blockage::ChangeRefused(refusal),
+        Ok(result) if theirs.is_empty() => Blockage::Removable(removed, result),
+        Ok(_) => Blockage::InTheWay(theirs),
     })
 }
 
@@ -75,7 +75,7 @@ struct Search<'a, V> {
     shape: &'a Shape,
     removed: Vec<Path>,
     /// The server's answer to `wanted` without the `removed` parts.
-    verdict: Verdict,
+    verdict: DryRunResult,
 }
 
 impl<V: Validator> Search<'_, V> {
@@ -129,7 +129,7 @@ impl<V: Validator> Search<'_, V> {
 
 /// Whether `new` has no objection that `old` lacks. The search cannot demand a valid object at every step, because its
 /// starting point may be invalid too: a bound PersistentVolumeClaim cannot lose its `volumeName`.
-fn is_no_worse(new: &Verdict, old: &Verdict) -> bool {
+fn is_no_worse(new: &DryRunResult, old: &DryRunResult) -> bool {
     let mut known = objections(old);
     objections(new).iter().all(|objection| {
         known.iter().position(|other| other == objection).map(|index| known.swap_remove(index)).is_some()
@@ -137,7 +137,7 @@ fn is_no_worse(new: &Verdict, old: &Verdict) -> bool {
 }
 
 /// What the server objects to. List indexes are left out, because they shift as items are removed and put back.
-fn objections(verdict: &Verdict) -> Vec<String> {
+fn objections(verdict: &DryRunResult) -> Vec<String> {
     match verdict {
         Ok(_) => Vec::new(),
         Err(refusal) if refusal.causes.is_empty() => vec![refusal.message.clone()],

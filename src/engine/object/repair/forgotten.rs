@@ -10,7 +10,7 @@ use crate::cluster::Failure;
 use crate::engine::object::dry_run::DryRun;
 use crate::manifest::{Object, addresses, without_addresses};
 use crate::ownership::{
-    APPLIER, Entry, FieldSet, Indexed, Path, Role, Shape, Step, entries_of, fields_of, has_ours, last_applied,
+    APPLIER, FieldSet, FieldsEntry, Indexed, Path, Role, Segment, Shape, entries_of, fields_of, has_ours, last_applied,
     still_as_installed, unowned_empty_lists, with_keys,
 };
 
@@ -24,14 +24,14 @@ pub(crate) fn needs_previous(live: &Value, manifest: &Value) -> bool {
 }
 
 /// What people have set with kubectl, and neither we own nor `manifest` declares.
-fn undeclared_edits(manifest: &Value, entries: &[Entry]) -> FieldSet {
+fn undeclared_edits(manifest: &Value, entries: &[FieldsEntry]) -> FieldSet {
     let mut edited = fields_of(entries, |entry| entry.role() == Role::Editor && entry.manager.starts_with("kubectl"));
     if edited.is_empty() {
         return edited;
     }
     let (declared, installed) = (Indexed::new(manifest), fields_of(entries, |entry| entry.role().is_installer()));
     // A release may drop the count of pods for the sake of an autoscaler, and the count then has to stay.
-    let replicas = ["spec", "replicas"].map(Step::field);
+    let replicas = ["spec", "replicas"].map(Segment::field);
     edited.take(|path| !declared.mentions(path) && !installed.contains(path) && *path != replicas)
 }
 
@@ -41,7 +41,7 @@ async fn undone_edits(
     dry_run: &DryRun<'_>,
     live: &Value,
     previous: &[Object],
-    entries: &[Entry],
+    entries: &[FieldsEntry],
 ) -> Result<FieldSet, Failure> {
     let mut edits = undeclared_edits(dry_run.manifest, entries);
     // After an unfinished upgrade, putting back what it has dropped is first aid. That stays unless it is in the way.
@@ -81,8 +81,8 @@ pub(super) async fn entry(
     dry_run: &DryRun<'_>,
     live: &Value,
     previous: &[Object],
-    entries: &[Entry],
-) -> Result<Entry, Failure> {
+    entries: &[FieldsEntry],
+) -> Result<FieldsEntry, Failure> {
     let mut fields = undone_edits(dry_run, live, previous, entries).await?;
     for manifest in previous.iter().map(Object::value) {
         let declared = Indexed::owning(with_keys(&manifest, live, &Shape::of(entries)).0);
@@ -95,7 +95,7 @@ pub(super) async fn entry(
     if let Some(applied) = last_applied(live).filter(|_| fields.is_empty()) {
         fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await?);
     }
-    Ok(Entry::new(APPLIER, "Update", &dry_run.id.api_version, fields))
+    Ok(FieldsEntry::new(APPLIER, "Update", &dry_run.id.api_version, fields))
 }
 
 /// The fields that the last-applied annotation shows to be the addon's, beyond those that rule 3 finds. Other tools
@@ -104,7 +104,7 @@ async fn applied_by_kubectl(
     dry_run: &DryRun<'_>,
     live: &Value,
     applied: Value,
-    entries: &[Entry],
+    entries: &[FieldsEntry],
 ) -> Result<FieldSet, Failure> {
     if !entries.iter().any(|entry| entry.role().may_be_installer()) {
         let held = fields_of(entries, |_| true);
@@ -130,7 +130,7 @@ async fn installed_by(
     dry_run: &DryRun<'_>,
     live: &Value,
     manifest: Value,
-    entries: &[Entry],
+    entries: &[FieldsEntry],
 ) -> Result<FieldSet, Failure> {
     let Some(manifest) = at_this_version(dry_run, manifest) else { return Ok(FieldSet::default()) };
     let fresh = dry_run.with(&manifest).fresh_install().await?;

@@ -10,8 +10,8 @@ use crate::engine::object::dry_run::{DryRun, Validator};
 use crate::identity::group_of;
 use crate::manifest::Object;
 use crate::ownership::{
-    APPLIER, BOOKKEEPER, Entry, FieldSet, History, Indexed, Path, Role, Shape, as_found, difference, entries_of,
-    fields_of, is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
+    APPLIER, BOOKKEEPER, FieldSet, FieldsEntry, Indexed, Ownership, Path, Role, Shape, as_found, difference,
+    entries_of, fields_of, is_stored_as, is_string_map, last_applied, leaves, owners_step, undeclared, without,
 };
 
 /// Works out who owns the fields of `live`.
@@ -20,13 +20,13 @@ pub(crate) async fn read(
     discovery: &Discovery,
     live: &Value,
     inputs: &PlanInputs,
-) -> Result<History, Failure> {
-    let Some(mut entries) = entries_of(live) else { return Ok(History::default()) };
+) -> Result<Ownership, Failure> {
+    let Some(mut entries) = entries_of(live) else { return Ok(Ownership::default()) };
     if entries.is_empty() {
         entries = entries_of(&dry_run.apply_nothing().await?).unwrap_or_default();
     }
     if inputs.keeps_keys_of(live) {
-        return Ok(History { entries: as_found(entries), ..History::default() });
+        return Ok(Ownership { entries: as_found(entries), ..Ownership::default() });
     }
     let previous = inputs.declared_before();
     let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
@@ -42,7 +42,7 @@ pub(crate) async fn read(
             dead_versions.push(version);
         }
     }
-    let mut history = History { entries, dead_versions, has_lost_owners, lost_releases, ..History::default() };
+    let mut history = Ownership { entries, dead_versions, has_lost_owners, lost_releases, ..Ownership::default() };
     history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
     Ok(history)
 }
@@ -55,7 +55,7 @@ async fn respelt(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
     live: &Value,
-    history: &History,
+    history: &Ownership,
 ) -> Result<Vec<Path>, Failure> {
     let shape = Shape::of(&history.entries);
     let mut entries = history.entries.clone();
@@ -71,7 +71,7 @@ async fn respelt(
     if foreign.is_empty() {
         return Ok(Vec::new());
     }
-    let is_other = |entry: &Entry| {
+    let is_other = |entry: &FieldsEntry| {
         !entry.role().is_installer()
             && entry.manager != BOOKKEEPER
             && !(has_evidence && entry.role() == Role::Ambiguous)
@@ -108,9 +108,9 @@ async fn last_applied_elsewhere(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
     live: &Value,
-    entries: &[Entry],
+    entries: &[FieldsEntry],
     shape: &Shape,
-) -> Result<Option<Entry>, Failure> {
+) -> Result<Option<FieldsEntry>, Failure> {
     let DryRun { api, id, .. } = dry_run;
     let is_ambiguous = entries.iter().any(|entry| entry.role() == Role::Ambiguous);
     let Some(applied) = is_ambiguous.then(|| last_applied(live)).flatten() else { return Ok(None) };
@@ -123,5 +123,5 @@ async fn last_applied_elsewhere(
     let declared = Indexed::new(&applied);
     let is_proven = |path: &Path| declared.get(path).zip(then.get(path)).is_some_and(|(a, b)| is_stored_as(a, b));
     let fields: FieldSet = leaves(&applied, &[], shape).into_iter().filter(is_proven).collect();
-    Ok(Some(Entry::new(APPLIER, "Update", version, fields)))
+    Ok(Some(FieldsEntry::new(APPLIER, "Update", version, fields)))
 }

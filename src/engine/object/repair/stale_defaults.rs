@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::halving::Halving;
 use crate::cluster::Failure;
 use crate::engine::object::dry_run::Validator;
-use crate::ownership::{Indexed, Path, RepairReason, Shape, Step, Takeover, leaves_of, undeclared, without};
+use crate::ownership::{Indexed, Path, RepairReason, Segment, Shape, Takeover, leaves_of, undeclared, without};
 
 /// Finds the stale defaults in `result`, the outcome of an apply to `live`, and adds them to `takeover` for removal.
 /// Returns what the outcome would be without them.
@@ -27,7 +27,7 @@ pub(crate) async fn take_stale(
     // and defaults.
     let has_item = |part: &Path| {
         let leaves = after.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
-        leaves.iter().any(|leaf| leaf[part.len() - 1..].iter().any(Step::is_item))
+        leaves.iter().any(|leaf| leaf[part.len() - 1..].iter().any(Segment::is_item))
     };
     suspects.retain(|part| takeover.is_unclaimed(part) && !has_item(part));
     let mut stale: Vec<_> = suspects.extract_if(.., |part| is_old_host_port(part, &before, &after)).collect();
@@ -84,8 +84,8 @@ async fn own_defaults(
 
 /// Before Kubernetes 1.28, a template on the host's network got a `hostPort` for each port. Later servers neither give
 /// it nor take it away: <https://github.com/kubernetes/kubernetes/issues/117689>.
-fn is_old_host_port(part: &[Step], live: &Indexed<'_>, result: &Indexed<'_>) -> bool {
-    let [pod @ .., _, _, _, _, Step::Field(name)] = part else { return false };
+fn is_old_host_port(part: &[Segment], live: &Indexed<'_>, result: &Indexed<'_>) -> bool {
+    let [pod @ .., _, _, _, _, Segment::Field(name)] = part else { return false };
     let is_on_host = |object: &Indexed<'_>| object.get(pod).is_some_and(|pod| pod["hostNetwork"] == true);
     let port = live.get(&part[..part.len() - 1]);
     name == "hostPort"

@@ -11,7 +11,7 @@ use crate::engine::object::dry_run::{DryRun, Validator};
 use crate::engine::rules::kinds::CLAIM;
 use crate::manifest::Object;
 use crate::ownership::{
-    Indexed, Path, Shape, Step, differing, entries_of, fields_of, merged, only, quantity, spelt, without,
+    Indexed, Path, Segment, Shape, differing, entries_of, fields_of, merged, only, quantity, spelt, without,
 };
 
 pub(crate) struct Stuck<'a> {
@@ -64,7 +64,7 @@ impl Stuck<'_> {
         };
         let is_unchanged = !previous.is_empty() && previous.iter().all(is_same);
         // A claim that somebody has expanded already has at least the size that the release asks for.
-        let size = ["spec", "resources", "requests", "storage"].map(Step::field);
+        let size = ["spec", "resources", "requests", "storage"].map(Segment::field);
         let has_grown = dry_run.id.group_kind() == CLAIM && self.fields == [&size] && !ours.contains(&size);
         let has_grown = has_grown && is_larger(Indexed::new(live).get(&size), manifest.get(&size));
         if !self.is_as_fresh && (may_recreate || !is_unchanged && !has_grown) {

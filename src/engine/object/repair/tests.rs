@@ -3,17 +3,17 @@
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use super::blocking_fields::{self, Finding};
+use super::blocking_fields::{self, Blockage};
 use super::stale_defaults::take_stale;
 use crate::cluster::{Class, Failure};
-use crate::engine::object::dry_run::{Validator, Verdict};
-use crate::ownership::{History, Shape, Takeover, entries_of, spelt};
+use crate::engine::object::dry_run::{DryRunResult, Validator};
+use crate::ownership::{Ownership, Shape, Takeover, entries_of, spelt};
 
 /// Fills in defaults and validates as a server would for a kind with a `type` and some options.
 struct Server;
 
 impl Validator for Server {
-    async fn validate(&self, live: &Value, wanted: &Value) -> Result<Verdict, Failure> {
+    async fn validate(&self, live: &Value, wanted: &Value) -> Result<DryRunResult, Failure> {
         let mut result = wanted.clone();
         let spec = &mut result["spec"];
         if spec["type"] == "Rolling" && spec["surge"].is_null() {
@@ -43,12 +43,12 @@ fn object(spec: &Value, owners: &[(&str, &str)]) -> Value {
 }
 
 /// The live object, the manifest, and what a plain apply would make of the two.
-fn upgrade(live: &Value, owners: &[(&str, &str)], declared: &Value) -> (Value, Value, Value, History) {
+fn upgrade(live: &Value, owners: &[(&str, &str)], declared: &Value) -> (Value, Value, Value, Ownership) {
     let live = object(live, owners);
     let manifest = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": declared});
     let mut applied = live.clone();
     applied["spec"].as_object_mut().unwrap().extend(declared.as_object().unwrap().clone());
-    let history = History { entries: entries_of(&live).unwrap(), ..History::default() };
+    let history = Ownership { entries: entries_of(&live).unwrap(), ..Ownership::default() };
     (live, manifest, applied, history)
 }
 
@@ -71,10 +71,10 @@ fn rule_5_removes_what_makes_the_object_invalid_unless_somebody_added_it() {
         let names = |parts: Vec<Vec<_>>| parts.iter().map(|part| spelt(part)).collect::<Vec<_>>().join(" ");
         let found =
             match blocking_fields::find(&Server, &live, &applied, &takeover, &shape).now_or_never().unwrap().unwrap() {
-                Finding::Removable(parts, _) => format!("remove {}", names(parts)),
-                Finding::InTheWay(parts) => format!("in the way: {}", names(parts)),
-                Finding::ChangeRefused(_) => "immutable".into(),
-                Finding::GaveUp => "gave up".into(),
+                Blockage::Removable(parts, _) => format!("remove {}", names(parts)),
+                Blockage::InTheWay(parts) => format!("in the way: {}", names(parts)),
+                Blockage::ChangeRefused(_) => "immutable".into(),
+                Blockage::GaveUp => "gave up".into(),
             };
         assert_eq!(found, expected, "{owners:?} {declared}");
     }

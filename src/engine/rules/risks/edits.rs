@@ -10,7 +10,7 @@ use crate::health::expires;
 use crate::identity::ObjectRef;
 use crate::manifest::{LAST_APPLIED, Object};
 use crate::ownership::{
-    BOOKKEEPER, Entry, FieldSet, Indexed, Path, Shape, Step, entries_of, fields_of, is_zero, leaves_of, spelt,
+    BOOKKEEPER, FieldSet, FieldsEntry, Indexed, Path, Segment, Shape, entries_of, fields_of, is_zero, leaves_of, spelt,
     undeclared,
 };
 use crate::report::{Risk, RiskKind};
@@ -29,7 +29,7 @@ pub(crate) fn lost_edits(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<
         for path in entry.fields.iter().filter(|path| !installed.contains(path) && !is_bookkeeping(path)) {
             let Some(value) = before.get(path).filter(|value| !is_allocated(id, path, value)) else { continue };
             let is_lost = match after.get(path) {
-                None => path.last().is_some_and(Step::is_item) || !entry.fields.has_below(path),
+                None => path.last().is_some_and(Segment::is_item) || !entry.fields.has_below(path),
                 // A struct or an item that stays may well change in fields that are not this manager's.
                 Some(new) => new != value && !entries.iter().any(|entry| entry.fields.has_below(path)),
             };
@@ -47,12 +47,12 @@ pub(crate) fn lost_edits(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<
 
 /// Whether the entry is somebody else's edit. Of the subresources only `status` is excluded, since `kubectl scale` also
 /// writes through one.
-fn is_editor(entry: &Entry) -> bool {
+fn is_editor(entry: &FieldsEntry) -> bool {
     !entry.role().may_be_installer() && entry.subresource != "status" && entry.manager != BOOKKEEPER
 }
 
 fn is_bookkeeping(path: &Path) -> bool {
-    path.first() == Some(&Step::field("status")) || path.last() == Some(&Step::field(LAST_APPLIED))
+    path.first() == Some(&Segment::field("status")) || path.last() == Some(&Segment::field(LAST_APPLIED))
 }
 
 /// The parts of `manifest` that `live` lacks, and that an apply would add.
@@ -63,7 +63,7 @@ pub(crate) fn missing_parts(live: &Value, manifest: &Value, foreseen: &Value) ->
     let declared = Indexed::new(manifest);
     // A map may be missing as a whole, although only some of its keys are new.
     let split = |path: Path| match declared.get(&path) {
-        Some(part) if !path.last().is_some_and(Step::is_item) => leaves_of(part, &path, &shape),
+        Some(part) if !path.last().is_some_and(Segment::is_item) => leaves_of(part, &path, &shape),
         _ => vec![path],
     };
     undeclared(manifest, live, &shape).into_iter().flat_map(split).filter(|path| foreseen.has(path)).collect()

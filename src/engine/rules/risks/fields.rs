@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::ownership::{Path, Step, content, spelt};
+use crate::ownership::{Path, Segment, content, spelt};
 use crate::text::printable;
 
 /// Such as `data.Corefile` and `spec.template.spec.containers`.
@@ -24,14 +24,14 @@ fn compare(old: &Value, new: &Value, path: &mut Path, fields: &mut Vec<String>) 
         path.pop();
         return;
     }
-    let is_frame = |step: &Step| ["spec", "template", "jobTemplate"].map(Step::field).contains(step);
-    let opens = path.len() < 2 || path.iter().all(is_frame) || path.last().is_some_and(Step::is_item);
+    let is_frame = |step: &Segment| ["spec", "template", "jobTemplate"].map(Segment::field).contains(step);
+    let opens = path.len() < 2 || path.iter().all(is_frame) || path.last().is_some_and(Segment::is_item);
     if !opens || !old.is_object() || !new.is_object() {
         return fields.push(printable(&spelt(path)).into_owned());
     }
     let names: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
     for name in names {
-        path.push(Step::field(name));
+        path.push(Segment::field(name));
         compare(&old[name], &new[name], path, fields);
         path.pop();
     }
@@ -39,10 +39,14 @@ fn compare(old: &Value, new: &Value, path: &mut Path, fields: &mut Vec<String>) 
 
 /// If exactly one container in the list has changed, returns its key and its two versions. With more, naming each one's
 /// fields would make the line too long.
-fn only_changed_container<'a>(path: &[Step], old: &'a Value, new: &'a Value) -> Option<(Step, &'a Value, &'a Value)> {
-    path.last().filter(|last| ["containers", "initContainers"].map(Step::field).contains(last))?;
+fn only_changed_container<'a>(
+    path: &[Segment],
+    old: &'a Value,
+    new: &'a Value,
+) -> Option<(Segment, &'a Value, &'a Value)> {
+    path.last().filter(|last| ["containers", "initContainers"].map(Segment::field).contains(last))?;
     let (old, new) = old.as_array().zip(new.as_array()).filter(|(old, new)| old.len() == new.len())?;
     let mut changed = old.iter().zip(new).filter(|(old, new)| old != new);
     let (old, new) = changed.next().filter(|(old, new)| old["name"].is_string() && old["name"] == new["name"])?;
-    changed.next().is_none().then(|| (Step::key(old, &["name".into()]), old, new))
+    changed.next().is_none().then(|| (Segment::key(old, &["name".into()]), old, new))
 }

@@ -36,7 +36,7 @@ struct Rule<'a> {
 
 /// What a verb is used on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Target<'a> {
+enum RuleScope<'a> {
     Resource { group: &'a str, resource: &'a str, name: Option<&'a str> },
     Url(&'a str),
 }
@@ -61,30 +61,30 @@ impl<'a> Rule<'a> {
         targets.saturating_add(self.urls.len()).saturating_mul(self.verbs.len().max(1))
     }
 
-    fn targets(&self) -> Vec<Target<'a>> {
+    fn targets(&self) -> Vec<RuleScope<'a>> {
         let names: Vec<_> =
             if self.names.is_empty() { vec![None] } else { self.names.iter().copied().map(Some).collect() };
-        let mut targets: Vec<_> = self.urls.iter().copied().map(Target::Url).collect();
+        let mut targets: Vec<_> = self.urls.iter().copied().map(RuleScope::Url).collect();
         for group in &self.groups {
             for resource in &self.resources {
-                targets.extend(names.iter().map(|&name| Target::Resource { group, resource, name }));
+                targets.extend(names.iter().map(|&name| RuleScope::Resource { group, resource, name }));
             }
         }
         targets
     }
 
     /// As the API server's authorizer decides it.
-    fn allows(&self, verb: &str, target: Target<'_>) -> bool {
+    fn allows(&self, verb: &str, target: RuleScope<'_>) -> bool {
         let has = |set: &BTreeSet<&str>, item: &str| set.contains("*") || set.contains(item);
         has(&self.verbs, verb)
             && match target {
-                Target::Resource { group, resource, name } => {
+                RuleScope::Resource { group, resource, name } => {
                     let has_subresource = |(_, part)| self.resources.contains(format!("*/{part}").as_str());
                     has(&self.groups, group)
                         && (has(&self.resources, resource) || resource.split_once('/').is_some_and(has_subresource))
                         && (self.names.is_empty() || name.is_some_and(|name| self.names.contains(name)))
                 }
-                Target::Url(url) => {
+                RuleScope::Url(url) => {
                     let covers = |own: &&str| own.strip_suffix('*').is_some_and(|start| url.starts_with(start));
                     self.urls.contains(url) || self.urls.iter().any(covers)
                 }
@@ -121,26 +121,29 @@ fn of_rules(live: &Value, foreseen: &Value) -> Vec<String> {
     targets_by_verbs.into_iter().map(clause).collect()
 }
 
-fn is_powerful(verbs: &BTreeSet<&str>, target: Target<'_>) -> bool {
+fn is_powerful(verbs: &BTreeSet<&str>, target: RuleScope<'_>) -> bool {
     ["*", "bind", "escalate", "impersonate"].iter().any(|verb| verbs.contains(verb))
         || matches!(
             target,
-            Target::Resource { resource: "*" | "secrets" | "pods/exec" | "nodes/proxy" | "serviceaccounts/token", .. }
+            RuleScope::Resource {
+                resource: "*" | "secrets" | "pods/exec" | "nodes/proxy" | "serviceaccounts/token",
+                ..
+            }
         )
 }
 
 /// As kubectl names resources, with those of one group in braces: `pods, {deployments,replicasets}.apps`.
-fn spelt(targets: &[Target<'_>]) -> String {
+fn spelt(targets: &[RuleScope<'_>]) -> String {
     let mut by_group: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for target in targets {
         match *target {
-            Target::Resource { group, resource, name: None } => {
+            RuleScope::Resource { group, resource, name: None } => {
                 by_group.entry(group).or_default().push(resource.into())
             }
-            Target::Resource { group, resource, name: Some(name) } => {
+            RuleScope::Resource { group, resource, name: Some(name) } => {
                 by_group.entry(group).or_default().push(format!("{resource}[{name}]"))
             }
-            Target::Url(url) => by_group.entry("").or_default().push(url.into()),
+            RuleScope::Url(url) => by_group.entry("").or_default().push(url.into()),
         }
     }
     let of_group = |(group, resources): (&str, Vec<String>)| match (group, &resources[..]) {
