@@ -75,8 +75,8 @@ pub struct BuiltAddon {
 /// ```
 pub async fn build(dir: &Path) -> Result<Built, Error> {
     let Build { mut built, writes, removals, .. } = prepare(dir).await?;
-    for (path, contents, sources) in writes {
-        if folder::write(&path, &contents, &sources)? {
+    for (path, contents, mode) in writes {
+        if folder::write(&path, &contents, mode)? {
             built.files.push(path);
         }
     }
@@ -114,7 +114,7 @@ async fn prepare(dir: &Path) -> Result<Build<'_>, Error> {
     }
 
     // The channel goes last, so that it never names a copy that is not there.
-    job.writes.push((job.built.channel.clone(), draft.into_yaml().into(), Vec::new()));
+    job.writes.push((job.built.channel.clone(), draft.into_yaml().into(), folder::mode_for(&[])));
     Ok(job)
 }
 
@@ -130,16 +130,17 @@ fn source_objects(file: &str, contents: &[u8]) -> Result<Vec<Object>, Error> {
     Ok(objects)
 }
 
-type Files = Vec<PathBuf>;
+/// An addon's objects, and the permissions for their copy.
+type Contents = (Vec<Object>, u32);
 
 /// Nothing is written until everything has been read.
 struct Build<'a> {
     dir: &'a Path,
     sources: Sources,
     built: Built,
-    /// Each path, its contents, and the files that those come from.
-    writes: Vec<(PathBuf, Vec<u8>, Files)>,
-    removals: Files,
+    /// Each path, its contents, and its permissions.
+    writes: Vec<(PathBuf, Vec<u8>, u32)>,
+    removals: Vec<PathBuf>,
 }
 
 impl Build<'_> {
@@ -160,7 +161,7 @@ impl Build<'_> {
         if draft.had_comments {
             let backup = path.with_extension("yaml.bak");
             self.warn(format!("the channel's comments are not kept; the file as it was is in {}", backup.display()));
-            self.writes.push((backup, contents.into(), vec![path]));
+            self.writes.push((backup, contents.into(), folder::mode_for(&[path])));
         }
         Ok((draft, channel.entries.into_iter().map(|entry| entry.addon).collect()))
     }
@@ -168,7 +169,7 @@ impl Build<'_> {
     /// Handles an entry that a person wrote, which keeps its own manifest. If that is a local file, its hash is brought
     /// up to date, and the addon that has the file is removed from `found` so that it gets no second entry.
     async fn refresh_hand_written(
-        &self,
+        &mut self,
         entry: &mut Value,
         addon: &Addon,
         found: &mut BTreeMap<String, Inputs>,
@@ -182,16 +183,14 @@ impl Build<'_> {
         }
         if location.is_local() && (addon.hash.is_empty() || sha256_in(&addon.hash).is_some()) {
             let contents = self.sources.read(location).await?;
+            self.report(take_inventory(&location.to_string(), &contents).1)?;
             source_objects(&location.to_string(), &contents)?;
             entry["manifestHash"] = manifest_hash(&contents).into();
         }
         Ok(())
     }
 
-    async fn read_addons(
-        &mut self,
-        found: BTreeMap<String, Inputs>,
-    ) -> Result<BTreeMap<String, (Vec<Object>, Files)>, Error> {
+    async fn read_addons(&mut self, found: BTreeMap<String, Inputs>) -> Result<BTreeMap<String, Contents>, Error> {
         let mut addons = BTreeMap::new();
         let mut declared_in = HashMap::new();
         let mut inventories = Vec::new();
@@ -216,7 +215,9 @@ impl Build<'_> {
                 }
                 inventories.push((file, declared));
             }
-            addons.insert(name, (objects, inputs.files));
+            // Nothing tells which files kustomize has read.
+            let may_leak = inputs.kustomization.is_some() && objects.iter().any(|it| it.id.kind == "Secret");
+            addons.insert(name, (objects, if may_leak { 0o600 } else { folder::mode_for(&inputs.files) }));
         }
         let files: Vec<_> = inventories.iter().map(|(file, declared)| (file.clone(), &**declared)).collect();
         self.report(check_namespaces(&files))?;
@@ -263,23 +264,21 @@ impl Build<'_> {
     }
 
     /// The earlier entries in their order, then the new ones by name.
-    fn update_entries(
-        &mut self,
-        earlier: Vec<(Value, Addon)>,
-        addons: &BTreeMap<String, (Vec<Object>, Files)>,
-    ) -> Vec<Value> {
+    fn update_entries(&mut self, earlier: Vec<(Value, Addon)>, addons: &BTreeMap<String, Contents>) -> Vec<Value> {
         let mut entries = Vec::new();
         for (entry, addon) in earlier {
             let manifest = copy_path(&addon.name);
             if entry["manifest"] == manifest && !addons.contains_key(&addon.name) {
                 let name = addon.name;
-                self.warn(format!("{name} has left the channel; clusters keep it until `channels remove {name}`"));
+                self.warn(format!(
+                    "{name} has left the channel; it stays until `channels remove {name}` or a policy removes it"
+                ));
                 self.removals.push(self.dir.join(manifest));
             } else {
                 entries.push((entry, addon.prune));
             }
         }
-        for (name, (objects, files)) in addons {
+        for (name, (objects, mode)) in addons {
             let manifest = copy_path(name);
             let copy = labelled_copy(name, objects);
             let hash = manifest_hash(copy.as_bytes());
@@ -293,7 +292,7 @@ impl Build<'_> {
             if objects.is_empty() {
                 self.warn(format!("{name} has no objects, so applying it deletes those that it had"));
             }
-            self.writes.push((self.dir.join(&manifest), copy.into(), files.clone()));
+            self.writes.push((self.dir.join(&manifest), copy.into(), *mode));
             self.built.addons.push(BuiltAddon {
                 name: name.clone(),
                 manifest,

@@ -97,13 +97,15 @@ pub(super) fn has_contents(path: &Path, contents: &[u8]) -> bool {
     fs::read(path).is_ok_and(|existing| existing == contents)
 }
 
-/// Replaces a file in one step, unless it has these contents already. Returns whether it did.
-///
-/// The file gives its group and others only the permissions that all its `sources` give them, because those can hold
-/// Secrets.
-pub(super) fn write(path: &Path, contents: &[u8], sources: &[PathBuf]) -> Result<bool, Error> {
+/// The permissions for a copy of `sources`. It gives its group and others only what all of those give them, because they
+/// can hold Secrets.
+pub(super) fn mode_for(sources: &[PathBuf]) -> u32 {
     let modes = sources.iter().filter_map(|source| Some(source.metadata().ok()?.permissions().mode()));
-    let mode = modes.fold(0o666, |mode, source| mode & (source | 0o600));
+    modes.fold(0o666, |mode, source| mode & (source | 0o600))
+}
+
+/// Replaces a file in one step, unless it has these contents already. Returns whether it did.
+pub(super) fn write(path: &Path, contents: &[u8], mode: u32) -> Result<bool, Error> {
     let is_private_enough = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o044 & !mode == 0);
     if is_private_enough && has_contents(path, contents) {
         return Ok(false);

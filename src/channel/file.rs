@@ -24,6 +24,8 @@ pub(crate) struct Fetched {
     pub entries: Vec<ChannelEntry>,
     /// Problems with the file as a whole. Each entry has its own.
     pub notes: Notes,
+    /// Whether `spec.addons` is a list. It is not in a file that was cut off, or whose template had nothing to repeat.
+    has_list: bool,
 }
 
 #[derive(Debug, Default)]
@@ -68,7 +70,8 @@ impl Fetched {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
             notes.slips.push(flaw.with_hint("Move it to a file of its own"));
         }
-        Ok(Self { file, entries, notes })
+        let has_list = field(&first, "spec").and_then(|spec| field(spec, "addons")?.items()).is_some();
+        Ok(Self { file, entries, notes, has_list })
     }
 
     /// Wraps a plain manifest as a channel with one addon.
@@ -90,7 +93,7 @@ impl Fetched {
     /// Whether it has no mistake, behind which an entry could be hidden.
     pub fn is_sound(&self) -> bool {
         let mut notes = self.entries.iter().map(|entry| &entry.notes).chain([&self.notes]);
-        notes.all(|notes| notes.errors.is_empty() && notes.slips.is_empty())
+        self.has_list && notes.all(|notes| notes.errors.is_empty() && notes.slips.is_empty())
     }
 
     /// The addons for a cluster at `version`, in file order. Of several matching entries with one name, a later one

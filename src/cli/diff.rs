@@ -113,6 +113,7 @@ fn lines(addon: &AddonDiff, risks: &[Risk]) -> Vec<String> {
     let hidden = |risk: &Risk| match (risk.kind, &risk.object) {
         (RiskKind::LostEdit, Some(object)) => Some(format!("# {object} would lose an edit: {}", risk.message)),
         (RiskKind::CrdField, Some(object)) => Some(format!("# {object}: {}", risk.message)),
+        (RiskKind::Entry, _) => Some(format!("# its entry {}", risk.message)),
         (RiskKind::Nodes, _) => Some(format!("# would be marked for replacement: {}", risk.message)),
         _ => None,
     };

@@ -68,6 +68,9 @@ impl Setup {
             let Some(location) = location.filter(|_| url.chars().all(|c| c.is_ascii_graphic())) else {
                 return Err(CommandError::Usage("--binary must be an http or https URL, without spaces"));
             };
+            if location.to_string() != *url {
+                print_stderr("warning: whoever can read the cluster's spec gets the URL's password or query");
+            }
             let sum = match &self.sha256 {
                 Some(sum) => sum.clone(),
                 None => read_checksum(&location).await?,
@@ -159,7 +162,7 @@ impl Spec {
 fn minor_version(text: &str) -> Result<u32, &'static str> {
     let after_major = text.trim_start_matches(['v', 'V']).strip_prefix("1.");
     let minor = after_major.and_then(|rest| rest.split('.').next()?.parse().ok());
-    minor.filter(|minor| *minor >= 27).ok_or("give a version of kOps from 1.27 on, as `kops version` prints it")
+    minor.filter(|minor| *minor >= 27).ok_or("give a version of kOps from 1.27 on, such as 1.35 or 1.35.2")
 }
 
 fn checksum(text: &str) -> Result<String, &'static str> {

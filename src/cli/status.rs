@@ -40,7 +40,7 @@ pub(super) struct StatusCommand {
     /// Exit with 1 if an addon has failed or is unhealthy
     #[arg(long)]
     check: bool,
-    /// Also exit with 1 while an addon is not current, as when it is held or waiting; implies --check
+    /// Also exit with 1 while an addon is not current, or is still rolling out; implies --check
     #[arg(long)]
     up_to_date: bool,
 }
@@ -73,8 +73,11 @@ impl StatusCommand {
                 problems.push(format!("addon {} is unhealthy", addon.name));
             } else if !addon.is_success() {
                 problems.push(format!("addon {} has failed", addon.name));
-            } else if self.up_to_date && addon.state != State::Current {
-                problems.push(format!("addon {} is not up to date: it is {}", addon.name, addon.state));
+            } else if self.up_to_date && !addon.is_up_to_date() {
+                problems.push(format!(
+                    "addon {} is not up to date: it is {} and {}",
+                    addon.name, addon.state, addon.health
+                ));
             }
         }
         if self.up_to_date && status.addons.is_empty() && status.errors.is_empty() {

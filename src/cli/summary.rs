@@ -70,6 +70,7 @@ fn heading(kind: RiskKind) -> &'static str {
         RiskKind::Rights => "Rights gained",
         RiskKind::CrdVersion => "CRD versions",
         RiskKind::CrdField => "Fields that CRDs drop",
+        RiskKind::Entry => "Entries in the channel",
         RiskKind::Orphan => "Addons that have left the channel",
     }
 }

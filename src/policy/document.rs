@@ -70,6 +70,10 @@ impl Policy {
         &self.warnings
     }
 
+    pub(crate) fn has_keys(&self) -> bool {
+        self.entries.iter().any(PolicyEntry::has_key)
+    }
+
     pub(crate) fn removes_orphans(&self) -> bool {
         self.entries.iter().any(PolicyEntry::removes_orphans)
     }

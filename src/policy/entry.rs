@@ -103,6 +103,10 @@ impl PolicyEntry {
         })
     }
 
+    pub fn has_key(&self) -> bool {
+        matches!(self.verify_key, Some(Some(_)))
+    }
+
     pub fn removes_orphans(&self) -> bool {
         self.remove_orphan_after.flatten().is_some()
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Action, ObjectReport, Outcome, Risk};
+use super::{Action, ObjectReport, Outcome, Risk, RiskKind};
 use crate::error::Error;
 
 /// What applying every addon would change.
@@ -30,11 +30,11 @@ pub struct Diff {
 
 impl Diff {
     /// Whether an apply would create, change or delete any object. What others added does not count. Between two
-    /// channels, an addon that leaves counts too.
+    /// channels, an addon that leaves and an entry that changes count too.
     pub fn has_changes(&self) -> bool {
         let changes =
             |addon: &AddonDiff| addon.outcome == Outcome::Removed || addon.objects.iter().any(ObjectDiff::is_change);
-        self.addons.iter().any(changes)
+        self.addons.iter().any(changes) || self.risks.iter().any(|risk| risk.kind == RiskKind::Entry)
     }
 
     /// The failures that left the comparison incomplete, or that an apply would run into.

@@ -69,6 +69,8 @@ words! {
         CrdVersion = "crd-version",
         /// A CRD would drop fields, and its resources would lose them.
         CrdField = "crd-field",
+        /// Between two channels, an entry differs in what it has done, such as in its `prune` block.
+        Entry = "entry",
         /// An addon has left its channel.
         Orphan = "orphan",
     }

@@ -38,9 +38,9 @@ impl Status {
         self.errors.is_empty() && self.addons.iter().all(AddonStatus::is_success)
     }
 
-    /// Whether there are addons, and each has its channel's release. This is what `status --up-to-date` adds.
+    /// Whether there are addons, and each is current and has rolled out. This is what `status --up-to-date` adds.
     pub fn is_up_to_date(&self) -> bool {
-        !self.addons.is_empty() && self.addons.iter().all(|addon| addon.state == State::Current)
+        !self.addons.is_empty() && self.addons.iter().all(AddonStatus::is_up_to_date)
     }
 }
 
@@ -115,6 +115,10 @@ impl AddonStatus {
     /// Whether it has not failed and is not unhealthy. One that is due, held or still progressing passes.
     pub fn is_success(&self) -> bool {
         self.failure.is_none() && self.health != Health::Unhealthy
+    }
+
+    pub(crate) fn is_up_to_date(&self) -> bool {
+        self.state == State::Current && self.health != Health::Progressing
     }
 }
 

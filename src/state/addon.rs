@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::entry::{Head, Verb};
 use super::hold::Hold;
-use super::note::{Note, orphaned_since};
+use super::listing::Listing;
+use super::note::Note;
 use super::signer::Signer;
 use crate::channel::{Location, RECORD_PREFIX, Record};
 use crate::cluster::HOME;
@@ -18,7 +19,7 @@ pub(super) const PENDING_PREFIX: &str = "pending.channels/";
 pub(super) const PATCHES_PREFIX: &str = "patches.channels/";
 pub(super) const APPROVAL_PREFIX: &str = "approval.channels/";
 pub(super) const SIGNER_PREFIX: &str = "signer.channels/";
-pub(super) const ORPHAN_PREFIX: &str = "orphan.channels/";
+pub(super) const LISTING_PREFIX: &str = "listing.channels/";
 /// On `kube-system`.
 pub(super) const HOLD_ALL: &str = "channels/hold-all";
 
@@ -54,8 +55,7 @@ pub(crate) struct AddonState {
     /// The release that a person has allowed to land.
     pub approval: Option<Note>,
     pub signer: Option<Signer>,
-    /// When a pass first missed it in its channel. That is noted only if the policy removes it.
-    pub orphaned_since: Option<i64>,
+    pub listing: Listing,
     /// A release that was rolled back.
     pub skip: Option<Note>,
     /// An upgrade that began and has not been recorded, for when no journal tells that. Objects may be of either
@@ -90,7 +90,7 @@ impl AddonState {
             hold_all: home.get(HOLD_ALL).and_then(|text| Hold::parse(text, now)),
             approval: note(APPROVAL_PREFIX),
             signer: record.as_ref().and(text(SIGNER_PREFIX)).map(|text| Signer::parse(text)),
-            orphaned_since: record.as_ref().and(text(ORPHAN_PREFIX)).and_then(|text| orphaned_since(text)),
+            listing: record.as_ref().and(text(LISTING_PREFIX)).map(|text| Listing::parse(text)).unwrap_or_default(),
             skip: note(SKIP_PREFIX).filter(is_unrecorded),
             pending: note(PENDING_PREFIX).filter(is_unrecorded),
             location: text(RECORD_PREFIX).and_then(|text| Record::location_in(text)),

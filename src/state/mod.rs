@@ -12,6 +12,7 @@ mod follow_up;
 mod hold;
 mod journal;
 mod journals;
+mod listing;
 mod note;
 mod packing;
 pub(crate) mod policy;
@@ -32,6 +33,7 @@ pub(crate) use self::follow_up::{FollowUp, HealthWatch, PATIENCE, PodListing, Po
 pub(crate) use self::hold::Hold;
 pub(crate) use self::journal::{Journal, JournalBody, Undo, UnreadChange, Work};
 pub(crate) use self::journals::{Unfinished, delete_stale_secrets};
+pub(crate) use self::listing::Listing;
 pub(crate) use self::note::Note;
 pub(crate) use self::release::Release;
 pub(crate) use self::relocate::relocate;

@@ -1,19 +1,10 @@
 //! The notes that name a release: one that is rolled back, on its way in, approved, or recorded with patches.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::channel::Record;
 
 const NOTE_VERSION: u32 = 1;
-
-pub(super) fn orphan_note(since: i64) -> String {
-    json!({"version": NOTE_VERSION, "since": since}).to_string()
-}
-
-pub(super) fn orphaned_since(note: &str) -> Option<i64> {
-    serde_json::from_str::<Value>(note).ok()?["since"].as_i64()
-}
 
 /// Names a release in an annotation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

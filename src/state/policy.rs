@@ -24,20 +24,26 @@ const KEY: &str = "policy.yaml";
 /// The policy that the annotations of `kube-system` name. One that cannot be read never counts as empty.
 pub(crate) async fn load(api: &Api, home: &BTreeMap<String, String>) -> Result<Policy, Error> {
     let first = read(api, home.get(MARK)).await;
-    if first.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+    if first.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Signature)) {
         // Somebody may have replaced it since the annotations were read.
         return read(api, records::annotations(api, HOME).await?.get(MARK)).await;
     }
     first
 }
 
+/// If the policy has keys, the error is of the kind `Signature`: nothing can be verified without it.
 async fn read(api: &Api, annotation: Option<&String>) -> Result<Policy, Error> {
     let Some(annotation) = annotation else { return Ok(Policy::default()) };
+    let mark: Value = serde_json::from_str(annotation).unwrap_or_default();
+    let policy = read_secret(api, &mark).await;
+    policy.map_err(|error| if mark["hasKeys"] == true { error.with_kind(ErrorKind::Signature) } else { error })
+}
+
+async fn read_secret(api: &Api, mark: &Value) -> Result<Policy, Error> {
     let unreadable = |kind, why: &str| {
         Error::new(kind, format!("the stored policy cannot be read: {why}"))
             .with_hint("Store it again with `channels policy set`")
     };
-    let mark: Value = serde_json::from_str(annotation).unwrap_or_default();
     if let Some(version) = mark["version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
         let why = format!("it has format version {version}, and this release reads {FORMAT_VERSION}");
         return Err(
@@ -64,7 +70,9 @@ pub(crate) async fn store(writer: &Writer, policy: &Policy) -> Result<(), Failur
     if let Some(digest) = &digest {
         put(writer, &secret_name(digest), policy).await?;
     }
-    let mark = digest.as_ref().map(|digest| json!({"version": FORMAT_VERSION, "digest": digest}).to_string());
+    let mark = digest
+        .as_ref()
+        .map(|digest| json!({"version": FORMAT_VERSION, "digest": digest, "hasKeys": policy.has_keys()}).to_string());
     records::update(writer, HOME, |_| Changes::default().annotation(MARK, mark.clone()).clone()).await?;
     for secret in writer.api().list_metadata(Call::get(SECRETS).query("labelSelector", MARK), Some).await? {
         if digest.as_ref().is_none_or(|digest| secret_name(digest) != secret.name) {

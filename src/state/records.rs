@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::addon::{
-    APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, ORPHAN_PREFIX, PATCHES_PREFIX, PENDING_PREFIX,
+    APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, LISTING_PREFIX, PATCHES_PREFIX, PENDING_PREFIX,
     SIGNER_PREFIX, SKIP_PREFIX,
 };
 use super::hold::Hold;
-use super::note::{Note, orphan_note};
+use super::listing::Listing;
+use super::note::Note;
 use super::signer::Signer;
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
@@ -117,8 +118,8 @@ impl Changes {
         self.set(SIGNER_PREFIX, name, signer.map(|signer| json!(signer).to_string()))
     }
 
-    pub fn orphaned_since(&mut self, name: &str, since: Option<i64>) -> &mut Self {
-        self.set(ORPHAN_PREFIX, name, since.map(orphan_note))
+    pub fn listing(&mut self, name: &str, listing: &Listing) -> &mut Self {
+        self.set(LISTING_PREFIX, name, listing.to_annotation())
     }
 
     /// Makes all of the addon's annotations say what `state` does.
@@ -126,7 +127,7 @@ impl Changes {
         self.record(name, state.record.as_ref())
             .pending(name, state.pending.as_ref())
             .signer(name, state.signer.as_ref())
-            .orphaned_since(name, state.orphaned_since);
+            .listing(name, &state.listing);
         self.hold(name, state.hold.as_ref()).skip(name, state.skip.as_ref()).approval(name, state.approval.as_ref())
     }
 

@@ -133,6 +133,9 @@ fn status_names_the_hosts_and_any_sign_of_kops_own_binary() {
     case.set_record(of_kops(second.hash()));
     case.run(&["status"]).succeeds().says(&format!("another program has replaced {}", case.name));
 
+    case.apply(&[]);
+    case.run(&["status"]).says("another program has replaced");
+
     // That says nothing of today, if every control-plane Node runs this program by now.
     case.add_node("first", json!({"node-role.kubernetes.io/control-plane": ""}));
     let pod = |image: &str| {
@@ -141,7 +144,9 @@ fn status_names_the_hosts_and_any_sign_of_kops_own_binary() {
         let spec = json!({"nodeName": "first", "containers": [{"name": "main", "image": image}]});
         case.api.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}), "kubelet")
     };
-    pod("registry.example.org/channels:0.2.0");
+    let ours = pod("registry.example.org/channels:0.2.0");
+    case.run(&["status"]).never_says("is set up");
+    case.api.set_status(&ours, json!({"containerStatuses": [{"name": "main", "state": {"running": {}}}]}));
     case.run(&["status"]).never_says("kOps' own").says("first is set up to run this program");
     pod("registry.k8s.io/kops/channels:1.36.2");
     case.run(&["status"]).says("kOps' own channels runs on first").never_says("is set up");

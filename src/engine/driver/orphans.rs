@@ -1,18 +1,18 @@
 //! The end of a pass: removing the addons that have left their channels, where the policy asks for that.
 
 use crate::channel::canonical;
-use crate::cluster::{Lock, Write, optional};
+use crate::cluster::{Freshness, Lock, Write, optional};
 use crate::engine::execute::removal;
-use crate::engine::machine::orphan::OrphanStep;
+use crate::engine::machine::orphan::{OrphanStep, obstacle};
 use crate::engine::model::{AddonState, ApplyOptions, Context, Survey};
 use crate::engine::rules::kinds::ADMISSION;
 use crate::engine::rules::refusal::is_of_a_webhook;
-use crate::engine::survey::{self, Locked, journal, orphans};
+use crate::engine::survey::{self, Locked, declared, journal, orphans};
 use crate::error::{Error, ErrorKind};
 use crate::report::{Action, AddonReport, Event};
 use crate::source::Channel;
-use crate::state::Signer;
 use crate::state::records::{self, Changes};
+use crate::state::{Listing, Signer};
 
 /// Returns the report of each removal. One that is refused only warns, as nothing is broken.
 pub(super) async fn sweep(
@@ -21,6 +21,9 @@ pub(super) async fn sweep(
     survey: &Survey,
     options: &ApplyOptions,
 ) -> Vec<AddonReport> {
+    if let Err(error) = Box::pin(stop_times(cx, survey)).await {
+        cx.warn(format!("cannot note which addons are listed again: {error}"));
+    }
     let mut reports = Vec::new();
     for (addon, verdict) in orphans::to_be_removed(cx, survey, options).await {
         let outcome = match verdict {
@@ -40,11 +43,29 @@ pub(super) async fn sweep(
 }
 
 async fn start_its_time(cx: &Context, addon: &AddonState) -> Result<(), Error> {
-    let noted = AddonState { orphaned_since: Some(cx.api.now()), ..addon.clone() };
-    let changes = Changes::default().orphaned_since(&addon.id.name, noted.orphaned_since).clone();
-    records::update(&Lock::waive(&cx.api), &addon.id.namespace, |_| changes.clone()).await?;
+    let noted = note(cx, addon, Some(cx.api.now())).await?;
     orphans::warn(cx, &noted, &orphans::verdict(cx, &noted).await);
     Ok(())
+}
+
+/// An entry for another version of Kubernetes is no offer, but it lists the addon all the same.
+async fn stop_times(cx: &Context, survey: &Survey) -> Result<(), Error> {
+    if survey.out_of_range.is_empty() || !cx.policy(None).await.is_ok_and(|policy| policy.removes_orphans()) {
+        return Ok(());
+    }
+    for addon in declared::addons(cx, survey).await? {
+        if addon.listing.missed_since.is_some() && survey.out_of_range.contains(&addon.id.name) {
+            note(cx, &addon, None).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn note(cx: &Context, addon: &AddonState, missed_since: Option<i64>) -> Result<AddonState, Error> {
+    let listing = Listing { missed_since, ..addon.listing.clone() };
+    let changes = Changes::default().listing(&addon.id.name, &listing).clone();
+    records::update(&Lock::waive(&cx.api), &addon.id.namespace, |_| changes.clone()).await?;
+    Ok(AddonState { listing, ..addon.clone() })
 }
 
 /// `None` if the removal turns out not to be due once the lock is held.
@@ -80,14 +101,15 @@ fn refusal(why: String) -> Error {
 
 /// Refuses what a person's `remove` would only warn of, or would find out half-way.
 async fn check(cx: &Context, addon: &AddonState) -> Result<(), Error> {
-    let everything = removal::survey_channels_of(cx, addon, &journal::all_addons(cx).await?).await?;
-    for other in everything.offers.iter().map(|offer| &offer.addon) {
-        if other.name == addon.id.name {
-            return Err(refusal(format!("{} offers it", other.channel)));
-        }
-        if other.depends_on.contains(&addon.id.name) {
-            return Err(refusal(format!("the addon {} depends on it", other.name)));
-        }
+    let mut others = journal::all_addons(cx).await?;
+    others.retain(|other| other.id != addon.id);
+    // An addon whose first install was refused has only a journal, which names its channel.
+    let heads = journal::unfinished(cx, Freshness::Latest).await?.heads;
+    let refused = heads.into_iter().map(|(id, journal)| AddonState { id, journal, ..AddonState::default() });
+    let known: Vec<_> = others.iter().cloned().chain(refused).chain([addon.clone()]).collect();
+    let everything = removal::survey_channels_of(cx, addon, &known).await?;
+    if let Some(why) = obstacle(addon, &others, &everything) {
+        return Err(refusal(why));
     }
     let mut doomed = removal::run(cx, None, addon).await?.objects;
     doomed.retain(|report| report.action == Action::Pruned);

@@ -62,6 +62,9 @@ pub(crate) async fn note_refusal(locked: &Locked, addon: &AddonState, release: &
         return;
     }
     let Ok(mut journal) = journal::load(cx, &addon.id).await else { return };
+    if journal.head.channel.is_empty() {
+        journal.head.channel.clone_from(&release.channel);
+    }
     journal.head.refused = Some(Refused { release: note, time: cx.api.now() });
     if let Err(failure) = journal.save(&locked.writer).await
         && !shuts_out_secrets(&failure)
@@ -75,7 +78,7 @@ pub(crate) async fn update_notes(locked: &Locked, offers: &[&Offer]) {
     let mut by_namespace: BTreeMap<_, Changes> = BTreeMap::new();
     for offer in offers {
         let AddonId { namespace, name } = &offer.state.id;
-        let changes = by_namespace.entry(namespace).or_default().orphaned_since(name, None);
+        let changes = by_namespace.entry(namespace).or_default().listing(name, &due::listing(offer));
         if due::skip_has_ended(offer) {
             changes.skip(name, None);
         }

@@ -17,6 +17,7 @@ use crate::engine::rules::inventory::moved_to;
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::{self, Locked, journal};
 use crate::error::{Error, ErrorKind};
+use crate::identity::ObjectRef;
 use crate::report::{AddonReport, Outcome};
 use crate::state::records::{self, Changes};
 use crate::state::{Journal, JournalEntry, Note, Phase, Verb, Work};
@@ -163,6 +164,7 @@ async fn query(
     let declared = inventory.in_use().chain(&inventory.dropped).cloned().collect();
     Ok(Query {
         declared,
+        dropped: inventory.dropped.iter().map(ObjectRef::key).collect(),
         rules: inventory.release.map(|release| release.prune).unwrap_or_default(),
         ..Query::default()
     })

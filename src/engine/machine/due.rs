@@ -3,13 +3,16 @@
 use crate::engine::model::{ApplyOptions, Cause, Decision, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::policy::Drift;
-use crate::state::Note;
+use crate::state::{Listing, Note};
 
 /// What a pass with these `options` does about the addon. `has_drifted` is false if nobody has looked.
 pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -> Decision {
     let offered = offer.record();
     if offer.state.held().is_some() {
         return Decision::Held;
+    }
+    if let Some(error) = offer.unverified() {
+        return Decision::Invalid(error.clone());
     }
     let reapplies = options.reapplies(&offer.addon.name);
     if let Some(skip) = skip_of(offer)
@@ -20,11 +23,9 @@ pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -
                 .with_hint("Publish a fixed release, or try this one again with --reapply")
         }));
     }
-    // Its old channel has dropped it, and would have it removed if the record went on naming that channel.
-    let is_adopted = options.take_over || offer.state.orphaned_since.is_some();
     let cause = match difference(offer) {
         Some(cause) => cause,
-        None if offer.has_moved() || is_adopted && offer.changes_channel() => Cause::Moved,
+        None if offer.has_moved() || options.take_over && offer.changes_channel() => Cause::Moved,
         None if reapplies => Cause::Reapply,
         None if has_drifted && offer.drift(options) == Drift::Correct => Cause::Drift,
         None if has_drifted => return Decision::Drifted,
@@ -70,13 +71,14 @@ pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
 /// Whether the note to skip a rolled-back release can be cleared, because the channel offers the installed release
 /// again.
 pub(crate) fn skip_has_ended(offer: &Offer) -> bool {
-    offer.state.skip.is_some() && offer.policy.is_ok() && difference(offer).is_none()
+    offer.state.skip.is_some() && offer.blocking_error().is_none() && difference(offer).is_none()
 }
 
 /// Whether an approval can be cleared, because the channel offers another release. If it were kept, it would let the
 /// approved release in unasked should that be offered again much later.
 pub(crate) fn approval_has_ended(offer: &Offer) -> bool {
-    offer.policy.is_ok() && offer.state.approval.as_ref().is_some_and(|approval| !approval.names(&offer.record()))
+    offer.blocking_error().is_none()
+        && offer.state.approval.as_ref().is_some_and(|approval| !approval.names(&offer.record()))
 }
 
 /// Whether the stored key is not the one that verifies the addon's channel now. That is so after a key was first given
@@ -86,12 +88,22 @@ pub(crate) fn signer_has_changed(offer: &Offer) -> bool {
     is_own_channel && offer.addon.fault.is_none() && offer.state.signer != offer.signer()
 }
 
+/// What the addon's listing note should say, now that a channel offers it. A record goes on naming the old channel of
+/// an addon that has moved, and that one must not have it removed.
+pub(crate) fn listing(offer: &Offer) -> Listing {
+    let may_be_removed = offer.policy.as_ref().is_ok_and(|policy| policy.remove_orphan_after.is_some());
+    // The question mark keeps anybody from reading the URL without its query.
+    let own = format!("{}{}", offer.addon.channel, if offer.addon.has_query { "?" } else { "" });
+    let other = (may_be_removed && offer.state.record.is_some() && offer.changes_channel()).then_some(own);
+    Listing { missed_since: None, also_in: offer.state.listing.also_in.clone().or(other) }
+}
+
 /// Whether one of the addon's notes is out of date.
 pub(crate) fn has_outdated_notes(offer: &Offer) -> bool {
     skip_has_ended(offer)
         || approval_has_ended(offer)
         || signer_has_changed(offer)
-        || offer.state.orphaned_since.is_some()
+        || offer.state.listing != listing(offer)
 }
 
 /// The offers that `options` ask for, or why the call must not go on.

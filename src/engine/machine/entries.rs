@@ -29,7 +29,7 @@ pub(crate) fn install(offer: &Offer, release: &Record, options: &ApplyOptions) -
         version: offer.addon.version.clone(),
         signed_by: offer.addon.signed_by.as_ref().map(|key| sha256(key)),
         wait: of_policy.or(asked),
-        rolls_back: rolls_back && !options.allow_partial && !policy.allow_partial,
+        rolls_back: rolls_back && !options.allow_partial,
         recreate: options.recreate || policy.recreate,
         ..JournalEntry::default()
     };

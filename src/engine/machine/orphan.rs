@@ -1,6 +1,7 @@
 //! Is an addon that has left its channel to be removed?
 
-use crate::engine::model::AddonState;
+use super::{delay, due};
+use crate::engine::model::{AddonState, Survey};
 use crate::policy::AddonPolicy;
 use crate::report::Waiting;
 use crate::state::Note;
@@ -22,7 +23,7 @@ pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> Orpha
     // Channels that differ only in their query cannot be told apart, so it may be in another one.
     let has_query = addon.has_lost_query() || addon.location.as_ref().is_some_and(|location| location.has_query());
     let Some(time) = policy.remove_orphan_after.filter(|_| !has_query) else { return OrphanStep::Stays };
-    let Some(since) = addon.orphaned_since else { return OrphanStep::Note };
+    let Some(since) = addon.listing.missed_since else { return OrphanStep::Note };
     let end = since.saturating_add_unsigned(time.as_secs());
     if now <= end {
         return OrphanStep::Until(end);
@@ -33,7 +34,27 @@ pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> Orpha
     if addon.approval == Some(Note::removal()) {
         return OrphanStep::Remove;
     }
-    super::delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(OrphanStep::Remove, OrphanStep::Waits)
+    delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(OrphanStep::Remove, OrphanStep::Waits)
+}
+
+/// Why the addon may still be needed. Its successor may not be in yet, and what is installed may use it although the
+/// next release does not. `survey` is of the channels of all addons.
+pub(crate) fn obstacle(addon: &AddonState, others: &[AddonState], survey: &Survey) -> Option<String> {
+    for offer in &survey.offers {
+        let name = &offer.addon.name;
+        if *name == addon.id.name {
+            return Some(format!("{} offers it", offer.addon.channel));
+        }
+        if offer.addon.depends_on.contains(&addon.id.name) {
+            return Some(format!("the addon {name} depends on it"));
+        }
+        let is_watched = offer.state.journal.follow_up.as_ref().is_some_and(|it| it.watch.is_some());
+        if due::difference(offer).is_some() || is_watched {
+            return Some(format!("the addon {name} is not yet known to work at its channel's release"));
+        }
+    }
+    let held = others.iter().find(|other| other.held().is_some() && survey.has_dropped(other))?;
+    Some(format!("the addon {}, which has left too, is held", held.id))
 }
 
 impl OrphanStep {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::options::ApplyOptions;
 use crate::channel::{Addon, Record, canonical};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::policy::{AddonPolicy, Drift};
 use crate::state::{AddonState, Signer};
@@ -112,11 +112,11 @@ impl Offer {
         Record { patches_digest, ..self.addon.record() }
     }
 
-    /// The error that blocks this addon if the policy cannot be read. A first install is not blocked: it has no patches
-    /// to lose yet, and a new cluster needs its network addon.
+    /// The error that blocks this addon if the policy cannot be read. A first install has no patches to lose yet,
+    /// and a new cluster needs its network addon. So it is blocked only if the policy has keys.
     fn unreadable_policy(&self) -> Option<&Error> {
         let is_first_install = self.state.record.is_none() && self.state.journal.open.is_none();
-        if is_first_install { None } else { self.policy.as_ref().err() }
+        self.policy.as_ref().err().filter(|error| !is_first_install || error.kind() == ErrorKind::Signature)
     }
 
     /// Whether the addon came from another channel than the one that offers it now.
@@ -127,6 +127,12 @@ impl Offer {
     /// The error that keeps the offered release from being applied, if any.
     pub fn blocking_error(&self) -> Option<&Error> {
         self.addon.fault.as_ref().or(self.unreadable_policy())
+    }
+
+    /// Why nothing that the channel says of this addon can be believed, if the policy's key is the reason.
+    pub fn unverified(&self) -> Option<&Error> {
+        let has_key = self.policy.as_ref().map_or(true, |policy| policy.verify_key.is_some());
+        self.blocking_error().filter(|error| has_key && error.kind() == ErrorKind::Signature)
     }
 
     /// What to do about drift: the more that the policy or the caller asks for.

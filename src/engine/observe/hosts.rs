@@ -23,7 +23,7 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
-    pub fn of(addon: &AddonState, journal: &Journal) -> Self {
+    pub fn of(addon: &AddonState, journal: &Journal, now: i64) -> Self {
         let ours = || journal.entries().filter(|entry| entry.by != ANOTHER_PROGRAM && !entry.by.is_empty());
         let host = |by: &str| by.rsplit(" on ").next().unwrap_or(by).to_owned();
         let last = journal.entries().rfind(|entry| entry.phase == Phase::Landed);
@@ -33,6 +33,10 @@ impl Traces {
             let mut written = left.into_iter().chain(journal.head.open.as_ref().map(|open| &open.to));
             !written.any(|written| written.same_manifest(record))
         });
+        // This program may have applied the addon again since.
+        let mut since_ours = journal.entries().skip_while(|entry| entry.by == ANOTHER_PROGRAM);
+        let is_overwritten =
+            is_overwritten || since_ours.any(|entry| entry.by == ANOTHER_PROGRAM && entry.time > now - LATELY);
         Self {
             changes: ours().map(|entry| (host(&entry.by), entry.time)).collect(),
             overwritten: is_overwritten.then(|| addon.id.name.clone()),
@@ -66,10 +70,9 @@ async fn read_nodes(cx: &Context) -> Nodes {
     let pods = Call::get("/api/v1/namespaces/kube-system/pods").query("labelSelector", "k8s-app=kops-channels");
     let of_node = |node: Metadata| Some((node.labels.contains_key(SET_UP_LABEL), node.name));
     let of_pod = |pod: &Value| {
-        Some((
-            is_image_of_kops(text(&pod["spec"]["containers"][0]["image"])),
-            pod["spec"]["nodeName"].as_str()?.to_owned(),
-        ))
+        let is_of_kops = is_image_of_kops(text(&pod["spec"]["containers"][0]["image"]));
+        let is_running = pod["status"]["containerStatuses"][0]["state"]["running"].is_object();
+        (is_of_kops || is_running).then(|| (is_of_kops, text(&pod["spec"]["nodeName"]).to_owned()))
     };
     let (nodes, pods) = tokio::join!(cx.api.list_metadata(nodes, of_node), cx.api.list_objects(pods, of_pod));
     let mut found = Nodes::default();
@@ -91,7 +94,7 @@ async fn read_nodes(cx: &Context) -> Nodes {
 
 /// The tag is kOps' version. In a private registry, kOps joins the parts of the name with a dash.
 fn is_image_of_kops(image: &str) -> bool {
-    image.contains("kops/channels:1.") || image.contains("kops-channels:1.")
+    ["kops/channels:1.", "kops/channels@", "kops-channels:1."].iter().any(|name| image.contains(name))
 }
 
 fn hosts(traces: &[Traces], nodes: &Nodes, now: i64) -> Vec<Host> {

@@ -30,7 +30,9 @@ pub(crate) async fn of(
     let offered = Box::pin(cx.release(&offer.addon, false)).await.unwrap_or_default().objects;
     let workload = main_workload(&offered);
     // A release that kOps has installed is stored nowhere.
-    if let Some(workload) = workload.filter(|_| addon.record.is_some() && installed.is_none()) {
+    if let Some(workload) =
+        workload.filter(|_| addon.record.is_some() && journal.head.open.is_none() && installed.is_none())
+    {
         old = old.or(cx.read(&workload.id).await.ok().flatten().as_ref().and_then(tag));
     }
     [old, named.or_else(|| tag(&workload?.value()))].map(shown)

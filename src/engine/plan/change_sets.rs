@@ -132,8 +132,9 @@ async fn plan_canary(cx: &Context, set: &mut ChangeSet, purpose: Purpose) -> Res
 async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> ChangeSet {
     let policy = cx.policy(None).await.ok().map(|policy| policy.of(intent.name()));
     let may_recreate = options.recreate || intent.entry.recreate || policy.as_ref().is_some_and(|it| it.recreate);
-    let allows_partial =
-        options.allow_partial || !intent.is_rollback() && policy.as_ref().is_some_and(|it| it.allow_partial);
+    // Nobody watches what the policy allows, so it must not take a canary or a rollback away.
+    let is_guarded = intent.is_rollback() || intent.entry.rolls_back || intent.entry.canary.is_some();
+    let allows_partial = options.allow_partial || !is_guarded && policy.as_ref().is_some_and(|it| it.allow_partial);
     let recreate = match (may_recreate, intent.is_rollback()) {
         (true, _) => RecreateConsent::Caller,
         (false, true) => RecreateConsent::LiveObject,

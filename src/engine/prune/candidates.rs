@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::channel::{PruneRule, Selector};
+use crate::channel::{ADDON_LABEL, PruneRule, Selector};
 use crate::cluster::{Call, Failure, Metadata, Resource, each};
 use crate::engine::model::{AddonState, Candidate, Context, DataConsent, Intent};
 use crate::engine::rules::kinds::data_kind;
@@ -25,6 +25,8 @@ pub(crate) struct Query {
     pub hooks: HashSet<ObjectKey>,
     /// Candidates whatever the rules select, because a release of the addon declared them.
     pub declared: Vec<ObjectRef>,
+    /// Those of `declared` that only earlier releases had. One that has another addon's label now has moved there.
+    pub dropped: HashSet<ObjectKey>,
     /// Candidates whatever the rules select, because we created them for a release that is being undone or removed.
     pub strays: Vec<ObjectRef>,
     /// These rules select nothing. They only allow deleting data of the kinds that they name.
@@ -42,6 +44,7 @@ impl Query {
             kept: prunable.map(ObjectRef::key).collect(),
             hooks: work.release.objects.iter().filter(|it| it.is_left_out()).map(|it| it.id.key()).collect(),
             declared: Vec::new(),
+            dropped: HashSet::new(),
             strays: work.strays.iter().cloned().collect(),
             naming_rules: work.naming_rules.clone(),
             data_limit: work.data_limit.as_ref().map(|limit| limit.iter().map(ObjectRef::key).collect()),
@@ -88,6 +91,10 @@ impl Query {
     async fn by_name(&self, cx: &Context, id: &ObjectRef, is_stray: bool) -> Result<Option<Candidate>, Error> {
         let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { return Ok(None) };
         let live = cx.api.metadata(&resource.path(id)).await.map_err(|failure| Error::from(failure).on_object(id))?;
+        let label = live.as_ref().and_then(|live| live.labels.get(ADDON_LABEL));
+        if self.dropped.contains(&id.key()) && label.is_some_and(|label| *label != self.addon.id.name) {
+            return Ok(None);
+        }
         // Having declared an object is not enough to delete its data. A prune rule has to select it as well.
         let data = if is_stray { self.data_consent(id) } else { DataConsent::KindNotNamed };
         Ok(live.map(|live| Candidate {

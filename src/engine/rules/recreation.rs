@@ -45,7 +45,7 @@ pub(crate) fn forbids_recreating(
     (!is_allowed).then(|| {
         format!(
             "If the object is the addon's and may be deleted and made anew, \
-             annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, or pass --recreate"
+             annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, pass --recreate, or set recreate in the policy"
         )
     })
 }

@@ -72,8 +72,14 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     );
     let mut annotations: BTreeMap<_, _> = elsewhere.into_iter().zip(read).collect();
     annotations.insert(HOME.into(), Ok(home.clone()));
-    if let Err(error) = &policy {
-        cx.warn(format!("no addon is upgraded or corrected, and a first install gets no patches: {error}"));
+    match &policy {
+        // Going on would give up the unfinished releases, whose signatures cannot be checked.
+        Err(error) if error.kind() == ErrorKind::Signature && error.is_retryable() => return Err(error.clone()),
+        Err(error) if error.kind() == ErrorKind::Signature => cx.warn(format!("no addon is applied: {error}")),
+        Err(error) => {
+            cx.warn(format!("no addon is upgraded or corrected, and a first install gets no patches: {error}"))
+        }
+        Ok(_) => {}
     }
     let now = cx.api.now();
     let offer = |(mut addon, missing_pki): (Addon, _)| {
@@ -85,8 +91,9 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
         Offer { missing_pki, policy, ..Offer::new(addon, state) }
     };
     let mut offers: Vec<_> = addons.into_iter().zip(missing_pki).map(offer).collect();
-    find_moved(&cx.api, &mut offers).await?;
-    Box::pin(verify_with_stored_keys(cx, channels, &home, &mut offers)).await;
+    let recorded = if offers.iter().any(is_new) { all_recorded(cx, &home).await? } else { Vec::new() };
+    find_moved(&recorded, &mut offers);
+    Box::pin(verify_with_stored_keys(cx, channels, &recorded, &mut offers)).await;
     let states = offers.iter_mut().map(|offer| &mut offer.state).chain(&mut survey.dependencies);
     journal::hand_out(cx, &mut unfinished, states.collect()).await?;
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
@@ -123,22 +130,23 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     Ok(survey)
 }
 
-/// An addon without a record may have one in the Namespace that its entry used to name.
-async fn find_moved(api: &Api, offers: &mut [Offer]) -> Result<(), Error> {
-    let is_unrecorded = |offer: &Offer| {
-        offer.state.record.is_none()
-            && offer.state.hold.is_none()
-            && offer.addon.fault.is_none()
-            && !offer.addon.channel.is_empty()
-    };
-    if !offers.iter().any(is_unrecorded) {
-        return Ok(());
+fn is_new(offer: &Offer) -> bool {
+    offer.state.record.is_none()
+        && offer.state.hold.is_none()
+        && offer.addon.fault.is_none()
+        && !offer.addon.channel.is_empty()
+}
+
+async fn all_recorded(cx: &Context, home: &BTreeMap<String, String>) -> Result<Vec<AddonState>, Error> {
+    match records::all(&cx.api).await {
+        Err(error) if error.kind() == ErrorKind::Forbidden => Ok(records::in_home(home, cx.api.now())),
+        other => other,
     }
-    let recorded = match records::all(api).await {
-        Err(error) if error.kind() == ErrorKind::Forbidden => return Ok(()),
-        other => other?,
-    };
-    for offer in offers.iter_mut().filter(|offer| is_unrecorded(offer)) {
+}
+
+/// An addon without a record may have one in the Namespace that its entry used to name.
+fn find_moved(recorded: &[AddonState], offers: &mut [Offer]) {
+    for offer in offers.iter_mut().filter(|offer| is_new(offer)) {
         let offered = offer.addon.record();
         let earlier: Vec<_> = recorded.iter().filter(|other| other.is_of(&offer.addon.name, &offered)).collect();
         // Of several, there is no telling which was the last.
@@ -146,7 +154,6 @@ async fn find_moved(api: &Api, offers: &mut [Offer]) -> Result<(), Error> {
             offer.state = only.clone();
         }
     }
-    Ok(())
 }
 
 /// The Secret and the Issuer that `needsPKI` asks for.

@@ -4,6 +4,7 @@ use super::declared;
 use crate::engine::machine::orphan::{OrphanStep, judge};
 use crate::engine::model::{AddonState, ApplyOptions, Context, Survey};
 use crate::error::Error;
+use crate::source::Channel;
 
 /// Each of them that `options` choose, with what the policy says about it.
 pub(crate) async fn find(
@@ -13,12 +14,25 @@ pub(crate) async fn find(
 ) -> Result<Vec<(AddonState, OrphanStep)>, Error> {
     let mut orphans = Vec::new();
     for addon in declared::addons(cx, survey).await? {
-        if survey.has_dropped(&addon) && options.chooses(&addon.id.name) {
+        if options.chooses(&addon.id.name) && is_orphan(cx, survey, &addon).await {
             let verdict = verdict(cx, &addon).await;
             orphans.push((addon, verdict));
         }
     }
     Ok(orphans)
+}
+
+/// Whether its own channel has dropped it, and so has any other that is known to have offered it.
+pub(crate) async fn is_orphan(cx: &Context, survey: &Survey, addon: &AddonState) -> bool {
+    if !survey.has_dropped(addon) {
+        return false;
+    }
+    let Some(url) = addon.listing.also_in.as_ref().filter(|url| !survey.sound.contains(*url)) else { return true };
+    if url.ends_with('?') {
+        return false;
+    }
+    let Ok(Ok(other)) = cx.api.unless_cancelled(cx.sources.fetch(&Channel::url(url))).await else { return false };
+    other.is_sound() && other.entries.iter().all(|entry| entry.addon.name != addon.id.name)
 }
 
 /// A policy that cannot be read removes nothing.

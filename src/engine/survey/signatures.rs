@@ -1,28 +1,27 @@
 //! Keeping unsigned releases away from addons whose channels are signed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use crate::channel::{Addon, canonical, sha256};
 use crate::engine::model::{AddonState, Context, Offer};
 use crate::error::{Error, ErrorKind};
 use crate::source::{Channel, VerifyKey};
-use crate::state::{Signer, Verb, records};
+use crate::state::{Signer, Verb};
 
 pub(crate) const SIGNED_HINT: &str =
     "Sign the channel, and give the key with --verify-key. To stop verifying this addon, pass --allow-unsigned";
 
 const POLICY_HINT: &str = "Sign the channel with that key, or change verifyKey in the policy";
 
-/// Verifies each offer with the key that the cluster has for it, by reading its channel again. `home` has the
-/// annotations of `kube-system`.
+/// Verifies each offer with the key that the cluster has for it, by reading its channel again. `recorded` has
+/// the installed addons, if some offer is new.
 pub(super) async fn verify_with_stored_keys(
     cx: &Context,
     channels: &[Channel],
-    home: &BTreeMap<String, String>,
+    recorded: &[AddonState],
     offers: &mut [Offer],
 ) {
-    let installed = records::in_home(home, cx.api.now());
-    let installed = installed.iter().chain(offers.iter().map(|offer| &offer.state));
+    let installed = recorded.iter().chain(offers.iter().map(|offer| &offer.state));
     let signers: HashMap<_, _> = installed
         .filter_map(|it| Some((it.signer.clone()?, canonical(it.channel())?)))
         .map(|(key, url)| (url, key))
@@ -56,6 +55,7 @@ pub(super) async fn verify_with_stored_keys(
         };
         let error = Error::new(ErrorKind::Signature, format!("{why}, and {}", cause.message()));
         addon.fault.get_or_insert(error.retryable(cause.is_retryable()).with_hint(hint));
+        offer.missing_pki.clear();
     }
 }
 
@@ -98,14 +98,14 @@ pub(crate) async fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mu
     if !channels.iter().any(|channel| is_origin(&channel)) {
         return;
     }
-    let of_policy = match cx.policy(None).await {
-        Ok(policy) => policy.of(&state.id.name).verify_key,
-        // It may have a key, and the one that last verified the addon is the best guess.
-        Err(_) => state.signer.as_ref().map(Signer::key),
-    };
+    let policy = cx.policy(None).await;
+    let has_unknown_keys = policy.as_ref().is_err_and(|error| error.kind() == ErrorKind::Signature);
+    let of_policy = policy.unwrap_or_default().of(&state.id.name).verify_key;
     let given = channels.iter().filter(is_origin).find_map(|channel| cx.sources.key_for(channel));
     let keys: Vec<_> = given.into_iter().chain(&of_policy).collect();
-    let is_trusted = |signer: Option<String>| keys.iter().all(|key| signer.as_ref().is_some_and(|it| key.includes(it)));
+    let is_trusted = |signer: Option<String>| {
+        !has_unknown_keys && keys.iter().all(|key| signer.as_ref().is_some_and(|it| key.includes(it)))
+    };
     let offered = offered.filter(|addon| addon.record().same_manifest(&entry.to));
     if is_trusted(entry.signed_by.clone()) || is_trusted(offered.and_then(|it| it.signed_by.as_deref()).map(sha256)) {
         return;

@@ -10,7 +10,7 @@ use crate::engine::model::{
     AddonId, AddonState, ApplyOptions, ApproveOptions, Context, DEFAULT_CONCURRENCY, Decision, Delay, Offer, Survey,
 };
 use crate::engine::plan::drift;
-use crate::engine::survey::{self, Locked, journal};
+use crate::engine::survey::{self, Locked, journal, orphans};
 use crate::error::{Error, ErrorKind};
 use crate::report::{Approval, ApprovalOutcome, CanaryStage};
 use crate::source::Channel;
@@ -116,7 +116,9 @@ async fn find(cx: &Context, survey: &Survey, addon: &AddonState) -> Result<Appro
             cx.warn(format!("{channel} offers nothing new. If the nodes read another channel, give it with --channel"));
             (ApprovalOutcome::Current, None)
         }
-        (_, None) if survey.has_dropped(addon) && addon.orphaned_since.is_some() => (ApprovalOutcome::Removal, None),
+        (_, None) if addon.listing.missed_since.is_some() && orphans::is_orphan(cx, survey, addon).await => {
+            (ApprovalOutcome::Removal, None)
+        }
         (_, None) => return Err(survey.errors().pop().map_or_else(no_channel, |it| it.with_hint(GIVE_THE_CHANNEL))),
     };
     if release.is_some() && addon.held().is_some() {
@@ -129,7 +131,9 @@ async fn find(cx: &Context, survey: &Survey, addon: &AddonState) -> Result<Appro
 }
 
 async fn has_work(cx: &Context, offer: &Offer, survey: &Survey) -> Result<bool, Error> {
-    offer.policy.as_ref().map_err(Error::clone)?;
+    if let Some(error) = offer.blocking_error() {
+        return Err(error.clone());
+    }
     let is_due = due::difference(offer).is_some() || offer.has_moved();
     Ok(is_due
         || Box::pin(drift::find(cx, &[offer], survey, &ApplyOptions::new())).await.objects_of(&offer.state).is_some())

@@ -1,6 +1,6 @@
 //! `diff --from`: what going from one channel to another would change, as far as their files show it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -15,6 +15,7 @@ use crate::identity::{ObjectKey, ObjectRef};
 use crate::manifest::{MAX_OBJECTS, Object};
 use crate::report::{Action, AddonDiff, Diff, ObjectDiff, ObjectReport, Outcome, Risk, RiskKind, unified_as};
 use crate::source::{Channel, Sources};
+use crate::text::listed;
 
 /// How to [`compare`] channels.
 #[derive(Clone, Debug, Default)]
@@ -133,6 +134,7 @@ fn between(old: &[Loaded], new: &[Loaded], only: &[String], diff: &mut Diff) {
         let (object_diffs, risks): (Vec<_>, Vec<_>) = changes.into_iter().unzip();
         let mut risks = risks.concat();
         risks.extend(unread_configuration(objects, before));
+        risks.extend(entry_changes(earlier.map(|(earlier, _)| earlier), addon));
         let differs = object_diffs.iter().any(|it| it.report.action != Action::Unchanged);
         let outcome = match earlier {
             Some((earlier, _)) if earlier.record().same_manifest(&addon.record()) && differs => Outcome::Drifted,
@@ -150,6 +152,28 @@ fn between(old: &[Loaded], new: &[Loaded], only: &[String], diff: &mut Diff) {
         diff.risks.push(Risk { addon: name.clone(), ..Risk::new(RiskKind::Orphan, outlook) });
         diff.addons.push(AddonDiff { name: name.clone(), outcome: Outcome::Removed, error: None, objects: Vec::new() });
     }
+}
+
+/// A prune entry also deletes what is in no manifest, so each that is new to an addon is spelt out.
+fn entry_changes(old: Option<&Addon>, new: &Addon) -> Option<Risk> {
+    let old = old?;
+    let fields = [
+        ("dependsOn", old.depends_on != new.depends_on),
+        ("id", old.id != new.id),
+        ("namespace", old.namespace != new.namespace),
+        ("needsPKI", old.needs_pki != new.needs_pki),
+        ("needsRollingUpdate", old.rolling_update != new.rolling_update),
+        ("prune", old.prune != new.prune),
+    ];
+    let changed: Vec<_> = fields.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name).collect();
+    let mut added = BTreeMap::<_, Vec<_>>::new();
+    for rule in new.prune.iter().filter(|rule| !old.prune.contains(rule)) {
+        added.entry([&*rule.label_selector, &*rule.field_selector].join(" ")).or_default().push(&rule.kind);
+    }
+    let added =
+        added.iter().map(|(selector, kinds)| format!("; it prunes {} with {}", listed(kinds, 5), selector.trim()));
+    let message = format!("changes in {}{}", changed.join(", "), added.collect::<String>());
+    (!changed.is_empty()).then(|| Risk::new(RiskKind::Entry, message))
 }
 
 fn by_key<'a>(objects: impl IntoIterator<Item = &'a Object>) -> HashMap<ObjectKey, &'a Object> {

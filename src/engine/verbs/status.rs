@@ -161,7 +161,7 @@ async fn describe_all(cx: &Context, subjects: &[KnownAddon], options: &StatusOpt
     let labelled = Box::pin(labelled(cx, subjects)).await;
     let examine = async |subject: &KnownAddon| {
         let journal = journal::load(cx, &subject.addon.id).await.unwrap_or_default();
-        (Box::pin(describe(cx, subject, &journal, &labelled)).await, Traces::of(&subject.addon, &journal))
+        (Box::pin(describe(cx, subject, &journal, &labelled)).await, Traces::of(&subject.addon, &journal, cx.api.now()))
     };
     let (described, traces): (Vec<_>, Vec<_>) = each(ADDONS_AT_ONCE, subjects, examine).await.into_iter().unzip();
     all.hosts = Box::pin(hosts::find(cx, &traces)).await;
@@ -232,7 +232,7 @@ async fn note_of_state(cx: &Context, KnownAddon { addon, state, .. }: &KnownAddo
         State::Unknown if addon.has_lost_query() => {
             Some("its channel's URL has a query, which is not recorded: give that URL to `channels status`".into())
         }
-        State::Orphaned if addon.orphaned_since.is_some() => {
+        State::Orphaned if addon.listing.missed_since.is_some() => {
             let verdict = orphans::verdict(cx, addon).await;
             (verdict != OrphanStep::Stays).then(|| verdict.outlook(addon))
         }
@@ -289,11 +289,9 @@ async fn describe(
     if addon.record.is_some() || addon.journal.open.is_some() {
         inventory = Some(Box::pin(inventory::of(cx, addon, offer.as_ref(), Depth::History)).await);
     }
-    // While an upgrade is unfinished, the inventory's release is the one that is on its way in.
-    let release = inventory.as_ref().and_then(|inventory| inventory.as_ref().ok()?.release.as_ref());
-    let recorded = release.filter(|it| addon.record.as_ref().is_some_and(|record| it.record.same_manifest(record)));
+    let releases = Box::pin(inventory::releases(cx, addon, offer.as_ref())).await.unwrap_or_default();
     [status.installed_version, status.offered_version] =
-        Box::pin(versions::of(cx, addon, offer.as_ref(), journal, recorded.map(|it| &*it.objects))).await;
+        Box::pin(versions::of(cx, addon, offer.as_ref(), journal, releases.first().map(|it| &*it.objects))).await;
     status.notes.extend(Box::pin(note_of_state(cx, subject)).await);
     let inventory = match inventory {
         None => return (status, Vec::new(), None),

@@ -1,6 +1,7 @@
 //! `build` with kustomize, `build --check`, and what `build` and `validate` say about secrets and Namespaces.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
@@ -110,4 +111,17 @@ fn a_namespace_that_no_addon_has_is_told_of() {
     repository.write("prod/spaces.yaml", reference("v1", "Namespace", "", "dns"));
     repository.run("build prod").succeeds().never_says("warning");
     repository.run("validate prod/channel.yaml --strict").succeeds();
+}
+
+#[test]
+fn a_private_key_is_found_inside_other_files_and_its_copy_is_private() {
+    let key = rcgen::KeyPair::generate().unwrap().serialize_pem();
+    let kubeconfig = format!("users:\n- user:\n    client-key-data: {}\n", BASE64_STANDARD.encode(&key));
+    for file in [json!({"private_key": key}).to_string(), kubeconfig] {
+        let repository = Repository::new();
+        repository.write("base/file", file).write("prod/a/kustomization.yaml", "resources: [../../base]");
+        repository.write("base/kustomization.yaml", "secretGenerator: [{name: a, namespace: default, files: [file]}]");
+        build_with(&repository, &["kustomize"]).succeeds().says("private key");
+        assert_eq!(repository.path("prod/_built/a.yaml").metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
 }

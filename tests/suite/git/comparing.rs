@@ -88,3 +88,11 @@ fn both_kinds_of_diff_tell_of_a_dropped_field_and_of_an_addon_that_leaves() {
         summary.says("v1 loses spec.kind").says(&format!("{}: stays until", other.name));
     }
 }
+
+#[test]
+fn a_wider_prune_block_is_a_change() {
+    let repository = repository(&[("dns", &[&settings("one")])], &[("dns", &[&settings("one")])]);
+    let channel = std::fs::read_to_string(repository.path("new/channel.yaml")).unwrap();
+    repository.write("new/channel.yaml", channel.replacen("addon.kops.k8s.io/name=dns", "app", 1));
+    repository.run(DIFF).exits(1).says("changes in prune; it prunes ConfigMap with app");
+}

@@ -20,7 +20,7 @@ fn orphaned(fields: Value) -> Case {
     case.publish_all(&[]);
     case.apply(&[]).says("the policy removes it after 2");
     assert!(case.writes_during(|| case.apply(&[])).is_empty());
-    let long_ago = json!({format!("orphan.channels/{}", case.name): r#"{"version":1,"since":1}"#});
+    let long_ago = json!({format!("listing.channels/{}", case.name): r#"{"version":1,"missedSince":1}"#});
     case.api.patch(
         &reference("v1", "Namespace", "", "kube-system"),
         "test",
@@ -52,7 +52,7 @@ fn only_a_sound_channel_that_does_not_list_the_addon_removes_it() {
     assert_stays(&case, "empty");
     case.write(channel_file(&case), format!("kind: Addons\n---\nspec: {{addons: [{{name: {}}}]}}", case.name));
     assert_stays(&case, "first document");
-    case.publish(addon(&case).with("kubernetesVersion", "<1.0.0"));
+    case.write(channel_file(&case), "kind: Addons\nspec:\n  addons:\n");
     assert_stays(&case, "No update required");
     case.publish_all(&[]);
     case.run(&["apply", "channel", &case.write_channel("other.yaml", &[]), "--yes"]).succeeds();
@@ -60,21 +60,54 @@ fn only_a_sound_channel_that_does_not_list_the_addon_removes_it() {
 }
 
 #[test]
-fn the_time_starts_again_once_the_addon_is_back() {
-    let case = orphaned(json!({}));
-    case.release(addon(&case));
-    case.publish_all(&[]);
-    case.apply(&[]);
-    assert_stays(&case, "the policy removes it after 2");
+fn the_time_starts_again_once_the_addon_is_listed() {
+    for range in [">1.0.0", "<1.0.0"] {
+        let case = orphaned(json!({}));
+        case.publish(addon(&case).with("kubernetesVersion", range));
+        case.apply(&[]);
+        case.publish_all(&[]);
+        case.apply(&[]);
+        assert_stays(&case, "the policy removes it after 2");
+    }
 }
 
 /// protokube runs one command for each channel.
 #[test]
-fn an_addon_that_has_moved_to_another_channel_stays() {
-    let case = orphaned(json!({}));
-    let other = case.write_channel("other.yaml", &[&addon(&case)]);
-    case.run(&["apply", "channel", &other, "--yes"]).succeeds();
+fn an_addon_that_another_channel_has_offered_stays_until_that_one_drops_it() {
+    let case = orphaned(json!({"approval": "manual"}));
+    let other = case.write_channel("other.yaml", &[&case.addon(&[&case.config_map("settings", "two")])]);
+    let apply_other = || case.run(&["apply", "channel", &other, "--yes"]).succeeds();
+    apply_other();
     assert_stays(&case, "No update required");
+    assert!(case.writes_during(apply_other).is_empty());
+    case.run(&["approve", &case.name, "--yes"]).fails().says("--channel");
+    fs::remove_file(case.dir().join("other.yaml")).unwrap();
+    assert_stays(&case, "No update required");
+    case.write_channel("other.yaml", &[]);
+    case.apply(&[]).says("the policy removes it after 2");
+}
+
+#[test]
+fn an_addon_stays_until_its_successor_is_installed() {
+    let case = orphaned(json!({}));
+    let next = case.sibling();
+    next.publish(next.addon(&[&next.config_map("NOT_VALID", "")]));
+    next.try_apply(&[]).fails();
+    assert_stays(&case, &format!("the addon {} is not yet known to work", next.name));
+    next.release(addon(&next));
+    assert_goes(&case);
+}
+
+#[test]
+fn an_object_that_has_moved_to_an_addon_which_was_handed_over_stays() {
+    let case = Case::new();
+    let (next, moved) = (case.sibling(), case.config_map("moved", "one"));
+    case.converge(&[&moved]);
+    next.converge(&[&merged(&moved, json!({"metadata": {"labels": {"addon.kops.k8s.io/name": next.name}}}))]);
+    case.converge(&[&case.config_map("settings", "one")]);
+    case.run(&["remove", &next.name, "--keep-objects", "--yes"]).succeeds();
+    case.run(&["remove", &case.name, "--yes"]).succeeds();
+    assert!(case.api.exists(&moved));
 }
 
 #[test]

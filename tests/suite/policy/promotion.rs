@@ -68,6 +68,7 @@ fn status_has_the_versions_that_people_know() {
     case.publish(release("v2").0);
     assert_eq!(versions(), ["v1", "v2"]);
     case.apply(&[]);
+    case.run(&["status", "--addon", &case.name, "--up-to-date"]).fails().says("it is current and progressing");
     case.publish(release("v3").0.with("version", "2027.1"));
     assert_eq!(versions(), ["v2", "2027.1"]);
     case.release(release("v3").0.with("version", "2027.1"));

@@ -60,6 +60,8 @@ fn allow_partial_applies_the_valid_objects_and_records_nothing() {
     assert_eq!(value_of(&case, "settings"), "one");
     set(&case, json!({"allowPartial": true}));
     case.try_apply(&["--rollback-on-failure"]).fails();
+    assert_eq!(value_of(&case, "settings"), "one");
+    case.try_apply(&[]).fails();
     assert_eq!(value_of(&case, "settings"), "two");
     assert!(case.is_recorded(&first));
 }
@@ -106,6 +108,26 @@ fn a_policy_that_cannot_be_read_lets_no_unsigned_upgrade_in() {
     case.publish(case.addon(&[&case.config_map("settings", "two")]));
     case.try_apply(&["--allow-unsigned"]).fails().says("policy cannot be read");
     assert_eq!(value_of(&case, "settings"), "one");
+    let other = case.sibling();
+    other.publish(other.addon(&[&case.config_map("settings", "three")]));
+    other.try_apply(&[]).fails().says("policy cannot be read");
+}
+
+#[test]
+fn an_unsigned_channel_makes_no_ca_ends_no_skip_and_adds_no_addon() {
+    let case = Case::new();
+    let release = |value| case.addon(&[&case.config_map("settings", value)]).with("namespace", &*case.ns);
+    for value in ["one", "two"] {
+        case.publish(release(value));
+        sign(case.dir(), "ours", channel_file(&case));
+        set(&case, key(&case, "ours"));
+        case.apply(&[]);
+    }
+    case.run(&["rollback", &case.name, "--yes"]).succeeds();
+    for unsigned in [release("one").with("needsPKI", true), release("three").with("name", "renamed")] {
+        case.publish(unsigned);
+        assert!(case.writes_during(|| case.try_apply(&[]).fails().says("signature")).is_empty());
+    }
 }
 
 #[test]
@@ -120,6 +142,8 @@ fn an_unsigned_upgrade_that_has_begun_is_not_recorded_under_a_new_key() {
     set(&case, key(&case, "ours"));
     case.api.set_status(&agent, json!({"observedGeneration": 1}));
     case.try_apply(&[]).fails().says("the key has not signed it");
+    case.api.call("DELETE", "/api/v1/namespaces/kube-system/secrets?labelSelector=channels/policy", None);
+    case.try_apply(&[]).fails();
     assert!(case.is_recorded(&first));
 }
 
