@@ -19,59 +19,69 @@ export FETCH_SERVERS ?= 1
 # Tests spend much of their time waiting. Each thread gets control planes of its own, which take up to 1 GiB.
 export RUST_TEST_THREADS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n + 1 : 8)))
 
-.PHONY: build demo check test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
+.PHONY: build help demo check deny advisories test crashes test-swift test-node test-arm64 test-matrix api bench soak install dist deb image
 .DELETE_ON_ERROR:
 
-build: $(RELEASE)
+build: $(RELEASE) ## The release binary
+
+help: ## This list
+	@sed -n 's/^\([a-z0-9-]*\):.* ## /\1\t/p' Makefile | expand -t 14
 
 # The demo reads from disk, so it is built without the stores. Cargo shows its progress, and so does each download.
-demo:
+demo: ## Gets an upgrade stuck on a throwaway API server, and repairs it
 	@echo "[1/2] Building. The first time, this takes a few minutes."
 	@CARGO_INCREMENTAL=0 $(CARGO) build --locked --no-default-features --features cli --bin channels --example demo
 	@echo "[2/2] Starting a throwaway control plane."
 	@$(TARGET)/debug/examples/demo
 
 # What needs no server. It leaves out the model check with two faults, which takes minutes.
-check:
+check: ## The formatter, clippy and the unit tests; needs no server
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) test --locked --lib -- --skip slowly
 
-test:
+deny: ## Checks the dependencies' licences, bans and sources, and that each is used
+	.ci/tool cargo-deny --locked check licenses bans sources
+	.ci/tool cargo-machete
+
+# It needs the network, and fails through no change of ours, so CI does not run it.
+advisories: ## Checks the dependencies against RustSec's advisories
+	.ci/tool cargo-deny --locked check advisories
+
+test: ## The unit and integration tests; ARGS picks some
 	$(CARGO) test --locked $(ARGS)
 
-# Kills the binary before and after every write of every verb; `make test` tries a sample.
-crashes:
+crashes: ## Kills the binary before and after every write
 	CRASH_TRIALS=all $(CARGO) test --locked --test suite crashes:: -- --nocapture
 
 # Needs Debian's python3-keystone, python3-keystonemiddleware and python3-swift.
-test-swift:
+test-swift: ## Reads channels from a real Swift and Keystone
 	$(CARGO) test --locked --test swift $(ARGS)
 
 # Needs root, mmdebstrap, umoci and ssh. ARGS picks steps by a part of their names.
-test-node: $(STATIC)amd64 $(DEB)amd64.deb $(STATIC)amd64.oci.tar
+test-node: $(STATIC)amd64 $(DEB)amd64.deb $(STATIC)amd64.oci.tar ## Runs the package, the output of setup and the image on a virtual machine
 	DIST=$(abspath $(TARGET)/dist) $(CARGO) test --locked --test node -- $(ARGS)
 
 # Needs qemu-user, and what `make dist ARCH=arm64` needs.
-test-arm64: $(STATIC)arm64
+test-arm64: $(STATIC)arm64 ## Runs a part of the suite with the arm64 binary, under qemu-user
 	printf '#!/bin/sh\nexec qemu-aarch64 %s "$$@"\n' $(abspath $<) > $(TARGET)/channels-in-qemu
 	chmod +x $(TARGET)/channels-in-qemu
 	TESTED_BINARY=$(abspath $(TARGET)/channels-in-qemu) $(CARGO) test --locked --test suite -- $(or $(ARGS),compat:: s3:: repair::leftovers)
 
-test-matrix:
+test-matrix: ## Runs the integration tests on each version in K8S_VERSIONS
 	$(CARGO) build --locked --example installer
 	set -e; for version in $(K8S_VERSIONS); do \
 		echo "Kubernetes $$version"; K8S_VERSION=$$version $(CARGO) test --locked --test suite $(ARGS); \
 	done
 
-api:
+api: ## Checks the library's public API against that of the last release
 	@CARGO="$(CARGO)" .ci/api
 
-bench:
+bench: ## Times a release build; ARGS=--help lists the workloads
 	$(CARGO) bench --locked --bench apply -- $(ARGS)
 
 # ARGS are the number of passes and the most MiB that a service may take.
-soak: $(RELEASE)
+soak: $(RELEASE) ## Runs three services under faults for some minutes
 	$(CARGO) run --locked --example soak -- $(RELEASE) $(ARGS)
 
 # Depends on files, so that `make && sudo make install` does not run cargo as root.
@@ -79,12 +89,12 @@ $(RELEASE): $(SOURCES)
 	$(CARGO) build --locked --release --bin channels
 	@touch $@
 
-install: $(RELEASE)
+install: $(RELEASE) ## Installs the binary, units, man pages and completions below PREFIX
 	packaging/install.sh "$(RELEASE)" "$(PREFIX)" "$(DESTDIR)"
 
-dist: $(STATIC)$(ARCH)
-deb: $(DEB)$(ARCH).deb
-image: $(STATIC)$(ARCH).oci.tar
+dist: $(STATIC)$(ARCH) ## The static binary for ARCH
+deb: $(DEB)$(ARCH).deb ## The Debian package for ARCH
+image: $(STATIC)$(ARCH).oci.tar ## The container image for ARCH
 
 # Another architecture needs its Rust target and Debian's cross compiler; see docs/install.md. The flags apply to the final
 # link alone, so the dependencies of a release build are reused.

@@ -1,4 +1,5 @@
-//! An installer: applies the channels named on the command line, tells its progress, and retries what may pass.
+//! An installer: waits for the API server, and applies the channels named on the command line until they are healthy.
+//! It tells its progress, and retries what may pass.
 //!
 //!     cargo run --example installer -- s3://state/cluster/addons/bootstrap-channel.yaml
 
@@ -7,6 +8,7 @@ use std::time::Duration;
 use addon_channels::{ApplyOptions, Channel, Engine, Error, Event, Kubeconfig};
 
 const ATTEMPTS: u32 = 5;
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::process::ExitCode {
@@ -26,9 +28,11 @@ async fn install(channels: &[Channel]) -> Result<(), Error> {
             println!("{addon}: {} {}", report.object, report.action);
         }
     });
+    engine.wait_for_server(PATIENCE).await?;
+    let options = ApplyOptions::new().wait(PATIENCE);
     let mut attempt = 1;
     loop {
-        match engine.apply(channels, &ApplyOptions::new()).await.into_result() {
+        match engine.apply(channels, &options).await.into_result() {
             Err(error) if error.is_retryable() && attempt < ATTEMPTS => eprintln!("trying again: {error}"),
             outcome => return outcome.map(drop),
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::identity::ObjectRef;
@@ -38,13 +39,8 @@ struct Details {
 }
 
 /// The sort of an [`Error`].
-///
-/// ```
-/// # fn example(error: addon_channels::Error) {
-/// let half_uploaded = error.kind() == addon_channels::ErrorKind::HashMismatch;
-/// # }
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A kubeconfig, a location or an option cannot be used.
@@ -181,6 +177,26 @@ impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+/// For a flattened field. In JSON an error is its text, so its kind goes beside it.
+pub(crate) fn serialize_error<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_map(None)?;
+    fields.serialize_entry("error", error)?;
+    if let Some(error) = error {
+        fields.serialize_entry("errorKind", &error.kind())?;
+    }
+    fields.end()
+}
+
+/// The same for a list, whose kinds are a list in the same order.
+pub(crate) fn serialize_errors<S: Serializer>(errors: &[Error], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_map(None)?;
+    fields.serialize_entry("errors", errors)?;
+    if !errors.is_empty() {
+        fields.serialize_entry("errorKinds", &errors.iter().map(Error::kind).collect::<Vec<_>>())?;
+    }
+    fields.end()
 }
 
 /// An error and its causes on one line. HTTP libraries put the useful detail in the innermost cause.

@@ -32,7 +32,7 @@ pub fn channel(data: &[u8]) {
     for url in ["s3://bucket/addons/channel.yaml", "https://example.org/addons/channel.yaml"] {
         let Ok(channel) = Fetched::parse(&Location::parse(url).unwrap(), &Bytes::copy_from_slice(data)) else { return };
         let addons = channel.select(&Version::new(1, 30, 0)).addons;
-        _ = dependency_errors(&addons);
+        _ = dependency_errors(&addons, |_| false);
         for addon in addons {
             if let Manifest::At(location) = &addon.manifest {
                 assert!(!location.is_local() && !location.places().is_empty(), "{location}");

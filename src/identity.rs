@@ -7,14 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::text::printable;
 
 /// The name of a Kubernetes object. It displays as `DaemonSet kube-system/calico-node`.
-///
-/// ```
-/// # fn example(object: &addon_channels::ObjectRef) {
-/// if object.kind == "DaemonSet" {
-///     println!("{object} runs on every node");
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

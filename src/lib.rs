@@ -51,4 +51,4 @@ pub use report::{
     Event, Health, History, HistoryEntry, HistoryOutcome, Host, LastFailure, ObjectAdditions, ObjectDiff, ObjectReport,
     Outcome, PolicyChange, Report, Risk, RiskKind, State, Status, UnhealthyObject, Waiting, WaitingFor,
 };
-pub use source::{Channel, Source, VerifyKey};
+pub use source::{Channel, InlineAddon, Source, VerifyKey};

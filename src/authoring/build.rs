@@ -18,12 +18,6 @@ use crate::source::Sources;
 use crate::text::{listed, printable};
 
 /// The result of [`build`].
-///
-/// ```
-/// # fn example(built: addon_channels::Built) {
-/// println!("{} has {} addons", built.channel.display(), built.addons.len());
-/// # }
-/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Built {
@@ -40,12 +34,6 @@ pub struct Built {
 }
 
 /// One addon of a [`Built`] channel.
-///
-/// ```
-/// # fn example(addon: addon_channels::BuiltAddon) {
-/// println!("{}: {} objects, {}", addon.name, addon.objects, addon.manifest_hash);
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -154,7 +142,7 @@ impl Build<'_> {
         let in_file = |flaw: Flaw| flaw.into_error(&location.to_string());
         let channel = Fetched::parse(&location, &contents).map_err(in_file)?;
         let notes = channel.entries.iter().map(|entry| &entry.notes).chain([&channel.notes]);
-        if let Some(flaw) = notes.flat_map(|notes| notes.errors.iter().chain(&notes.slips)).next() {
+        if let Some(flaw) = notes.flat_map(|notes| notes.errors.iter().chain(&notes.mistakes)).next() {
             return Err(in_file(flaw.clone()));
         }
         let draft = Draft::of(&contents).map_err(in_file)?;

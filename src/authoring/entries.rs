@@ -102,7 +102,7 @@ impl Draft {
 fn entry_value(node: &YamlNode<'_>) -> Value {
     let fields = node.entries().unwrap_or_default().iter().map(|entry| {
         let own = ["manifest", "manifestHash", "prune"].into_iter().find(|name| name.eq_ignore_ascii_case(&entry.key));
-        let spelling = entry.value.spelling().filter(|_| !entry.key.eq_ignore_ascii_case("needsPKI"));
+        let spelling = if entry.key.eq_ignore_ascii_case("needsPKI") { None } else { entry.value.spelling() };
         (own.unwrap_or(&entry.key), spelling.map_or_else(|| entry.value.to_value(), Value::from))
     });
     fields.collect()

@@ -91,7 +91,7 @@ fn describe(object: &Object, node: &YamlNode<'_>) -> DeclaredObject {
     let is_namespaced_crd = id.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
         && text(&["spec", "scope"]).is_some_and(|scope| scope == "Namespaced");
     let defines_namespaced =
-        text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])).filter(|_| is_namespaced_crd);
+        if is_namespaced_crd { text(&["spec", "group"]).zip(text(&["spec", "names", "kind"])) } else { None };
     DeclaredObject { id, at: node.at, is_applied: !object.is_left_out(), labels: labels.collect(), defines_namespaced }
 }
 

@@ -9,14 +9,6 @@ use crate::manifest::{Flaw, Position};
 use crate::text::{printable, shortened};
 
 /// The result of [`validate`](super::validate).
-///
-/// ```
-/// # fn example(validation: addon_channels::Validation) {
-/// if validation.is_valid() {
-///     println!("{} addons with {} objects", validation.addons, validation.objects);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Validation {
@@ -37,14 +29,6 @@ impl Validation {
 
 /// One thing that is wrong. It displays as `FILE:LINE:COLUMN: error: MESSAGE. HINT`, and holds no control character
 /// and no value of a Secret.
-///
-/// ```
-/// # fn example(validation: addon_channels::Validation) {
-/// for problem in &validation.problems {
-///     eprintln!("{problem}");
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
@@ -63,12 +47,6 @@ pub struct Problem {
 }
 
 /// How much a [`Problem`] matters.
-///
-/// ```
-/// # fn example(problem: addon_channels::Problem) {
-/// let blocks_the_release = problem.severity == addon_channels::Severity::Error;
-/// # }
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -21,7 +21,8 @@ pub(super) fn check_encryption(file: &str, object: &YamlNode<'_>) -> Option<Prob
     }
     let flaw = Flaw::new(object.at, "it is still encrypted with SOPS, and would be applied as it is");
     let hint = "The nodes decrypt nothing. Leave secrets to an operator that fetches or decrypts them in the cluster";
-    Some(Problem::error(file, flaw.with_hint(hint).inside(object.subject().filter(|_| is_configuration))))
+    let subject = if is_configuration { object.subject() } else { None };
+    Some(Problem::error(file, flaw.with_hint(hint).inside(subject)))
 }
 
 pub(super) fn check_private_key(object: &YamlNode<'_>) -> Option<Flaw> {

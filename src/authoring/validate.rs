@@ -109,7 +109,7 @@ fn check_file(Fetched { file, entries, notes, .. }: &Fetched) -> Vec<Problem> {
 }
 
 fn noted(file: &str, notes: &Notes) -> Vec<Problem> {
-    let errors = notes.errors.iter().chain(&notes.slips).map(|flaw| Problem::error(file, flaw.clone()));
+    let errors = notes.errors.iter().chain(&notes.mistakes).map(|flaw| Problem::error(file, flaw.clone()));
     errors.chain(notes.remarks.iter().map(|flaw| Problem::warning(file, flaw.clone()))).collect()
 }
 

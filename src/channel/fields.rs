@@ -8,9 +8,9 @@ use crate::text::shortened;
 pub(crate) struct Notes {
     /// These make the entry unusable.
     pub errors: Vec<Flaw>,
-    /// Mistakes that leave the entry usable, but make something that the author clearly meant have no effect, such as a
+    /// These leave the entry usable, but make something that the author clearly meant have no effect, such as a
     /// misspelt field. A pass warns about these.
-    pub slips: Vec<Flaw>,
+    pub mistakes: Vec<Flaw>,
     /// Lesser findings, such as an unknown field. Only `validate` shows these.
     pub remarks: Vec<Flaw>,
 }
@@ -28,7 +28,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         Self::read(node, what, known, notes, None)
     }
 
-    /// For a mapping that must not be used in part. Any unknown field is a slip, which names the `consequence`.
+    /// For a mapping that must not be used in part. Any unknown field is a mistake, which names the `consequence`.
     pub fn strict(node: &'n YamlNode<'a>, what: &str, known: &[&str], notes: &'n mut Notes, consequence: &str) -> Self {
         Self::read(node, what, known, notes, Some(consequence))
     }
@@ -40,7 +40,7 @@ impl<'n, 'a> Fields<'n, 'a> {
         notes: &'n mut Notes,
         consequence: Option<&str>,
     ) -> Self {
-        let noted_before = notes.slips.len() + notes.remarks.len();
+        let noted_before = notes.mistakes.len() + notes.remarks.len();
         if node.entries().is_none() {
             notes.errors.push(Flaw::new(node.at, format!("{what} must be a mapping")));
         }
@@ -52,8 +52,8 @@ impl<'n, 'a> Fields<'n, 'a> {
             let result = consequence.unwrap_or("and is ignored");
             let flaw = Flaw::new(entry.at, format!("{key:?} is not a field of {what}, {result}"));
             match closest(&key, known) {
-                Some(meant) => notes.slips.push(flaw.with_hint(format!("Did you mean {meant}?"))),
-                None if consequence.is_some() => notes.slips.push(flaw),
+                Some(meant) => notes.mistakes.push(flaw.with_hint(format!("Did you mean {meant}?"))),
+                None if consequence.is_some() => notes.mistakes.push(flaw),
                 None => notes.remarks.push(flaw),
             }
         }
@@ -63,10 +63,10 @@ impl<'n, 'a> Fields<'n, 'a> {
             if let Some(second) = uses.nth(1) {
                 let result = consequence.unwrap_or("and only its last value counts");
                 let flaw = Flaw::new(second.at, format!("{name} is repeated in {what}, {result}"));
-                notes.slips.push(flaw.with_hint("Remove one, or add the - or --- that is missing between them"));
+                notes.mistakes.push(flaw.with_hint("Remove one, or add the - or --- that is missing between them"));
             }
         }
-        let is_understood = notes.slips.len() + notes.remarks.len() == noted_before;
+        let is_understood = notes.mistakes.len() + notes.remarks.len() == noted_before;
         Self { node, notes, is_understood }
     }
 

@@ -68,7 +68,7 @@ impl Fetched {
         let entries = entry_nodes(&first, &mut notes)?.iter().map(|node| ChannelEntry::read(node, &origin)).collect();
         if let Some(second) = documents.next().transpose()? {
             let flaw = Flaw::new(second.at, "only the first document of a channel is read, so this one is ignored");
-            notes.slips.push(flaw.with_hint("Move it to a file of its own"));
+            notes.mistakes.push(flaw.with_hint("Move it to a file of its own"));
         }
         let has_list = field(&first, "spec").and_then(|spec| field(spec, "addons")?.items()).is_some();
         Ok(Self { file, entries, notes, has_list })
@@ -93,7 +93,7 @@ impl Fetched {
     /// Whether it has no mistake, behind which an entry could be hidden.
     pub fn is_sound(&self) -> bool {
         let mut notes = self.entries.iter().map(|entry| &entry.notes).chain([&self.notes]);
-        self.has_list && notes.all(|notes| notes.errors.is_empty() && notes.slips.is_empty())
+        self.has_list && notes.all(|notes| notes.errors.is_empty() && notes.mistakes.is_empty())
     }
 
     /// The addons for a cluster at `version`, in file order. Of several matching entries with one name, a later one
@@ -103,9 +103,9 @@ impl Fetched {
         let mut places = HashMap::new();
         let mut out_of_range = Vec::new();
         let mut bad_ranges = Vec::new();
-        let mut warnings: Vec<_> = self.notes.slips.iter().collect();
+        let mut warnings: Vec<_> = self.notes.mistakes.iter().collect();
         for ChannelEntry { addon, range, notes, .. } in &self.entries {
-            warnings.extend(&notes.slips);
+            warnings.extend(&notes.mistakes);
             match range {
                 Some(Err(flaw)) => bad_ranges.push((addon, flaw)),
                 Some(Ok(range)) if !range.contains(version) => out_of_range.push(addon.name.clone()),
@@ -158,13 +158,15 @@ fn entry_nodes<'a>(channel: &YamlNode<'a>, notes: &mut Notes) -> Result<Vec<Yaml
     let spec = field(channel, "spec");
     let nodes = spec.map(|spec| Fields::new(spec, "spec", &["addons"], notes).list("addons").to_vec());
     // An indentation mistake must not make the channel look empty.
-    if let Some(stray) = field(channel, "addons").filter(|_| nodes.as_ref().is_none_or(Vec::is_empty)) {
+    if let Some(stray) = field(channel, "addons")
+        && nodes.as_ref().is_none_or(Vec::is_empty)
+    {
         return Err(Flaw::new(stray.at, "the addons are not under spec").with_hint("Indent `addons:` below `spec:`"));
     }
     let nodes = nodes.unwrap_or_default();
     // With no entries, a misspelt field is probably why, so it is an error and not a warning.
     if nodes.is_empty() {
-        notes.errors.append(&mut notes.slips);
+        notes.errors.append(&mut notes.mistakes);
     }
     if let Some(excess) = nodes.get(MAX_ENTRIES) {
         return Err(Flaw::new(excess.at, format!("the channel has more than the limit of {MAX_ENTRIES} entries")));

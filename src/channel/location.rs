@@ -133,8 +133,12 @@ impl Location {
 
     /// This location with `suffix` added to the file name. A query is kept, since it may be what grants access.
     pub fn with_suffix(&self, suffix: &str) -> Self {
-        let ends: &[char] = if self.is_web() { &['?', '#'] } else { &['?'] };
-        let end = self.text.find(ends).filter(|_| !self.is_local()).unwrap_or(self.text.len());
+        let ends: &[char] = match self.scheme() {
+            "file" => &[],
+            "http" | "https" => &['?', '#'],
+            _ => &['?'],
+        };
+        let end = self.text.find(ends).unwrap_or(self.text.len());
         Self { text: format!("{}{suffix}{}", &self.text[..end], &self.text[end..]), ..self.clone() }
     }
 

@@ -1,12 +1,13 @@
 //! The `prune` block: which objects an addon deletes when its manifest no longer has them.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Selector;
 use super::fields::{Fields, Notes};
 use super::names::is_dns_label;
 use crate::identity::ObjectRef;
-use crate::manifest::{Flaw, YamlNode};
+use crate::manifest::{Flaw, YamlNode, documents};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,6 +29,13 @@ impl PruneRule {
     /// object.
     pub fn covers(&self, object: &ObjectRef) -> bool {
         self.namespaces.is_empty() || object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name))
+    }
+
+    /// Checks rules that come from no file, as those of a channel are checked.
+    pub fn checked(rules: &[Self]) -> Result<Vec<Self>, Flaw> {
+        let (block, mut notes) = (json!({"kinds": rules}).to_string(), Notes::default());
+        let rules = documents(&block).next().transpose()?.map(|block| read_rules(&block, &mut notes));
+        notes.errors.into_iter().next().map_or(Ok(rules.unwrap_or_default()), Err)
     }
 }
 

@@ -13,12 +13,6 @@ pub(crate) const RECORD_PREFIX: &str = "addons.k8s.io/";
 pub(super) const SYSTEM_GENERATION: i64 = 1;
 
 /// A release of an addon, as the cluster records it.
-///
-/// ```
-/// # fn example(record: &addon_channels::Record) {
-/// println!("{} from {}", record.manifest_hash, record.channel);
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]

@@ -14,7 +14,10 @@ const NOT_STARTED: [i32; 2] = [126, 127];
 
 /// Shows `text`, and returns when the user has quit the pager.
 pub(super) async fn page(text: String) -> Result<(), Error> {
-    let Some(pager) = chosen().filter(|_| is_capable(&io::stdout()) && !text.is_empty()) else { return print(&text) };
+    if text.is_empty() || !is_capable(&io::stdout()) {
+        return print(&text);
+    }
+    let Some(pager) = chosen() else { return print(&text) };
     let showing = tokio::task::spawn_blocking(move || if has_shown(&pager, &text) { Ok(()) } else { print(&text) });
     // Only SIGTERM stops us here. Ctrl-C is left to the pager, which uses it to stop a search.
     let terminated = async { signal(SignalKind::terminate()).ok()?.recv().await };

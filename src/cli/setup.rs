@@ -64,10 +64,11 @@ impl Setup {
         }
         let mut spec = Spec::default();
         if let Some(url) = &self.binary {
-            let location = Location::parse(url).ok().filter(|it| matches!(it.scheme(), "http" | "https"));
-            let Some(location) = location.filter(|_| url.chars().all(|c| c.is_ascii_graphic())) else {
+            let location = Location::unchecked(url);
+            let is_plain = url.chars().all(|c| c.is_ascii_graphic());
+            if !is_plain || !matches!(location.scheme(), "http" | "https") || location.clone().checked().is_err() {
                 return Err(CommandError::Usage("--binary must be an http or https URL, without spaces"));
-            };
+            }
             if location.to_string() != *url {
                 print_stderr("warning: whoever can read the cluster's spec gets the URL's password or query");
             }
@@ -112,9 +113,10 @@ impl Spec {
         self.file("channels-fetch", "/etc/channels/fetch.sh", "0400", &fetch);
 
         let start = include_str!("../../packaging/kops/for-protokube.sh");
-        let end = match as_service {
-            true => include_str!("../../packaging/kops/start-service.sh"),
-            false => "exec \"$binary\" \"$@\"\n",
+        let end = if as_service {
+            include_str!("../../packaging/kops/start-service.sh")
+        } else {
+            "exec \"$binary\" \"$@\"\n"
         };
         let script = [start, end].concat().replace("@BINARY@", BINARY).replace("@SETTINGS@", SETTINGS);
         let script = script.replace("@LABEL@", SET_UP_LABEL);

@@ -9,7 +9,7 @@ use super::output::{print, print_json, print_line, print_stderr, table};
 use super::session::Session;
 use crate::channel::Record;
 use crate::engine::StatusOptions;
-use crate::report::{AddonStatus, Health, HistoryEntry, Host, State};
+use crate::report::{AddonStatus, Health, HistoryEntry, Host, State, Status};
 use crate::service::{notices_of_call, short_hash};
 
 /// How many unhealthy objects, and how many notes, are shown for one addon. The JSON output has them all.
@@ -67,24 +67,27 @@ impl StatusCommand {
             print_line("No managed addons found")?;
         }
         session.print_notices(notices_of_call(&status.warnings, &status.errors));
+        let problems = if self.check || self.up_to_date { self.problems(&status) } else { Vec::new() };
+        problems.iter().for_each(|problem| print_stderr(&format!("error: {problem}")));
+        Ok((!status.errors.is_empty() || !problems.is_empty()).into())
+    }
+
+    /// Why the check fails.
+    fn problems(&self, status: &Status) -> Vec<String> {
         let mut problems = Vec::new();
-        for addon in status.addons.iter().filter(|_| self.check || self.up_to_date) {
-            if addon.health == Health::Unhealthy {
-                problems.push(format!("addon {} is unhealthy", addon.name));
+        for addon @ AddonStatus { name, state, health, .. } in &status.addons {
+            if *health == Health::Unhealthy {
+                problems.push(format!("addon {name} is unhealthy"));
             } else if !addon.is_success() {
-                problems.push(format!("addon {} has failed", addon.name));
+                problems.push(format!("addon {name} has failed"));
             } else if self.up_to_date && !addon.is_up_to_date() {
-                problems.push(format!(
-                    "addon {} is not up to date: it is {} and {}",
-                    addon.name, addon.state, addon.health
-                ));
+                problems.push(format!("addon {name} is not up to date: it is {state} and {health}"));
             }
         }
         if self.up_to_date && status.addons.is_empty() && status.errors.is_empty() {
             problems.push("no addon is installed or on offer".into());
         }
-        problems.iter().for_each(|problem| print_stderr(&format!("error: {problem}")));
-        Ok((!status.errors.is_empty() || !problems.is_empty()).into())
+        problems
     }
 }
 

@@ -109,7 +109,7 @@ fn of_object(object: &ObjectDiff) -> (Style, String) {
 /// Such as `metadata.labels, spec.template.spec.{containers,volumes}`.
 fn with_shared_parents(fields: &[String]) -> String {
     fn split(field: &str) -> (&str, &str) {
-        field.rsplit_once('.').filter(|_| !field.ends_with(']')).unwrap_or((field, ""))
+        if field.ends_with(']') { (field, "") } else { field.rsplit_once('.').unwrap_or((field, "")) }
     }
     let (named, rest) = fields.split_at(fields.len().min(FIELDS_NAMED));
     let groups = named.chunk_by(|one, other| split(one).0 == split(other).0).map(|siblings| match siblings {

@@ -229,7 +229,9 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[StatusCause]) -> C
     let internal = message.strip_prefix("Internal error occurred: ").unwrap_or(message);
     let conversion = internal.split_once("conversion webhook for").filter(|(before, _)| !before.contains('"'));
     let down = name_after(internal, "failed calling webhook").or_else(|| name_after(conversion?.1, ""));
-    if let Some(name) = down.filter(|_| code >= 500) {
+    if code >= 500
+        && let Some(name) = down
+    {
         return Class::WebhookDown(name);
     }
     if let Some(name) = name_after(message, "admission webhook") {
@@ -241,7 +243,9 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[StatusCause]) -> C
         return Class::Denied(name);
     }
     let mutating = |text| name_after(text, "policy '").or_else(|| name_after(text, "policy \""));
-    if let Some(name) = mutating(why_forbidden(message).unwrap_or(message)).filter(|_| code == 403) {
+    if code == 403
+        && let Some(name) = mutating(why_forbidden(message).unwrap_or(message))
+    {
         return Class::Denied(name);
     }
     let is_taken = |cause: &StatusCause| {

@@ -144,6 +144,12 @@ impl Engine {
         self.cancel.cancel();
     }
 
+    /// A clone whose [`cancel`](Self::cancel) ends only its own calls. Cancelling this engine ends those too.
+    #[must_use]
+    pub fn child(&self) -> Self {
+        Self { cancel: self.cancel.child_token(), ..self.clone() }
+    }
+
     pub(crate) fn api(&self, concurrency: usize) -> Api {
         Api::new(self.client.clone(), concurrency, self.cancel.clone())
     }
@@ -174,6 +180,8 @@ mod tests {
             let policy = crate::Policy::default();
             _ = (engine.policy().await, engine.set_policy(&policy, &PolicyOptions::new()).await);
             _ = (engine.approve("", &ApproveOptions::new()).await, engine.hold_all(&HoldOptions::new()).await);
+            _ = (engine.approve_all(&ApproveOptions::new()).await, compare(&[], &[], &CompareOptions::new()).await);
+            _ = (engine.wait_for_server(Default::default()).await, crate::check_build("".as_ref()).await);
             _ = (engine.history("").await, engine.status(&[]).await, engine.restart("", &RestartOptions::new()).await);
         }
     }

@@ -29,6 +29,7 @@ pub struct Report {
     /// Each addon, in the order of its channel.
     pub addons: Vec<AddonReport>,
     /// Failures that belong to no addon, such as a channel that could not be read.
+    #[serde(flatten, serialize_with = "crate::error::serialize_errors")]
     pub errors: Vec<Error>,
     /// What deserves a look but failed nothing.
     pub warnings: Vec<String>,
@@ -79,6 +80,7 @@ pub struct AddonReport {
     /// Where it stands now.
     pub outcome: Outcome,
     /// Why it failed. If several objects did, this is the first; each has its own in `objects`.
+    #[serde(flatten, serialize_with = "crate::error::serialize_error")]
     pub error: Option<Error>,
     /// Why the recorded release does not work, if its upgrade is seen to fail. That is no failure of the call.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -23,6 +23,7 @@ pub struct Diff {
     /// What deserves a second look before applying, the gravest kinds first.
     pub risks: Vec<Risk>,
     /// Failures that belong to no addon, such as a channel that could not be read.
+    #[serde(flatten, serialize_with = "crate::error::serialize_errors")]
     pub errors: Vec<Error>,
     /// What deserves a look but failed nothing.
     pub warnings: Vec<String>,
@@ -59,6 +60,7 @@ pub struct AddonDiff {
     /// Current, drifted, due, waiting, held, skipped or failed. Between two channels, removed if only the old one has it.
     pub outcome: Outcome,
     /// Why it could not be compared, or why an apply would fail.
+    #[serde(flatten, serialize_with = "crate::error::serialize_error")]
     pub error: Option<Error>,
     /// Its objects, and those that a prune would delete or spare.
     pub objects: Vec<ObjectDiff>,

@@ -28,7 +28,7 @@ pub struct ObjectReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// Why it failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(flatten, skip_serializing_if = "Option::is_none", serialize_with = "crate::error::serialize_error")]
     pub error: Option<Error>,
 }
 

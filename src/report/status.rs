@@ -27,6 +27,7 @@ pub struct Status {
     pub hosts: Vec<Host>,
     /// Failures that left the status incomplete, such as a channel that could not be read. An unhealthy addon is not
     /// one of them.
+    #[serde(flatten, serialize_with = "crate::error::serialize_errors")]
     pub errors: Vec<Error>,
     /// What deserves a look but failed nothing.
     pub warnings: Vec<String>,

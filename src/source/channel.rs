@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::signature::{self, SIGNATURE_SUFFIXES};
 use super::sources::File;
-use super::{Location, Sources, VerifyKey};
+use super::{InlineAddon, Location, Sources, VerifyKey};
 use crate::channel::{Addon, Fetched, Manifest, check_empty_is_meant, check_hash};
 use crate::error::{Error, ErrorKind};
 use crate::manifest::{self, Flaw, MIB, Object};
@@ -34,7 +34,13 @@ pub struct Channel {
 #[derive(Clone)]
 enum Origin {
     Url(Location),
-    Memory { name: String, contents: Bytes },
+    Memory(InlineAddon),
+}
+
+impl From<InlineAddon> for Channel {
+    fn from(addon: InlineAddon) -> Self {
+        Self { origin: Origin::Memory(addon), verify_key: None }
+    }
 }
 
 impl Channel {
@@ -47,20 +53,20 @@ impl Channel {
         Self { origin: Origin::Url(location), verify_key: None }
     }
 
-    /// One addon called `name`, from YAML or JSON in memory. It is applied again whenever `contents` change.
+    /// One addon called `name`, from YAML or JSON in memory. [`InlineAddon`] has more settings.
     pub fn manifest(name: impl Into<String>, contents: impl Into<Vec<u8>>) -> Self {
-        Self { origin: Origin::Memory { name: name.into(), contents: contents.into().into() }, verify_key: None }
+        InlineAddon::new(name, contents).into()
     }
 
     pub(crate) fn location(&self) -> Option<&Location> {
         match &self.origin {
             Origin::Url(location) => Some(location),
-            Origin::Memory { .. } => None,
+            Origin::Memory(_) => None,
         }
     }
 
     pub(crate) fn is_in_memory(&self) -> bool {
-        matches!(self.origin, Origin::Memory { .. })
+        matches!(self.origin, Origin::Memory(_))
     }
 
     /// Refuses this channel unless `key` has signed it. See [`VerifyKey`].
@@ -76,7 +82,7 @@ impl fmt::Display for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.origin {
             Origin::Url(location) => location.fmt(f),
-            Origin::Memory { name, .. } => write!(f, "manifest {}", printable(name)),
+            Origin::Memory(addon) => write!(f, "manifest {}", printable(&addon.name)),
         }
     }
 }
@@ -98,9 +104,7 @@ impl Sources {
     pub async fn fetch_or_flaw(&self, channel: &Channel) -> Result<Result<Fetched, Flaw>, Error> {
         let location = match &channel.origin {
             Origin::Url(location) => location.clone().checked()?,
-            Origin::Memory { name, contents } => {
-                return Ok(Fetched::of_manifest(name, "", channel.to_string(), contents.clone()));
-            }
+            Origin::Memory(addon) => return Ok(addon.parse(channel.to_string())),
         };
         let file = self.read_cached(&location, &location).await.map_err(|failure| failure.into_error(&location))?;
         let signed_by = match self.key_for(channel) {

@@ -15,6 +15,7 @@ mod disk;
 #[cfg(feature = "gcs")]
 mod gcs;
 mod http;
+mod inline;
 #[cfg(feature = "oci")]
 mod oci;
 mod reply;
@@ -30,6 +31,7 @@ mod web;
 
 pub use channel::Channel;
 pub use custom::Source;
+pub use inline::InlineAddon;
 pub(crate) use signature::SIGNATURE_SUFFIXES;
 pub use signature::VerifyKey;
 pub(crate) use sources::Sources;

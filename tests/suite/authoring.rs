@@ -128,7 +128,7 @@ spec: {group: example.org, scope: Namespaced, names: {kind: Widget}}
             ("a.yaml:11:1: error", "Widget homeless: metadata.namespace is missing"),
             ("a.yaml:15:1: warning", "the same object on line 13"),
             ("a.yaml:15:76: warning", "\"a\" is repeated"),
-            ("a.yaml:17:86: error", "Secret token: data.pin must be text"),
+            ("a.yaml:17:89: error", "Secret token: data.pin must be text"),
             ("a.yaml:19:46: error", r"Pod \u{1b}[2J: metadata.name has characters"),
         ],
     );

@@ -167,7 +167,7 @@ fn status_has_a_row_for_each_addon_and_a_paragraph_for_each_trouble() {
 
     let output = case.run(&["status"]).succeeds();
 
-    assert_eq!(output.rows()[1], ["kube-system", name, "due", "healthy", &good.hash()[..12], &bad.hash()[..12]]);
+    assert_eq!(output.rows()[1], ["kube-system", name, "due", "healthy", &good.hash()[..12], &bad.hash()[..12], "-"]);
     output.says("  last failure, at 2").says("Z: ConfigMap").says("also has data.extra, from kubectl-edit");
     case.publish_all(&[]);
     case.run(&["status", &case.url]).succeeds().says(&format!("`channels remove {name}`"));

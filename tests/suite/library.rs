@@ -2,8 +2,11 @@
 
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use addon_channels::{Action, ApplyOptions, Channel, Engine, ErrorKind, Event, Kubeconfig, Outcome, Source};
+use addon_channels::{
+    Action, ApplyOptions, Channel, Engine, ErrorKind, Event, InlineAddon, Kubeconfig, Outcome, Source,
+};
 use serde_json::json;
 
 use crate::lab::{Call, Case, binary, block_on, reference, render};
@@ -148,4 +151,55 @@ fn a_source_of_ones_own_is_read_and_errors_tell_whether_to_retry() {
             (ErrorKind::Rejected, false, Some("invalid"))
         ]
     );
+}
+
+#[test]
+fn an_installer_waits_for_the_server() {
+    let case = Case::private(Default::default());
+    case.cluster.stop_api_server();
+    std::thread::scope(|scope| {
+        block_on(async {
+            let engine = engine(&case).await;
+            let error = engine.wait_for_server(Duration::from_millis(300)).await.unwrap_err();
+            assert!(error.is_retryable() && error.message().contains("refused"), "{error}");
+            scope.spawn(|| case.cluster.start_api_server());
+            engine.wait_for_server(Duration::from_secs(120)).await.unwrap();
+            let channels = [Channel::manifest("own", render(&[&case.config_map("settings", "x")]))];
+            _ = engine.apply(&channels, &ApplyOptions::new()).await.into_result().unwrap();
+        });
+    });
+}
+
+#[test]
+fn addons_in_code_are_pruned_and_ordered() {
+    let case = Case::new();
+    let selector = format!("addon.kops.k8s.io/name={}", case.name);
+    let addon = |object: &str| InlineAddon::new(&case.name, render(&[&case.config_map(object, "x")]));
+    let apply =
+        |addon: InlineAddon| block_on(async { engine(&case).await.apply(&[addon.into()], &ApplyOptions::new()).await });
+    assert!(apply(addon("old")).is_success());
+
+    let report = json!(apply(addon("new").prune("", "ConfigMap", " ")));
+    assert!(report["errors"][0].as_str().unwrap().contains("no labelSelector"), "{report}");
+    assert_eq!(report["errorKinds"], json!(["invalid-file"]));
+    let report = json!(apply(addon("new").depends_on("absent")));
+    assert!(report["addons"][0]["error"].as_str().unwrap().contains("absent"), "{report}");
+    assert!(report["addons"][0]["errorKind"].is_string(), "{report}");
+
+    assert!(apply(addon("new").prune("", "ConfigMap", &selector)).is_success());
+    assert!(!case.api.exists(&case.config_map("old", "")) && case.api.exists(&case.config_map("new", "")));
+}
+
+#[test]
+fn a_child_is_cancelled_alone_or_with_its_engine() {
+    let case = Case::new();
+    block_on(async {
+        let engine = engine(&case).await;
+        let (one, other) = (engine.child(), engine.child());
+        one.cancel();
+        assert_eq!(one.installed().await.unwrap_err().kind(), ErrorKind::Cancelled);
+        assert!(engine.installed().await.is_ok() && other.installed().await.is_ok());
+        engine.cancel();
+        assert_eq!(other.wait_for_server(Duration::MAX).await.unwrap_err().kind(), ErrorKind::Cancelled);
+    });
 }

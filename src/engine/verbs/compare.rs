@@ -141,7 +141,10 @@ fn between(old: &[Loaded], new: &[Loaded], only: &[String], diff: &mut Diff) {
             Some((earlier, _)) if earlier.record().same_manifest(&addon.record()) => Outcome::Current,
             _ => Outcome::Due,
         };
-        if let Some(scope) = addon.rolling_update.filter(|_| earlier.is_some() && differs) {
+        if earlier.is_some()
+            && differs
+            && let Some(scope) = addon.rolling_update
+        {
             risks.push(Risk::new(RiskKind::Nodes, format!("every {}", nodes::noun(scope))));
         }
         diff.risks.extend(risks.into_iter().map(|risk| Risk { addon: addon.name.clone(), ..risk }));

@@ -181,7 +181,9 @@ async fn review(cx: &Context, offer: &Offer, progress: &Progress) -> Result<Revi
         if live.is_some() && report.action == Action::Created {
             report.action = Action::Configured;
         }
-        if let Some(installed) = installed.get(&one.object.id.key()).filter(|_| live.is_none()) {
+        if live.is_none()
+            && let Some(installed) = installed.get(&one.object.id.key())
+        {
             preview.risks.extend(risks::undone_removal(one, &preview.missing, installed));
         }
         review.add(report, preview);

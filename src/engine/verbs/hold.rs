@@ -77,11 +77,11 @@ fn checked(options: &HoldOptions, api: &Api) -> Result<Hold, Error> {
     let until = options.until.map(jiff::Timestamp::try_from).transpose();
     let until = until.map_err(|_| Error::new(ErrorKind::Config, "the end of the hold is out of range"))?;
     let until = until.map(|time| time.as_second());
-    match until.filter(|until| *until <= api.now()) {
-        Some(until) => {
-            let message = format!("the hold would end at {}, and it is {} now", timestamp(until), timestamp(api.now()));
-            Err(Error::new(ErrorKind::Config, message).with_hint("Give a later time"))
-        }
-        None => Ok(Hold { reason, until }),
+    if let Some(until) = until
+        && until <= api.now()
+    {
+        let message = format!("the hold would end at {}, and it is {} now", timestamp(until), timestamp(api.now()));
+        return Err(Error::new(ErrorKind::Config, message).with_hint("Give a later time"));
     }
+    Ok(Hold { reason, until })
 }

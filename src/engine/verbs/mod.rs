@@ -12,6 +12,7 @@ mod remove;
 mod restart;
 mod rollback;
 mod status;
+mod wait_for_server;
 
 pub use self::compare::{CompareOptions, compare};
 pub use self::installed::Installed;

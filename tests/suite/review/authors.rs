@@ -12,7 +12,7 @@ fn offline(args: &[&str]) -> Output {
 #[test]
 fn a_version_that_kubernetes_drops_is_a_warning_before_and_an_error_after() {
     let case = Case::new();
-    let budget = |version| case.addon(&[&case.object(version, "PodDisruptionBudget", "a", json!({}))]);
+    let budget = |version| case.addon(&[&crate::lab::reference(version, "PodDisruptionBudget", "default", "a")]);
     let validate = |version| offline(&["validate", &case.url, "--kubernetes-version", version]);
     case.publish(budget("policy/v1beta1"));
     offline(&["validate", &case.url, "--strict"]).succeeds();
