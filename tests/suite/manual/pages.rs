@@ -29,7 +29,6 @@ pages! {
     reviewing: "docs/reviewing.md",
     steering: "docs/steering.md",
     policy: "docs/policy.md",
-    recovering: "docs/recovering.md",
     writing_addons: "docs/writing-addons.md",
     git: "docs/git.md",
     signing: "docs/signing.md",
@@ -134,7 +133,22 @@ fn service(page: &str) {
 fn reviewing(page: &str) {
     let case = cluster_with_an_upgrade_due();
     edit_corefile(&case);
-    Reader::new(&case, page).follow();
+    Reader::new(&case, page).follow_with(|heading| match heading {
+        "Find the cause" => {
+            case.apply(&["--addon", DNS, "--reapply"]);
+            upgrade_to_a_crashing_release(&case);
+        }
+        "Try the release again" => case.behave(|_| ready()),
+        _ => {}
+    });
+}
+
+fn upgrade_to_a_crashing_release(case: &Kubelets) {
+    offer(case, "v3.0");
+    case.apply(&[]);
+    case.until_a_pod_crashes();
+    let daemon_set = reference("apps/v1", "DaemonSet", &case.ns, "network-node");
+    until("the controller counts the pod", || case.api.live(&daemon_set)["status"]["updatedNumberScheduled"] == 1);
 }
 
 fn steering(page: &str) {
@@ -149,21 +163,6 @@ fn steering(page: &str) {
 
 fn policy(page: &str) {
     Reader::new(&cluster_with_an_upgrade_due(), page).follow();
-}
-
-fn recovering(page: &str) {
-    let case = cluster_with_an_upgrade_due();
-    case.apply(&["--wait"]);
-    offer(&case, "v3.0");
-    case.apply(&[]);
-    case.until_a_pod_crashes();
-    let daemon_set = reference("apps/v1", "DaemonSet", &case.ns, "network-node");
-    until("the controller counts the pod", || case.api.live(&daemon_set)["status"]["updatedNumberScheduled"] == 1);
-    Reader::new(&case, page).follow_with(|heading| {
-        if heading == "Try the release again" {
-            case.behave(|_| ready());
-        }
-    });
 }
 
 fn writing_addons(page: &str) {
