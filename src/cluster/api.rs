@@ -123,7 +123,8 @@ impl Api {
         let is_slow = !call.is_read() && self.traffic.has_slow_writes.load(Ordering::Relaxed);
         let mut deadline = if is_slow { LATER_DEADLINE } else { FIRST_DEADLINE };
         loop {
-            let failure = match self.in_turn(&call, deadline).await {
+            // Without the box, every future that makes a request would take kilobytes of the stack for it.
+            let failure = match Box::pin(self.in_turn(&call, deadline)).await {
                 Err(failure) if call.is_worth_repeating(&failure) => failure,
                 settled => return settled,
             };
@@ -156,12 +157,12 @@ impl Api {
 
     /// Sends a GET whose reply is a stream, such as a watch. The caller bounds the time spent reading it.
     pub async fn stream(&self, call: Call) -> Result<kube::client::Body, Failure> {
-        self.unless_cancelled(within(FIRST_DEADLINE, self.open(&call))).await?
+        self.unless_cancelled(within(FIRST_DEADLINE, Box::pin(self.open(&call)))).await?
     }
 
     /// Sends `call` once, ahead of the queue and whatever has become of the lock or the caller.
     pub async fn send_once(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
-        within(deadline, async { collect(self.open(call).await?).await }).await
+        within(deadline, Box::pin(async { collect(self.open(call).await?).await })).await
     }
 
     async fn in_turn(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {

@@ -175,8 +175,12 @@ fn addons_in_code_are_pruned_and_ordered() {
     let case = Case::new();
     let selector = format!("addon.kops.k8s.io/name={}", case.name);
     let addon = |object: &str| InlineAddon::new(&case.name, render(&[&case.config_map(object, "x")]));
-    let apply =
-        |addon: InlineAddon| block_on(async { engine(&case).await.apply(&[addon.into()], &ApplyOptions::new()).await });
+    // Tokio's threads have 2 MiB of stack, and even a debug build has to leave half of that to its caller.
+    let apply = |addon: InlineAddon| {
+        let call = || block_on(async { engine(&case).await.apply(&[addon.into()], &ApplyOptions::new()).await });
+        let small = std::thread::Builder::new().stack_size(1 << 20);
+        std::thread::scope(|scope| small.spawn_scoped(scope, call).unwrap().join().unwrap())
+    };
     assert!(apply(addon("old")).is_success());
 
     let report = json!(apply(addon("new").prune("", "ConfigMap", " ")));
