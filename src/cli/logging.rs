@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn no_verbosity_lets_a_library_through() {
-        for target in ["kube_client::client", "hyper_util", "aws_smithy_runtime", "oci_spec"] {
+        for target in ["kube_client::client", "hyper_util", "aws_smithy_runtime"] {
             assert!(!filter(u32::MAX).would_enable(target, &Level::ERROR), "{target}");
         }
         assert!(filter(u32::MAX).would_enable(module_path!(), &Level::TRACE));

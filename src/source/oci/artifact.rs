@@ -4,27 +4,59 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use http::Method;
-use oci_spec::image::{ANNOTATION_TITLE, Descriptor, ImageManifest};
+use serde::Deserialize;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::folder::{Folder, MAX_UNPACKED_BYTES};
 use super::reference::Reference;
 use super::registry::Repository;
-use crate::channel::{normalised, sha256};
+use crate::channel::{is_sha256, normalised, sha256};
 use crate::manifest::MAX_FILE_BYTES;
 use crate::source::http::MAX_METADATA_BYTES;
 use crate::source::reply::{ReadFailure, check_size};
 use crate::text::listed;
 
+/// The annotation that holds a layer's file name.
+const TITLE: &str = "org.opencontainers.image.title";
+
 /// Marks a layer that oras made from a folder.
 const UNPACK: &str = "io.deis.oras.content.unpack";
+
+/// <https://github.com/opencontainers/image-spec/blob/main/manifest.md>
+#[derive(Deserialize)]
+struct ImageManifest {
+    layers: Vec<Layer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Layer {
+    media_type: String,
+    digest: String,
+    size: u64,
+    annotations: Option<HashMap<String, String>>,
+}
+
+impl Layer {
+    /// The digest becomes part of a URL, so it must not be able to name another path.
+    fn has_valid_digest(&self) -> bool {
+        match self.digest.split_once(':') {
+            Some(("sha256", hash)) => is_sha256(hash) && !hash.contains(|c: char| c.is_ascii_uppercase()),
+            Some((algorithm, hash)) => {
+                algorithm.chars().all(|c| c.is_ascii_alphanumeric() || "+._-".contains(c))
+                    && hash.chars().all(|c| c.is_ascii_alphanumeric() || "=_-".contains(c))
+            }
+            None => false,
+        }
+    }
+}
 
 /// The layers of a manifest, by their names.
 pub(super) struct Artifact {
     pub digest: String,
-    files: HashMap<String, Descriptor>,
+    files: HashMap<String, Layer>,
     /// The paths in an archive begin with its name, which may be empty.
-    folders: Vec<(String, Descriptor, OnceCell<Folder>)>,
+    folders: Vec<(String, Layer, OnceCell<Folder>)>,
     /// How many more bytes the folders may unpack to.
     room: Mutex<u64>,
 }
@@ -34,20 +66,21 @@ impl Artifact {
         let path = format!("manifests/{}", reference.version);
         let body = repository.request(Method::GET, &path, MAX_METADATA_BYTES).await?.into_body();
         let digest = checked_digest(&body, reference.digest())?;
-        let manifest: ImageManifest = serde_json::from_slice(&body).map_err(|_| {
+        let manifest = serde_json::from_slice::<ImageManifest>(&body).ok();
+        let manifest = manifest.filter(|it| it.layers.iter().all(Layer::has_valid_digest)).ok_or_else(|| {
             ReadFailure::permanent("it is not an artifact with layers, but perhaps an index of images")
                 .with_hint("Push the channel and its manifests with `oras push`")
         })?;
         let mut artifact =
             Self { digest, files: HashMap::new(), folders: Vec::new(), room: Mutex::new(MAX_UNPACKED_BYTES) };
-        for layer in manifest.layers() {
-            let annotation = |name| layer.annotations().as_ref()?.get(name).map(String::as_str);
-            match (annotation(ANNOTATION_TITLE).map(normalised), annotation(UNPACK)) {
-                (Some(name), Some("true")) => artifact.folders.push((name, layer.clone(), OnceCell::new())),
-                (Some(name), _) => _ = artifact.files.insert(name, layer.clone()),
+        for layer in manifest.layers {
+            let annotation = |name| layer.annotations.as_ref()?.get(name).map(String::as_str);
+            match (annotation(TITLE).map(normalised), annotation(UNPACK)) {
+                (Some(name), Some("true")) => artifact.folders.push((name, layer, OnceCell::new())),
+                (Some(name), _) => _ = artifact.files.insert(name, layer),
                 // As `flux push artifact` stores a folder.
-                (None, _) if layer.media_type().as_ref().ends_with("gzip") => {
-                    artifact.folders.push((String::new(), layer.clone(), OnceCell::new()))
+                (None, _) if layer.media_type.ends_with("gzip") => {
+                    artifact.folders.push((String::new(), layer, OnceCell::new()))
                 }
                 (None, _) => {}
             }
@@ -72,7 +105,7 @@ impl Artifact {
         Err(ReadFailure::missing(why).with_hint(format!("It holds {}", self.summary())))
     }
 
-    async fn unpack(&self, repository: &Repository, layer: &Descriptor) -> Result<Folder, ReadFailure> {
+    async fn unpack(&self, repository: &Repository, layer: &Layer) -> Result<Folder, ReadFailure> {
         let archive = blob(repository, layer).await?;
         let mut room = self.room.lock().await;
         let mut left = *room;
@@ -90,11 +123,11 @@ impl Artifact {
     }
 }
 
-async fn blob(repository: &Repository, layer: &Descriptor) -> Result<Bytes, ReadFailure> {
-    check_size(layer.size().try_into().unwrap_or(usize::MAX), MAX_FILE_BYTES)?;
+async fn blob(repository: &Repository, layer: &Layer) -> Result<Bytes, ReadFailure> {
+    check_size(layer.size.try_into().unwrap_or(usize::MAX), MAX_FILE_BYTES)?;
     let contents =
-        repository.request(Method::GET, &format!("blobs/{}", layer.digest()), MAX_FILE_BYTES).await?.into_body();
-    checked_digest(&contents, Some(layer.digest().as_ref())).map(|_| contents)
+        repository.request(Method::GET, &format!("blobs/{}", layer.digest), MAX_FILE_BYTES).await?.into_body();
+    checked_digest(&contents, Some(&layer.digest)).map(|_| contents)
 }
 
 fn checked_digest(contents: &[u8], expected: Option<&str>) -> Result<String, ReadFailure> {

@@ -1,7 +1,7 @@
 //! Files in an OCI registry, as `oras push` stores them.
 //!
-//! `oci-spec` parses the protocol's documents, and `http-auth` its login challenges. We send the requests ourselves
-//! because `oci-client` has its own HTTP client, which has no size limit on replies and cannot use our proxy rules.
+//! We send the requests ourselves because `oci-client` has its own HTTP client, which has no size limit on replies and
+//! cannot use our proxy rules.
 
 mod artifact;
 mod docker;
