@@ -5,10 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use kube::config::{Cluster, Kubeconfig};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::file::{KubeconfigFiles, Pem, Section};
+use super::file::Pem;
 use super::user::User;
 use crate::net::{Proxies, Proxy, Settings, Trust, is_loopback, take_login};
 use crate::settings::{variable, with_scheme};
@@ -28,45 +29,51 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn of_context(files: &KubeconfigFiles, context: Option<&str>) -> Result<Self, String> {
-        let name = context.map(String::from).or_else(|| files.current_context()).ok_or("it has no current context")?;
-        let context = files.find("context", &name).ok_or_else(|| format!("it has no context {name:?}"))?;
-        let cluster = context.text("cluster").unwrap_or_default();
-        let cluster = files.find("cluster", &cluster).ok_or_else(|| format!("it has no cluster {cluster:?}"))?;
-        let user_name = context.text("user");
-        let user = user_name.as_ref().and_then(|name| files.find("user", name));
-        let missing_user = user_name.filter(|_| user.is_none());
-        let mut user = user.map(|user| User::read(user, || for_plugins(cluster))).transpose()?.unwrap_or_default();
+    pub fn of_context(config: &Kubeconfig, context: Option<&str>) -> Result<Self, String> {
+        let name = context.or(config.current_context.as_deref()).ok_or("it has no current context")?;
+        let context = config.contexts.iter().find(|entry| entry.name == name);
+        let context = context.ok_or_else(|| format!("it has no context {name:?}"))?.context.clone().unwrap_or_default();
+        let cluster = config.clusters.iter().find(|entry| !entry.name.is_empty() && entry.name == context.cluster);
+        let cluster = cluster.ok_or_else(|| format!("it has no cluster {:?}", context.cluster))?;
+        let cluster = &cluster.cluster.clone().unwrap_or_default();
+        let user_entry = config.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+        let mut user = match user_entry.and_then(|entry| entry.auth_info.as_ref()) {
+            Some(info) => User::read(info, || cluster_info(cluster))?,
+            None => User::default(),
+        };
 
         let trust = trust(cluster)?;
         // A server without a scheme, such as `localhost:8001`, is taken to be `kubectl proxy` and gets http://. But any
         // TLS setting or credential makes it https://, so that a guess never sends credentials unencrypted.
         let is_plain = matches!(trust, Trust::System(_)) && user.is_anonymous();
-        let server = cluster.text("server").ok_or("its cluster has no server")?;
+        let server = cluster.server.as_ref().ok_or("its cluster has no server")?;
         let server = Url::parse(&with_scheme(server.trim(), if is_plain { "http" } else { "https" })).ok();
         let mut server =
             server.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or("its server is not an HTTP(S) URL")?;
         // A missing user is fine for `kubectl proxy`. Over HTTPS the requests would be anonymous and denied, so fail
         // early.
-        if let Some(name) = missing_user.filter(|_| server.scheme() == "https") {
+        if let Some(name) = &context.user
+            && user_entry.is_none()
+            && server.scheme() == "https"
+        {
             return Err(format!("it has no user {name:?}"));
         }
         if let Some((name, password)) = take_login(&mut server) {
             user.or_password(&name, &password);
         }
-        // As kubectl does. Anybody on the way, such as a proxy, could read the credentials.
+        // Like kubectl, send no credentials over plain HTTP, where a proxy on the way could read them.
         if server.scheme() == "http" {
             user = user.without_credentials();
         }
-        let proxies = match cluster.text("proxy-url") {
-            Some(url) => Proxies::Fixed(Proxy::parse(&url).map_err(|why| format!("its proxy-url {why}"))?),
+        let proxies = match &cluster.proxy_url {
+            Some(url) => Proxies::Fixed(Proxy::parse(url).map_err(|why| format!("its proxy-url {why}"))?),
             None => Proxies::from_environment(),
         };
         let is_loopback = server.host_str().is_some_and(is_loopback) && !matches!(proxies, Proxies::Fixed(_));
         Ok(Self {
-            context: Some(name),
+            context: Some(name.into()),
             server: server[..url::Position::AfterPath].trim_end_matches('/').into(),
-            settings: Settings { is_loopback, ..settings(proxies, trust, cluster.text("tls-server-name")) },
+            settings: Settings { is_loopback, ..settings(proxies, trust, cluster.tls_server_name.clone()) },
             user,
         })
     }
@@ -100,9 +107,17 @@ fn settings(proxies: Proxies, trust: Trust, server_name: Option<String>) -> Sett
     Settings { proxies, trust, identity: None, server_name, is_loopback: false, connect_timeout: CONNECT_TIMEOUT }
 }
 
-fn trust(cluster: Section<'_>) -> Result<Trust, String> {
-    let trust = match cluster.pem("certificate-authority")? {
-        _ if cluster.flag("insecure-skip-tls-verify") => Ok(Trust::Anyone),
+fn certificate_authority(cluster: &Cluster) -> Result<Option<Pem>, String> {
+    let (data, path) = (cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref());
+    Pem::of("certificate-authority", data, path)
+}
+
+fn trust(cluster: &Cluster) -> Result<Trust, String> {
+    let authority = certificate_authority(cluster)?;
+    if cluster.insecure_skip_tls_verify == Some(true) {
+        return Ok(Trust::Anyone);
+    }
+    let trust = match authority {
         Some(Pem::Data(pem)) => Trust::only(&pem),
         Some(Pem::File(path)) => Trust::file(path),
         None => Ok(Trust::system()),
@@ -111,22 +126,22 @@ fn trust(cluster: Section<'_>) -> Result<Trust, String> {
 }
 
 /// The cluster's details, for a credential plugin with `provideClusterInfo`.
-fn for_plugins(cluster: Section<'_>) -> Result<Value, String> {
-    let authority = cluster.pem("certificate-authority")?.map(|pem| pem.read()).transpose()?;
-    let extensions = cluster.list("extensions");
-    let own = extensions.iter().find(|it| it.text("name").as_deref() == Some("client.authentication.k8s.io/exec"));
+fn cluster_info(cluster: &Cluster) -> Result<Value, String> {
+    let authority = certificate_authority(cluster)?.map(|pem| pem.read()).transpose()?;
+    let config = cluster.extensions.iter().flatten().find(|it| it.name == "client.authentication.k8s.io/exec");
     Ok(json!({
-        "server": cluster.text("server"),
-        "tls-server-name": cluster.text("tls-server-name"),
-        "insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify"),
+        "server": cluster.server,
+        "tls-server-name": cluster.tls_server_name,
+        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify.unwrap_or_default(),
         "certificate-authority-data": authority.map(|pem| BASE64_STANDARD.encode(pem)),
-        "proxy-url": cluster.text("proxy-url"),
-        "config": own.map(|entry| entry.child("extension").value),
+        "proxy-url": cluster.proxy_url,
+        "config": config.map(|entry| &entry.extension),
     }))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::file::merge;
     use super::*;
 
     fn connection(cluster: &str, user: &str) -> Result<Connection, String> {
@@ -134,10 +149,8 @@ mod tests {
             "current-context: 1\ncontexts: [{{name: 1, context: {{cluster: c, user: u}}}}, {{name: broken}}]\n\
              clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
         );
-        let mut files = KubeconfigFiles::default();
-        files.add(Path::new("first"), b"current-context: ''\nclusters: null\n")?;
-        files.add(Path::new("second"), text.as_bytes())?;
-        Connection::of_context(&files, None)
+        let first = merge(Kubeconfig::default(), Path::new("first"), b"current-context: ''\nclusters: null\n")?;
+        Connection::of_context(&merge(first, Path::new("second"), text.as_bytes())?, None)
     }
 
     #[test]
@@ -155,6 +168,15 @@ mod tests {
     }
 
     #[test]
+    fn unfinished_entries_and_other_tools_fields_do_no_harm() {
+        let text = "kind: Other\npreferences: {colors: true}\ncontexts: [{context: {namespace: a}}, null]\n\
+                    clusters: [{name: c, cluster: {disable-compression: true, extensions: [{name: e}]}}]\n\
+                    users: [{name: u, user: {auth-provider: {config: null}, exec: {args: [1], env: null}}}]";
+        let first = merge(Kubeconfig::default(), Path::new("first"), b"kind: Config").unwrap();
+        assert!(merge(first, Path::new("second"), text.as_bytes()).is_ok());
+    }
+
+    #[test]
     fn a_mistake_is_named_and_not_quoted() {
         for (cluster, user, words) in [
             ("server: 'ftp://hunter2'", "", "server is not"),
@@ -164,6 +186,7 @@ mod tests {
             ("server: a", "client-certificate-data: aHVudGVyMg==", "without a client key"),
             ("server: a", "token: \"hunter2\\nhunter2\"", "token has a line break"),
             ("server: a", "token: [hunter2", "malformed at line 4"),
+            ("server: a", "as-groups: hunter2", "invalid field"),
             ("server: a", "auth-provider: {name: azure}", "kubelogin"),
         ] {
             let reason = connection(cluster, user).err().unwrap();

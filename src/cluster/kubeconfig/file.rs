@@ -1,101 +1,80 @@
-//! The entries of kubeconfig files. No message quotes a value, since many are secret.
+//! Reads kubeconfig files into kube's types. No message quotes a value, since many are secret.
 
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use kube::config::Kubeconfig;
 use serde_json::Value;
 
 use crate::manifest::{Flaw, decode, documents};
 use crate::settings::read_file;
 
-/// One mapping of a file: the whole of it, or a cluster, context or user.
-///
-/// Fields are read only when they are needed, so a mistake in an entry that is not in use does no harm.
-#[derive(Clone, Copy)]
-pub(super) struct Section<'a> {
-    pub value: &'a Value,
-    /// Relative paths start here.
-    folder: &'a Path,
+/// Adds a file's contents to `config`. As in kubectl, the first file that sets something wins.
+pub(super) fn merge(mut config: Kubeconfig, path: &Path, contents: &[u8]) -> Result<Kubeconfig, String> {
+    let malformed =
+        |Flaw { at, .. }| format!("{} is malformed at line {}, column {}", path.display(), at.line, at.column);
+    let folder = std::path::absolute(path).unwrap_or(path.into()).with_file_name("");
+    for document in documents(&decode(contents).map_err(malformed)?) {
+        let document = document.map_err(malformed)?;
+        let Value::Object(mut fields) = document.to_value() else {
+            return Err(malformed(Flaw::new(document.at, "")));
+        };
+        // The rest is not needed, and kube refuses to merge files that differ in `kind` or `apiVersion`.
+        fields.retain(|key, _| ["current-context", "contexts", "clusters", "users"].contains(&key.as_str()));
+        let mut value = Value::Object(fields);
+        normalise("", &mut value);
+        let mut next = serde_json::from_value(value)
+            .map_err(|_| format!("{} has a context, cluster or user with an invalid field", path.display()))?;
+        resolve_paths(&mut next, &folder);
+        config = config.merge(next).map_err(|error| error.to_string())?;
+    }
+    Ok(config)
 }
 
-/// Several kubeconfig files, merged. As in kubectl, the first file that sets something wins.
-#[derive(Default)]
-pub(super) struct KubeconfigFiles(Vec<(Value, PathBuf)>);
-
-impl KubeconfigFiles {
-    pub fn add(&mut self, path: &Path, contents: &[u8]) -> Result<(), String> {
-        let malformed =
-            |Flaw { at, .. }| format!("{} is malformed at line {}, column {}", path.display(), at.line, at.column);
-        let folder = std::path::absolute(path).unwrap_or(path.into()).with_file_name("");
-        for document in documents(&decode(contents).map_err(malformed)?) {
-            let document = document.map_err(malformed)?;
-            if document.entries().is_none() {
-                return Err(malformed(Flaw::new(document.at, "")));
+/// Rewrites the value of the field `key` so that kube's types accept what people and tools write: numbers in place of
+/// strings, empty strings for unset fields, and unfinished entries.
+fn normalise(key: &str, value: &mut Value) {
+    match (key, &mut *value) {
+        // A plugin gets this as it was written.
+        ("extension", _) => {}
+        ("insecure-skip-tls-verify" | "disable-compression" | "provideClusterInfo", _) => {
+            *value = Value::Bool(*value == true || *value == "true");
+        }
+        (_, Value::Number(_) | Value::Bool(_)) => *value = Value::String(value.to_string()),
+        (_, Value::Array(items)) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| normalise(key, item));
+        }
+        (_, Value::Object(fields)) => {
+            fields.retain(|_, field| !field.is_null() && *field != "");
+            fields.iter_mut().for_each(|(key, field)| normalise(key, field));
+            let required = match key {
+                "contexts" | "clusters" | "users" | "auth-provider" => vec![("name", "".into())],
+                "extensions" => vec![("name", "".into()), ("extension", Value::Null)],
+                "context" => vec![("cluster", "".into())],
+                _ => Vec::new(),
+            };
+            for (name, default) in required {
+                fields.entry(name).or_insert(default);
             }
-            self.0.push((document.to_value(), folder.clone()));
         }
-        Ok(())
-    }
-
-    pub fn current_context(&self) -> Option<String> {
-        self.documents().find_map(|document| document.text("current-context"))
-    }
-
-    /// `kind` is `cluster`, `context` or `user`.
-    pub fn find(&self, kind: &str, name: &str) -> Option<Section<'_>> {
-        let mut named = self.documents().flat_map(|document| document.list(&format!("{kind}s")));
-        named.find(|entry| entry.text("name").as_deref() == Some(name)).map(|entry| entry.child(kind))
-    }
-
-    pub fn has_clusters(&self) -> bool {
-        self.documents().any(|document| !document.list("clusters").is_empty())
-    }
-
-    fn documents(&self) -> impl Iterator<Item = Section<'_>> {
-        self.0.iter().map(|(value, folder)| Section { value, folder })
+        (_, Value::Null | Value::String(_)) => {}
     }
 }
 
-impl<'a> Section<'a> {
-    pub fn child(self, key: &str) -> Self {
-        Self { value: &self.value[key], ..self }
+/// A relative path starts at the folder of the file that it is written in.
+fn resolve_paths(config: &mut Kubeconfig, folder: &Path) {
+    let mut paths = Vec::new();
+    for cluster in config.clusters.iter_mut().filter_map(|entry| entry.cluster.as_mut()) {
+        paths.push(cluster.certificate_authority.as_mut());
     }
-
-    pub fn list(self, key: &str) -> Vec<Self> {
-        self.value[key].as_array().into_iter().flatten().map(|value| Self { value, ..self }).collect()
+    for user in config.auth_infos.iter_mut().filter_map(|entry| entry.auth_info.as_mut()) {
+        paths.extend([user.client_certificate.as_mut(), user.client_key.as_mut(), user.token_file.as_mut()]);
+        // A command without a slash is looked for on the PATH.
+        paths.push(user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|name| name.contains('/')));
     }
-
-    /// This value itself, if it is a scalar.
-    pub fn scalar(self) -> Option<String> {
-        match self.value {
-            Value::String(text) => Some(text.clone()),
-            Value::Number(_) | Value::Bool(_) => Some(self.value.to_string()),
-            _ => None,
-        }
-    }
-
-    /// `None` for an empty string too, since tools write that for an unset field.
-    pub fn text(self, key: &str) -> Option<String> {
-        self.child(key).scalar().filter(|text| !text.is_empty())
-    }
-
-    pub fn texts(self, key: &str) -> Vec<String> {
-        self.list(key).into_iter().filter_map(Self::scalar).collect()
-    }
-
-    pub fn flag(self, key: &str) -> bool {
-        self.text(key).as_deref() == Some("true")
-    }
-
-    pub fn path(self, key: &str) -> Option<PathBuf> {
-        self.text(key).map(|path| self.folder.join(path))
-    }
-
-    /// The base64 data in the field `KEY-data`, or else the file that the field `KEY` names.
-    pub fn pem(self, key: &str) -> Result<Option<Pem>, String> {
-        let Some(data) = self.text(&format!("{key}-data")) else { return Ok(self.path(key).map(Pem::File)) };
-        let decoded = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
-        decoded.map(|pem| Some(Pem::Data(pem))).map_err(|_| format!("its {key}-data is not base64"))
+    for path in paths.into_iter().flatten() {
+        *path = folder.join(&*path).to_string_lossy().into_owned();
     }
 }
 
@@ -106,6 +85,13 @@ pub(super) enum Pem {
 }
 
 impl Pem {
+    /// From the base64 `data` of the field `KEY-data`, or else the `path` in the field `KEY`.
+    pub fn of(key: &str, data: Option<&str>, path: Option<&str>) -> Result<Option<Self>, String> {
+        let Some(data) = data else { return Ok(path.map(|path| Self::File(path.into()))) };
+        let decoded = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
+        decoded.map(|pem| Some(Self::Data(pem))).map_err(|_| format!("its {key}-data is not base64"))
+    }
+
     pub fn read(&self) -> Result<Vec<u8>, String> {
         match self {
             Self::Data(pem) => Ok(pem.clone()),

@@ -1,15 +1,16 @@
 //! Credential plugins:
 //! <https://kubernetes.io/docs/reference/access-authn-authz/authentication/#client-go-credential-plugins>.
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::file::Section;
 use crate::program;
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -23,7 +24,7 @@ pub(super) struct Plugin {
     args: Vec<String>,
     variables: Vec<(String, String)>,
     api_version: String,
-    interactive_mode: Option<String>,
+    interactive_mode: Option<ExecInteractiveMode>,
     install_hint: Option<String>,
     cluster: Option<Value>,
     /// Where its JSON has the token and its expiry, as JSON pointers.
@@ -40,31 +41,30 @@ pub(super) struct PluginAnswer {
 }
 
 impl Plugin {
-    pub fn read(exec: Section<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
-        let command = exec.text("command").ok_or("its credential plugin has no command")?;
-        let variable = |entry: Section<'_>| Some((entry.text("name")?, entry.text("value").unwrap_or_default()));
+    pub fn read(exec: &ExecConfig, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
+        let variable = |entry: &HashMap<String, String>| {
+            Some((entry.get("name")?.clone(), entry.get("value").cloned().unwrap_or_default()))
+        };
         Ok(Self {
-            // A bare name is looked for on the PATH.
-            command: exec.path("command").filter(|_| command.contains('/')).unwrap_or(command.into()),
-            args: exec.texts("args"),
-            variables: exec.list("env").into_iter().filter_map(variable).collect(),
-            api_version: exec.text("apiVersion").unwrap_or("client.authentication.k8s.io/v1beta1".into()),
-            interactive_mode: exec.text("interactiveMode"),
-            install_hint: exec.text("installHint"),
-            cluster: exec.flag("provideClusterInfo").then(cluster).transpose()?,
+            command: exec.command.as_ref().ok_or("its credential plugin has no command")?.into(),
+            args: exec.args.clone().unwrap_or_default(),
+            variables: exec.env.iter().flatten().filter_map(variable).collect(),
+            api_version: exec.api_version.clone().unwrap_or("client.authentication.k8s.io/v1beta1".into()),
+            interactive_mode: exec.interactive_mode.clone(),
+            install_hint: exec.install_hint.clone(),
+            cluster: if exec.provide_cluster_info { Some(cluster()?) } else { None },
             token_at: "/status/token".into(),
             expiry_at: "/status/expirationTimestamp".into(),
         })
     }
 
     /// The command of the `gcp` auth-provider, which kubectl ran before 1.26.
-    pub fn of_gcp_provider(config: Section<'_>) -> Option<Self> {
-        let pointer = |key: &str, default: &str| {
-            config.text(key).as_deref().unwrap_or(default).trim_matches(['{', '}']).replace('.', "/")
-        };
+    pub fn of_gcp_provider(config: &HashMap<String, String>) -> Option<Self> {
+        let setting = |key: &str| config.get(key).map(String::as_str);
+        let pointer = |key, default| setting(key).unwrap_or(default).trim_matches(['{', '}']).replace('.', "/");
         Some(Self {
-            command: config.text("cmd-path")?.into(),
-            args: config.text("cmd-args").unwrap_or_default().split_whitespace().map(String::from).collect(),
+            command: setting("cmd-path")?.into(),
+            args: setting("cmd-args").unwrap_or_default().split_whitespace().map(String::from).collect(),
             token_at: pointer("token-key", ".access_token"),
             expiry_at: pointer("expiry-key", ".token_expiry"),
             ..Self::default()
@@ -74,8 +74,8 @@ impl Plugin {
     /// Runs the plugin. As with kubectl, it inherits our standard error, where it prints its prompts and errors.
     pub async fn run(&self) -> Result<PluginAnswer, String> {
         let failed = |why: &str| format!("its credential plugin {} {why}", self.command.display());
-        let is_interactive = self.interactive_mode.as_deref() != Some("Never") && io::stdin().is_terminal();
-        if self.interactive_mode.as_deref() == Some("Always") && !is_interactive {
+        let is_interactive = self.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
+        if self.interactive_mode == Some(ExecInteractiveMode::Always) && !is_interactive {
             return Err(failed("has interactiveMode: Always, but standard input is no terminal"));
         }
         let mut request =
@@ -83,13 +83,13 @@ impl Plugin {
         if let Some(cluster) = &self.cluster {
             request["spec"]["cluster"] = cluster.clone();
         }
-        let mut command = Command::new(self.on_own_path().as_ref().unwrap_or(&self.command));
+        let mut command = Command::new(self.find_on_our_path().as_ref().unwrap_or(&self.command));
         command.args(&self.args).envs(self.variables.iter().cloned()).env("KUBERNETES_EXEC_INFO", request.to_string());
         // A non-interactive plugin gets no standard input, or it could consume a channel that is piped in.
         command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
         let deadline = if io::stderr().is_terminal() { DEADLINE_AT_A_TERMINAL } else { DEADLINE };
         match program::run(&mut command, b"", deadline).await {
-            Ok(output) if output.status.success() => self.answer_in(&output.stdout).map_err(failed),
+            Ok(output) if output.status.success() => self.parse_answer(&output.stdout).map_err(failed),
             Ok(output) => Err(failed(&format!("failed ({})", output.status))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let words: Vec<_> = self.install_hint.iter().flat_map(|hint| hint.split_whitespace()).collect();
@@ -102,12 +102,15 @@ impl Plugin {
 
     /// Finds the command on our own `PATH` if the plugin's `env` sets another. That one is meant only for the programs
     /// that the plugin runs.
-    fn on_own_path(&self) -> Option<PathBuf> {
-        let folders = std::env::var_os("PATH").filter(|_| self.variables.iter().any(|(name, _)| name == "PATH"))?;
+    fn find_on_our_path(&self) -> Option<PathBuf> {
+        if !self.variables.iter().any(|(name, _)| name == "PATH") {
+            return None;
+        }
+        let folders = std::env::var_os("PATH")?;
         std::env::split_paths(&folders).map(|folder| folder.join(&self.command)).find(|path| path.is_file())
     }
 
-    fn answer_in(&self, output: &[u8]) -> Result<PluginAnswer, &'static str> {
+    fn parse_answer(&self, output: &[u8]) -> Result<PluginAnswer, &'static str> {
         const NO_CREDENTIAL: &str = "printed something other than an ExecCredential";
         // client-go takes YAML here too.
         let text = crate::manifest::decode(output).map_err(|_| NO_CREDENTIAL)?;

@@ -24,7 +24,7 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// The size limit for an error response. It is generous because some errors quote whole objects, which may be up to 3
 /// MiB each.
-const MAX_REFUSAL_BYTES: usize = 64 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 20;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -34,8 +34,8 @@ pub(super) struct PluginCache(Arc<std::sync::Mutex<Option<(Plugin, Credentials)>
 
 impl PluginCache {
     fn get(&self, plugin: &Plugin) -> Option<Credentials> {
-        let (_, credentials) = self.0.lock().ok()?.clone().filter(|(last, _)| last == plugin)?;
-        (!has_expired(&credentials)).then_some(credentials)
+        let (last, credentials) = self.0.lock().ok()?.clone()?;
+        (last == *plugin && !has_expired(&credentials)).then_some(credentials)
     }
 
     fn set(&self, plugin: &Plugin, credentials: &Credentials) {
@@ -53,7 +53,7 @@ impl std::fmt::Debug for PluginCache {
 
 /// One set of credentials. It has its own connections, because a client certificate is sent only when a connection
 /// opens.
-struct LoggedIn {
+struct Session {
     credentials: Credentials,
     client: Client,
     renewed: Option<Instant>,
@@ -62,7 +62,7 @@ struct LoggedIn {
 struct Transport {
     connection: Connection,
     cache: PluginCache,
-    session: Mutex<Arc<LoggedIn>>,
+    session: Mutex<Arc<Session>>,
 }
 
 pub(super) async fn client(connection: Connection, cache: PluginCache) -> Result<kube::Client, String> {
@@ -70,7 +70,7 @@ pub(super) async fn client(connection: Connection, cache: PluginCache) -> Result
         Some(cached) => cached,
         None => fresh_credentials(&connection, &cache).await?,
     };
-    let session = Mutex::new(LoggedIn::new(&connection, credentials, None)?);
+    let session = Mutex::new(Session::new(&connection, credentials, None)?);
     let transport = Arc::new(Transport { connection, cache, session });
     Ok(kube::Client::new(service_fn(move |request| transport.clone().send(request)), "default"))
 }
@@ -87,7 +87,7 @@ fn has_expired(credentials: &Credentials) -> bool {
     credentials.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
 }
 
-impl LoggedIn {
+impl Session {
     fn new(connection: &Connection, credentials: Credentials, renewed: Option<Instant>) -> Result<Arc<Self>, String> {
         let client = Client::new(Settings { identity: credentials.identity.clone(), ..connection.settings.clone() })?;
         Ok(Arc::new(Self { credentials, client, renewed }))
@@ -103,8 +103,8 @@ impl LoggedIn {
             return Ok(response.map(Either::Left));
         }
         let (head, body) = response.into_parts();
-        let refusal = Limited::new(body, MAX_REFUSAL_BYTES).collect().await?.to_bytes();
-        Ok(Response::from_parts(head, Either::Right(Full::new(without_echoes(&refusal, &secrets)))))
+        let body = Limited::new(body, MAX_ERROR_BYTES).collect().await?.to_bytes();
+        Ok(Response::from_parts(head, Either::Right(Full::new(without_echoes(&body, &secrets)))))
     }
 }
 
@@ -117,18 +117,18 @@ impl Transport {
 
         let mut session = self.session.lock().await.clone();
         if has_expired(&session.credentials) {
-            session = self.successor(&session).await?;
+            session = self.renew(&session).await?;
         }
         let response = session.send(request.clone()).await?;
         if response.status() != StatusCode::UNAUTHORIZED || !self.connection.user.is_renewable() {
             return Ok(response);
         }
-        let next = self.successor(&session).await?;
+        let next = self.renew(&session).await?;
         if Arc::ptr_eq(&next, &session) { Ok(response) } else { next.send(request).await }
     }
 
     /// The session to use in place of `stale`. If several requests find it stale, only the first renews it.
-    async fn successor(&self, stale: &Arc<LoggedIn>) -> Result<Arc<LoggedIn>, String> {
+    async fn renew(&self, stale: &Arc<Session>) -> Result<Arc<Session>, String> {
         let mut current = self.session.lock().await;
         if Arc::ptr_eq(&current, stale) && stale.renewed.is_none_or(|time| time.elapsed() > RENEWAL_PAUSE) {
             let credentials = match fresh_credentials(&self.connection, &self.cache).await {
@@ -137,7 +137,7 @@ impl Transport {
                 Err(_) if self.connection.user.plugin.is_none() => stale.credentials.clone(),
                 Err(why) => return Err(format!("cannot use the kubeconfig: {why}")),
             };
-            *current = LoggedIn::new(&self.connection, credentials, Some(Instant::now()))?;
+            *current = Session::new(&self.connection, credentials, Some(Instant::now()))?;
         }
         Ok(current.clone())
     }

@@ -1,14 +1,17 @@
 //! A kubeconfig's user and its credentials.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
+use kube::config::{AuthInfo, AuthProviderConfig};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::file::{Pem, Section};
+use super::file::Pem;
 use super::plugin::Plugin;
 use crate::net::{Identity, basic_authorization, bearer_authorization};
 use crate::settings::read_file;
@@ -40,27 +43,32 @@ pub(super) struct Credentials {
 
 impl User {
     /// `cluster` describes the cluster, for a plugin that asks.
-    pub fn read(entry: Section<'_>, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
-        let certificate = match (entry.pem("client-certificate")?, entry.pem("client-key")?) {
-            (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, _) => None,
-            (Some(_), None) => return Err("its user has a client certificate without a client key".into()),
-        };
+    pub fn read(info: &AuthInfo, cluster: impl FnOnce() -> Result<Value, String>) -> Result<Self, String> {
+        let chain =
+            Pem::of("client-certificate", info.client_certificate_data.as_deref(), info.client_certificate.as_deref())?;
+        let key = Pem::of("client-key", exposed(&info.client_key_data), info.client_key.as_deref())?;
+        if chain.is_some() && key.is_none() {
+            return Err("its user has a client certificate without a client key".into());
+        }
         let mut user = Self {
-            authorization: entry.text("token").as_deref().map(bearer).transpose()?,
-            token_file: entry.path("tokenFile"),
-            certificate,
+            authorization: exposed(&info.token).map(bearer).transpose()?,
+            token_file: info.token_file.as_ref().map(PathBuf::from),
+            certificate: chain.zip(key),
             plugin: None,
-            impersonation: impersonation(entry)
+            impersonation: impersonation(info)
                 .ok_or("a name to impersonate has a character that no header can hold")?,
         };
-        if let Some(name) = entry.text("username") {
-            user.or_password(&name, &entry.text("password").unwrap_or_default());
+        if let Some(name) = &info.username {
+            user.or_password(name, exposed(&info.password).unwrap_or_default());
         }
-        if entry.child("exec").value.is_object() && user.is_anonymous() {
-            user.plugin = Some(Plugin::read(entry.child("exec"), cluster)?);
-        } else if user.authorization.is_none() {
-            user.use_provider(entry.child("auth-provider"))?;
+        if let Some(exec) = &info.exec
+            && user.is_anonymous()
+        {
+            user.plugin = Some(Plugin::read(exec, cluster)?);
+        } else if let Some(provider) = &info.auth_provider
+            && user.authorization.is_none()
+        {
+            user.use_provider(provider)?;
         }
         Ok(user)
     }
@@ -71,13 +79,12 @@ impl User {
 
     /// Reads an `auth-provider`, the forerunner of credential plugins. Its token is not refreshed here, because that
     /// can use up the refresh token and so log kubectl out.
-    fn use_provider(&mut self, provider: Section<'_>) -> Result<(), String> {
-        let Some(name) = provider.text("name") else { return Ok(()) };
-        let config = provider.child("config");
-        match (name.as_str(), Plugin::of_gcp_provider(config), config.text("id-token").or(config.text("access-token")))
-        {
+    fn use_provider(&mut self, AuthProviderConfig { name, config, .. }: &AuthProviderConfig) -> Result<(), String> {
+        let token = config.get("id-token").or(config.get("access-token"));
+        match (name.as_str(), Plugin::of_gcp_provider(config), token) {
+            ("", ..) => {}
             ("gcp", Some(plugin), _) => self.plugin = Some(plugin),
-            ("gcp" | "oidc", _, Some(token)) => self.authorization = Some(bearer(&token)?),
+            ("gcp" | "oidc", _, Some(token)) => self.authorization = Some(bearer(token)?),
             ("oidc", _, None) => return Err("its oidc provider has no id-token; any kubectl command gets one".into()),
             _ => {
                 let instead = "use a credential plugin, such as gke-gcloud-auth-plugin or kubelogin";
@@ -122,6 +129,10 @@ impl User {
     }
 }
 
+fn exposed(secret: &Option<SecretString>) -> Option<&str> {
+    secret.as_ref().map(ExposeSecret::expose_secret)
+}
+
 fn bearer(token: &str) -> Result<HeaderValue, String> {
     bearer_authorization(token).ok_or("its token has a line break or a control character in it".into())
 }
@@ -136,15 +147,14 @@ async fn token_in(path: &Path) -> Result<HeaderValue, String> {
     if token.trim().is_empty() { Err(unusable(&"it is empty")) } else { bearer(&token) }
 }
 
-fn impersonation(user: Section<'_>) -> Option<HeaderMap> {
+fn impersonation(user: &AuthInfo) -> Option<HeaderMap> {
     let mut fields = vec![
-        ("impersonate-user".to_owned(), Vec::from_iter(user.text("as"))),
-        ("impersonate-uid".to_owned(), Vec::from_iter(user.text("as-uid"))),
-        ("impersonate-group".to_owned(), user.texts("as-groups")),
+        ("impersonate-user".to_owned(), user.impersonate.as_slice()),
+        ("impersonate-uid".to_owned(), user.impersonate_uid.as_slice()),
+        ("impersonate-group".to_owned(), user.impersonate_groups.as_deref().unwrap_or_default()),
     ];
-    let extra = user.child("as-user-extra");
-    for key in extra.value.as_object().into_iter().flat_map(|map| map.keys()) {
-        fields.push((format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), extra.texts(key)));
+    for (key, values) in BTreeMap::from_iter(user.impersonate_user_extra.iter().flatten()) {
+        fields.push((format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), values));
     }
     let mut headers = HeaderMap::new();
     for (name, values) in fields {
