@@ -23,7 +23,7 @@ pub(crate) async fn run_with_limit(
     mebibytes: usize,
 ) -> io::Result<Output> {
     let mut child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-    let talk = async {
+    let exchange = async {
         if let Some(mut stdin) = child.stdin.take() {
             // A program need not read its input.
             _ = stdin.write_all(input).await;
@@ -34,7 +34,7 @@ pub(crate) async fn run_with_limit(
     };
     let too_slow =
         |_| io::Error::new(io::ErrorKind::TimedOut, format!("it did not end within {} s", deadline.as_secs()));
-    tokio::time::timeout(deadline, talk).await.map_err(too_slow)?
+    tokio::time::timeout(deadline, exchange).await.map_err(too_slow)?
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, mebibytes: usize) -> io::Result<Vec<u8>> {

@@ -54,7 +54,8 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("it must be longer than zero".into())
+    let time = duration(text)?;
+    if time.is_zero() { Err("it must be longer than zero".into()) } else { Ok(time) }
 }
 
 #[cfg(test)]

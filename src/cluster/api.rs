@@ -115,7 +115,7 @@ impl Api {
         self.cancel.run_until_cancelled(work).await.ok_or_else(Failure::cancelled)
     }
 
-    /// Sends `call`, again if the failure is one that passes.
+    /// Sends `call`, and retries transient failures.
     pub async fn send(&self, call: Call) -> Result<Bytes, Failure> {
         let give_up = Instant::now() + RETRY_BUDGET;
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
@@ -123,13 +123,18 @@ impl Api {
         let is_slow = !call.is_read() && self.traffic.has_slow_writes.load(Ordering::Relaxed);
         let mut deadline = if is_slow { LATER_DEADLINE } else { FIRST_DEADLINE };
         loop {
-            let failure = match self.in_turn(&call, deadline).await {
-                Err(failure) if call.is_worth_repeating(&failure) => failure,
-                settled => return settled,
+            let failure = match self.attempt(&call, deadline).await {
+                Err(failure) if call.should_retry(&failure) => failure,
+                result => return result,
             };
             let unreachable = failure.class == Class::Unreachable;
-            let asked_to_wait = Some(self.quiet_until()).filter(|until| !unreachable && *until > Instant::now());
-            let next = asked_to_wait.or_else(|| Some(Instant::now() + delays.next()?));
+            let (now, quiet_until) = (Instant::now(), self.quiet_until());
+            // A wait that the server asked for does not use up a retry.
+            let next = if quiet_until > now && !unreachable {
+                Some(quiet_until)
+            } else {
+                delays.next().map(|delay| now + delay)
+            };
             match next {
                 Some(at) if at < give_up && !(unreachable && self.traffic.down.load(Ordering::Relaxed)) => {
                     tracing::debug!("retrying {call}");
@@ -159,12 +164,12 @@ impl Api {
         self.unless_cancelled(within(FIRST_DEADLINE, self.open(&call))).await?
     }
 
-    /// Sends `call` once, ahead of the queue and whatever has become of the lock or the caller.
+    /// Sends `call` once, without waiting for a slot, and even if the lock is lost or the caller has cancelled.
     pub async fn send_once(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
         within(deadline, async { collect(self.open(call).await?).await }).await
     }
 
-    async fn in_turn(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
+    async fn attempt(&self, call: &Call, deadline: Duration) -> Result<Bytes, Failure> {
         let turn = async {
             let slot = self.traffic.slots.acquire().await;
             if self.quiet_until() > Instant::now() {
@@ -176,7 +181,7 @@ impl Api {
         if self.renew_deadline.as_ref().is_some_and(RenewDeadline::has_passed) {
             return Err(Failure::new(Class::LockLost, "the Lease kube-system/channels could not be renewed in time"));
         }
-        // A write is seen through, so that the report knows what became of it.
+        // A write in flight is never cancelled, so that the report can say whether it succeeded.
         let (sent, exchange) = (Instant::now(), self.send_once(call, deadline));
         let reply = if call.is_write() { exchange.await } else { self.unless_cancelled(exchange).await? };
         if reply.is_ok() && !call.is_read() && sent.elapsed() > FIRST_DEADLINE {

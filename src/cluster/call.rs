@@ -81,19 +81,19 @@ impl Call {
         Self { conditional: body["metadata"]["resourceVersion"].is_string(), ..self }
     }
 
-    pub(super) fn is_worth_repeating(&self, failure: &Failure) -> bool {
-        // One broken Secret keeps the server's cache of Secrets empty for good. `Api::list_secrets` goes round that.
+    pub(super) fn should_retry(&self, failure: &Failure) -> bool {
+        // One broken Secret keeps the server's cache of Secrets empty for good. `Api::list_secrets` bypasses it.
         let is_hopeless = self.concerns_secrets() && failure.message.starts_with(NO_CACHE);
-        failure.is_transient() && !is_hopeless || failure.class == Class::Conflict && !self.conditional
+        (failure.is_transient() && !is_hopeless) || (failure.class == Class::Conflict && !self.conditional)
     }
 
-    /// Whether it passes no admission webhook.
+    /// A dry run is neither a read nor a write: it changes nothing, but goes through admission webhooks.
     pub(super) fn is_read(&self) -> bool {
         self.method == Method::GET
     }
 
     pub(super) fn is_write(&self) -> bool {
-        self.method != Method::GET && !self.dry_run
+        !self.is_read() && !self.dry_run
     }
 
     pub(super) fn concerns_secrets(&self) -> bool {

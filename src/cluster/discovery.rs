@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::Deserialize;
 
 use super::api::{Api, optional};
-use super::cache::Cache;
 use super::call::{Call, escaped};
-use super::concurrent::each;
+use super::concurrent::{Cache, each};
 use super::failure::{Class, Failure};
 use super::listing::Metadata;
 use crate::identity::{ObjectRef, group_of};
@@ -26,9 +25,9 @@ impl Resource {
     /// The path of its objects in `namespace`, or in all.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let (root, plural) = (root(&self.api_version), escaped(&self.plural));
-        match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("{root}/namespaces/{}/{plural}", escaped(namespace)),
-            None => format!("{root}/{plural}"),
+        match namespace {
+            Some(namespace) if self.namespaced => format!("{root}/namespaces/{}/{plural}", escaped(namespace)),
+            _ => format!("{root}/{plural}"),
         }
     }
 
@@ -71,7 +70,7 @@ struct Document {
     groups: Vec<Document>,
     /// The preferred one comes first.
     versions: Vec<GroupVersion>,
-    resources: Option<Vec<Served>>,
+    resources: Option<Vec<ApiResource>>,
 }
 
 #[derive(Deserialize)]
@@ -81,7 +80,7 @@ struct GroupVersion {
 }
 
 #[derive(Deserialize)]
-struct Served {
+struct ApiResource {
     name: String,
     kind: String,
     namespaced: bool,
@@ -89,24 +88,22 @@ struct Served {
 }
 
 impl Document {
-    fn kinds(&self) -> impl Iterator<Item = &Served> {
+    fn kinds(&self) -> impl Iterator<Item = &ApiResource> {
         self.resources.iter().flatten().filter(|served| !served.name.contains('/'))
     }
 }
 
-impl Served {
+impl ApiResource {
     fn at(&self, api_version: &str) -> Arc<Resource> {
         let (kind, plural) = (self.kind.clone(), self.name.clone());
         Arc::new(Resource { api_version: api_version.into(), kind, plural, namespaced: self.namespaced })
     }
 }
 
-type Answer = Result<Arc<Document>, Failure>;
-
-/// Discovery for one call. Each document is asked for once, however many want it and whatever the answer.
+/// Discovery for one call. Each document is requested only once, even if that request fails.
 #[derive(Default)]
 pub(crate) struct Discovery {
-    documents: Cache<String, Answer>,
+    documents: Cache<String, Result<Arc<Document>, Failure>>,
     /// Kinds whose CRDs this call has written. Discovery lags behind those.
     redefined: Mutex<Vec<Arc<Resource>>>,
 }
@@ -114,7 +111,7 @@ pub(crate) struct Discovery {
 impl Discovery {
     /// The kind at this version, if it is served.
     pub async fn resource(&self, api: &Api, api_version: &str, kind: &str) -> Result<Option<Arc<Resource>>, Failure> {
-        let versions = self.redefinition((group_of(api_version), kind));
+        let versions = self.redefined_versions((group_of(api_version), kind));
         if !versions.is_empty() {
             return Ok(versions.into_iter().find(|resource| resource.api_version == api_version));
         }
@@ -124,7 +121,7 @@ impl Discovery {
 
     /// The kind at any version that serves it.
     pub async fn any_version(&self, api: &Api, group: &str, kind: &str) -> Result<Option<Arc<Resource>>, Failure> {
-        // Most kinds are at v1, whose document is usually at hand.
+        // Most kinds are at v1, whose document is usually cached already.
         let likely = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
         let found = self.resource(api, &likely, kind).await?;
         if found.is_some() || group.is_empty() {
@@ -146,14 +143,16 @@ impl Discovery {
         label: &str,
         values: &[&str],
     ) -> Result<(Vec<(ObjectRef, String)>, Vec<String>), Failure> {
-        let (mut resources, mut silent) = self.deletable(api).await?;
+        let (mut resources, mut unavailable) = self.deletable(api).await?;
         // A large cluster has a great many of these, and no addon declares one.
         resources.retain(|it| !matches!(it.group_kind(), ("" | "events.k8s.io", "Event") | ("", "Node")));
         let selector = &format!("{label} in ({})", values.join(","));
         let listings = each(api.concurrency(), &resources, |resource| {
             api.list_metadata(Call::get(&resource.collection(None)).query("labelSelector", selector), |live| {
-                let is_made = live.owner_references.iter().any(|owner| owner.controller);
-                Some((resource.object(&live), live.labels.get(label).filter(|_| !is_made)?.clone()))
+                if live.owner_references.iter().any(|owner| owner.controller) {
+                    return None;
+                }
+                Some((resource.object(&live), live.labels.get(label)?.clone()))
             })
         });
         let mut objects = Vec::new();
@@ -161,12 +160,12 @@ impl Discovery {
             match optional(listed) {
                 // If one kind's conversion webhook or aggregated server is down, the other kinds are still listed.
                 Err(Failure { class: Class::WebhookDown(_) | Class::Overloaded | Class::Corrupt, .. }) => {
-                    silent.push(resource.api_version.clone())
+                    unavailable.push(resource.api_version.clone())
                 }
                 listed => objects.extend(listed?.into_iter().flatten()),
             }
         }
-        Ok((objects, silent))
+        Ok((objects, unavailable))
     }
 
     /// Every kind that can be listed and deleted, once, and the versions that did not answer.
@@ -176,10 +175,10 @@ impl Discovery {
         versions
             .extend(index.groups.iter().flat_map(|group| &group.versions).map(|version| version.group_version.clone()));
         let documents = each(api.concurrency(), &versions, |version| self.document(api, root(version))).await;
-        let (mut found, mut silent) = (Vec::<Arc<Resource>>::new(), Vec::new());
+        let (mut found, mut unavailable) = (Vec::<Arc<Resource>>::new(), Vec::new());
         for (version, document) in versions.into_iter().zip(documents) {
             let Ok(document) = document else {
-                silent.push(version);
+                unavailable.push(version);
                 continue;
             };
             for served in document.kinds() {
@@ -190,7 +189,7 @@ impl Discovery {
                 }
             }
         }
-        Ok((found, silent))
+        Ok((found, unavailable))
     }
 
     /// From now on, uses the versions in a CRD that was just written, since discovery takes a while to show them.
@@ -201,10 +200,10 @@ impl Discovery {
     }
 
     pub fn is_redefined(&self, group_kind: (&str, &str)) -> bool {
-        !self.redefinition(group_kind).is_empty()
+        !self.redefined_versions(group_kind).is_empty()
     }
 
-    fn redefinition(&self, group_kind: (&str, &str)) -> Vec<Arc<Resource>> {
+    fn redefined_versions(&self, group_kind: (&str, &str)) -> Vec<Arc<Resource>> {
         let redefined = self.redefined.lock().unwrap_or_else(PoisonError::into_inner);
         redefined.iter().filter(|resource| resource.group_kind() == group_kind).cloned().collect()
     }
@@ -214,7 +213,7 @@ impl Discovery {
         self.documents.forget(&root(api_version));
     }
 
-    async fn document(&self, api: &Api, path: String) -> Answer {
+    async fn document(&self, api: &Api, path: String) -> Result<Arc<Document>, Failure> {
         let ask = async || match optional(api.read(Call::get(&path)).await) {
             Ok(document) => Ok(Arc::new(document.unwrap_or_default())),
             Err(failure) => Err(Failure { message: format!("discovering {path}: {}", failure.message), ..failure }),

@@ -20,7 +20,7 @@ const PAGE: usize = 100;
 /// A CRD with its schemas may take a megabyte.
 const SMALL_PAGE: usize = 25;
 /// Stops a server that hands out continuation tokens for ever.
-const MOST_PAGES: usize = 2000;
+const MAX_PAGES: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Freshness {
@@ -122,7 +122,7 @@ impl Api {
         mut keep: impl FnMut(T) -> Option<K>,
     ) -> Result<(Vec<K>, String), Failure> {
         let (mut kept, mut next) = (Vec::new(), String::new());
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let page: Page<T> =
                 self.read(listing.clone().query("limit", &page_size.to_string()).query("continue", &next)).await?;
             kept.extend(page.items.into_iter().flatten().filter_map(&mut keep));
@@ -131,7 +131,7 @@ impl Api {
                 return Ok((kept, page.metadata.resource_version));
             }
         }
-        Err(Failure::new(Class::Overloaded, format!("the listing did not end after {MOST_PAGES} pages")))
+        Err(Failure::new(Class::Overloaded, format!("the listing did not end after {MAX_PAGES} pages")))
     }
 
     /// As [`Api::list`], for metadata alone.
@@ -151,13 +151,13 @@ impl Api {
             // Without a selector the server turns to etcd, and either answers or names the Secret that is broken.
             Err(failure) if failure.message.starts_with(NO_CACHE) => {
                 let selector = Selector::parse(label).map_err(|why| Failure::new(Class::Malformed, why))?;
-                self.list_metadata(Call::get(SECRETS), |it| Some(it).filter(|it| selector.matches(&it.labels))).await
+                self.list_metadata(Call::get(SECRETS), |it| selector.matches(&it.labels).then_some(it)).await
             }
             listed => listed,
         }
     }
 
-    /// As [`Api::list`], for whole objects. Each is parsed in its turn, as a page of trees is many times its text.
+    /// As [`Api::list`], for whole objects. They are parsed one at a time, since a parsed page takes much memory.
     pub async fn list_objects<K>(
         &self,
         listing: Call,

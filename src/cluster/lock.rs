@@ -1,10 +1,11 @@
-//! The Lease `kube-system/channels`: a lock held while there is work, not a leadership.
+//! The Lease `kube-system/channels`. It is a lock that is held only while there is work, and it elects no leader.
 //!
-//! No two clocks are ever compared. A waiter takes the Lease once it has seen it stand still for its whole duration,
-//! and a holder stops writing well before that much time has passed since it last sent a renewal that succeeded.
+//! No two machines' clocks are compared. A waiter takes the Lease once it has seen no change to it for its whole
+//! duration. A holder stops writing well before that much time has passed since it sent its last successful renewal.
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -21,24 +22,24 @@ use crate::text::printable;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/channels";
-/// The times by which a holder keeps the Lease.
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Pace {
+struct Timing {
     duration: Duration,
-    /// The rest of the duration is for writes in flight to land.
+    /// How long the holder may write after a renewal. The rest of the duration lets writes in flight arrive.
     trusted_for: Duration,
     request_deadline: Duration,
 }
 
-const USUAL: Pace = Pace {
+const USUAL: Timing = Timing {
     duration: Duration::from_secs(15),
     trusted_for: Duration::from_secs(11),
     request_deadline: Duration::from_secs(4),
 };
 /// For when each write to the Lease waits for a webhook to time out, as it does while the network addon is broken. The
 /// write lands only after that, so the time counts from the reply.
-const SLOW: Pace =
-    Pace { duration: LONGEST_DURATION, trusted_for: Duration::from_secs(45), request_deadline: LATER_DEADLINE };
+const SLOW: Timing =
+    Timing { duration: LONGEST_DURATION, trusted_for: Duration::from_secs(45), request_deadline: LATER_DEADLINE };
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ const LONGEST_DURATION: Duration = Duration::from_secs(60);
 #[must_use = "a lock is to be released"]
 pub(crate) enum Lock {
     Held(Box<Held>),
-    /// Nobody can take the Lease, for this reason. The pass goes on, because its release may be what mends that.
+    /// Nobody can take the Lease, for this reason. The pass goes on, because the addon that it applies may be the fix.
     Unavailable(String),
 }
 
@@ -63,7 +64,7 @@ pub(crate) struct Held {
 impl Lock {
     /// Waits for the Lease, calling `waiting` with each holder that is in the way.
     pub async fn acquire(api: &Api, waiting: impl Fn(&str)) -> Result<Self, Error> {
-        let mut contender = Contender { api: api.clone(), identity: identity(), pace: USUAL };
+        let mut contender = Contender { api: api.clone(), identity: identity(), timing: USUAL };
         match contender.wait_and_take(waiting).await {
             Ok(Ok(sent)) => {
                 let renew_deadline = RenewDeadline::new(contender.trusted_until(sent));
@@ -77,12 +78,12 @@ impl Lock {
                     .retryable(true)
                     .with_hint("See that process's log, or stop it"))
             }
-            Err(failure) if shuts_everybody_out(&failure) => Ok(Self::Unavailable(failure.message)),
-            // A server that has only just started has no kube-system yet.
+            Err(failure) if is_unavailable_to_all(&failure) => Ok(Self::Unavailable(failure.message)),
             Err(failure) => {
-                let early = failure.class == Class::NotFound;
+                // A server that has only just started has no kube-system yet.
+                let is_starting = failure.class == Class::NotFound;
                 let error = failure.while_("taking the Lease kube-system/channels");
-                Err(if early { error.retryable(true) } else { error })
+                Err(if is_starting { error.retryable(true) } else { error })
             }
         }
     }
@@ -92,7 +93,7 @@ impl Lock {
     }
 
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::Held(held) if held.contender.pace == SLOW)
+        matches!(self, Self::Held(held) if held.contender.timing == SLOW)
     }
 
     /// The writer for the work under this lock. It sends nothing once the lock is lost.
@@ -111,12 +112,9 @@ impl Lock {
         let Self::Held(held) = self else { return };
         drop(held.renewal);
         held.renew_deadline.set(Instant::now());
-        for _ in 0..3 {
-            match held.contender.set_if_ours("holderIdentity", "").await {
-                Err(failure) if failure.is_transient() => sleep(FIRST_POLL).await,
-                _ => return,
-            }
-        }
+        let clear_holder = || held.contender.set_if_ours("holderIdentity", "");
+        let retries = ConstantBuilder::new().with_delay(FIRST_POLL).with_max_times(2);
+        _ = clear_holder.retry(retries).sleep(sleep).when(Failure::is_transient).await;
     }
 }
 
@@ -135,7 +133,7 @@ impl Writer {
         Self(self.0.uninterruptible())
     }
 
-    /// Sends `write`, again if the failure is one that passes.
+    /// Sends `write`, and retries transient failures.
     pub async fn send(&self, write: Write) -> Result<(), Failure> {
         self.0.send(write.0.metadata_only()).await.map(drop)
     }
@@ -146,12 +144,12 @@ impl Writer {
         self.0.send_once(&write.0, deadline).await.map(drop)
     }
 
-    /// Deletes the object with this UID. That it is gone or replaced already is success.
+    /// Deletes the object with this UID. It succeeds if the object is already gone or replaced.
     pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
         optional(self.0.send(Write::delete(path, uid, None).0).await).map(drop)
     }
 
-    /// Deletes the very version that was `seen`. It gives false if the object has changed since.
+    /// Deletes the object, or returns false if it has changed since it was `seen`.
     pub async fn delete_unchanged(&self, path: &str, seen: &Metadata) -> Result<bool, Failure> {
         match optional(self.0.send(Write::delete(path, &seen.uid, Some(&seen.resource_version)).0).await) {
             Err(failure) if failure.class == Class::Conflict => Ok(false),
@@ -165,7 +163,7 @@ impl Writer {
     }
 }
 
-fn shuts_everybody_out(failure: &Failure) -> bool {
+fn is_unavailable_to_all(failure: &Failure) -> bool {
     matches!(failure.class, Class::Forbidden | Class::WebhookDown(_) | Class::Denied(_))
 }
 
@@ -173,31 +171,31 @@ fn shuts_everybody_out(failure: &Failure) -> bool {
 struct Contender {
     api: Api,
     identity: String,
-    pace: Pace,
+    timing: Timing,
 }
 
 impl Contender {
-    /// When the write that won the Lease was sent, or else who kept it to the end.
+    /// Returns when the write that took the Lease was sent. If the wait times out, the inner error names the holder.
     async fn wait_and_take(&mut self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
         let (began, mut poll) = (Instant::now(), FIRST_POLL);
         let (mut seen, mut seen_since) = (Value::Null, began);
         while began.elapsed() < LONGEST_WAIT {
             let lease = optional(self.api.object(Call::get(LEASE)).await)?.unwrap_or_default();
             if lease["metadata"]["resourceVersion"] != seen["metadata"]["resourceVersion"] {
-                if holder(&lease) != holder(&seen) && !["", &self.identity].contains(&holder(&lease)) {
+                if holder(&lease) != holder(&seen) && self.is_held_by_another(&lease) {
                     waiting(&printable(holder(&lease)));
                 }
                 (seen, seen_since) = (lease, Instant::now());
             }
             let duration = seen["spec"]["leaseDurationSeconds"].as_u64().map_or(USUAL.duration, Duration::from_secs);
             // It can be ours already, if the reply to the last attempt was lost.
-            if ["", &self.identity].contains(&holder(&seen)) || seen_since.elapsed() >= duration.min(LONGEST_DURATION) {
+            if !self.is_held_by_another(&seen) || seen_since.elapsed() >= duration.min(LONGEST_DURATION) {
                 let sent = Instant::now();
                 match self.api.send(self.take(&seen)).await {
-                    Ok(_) if self.pace == SLOW || sent.elapsed() < USUAL.request_deadline => return Ok(Ok(sent)),
-                    // Too little of its time may be left. So take it again, for longer.
+                    Ok(_) if self.timing == SLOW || sent.elapsed() < USUAL.request_deadline => return Ok(Ok(sent)),
+                    // The write was so slow that the Lease may be about to expire. Take it again, for longer.
                     Ok(_) => {
-                        self.pace = SLOW;
+                        self.timing = SLOW;
                         continue;
                     }
                     Err(failure) if matches!(failure.class, Class::Conflict | Class::AlreadyExists) => {}
@@ -210,9 +208,14 @@ impl Contender {
         Ok(Err(holder(&seen).into()))
     }
 
-    /// For a write that was `sent` then, and has just succeeded.
+    fn is_held_by_another(&self, lease: &Value) -> bool {
+        !holder(lease).is_empty() && holder(lease) != self.identity
+    }
+
+    /// Until when we may write, now that a renewal that was sent at `sent` has succeeded.
     fn trusted_until(&self, sent: Instant) -> Instant {
-        (if self.pace == SLOW { Instant::now() } else { sent }) + self.pace.trusted_for
+        let start = if self.timing == SLOW { Instant::now() } else { sent };
+        start + self.timing.trusted_for
     }
 
     /// A write that succeeds only if the Lease is still as `seen`.
@@ -221,7 +224,7 @@ impl Contender {
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {"name": "channels", "annotations": {PRUNE_ANNOTATION: "false"}},
-            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": self.pace.duration.as_secs(), "acquireTime": now(), "renewTime": now()},
+            "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": self.timing.duration.as_secs(), "acquireTime": now(), "renewTime": now()},
         });
         if seen.is_null() {
             return Write::create(LEASES, &lease, BOOKKEEPER).0.metadata_only();
@@ -254,7 +257,8 @@ impl Contender {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "add", "path": format!("/spec/{field}"), "value": value},
         ]);
-        self.api.send_once(&Write::json_patch(LEASE, &patch, BOOKKEEPER).0, self.pace.request_deadline).await.map(drop)
+        let Write(call) = Write::json_patch(LEASE, &patch, BOOKKEEPER);
+        self.api.send_once(&call, self.timing.request_deadline).await.map(drop)
     }
 }
 

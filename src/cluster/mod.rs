@@ -5,7 +5,7 @@
 //! kind's place in the API, and [`Watch`] follows a collection.
 
 mod api;
-mod cache;
+mod by_name;
 mod call;
 mod concurrent;
 mod discovery;
@@ -13,16 +13,14 @@ mod failure;
 mod kubeconfig;
 mod listing;
 mod lock;
-mod named;
 mod names;
 mod pods;
 mod warnings;
 mod watch;
 
 pub(crate) use self::api::{Api, optional};
-pub(crate) use self::cache::Cache;
 pub(crate) use self::call::{Call, Write, escaped};
-pub(crate) use self::concurrent::each;
+pub(crate) use self::concurrent::{Cache, each};
 pub(crate) use self::discovery::{Discovery, Resource};
 pub(crate) use self::failure::{Class, Failure, ForbiddenBy};
 pub use self::kubeconfig::Kubeconfig;

@@ -42,7 +42,7 @@ impl OwnedPods {
             let is_owned = |set: &Metadata| set.owner_references.iter().any(|it| it.controller && it.uid == uid);
             let revision = live["metadata"]["annotations"][DEPLOYMENT_REVISION].as_str();
             let listing = listing.query("labelSelector", &owned.labels);
-            for mut set in api.list_metadata(listing, |set| Some(set).filter(is_owned)).await? {
+            for mut set in api.list_metadata(listing, |set| is_owned(&set).then_some(set)).await? {
                 if set.annotations.get(DEPLOYMENT_REVISION).map(String::as_str) == revision {
                     owned.newest = set.labels.remove(health::TEMPLATE_HASH).map(|hash| (health::TEMPLATE_HASH, hash));
                 }
@@ -71,7 +71,7 @@ impl OwnedPods {
         Self { fields: format!("spec.nodeName={name}"), ..self.clone() }
     }
 
-    /// Lists them, and perhaps others.
+    /// Lists them, along with any other pods that have the same labels.
     pub fn listing(&self) -> Call {
         Call::get(&self.collection).query("labelSelector", &self.labels).query("fieldSelector", &self.fields)
     }

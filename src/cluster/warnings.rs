@@ -10,17 +10,17 @@ use crate::identity::ObjectRef;
 use crate::text::{listed, printable, shortened};
 
 /// The server keeps its own warnings shorter than this, but a proxy need not.
-const LONGEST: usize = 4096;
+const MAX_LENGTH: usize = 4096;
 /// One deprecation can apply to thousands of objects.
 const OBJECTS_NAMED: usize = 20;
 static WARNING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(\d{3}) \S+ "((?:[^"\\]|\\.)*)""#).expect("the pattern is valid"));
 
 #[derive(Default)]
-pub(super) struct Warnings(HashMap<ObjectRef, OfObject>);
+pub(super) struct Warnings(HashMap<ObjectRef, ObjectWarnings>);
 
 #[derive(Default)]
-struct OfObject {
+struct ObjectWarnings {
     texts: BTreeSet<String>,
     is_written: bool,
 }
@@ -31,8 +31,10 @@ impl Warnings {
     pub fn note(&mut self, object: &ObjectRef, texts: BTreeSet<String>, is_write: bool) {
         match self.0.get_mut(object) {
             Some(known) if known.is_written == is_write => known.texts.extend(texts),
-            Some(known) if is_write => *known = OfObject { texts, is_written: true },
-            None if !texts.is_empty() => _ = self.0.insert(object.clone(), OfObject { texts, is_written: is_write }),
+            Some(known) if is_write => *known = ObjectWarnings { texts, is_written: true },
+            None if !texts.is_empty() => {
+                _ = self.0.insert(object.clone(), ObjectWarnings { texts, is_written: is_write })
+            }
             _ => {}
         }
     }
@@ -56,9 +58,10 @@ pub(super) fn texts(headers: &HeaderMap, concerns_secret: bool) -> BTreeSet<Stri
     for header in headers.get_all(http::header::WARNING) {
         let header = String::from_utf8_lossy(header.as_bytes());
         for found in WARNING.captures_iter(&header).filter(|found| &found[1] == "299") {
-            texts.insert(match concerns_secret {
-                true => "the server warns of it, in words that are withheld, as they may quote the Secret".into(),
-                false => printable(&shortened(&unescaped(&found[2]), LONGEST)).into_owned(),
+            texts.insert(if concerns_secret {
+                "the server warns of it, in words that are withheld, as they may quote the Secret".into()
+            } else {
+                printable(&shortened(&unescaped(&found[2]), MAX_LENGTH)).into_owned()
             });
         }
     }

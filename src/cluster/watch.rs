@@ -1,4 +1,4 @@
-//! Following a collection: a listing, then a watch that is taken up again wherever it breaks.
+//! Following a collection: a listing, then a watch that resumes whenever it breaks.
 
 use std::time::Duration;
 
@@ -16,10 +16,10 @@ use crate::manifest::read_json;
 /// The server ends each watch after this long, so that a connection that died in silence is noticed.
 const SESSION: Duration = Duration::from_secs(30);
 const SESSION_GRACE: Duration = Duration::from_secs(5);
-/// The least time between two attempts, whatever became of the first.
+/// The least time between two attempts.
 const PAUSE: Duration = Duration::from_millis(500);
 /// A server that has just started refuses for a moment, until it has read its roles and CRDs.
-const MOST_REFUSALS: usize = 10;
+const MAX_REFUSALS: usize = 10;
 /// Several times the largest object that etcd takes.
 const EVENT_LIMIT: usize = 32 << 20;
 
@@ -31,12 +31,12 @@ pub(crate) enum WatchEvent<T> {
     Deleted(T),
 }
 
-/// Outlasts any outage, so the caller bounds the wait. `keep` makes what the caller needs of an object, if anything.
+/// Retries through any outage, so the caller must bound the wait. `keep` picks what the caller needs from an object.
 pub(crate) struct Watch<'a, K> {
     api: &'a Api,
     collection: Call,
     keep: K,
-    /// Where to go on from; `None` calls for a listing.
+    /// The resourceVersion to resume from. Without one, the collection is listed.
     version: Option<String>,
     session: Option<OpenWatch>,
     not_before: Instant,
@@ -66,8 +66,10 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
                 }
                 Err(failure) => failure,
             };
-            refusals += usize::from(!failure.is_transient());
-            if refusals > MOST_REFUSALS || matches!(failure.class, Class::Cancelled | Class::LockLost) {
+            if !failure.is_transient() {
+                refusals += 1;
+            }
+            if refusals > MAX_REFUSALS || matches!(failure.class, Class::Cancelled | Class::LockLost) {
                 return Err(failure);
             }
             tracing::debug!("watching {} again: {}", self.collection, failure.message);
@@ -85,7 +87,7 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
                 self.session = None;
                 return Ok(None);
             };
-            return self.take_in(&event);
+            return self.handle(&event);
         }
         sleep_until(self.not_before).await;
         self.not_before = Instant::now() + PAUSE;
@@ -103,7 +105,7 @@ impl<'a, T, K: Fn(&Value) -> Option<T>> Watch<'a, K> {
         Ok(WatchEvent::Listed(kept))
     }
 
-    fn take_in(&mut self, event: &Value) -> Result<Option<WatchEvent<T>>, Failure> {
+    fn handle(&mut self, event: &Value) -> Result<Option<WatchEvent<T>>, Failure> {
         let object = &event["object"];
         if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
             self.version = Some(version.into());

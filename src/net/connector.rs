@@ -57,7 +57,7 @@ impl Connector {
 
     async fn through(&self, proxy: &Proxy, target: &Uri) -> io::Result<Io> {
         let config = self.proxy_tls.clone();
-        let to_proxy = service_fn(move |address| first_hop(address, config.clone()));
+        let to_proxy = service_fn(move |address| connect_to_proxy(address, config.clone()));
         let address = proxy.address.clone();
         if proxy.forwards(target) {
             return to_proxy.oneshot(address).await;
@@ -67,10 +67,10 @@ impl Connector {
             format!("{}:{}", target.host().unwrap_or_default(), port_of(target)).parse().map_err(io::Error::other)?;
         if proxy.is_socks() {
             let socks = SocksV5::new(address, to_proxy);
-            let Some((user, password)) = proxy.login.clone() else { return opened(socks, target).await };
+            let Some((user, password)) = proxy.login.clone() else { return open_tunnel(socks, target).await };
             // Go offers the proxy both password and no authentication. hyper offers only one, so try them in turn.
-            return match opened(socks.clone().with_auth(user, password), target.clone()).await {
-                Err(first) => opened(socks, target).await.map_err(|_| first),
+            return match open_tunnel(socks.clone().with_auth(user, password), target.clone()).await {
+                Err(first) => open_tunnel(socks, target).await.map_err(|_| first),
                 connected => connected,
             };
         }
@@ -78,22 +78,25 @@ impl Connector {
         if let Some(authorization) = proxy.authorization() {
             tunnel = tunnel.with_auth(authorization);
         }
-        opened(tunnel, target.clone()).await.map_err(|error| match error.to_string().ends_with("unsuccessful") {
-            true => io::Error::other(format!("it does not allow, or cannot make, a connection to {target}")),
-            false => error,
+        open_tunnel(tunnel, target.clone()).await.map_err(|error| {
+            if error.to_string().ends_with("unsuccessful") {
+                io::Error::other(format!("it does not allow, or cannot make, a connection to {target}"))
+            } else {
+                error
+            }
         })
     }
 }
 
 /// Boxed here, where the compiler can still see that the future is `Send`.
-fn opened<S>(tunnel: S, target: Uri) -> BoxFuture<'static, io::Result<Io>>
+fn open_tunnel<S>(tunnel: S, target: Uri) -> BoxFuture<'static, io::Result<Io>>
 where
     S: Service<Uri, Response = Io, Future: Send, Error: std::error::Error> + Send + 'static,
 {
     Box::pin(tunnel.oneshot(target).map_err(|error| io::Error::other(with_causes(&error))))
 }
 
-fn first_hop(proxy: Uri, config: Arc<ClientConfig>) -> BoxFuture<'static, io::Result<Io>> {
+fn connect_to_proxy(proxy: Uri, config: Arc<ClientConfig>) -> BoxFuture<'static, io::Result<Io>> {
     Box::pin(async move {
         let io = tcp(proxy.clone()).await?;
         if is_https(&proxy) { tls(io, config, host_of(&proxy)).await } else { Ok(io) }

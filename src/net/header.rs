@@ -27,8 +27,10 @@ pub(crate) fn basic_authorization(user: &str, password: &str) -> HeaderValue {
 /// Takes the user and password out of a URL, and decodes them.
 pub(crate) fn take_login(url: &mut Url) -> Option<(String, String)> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let has_login = !url.username().is_empty() || url.password().is_some();
-    let login = has_login.then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())))?;
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let login = (decoded(url.username()), decoded(url.password().unwrap_or_default()));
     url.set_password(None).ok()?;
     url.set_username("").ok()?;
     Some(login)
@@ -54,9 +56,10 @@ pub(crate) fn secrets_in(request: &Request<Bytes>) -> Vec<String> {
 
 /// Masks `secrets` in an error response. Some servers quote the credentials that they reject, and we show their
 /// messages.
-pub(crate) fn without_echoes(refusal: &[u8], secrets: &[String]) -> Bytes {
-    secrets
-        .iter()
-        .fold(String::from_utf8_lossy(refusal).into_owned(), |text, secret| text.replace(secret, "***"))
-        .into()
+pub(crate) fn mask_secrets(body: &[u8], secrets: &[String]) -> Bytes {
+    let mut text = String::from_utf8_lossy(body).into_owned();
+    for secret in secrets {
+        text = text.replace(secret, "***");
+    }
+    text.into()
 }

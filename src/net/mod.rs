@@ -10,6 +10,6 @@ mod trust;
 pub(crate) use client::{Client, Settings};
 #[cfg(any(feature = "azure", feature = "swift"))]
 pub(crate) use header::secret_header;
-pub(crate) use header::{basic_authorization, bearer_authorization, secrets_in, take_login, without_echoes};
+pub(crate) use header::{basic_authorization, bearer_authorization, mask_secrets, secrets_in, take_login};
 pub(crate) use proxy::{Proxies, Proxy, is_loopback};
 pub(crate) use trust::{Identity, Trust};

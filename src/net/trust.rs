@@ -90,22 +90,27 @@ impl Trust {
 /// Uses ring for loopback connections and aws-lc for all others. aws-lc spends about 50 ms gathering entropy for its
 /// first random number, which is several times as long as a whole idle pass. ring does not, but it lacks post-quantum
 /// key exchange, so it is used only where nobody can eavesdrop.
-#[cfg_attr(feature = "cli", expect(deprecated, reason = "for its lack of post-quantum key exchange"))]
+#[cfg(feature = "cli")]
+#[expect(deprecated, reason = "for its lack of post-quantum key exchange")]
 fn provider(is_loopback: bool) -> CryptoProvider {
+    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+
     let full = aws_lc_rs::default_provider();
-    match is_loopback {
-        #[cfg(feature = "cli")]
-        true => CryptoProvider {
-            signature_verification_algorithms: full.signature_verification_algorithms,
-            // ring would offer P-384 first, which costs both ends many times as much for each connection.
-            kx_groups: {
-                use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
-                vec![X25519, SECP256R1, SECP384R1]
-            },
-            ..rustls::crypto::ring::default_provider()
-        },
-        _ => full,
+    if !is_loopback {
+        return full;
     }
+    CryptoProvider {
+        signature_verification_algorithms: full.signature_verification_algorithms,
+        // ring would offer P-384 first, which costs both ends many times as much for each connection.
+        kx_groups: vec![X25519, SECP256R1, SECP384R1],
+        ..rustls::crypto::ring::default_provider()
+    }
+}
+
+/// Only the binary is built with ring.
+#[cfg(not(feature = "cli"))]
+fn provider(_is_loopback: bool) -> CryptoProvider {
+    aws_lc_rs::default_provider()
 }
 
 /// A client's certificate, with its key.
@@ -249,7 +254,7 @@ mod tests {
         params.self_signed(&KeyPair::generate().unwrap()).unwrap().into()
     }
 
-    fn is_believed(leaf: &CertificateDer<'static>, root: &CertificateDer<'static>, name: &'static str) -> bool {
+    fn is_trusted(leaf: &CertificateDer<'static>, root: &CertificateDer<'static>, name: &'static str) -> bool {
         let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
         let verifier = Verifier { trust: Trust::Only(vec![root.clone()]), roots: OnceLock::new(), algorithms };
         verifier.verify_server_cert(leaf, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
@@ -259,10 +264,10 @@ mod tests {
     fn a_certificate_that_is_itself_trusted_still_needs_its_name_and_dates() {
         for is_ca in [true, false] {
             let (valid, expired) = (self_signed(is_ca, 4000), self_signed(is_ca, 2000));
-            assert!(is_believed(&valid, &valid, "store.test"));
-            assert!(!is_believed(&valid, &valid, "other.test"));
-            assert!(!is_believed(&expired, &expired, "store.test"));
-            assert!(!is_believed(&valid, &self_signed(is_ca, 4000), "store.test"));
+            assert!(is_trusted(&valid, &valid, "store.test"));
+            assert!(!is_trusted(&valid, &valid, "other.test"));
+            assert!(!is_trusted(&expired, &expired, "store.test"));
+            assert!(!is_trusted(&valid, &self_signed(is_ca, 4000), "store.test"));
         }
     }
 

@@ -17,7 +17,7 @@ use url::Url;
 use super::reply::{ReadFailure, StoreReply, check_size};
 use crate::error::with_causes;
 use crate::manifest::{MAX_FILE_BYTES, MIB};
-use crate::net::{Client, Proxies, Settings, Trust, basic_authorization, secrets_in, take_login, without_echoes};
+use crate::net::{Client, Proxies, Settings, Trust, basic_authorization, mask_secrets, secrets_in, take_login};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -36,7 +36,7 @@ const RESERVED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').
 
 /// Marks a response that came from a different server after a redirect. Holds the final URL.
 #[derive(Clone)]
-pub(super) struct FromElsewhere(pub Uri);
+pub(super) struct RedirectedTo(pub Uri);
 
 #[derive(Clone)]
 pub(super) struct Http(Client);
@@ -63,22 +63,24 @@ impl Http {
         let secrets = secrets_in(&request);
         let sent = timeout(CONNECT_TIMEOUT + STALL_TIMEOUT, self.0.send(request)).await.map_err(|_| stalled())?;
         let (head, body) = sent.map_err(|error| unanswered(&with_causes(&*error)))?.into_parts();
-        let contents = match head.status.is_success() {
-            true => collect(body, limit).await?.into(),
-            false => without_echoes(&start_of(body).await, &secrets),
+        let contents = if head.status.is_success() {
+            collect(body, limit).await?.into()
+        } else {
+            mask_secrets(&start_of(body).await, &secrets)
         };
         Ok(Response::from_parts(head, contents))
     }
 
     /// Sends a request and follows redirects. Credentials are dropped when a redirect leads to another origin.
     pub async fn follow(&self, mut request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, ReadFailure> {
-        let mut has_left = false;
+        let mut is_cross_origin = false;
         for _ in 0..=MAX_REDIRECTS {
             let mut response = self.send(request.clone(), limit).await?;
             let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
-            let Some(location) = header(&response, LOCATION.as_str()).filter(|_| is_redirect) else {
-                if has_left {
-                    response.extensions_mut().insert(FromElsewhere(request.uri().clone()));
+            let location = if is_redirect { header(&response, LOCATION.as_str()) } else { None };
+            let Some(location) = location else {
+                if is_cross_origin {
+                    response.extensions_mut().insert(RedirectedTo(request.uri().clone()));
                 }
                 return Ok(response);
             };
@@ -89,7 +91,7 @@ impl Http {
                 return Err(ReadFailure::permanent("it redirects from HTTPS to an unencrypted address"));
             }
             if from.origin() != to.origin() {
-                has_left = true;
+                is_cross_origin = true;
                 let headers =
                     request.headers().iter().filter(|(name, it)| !it.is_sensitive() && *name != AUTHORIZATION);
                 *request.headers_mut() = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -176,7 +178,8 @@ pub(super) fn decoded(body: Bytes, content_encoding: Option<&str>) -> Result<Byt
     read.map_err(|error| {
         ReadFailure::permanent(format!("it has Content-Encoding: gzip, but does not unpack: {error}"))
     })?;
-    check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
+    check_size(contents.len(), MAX_FILE_BYTES)?;
+    Ok(contents.into())
 }
 
 /// The generic failure for an HTTP status, for when a store has no more specific explanation.

@@ -16,7 +16,7 @@ use tower::{BoxError, service_fn};
 use super::connection::Connection;
 use super::plugin::Plugin;
 use super::user::Credentials;
-use crate::net::{Client, Settings, secrets_in, without_echoes};
+use crate::net::{Client, Settings, mask_secrets, secrets_in};
 
 /// The shortest time between renewals. Without it, credentials that are rejected again or expire at once would start a
 /// plugin for every request.
@@ -104,7 +104,7 @@ impl Session {
         }
         let (head, body) = response.into_parts();
         let body = Limited::new(body, MAX_ERROR_BYTES).collect().await?.to_bytes();
-        Ok(Response::from_parts(head, Either::Right(Full::new(without_echoes(&body, &secrets)))))
+        Ok(Response::from_parts(head, Either::Right(Full::new(mask_secrets(&body, &secrets)))))
     }
 }
 

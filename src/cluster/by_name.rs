@@ -15,7 +15,7 @@ use super::watch::{Watch, WatchEvent};
 use crate::identity::ObjectRef;
 
 /// A kind in more namespaces than this gets one watch across the cluster, to keep connections few.
-const MOST_NAMESPACES: usize = 4;
+const MAX_NAMESPACES: usize = 4;
 
 /// What was seen of some objects, in order. `None` stands for one that does not exist.
 type Seen<T> = Vec<(ObjectRef, Option<T>)>;
@@ -41,7 +41,7 @@ impl Discovery {
         if let Ok(Some(resource)) = self.resource(api, &object.api_version, &object.kind).await {
             return Ok(Some(resource));
         }
-        // It may have been asked for before the kind's CRD was there.
+        // The cached discovery may be older than the kind's CRD.
         self.forget(&object.api_version);
         match self.resource(api, &object.api_version, &object.kind).await? {
             None => self.any_version(api, object.group(), &object.kind).await,
@@ -62,17 +62,18 @@ impl Discovery {
                 // There is nothing to watch. The caller's last read tells what has become of it.
                 _ => return stream::pending().boxed(),
             };
-            let namespace =
-                first.namespace.as_deref().filter(|_| group.iter().all(|other| other.namespace == first.namespace));
-            let only = if group.len() == 1 { format!("metadata.name={}", first.name) } else { String::new() };
+            let is_one_namespace = group.iter().all(|other| other.namespace == first.namespace);
+            let namespace = if is_one_namespace { first.namespace.as_deref() } else { None };
+            let fields = if group.len() == 1 { format!("metadata.name={}", first.name) } else { String::new() };
             let names: HashMap<_, _> =
-                group.iter().map(|object| (place(object.namespace.as_deref(), &object.name), *object)).collect();
+                group.iter().map(|object| (key(object.namespace.as_deref(), &object.name), *object)).collect();
             let keep = move |live: &Value| {
                 let object =
-                    *names.get(&place(live["metadata"]["namespace"].as_str(), live["metadata"]["name"].as_str()?))?;
+                    *names.get(&key(live["metadata"]["namespace"].as_str(), live["metadata"]["name"].as_str()?))?;
                 Some((object.clone(), observe(object, live)))
             };
-            let watch = Watch::new(api, Call::get(&resource.collection(namespace)).query("fieldSelector", &only), keep);
+            let watch =
+                Watch::new(api, Call::get(&resource.collection(namespace)).query("fieldSelector", &fields), keep);
             let changes = stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) });
             changes.map(move |change| Ok(seen(&group, change?))).boxed()
         };
@@ -87,10 +88,10 @@ fn groups<'a>(objects: &[&'a ObjectRef]) -> Vec<Vec<&'a ObjectRef>> {
         kinds.entry(object.group_kind()).or_default().entry(&object.namespace).or_default().push(*object);
     }
     let by_kind = kinds.into_values().map(|namespaces| namespaces.into_values().collect::<Vec<_>>());
-    by_kind.flat_map(|groups| if groups.len() > MOST_NAMESPACES { vec![groups.concat()] } else { groups }).collect()
+    by_kind.flat_map(|groups| if groups.len() > MAX_NAMESPACES { vec![groups.concat()] } else { groups }).collect()
 }
 
-fn place(namespace: Option<&str>, name: &str) -> String {
+fn key(namespace: Option<&str>, name: &str) -> String {
     format!("{}/{name}", namespace.unwrap_or_default())
 }
 
