@@ -40,5 +40,6 @@ pub(super) fn read(path: &Path) -> Result<Bytes, ReadFailure> {
     check_size(length, MAX_FILE_BYTES)?;
     let mut contents = Vec::with_capacity(length);
     file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents)?;
-    check_size(contents.len(), MAX_FILE_BYTES).map(|()| contents.into())
+    check_size(contents.len(), MAX_FILE_BYTES)?;
+    Ok(contents.into())
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::http::{Http, get_changed, object_url, refused, with_header};
 use super::reply::{ReadFailure, StoreReply};
-use super::{disk, signing};
+use super::{disk, reqsign};
 use crate::manifest::decode;
 use crate::net::{Proxies, Trust};
 use crate::settings::{first_variable, is_on, variable, with_scheme};
@@ -48,14 +48,14 @@ impl Gcs {
         let request = get_changed(&object_url(&self.endpoint, bucket, key), etag)?;
         // Otherwise Google unpacks an object that is stored compressed, and sends it without its length.
         let request = with_header(request, "accept-encoding", "gzip");
-        self.http.download(signing::signed(self.signer.as_ref(), request, ADVICE).await?, explain).await
+        self.http.download(reqsign::signed(self.signer.as_ref(), request, ADVICE).await?, explain).await
     }
 }
 
 /// Credentials that are configured but broken are an error. Falling back to the next source would use a different
 /// identity.
 async fn signer(http: &Http) -> Result<Signer<Credential>, ReadFailure> {
-    let context = signing::context(http.clone());
+    let context = reqsign::context(http.clone());
     let storage = RequestSigner::new("storage");
     if let Some(token) = variable("GOOGLE_BEARER_TOKEN") {
         return Ok(Signer::new(context, TokenCredentialProvider::new(token.trim()), storage));
@@ -64,10 +64,10 @@ async fn signer(http: &Http) -> Result<Signer<Credential>, ReadFailure> {
         let host = first_variable(&["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"]);
         let machine = VmMetadataCredentialProvider::new().with_endpoint(host.as_deref().unwrap_or(METADATA_HOST));
         let machine = machine.with_scope("https://www.googleapis.com/auth/devstorage.read_only");
-        return Ok(Signer::new(signing::context(Http::new(Proxies::Direct, Trust::system())?), machine, storage));
+        return Ok(Signer::new(reqsign::context(Http::new(Proxies::Direct, Trust::system())?), machine, storage));
     };
     let provider = StaticCredentialProvider::new(file.to_string());
-    let Some(token_uri) = file["token_uri"].as_str().filter(|_| file["type"] == "service_account") else {
+    let (Some("service_account"), Some(token_uri)) = (file["type"].as_str(), file["token_uri"].as_str()) else {
         return Ok(Signer::new(context, provider, storage));
     };
     let provider = ServiceAccountTokenCredentialProvider::from_provider(provider).with_token_uri(token_uri);
@@ -77,8 +77,7 @@ async fn signer(http: &Http) -> Result<Signer<Credential>, ReadFailure> {
 /// A key, a user's login, or the settings of a federated or impersonated account.
 async fn credentials_file() -> Result<Option<Value>, ReadFailure> {
     let names = ["GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH", "GOOGLE_APPLICATION_CREDENTIALS"];
-    let (name, contents) = match (variable("GOOGLE_SERVICE_ACCOUNT_KEY"), first_variable(&names).or_else(gclouds_file))
-    {
+    let (name, contents) = match (variable("GOOGLE_SERVICE_ACCOUNT_KEY"), first_variable(&names).or_else(gcloud_file)) {
         (Some(key), _) => ("GOOGLE_SERVICE_ACCOUNT_KEY".into(), key.into()),
         (None, Some(path)) => {
             let unreadable = |failure| ReadFailure::config(format!("Google's credentials file {path}: {failure}"));
@@ -92,7 +91,7 @@ async fn credentials_file() -> Result<Option<Value>, ReadFailure> {
 }
 
 /// What `gcloud auth application-default login` writes.
-fn gclouds_file() -> Option<String> {
+fn gcloud_file() -> Option<String> {
     let in_home = || Some(std::env::home_dir()?.join(".config/gcloud"));
     let folder = variable("CLOUDSDK_CONFIG").map(PathBuf::from).or_else(in_home)?;
     Some(folder.join("application_default_credentials.json")).filter(|path| path.exists())?.to_str().map(Into::into)

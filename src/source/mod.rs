@@ -10,7 +10,6 @@
 #[cfg(feature = "azure")]
 mod azure;
 mod channel;
-mod custom;
 mod disk;
 #[cfg(feature = "gcs")]
 mod gcs;
@@ -18,20 +17,20 @@ mod http;
 #[cfg(feature = "oci")]
 mod oci;
 mod reply;
+#[cfg(any(feature = "gcs", feature = "azure"))]
+mod reqsign;
 #[cfg(feature = "s3")]
 mod s3;
 mod signature;
-#[cfg(any(feature = "gcs", feature = "azure"))]
-mod signing;
 mod sources;
 #[cfg(feature = "swift")]
 mod swift;
 mod web;
 
 pub use channel::Channel;
-pub use custom::Source;
 pub(crate) use signature::SIGNATURE_SUFFIXES;
 pub use signature::VerifyKey;
+pub use sources::Source;
 pub(crate) use sources::Sources;
 
 pub(crate) use crate::channel::Location;

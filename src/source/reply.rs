@@ -19,14 +19,14 @@ pub(super) enum StoreReply {
 }
 
 pub(super) fn check_size(length: usize, limit: usize) -> Result<(), ReadFailure> {
-    let refuse = |what| ReadFailure::permanent(format!("{what} is larger than the limit of {} MiB", limit / MIB));
-    match limit {
-        _ if length <= limit => Ok(()),
-        MAX_FILE_BYTES => {
-            Err(refuse("the file").of_kind(ErrorKind::InvalidFile).with_hint("Split it into several addons"))
-        }
-        _ => Err(refuse("the answer")),
+    if length <= limit {
+        return Ok(());
     }
+    let refuse = |what| ReadFailure::permanent(format!("{what} is larger than the limit of {} MiB", limit / MIB));
+    if limit == MAX_FILE_BYTES {
+        return Err(refuse("the file").of_kind(ErrorKind::InvalidFile).with_hint("Split it into several addons"));
+    }
+    Err(refuse("the answer"))
 }
 
 /// Why a read failed. It does not name the location, which `into_error` adds.
@@ -43,7 +43,6 @@ pub(super) struct ReadFailure {
 }
 
 impl ReadFailure {
-    /// A permanent failure, which is not retried.
     pub fn permanent(why: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Source,
@@ -55,7 +54,6 @@ impl ReadFailure {
         }
     }
 
-    /// A transient failure, which is retried.
     pub fn transient(why: impl Into<String>) -> Self {
         Self { may_pass: true, ..Self::permanent(why) }
     }

@@ -147,8 +147,8 @@ impl SignatureFile {
 /// all that protects a manifest.
 pub(super) fn check_pins(channel: &Fetched) -> Result<(), Error> {
     let addons = channel.entries.iter().map(|entry| &entry.addon);
-    let loose = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && sha256_in(&addon.hash).is_none());
-    let names: Vec<_> = loose.map(|addon| &addon.name).collect();
+    let unpinned = addons.filter(|addon| matches!(addon.manifest, Manifest::At(_)) && sha256_in(&addon.hash).is_none());
+    let names: Vec<_> = unpinned.map(|addon| &addon.name).collect();
     if names.is_empty() {
         return Ok(());
     }

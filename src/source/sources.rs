@@ -1,25 +1,66 @@
 //! Picks the store for a location, retries transient failures, and caches channels by their ETag.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::custom::AnySource;
 use super::http::Http;
-use super::reply::{ReadFailure, StoreReply};
-use super::{Location, Source, VerifyKey, disk, web};
+use super::reply::{ReadFailure, StoreReply, check_size};
+use super::{Location, VerifyKey, disk, web};
 use crate::channel::Place;
 use crate::error::Error;
+use crate::manifest::MAX_FILE_BYTES;
 
 /// For one file, retries included.
 const DEADLINE: Duration = Duration::from_secs(120);
 
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_max_times(3).with_jitter();
+
+/// Reads the files of a URL scheme that this crate does not know, or reads a known one in another way.
+///
+/// ```
+/// use std::io;
+///
+/// struct Embedded;
+///
+/// impl addon_channels::Source for Embedded {
+///     async fn read(&self, location: &str) -> io::Result<Vec<u8>> {
+///         match location {
+///             "embedded://addons/channel.yaml" => Ok(b"kind: Addons".to_vec()),
+///             _ => Err(io::ErrorKind::NotFound.into()),
+///         }
+///     }
+/// }
+/// ```
+pub trait Source: Send + Sync + 'static {
+    /// The whole file at `location`, a full URL. A manifest's relative path has been resolved against its channel.
+    ///
+    /// An error is retried if its [`io::ErrorKind`] is a timeout, an interruption, an early end, or a connection or
+    /// network that failed. Its text is shown to users.
+    fn read(&self, location: &str) -> impl Future<Output = io::Result<Vec<u8>>> + Send;
+}
+
+/// A dyn-compatible form of [`Source`].
+trait AnySource: Send + Sync {
+    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<StoreReply, ReadFailure>>;
+}
+
+impl<S: Source> AnySource for S {
+    fn get<'a>(&'a self, location: &'a str) -> BoxFuture<'a, Result<StoreReply, ReadFailure>> {
+        Box::pin(async move {
+            let contents = self.read(location).await?;
+            check_size(contents.len(), MAX_FILE_BYTES)?;
+            Ok(StoreReply::File { contents: contents.into(), etag: None })
+        })
+    }
+}
 
 /// All the stores. Clones share their clients and their cache.
 #[derive(Clone, Default)]
@@ -35,7 +76,7 @@ pub(crate) struct Sources {
 #[derive(Default)]
 struct Shared {
     stores: Mutex<Arc<Stores>>,
-    remembered: Mutex<HashMap<Location, File>>,
+    cache: Mutex<HashMap<Location, File>>,
 }
 
 /// Each is set up when it is first needed, so a cloud's credentials are loaded only if that cloud is read.
@@ -69,30 +110,30 @@ impl Sources {
     }
 
     pub async fn read(&self, location: &Location) -> Result<Bytes, Error> {
-        let file = self.read_unless_known(location, None).await;
+        let file = self.read_if_changed(location, None).await;
         file.map(|file| file.contents).map_err(|failure| failure.into_error(location))
     }
 
     /// Reads `location` and caches it under `name`. It is downloaded again only if it has changed.
     pub(super) async fn read_cached(&self, name: &Location, location: &Location) -> Result<File, ReadFailure> {
-        let known = self.shared.remembered.lock().await.get(name).cloned();
-        let file = self.read_unless_known(location, known).await?;
-        let mut remembered = self.shared.remembered.lock().await;
+        let cached = self.shared.cache.lock().await.get(name).cloned();
+        let file = self.read_if_changed(location, cached).await?;
+        let mut cache = self.shared.cache.lock().await;
         match file.etag {
-            Some(_) => remembered.insert(name.clone(), file.clone()),
-            None => remembered.remove(name),
+            Some(_) => cache.insert(name.clone(), file.clone()),
+            None => cache.remove(name),
         };
         Ok(file)
     }
 
-    async fn read_unless_known(&self, location: &Location, known: Option<File>) -> Result<File, ReadFailure> {
+    async fn read_if_changed(&self, location: &Location, cached: Option<File>) -> Result<File, ReadFailure> {
         let stores = self.shared.stores.lock().await.clone();
-        let etag = known.as_ref().and_then(|file| file.etag.as_deref());
+        let etag = cached.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
         let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
         // Boxed, because the cloud SDKs' futures are large and would make every caller's future large too.
         let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
-        let failure = match (reply, known) {
+        let failure = match (reply, cached) {
             (Ok(Ok(StoreReply::File { contents, etag })), _) => return Ok(File { contents, etag }),
             (Ok(Ok(StoreReply::Unchanged)), Some(file)) => return Ok(file),
             (Ok(Ok(StoreReply::Unchanged)), None) => {
@@ -183,7 +224,6 @@ fn unsupported(scheme: &str) -> ReadFailure {
 
 #[cfg(test)]
 mod tests {
-    use std::io;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;

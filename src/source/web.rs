@@ -13,7 +13,7 @@ pub(super) async fn get(http: &Http, url: &str, etag: Option<&str>) -> Result<St
     let reply = file_in(&response).unwrap_or_else(|| Err(explain(response.status())))?;
     let StoreReply::File { contents, .. } = &reply else { return Ok(reply) };
     check_is_the_file(&response, contents)?;
-    // Without a length or chunks, a download that was cut off looks whole. Two are hardly cut off at the same byte.
+    // Without a length or chunks, a download that was cut off looks whole. So download it twice and compare.
     let has_marked_end = header(&response, "content-length").or(header(&response, "transfer-encoding")).is_some();
     if !has_marked_end && (contents.is_empty() || download().await?.body() != response.body()) {
         return Err(ReadFailure::transient("the download was cut off"));

@@ -47,7 +47,7 @@ fn in_connection_string<'a>(text: &'a str, account: &str, name: &str) -> Option<
         (Some(named), _) => named == account,
         (None, endpoint) => endpoint.is_some_and(|url| url.split(['/', '.']).any(|part| part == account)),
     };
-    value(name).filter(|_| is_for_account)
+    if is_for_account { value(name) } else { None }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use url::Url;
 use crate::net::secret_header;
 use crate::settings::{first_variable, is_on, variable};
 use crate::source::http::{get, with_header};
-use crate::source::signing::describe;
+use crate::source::reqsign::describe;
 
 const PUBLIC_AUTHORITY: &str = "login.microsoftonline.com";
 const METADATA_SERVICE: &str = "http://169.254.169.254/metadata/identity/oauth2/token";

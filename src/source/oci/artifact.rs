@@ -127,7 +127,8 @@ async fn blob(repository: &Repository, layer: &Layer) -> Result<Bytes, ReadFailu
     check_size(layer.size.try_into().unwrap_or(usize::MAX), MAX_FILE_BYTES)?;
     let contents =
         repository.request(Method::GET, &format!("blobs/{}", layer.digest), MAX_FILE_BYTES).await?.into_body();
-    checked_digest(&contents, Some(&layer.digest)).map(|_| contents)
+    checked_digest(&contents, Some(&layer.digest))?;
+    Ok(contents)
 }
 
 fn checked_digest(contents: &[u8], expected: Option<&str>) -> Result<String, ReadFailure> {

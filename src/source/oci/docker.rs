@@ -48,7 +48,7 @@ pub(super) async fn login_for(registry: &str) -> Result<Option<RegistryLogin>, R
 
     let helper = entry_for(&config["credHelpers"], registry).and_then(Value::as_str).or(config["credsStore"].as_str());
     if let Some(helper) = helper.filter(|name| !name.is_empty())
-        && let Some(login) = ask(helper, if registry == DOCKER_HUB { HUB_KEY } else { registry }).await?
+        && let Some(login) = run_helper(helper, if registry == DOCKER_HUB { HUB_KEY } else { registry }).await?
     {
         return Ok(Some(login));
     }
@@ -57,21 +57,23 @@ pub(super) async fn login_for(registry: &str) -> Result<Option<RegistryLogin>, R
 
 /// A key may be the bare host, or a URL with it.
 fn entry_for<'a>(entries: &'a Value, registry: &str) -> Option<&'a Value> {
-    let is_it = |key: &str| {
+    let names_registry = |key: &str| {
         let host = key.split_once("://").map_or(key, |(_, rest)| rest).split('/').next().unwrap_or_default();
         host.eq_ignore_ascii_case(registry)
             || (registry == DOCKER_HUB && matches!(host, "docker.io" | "index.docker.io"))
     };
-    entries.get(registry).or_else(|| entries.as_object()?.iter().find(|(key, _)| is_it(key)).map(|(_, entry)| entry))
+    entries
+        .get(registry)
+        .or_else(|| entries.as_object()?.iter().find(|(key, _)| names_registry(key)).map(|(_, entry)| entry))
 }
 
 fn login_in(entry: &Value) -> Result<Option<RegistryLogin>, &'static str> {
     let field = |name: &str| entry[name].as_str().filter(|text| !text.is_empty()).map(String::from);
-    if let Some(token) = field("registrytoken")
-        .map(RegistryLogin::RegistryToken)
-        .or(field("identitytoken").map(RegistryLogin::IdentityToken))
-    {
-        return Ok(Some(token));
+    if let Some(token) = field("registrytoken") {
+        return Ok(Some(RegistryLogin::RegistryToken(token)));
+    }
+    if let Some(token) = field("identitytoken") {
+        return Ok(Some(RegistryLogin::IdentityToken(token)));
     }
     let Some(encoded) = field("auth") else {
         return Ok(field("username")
@@ -86,7 +88,7 @@ fn login_in(entry: &Value) -> Result<Option<RegistryLogin>, &'static str> {
 }
 
 /// <https://github.com/docker/docker-credential-helpers#development>
-async fn ask(helper: &str, server: &str) -> Result<Option<RegistryLogin>, ReadFailure> {
+async fn run_helper(helper: &str, server: &str) -> Result<Option<RegistryLogin>, ReadFailure> {
     let name = format!("docker-credential-{helper}");
     let failed = |why: String| {
         ReadFailure::config(format!("the credential helper {name} {why}"))

@@ -47,7 +47,8 @@ impl Folder {
             let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
             match ends.filter_map(|end| Some((self.0.get(&path[..end])?, &path[end..]))).next() {
                 Some((Item::File(file), "")) => {
-                    return check_size(file.len(), MAX_FILE_BYTES).map(|()| Some(file.clone()));
+                    check_size(file.len(), MAX_FILE_BYTES)?;
+                    return Ok(Some(file.clone()));
                 }
                 Some((Item::Link(target), rest)) => path = normalised(&format!("{target}{rest}")),
                 _ => break,

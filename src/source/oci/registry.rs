@@ -12,7 +12,7 @@ use url::{Url, form_urlencoded};
 use super::docker::{self, RegistryLogin};
 use crate::net::{basic_authorization, bearer_authorization, is_loopback};
 use crate::settings::variable;
-use crate::source::http::{FromElsewhere, Http, MAX_METADATA_BYTES, get, post, refused, with_header};
+use crate::source::http::{Http, MAX_METADATA_BYTES, RedirectedTo, get, post, refused, with_header};
 use crate::source::reply::ReadFailure;
 
 /// Names the registries, besides those on loopback, that are read without TLS.
@@ -60,14 +60,14 @@ impl Repository {
             outcome => outcome?,
         };
         if response.status() == StatusCode::UNAUTHORIZED {
-            response = match response.extensions().get::<FromElsewhere>() {
+            response = match response.extensions().get::<RedirectedTo>() {
                 None => {
                     access.authorization = Some(self.answer(&response, &self.registry, access.scheme).await?);
                     self.send(&access, &method, path, limit).await?
                 }
                 // If the registry redirected to another server, log in with that server's credentials, never the
                 // registry's.
-                Some(FromElsewhere(url)) => {
+                Some(RedirectedTo(url)) => {
                     let host = url.authority().map_or("", |authority| authority.as_str());
                     let authorization = self.answer(&response, host, url.scheme_str().unwrap_or_default()).await?;
                     self.send_to(&url.to_string(), Some(&authorization), &method, limit).await?

@@ -68,14 +68,12 @@ impl HttpSend for Sender {
         let response = self.0.send(request, MAX_METADATA_BYTES).await;
         let response = response.map_err(|failure| Error::unexpected(format!("{host}: {failure}")))?;
         let mut answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-        // Cap the lifetime, because reqsign panics if a token's expiry overflows its timestamps.
-        if response.status().is_success()
-            && answer["expires_in"].as_u64().is_some_and(|seconds| seconds > LONGEST_TOKEN_SECONDS)
-        {
-            answer["expires_in"] = LONGEST_TOKEN_SECONDS.into();
-            return Ok(response.map(|_| answer.to_string().into()));
-        }
         if response.status().is_success() {
+            // Cap the lifetime, because reqsign panics if a token's expiry overflows its timestamps.
+            if answer["expires_in"].as_u64().is_some_and(|seconds| seconds > LONGEST_TOKEN_SECONDS) {
+                answer["expires_in"] = LONGEST_TOKEN_SECONDS.into();
+                return Ok(response.map(|_| answer.to_string().into()));
+            }
             return Ok(response);
         }
         // Keep only OAuth's error code. An error response may quote the rejected token, and reqsign puts the response
