@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{Mutex, OnceCell};
 
@@ -131,8 +132,9 @@ impl Sources {
         let etag = cached.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
         let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
-        // Boxed, because the cloud SDKs' futures are large and would make every caller's future large too.
-        let reply = tokio::time::timeout(DEADLINE, Box::pin(attempts)).await;
+        // Boxed, because the cloud SDKs' futures are large and deeply nested. Otherwise every caller's future would be
+        // large too, and proving it `Send` could exceed the compiler's recursion limit.
+        let reply = tokio::time::timeout(DEADLINE, attempts.boxed()).await;
         let failure = match (reply, cached) {
             (Ok(Ok(StoreReply::File { contents, etag })), _) => return Ok(File { contents, etag }),
             (Ok(Ok(StoreReply::Unchanged)), Some(file)) => return Ok(file),
