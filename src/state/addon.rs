@@ -1,13 +1,10 @@
-//! One addon as its Namespace's annotations tell it: kOps' record, and our hold and notes.
+//! An addon's state, as read from its Namespace's annotations: kOps' record, and our hold and notes.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::entry::{Head, Verb};
-use super::hold::Hold;
-use super::listing::Listing;
-use super::note::Note;
-use super::signer::Signer;
+use super::journal_entry::{Head, Verb};
+use super::notes::{Hold, Listing, Note, Signer};
 use crate::channel::{Location, RECORD_PREFIX, Record};
 use crate::cluster::HOME;
 use crate::source::Channel;
@@ -58,8 +55,8 @@ pub(crate) struct AddonState {
     pub listing: Listing,
     /// A release that was rolled back.
     pub skip: Option<Note>,
-    /// An upgrade that began and has not been recorded, for when no journal tells that. Objects may be of either
-    /// release.
+    /// An upgrade that began and has not been recorded, so that objects may be of either release. This note is the
+    /// fallback for when there is no journal.
     pub pending: Option<Note>,
     /// What is unfinished in its journal.
     pub journal: Head,
@@ -84,13 +81,14 @@ impl AddonState {
         {
             record.patches_digest = patched.patches_digest;
         }
+        let if_recorded = |prefix| if record.is_some() { text(prefix) } else { None };
         let is_unrecorded = |note: &Note| !record.as_ref().is_some_and(|record| note.names(record));
         Self {
             hold: text(HOLD_PREFIX).and_then(|text| Hold::parse(text, now)),
             hold_all: home.get(HOLD_ALL).and_then(|text| Hold::parse(text, now)),
             approval: note(APPROVAL_PREFIX),
-            signer: record.as_ref().and(text(SIGNER_PREFIX)).map(|text| Signer::parse(text)),
-            listing: record.as_ref().and(text(LISTING_PREFIX)).map(|text| Listing::parse(text)).unwrap_or_default(),
+            signer: if_recorded(SIGNER_PREFIX).map(|text| Signer::parse(text)),
+            listing: if_recorded(LISTING_PREFIX).map(|text| Listing::parse(text)).unwrap_or_default(),
             skip: note(SKIP_PREFIX).filter(is_unrecorded),
             pending: note(PENDING_PREFIX).filter(is_unrecorded),
             location: text(RECORD_PREFIX).and_then(|text| Record::location_in(text)),
@@ -121,7 +119,7 @@ impl AddonState {
         self.record.as_ref().or(first_install).is_some_and(|record| record.has_query)
     }
 
-    /// The same channel, to be read.
+    /// That channel as a source to read from, if its whole location is known.
     pub fn source(&self) -> Option<Channel> {
         if self.has_lost_query() {
             return None;

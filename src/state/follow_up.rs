@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::note::Note;
+use super::notes::Note;
 use crate::identity::ObjectRef;
 
 /// How many seconds an upgrade has to become healthy, or to update more of its pods.
@@ -11,7 +11,7 @@ pub(crate) const PATIENCE: i64 = 10 * 60;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct FollowUp {
-    /// It ends if another program records another release.
+    /// The follow-up ends if another program records another release.
     pub release: Note,
     pub watch: Option<HealthWatch>,
     /// Whether the journal's body lists [`Postponed`] deletions.
@@ -52,7 +52,7 @@ pub(crate) struct PodListing {
     pub namespace: Option<String>,
     pub labels: String,
     pub fields: String,
-    /// It may make such a pod again, after the last has gone.
+    /// The workload that may create such a pod again, even after the last has gone.
     pub workload: Option<ObjectRef>,
 }
 

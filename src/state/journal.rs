@@ -7,17 +7,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::addon::AddonId;
-use super::entry::{Head, JournalEntry, Phase, Verb};
 use super::follow_up::Postponed;
+use super::journal_entry::{Head, JournalEntry, Phase, Verb};
+use super::notes::Signer;
 use super::release::Release;
-use super::signer::Signer;
 use crate::channel::{PruneRule, Record};
 use crate::health::is_healthy_by_existing;
 use crate::identity::{ObjectKey, ObjectRef};
 use crate::ownership::Snapshot;
 
 const HISTORY_KEPT: usize = 20;
-/// As many as there are revisions.
+/// As many as the revisions that are kept.
 const LANDED_KEPT: usize = 3;
 
 #[derive(Clone, Debug, Default)]
@@ -110,7 +110,7 @@ pub(crate) struct Work {
     pub strays: BTreeSet<ObjectRef>,
     /// The only objects that may take data with them, if there is such a limit.
     pub data_limit: Option<Vec<ObjectRef>>,
-    /// The objects in which others get their fields back.
+    /// The objects in which the fields of other managers are restored.
     pub restored: Vec<Snapshot>,
     /// The objects of the release that stay as they are, edits included.
     pub untouched: BTreeSet<ObjectRef>,
@@ -131,7 +131,7 @@ pub(crate) struct Undo {
     /// The objects that are changed, and those that are deleted, as they were before.
     pub changed: Vec<Snapshot>,
     pub deleted: Vec<Snapshot>,
-    /// Set if a program without a journal began the upgrade, so that the lists lack its share.
+    /// Set if a program without a journal began the upgrade, so that the lists lack what that program did.
     pub is_incomplete: bool,
 }
 
@@ -153,7 +153,11 @@ impl Undo {
         let mut known: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.object.id.key(), snapshot)).collect();
         let mut is_new = |snapshot: &Snapshot| {
             let key = snapshot.object.id.key();
-            known.get_mut(&key).map(|earlier| earlier.absorb(snapshot)).is_none() && !created.contains(&key)
+            if let Some(earlier) = known.get_mut(&key) {
+                earlier.absorb(snapshot);
+                return false;
+            }
+            !created.contains(&key)
         };
         let changed: Vec<_> = later.changed.into_iter().filter(&mut is_new).collect();
         let deleted: Vec<_> = later.deleted.into_iter().filter(&mut is_new).collect();
@@ -228,12 +232,12 @@ impl Journal {
 
     fn keep_way_back(&mut self, closed: &JournalEntry, mut undo: Undo) {
         // A rollback goes past a change of patches alone, to the manifest before.
-        let moves = match closed.verb {
+        let changes_release = match closed.verb {
             Verb::Install => closed.changes_manifest() || closed.is_takeover,
             Verb::Rollback => closed.is_upgrade(),
             Verb::Remove => true,
         };
-        if !moves {
+        if !changes_release {
             return;
         }
         // The rest is in the revision of the release before, if there is one.
@@ -261,7 +265,8 @@ impl Journal {
     /// What all the upgrades since `release` have displaced, as far as that is known.
     pub fn displaced_since(&self, release: &Record) -> Undo {
         let mut all = Undo::default();
-        for (_, undo) in self.body.ways_back.iter().skip(self.way_back_to(release).unwrap_or(usize::MAX)) {
+        let Some(first) = self.way_back_to(release) else { return all };
+        for (_, undo) in &self.body.ways_back[first..] {
             all.extend(undo.clone());
         }
         all
@@ -273,11 +278,13 @@ impl Journal {
             body.canary_nodes.clear();
         }
         let goes_back = landed.verb == Verb::Remove || landed.verb == Verb::Rollback && landed.is_upgrade();
-        // Nothing tells what another program's release has. A rollback undoes the decision to delete, or makes it anew.
+        // Forget the postponed deletions if another program has installed a release since, as that may need the
+        // objects. A rollback or removal decides afresh what to delete.
         if head.follow_up_of(landed.from.as_ref()).is_none() || goes_back {
             body.postponed.clear();
         }
-        // If the new release allows it too, it has put the deletion off again.
+        // An earlier release's permission to delete data ends here. If the new release gives it too, the deletion
+        // is in `work.postponed` again.
         if landed.is_upgrade() {
             body.postponed.iter_mut().for_each(|earlier| earlier.may_take_data = false);
         }
@@ -316,10 +323,9 @@ impl Journal {
         }
         history.extend(closed);
         while history.len() > HISTORY_KEPT {
-            let landed = history
-                .iter()
-                .rev()
-                .filter(|it| it.phase == Phase::Landed && it.verb == Verb::Install && !it.is_reapply());
+            let is_landed_release =
+                |it: &&JournalEntry| it.phase == Phase::Landed && it.verb == Verb::Install && !it.is_reapply();
+            let landed = history.iter().rev().filter(is_landed_release);
             let kept: Vec<_> = landed.take(LANDED_KEPT).map(|entry| entry.revision).collect();
             history.remove(history.iter().position(|entry| !kept.contains(&entry.revision)).unwrap_or(0));
         }

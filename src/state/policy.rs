@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use super::packing::secret_path;
 use super::records::{self, Changes};
+use super::secrets::{get_secret, secret_path};
 use crate::channel::sha256;
 use crate::cluster::{Api, Call, Class, Failure, HOME, PRUNE_ANNOTATION, SECRETS, Write, Writer, optional};
 use crate::error::{Error, ErrorKind};
@@ -54,7 +54,7 @@ async fn read_secret(api: &Api, mark: &Value) -> Result<Policy, Error> {
         return Err(unreadable(ErrorKind::InvalidFile, &format!("the annotation {MARK} of {HOME} is damaged")));
     };
     let name = secret_name(digest);
-    let secret = optional(api.object(Call::get(&secret_path(&name))).await);
+    let secret = optional(get_secret(api, &name).await);
     let secret = secret.map_err(|failure| failure.while_("reading the stored policy"))?;
     let secret = secret.ok_or_else(|| unreadable(ErrorKind::NotFound, &format!("the Secret {HOME}/{name} is gone")))?;
     let text = BASE64_STANDARD.decode(secret["data"][KEY].as_str().unwrap_or_default()).unwrap_or_default();

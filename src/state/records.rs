@@ -1,17 +1,16 @@
 //! Reading and writing the annotations in which Namespaces keep their addons' state.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use serde_json::{Value, json};
 
 use super::addon::{
     APPROVAL_PREFIX, AddonId, AddonState, HOLD_ALL, HOLD_PREFIX, LISTING_PREFIX, PATCHES_PREFIX, PENDING_PREFIX,
     SIGNER_PREFIX, SKIP_PREFIX,
 };
-use super::hold::Hold;
-use super::listing::Listing;
-use super::note::Note;
-use super::signer::Signer;
+use super::notes::{Hold, Listing, Note, Signer};
 use crate::channel::{RECORD_PREFIX, Record};
 use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
 use crate::error::{Error, ErrorKind};
@@ -20,10 +19,8 @@ use crate::ownership::BOOKKEEPER;
 /// The annotations of a Namespace; none if it does not exist yet.
 pub(crate) async fn annotations(api: &Api, namespace: &str) -> Result<BTreeMap<String, String>, Error> {
     let metadata = api.metadata(&path(namespace)).await;
-    Ok(metadata
-        .map_err(|failure| failure.while_(&format!("reading the records in {namespace}")))?
-        .unwrap_or_default()
-        .annotations)
+    let metadata = metadata.map_err(|failure| failure.while_(&format!("reading the records in {namespace}")))?;
+    Ok(metadata.unwrap_or_default().annotations)
 }
 
 /// Every addon that is recorded, held or rolled back, sorted by namespace and name.
@@ -42,18 +39,14 @@ pub(crate) fn in_home(annotations: &BTreeMap<String, String>, now: i64) -> Vec<A
 }
 
 fn states(namespace: &Metadata, home: &BTreeMap<String, String>, now: i64) -> Vec<AddonState> {
-    let names = namespace
-        .annotations
-        .keys()
-        .filter_map(|key| [RECORD_PREFIX, HOLD_PREFIX, SKIP_PREFIX].iter().find_map(|it| key.strip_prefix(it)));
-    let names: BTreeSet<_> = names.collect();
-    let states = names.into_iter().map(|name| {
-        AddonState::from_annotations(AddonId::new(&namespace.name, name), &namespace.annotations, home, now)
-    });
-    states.filter(|state| state.record.is_some() || state.hold.is_some() || state.skip.is_some()).collect()
+    let Metadata { name: namespace, annotations, .. } = namespace;
+    let addon_in = |key| [RECORD_PREFIX, HOLD_PREFIX, SKIP_PREFIX].iter().find_map(|it| str::strip_prefix(key, it));
+    let names: BTreeSet<_> = annotations.keys().map(String::as_str).filter_map(addon_in).collect();
+    let state_of = |name| AddonState::from_annotations(AddonId::new(namespace, name), annotations, home, now);
+    names.into_iter().map(state_of).filter(|it| it.record.is_some() || it.hold.is_some() || it.skip.is_some()).collect()
 }
 
-/// That of the `known` addons which a person calls `NAME` or `NAMESPACE/NAME`.
+/// Finds `addon`, which a person gave as `NAME` or `NAMESPACE/NAME`, among the `known` ones.
 pub(crate) fn pick(mut known: Vec<AddonState>, addon: &str) -> Result<AddonState, Error> {
     let (namespace, name) = addon.split_once('/').map_or((None, addon), |(namespace, name)| (Some(namespace), name));
     let closest = known
@@ -154,21 +147,22 @@ impl Changes {
     /// The same, but without the failures in skip notes if there is no room for those. The journal has them too.
     pub fn to_fit(&self, annotations: &BTreeMap<String, String>) -> Self {
         let mut changes = self.clone();
-        for (_, value) in changes
-            .0
-            .iter_mut()
-            .filter(|(key, _)| key.starts_with(SKIP_PREFIX) && self.growth(annotations) > room(annotations))
-        {
-            if let Some(note) = value.as_str().and_then(|text| serde_json::from_str::<Note>(text).ok()) {
-                *value = json!(Note::new(&note.release(), note.failure.map(|_| "see its history".into())))
-                    .to_string()
-                    .into();
+        if self.growth(annotations) <= room(annotations) {
+            return changes;
+        }
+        for (key, value) in &mut changes.0 {
+            if key.starts_with(SKIP_PREFIX)
+                && let Some(text) = value.as_str()
+                && let Ok(note) = serde_json::from_str::<Note>(text)
+            {
+                let short = Note::new(&note.release(), note.failure.map(|_| "see its history".into()));
+                *value = json!(short).to_string().into();
             }
         }
         changes
     }
 
-    /// Writes them whatever the annotations are by now.
+    /// Writes them without a resourceVersion precondition.
     pub async fn write(&self, writer: &Writer, namespace: &str) -> Result<(), Failure> {
         let patch = json!({"metadata": {"annotations": self.0}});
         writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await
@@ -187,20 +181,17 @@ pub(crate) async fn update(
     namespace: &str,
     changes: impl Fn(&BTreeMap<String, String>) -> Changes,
 ) -> Result<(), Failure> {
-    let mut outcome = Ok(());
-    for _ in 0..10 {
+    let attempt = || async {
         let seen = Metadata::of(&writer.api().object(Call::get(&path(namespace)).metadata_only()).await?)?;
         let Changes(changes) = changes(&seen.annotations);
         if changes.iter().all(|(key, value)| seen.annotations.get(key).map(String::as_str) == value.as_str()) {
             return Ok(());
         }
         let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": changes}});
-        outcome = writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await;
-        if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
-            break;
-        }
-    }
-    outcome
+        writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await
+    };
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(9);
+    attempt.retry(at_once).sleep(tokio::time::sleep).when(|failure| failure.class == Class::Conflict).await
 }
 
 fn path(namespace: &str) -> String {

@@ -3,7 +3,7 @@
 use super::addon::{AddonId, AddonState};
 use super::journal::Journal;
 use super::records::{self, Changes};
-use super::revisions::Revisions;
+use super::revision_store::Revisions;
 use crate::cluster::Writer;
 use crate::error::Error;
 

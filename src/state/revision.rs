@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::packing::{pack, unpack};
 use super::release::Release;
+use super::secrets::{pack, unpack};
 use crate::channel::{NodeScope, PruneRule, Record};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;

@@ -15,7 +15,7 @@ use crate::engine::model::{ApplyOptions, Context};
 use crate::engine::survey::Locked;
 use crate::error::Error;
 use crate::report::Report;
-use crate::state::delete_stale_secrets;
+use crate::state::delete_secrets;
 
 /// Does all that `request` calls for. The report has no warnings, since `cx` may still get more.
 pub(crate) async fn run(cx: &Context, request: Request<'_>, options: &ApplyOptions) -> Report {
@@ -108,7 +108,7 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
 }
 
 async fn tidy_journals(driver: &mut Driver<'_>, locked: &Locked) {
-    if let Err(failure) = delete_stale_secrets(&locked.writer, &driver.survey.stale_secrets).await {
+    if let Err(failure) = delete_secrets(&locked.writer, &driver.survey.stale_secrets).await {
         locked.cx.warn(failure.while_("deleting what is left of old journals").to_string());
     }
     for place in driver.places.clone() {

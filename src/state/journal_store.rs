@@ -1,20 +1,17 @@
-//! Storing journals: each in one Secret in `kube-system`, which changes only by its resourceVersion.
+//! Storing journals: each in one Secret in `kube-system`, which is replaced only if its resourceVersion is unchanged.
 //!
 //! The body is gzipped JSON. What does not fit goes in further Secrets, which are written first and never change.
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
 use super::addon::AddonId;
-use super::entry::Head;
 use super::journal::{Journal, JournalBody, JournalHeader, StoredJournal};
-use super::packing::{PART_SIZE, pack, readable, secret_path, unpack};
+use super::journal_entry::Head;
+use super::secrets::{append_part, create_part, get_secret, pack, part_secret, sanitised, secret_path, split, unpack};
 use crate::channel::sha256;
-use crate::cluster::{
-    Api, Call, Class, Failure, Freshness, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer, optional,
-};
+use crate::cluster::{Api, Class, Failure, Freshness, Metadata, SECRETS, Write, Writer, optional};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -39,9 +36,9 @@ impl Unfinished {
         let secrets = api.list_secrets(UNFINISHED, freshness).await?;
         let (heads, parts): (Vec<_>, Vec<_>) =
             secrets.into_iter().partition(|secret| secret.annotations.contains_key(MARK));
-        let headers: Vec<_> = heads.iter().filter_map(|secret| header(secret).ok()).collect();
+        let headers: Vec<_> = heads.iter().filter_map(|secret| read_header(secret).ok()).collect();
         let in_use: Vec<_> = headers.iter().flat_map(part_names).collect();
-        // A journal that cannot be read may be a later release's, and any part may be its.
+        // A journal that cannot be read may be from a later release, and could refer to any of the parts.
         let is_orphan = |part: &Metadata| {
             headers.len() == heads.len() && part.labels.contains_key(MARK) && !in_use.contains(&part.name)
         };
@@ -51,50 +48,41 @@ impl Unfinished {
     }
 }
 
-/// Deletes the parts that [`Unfinished::orphans`] names.
-pub(crate) async fn delete_stale_secrets(writer: &Writer, stale_secrets: &[(String, String)]) -> Result<(), Failure> {
-    for (name, uid) in stale_secrets {
-        writer.delete(&secret_path(name), uid).await?;
-    }
-    Ok(())
-}
-
 impl Journal {
     /// The head alone. It is `None` if the addon has no journal that can be read.
     pub async fn load_head(api: &Api, id: &AddonId) -> Result<Option<Head>, Failure> {
         let secret = api.metadata(&secret_path(&secret_name(id))).await?;
-        Ok(secret.and_then(|secret| header(&secret).ok()).map(|header| header.head))
+        Ok(secret.and_then(|secret| read_header(&secret).ok()).map(|header| header.head))
     }
 
-    /// The addon's journal, which is empty if it has none. A damaged one is empty too, and comes with the damage.
+    /// The addon's journal, which is empty if it has none. A damaged one is empty too, and comes with a warning.
     pub async fn load(api: &Api, id: &AddonId) -> Result<(Self, Option<&'static str>), Error> {
-        let read = async |name: String| match optional(api.object(Call::get(&secret_path(&name))).await) {
-            // It cannot be replaced either, and the attempt to save it tells why.
+        let read = async |name: String| match optional(get_secret(api, &name).await) {
+            // A corrupt Secret cannot be replaced either, so saving the journal will report the cause.
             Err(failure) if failure.class == Class::Corrupt => Ok(None),
             other => other.map_err(|failure| failure.while_("reading the journal")),
         };
         let mut journal = Self::new(id.clone());
         let Some(secret) = read(secret_name(id)).await? else { return Ok((journal, None)) };
         let metadata = Metadata::of(&secret)?;
-        let header = match header(&metadata) {
-            Err(Some(version)) => {
+        let header = match read_header(&metadata) {
+            Err(BadHeader::LaterVersion(version)) => {
                 let message =
                     format!("its journal has format version {version}, and this release reads {FORMAT_VERSION}");
                 return Err(Error::new(ErrorKind::InvalidFile, message)
                     .with_hint("Use the newer release of channels that wrote it"));
             }
-            other => other.unwrap_or_else(|_| journal.header(String::new(), 1)),
+            Err(BadHeader::Damaged) => journal.header(String::new(), 1),
+            Ok(header) => header,
         };
         let mut packed = Vec::new();
-        let mut add = |secret: &Value| {
-            _ = BASE64_STANDARD.decode_vec(secret["data"]["part"].as_str().unwrap_or_default(), &mut packed)
-        };
-        add(&secret);
+        // The digest shows whether a part was missing or damaged.
+        _ = append_part(&mut packed, &secret);
         for name in part_names(&header) {
             let Some(part) = read(name).await? else { break };
-            add(&part);
+            _ = append_part(&mut packed, &part);
         }
-        let text = unpack(&packed).filter(|_| sha256(&packed) == header.digest);
+        let text = if sha256(&packed) == header.digest { unpack(&packed) } else { None };
         let body = text.and_then(|text| serde_json::from_slice::<JournalBody>(&text).ok());
         let damage =
             body.is_none().then_some("its journal is damaged, so its history and any unfinished work in it are lost");
@@ -113,25 +101,26 @@ impl Journal {
             .map_err(Into::into)
             .and_then(|text| pack(&text))
             .map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
-        let parts: Vec<_> = packed.chunks(PART_SIZE).collect();
+        let parts: Vec<_> = split(&packed).collect();
         let header = self.header(sha256(&packed), parts.len());
         for (name, part) in part_names(&header).zip(&parts[1..]) {
-            match writer.send(Write::create(SECRETS, &self.secret(&name, None, part), BOOKKEEPER)).await {
-                // A part's name has the content's hash in it, so one that exists already is the same.
-                Err(failure) if failure.class != Class::AlreadyExists => return Err(failure),
-                _ => {}
-            }
+            create_part(writer, &self.secret(&name, part)).await?;
         }
         let outdated =
             self.stored.as_ref().map(|stored| stored.header.clone()).filter(|old| old.digest != header.digest);
         self.put(writer, header, parts[0]).await?;
-        delete_parts(writer, outdated.as_ref()).await
+        if let Some(outdated) = outdated {
+            delete_parts(writer, &outdated).await?;
+        }
+        Ok(())
     }
 
+    /// Writes the journal's own Secret. If another process has only added rechecks, it keeps those and retries.
     async fn put(&mut self, writer: &Writer, mut header: JournalHeader, part: &[u8]) -> Result<(), Failure> {
         let name = secret_name(&self.id);
         for _ in 0..3 {
-            let mut secret = self.secret(&name, Some(&header), part);
+            let mut secret = self.secret(&name, part);
+            secret["metadata"]["annotations"][MARK] = json!(header).to_string().into();
             let write = match &self.stored {
                 None => Write::create(SECRETS, &secret, BOOKKEEPER),
                 Some(stored) => {
@@ -139,27 +128,27 @@ impl Journal {
                     Write::replace(&secret_path(&name), &secret, BOOKKEEPER)
                 }
             };
-            let now = match writer.send_and_read(write).await {
+            let current = match writer.send_and_read(write).await {
                 Err(failure) if matches!(failure.class, Class::Conflict | Class::AlreadyExists) => {
                     writer.api().metadata(&secret_path(&name)).await?.ok_or(failure)?
                 }
                 other => other?,
             };
-            let Ok(theirs) = self::header(&now) else { break };
+            let Ok(theirs) = read_header(&current) else { break };
             let without_rechecks = |header: &JournalHeader| JournalHeader {
                 head: Head { rechecks: [].into(), ..header.head.clone() },
                 ..header.clone()
             };
-            // Either this is our own write, whose reply may have been lost, or a former holder has only asked for a recheck.
+            // After a conflict it may still be our own write, whose reply was lost.
             let is_ours = theirs == header;
-            if !is_ours
-                && self.stored.as_ref().is_none_or(|old| without_rechecks(&old.header) != without_rechecks(&theirs))
-            {
+            let only_rechecks_differ =
+                self.stored.as_ref().is_some_and(|old| without_rechecks(&old.header) == without_rechecks(&theirs));
+            if !is_ours && !only_rechecks_differ {
                 break;
             }
             self.head.rechecks.extend(&theirs.head.rechecks);
             header.head.rechecks.clone_from(&self.head.rechecks);
-            self.stored = Some(StoredJournal::new(now, theirs));
+            self.stored = Some(StoredJournal::new(current, theirs));
             if is_ours {
                 return Ok(());
             }
@@ -172,7 +161,7 @@ impl Journal {
         let Some(StoredJournal { uid, resource_version, header, .. }) = self.stored.take() else { return Ok(()) };
         let seen = Metadata { uid, resource_version, ..Metadata::default() };
         if writer.delete_unchanged(&secret_path(&secret_name(&self.id)), &seen).await? {
-            delete_parts(writer, Some(&header)).await?;
+            delete_parts(writer, &header).await?;
         }
         Ok(())
     }
@@ -182,16 +171,12 @@ impl Journal {
         JournalHeader { version: FORMAT_VERSION, namespace, addon, digest, parts, head: self.head.clone() }
     }
 
-    fn secret(&self, name: &str, header: Option<&JournalHeader>, part: &[u8]) -> Value {
-        let mut metadata =
-            json!({"name": name, "labels": {MARK: self.id.name}, "annotations": {PRUNE_ANNOTATION: "false"}});
+    fn secret(&self, name: &str, part: &[u8]) -> Value {
+        let mut secret = part_secret(name, MARK, &self.id.name, part);
         if self.head.is_listed() {
-            metadata["labels"][UNFINISHED] = "true".into();
+            secret["metadata"]["labels"][UNFINISHED] = "true".into();
         }
-        if let Some(header) = header {
-            metadata["annotations"][MARK] = json!(header).to_string().into();
-        }
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": MARK, "data": {"part": BASE64_STANDARD.encode(part)}})
+        secret
     }
 }
 
@@ -201,17 +186,22 @@ impl StoredJournal {
     }
 }
 
-/// The error has the format version, if that is what is wrong.
-fn header(secret: &Metadata) -> Result<JournalHeader, Option<u64>> {
-    let header: Value = secret.annotations.get(MARK).and_then(|text| serde_json::from_str(text).ok()).ok_or(None)?;
+enum BadHeader {
+    LaterVersion(u64),
+    Damaged,
+}
+
+fn read_header(secret: &Metadata) -> Result<JournalHeader, BadHeader> {
+    let header: Value =
+        secret.annotations.get(MARK).and_then(|text| serde_json::from_str(text).ok()).ok_or(BadHeader::Damaged)?;
     match header["version"].as_u64() {
-        Some(version) if version > FORMAT_VERSION.into() => Err(Some(version)),
-        _ => serde_json::from_value(header).map_err(|_| None),
+        Some(version) if version > FORMAT_VERSION.into() => Err(BadHeader::LaterVersion(version)),
+        _ => serde_json::from_value(header).map_err(|_| BadHeader::Damaged),
     }
 }
 
-async fn delete_parts(writer: &Writer, header: Option<&JournalHeader>) -> Result<(), Failure> {
-    for name in header.into_iter().flat_map(part_names).collect::<Vec<_>>() {
+async fn delete_parts(writer: &Writer, header: &JournalHeader) -> Result<(), Failure> {
+    for name in part_names(header) {
         if let Some(part) = writer.api().metadata(&secret_path(&name)).await? {
             writer.delete(&secret_path(&name), &part.uid).await?;
         }
@@ -222,7 +212,7 @@ async fn delete_parts(writer: &Writer, header: Option<&JournalHeader>) -> Result
 /// Part of the stored format, as are the names of the parts.
 fn secret_name(id: &AddonId) -> String {
     let unique = sha256(format!("{}/{}", id.namespace, id.name).as_bytes());
-    format!("channels-journal-{}-{}", readable(&id.name), &unique[..10])
+    format!("channels-journal-{}-{}", sanitised(&id.name), &unique[..10])
 }
 
 /// All but the first, which is in the journal's own Secret.

@@ -1,20 +1,20 @@
-//! One entry of an addon's journal, and the phases that it goes through.
+//! One entry of an addon's journal: the phases that it goes through, its wait and its canary.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::canary::{Canary, CanaryState};
 use super::follow_up::{FollowUp, HealthWatch, PATIENCE};
-use super::note::Note;
+use super::notes::Note;
 use crate::channel::{Record, location_without_secrets};
 use crate::cluster::REQUEST_TIMEOUT;
 use crate::error::Error;
 use crate::identity::ObjectRef;
+use crate::policy::CanaryTerms;
 use crate::text::shortened;
 
-/// A failure also goes in an annotation, and all of a Namespace's share 256 KiB.
+/// A failure also goes in an annotation, and a Namespace has only 256 KiB for all its annotations.
 const FAILURE_LIMIT: usize = 1000;
 
 /// The `by` of an entry that stands for a release which was installed without a journal.
@@ -69,7 +69,7 @@ pub(crate) struct JournalEntry {
     /// Whether the failure is the release's, and not that of the network or of a permission.
     pub is_own_fault: bool,
     pub images: Vec<String>,
-    /// Once it is closed, what it created. Release 0.1.1 listed only what may hold data.
+    /// The objects that it created, once it is closed. Release 0.1.1 listed only what may hold data.
     pub brought: Option<Vec<ObjectRef>>,
 }
 
@@ -106,13 +106,13 @@ pub(crate) struct Wait {
     pub settle: Duration,
     /// Set when the waiting begins.
     pub deadline: i64,
-    /// Whether the policy asks for it. No pass then stays for it, unless its caller asks to wait.
+    /// Whether the policy asks for it. A pass then does not block on it, unless its caller asks to wait.
     #[serde(default)]
     pub is_from_policy: bool,
-    /// Whether the release has had its time already, so that one look decides.
+    /// Whether the release has had its time already, so that a single health check decides.
     #[serde(default)]
     pub is_overdue: bool,
-    /// Whether it has had its one more timeout, for pods on Nodes that have just joined.
+    /// Whether the deadline was extended for pods on Nodes that have just joined. That is done only once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_extended: bool,
 }
@@ -137,7 +137,7 @@ impl JournalEntry {
 
     /// The record that it leads to. There is none after a takeover is rolled back.
     pub fn record(&self) -> Option<&Record> {
-        Some(&self.to).filter(|to| **to != Record::default())
+        if self.to == Record::default() { None } else { Some(&self.to) }
     }
 
     /// Whether later passes look at the addon's health. A new cluster's addons may well be unable to run for a while.
@@ -171,7 +171,7 @@ impl JournalEntry {
 
     /// The skip note that goes with its record.
     pub fn skip_to_record(&self) -> Option<&Note> {
-        self.skip.as_ref().filter(|_| !self.is_withdrawal)
+        if self.is_withdrawal { None } else { self.skip.as_ref() }
     }
 
     /// Whether it may go on to delete data and write its record, once its objects are applied.
@@ -181,7 +181,8 @@ impl JournalEntry {
 
     /// Its canary, until that has passed.
     pub fn active_canary(&self) -> Option<&Canary> {
-        self.canary.as_ref().filter(|canary| self.verb == Verb::Install && canary.stage == CanaryState::Trying)
+        let canary = self.canary.as_ref()?;
+        (self.verb == Verb::Install && canary.stage == CanaryState::Trying).then_some(canary)
     }
 
     /// Whether a DaemonSet may be `OnDelete` because of its canary.
@@ -215,7 +216,7 @@ pub(crate) struct Head {
     /// Until another release begins, the last release that was refused before its first write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
-    /// It rests while an entry is open.
+    /// Passes ignore it while an entry is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follow_up: Option<FollowUp>,
 }
@@ -255,7 +256,7 @@ impl Head {
     pub fn begin(&mut self, mut entry: JournalEntry) -> Option<JournalEntry> {
         let is_retry = |open: &mut JournalEntry| open.verb == entry.verb && open.to.same_release(&entry.to);
         let retried = self.open.take_if(is_retry);
-        // A refusal stands while older work is finished or undone.
+        // Keep the refusal if this entry only finishes or undoes older work.
         let is_new = retried.is_none() && entry.verb != Verb::Rollback && !entry.is_recheck;
         self.refused.take_if(|refused| is_new || refused.release.names(&entry.to));
         if let Some(open) = retried {
@@ -316,8 +317,53 @@ impl Head {
         self.is_writing = false;
     }
 
-    /// Notes that every object was found or made right by a look that began at `time`.
+    /// Notes that every object was found correct, or was corrected, by a check that began at `time`.
     pub fn checked(&mut self, time: i64) {
         self.rechecks.retain(|due| *due > time);
     }
+}
+
+/// A release that is tried on a few Nodes first. Its DaemonSets are `OnDelete` meanwhile.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Canary {
+    pub terms: CanaryTerms,
+    /// Empty until the release has been planned.
+    pub daemon_sets: Vec<CanarySet>,
+    pub stage: CanaryState,
+    /// When the pods were deleted or, during the soak, when that began.
+    pub since: i64,
+    /// The canary pods as they were when the soak began.
+    pub pods: PodMarks,
+    /// Whether a person has promoted it.
+    pub is_approved: bool,
+    /// Whether a chosen Node was deleted. That tells nothing of the release, so it is taken back and tried anew.
+    pub has_lost_node: bool,
+}
+
+/// By UID, a pod's count of restarts and the time at which it last became ready.
+pub(crate) type PodMarks = BTreeMap<String, (i64, String)>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum CanaryState {
+    /// Only canary pods may have the new templates.
+    #[default]
+    Trying,
+    /// It has passed, and the DaemonSets are to get their own strategies back.
+    Promoted,
+    /// They have them back.
+    Over,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CanarySet {
+    pub id: ObjectRef,
+    /// The Nodes on which its pods are replaced.
+    pub nodes: Vec<String>,
+    /// The generation of its template before the release. Pods of any later one are canaries.
+    pub generation: i64,
+    /// Whether it is `OnDelete` without the canary too.
+    pub is_on_delete: bool,
 }

@@ -3,17 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 
 use super::addon::{AddonId, AddonState};
-use super::packing::{PART_SIZE, readable, secret_path};
 use super::release::Release;
 use super::revision::{self, FORMAT_VERSION, RevisionHeader, damaged};
+use super::secrets::{append_part, create_part, delete_secrets, get_secret, part_secret, sanitised, split};
 use crate::channel::{PruneRule, Record, sha256};
-use crate::cluster::{Api, Call, Class, Failure, Freshness, Metadata, PRUNE_ANNOTATION, SECRETS, Write, Writer};
+use crate::cluster::{Api, Class, Failure, Freshness, Writer};
 use crate::error::{Error, ErrorKind};
-use crate::ownership::BOOKKEEPER;
 
 /// The label that finds a revision's Secrets, the annotation with its header, and their type.
 const MARK: &str = "channels/revision";
@@ -38,31 +36,26 @@ impl Revisions {
         Self::select(api, MARK).await
     }
 
-    /// Those of one addon, and of its namesakes.
+    /// Those of one addon, and of addons with the same name in other Namespaces.
     pub async fn list_of(api: &Api, addon: &AddonId) -> Result<Self, Failure> {
         Self::select(api, &format!("{MARK}={}", addon.name)).await
     }
 
     async fn select(api: &Api, selector: &str) -> Result<Self, Failure> {
-        let read = |secret: Metadata| {
-            Some((serde_json::from_str::<RevisionHeader>(secret.annotations.get(MARK)?).ok()?, secret))
-        };
-        let mut stored = BTreeMap::new();
-        for (header, secret) in api.list_secrets(selector, Freshness::Latest).await?.into_iter().filter_map(read) {
+        let mut revisions = BTreeMap::new();
+        for secret in api.list_secrets(selector, Freshness::Latest).await? {
+            let Some(annotation) = secret.annotations.get(MARK) else { continue };
+            let Ok(header) = serde_json::from_str::<RevisionHeader>(annotation) else { continue };
             let key = (Reverse(header.sequence), secret_name(&header, 0));
-            let time = secret.created();
-            stored
-                .entry(key)
-                .or_insert(StoredRevision { header, time, secrets: BTreeMap::new() })
-                .secrets
-                .insert(secret.name, secret.uid);
+            let empty = StoredRevision { header, time: secret.created(), secrets: BTreeMap::new() };
+            revisions.entry(key).or_insert(empty).secrets.insert(secret.name, secret.uid);
         }
-        Ok(Self(stored.into_values().collect()))
+        Ok(Self(revisions.into_values().collect()))
     }
 
     /// An addon's revisions, newest first. One whose writer died half-way does not count.
     pub fn of(&self, addon: &AddonId) -> Vec<&StoredRevision> {
-        self.even_partial(addon).into_iter().filter(|stored| stored.secrets.len() == stored.header.parts).collect()
+        self.including_incomplete(addon).into_iter().filter(|stored| stored.is_complete()).collect()
     }
 
     /// The revision of an addon's `release` or, failing that, of its manifest with other patches.
@@ -76,7 +69,50 @@ impl Revisions {
         self.holding(&state.id, state.record.as_ref()?)
     }
 
-    fn even_partial(&self, addon: &AddonId) -> Vec<&StoredRevision> {
+    /// The revision to go back to, and the release that the rollback replaces.
+    pub fn previous(&self, addon: &AddonState) -> Option<(&StoredRevision, Record)> {
+        let recorded = addon.record.clone()?;
+        let current = self.current(addon);
+        // After an upgrade that never got its record, the release to go back to is the recorded one. A rollback that
+        // never did is taken up again.
+        if let Some(pending) = &addon.pending
+            && !pending.rollback
+            && addon.journal.open.is_none()
+        {
+            return Some((current?, pending.release()));
+        }
+        let is_skipped =
+            |stored: &StoredRevision| addon.skip.as_ref().is_some_and(|skip| skip.names(&stored.header.record));
+        let target = match current {
+            Some(current) => self.holding(&addon.id, current.header.replaces.as_ref()?),
+            // kOps has upgraded the addon since, so our newest revision is the previous release.
+            None => self.of(&addon.id).into_iter().find(|stored| !is_skipped(stored)),
+        };
+        Some((target?, recorded))
+    }
+
+    /// Why there is nothing to go back to.
+    pub fn no_previous(&self, addon: &AddonState) -> Error {
+        let (message, hint) = match self.current(addon) {
+            _ if addon.record.is_none() && addon.journal.open.is_none() => {
+                ("there is no earlier revision: it is not installed", "`channels history` tells what became of it")
+            }
+            _ if addon.record.is_none() => {
+                ("there is no earlier revision: its first install has not landed", "`channels remove` deletes it")
+            }
+            Some(current) if current.header.replaces.is_none() => {
+                ("there is no earlier revision: this is its first release", "Publish a fixed or an earlier release")
+            }
+            Some(_) => (
+                "no revision of the release before this one is stored: kOps installed that, or it is too old",
+                "Publish that release in the channel again",
+            ),
+            None => ("there is no revision to go back to, as kOps installed it", "Publish the earlier release again"),
+        };
+        Error::new(ErrorKind::NotFound, message).with_hint(hint).in_addon(&addon.id.name)
+    }
+
+    fn including_incomplete(&self, addon: &AddonId) -> Vec<&StoredRevision> {
         self.0
             .iter()
             .filter(|stored| stored.header.namespace == addon.namespace && stored.header.addon == addon.name)
@@ -87,13 +123,13 @@ impl Revisions {
     pub async fn store(&self, writer: &Writer, state: &AddonState, release: &Release) -> Result<(), Failure> {
         let record = &release.record;
         let packed = revision::encode(release).map_err(|error| Failure::new(Class::Malformed, error.to_string()))?;
-        let (all, whole) = (self.even_partial(&state.id), self.of(&state.id));
+        let (all, complete) = (self.including_incomplete(&state.id), self.of(&state.id));
         let replaces = match &state.record {
             Some(recorded) if recorded.same_manifest(record) => {
                 match self.current(state) {
                     Some(stored) => stored.header.replaces.clone(),
                     // kOps installed it, over the newest release that we know.
-                    None => whole.first().map(|stored| stored.header.record.clone()),
+                    None => complete.first().map(|stored| stored.header.record.clone()),
                 }
             }
             other => other.clone(),
@@ -103,15 +139,14 @@ impl Revisions {
             namespace: state.id.namespace.clone(),
             addon: state.id.name.clone(),
             sequence: all.first().map_or(1, |newest| newest.header.sequence.saturating_add(1)),
-            parts: packed.len().div_ceil(PART_SIZE),
+            parts: split(&packed).len(),
             digest: sha256(&packed),
             record: record.clone(),
             replaces,
         };
-        if whole
-            .first()
-            .is_some_and(|newest| RevisionHeader { sequence: header.sequence, ..newest.header.clone() } == header)
-        {
+        let is_same =
+            |stored: &RevisionHeader| RevisionHeader { sequence: header.sequence, ..stored.clone() } == header;
+        if complete.first().is_some_and(|newest| is_same(&newest.header)) {
             return Ok(());
         }
         create(writer, &header, &packed).await
@@ -119,20 +154,19 @@ impl Revisions {
 
     /// Whether [`trim`](Self::trim) would still delete nothing after `release` has been stored beside these.
     pub fn has_room_for(&self, addon: &AddonId, release: &Record) -> bool {
-        let all = self.even_partial(addon);
-        let stays =
-            |it: &&StoredRevision| it.secrets.len() == it.header.parts && !it.header.record.same_manifest(release);
+        let all = self.including_incomplete(addon);
+        let stays = |it: &&StoredRevision| it.is_complete() && !it.header.record.same_manifest(release);
         all.len() < KEPT && all.iter().all(stays)
     }
 
     /// Deletes the revisions beyond the last three, and those that lack a part.
     pub async fn trim(&self, writer: &Writer, state: &AddonState) -> Result<(), Failure> {
-        let whole = self.of(&state.id);
-        let anchor = self.current(state).or(whole.first().copied()).map(|stored| &stored.header);
-        let mut kept = anchor.map(|anchor| survivors(anchor, &whole)).unwrap_or_default();
+        let complete = self.of(&state.id);
+        let anchor = self.current(state).or(complete.first().copied()).map(|stored| &stored.header);
+        let mut kept = anchor.map(|anchor| survivors(anchor, &complete)).unwrap_or_default();
         kept.extend(anchor.map(|anchor| anchor.sequence));
-        for stored in self.even_partial(&state.id) {
-            if !kept.contains(&stored.header.sequence) || stored.secrets.len() != stored.header.parts {
+        for stored in self.including_incomplete(&state.id) {
+            if !kept.contains(&stored.header.sequence) || !stored.is_complete() {
                 stored.delete(writer).await?;
             }
         }
@@ -152,7 +186,7 @@ impl Revisions {
     }
 
     pub async fn delete_all(&self, writer: &Writer, addon: &AddonId) -> Result<(), Failure> {
-        for stored in self.even_partial(addon) {
+        for stored in self.including_incomplete(addon) {
             stored.delete(writer).await?;
         }
         Ok(())
@@ -187,12 +221,10 @@ impl StoredRevision {
         let mut packed = Vec::new();
         for index in 0..self.secrets.len() {
             let name = secret_name(&self.header, index);
-            let secret = api
-                .object(Call::get(&secret_path(&name)))
+            let secret = get_secret(api, &name)
                 .await
                 .map_err(|failure| failure.while_(&format!("reading the Secret {name}")))?;
-            let part = secret["data"]["part"].as_str().unwrap_or_default();
-            BASE64_STANDARD.decode_vec(part, &mut packed).map_err(|_| damaged("a part is not base64"))?;
+            append_part(&mut packed, &secret).map_err(|_| damaged("a part is not base64"))?;
         }
         if sha256(&packed) != self.header.digest {
             return Err(damaged("it does not match its digest"));
@@ -201,45 +233,29 @@ impl StoredRevision {
     }
 
     async fn delete(&self, writer: &Writer) -> Result<(), Failure> {
-        for (name, uid) in &self.secrets {
-            writer.delete(&secret_path(name), uid).await?;
-        }
-        Ok(())
+        delete_secrets(writer, &Vec::from_iter(self.secrets.clone())).await
+    }
+
+    fn is_complete(&self) -> bool {
+        self.secrets.len() == self.header.parts
     }
 }
 
 async fn create(writer: &Writer, header: &RevisionHeader, packed: &[u8]) -> Result<(), Failure> {
-    for (index, part) in packed.chunks(PART_SIZE).enumerate() {
-        create_part(writer, header, index, part).await?;
+    for (index, part) in split(packed).enumerate() {
+        let mut secret = part_secret(&secret_name(header, index), MARK, &header.addon, part);
+        secret["metadata"]["annotations"][MARK] = json!(header).to_string().into();
+        secret["immutable"] = true.into();
+        create_part(writer, &secret).await?;
     }
     Ok(())
 }
 
-async fn create_part(writer: &Writer, header: &RevisionHeader, index: usize, part: &[u8]) -> Result<(), Failure> {
-    let secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {
-            "name": secret_name(header, index),
-            "labels": {MARK: header.addon},
-            "annotations": {MARK: json!(header).to_string(), PRUNE_ANNOTATION: "false"},
-        },
-        "type": MARK,
-        "immutable": true,
-        "data": {"part": BASE64_STANDARD.encode(part)},
-    });
-    match writer.send(Write::create(SECRETS, &secret, BOOKKEEPER)).await {
-        // The name has the content's hash in it, so this is our own write, whose reply was lost.
-        Err(failure) if failure.class == Class::AlreadyExists => Ok(()),
-        other => other,
-    }
-}
-
 /// Part of the stored format: Secrets are found again by this name.
 fn secret_name(header: &RevisionHeader, index: usize) -> String {
-    let readable = readable(&header.addon);
+    let addon = sanitised(&header.addon);
     let unique = sha256(format!("{}/{}/{}", header.namespace, header.addon, header.digest).as_bytes());
-    format!("channels-{readable}-{}-{}-{index}", header.sequence, &unique[..10])
+    format!("channels-{addon}-{}-{}-{index}", header.sequence, &unique[..10])
 }
 
 #[cfg(test)]
