@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use serde_json::{Map, Value};
 
-use super::path::{Path, Segment, shared_steps};
+use super::path::{Path, Segment, shared_segments};
 
 /// A sorted set of paths, in which everything under a path directly follows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,8 +24,8 @@ impl FieldSet {
         if !path.is_empty() && (node.is_empty() || node.contains_key(".")) {
             self.0.insert(path.clone());
         }
-        for (step, below) in node.iter().filter(|(step, _)| *step != ".") {
-            path.push(Segment::parse(step)?);
+        for (segment, below) in node.iter().filter(|(segment, _)| *segment != ".") {
+            path.push(Segment::parse(segment)?);
             self.read(below.as_object()?, path)?;
             path.pop();
         }
@@ -36,7 +36,7 @@ impl FieldSet {
         let empty = || Value::Object(Map::new());
         let mut root = empty();
         for path in &self.0 {
-            let node = path.iter().fold(&mut root, |node, step| &mut node[step.print()]);
+            let node = path.iter().fold(&mut root, |node, segment| &mut node[segment.print()]);
             *node = empty();
             if self.has_below(path) {
                 node["."] = empty();
@@ -109,14 +109,14 @@ impl FieldSet {
     /// The members and everything that leads to them.
     pub fn with_ancestors(&self) -> Self {
         let unseen =
-            self.with_shared_steps().flat_map(|(path, shared)| (shared..path.len()).map(|last| &path[..=last]));
+            self.with_shared_segments().flat_map(|(path, shared)| (shared..path.len()).map(|last| &path[..=last]));
         unseen.map(<[Segment]>::to_vec).collect()
     }
 
-    /// Each member, and how many steps it shares with the one before. A walk over the set need not repeat those.
-    pub fn with_shared_steps(&self) -> impl Iterator<Item = (&Path, usize)> {
+    /// Each member, and how many segments it shares with the one before. A walk over the set need not repeat those.
+    pub fn with_shared_segments(&self) -> impl Iterator<Item = (&Path, usize)> {
         let mut previous: &[Segment] = &[];
-        self.0.iter().map(move |path| (path, shared_steps(std::mem::replace(&mut previous, path), path)))
+        self.0.iter().map(move |path| (path, shared_segments(std::mem::replace(&mut previous, path), path)))
     }
 
     /// The members that lie under no other member.
@@ -142,7 +142,7 @@ mod tests {
     use super::*;
 
     fn sets() -> impl Strategy<Value = FieldSet> {
-        let step = prop_oneof![
+        let segment = prop_oneof![
             "[ab.:\"é]{0,2}".prop_map(|name| Segment::field(&name)),
             ("[ab<\\\\]", 0..2).prop_map(|(name, port)| Segment::key(
                 &json!({"name": name, "port": port}),
@@ -151,7 +151,7 @@ mod tests {
             "[ab]".prop_map(|value| Segment::value(&json!(value))),
             (0..2usize).prop_map(Segment::Index),
         ];
-        prop::collection::vec(prop::collection::vec(step, 1..4), 0..20).prop_map(FieldSet::from_iter)
+        prop::collection::vec(prop::collection::vec(segment, 1..4), 0..20).prop_map(FieldSet::from_iter)
     }
 
     proptest! {
@@ -197,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_step_spoils_the_whole_set() {
+    fn an_unknown_segment_spoils_the_whole_set() {
         assert_eq!(FieldSet::from_json(&json!({"f:a": {}, "x:b": {}})), None);
     }
 }

@@ -3,8 +3,8 @@
 use json_patch::jsonptr::Pointer;
 use serde_json::Value;
 
-use super::entry::{entries_of, fields_of};
 use super::field_set::FieldSet;
+use super::managed_fields::{entries_of, fields_of};
 use super::merge::{merged, without};
 use super::parts::{leaves, only};
 use super::path::{Path, Segment, lookup};
@@ -19,7 +19,7 @@ pub(crate) fn ignore(manifest: &mut Value, live: &Value, pointers: &[String]) ->
     // Resolve every pointer before changing anything, since list indexes refer to the manifest as it was written.
     let pointers = pointers.iter().filter_map(|pointer| Pointer::parse(pointer).ok());
     let places: Vec<_> =
-        pointers.filter_map(|pointer| Some((pointer, place(pointer, manifest, live, &shape)?))).collect();
+        pointers.filter_map(|pointer| Some((pointer, split_pointer(pointer, manifest, live, &shape)?))).collect();
     let mut kept = Vec::new();
     for (pointer, (path, rest)) in places {
         if !rest.is_root() {
@@ -44,22 +44,28 @@ pub(crate) fn ignore(manifest: &mut Value, live: &Value, pointers: &[String]) ->
 /// Splits `pointer` into the path of the innermost part that can have an owner, and the rest, which lies inside that
 /// atomic part. Returns `None` if it leads into a list item or an atomic part that the release adds or drops, since
 /// there is then no live value to keep.
-fn place<'p>(pointer: &'p Pointer, manifest: &Value, live: &Value, shape: &Shape) -> Option<(Path, &'p Pointer)> {
+fn split_pointer<'p>(
+    pointer: &'p Pointer,
+    manifest: &Value,
+    live: &Value,
+    shape: &Shape,
+) -> Option<(Path, &'p Pointer)> {
     let mut path = Path::new();
     let mut rest = pointer;
     while let Some((token, further)) = rest.split_front() {
         let (declared, stored) = (lookup(manifest, &path), lookup(live, &path));
         let item = || declared?.get(token.decoded().parse::<usize>().ok()?);
-        let step = match shape.form(&path, stored.or(declared)?) {
-            Form::Atomic => return declared.and(stored).map(|_| (path, rest)),
+        let segment = match shape.form(&path, stored.or(declared)?) {
+            Form::Atomic if declared.is_some() && stored.is_some() => return Some((path, rest)),
+            Form::Atomic => return None,
             Form::Fields => Segment::field(&token.decoded()),
             Form::Keyed(names) => Segment::key(item()?, names),
             Form::Set => Segment::value(item()?),
         };
-        path.push(step);
+        path.push(segment);
         rest = further;
-        if path.last()?.is_item() && !rest.is_root() {
-            lookup(live, &path)?;
+        if path.last()?.is_item() && !rest.is_root() && lookup(live, &path).is_none() {
+            return None;
         }
     }
     Some((path, rest))

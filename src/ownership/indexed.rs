@@ -13,7 +13,7 @@ const SHORT: usize = 16;
 
 /// Where each item of a list is. A list that breaks its schema can have two items with one key:
 /// <https://github.com/kubernetes/kubernetes/issues/113482>.
-type Places = HashMap<Segment, Vec<usize>>;
+type Positions = HashMap<Segment, Vec<usize>>;
 
 /// An object that remembers where the items of its long lists are.
 pub(crate) struct Indexed<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Indexed<'a> {
 
 /// The indexes of lists, by each list's address and the names of its key fields.
 #[derive(Default)]
-pub(super) struct Lists(Mutex<HashMap<(usize, Vec<String>), Places>>);
+pub(super) struct Lists(Mutex<HashMap<(usize, Vec<String>), Positions>>);
 
 impl<'a> Indexed<'a> {
     pub fn new(root: &'a Value) -> Self {
@@ -40,9 +40,9 @@ impl<'a> Indexed<'a> {
 
     /// As [`lookup`](super::lookup).
     pub fn get(&self, path: &[Segment]) -> Option<&Value> {
-        path.iter().try_fold(self.root(), |value, step| match value {
-            Value::Array(items) if items.len() > SHORT => items.get(*self.lists.places(items, step).first()?),
-            _ => step.within(value),
+        path.iter().try_fold(self.root(), |value, segment| match value {
+            Value::Array(items) if items.len() > SHORT => items.get(*self.lists.positions(items, segment).first()?),
+            _ => segment.within(value),
         })
     }
 
@@ -62,25 +62,25 @@ impl<'a> Indexed<'a> {
 }
 
 impl Lists {
-    /// The places of the items that `step` names. The list must not change while `self` lives.
-    pub fn places(&self, items: &[Value], step: &Segment) -> Vec<usize> {
-        if matches!(step, Segment::Field(_) | Segment::Index(_)) {
-            return Vec::from_iter(step.position(items));
+    /// The positions of the items that `segment` names. The list must not change while `self` lives.
+    pub fn positions(&self, items: &[Value], segment: &Segment) -> Vec<usize> {
+        if matches!(segment, Segment::Field(_) | Segment::Index(_)) {
+            return Vec::from_iter(segment.position(items));
         }
-        let names: Vec<_> = step.key_fields().into_keys().collect();
+        let names: Vec<_> = segment.key_fields().into_keys().collect();
         let mut lists = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let places = lists.entry((items.as_ptr().addr(), names)).or_insert_with_key(|(_, names)| {
-            let mut places = Places::new();
-            for (place, item) in items.iter().enumerate() {
-                let step = if names.is_empty() { Segment::value(item) } else { Segment::key(item, names) };
-                places.entry(step).or_default().push(place);
+        let positions = lists.entry((items.as_ptr().addr(), names)).or_insert_with_key(|(_, names)| {
+            let mut positions = Positions::new();
+            for (position, item) in items.iter().enumerate() {
+                let segment = if names.is_empty() { Segment::value(item) } else { Segment::key(item, names) };
+                positions.entry(segment).or_default().push(position);
             }
-            places
+            positions
         });
-        match places.get(step) {
+        match positions.get(segment) {
             Some(found) => found.clone(),
             // A search also finds an item that leaves out a key field.
-            None if items.len() <= SHORT => Vec::from_iter(step.position(items)),
+            None if items.len() <= SHORT => Vec::from_iter(segment.position(items)),
             None => Vec::new(),
         }
     }

@@ -5,9 +5,9 @@ use std::ptr;
 
 use serde_json::Value;
 
-use super::entry::{FieldsEntry, fields_of};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
+use super::managed_fields::{FieldsEntry, fields_of};
 use super::parts::leaves_of;
 use super::path::{Path, Segment, is_string_map};
 use super::shape::Shape;
@@ -39,8 +39,9 @@ pub(crate) fn unowned_in(live: &Value, dropped: &[Path], entries: &[FieldsEntry]
 /// The list items, labels or annotations directly under `path` of which nothing is in `held`, as a field set that would
 /// own them. A webhook must have added them, since the server defaults only struct fields, apart from [`SERVERS_OWN`].
 pub(super) fn injected(live: &Indexed<'_>, path: &[Segment], held: &FieldSet, shape: &Shape) -> FieldSet {
-    let Some(whole) = live.get(path).filter(|whole| whole.is_array() || is_string_map(path)) else {
-        return FieldSet::default();
+    let whole = match live.get(path) {
+        Some(whole) if whole.is_array() || is_string_map(path) => whole,
+        _ => return FieldSet::default(),
     };
     // An old entry may spell an item's key differently, so the items themselves are compared.
     let owned = held.under(path).filter_map(|member| live.get(member.get(..=path.len())?));

@@ -40,7 +40,7 @@ fn merge_items(live: &Value, declared: &[Value], path: &[Segment], shape: &Shape
     let mut group = 0;
     let lists = Lists::default();
     for (at, item) in shape.parts(path, live) {
-        match at.last().and_then(|step| lists.places(declared, step).pop()) {
+        match at.last().and_then(|segment| lists.positions(declared, segment).pop()) {
             Some(index) => {
                 group = index + 1;
                 groups[group][0] = merge(item, &declared[index], &at, shape);
@@ -64,7 +64,7 @@ pub(crate) fn without(object: &Value, paths: &[Path]) -> Value {
 fn remove(value: &mut Value, paths: &[&[Segment]]) {
     let groups: Vec<_> = paths.chunk_by(|one, other| one[0] == other[0]).collect();
     // If a part is itself to be removed, its path sorts first in its group. Otherwise only things inside it are.
-    let below = |group: &[&[Segment]]| group[0].len() > 1;
+    let is_only_inside = |group: &[&[Segment]]| group[0].len() > 1;
     let remove_below = |part: &mut Value, group: &[&[Segment]]| {
         remove(part, &group.iter().map(|path| &path[1..]).collect::<Vec<_>>());
     };
@@ -73,24 +73,24 @@ fn remove(value: &mut Value, paths: &[&[Segment]]) {
             for group in groups {
                 let Segment::Field(name) = &group[0][0] else { continue };
                 match fields.get_mut(name.as_str()) {
-                    Some(part) if below(group) => remove_below(part, group),
+                    Some(part) if is_only_inside(group) => remove_below(part, group),
                     _ => _ = fields.remove(name.as_str()),
                 }
             }
         }
         Value::Array(items) => {
             let lists = Lists::default();
-            let places: Vec<_> = groups.iter().map(|group| lists.places(items, &group[0][0])).collect();
-            let mut doomed = HashSet::new();
-            for (group, places) in groups.into_iter().zip(places) {
-                if below(group) {
-                    places.into_iter().for_each(|place| remove_below(&mut items[place], group));
+            let positions: Vec<_> = groups.iter().map(|group| lists.positions(items, &group[0][0])).collect();
+            let mut removed = HashSet::new();
+            for (group, positions) in groups.into_iter().zip(positions) {
+                if is_only_inside(group) {
+                    positions.into_iter().for_each(|position| remove_below(&mut items[position], group));
                 } else {
-                    doomed.extend(places);
+                    removed.extend(positions);
                 }
             }
-            let mut places = 0..;
-            items.retain(|_| places.next().is_some_and(|place| !doomed.contains(&place)));
+            let mut positions = 0..;
+            items.retain(|_| positions.next().is_some_and(|position| !removed.contains(&position)));
         }
         _ => {}
     }

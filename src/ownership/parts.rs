@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use super::entry::{FieldsEntry, Role, entries_of, fields_of};
+use super::defaults::{with_keys, with_visible_nulls};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
-use super::list_keys::with_keys;
+use super::managed_fields::{FieldsEntry, Role, entries_of, fields_of};
 use super::merge::{merged, without};
-use super::nulls::with_visible_nulls;
 use super::path::{Path, Segment, is_list_key, is_string_map, lookup};
 use super::settled::{content, is_identity};
 use super::shape::Shape;
@@ -122,8 +121,9 @@ pub(crate) fn still_as_installed(
     let is_same = |path: &Path| {
         let Some((declared, stored)) = declared.get(path).zip(live.get(path)) else { return false };
         // If the server replaced a declared null with a default, the manifest did not set that value.
-        let fresh = fresh.as_ref().filter(|_| declared != "null" || stored == "");
-        !is_identity(path) && (is_stored_as(declared, stored) || fresh.is_some_and(|it| it.get(path) == Some(stored)))
+        let is_defaulted = declared == "null" && stored != "";
+        let is_as_fresh = || fresh.as_ref().is_some_and(|fresh| fresh.get(path) == Some(stored));
+        !is_identity(path) && (is_stored_as(declared, stored) || !is_defaulted && is_as_fresh())
     };
     let items = fields.with_ancestors().take(|path| path.last().is_some_and(Segment::is_item) && live.has(path));
     fields.take(is_same).union(&items)

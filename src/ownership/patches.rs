@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::entry::FieldsEntry;
+use super::managed_fields::FieldsEntry;
 use crate::json::pointer_to;
 
 const OWNERS: &str = "/metadata/managedFields";

@@ -24,12 +24,12 @@ impl Segment {
         Self::Field(name.into())
     }
 
-    /// The step to `item` in a set.
+    /// The segment that names `item` in a set.
     pub fn value(item: &Value) -> Self {
         Self::Value(item.to_string().into())
     }
 
-    /// The step to `item` in a list whose key fields are `names`.
+    /// The segment that names `item` in a list whose key fields are `names`.
     pub fn key(item: &Value, names: &[String]) -> Self {
         let implied = |name: &str| implied_key(name).map(Value::from);
         let key =
@@ -63,12 +63,12 @@ impl Segment {
         !matches!(self, Self::Field(_))
     }
 
-    /// The key fields of a list item; none for any other step.
+    /// The key fields of a list item; none for any other segment.
     pub fn key_fields(&self) -> BTreeMap<String, Value> {
         if let Self::Key(key) = self { serde_json::from_str(key).unwrap_or_default() } else { BTreeMap::new() }
     }
 
-    /// Where the item that this step names is in `items`.
+    /// Where the item that this segment names is in `items`.
     pub fn position(&self, items: &[Value]) -> Option<usize> {
         match self {
             Self::Field(_) => None,
@@ -87,13 +87,13 @@ impl Segment {
                             None => implied_key(name).is_none_or(|implied| value == implied),
                         })
                 };
-                let is = |item: &Value| key.iter().all(|(name, value)| item.get(name) == Some(value));
-                items.iter().position(is).or_else(|| items.iter().position(could_be))
+                let is_exactly = |item: &Value| key.iter().all(|(name, value)| item.get(name) == Some(value));
+                items.iter().position(is_exactly).or_else(|| items.iter().position(could_be))
             }
         }
     }
 
-    /// What this step leads to in `value`. A null counts as absent, as it does on the server.
+    /// What this segment leads to in `value`. A null counts as absent, as it does on the server.
     pub fn within<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         present(match self {
             Self::Field(name) => value.get(name.as_str()),
@@ -113,15 +113,15 @@ fn present(value: Option<&Value>) -> Option<&Value> {
 }
 
 pub(crate) fn lookup<'a>(object: &'a Value, path: &[Segment]) -> Option<&'a Value> {
-    path.iter().try_fold(object, |value, step| step.within(value))
+    path.iter().try_fold(object, |value, segment| segment.within(value))
 }
 
-pub(super) fn child(path: &[Segment], step: Segment) -> Path {
-    [path, &[step]].concat()
+pub(super) fn child(path: &[Segment], segment: Segment) -> Path {
+    [path, &[segment]].concat()
 }
 
-/// How many steps the two have in common at their start.
-pub(super) fn shared_steps(one: &[Segment], other: &[Segment]) -> usize {
+/// How many segments the two have in common at their start.
+pub(super) fn shared_segments(one: &[Segment], other: &[Segment]) -> usize {
     one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }
 
@@ -133,18 +133,18 @@ pub(super) fn is_list_key(path: &[Segment]) -> bool {
 /// A path for people: `spec.containers[name=main].args`, `metadata.labels["example.org/tier"]`.
 pub(crate) fn spelt(path: &[Segment]) -> String {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let step = |step: &Segment| match step {
+    let spell = |segment: &Segment| match segment {
         Segment::Field(name) if name.contains(['.', '/', ' ']) => format!("[{name:?}]"),
         Segment::Field(name) => format!(".{name}"),
         Segment::Key(_) => {
             let fields: Vec<_> =
-                step.key_fields().iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
+                segment.key_fields().iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
             format!("[{}]", fields.join(","))
         }
         Segment::Value(value) => format!("[{value}]"),
         Segment::Index(index) => format!("[{index}]"),
     };
-    path.iter().map(step).collect::<String>().trim_start_matches('.').into()
+    path.iter().map(spell).collect::<String>().trim_start_matches('.').into()
 }
 
 /// Whether this is a map of labels or annotations, also in a template.
@@ -175,7 +175,7 @@ mod tests {
 
     #[test]
     fn paths_read_well() {
-        let path = ["f:spec", r#"k:{"name":"main"}"#, "f:a.b/c"].map(|step| Segment::parse(step).unwrap());
+        let path = ["f:spec", r#"k:{"name":"main"}"#, "f:a.b/c"].map(|segment| Segment::parse(segment).unwrap());
         assert_eq!(spelt(&path), r#"spec[name=main]["a.b/c"]"#);
     }
 }

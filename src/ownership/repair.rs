@@ -7,14 +7,6 @@ use serde::Serialize;
 use crate::text::{printable, words};
 
 /// One change to an object's `managedFields`. It displays as a sentence.
-///
-/// ```
-/// # fn example(repair: &addon_channels::Repair) {
-/// if repair.reason == addon_channels::RepairReason::Leftover {
-///     println!("{repair}");
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

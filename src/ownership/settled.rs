@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::entry::{FieldsEntry, Role};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
+use super::managed_fields::{FieldsEntry, Role};
 use super::path::{Segment, child};
 use crate::manifest::TEMPLATE_GENERATION;
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::entry::FieldsEntry;
+use super::managed_fields::FieldsEntry;
 use super::path::{Path, Segment, child, is_list_key, is_string_map};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,12 +27,12 @@ pub(crate) struct Shape(HashMap<Vec<SmolStr>, Form>);
 impl Shape {
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a FieldsEntry>) -> Self {
         let mut forms = HashMap::new();
-        for (path, shared) in entries.into_iter().flat_map(|entry| entry.fields.with_shared_steps()) {
+        for (path, shared) in entries.into_iter().flat_map(|entry| entry.fields.with_shared_segments()) {
             let unseen = path.iter().enumerate().skip(shared);
-            for (depth, step) in unseen.filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item()) {
-                let form = match step {
+            for (depth, segment) in unseen.filter(|(depth, _)| *depth == 0 || !path[depth - 1].is_item()) {
+                let form = match segment {
                     Segment::Field(_) => Form::Fields,
-                    Segment::Key(_) => Form::Keyed(step.key_fields().into_keys().collect()),
+                    Segment::Key(_) => Form::Keyed(segment.key_fields().into_keys().collect()),
                     Segment::Value(_) => Form::Set,
                     Segment::Index(_) => Form::Atomic,
                 };
@@ -70,7 +70,7 @@ impl Shape {
     /// be removed without the item.
     pub fn parts<'v>(&self, path: &[Segment], value: &'v Value) -> Vec<(Path, &'v Value)> {
         let items = || value.as_array().into_iter().flatten();
-        let steps: Vec<_> = match self.form(path, value) {
+        let segments: Vec<_> = match self.form(path, value) {
             Form::Atomic => Vec::new(),
             Form::Fields => {
                 value.as_object().into_iter().flatten().map(|(name, part)| (Segment::field(name), part)).collect()
@@ -78,11 +78,13 @@ impl Shape {
             Form::Keyed(names) => items().map(|item| (Segment::key(item, names), item)).collect(),
             Form::Set => items().map(|item| (Segment::value(item), item)).collect(),
         };
-        let parts = steps.into_iter().map(|(step, part)| (child(path, step), part));
+        let parts = segments.into_iter().map(|(segment, part)| (child(path, segment), part));
         parts.filter(|(path, part)| !part.is_null() && !is_list_key(path)).collect()
     }
 }
 
 fn names(path: &[Segment]) -> Vec<SmolStr> {
-    path.iter().filter_map(|step| if let Segment::Field(name) = step { Some(name.clone()) } else { None }).collect()
+    path.iter()
+        .filter_map(|segment| if let Segment::Field(name) = segment { Some(name.clone()) } else { None })
+        .collect()
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::entry::{BOOKKEEPER, FOUND, FieldsEntry, Role, entries_of, fields_of};
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
+use super::managed_fields::{BOOKKEEPER, FOUND, FieldsEntry, Role, entries_of, fields_of};
 use super::merge::{merged, without};
 use super::parts::only;
 use super::path::{Path, Segment};
@@ -28,7 +28,8 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     /// Takes a snapshot of `live` before `manifest` is applied, or before it is deleted if there is no manifest.
-    /// `result` is the object after the apply, if that is known. With `is_strangers`, kubectl is no installer.
+    /// `result` is the object after the apply, if that is known. `is_strangers` says that somebody else
+    /// created the object, so that none of its entries counts as an installer's.
     pub fn take(live: &Value, manifest: Option<&Value>, result: Option<&Value>, is_strangers: bool) -> Option<Self> {
         let entries = entries_of(live).unwrap_or_default();
         if entries.is_empty() {
@@ -50,9 +51,10 @@ impl Snapshot {
         let mut installed = fields_of(&entries, |entry| entry.role().may_be_installer() && !is_strangers);
         let was_installed = !installed.is_empty();
         // A Secret's `stringData` is stored as `data`.
-        let text = [Segment::field("stringData")];
-        let stored = installed.under(&text).filter_map(|path| Some(vec![Segment::field("data"), path.get(1)?.clone()]));
-        installed = installed.union(&stored.collect());
+        let string_data = [Segment::field("stringData")];
+        let data =
+            installed.under(&string_data).filter_map(|path| Some(vec![Segment::field("data"), path.get(1)?.clone()]));
+        installed = installed.union(&data.collect());
 
         let shape = Shape::of(&entries);
         let others = (!theirs.is_empty()).then(|| {

@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::entry::{BY_HAND, FOUND, FieldsEntry, Role, fields_of};
 use super::evidence::is_stored_as;
 use super::field_set::FieldSet;
 use super::indexed::Indexed;
+use super::managed_fields::{BY_HAND, FOUND, FieldsEntry, Role, fields_of};
 use super::path::{Path, Segment, is_list_key, spelt};
 use super::repair::{Repair, RepairReason};
 
 /// The field managers of manual edits. They never count as an installer, even if a release comes to declare the same
 /// value as somebody's hotfix.
-const HAND_TOOLS: [&str; 7] =
+const MANUAL_EDITORS: [&str; 7] =
     [BY_HAND, FOUND, "kubectl-annotate", "kubectl-edit", "kubectl-label", "kubectl-patch", "kubectl-set"];
 
 /// What is known of an object's owners and past releases: the input to [`Takeover::plan`].
@@ -127,10 +127,10 @@ impl Takeover<'_> {
         let holds = |set: &FieldSet, path: &Path| {
             if path.last().is_some_and(Segment::is_item) { set.contains(path) } else { set.has_under(path) }
         };
-        let goes = |path: &Path| {
+        let is_removed = |path: &Path| {
             holds(ours, path) && self.is_undeclared(path) && !others.clone().any(|entry| holds(&entry.fields, path))
         };
-        ours.with_ancestors().take(goes).roots()
+        ours.with_ancestors().take(is_removed).roots()
     }
 
     /// The other managers that hold anything of the part at `path`.

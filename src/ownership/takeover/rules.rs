@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{HAND_TOOLS, Ownership, Takeover};
+use super::{MANUAL_EDITORS, Ownership, Takeover};
 use crate::channel::RECORD_PREFIX;
+use crate::json::text;
 use crate::manifest::LAST_APPLIED;
-use crate::ownership::entry::{UNREMOVABLE, fields_of};
 use crate::ownership::evidence::{is_stored_as, last_applied};
 use crate::ownership::injected::injected;
+use crate::ownership::managed_fields::{UNREMOVABLE, fields_of};
 use crate::ownership::path::{Path, Segment, child};
 use crate::ownership::{
     APPLIER, BOOKKEEPER, FieldSet, FieldsEntry, Indexed, RepairReason, Role, Shape, UNKNOWN_WRITER, leaves,
@@ -35,53 +36,44 @@ const RENAMED: [(&str, &str, &str); 4] = [
 
 impl<'a> Takeover<'a> {
     /// Plans the takeover by rules 1 to 4 of docs/repair.md.
-    pub fn plan(live: &'a Value, manifest: &'a Value, history: &Ownership) -> Self {
-        let ours = FieldsEntry::new(
-            APPLIER,
-            "Apply",
-            manifest["apiVersion"].as_str().unwrap_or_default(),
-            FieldSet::default(),
-        );
-        let shape = Shape::of(&history.entries);
-        let mut this = Self {
+    pub fn plan(live: &'a Value, manifest: &'a Value, ownership: &Ownership) -> Self {
+        let shape = Shape::of(&ownership.entries);
+        let index = |manifest: &Value| Indexed::owning(with_keys(manifest, live, &shape).0);
+        let mut takeover = Self {
             live: Indexed::new(live),
             manifest: Indexed::new(manifest),
             last_applied: last_applied(live).map(|mut applied| {
                 resolve_nulls(&mut applied, live);
-                Indexed::owning(with_keys(&applied, live, &shape).0)
+                index(&applied)
             }),
-            lost_releases: history
-                .lost_releases
-                .iter()
-                .map(|it| Indexed::owning(with_keys(it, live, &shape).0))
-                .collect(),
-            spared: history.pinned.iter().chain(&history.kept).cloned().collect(),
+            lost_releases: ownership.lost_releases.iter().map(index).collect(),
+            spared: ownership.pinned.iter().chain(&ownership.kept).cloned().collect(),
             before: Vec::new(),
-            ours,
+            ours: FieldsEntry::new(APPLIER, "Apply", text(&manifest["apiVersion"]), FieldSet::default()),
             others: Vec::new(),
             other_installers: BTreeSet::new(),
             log: BTreeMap::new(),
         };
-        this.relabel_dead_versions(history);
-        this.merge_predecessors(&history.pinned.iter().cloned().collect());
-        this.find_other_installers();
-        this.take_respelt(&history.respelt);
-        this.take_on_evidence();
-        this.take_aliases();
-        this.hand_over(&history.kept);
-        this.shelter_injected(&history.injected, &shape);
-        this.take_dropped();
-        this
+        takeover.relabel_dead_versions(ownership);
+        takeover.merge_predecessors(&ownership.pinned.iter().cloned().collect());
+        takeover.find_other_installers();
+        takeover.take_respelt(&ownership.respelt);
+        takeover.take_on_evidence();
+        takeover.take_aliases();
+        takeover.hand_over(&ownership.kept);
+        takeover.protect_injected(&ownership.injected, &shape);
+        takeover.take_dropped();
+        takeover
     }
 
     /// An entry at a version that is no longer served can make every apply fail:
     /// <https://github.com/kubernetes/kubernetes/issues/111937>.
-    fn relabel_dead_versions(&mut self, history: &Ownership) {
-        for mut entry in history.entries.iter().cloned() {
-            if history.dead_versions.contains(&entry.api_version) {
+    fn relabel_dead_versions(&mut self, ownership: &Ownership) {
+        for mut entry in ownership.entries.iter().cloned() {
+            if ownership.dead_versions.contains(&entry.api_version) {
                 entry.api_version.clone_from(&self.ours.api_version);
                 self.rename_fields(&mut entry.fields);
-                self.note(RepairReason::DeadVersion, Some(&entry.manager), None);
+                self.log_repair(RepairReason::DeadVersion, Some(&entry.manager), None);
             }
             entry.add_to(&mut self.before);
         }
@@ -102,7 +94,7 @@ impl<'a> Takeover<'a> {
     }
 
     fn find_other_installers(&mut self) {
-        let tools = self.others.iter().filter(|entry| !HAND_TOOLS.contains(&entry.manager.as_str()));
+        let tools = self.others.iter().filter(|entry| !MANUAL_EDITORS.contains(&entry.manager.as_str()));
         self.other_installers = tools.filter(|it| self.also_declares(it)).map(|it| it.manager.clone()).collect();
     }
 
@@ -111,7 +103,7 @@ impl<'a> Takeover<'a> {
         for path in kept {
             if self.ours.fields.has_under(path) && self.holders(path).next().is_none() {
                 self.ours.fields.remove_under(path);
-                self.note(RepairReason::HandedOver, Some(APPLIER), Some(path));
+                self.log_repair(RepairReason::HandedOver, Some(APPLIER), Some(path));
             }
         }
     }
@@ -124,13 +116,13 @@ impl<'a> Takeover<'a> {
             if role.is_installer() {
                 let records = entry.fields.take(|path| self.is_record(path));
                 for path in records.iter() {
-                    self.note(RepairReason::Record, Some(&entry.manager), Some(path));
+                    self.log_repair(RepairReason::Record, Some(&entry.manager), Some(path));
                 }
                 FieldsEntry::new(BOOKKEEPER, "Update", &self.ours.api_version, records).add_to(&mut self.others);
 
                 let taken = entry.fields.take(|path| role == Role::Ours || !self.spared.covers(path));
                 if role == Role::Predecessor && !taken.is_empty() {
-                    self.note(RepairReason::Predecessor, Some(&entry.manager), None);
+                    self.log_repair(RepairReason::Predecessor, Some(&entry.manager), None);
                 }
                 self.ours.fields = self.ours.fields.union(&taken);
                 // Pinned fields move to a manager of their own. Under the old name they would later be mistaken for a
@@ -146,14 +138,15 @@ impl<'a> Takeover<'a> {
     /// Takes the fields that we own under a different path: that of another API version, or a Secret's `stringData`,
     /// which is stored as `data`.
     fn take_respelt(&mut self, respelt: &[Path]) {
-        let text = [Segment::field("stringData")];
-        let keys = self.ours.fields.under(&text).filter(|path| path.len() == 2 && self.manifest()["kind"] == "Secret");
+        let string_data = [Segment::field("stringData")];
+        let keys =
+            self.ours.fields.under(&string_data).filter(|path| path.len() == 2 && self.manifest()["kind"] == "Secret");
         let stored: Vec<_> = keys.map(|path| vec![Segment::field("data"), path[1].clone()]).collect();
         // If somebody has set the key since, it is theirs.
         let unclaimed = stored.into_iter().filter(|path| self.is_undeclared(path) && self.is_unclaimed(path));
         for path in unclaimed.collect::<Vec<_>>().iter().chain(respelt) {
             self.ours.fields.insert(path.clone());
-            self.note(RepairReason::Dropped, Some(APPLIER), Some(path));
+            self.log_repair(RepairReason::Dropped, Some(APPLIER), Some(path));
         }
     }
 
@@ -197,12 +190,12 @@ impl<'a> Takeover<'a> {
     fn take_declared(&mut self, path: &[Segment]) {
         for index in 0..self.others.len() {
             let entry = &mut self.others[index];
-            let shelters = !path.last().is_some_and(Segment::is_item) && entry.fields.has_below(path);
-            if entry.role() == Role::Ambiguous && !shelters && entry.fields.contains(path) {
+            let owns_fields_inside = !path.last().is_some_and(Segment::is_item) && entry.fields.has_below(path);
+            if entry.role() == Role::Ambiguous && !owns_fields_inside && entry.fields.contains(path) {
                 entry.fields.remove(path);
                 let owner = entry.manager.clone();
                 self.ours.fields.insert(path.to_vec());
-                self.note(RepairReason::LastApplied, Some(&owner), Some(path));
+                self.log_repair(RepairReason::LastApplied, Some(&owner), Some(path));
             }
         }
     }
@@ -228,18 +221,18 @@ impl<'a> Takeover<'a> {
             }
             let is_new = self.ours.fields.insert(alias.clone());
             if is_new && self.owners(&alias).is_empty() {
-                self.note(RepairReason::Dropped, None, Some(&alias));
+                self.log_repair(RepairReason::Dropped, None, Some(&alias));
             }
         }
     }
 
     /// Gives what a mutating webhook added to the manager `before-first-apply`. Without an owner, it would be removed
     /// along with a list or map that the release drops.
-    fn shelter_injected(&mut self, known: &FieldSet, shape: &Shape) {
+    fn protect_injected(&mut self, known: &FieldSet, shape: &Shape) {
         let held = fields_of(&self.others, |_| true).union(&self.ours.fields);
-        let mut sheltered = known.clone();
+        let mut protected = known.clone();
         for path in known.iter() {
-            self.note(RepairReason::Shared, Some(APPLIER), Some(&path[..path.len() - 1]));
+            self.log_repair(RepairReason::Shared, Some(APPLIER), Some(&path[..path.len() - 1]));
         }
         for path in self.ours.fields.with_ancestors().iter() {
             let is_in_dropped_item =
@@ -250,11 +243,11 @@ impl<'a> Takeover<'a> {
             let was_applied = |part: &Path| self.last_applied.as_ref().is_some_and(|it| it.has(&part[..=path.len()]));
             let injected = injected(&self.live, path, &held, shape).take(|part| !was_applied(part));
             if !injected.is_empty() {
-                sheltered = sheltered.union(&injected);
-                self.note(RepairReason::Shared, Some(APPLIER), Some(path));
+                protected = protected.union(&injected);
+                self.log_repair(RepairReason::Shared, Some(APPLIER), Some(path));
             }
         }
-        FieldsEntry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, sheltered).add_to(&mut self.others);
+        FieldsEntry::new(UNKNOWN_WRITER, "Update", &self.ours.api_version, protected).add_to(&mut self.others);
     }
 
     /// Rule 4: takes what the release drops from its other owners. Paths are visited from the inside out, so that by a
@@ -277,7 +270,7 @@ impl<'a> Takeover<'a> {
             if was_ours && applied.contains(path) && !self.is_held_exactly(path) {
                 // We gave up the struct. If it has no schema, the server would otherwise remove it along with the
                 // others' fields.
-                self.note(RepairReason::Shared, Some(APPLIER), Some(path));
+                self.log_repair(RepairReason::Shared, Some(APPLIER), Some(path));
             }
         }
     }
@@ -285,7 +278,7 @@ impl<'a> Takeover<'a> {
     /// Rules 5 and 6: makes the part at `path` ours alone, so that the apply removes it.
     pub fn take_whole(&mut self, path: &[Segment], reason: RepairReason) {
         if self.owners(path).is_empty() {
-            self.note(reason, None, Some(path));
+            self.log_repair(reason, None, Some(path));
         }
         self.take(path, reason, |_| true);
     }
@@ -297,12 +290,12 @@ impl<'a> Takeover<'a> {
             if from(entry) && entry.fields.has_under(path) {
                 entry.fields.remove_under(path);
                 let owner = entry.manager.clone();
-                self.note(reason, Some(&owner), Some(path));
+                self.log_repair(reason, Some(&owner), Some(path));
             }
         }
     }
 
-    fn note(&mut self, reason: RepairReason, owner: Option<&str>, path: Option<&[Segment]>) {
+    fn log_repair(&mut self, reason: RepairReason, owner: Option<&str>, path: Option<&[Segment]>) {
         let paths = self.log.entry((reason, owner.map(Into::into))).or_default();
         if let Some(path) = path {
             paths.insert(path.to_vec());

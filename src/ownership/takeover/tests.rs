@@ -33,9 +33,9 @@ struct Row {
 
 /// Reads a path as a report spells it.
 fn path(mut text: &str) -> Path {
-    let mut steps = Vec::new();
+    let mut segments = Vec::new();
     while !text.is_empty() {
-        let (step, rest) = if let Some(quoted) = text.strip_prefix("[\"") {
+        let (segment, rest) = if let Some(quoted) = text.strip_prefix("[\"") {
             let (name, rest) = quoted.split_once("\"]").unwrap();
             (Segment::field(name), rest)
         } else if let Some(keyed) = text.strip_prefix("[name=") {
@@ -46,10 +46,10 @@ fn path(mut text: &str) -> Path {
             assert!(!name.is_empty(), "cannot read {text}");
             (Segment::field(name), rest)
         };
-        steps.push(step);
+        segments.push(segment);
         text = rest.trim_start_matches('.');
     }
-    steps
+    segments
 }
 
 fn paths(text: &str) -> Vec<Path> {
@@ -94,7 +94,7 @@ fn annotated(mut live: Value, applied: Value) -> Value {
 
 fn check(rows: impl IntoIterator<Item = Row>) {
     for row in rows {
-        let history = Ownership {
+        let ownership = Ownership {
             kept: paths(row.kept),
             entries: entries(row.owners),
             dead_versions: row.dead_versions.iter().map(ToString::to_string).collect(),
@@ -105,7 +105,7 @@ fn check(rows: impl IntoIterator<Item = Row>) {
         };
         let live = object(&row.live);
         let manifest = object(&row.manifest);
-        let takeover = Takeover::plan(&live, &manifest, &history);
+        let takeover = Takeover::plan(&live, &manifest, &ownership);
 
         let mut repairs = Vec::new();
         for repair in takeover.repairs() {

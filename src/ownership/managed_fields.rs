@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::evidence::last_applied;
 use super::field_set::FieldSet;
 use super::path::{Path, Segment};
+use crate::json::items;
 use crate::manifest::LAST_APPLIED;
 
 /// The field manager of addons' objects. It is kOps' own, so that either program can follow the other.
@@ -26,7 +27,7 @@ pub(super) const UNREMOVABLE: &str = "kops-unremovable";
 
 /// Whether the object with this metadata has an entry of [`APPLIER`].
 pub(crate) fn was_written_by_us(metadata: &Value) -> bool {
-    metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == APPLIER)
+    items(&metadata["managedFields"]).any(|entry| entry["manager"] == APPLIER)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,22 +154,21 @@ pub(crate) fn entries_of(object: &Value) -> Option<Vec<FieldsEntry>> {
 /// Whether the object has a person's client-side apply that is not yet stored under [`BY_HAND`]. It has to be renamed
 /// now, since after our next apply it could not be told from an earlier kOps' entry.
 pub(crate) fn has_new_work_by_hand(object: &Value) -> bool {
-    let mut managers = object["metadata"]["managedFields"].as_array().into_iter().flatten().map(|it| &it["manager"]);
-    managers.any(|manager| manager == CLIENT_SIDE)
+    items(&object["metadata"]["managedFields"]).any(|entry| entry["manager"] == CLIENT_SIDE)
         && stored_entries(object).is_some_and(|stored| stored.iter().any(|entry| is_by_hand(entry, &stored, object)))
 }
 
 fn stored_entries(object: &Value) -> Option<Vec<FieldsEntry>> {
-    object["metadata"]["managedFields"].as_array().into_iter().flatten().map(FieldsEntry::from_json).collect()
+    items(&object["metadata"]["managedFields"]).map(FieldsEntry::from_json).collect()
 }
 
 /// Whether `entry` is a person's client-side `kubectl apply`. kOps once installed addons that way too, but never after
 /// it had moved to server-side apply.
 fn is_by_hand(entry: &FieldsEntry, entries: &[FieldsEntry], object: &Value) -> bool {
-    let ours = entries.iter().find(|it| it.role() == Role::Ours);
-    let Some(ours) = ours.filter(|_| entry.manager == CLIENT_SIDE && entry.role() == Role::Predecessor) else {
+    if entry.manager != CLIENT_SIDE || entry.role() != Role::Predecessor {
         return false;
-    };
+    }
+    let Some(ours) = entries.iter().find(|it| it.role() == Role::Ours) else { return false };
     let is_later = entry.time.as_ref().zip(ours.time.as_ref()).is_some_and(|(theirs, ours)| theirs > ours);
     // If an earlier kOps created the object, some older entry shares fields with ours. If none does, our own apply
     // created it, and the client-side apply came later.

@@ -1,4 +1,4 @@
-//! What somebody else had put into an object when an addon first came to declare it.
+//! Data that somebody else put into an object, either before an addon first declared it or in one of its placeholders.
 //!
 //! A Secret or ConfigMap may be the only copy of what it holds. A ServiceAccount or Namespace carries settings for other
 //! people's pods, such as pull secrets and the level of Pod Security. So the earlier writers of these kinds become one
@@ -7,14 +7,14 @@
 
 use serde_json::Value;
 
-use super::entry::{APPLIER, BOOKKEEPER, FOUND, FieldsEntry, entries_of, fields_of};
-use super::path::Segment;
+use super::managed_fields::{APPLIER, BOOKKEEPER, FOUND, FieldsEntry, entries_of, fields_of, has_ours};
+use super::path::{Path, Segment, lookup};
 use crate::manifest::LAST_APPLIED;
 
 /// The maps in which a Secret or ConfigMap has its keys.
-pub(super) const DATA: [&str; 2] = ["data", "binaryData"];
+const DATA: [&str; 2] = ["data", "binaryData"];
 
-pub(super) fn holds_keys(object: &Value) -> bool {
+fn holds_keys(object: &Value) -> bool {
     object["apiVersion"] == "v1" && (object["kind"] == "Secret" || object["kind"] == "ConfigMap")
 }
 
@@ -29,7 +29,8 @@ pub(crate) fn is_worth_keeping(live: &Value) -> bool {
     holds_keys(live) || holds_settings(live) && is_by_kubectl()
 }
 
-/// An Apply entry keeps its name, since its manager goes by that. No repair takes a key from one either.
+/// Renames the Update entries to [`FOUND`]. An Apply entry keeps its name, because its manager's next apply looks for
+/// that name, and no repair takes a key from it anyway.
 pub(crate) fn as_found(entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     let mut renamed = Vec::new();
     for mut entry in entries {
@@ -66,4 +67,38 @@ pub(crate) fn strangers_key(live: &Value) -> Option<&str> {
 
 fn keys_of(map: &Value) -> impl Iterator<Item = &str> {
     map.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+}
+
+/// The placeholders of `manifest` for which `other` has a value. A placeholder is an empty value in a Secret's or
+/// ConfigMap's data: a TLS Secret has to declare its keys, and a chart leaves them for an issuer to fill in.
+pub(crate) fn placeholders_for(other: &Value, manifest: &Value) -> Vec<Path> {
+    let mut found = Vec::new();
+    if !holds_keys(manifest) {
+        return found;
+    }
+    for map in DATA {
+        let empty = manifest[map].as_object().into_iter().flatten().filter(|(_, value)| *value == "");
+        let keys = empty.map(|(key, _)| key).filter(|key| other[map][key].as_str().is_some_and(|it| !it.is_empty()));
+        found.extend(keys.map(|key| vec![Segment::field(map), Segment::field(key)]));
+    }
+    found
+}
+
+/// The placeholders of `manifest` that somebody else has filled in. A value that an earlier release set does not count.
+/// If our managedFields entry is lost, such values are recognised from the `previous` manifests.
+pub(crate) fn filled_placeholders(live: &Value, manifest: &Value, previous: &[Value]) -> Vec<Path> {
+    let mut filled = placeholders_for(live, manifest);
+    if !filled.is_empty() {
+        // `kubectl apply` does not count as ours here, since a person may well have put in the real value with it.
+        let entries = entries_of(live).unwrap_or_default();
+        let ours = fields_of(&entries, |entry| entry.manager == APPLIER);
+        let others = fields_of(&entries, |entry| entry.manager != APPLIER);
+        filled.retain(|path| {
+            let was_text = ours.contains(&[Segment::field("stringData"), path[1].clone()]) && !others.contains(path);
+            let was_declared =
+                !has_ours(&entries) && previous.iter().any(|old| lookup(old, path) == lookup(live, path));
+            !ours.contains(path) && !was_text && !was_declared
+        });
+    }
+    filled
 }
