@@ -1,4 +1,4 @@
-//! Reading an object's status and its conditions, whatever shape they have.
+//! Reading an object's status and its conditions, whatever shape they have, and the verdict that they lead to.
 
 use std::borrow::Cow;
 
@@ -56,4 +56,27 @@ pub(super) fn abridged(message: &str) -> Cow<'_, str> {
     let head = message.floor_char_boundary(MESSAGE_END);
     let tail = message.ceil_char_boundary(message.len() - MESSAGE_END);
     format!("{} ... {}", &message[..head], &message[tail..]).into()
+}
+
+/// How well one object runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Healthy,
+    /// It may still get there. The text says what is missing.
+    Progressing(String),
+    /// Its controller has given up.
+    Failed(String),
+}
+
+impl Verdict {
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Healthy => None,
+            Self::Progressing(reason) | Self::Failed(reason) => Some(reason),
+        }
+    }
+}
+
+pub(super) fn unobserved() -> Verdict {
+    Verdict::Progressing("its controller has not seen the change yet".into())
 }

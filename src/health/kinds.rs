@@ -2,15 +2,14 @@
 
 use serde_json::Value;
 
-use super::conditions::{condition, described, is_outdated, lag};
+use super::conditions::{Verdict, condition, described, is_outdated, lag, unobserved};
 use super::pod::Pod;
-use super::verdict::{Verdict, unobserved};
 use super::workload;
 use crate::json::{items, text};
 use crate::text::listed;
 
 /// Built-in API groups whose kinds are healthy as soon as they exist, apart from those that have a [`rule`].
-const QUIET_GROUPS: [&str; 12] = [
+const HEALTHY_BY_EXISTING: [&str; 12] = [
     "",
     "admissionregistration.k8s.io",
     "apps",
@@ -42,7 +41,7 @@ fn rule(group_kind: (&str, &str)) -> Option<fn(&Value) -> Verdict> {
 
 /// Whether an object of this kind has nothing to wait for once it is written.
 pub(crate) fn is_healthy_by_existing(group_kind: (&str, &str)) -> bool {
-    rule(group_kind).is_none() && QUIET_GROUPS.contains(&group_kind.0)
+    rule(group_kind).is_none() && HEALTHY_BY_EXISTING.contains(&group_kind.0)
 }
 
 /// Judges an object's health from its status. The kind is a separate argument because the items of a list response lack
@@ -118,8 +117,11 @@ pub(crate) fn class_of_unused_claim<'a>(group_kind: (&str, &str), claim: &'a Val
         && claim["metadata"]["deletionTimestamp"].is_null()
         && annotations["volume.kubernetes.io/selected-node"].is_null()
         && text(&spec["volumeName"]).is_empty();
+    if !is_unused {
+        return None;
+    }
     let class = annotations["volume.beta.kubernetes.io/storage-class"].as_str().or(spec["storageClassName"].as_str());
-    class.filter(|class| is_unused && !class.is_empty())
+    class.filter(|class| !class.is_empty())
 }
 
 /// Whether the cluster deletes the object once its work is done, so that its absence is no fault.
@@ -165,9 +167,11 @@ fn bare_pod(pod: &Value) -> Verdict {
 
 /// An established CRD is served, even if a new name of it is refused: <https://github.com/kubernetes/kops/issues/18461>.
 fn definition(crd: &Value) -> Verdict {
+    if condition(crd, "Established", "True").is_some() {
+        return Verdict::Healthy;
+    }
     let refused = condition(crd, "Established", "False").filter(|found| found["reason"] != "Installing");
     match condition(crd, "NamesAccepted", "False").or(refused) {
-        _ if condition(crd, "Established", "True").is_some() => Verdict::Healthy,
         Some(refusal) => Verdict::Failed(described(refusal)),
         None => Verdict::Progressing("it is not established".into()),
     }

@@ -94,12 +94,13 @@ impl From<&Value> for Node {
 fn is_leaving(node: &Value) -> bool {
     let shutdown = condition(node, "Ready", "False").filter(|it| text(&it["message"]).contains("shutting down"));
     let Some(down) = condition(node, "Ready", "Unknown").or(shutdown) else { return false };
-    // An entry has the time of its manager's last write, and the taint that follows a cordon has its own.
+    // A cordon has no time of its own, so take that of its managedFields entry or of its taint, whichever is earlier.
     let cordons = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_object();
     let written = items(&node["metadata"]["managedFields"]).filter(cordons).map(|entry| &entry["time"]);
     let taints = items(&node["spec"]["taints"]).filter(|taint| taint["key"] == "node.kubernetes.io/unschedulable");
     let cordoned = written.chain(taints.map(|taint| &taint["timeAdded"])).filter_map(seconds).min();
-    node["spec"]["unschedulable"] == true && cordoned <= seconds(&down["lastTransitionTime"]).or(cordoned)
+    let went_down = seconds(&down["lastTransitionTime"]);
+    node["spec"]["unschedulable"] == true && cordoned.zip(went_down).is_none_or(|(cordoned, down)| cordoned <= down)
 }
 
 /// Whether a Node's kubelet has stopped reporting.
@@ -192,7 +193,7 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
     if groups.iter().all(|(_, (_, affected))| affected.is_empty()) {
         return None;
     }
-    let told = groups.iter().map(|(platform, (all, affected))| {
+    let summaries = groups.iter().map(|(platform, (all, affected))| {
         let names = if affected.is_empty() { String::new() } else { format!(" ({})", listed(affected, 5)) };
         format!("{} of {} {platform}nodes{names}", affected.len(), all.len())
     });
@@ -201,7 +202,7 @@ pub(crate) fn affected_nodes<'a>(pods: &'a [Pod], platforms: &HashMap<String, Pl
     } else {
         format!(", with {} of another revision left", counted(others.len(), "pod"))
     };
-    Some(format!("affected: {}{rest}", told.collect::<Vec<_>>().join(", ")))
+    Some(format!("affected: {}{rest}", summaries.collect::<Vec<_>>().join(", ")))
 }
 
 /// A copy of `workload` whose status counts the excused pods as ready and updated. The status is left as it is unless

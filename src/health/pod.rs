@@ -1,12 +1,13 @@
 //! What a pod's status tells of why it does not run.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::conditions::{abridged, condition, described, joined, seconds};
-use super::logs::secrets_of;
 use crate::json::{items, text};
+use crate::manifest::configuration_of;
 
 /// The `waiting.reason` values of a container that is starting normally.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
@@ -31,7 +32,7 @@ pub(crate) struct Pod {
     /// Where it runs or, for a DaemonSet's pod that is not scheduled yet, where it must.
     pub node: Option<String>,
     pub ready: bool,
-    /// Whether its kubelet's last word was that its containers are ready. That stays when the Node goes silent.
+    /// Whether its kubelet last reported that its containers are ready. That stays when the Node goes silent.
     pub was_last_seen_ready: bool,
     pub finished: bool,
     pub terminating: bool,
@@ -89,7 +90,7 @@ impl From<&Value> for Pod {
         let controller = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true);
         let affinity = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
         let pinned = &affinity["nodeSelectorTerms"][0]["matchFields"][0];
-        let pinned = pinned["values"][0].as_str().filter(|_| pinned["operator"] == "In");
+        let pinned = if pinned["operator"] == "In" { pinned["values"][0].as_str() } else { None };
         let ready = condition(pod, "Ready", "True").is_some();
         let containers = || items(&pod["status"]["containerStatuses"]);
         Self {
@@ -137,6 +138,11 @@ pub(crate) fn unchanged_since(object: &Value) -> i64 {
     let of_status = items(&object["metadata"]["managedFields"]).filter(|entry| entry["subresource"] == "status");
     let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
     times.filter_map(seconds).max().unwrap_or_default()
+}
+
+/// The names of the Secrets that a pod's containers can read.
+pub(crate) fn secrets_of(pod: &Value) -> BTreeSet<&str> {
+    configuration_of(&pod["spec"]).into_iter().filter(|it| it.kind == "Secret").map(|it| it.name).collect()
 }
 
 pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
@@ -194,20 +200,19 @@ impl Trouble {
         if container["state"]["running"].is_object() && seconds(&last_end["finishedAt"]).is_some_and(is_long_ago) {
             last_end = &Value::Null;
         }
-        let state = match (waiting["reason"].as_str(), ended.is_object()) {
-            (Some(reason), _) => reason,
-            (None, true) => "failed",
-            (None, false) => "not ready",
-        };
+        let state = waiting["reason"].as_str().unwrap_or(if ended.is_object() { "failed" } else { "not ready" });
         let is_fault = last_end.is_object() || !STARTING.contains(&text(&waiting["reason"]));
         // The message of `CrashLoopBackOff` only repeats the names of the container and the pod.
         let said = if state == "CrashLoopBackOff" { "" } else { text(&waiting["message"]) };
         let name = text(&container["name"]);
         let message = text(&last_end["message"]).trim();
-        let is_log = !message.is_empty() && may_leave_secrets(pod, name);
+        let is_log = !message.is_empty() && may_leak_secrets(pod, name);
         let restarts = container["restartCount"].as_i64().unwrap_or(0);
-        let detail =
-            joined(&[&abridged(said), &ending(last_end, restarts), &abridged(if is_log { "" } else { message })]);
+        let detail = joined(&[
+            &abridged(said),
+            &describe_exit(last_end, restarts),
+            &abridged(if is_log { "" } else { message }),
+        ]);
         let stage = match state {
             "ContainerCreating" | "PodInitializing" => StartupStage::Creating,
             // Its message already gives the cause, so Events would add nothing.
@@ -224,7 +229,7 @@ impl Trouble {
     }
 }
 
-fn ending(end: &Value, restarts: i64) -> String {
+fn describe_exit(end: &Value, restarts: i64) -> String {
     let Some(code) = end["exitCode"].as_i64() else { return String::new() };
     let reason = end["reason"].as_str().filter(|reason| *reason != "Error").map(|reason| format!(" ({reason})"));
     let restarts = if restarts > 0 { format!(" after restart {restarts}") } else { String::new() };
@@ -232,7 +237,7 @@ fn ending(end: &Value, restarts: i64) -> String {
 }
 
 /// Whether the container's termination message may be the end of its log, in a pod that uses Secrets.
-fn may_leave_secrets(pod: &Value, container: &str) -> bool {
+fn may_leak_secrets(pod: &Value, container: &str) -> bool {
     let mut containers = items(&pod["spec"]["initContainers"]).chain(items(&pod["spec"]["containers"]));
     containers.any(|it| it["name"] == container && it["terminationMessagePolicy"] == "FallbackToLogsOnError")
         && !secrets_of(pod).is_empty()

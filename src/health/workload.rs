@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use super::conditions::{condition, described};
+use super::conditions::{Verdict, condition, described, unobserved};
 use super::pod::{GENERATION, REVISION_HASH};
-use super::verdict::{Verdict, unobserved};
 use crate::manifest::TEMPLATE_GENERATION;
 
 /// Whether the kind's pods are found through [`selector`].
@@ -142,8 +141,8 @@ pub(super) fn stateful_set(set: &Value) -> Verdict {
     let kept = if is_on_delete(set) { replicas(set) } else { partition(set) };
     let outdated = shortfall(count(set, "updatedReplicas"), replicas(set).saturating_sub(kept), "updated");
     let short = |field, state| shortfall(count(set, field), replicas(set), state);
-    let unavailable =
-        short("availableReplicas", "available").filter(|_| set["spec"]["minReadySeconds"].as_i64() > Some(0));
+    let has_min_ready = set["spec"]["minReadySeconds"].as_i64() > Some(0);
+    let unavailable = if has_min_ready { short("availableReplicas", "available") } else { None };
     verdict(short("readyReplicas", "ready").or(unavailable).or(surplus(set)).or(outdated))
 }
 

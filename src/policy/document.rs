@@ -65,7 +65,7 @@ impl Policy {
         documents(&self.text).next().and_then(Result::ok).map(|root| root.to_value()).unwrap_or_default()
     }
 
-    /// What is valid, and probably not meant.
+    /// Settings that are valid, but probably not meant.
     pub(crate) fn warnings(&self) -> &[Flaw] {
         &self.warnings
     }
@@ -105,12 +105,12 @@ impl fmt::Debug for Policy {
 /// Whether a file is meant to be a policy: it has no `metadata`, and has either the policy's kind or `addons` at the
 /// top level. A channel has its `addons` under `spec`.
 pub(crate) fn is_policy(contents: &[u8]) -> bool {
-    let says_so = |text: &str| {
+    let looks_like_policy = |text: &str| {
         let Some(Ok(first)) = documents(text).next() else { return false };
         let kind = first.get("kind").and_then(YamlNode::spelling).unwrap_or_default();
         first.get("metadata").is_none() && (kind.eq_ignore_ascii_case(KIND) || first.get("addons").is_some())
     };
-    contents.len() <= 2 * MAX_BYTES && decode(contents).is_ok_and(|text| says_so(&text))
+    contents.len() <= 2 * MAX_BYTES && decode(contents).is_ok_and(|text| looks_like_policy(&text))
 }
 
 /// The policy, or the first mistake in each of its entries.
@@ -132,7 +132,8 @@ pub(crate) fn check(contents: &[u8]) -> Result<Policy, Vec<Flaw>> {
     Ok(Policy { text: text.as_ref().into(), entries: entries.into(), warnings })
 }
 
-/// Whoever gives one name two windows in two entries most likely expects both to count.
+/// Warns of a field that two entries set for the same name. The later replaces the earlier, although the author of two
+/// windows, say, most likely expects both to count.
 fn replaced_fields(nodes: &[YamlNode<'_>], entries: &[PolicyEntry]) -> Vec<Flaw> {
     let (mut lines, mut warnings) = (HashMap::new(), Vec::new());
     for (node, PolicyEntry { name, .. }) in nodes.iter().zip(entries) {

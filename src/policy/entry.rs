@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::ignore::Ignore;
 use super::mapping::{Mapping, parsed};
 use super::patch::Patch;
-use super::terms::{CanaryTerms, Drift, HealthTerms};
+use super::terms::{CanaryTerms, Drift, HealthTerms, Ignore};
 use super::window::Windows;
 use crate::channel::sha256;
 use crate::manifest::{Flaw, Object, YamlNode};

@@ -2,16 +2,15 @@
 //! docs/policy.md has the format.
 //!
 //! A [`Policy`] is the whole document, and [`Policy::of`] gives the [`AddonPolicy`] that its entries add up to for one
-//! addon. Nothing here does I/O: the engine brings the server's [`Schema`] for patches, and the time for a [`Window`].
+//! addon. Nothing here does I/O: the engine brings the server's [`Schema`] for patches, and the time for a window.
 
 mod document;
 mod entry;
-mod ignore;
 mod mapping;
+mod object_filter;
 mod patch;
 mod schema;
 mod strategic;
-mod target;
 mod terms;
 #[cfg(test)]
 mod tests;

@@ -6,9 +6,9 @@ use json_patch::jsonptr::Pointer;
 use serde_json::{Value, json};
 
 use super::mapping::Mapping;
+use super::object_filter::ObjectFilter;
 use super::schema::Schema;
 use super::strategic;
-use super::target::ObjectFilter;
 use crate::channel::sha256;
 use crate::manifest::{Flaw, MAX_OBJECT_BYTES, MIB, Object, YamlNode, documents, read_json};
 
@@ -42,7 +42,7 @@ impl Patch {
         };
         let body = match &mut value {
             Value::Array(steps) if steps.len() > MAX_STEPS => Err(format!("it has more than {MAX_STEPS} steps")),
-            Value::Array(steps) => steps.iter().zip(1..).map(step).collect::<Result<_, _>>().map(PatchKind::Json),
+            Value::Array(steps) => steps.iter().zip(1..).map(parse_step).collect::<Result<_, _>>().map(PatchKind::Json),
             Value::Object(fields) => {
                 // As in kustomize, the target alone selects the objects, so the patch's own kind and name are dropped.
                 fields.retain(|name, _| name != "apiVersion" && name != "kind");
@@ -67,7 +67,7 @@ impl Patch {
     pub fn apply(&self, object: &Object, schema: Schema<'_>) -> Result<Option<Object>, String> {
         let mut value = object.value();
         if object.id.group_kind() == ("", "Secret") {
-            self.text_keys().iter().for_each(|key| unfold_string_data(&mut value, key));
+            self.string_data_keys().iter().for_each(|key| unfold_string_data(&mut value, key));
         }
         match &self.body {
             PatchKind::Strategic(patch) => match strategic::merge(value, patch, schema)? {
@@ -91,10 +91,10 @@ impl Patch {
     }
 
     /// The keys under a Secret's `stringData` that the patch refers to.
-    fn text_keys(&self) -> Vec<String> {
+    fn string_data_keys(&self) -> Vec<String> {
         let key = |step: &PatchOperation| {
             let (first, rest) = step.path().split_front()?;
-            Some(rest.first().filter(|_| first.decoded() == "stringData")?.decoded().into_owned())
+            if first.decoded() == "stringData" { Some(rest.first()?.decoded().into_owned()) } else { None }
         };
         match &self.body {
             PatchKind::Strategic(patch) => {
@@ -105,12 +105,13 @@ impl Patch {
     }
 
     pub(super) fn shown(&self) -> Value {
-        let body = match &self.body {
-            _ if self.target.may_match_secrets() => {
-                format!("*** (it may patch a Secret; {})", &self.digest[..4]).into()
+        let body = if self.target.may_match_secrets() {
+            format!("*** (it may patch a Secret; {})", &self.digest[..4]).into()
+        } else {
+            match &self.body {
+                PatchKind::Strategic(patch) => patch.clone(),
+                PatchKind::Json(steps) => json!(steps),
             }
-            PatchKind::Strategic(patch) => patch.clone(),
-            PatchKind::Json(steps) => json!(steps),
         };
         json!({"target": self.target.given, "patch": body})
     }
@@ -144,7 +145,7 @@ fn inside(text: &YamlNode<'_>, flaw: Flaw) -> Flaw {
 }
 
 /// Parses one step of a JSON patch. The messages are our own, because serde's could quote a Secret's value.
-fn step((written, number): (&Value, usize)) -> Result<PatchOperation, String> {
+fn parse_step((written, number): (&Value, usize)) -> Result<PatchOperation, String> {
     const OPERATIONS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
     let operation = written["op"].as_str().unwrap_or_default();
     if !OPERATIONS.contains(&operation) {

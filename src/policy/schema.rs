@@ -36,8 +36,10 @@ impl<'a> Schema<'a> {
 
     /// The schema of the object's kind, if `crd` defines that kind at the object's version.
     pub fn defined_by(crd: &'a Value, id: &ObjectRef) -> Option<Self> {
-        let spec =
-            Some(&crd["spec"]).filter(|spec| spec["group"] == id.group() && spec["names"]["kind"] == *id.kind)?;
+        let spec = &crd["spec"];
+        if spec["group"] != id.group() || spec["names"]["kind"] != *id.kind {
+            return None;
+        }
         let version = items(&spec["versions"]).find(|it| it["name"].as_str() == id.api_version.rsplit('/').next())?;
         Some(Self { document: crd, node: &version["schema"]["openAPIV3Schema"] })
     }

@@ -88,20 +88,20 @@ fn merge_keyed<'v>(
         let values = keys.iter().map(|name| item.get(name).cloned().unwrap_or_else(|| default(name)));
         values.collect::<Value>().to_string()
     };
-    let mut places: HashMap<_, _> = items.iter().enumerate().map(|(place, item)| (key(item), place)).collect();
+    let mut positions: HashMap<_, _> = items.iter().enumerate().map(|(position, item)| (key(item), position)).collect();
     let mut items: Vec<_> = items.into_iter().map(Some).collect();
     for change in changes {
         if keys.iter().all(|name| change.get(name).is_none()) {
             return Err(format!("an item of the patch lacks its key, {}", keys.join(" and ")));
         }
-        let place = *places.entry(key(change)).or_insert(items.len());
-        if place == items.len() {
+        let position = *positions.entry(key(change)).or_insert(items.len());
+        if position == items.len() {
             items.push(None);
         }
-        if items[place].is_none() && change[DIRECTIVE] == "delete" {
+        if items[position].is_none() && change[DIRECTIVE] == "delete" {
             return Err(format!("it has no item with the {} that is to be deleted", keys.join(" and ")));
         }
-        items[place] = merge(items[place].take().unwrap_or_default(), change, schema)?;
+        items[position] = merge(items[position].take().unwrap_or_default(), change, schema)?;
     }
     Ok(items.into_iter().flatten().collect())
 }

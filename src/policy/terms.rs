@@ -1,17 +1,19 @@
-//! The `drift`, `health` and `canary` settings: what is done about edits, how a release is waited for, and how it is
-//! tried on a few Nodes first.
+//! The `drift`, `health`, `canary` and `ignore` settings: what is done about edits, how a release is waited for, how it
+//! is tried on a few Nodes first, and which fields it leaves alone.
 
 use std::time::Duration;
 
+use json_patch::jsonptr::Pointer;
 use serde::{Deserialize, Serialize};
 
-use super::mapping::Mapping;
+use super::mapping::{Mapping, parsed};
+use super::object_filter::ObjectFilter;
 use crate::channel::Selector;
-use crate::manifest::{Flaw, YamlNode};
+use crate::manifest::{Flaw, Object, YamlNode};
 
 const FIVE_MINUTES: Duration = Duration::from_secs(300);
 /// The most that `canary.nodes` may be, since the chosen Nodes' names have to fit in an annotation.
-const MOST_NODES: usize = 50;
+const MAX_NODES: usize = 50;
 
 /// What a pass does about an addon that is up to date, but whose objects were changed or deleted since.
 ///
@@ -66,8 +68,8 @@ impl CanaryTerms {
     pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
         let fields = Mapping::new(node, "a canary", &["nodes", "nodeSelector", "soak", "timeout", "promote"])?;
         let count = |text: &str| {
-            let count = text.parse().ok().filter(|count| (1..=MOST_NODES).contains(count));
-            count.ok_or_else(|| format!("give a number from 1 to {MOST_NODES}"))
+            let count = text.parse().ok().filter(|count| (1..=MAX_NODES).contains(count));
+            count.ok_or_else(|| format!("give a number from 1 to {MAX_NODES}"))
         };
         Ok(Self {
             nodes: fields.parsed("nodes", count)?.unwrap_or(1),
@@ -78,5 +80,51 @@ impl CanaryTerms {
             timeout: fields.positive_duration("timeout")?.unwrap_or(FIVE_MINUTES),
             needs_approval: fields.word("promote", &[("auto", false), ("manual", true)])?.unwrap_or(false),
         })
+    }
+}
+
+/// Fields that a release sets only when it creates their object.
+pub(crate) struct Ignore {
+    pub target: ObjectFilter,
+    /// JSON pointers.
+    pub(super) paths: Vec<String>,
+}
+
+impl Ignore {
+    pub(super) fn read(node: &YamlNode<'_>) -> Result<Self, Flaw> {
+        let fields = Mapping::new(node, "an ignore rule", &["target", "paths"])?;
+        let target = ObjectFilter::read(fields.required("target", fields.get("target")?)?)?;
+        let paths = fields.list("paths", |node| parsed(node, "a path", ignored_path))?;
+        Ok(Self { target, paths: fields.required("paths", Some(paths).filter(|paths| !paths.is_empty()))? })
+    }
+
+    /// The paths that none of the targeted `objects` has. Each is most likely a mistake.
+    pub fn unset_in(&self, objects: &[Object]) -> Vec<&str> {
+        let targets: Vec<_> = objects.iter().filter(|object| self.target.matches(object)).map(Object::value).collect();
+        self.paths
+            .iter()
+            .map(String::as_str)
+            .filter(|path| targets.iter().all(|it| it.pointer(path).is_none()))
+            .collect()
+    }
+}
+
+fn ignored_path(text: &str) -> Result<String, String> {
+    let pointer = match Pointer::parse(text) {
+        Ok(pointer) if !text.ends_with('/') => pointer,
+        _ => return Err("give a JSON pointer, such as /data/Corefile, with ~1 for a / in a key".into()),
+    };
+    let segments: Vec<_> = pointer.tokens().map(|token| token.decoded().into_owned()).collect();
+    match segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] | ["apiVersion" | "kind" | "status", ..] | ["metadata"] | ["metadata", "name" | "namespace", ..] => {
+            Err("only an object's content, labels and annotations can be ignored".into())
+        }
+        ["metadata", "labels" | "annotations", _, _, ..] => Err("write ~1 for the / in the key".into()),
+        ref segments if segments.contains(&"*") => {
+            Err("a path has no wildcards, so name each item by its number".into())
+        }
+        // The server stores a Secret's `stringData` under `data`.
+        ["stringData", ..] => Ok(text.replacen("stringData", "data", 1)),
+        _ => Ok(text.into()),
     }
 }

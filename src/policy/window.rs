@@ -10,7 +10,7 @@ use jiff::tz::{self, TimeZone};
 use super::mapping::{Mapping, suggestion};
 use crate::manifest::{Flaw, YamlNode};
 
-/// Any one of them admits an upgrade. There is at least one.
+/// An upgrade may begin in any one of them. There is at least one.
 pub(crate) struct Windows(Vec<Window>);
 
 impl Windows {
@@ -64,7 +64,10 @@ fn schedule(text: &str) -> Result<Cron, String> {
         let why = error.to_string();
         format!("{}. Give the five fields of cron, such as \"0 2 * * sat\"", why.trim_end_matches('.'))
     })?;
-    first_after(&schedule, &TimeZone::UTC, 0).map(|_| schedule).ok_or_else(|| "there is no such day".into())
+    if first_after(&schedule, &TimeZone::UTC, 0).is_none() {
+        return Err("there is no such day".into());
+    }
+    Ok(schedule)
 }
 
 /// The zones are built in, so that every node and laptop agrees on them.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::conditions::Verdict;
 use super::kinds::{assess, expires, note, stall};
-use super::verdict::Verdict;
 use crate::identity::ObjectRef;
 
 /// The health of an object at the moment when it was read.
@@ -56,8 +56,8 @@ impl Observations {
 
     /// Records an observation of `object`, which is `None` if the object does not exist.
     pub fn see(&mut self, object: &ObjectRef, observation: Option<Observation>) {
-        let Some(progress) = self.0.get_mut(object) else { return };
-        progress.verdict = match (&observation, &progress.last) {
+        let Some(state) = self.0.get_mut(object) else { return };
+        state.verdict = match (&observation, &state.last) {
             (Some(observation), _) => observation.verdict.clone(),
             // A Job can finish and be deleted by its TTL between two observations, or before the first.
             (None, None) if object.group_kind() == ("batch", "Job") => Verdict::Healthy,
@@ -65,8 +65,8 @@ impl Observations {
             (None, Some(Observation { expires: true, .. })) => Verdict::Healthy,
             (None, _) => Verdict::Progressing("it does not exist".into()),
         };
-        progress.always_stalled &= observation.as_ref().is_some_and(|observation| observation.stalled);
-        progress.last = observation.or(progress.last.take());
+        state.always_stalled &= observation.as_ref().is_some_and(|observation| observation.stalled);
+        state.last = observation.or(state.last.take());
     }
 
     pub fn total(&self) -> usize {
@@ -75,13 +75,13 @@ impl Observations {
 
     /// The objects that are not healthy, with the reasons.
     pub fn pending(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
-        self.0.iter().filter_map(|(object, progress)| Some((object, progress.verdict.reason()?)))
+        self.0.iter().filter_map(|(object, state)| Some((object, state.verdict.reason()?)))
     }
 
     /// The caveats about objects that count as healthy.
     pub fn notes(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
-        let healthy = self.0.iter().filter(|(_, progress)| progress.verdict == Verdict::Healthy);
-        healthy.filter_map(|(object, progress)| Some((object, progress.last.as_ref()?.note.as_deref()?)))
+        let healthy = self.0.iter().filter(|(_, state)| state.verdict == Verdict::Healthy);
+        healthy.filter_map(|(object, state)| Some((object, state.last.as_ref()?.note.as_deref()?)))
     }
 
     pub fn is_healthy(&self) -> bool {
@@ -90,9 +90,8 @@ impl Observations {
 
     /// An object that has failed under this release, which makes further waiting pointless.
     pub fn failed(&self) -> Option<&ObjectRef> {
-        let has_failed =
-            |progress: &ObjectState| matches!(progress.verdict, Verdict::Failed(_)) && !progress.always_stalled;
-        self.0.iter().find(|(_, progress)| has_failed(progress)).map(|(object, _)| object)
+        let has_failed = |state: &ObjectState| matches!(state.verdict, Verdict::Failed(_)) && !state.always_stalled;
+        self.0.iter().find(|(_, state)| has_failed(state)).map(|(object, _)| object)
     }
 }
 
@@ -104,11 +103,11 @@ mod tests {
 
     fn after(api_version: &str, kind: &str, looks: &[Option<Value>]) -> Observations {
         let object = ObjectRef::new(api_version, kind, Some("a"), "b");
-        let mut rollout = Observations::new([&object]);
+        let mut observations = Observations::new([&object]);
         for live in looks {
-            rollout.see(&object, live.as_ref().map(|live| Observation::of(&object, live)));
+            observations.see(&object, live.as_ref().map(|live| Observation::of(&object, live)));
         }
-        rollout
+        observations
     }
 
     #[test]

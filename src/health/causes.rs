@@ -1,4 +1,7 @@
-//! What Events add to an object's status. Some causes are told nowhere else, such as a volume that cannot be mounted.
+//! What Events and logs add to an object's status. Some causes are reported nowhere else, such as a volume that cannot
+//! be mounted.
+
+use std::cmp::Reverse;
 
 use serde_json::Value;
 
@@ -6,6 +9,7 @@ use super::conditions::{abridged, joined, seconds};
 use super::pod::StartupStage;
 use super::workload::{has_pods, lacks_pods};
 use crate::json::text;
+use crate::text::shortened;
 
 /// An Event of the type `Warning`.
 #[derive(Clone, Debug)]
@@ -43,13 +47,13 @@ impl From<&Value> for Warning {
 /// The newest of a pod's `warnings` that is relevant to the `stage` at which it is stuck. Warnings from earlier stages
 /// are about problems that it has got past.
 pub(crate) fn cause_of_pod(stage: StartupStage, warnings: &[Warning]) -> Option<Symptom> {
-    let bears = |warning: &&Warning| match stage {
+    let is_relevant = |warning: &&Warning| match stage {
         StartupStage::Creating => !["FailedScheduling", "BackOff", "DNSConfigForming"].contains(&&*warning.reason),
         StartupStage::Pulling => warning.message.starts_with("Failed to pull image"),
         StartupStage::Running => ["Unhealthy", "FailedPostStartHook"].contains(&&*warning.reason),
         StartupStage::Other => false,
     };
-    let newest = warnings.iter().filter(bears).max_by_key(|warning| warning.time)?;
+    let newest = warnings.iter().filter(is_relevant).max_by_key(|warning| warning.time)?;
     Some(Symptom { text: joined(&[&newest.reason, &newest.message]), is_fault: stage != StartupStage::Running })
 }
 
@@ -65,10 +69,33 @@ pub(crate) fn is_explained_by_events(group_kind: (&str, &str), live: &Value) -> 
 
 pub(crate) fn cause_of_object(group_kind: (&str, &str), warnings: &[Warning]) -> Option<Symptom> {
     let is_creation = |warning: &Warning| ["FailedCreate", "FailedPlacement"].contains(&&*warning.reason);
-    let bearing = warnings.iter().filter(|warning| !has_pods(group_kind) || is_creation(warning));
-    let newest = bearing.max_by_key(|warning| warning.time)?;
+    let relevant = warnings.iter().filter(|warning| !has_pods(group_kind) || is_creation(warning));
+    let newest = relevant.max_by_key(|warning| warning.time)?;
     let is_fault = is_creation(newest) || newest.reason == "ProvisioningFailed";
     Some(Symptom { text: joined(&[&newest.reason, &newest.message]), is_fault })
+}
+
+const LINES_SHOWN: usize = 3;
+const LONGEST_LINE: usize = 240;
+/// Masking anything shorter, such as `1` or `on`, would only garble the log.
+const SHORTEST_SECRET: usize = 4;
+/// How Go and Rust begin the report of a crash. The stack trace that follows tells an operator little.
+const CRASH_MARKS: [&str; 3] = ["panic: ", "fatal error: ", "panicked at "];
+
+/// The last lines of a crashed container's log, or those where its crash report begins, with `secrets` masked.
+pub(crate) fn last_words(log: &str, secrets: &[String]) -> Option<String> {
+    let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let crash = lines.iter().rposition(|line| CRASH_MARKS.iter().any(|mark| line.contains(mark)));
+    let start = crash.unwrap_or(lines.len().saturating_sub(LINES_SHOWN));
+    let mut secrets: Vec<_> = secrets.iter().flat_map(|it| it.lines()).map(str::trim).collect();
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    // Mask the longest first, since one value may contain another.
+    secrets.sort_by_key(|secret| Reverse(secret.len()));
+    let shown = lines[start..].iter().take(LINES_SHOWN).map(|line| {
+        let masked = secrets.iter().fold((*line).to_owned(), |line, secret| line.replace(secret, "***"));
+        shortened(&masked, LONGEST_LINE).into_owned()
+    });
+    Some(shown.collect::<Vec<_>>().join(" | ")).filter(|words| !words.is_empty())
 }
 
 #[cfg(test)]
@@ -112,5 +139,22 @@ mod tests {
         let cause = cause_of_object(("apps", "DaemonSet"), &all).unwrap();
         assert_eq!(cause, Symptom { text: "FailedCreate: forbidden".into(), is_fault: true });
         assert!(!cause_of_object(("a.org", "Widget"), &all).unwrap().is_fault);
+    }
+
+    #[test]
+    fn shows_the_end_or_the_start_of_a_panic() {
+        assert_eq!(last_words("a\nb\r\n\nc\nd\n", &[]).unwrap(), "b | c | d");
+        assert_eq!(
+            last_words("a\npanic: nil map\n\ngoroutine 1\nmain()\n\tmain.go:1", &[]).unwrap(),
+            "panic: nil map | goroutine 1 | main()"
+        );
+        assert_eq!(last_words(" \n", &[]), None);
+    }
+
+    #[test]
+    fn a_secret_is_masked_before_its_line_is_cut() {
+        let secrets = ["hunter".into(), "hunter2\nsecond line\n".into(), "1".into()];
+        let words = last_words(&format!("1 second line\n{}hunter2", "x".repeat(LONGEST_LINE - 6)), &secrets).unwrap();
+        assert!(words.starts_with("1 *** | x") && words.ends_with("x***"), "{words}");
     }
 }

@@ -42,7 +42,7 @@ impl ObjectFilter {
             }
         }
         for (name, part) in PATTERNS.into_iter().filter(|(name, _)| target.given.contains_key(name)) {
-            target.patterns.extend(fields.parsed(name, whole)?.map(|pattern| (part, pattern)));
+            target.patterns.extend(fields.parsed(name, anchored_regex)?.map(|pattern| (part, pattern)));
         }
         for (name, map) in SELECTORS {
             target.selectors.extend(fields.parsed(name, Selector::parse)?.map(|selector| (map, selector)));
@@ -55,7 +55,8 @@ impl ObjectFilter {
         let metadata = &patch["metadata"];
         let mut given = BTreeMap::from([("kind", patch["kind"].as_str()?), ("name", metadata["name"].as_str()?)]);
         given.extend(metadata["namespace"].as_str().map(|namespace| ("namespace", namespace)));
-        let exactly = |(name, part): (&str, Part)| Some((part, whole(&regex_lite::escape(given.get(name)?)).ok()?));
+        let exactly =
+            |(name, part): (&str, Part)| Some((part, anchored_regex(&regex_lite::escape(given.get(name)?)).ok()?));
         let patterns: Vec<_> = PATTERNS.into_iter().filter_map(exactly).collect();
         let given: BTreeMap<_, _> = given.into_iter().map(|(name, text)| (name, text.to_owned())).collect();
         (patterns.len() == given.len()).then_some(Self { patterns, selectors: Vec::new(), given })
@@ -78,7 +79,7 @@ impl ObjectFilter {
 }
 
 /// Compiles `pattern` so that it must match the whole text, ignoring case.
-fn whole(pattern: &str) -> Result<Regex, String> {
+fn anchored_regex(pattern: &str) -> Result<Regex, String> {
     let why = |error| format!("it is a regular expression, in which .* stands for any text: {error}");
     Regex::new(pattern).and_then(|_| Regex::new(&format!("(?i)^(?:{pattern})$"))).map_err(why)
 }
