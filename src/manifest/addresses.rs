@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
+use crate::json::items;
+
 /// The addresses and node ports that a Service holds or asks for.
 pub(crate) fn addresses(service: &Value) -> Vec<&Value> {
     let spec = &service["spec"];
-    let items = |name: &str| spec[name].as_array().into_iter().flatten();
-    let all = items("clusterIPs")
-        .chain(items("ports").map(|port| &port["nodePort"]))
+    let all = items(&spec["clusterIPs"])
+        .chain(items(&spec["ports"]).map(|port| &port["nodePort"]))
         .chain([&spec["clusterIP"], &spec["healthCheckNodePort"]]);
     all.filter(|address| !address.is_null() && **address != "None" && **address != "" && **address != 0).collect()
 }
@@ -23,7 +24,7 @@ pub(crate) fn share_an_address(one: &Value, other: &Value) -> bool {
 pub(crate) fn without_addresses(object: &Value, freed: &[&Value]) -> Value {
     let mut copy = object.clone();
     let is_service = object["apiVersion"] == "v1" && object["kind"] == "Service";
-    if let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut).filter(|_| is_service) {
+    if is_service && let Some(spec) = copy.get_mut("spec").and_then(Value::as_object_mut) {
         let is_freed = |pointer: &str| object.pointer(pointer).is_some_and(|address| freed.contains(&address));
         if is_freed("/spec/clusterIP") || is_freed("/spec/clusterIPs/0") {
             spec.retain(|name, _| name != "clusterIP" && name != "clusterIPs");

@@ -1,7 +1,17 @@
-//! Something wrong at a place in a file.
+//! A mistake at a position in a file, and the limits that a file must keep to.
 
-use super::MAX_OBJECTS;
 use crate::error::{Error, ErrorKind};
+
+pub(crate) const MIB: usize = 1 << 20;
+
+/// The largest channel or manifest file that is read.
+pub(crate) const MAX_FILE_BYTES: usize = 64 * MIB;
+
+/// The most objects in one file, and also in one pass.
+pub(crate) const MAX_OBJECTS: usize = 50_000;
+
+/// The largest object, since the API server refuses a larger request.
+pub(crate) const MAX_OBJECT_BYTES: usize = 3 * MIB;
 
 /// A position in a file. Lines and columns count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

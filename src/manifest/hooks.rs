@@ -71,11 +71,11 @@ impl Hook {
     }
 }
 
-/// Names a hook that has only `generateName` and is never applied `PREFIX*`, so that it passes validation and can be
-/// reported. Helm leaves the real name to the API server.
+/// Gives the name `PREFIX*` to a hook that is never applied and has only `generateName`, so that it passes validation
+/// and can be reported. Helm leaves the real name to the API server.
 pub(super) fn name_if_left_out(object: &mut Value) {
     let is_nameless = Hook::in_value(object).is_some_and(|it| it.is_left_out()) && object["metadata"]["name"].is_null();
-    if let Some(prefix) = object["metadata"]["generateName"].as_str().filter(|_| is_nameless) {
+    if is_nameless && let Some(prefix) = object["metadata"]["generateName"].as_str() {
         object["metadata"]["name"] = format!("{prefix}*").into();
     }
 }

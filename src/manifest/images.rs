@@ -26,28 +26,28 @@ pub(crate) fn images_of(object: &Object) -> impl Iterator<Item = String> + use<>
     images_in(&object.id, &value).into_values()
 }
 
-/// Adds the images in `value` to `found`. `place` is the dotted path of `value`, and `field` is the name of the field
+/// Adds the images in `value` to `found`. `path` is the dotted path of `value`, and `field` is the name of the field
 /// or list that holds it.
-fn collect(value: &Value, field: &str, place: &str, found: &mut BTreeMap<String, String>) {
+fn collect(value: &Value, field: &str, path: &str, found: &mut BTreeMap<String, String>) {
     let mut names = HashSet::new();
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
         // List items in a custom resource may share a name, so a repeated name falls back to the index.
         let name = item["name"].as_str().filter(|name| names.insert(*name));
-        collect(item, field, &format!("{place}.{}", name.unwrap_or(&format!("#{index}"))), found);
+        collect(item, field, &format!("{path}.{}", name.unwrap_or(&format!("#{index}"))), found);
     }
-    let Some(fields) = value.as_object().filter(|_| !["metadata", "nodeSelector", "matchLabels"].contains(&field))
-    else {
+    if ["metadata", "nodeSelector", "matchLabels"].contains(&field) {
         return;
-    };
+    }
+    let Some(fields) = value.as_object() else { return };
     let image = match (field, &value["image"]) {
         ("volumes", volume) => volume["reference"].as_str(),
         (_, image) => image.as_str().filter(|image| CONTAINER_LISTS.contains(&field) || has_tag_or_digest(image)),
     };
     if let Some(image) = image.map(str::trim).filter(|image| !image.is_empty()) {
-        found.insert(place.into(), image.into());
+        found.insert(path.into(), image.into());
     }
     for (name, inner) in fields.iter().filter(|(_, inner)| inner.is_object() || inner.is_array()) {
-        collect(inner, name, &format!("{place}.{name}"), found);
+        collect(inner, name, &format!("{path}.{name}"), found);
     }
 }
 

@@ -4,9 +4,14 @@ use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
 use serde_json::{Map, Value};
 
-use super::annotations::{LAST_APPLIED, TEMPLATE_GENERATION};
 use crate::identity::ObjectRef;
 use crate::text::shortened;
+
+/// Where client-side `kubectl apply` keeps the manifest that it applied.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Where the API server counts the changes to a DaemonSet's pod template.
+pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 const SERVER_SET: [&str; 8] = [
     "creationTimestamp",
@@ -71,9 +76,9 @@ fn identify(object: &Value) -> Result<ObjectRef, Defect> {
     let required = |path, hint| identifier(object, path)?.ok_or_else(|| defect(path, "is missing", hint));
     let kind = required(&["kind"], None)?;
     let api_version = required(&["apiVersion"], None)?;
-    let generated =
-        object["metadata"].get("generateName").map(|_| "An object with only generateName cannot be applied");
-    let name = required(&["metadata", "name"], generated)?;
+    let has_prefix = object["metadata"].get("generateName").is_some();
+    let hint = has_prefix.then_some("An object with only generateName cannot be applied");
+    let name = required(&["metadata", "name"], hint)?;
     let namespace = identifier(object, &["metadata", "namespace"])?;
     Ok(ObjectRef::new(api_version, kind, namespace, name))
 }

@@ -18,7 +18,10 @@ pub(super) fn sections(text: &str) -> impl Iterator<Item = Section<'_>> {
 fn between_separators(text: &str) -> impl Iterator<Item = Section<'_>> {
     let mut rest = Section { start: Position::START, text };
     std::iter::from_fn(move || {
-        let section = Some(rest).filter(|rest| !rest.text.is_empty())?;
+        if rest.text.is_empty() {
+            return None;
+        }
+        let section = rest;
         let mut length = 0;
         for line in section.text.split_inclusive('\n') {
             // A document may begin on the line of its dashes.

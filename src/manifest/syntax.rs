@@ -1,11 +1,14 @@
-//! The parser's complaints, put in words that a person can act on.
+//! What to do when the parser stops. Syntax that kubectl allows but YAML 1.2 forbids is rewritten as strict YAML, to be
+//! parsed again. Any other error is explained.
 
-use granit_parser::{ErrorKind, ScanError};
+use granit_parser::{ErrorKind, Parser, ScanError};
+use serde::de::IgnoredAny;
 
 use super::sections::Section;
 use super::tree::too_deep;
 use super::{Flaw, Position};
 
+/// The parser's error, in words that a person can act on.
 pub(super) fn explain(error: &ScanError, at: Position) -> Flaw {
     let flaw = Flaw::new(at, format!("invalid YAML: {}", error.kind()));
     match error.kind() {
@@ -62,4 +65,67 @@ fn stray_text_in(line: &str) -> Option<(&str, &'static str, &'static str)> {
     let (before, _) = line.split_once('\u{a0}')?;
     let is_syntax = before.trim().is_empty() || before.ends_with([':', '-']);
     is_syntax.then_some((before, "this is a no-break space (U+00A0)", "Replace it with a plain space"))
+}
+
+/// Rewrites the spot that `error` points at as strict YAML, without changing line numbers. Returns `None` if kubectl
+/// would refuse it too.
+pub(super) fn respell(text: &str, error: &ScanError) -> Option<String> {
+    let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
+    match error.kind() {
+        // "value"# comment
+        ErrorKind::CommentNotSeparated if after.starts_with('#') => Some(format!("{before} {after}")),
+        // [kubectl, apply, -f, -]
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator if before.trim_end().ends_with(['[', '{', ',', ':']) => {
+            Some(format!("{before}'-'{}", after.strip_prefix('-')?))
+        }
+        // "it\'s"
+        ErrorKind::UnknownQuotedScalarEscape => Some(format!("{before}{}", without_escaped_apostrophes(after)?)),
+        // *key: value
+        ErrorKind::UnknownAnchor | ErrorKind::SimpleKeyExpected if after.starts_with('*') => {
+            let alias = after.split_ascii_whitespace().next()?.strip_suffix(':')?;
+            Some(format!("{before}{alias} {}", &after[alias.len()..]))
+        }
+        // JSON that is indented with tabs, as a value in YAML.
+        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar => {
+            // The parser may point at a value on the line above.
+            let this_line = before.rfind('\n').map_or(0, |end| end + 1);
+            let start = if text[this_line..].trim_start_matches(' ').starts_with('\t') {
+                this_line
+            } else {
+                before.len() + after.find('\n')? + 1
+            };
+            let (above, line) = text.split_at(start);
+            let content = line.trim_start_matches([' ', '\t']);
+            let indentation = line.len() - content.len();
+            (line[..indentation].contains('\t') && ends_inside_brackets(above))
+                .then(|| format!("{above}{}{content}", " ".repeat(indentation)))
+        }
+        // JSON strings may hold characters that YAML allows only as escapes.
+        ErrorKind::UnexpectedCharacter { character } if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+            Some(text.replace(*character, &format!("\\u{:04x}", u32::from(*character))))
+        }
+        _ => None,
+    }
+}
+
+/// Replaces `\'` with `'` in the double-quoted string that `text` starts with. Returns `None` if there is none to
+/// replace.
+fn without_escaped_apostrophes(text: &str) -> Option<String> {
+    let mut rest = text.strip_prefix('"')?.chars();
+    let mut respelt = String::from('"');
+    loop {
+        match rest.next()? {
+            '"' => return Some(format!("{respelt}\"{}", rest.as_str())).filter(|respelt| respelt != text),
+            '\\' => match rest.next()? {
+                '\'' => respelt.push('\''),
+                escaped => respelt.extend(['\\', escaped]),
+            },
+            other => respelt.push(other),
+        }
+    }
+}
+
+fn ends_inside_brackets(text: &str) -> bool {
+    let error = Parser::new_from_str(text).find_map(Result::err);
+    error.is_some_and(|error| matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. }))
 }

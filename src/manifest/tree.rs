@@ -110,12 +110,13 @@ impl<'a, 'b> Builder<'a, 'b> {
     }
 
     fn spend(&mut self, bytes: usize, at: Position) -> Result<(), Flaw> {
-        let left = self.budget.checked_sub(bytes);
-        *self.budget = left.unwrap_or(0);
-        left.map(drop).ok_or_else(|| {
-            Flaw::new(at, format!("aliases expand past the limit of {} MiB", ALIAS_BUDGET / MIB))
-                .with_hint("Look for aliases of aliases, which multiply")
-        })
+        if bytes > *self.budget {
+            *self.budget = 0;
+            let message = format!("aliases expand past the limit of {} MiB", ALIAS_BUDGET / MIB);
+            return Err(Flaw::new(at, message).with_hint("Look for aliases of aliases, which multiply"));
+        }
+        *self.budget -= bytes;
+        Ok(())
     }
 
     fn begin(&mut self, at: Position, anchor: usize, contents: Children<'a>) -> Result<(), Flaw> {

@@ -2,9 +2,8 @@
 
 use granit_parser::{Event, Marker, Parser, ScanError, Span, StrInput};
 
-use super::lenient::respell;
 use super::sections::{Section, sections};
-use super::syntax::{explain, likely_cause};
+use super::syntax::{explain, likely_cause, respell};
 use super::tree::{ALIAS_BUDGET, Builder};
 use super::{Flaw, MAX_OBJECTS, MIB, YamlNode};
 

@@ -1,27 +1,17 @@
-//! What happened to each addon of a call.
+//! What happened to each addon of a call, and to each of its objects.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::object::{Action, ObjectReport};
 use super::policy::{CanaryStatus, Waiting};
 use crate::channel::Record;
 use crate::error::Error;
-use crate::text::words;
+use crate::identity::ObjectRef;
+use crate::ownership::Repair;
+use crate::text::{printable, words};
 
 /// Everything that one call did, or would do. It comes back whole, also when parts of the work failed.
-///
-/// ```
-/// # fn example(report: addon_channels::Report) {
-/// for addon in &report.addons {
-///     println!("{}: {}", addon.name, addon.outcome);
-/// }
-/// for error in report.failures() {
-///     eprintln!("{error}");
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 #[must_use = "a report may hold failures"]
@@ -55,19 +45,14 @@ impl Report {
 
     /// The report if nothing failed, or else the first failure, for use with `?`.
     pub fn into_result(self) -> Result<Self, Error> {
-        let failure = self.failures().next().cloned();
-        failure.map_or(Ok(self), Err)
+        if let Some(failure) = self.failures().next() {
+            return Err(failure.clone());
+        }
+        Ok(self)
     }
 }
 
 /// What happened to one addon.
-///
-/// ```
-/// # fn example(addon: &addon_channels::AddonReport) {
-/// let repairs: usize = addon.objects.iter().map(|object| object.repairs.len()).sum();
-/// println!("{} needed {repairs} repairs", addon.name);
-/// # }
-/// ```
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -128,10 +113,10 @@ impl AddonReport {
     /// Adds what the `earlier` steps of the same upgrade did to objects. If both have an object, this report wins
     /// unless it left the object unchanged.
     pub(crate) fn following(mut self, earlier: Vec<ObjectReport>) -> Self {
-        let places: HashMap<_, _> =
-            self.objects.iter().enumerate().map(|(place, it)| (it.object.clone(), place)).collect();
+        let positions: HashMap<_, _> =
+            self.objects.iter().enumerate().map(|(position, it)| (it.object.clone(), position)).collect();
         for report in earlier {
-            match places.get(&report.object).map(|place| &mut self.objects[*place]) {
+            match positions.get(&report.object).map(|position| &mut self.objects[*position]) {
                 Some(later) if later.action == Action::Unchanged => *later = report,
                 Some(_) => {}
                 None => self.objects.push(report),
@@ -158,7 +143,7 @@ impl AddonReport {
         self
     }
 
-    /// `objects`, if they tell what was done and not what would be.
+    /// The objects that the call worked on. There are none if it only planned work or reported drift.
     #[cfg(feature = "cli")]
     pub(crate) fn changed_objects(&self) -> &[ObjectReport] {
         if self.drifted || self.outcome == Outcome::Due { &[] } else { &self.objects }
@@ -202,5 +187,64 @@ words! {
         RollingOut = "rolling-out",
         /// The policy delays its work, which is no failure. See `waiting`.
         Waiting = "waiting",
+    }
+}
+
+/// What was done to one object, or would be.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ObjectReport {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// What was done.
+    pub action: Action,
+    /// The changes of ownership that came first.
+    pub repairs: Vec<Repair>,
+    /// Why it was skipped, or what else is worth knowing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+impl ObjectReport {
+    pub(crate) fn new(object: &ObjectRef, action: Action) -> Self {
+        Self { object: object.clone(), action, repairs: Vec::new(), note: None, error: None }
+    }
+
+    pub(crate) fn skipped(object: &ObjectRef, why: &str) -> Self {
+        Self { note: Some(printable(why).into_owned()), ..Self::new(object, Action::Skipped) }
+    }
+
+    pub(crate) fn failed(object: &ObjectRef, error: Error) -> Self {
+        Self { error: Some(error.on_object(object)), ..Self::new(object, Action::Failed) }
+    }
+}
+
+words! {
+    /// What was done to an object.
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::Action::Pruned.to_string(), "pruned");
+    /// ```
+    Action {
+        /// It did not exist.
+        Created = "created",
+        /// It was changed in place.
+        Configured = "configured",
+        /// It matched the manifest already.
+        Unchanged = "unchanged",
+        /// It was deleted and made anew.
+        Recreated = "recreated",
+        /// It was deleted.
+        Pruned = "pruned",
+        /// It was neither applied nor deleted; `note` says why.
+        Skipped = "skipped",
+        /// See `error`.
+        Failed = "failed",
+        /// Its deletion has begun, and a finalizer still holds it; `note` says which.
+        Terminating = "terminating",
     }
 }

@@ -1,19 +1,13 @@
-//! How the cluster differs from its channels.
+//! How the cluster differs from its channels, and which of the differences are risky.
 
 use serde::Serialize;
 
-use super::{Action, ObjectReport, Outcome, Risk, RiskKind};
+use super::{Action, ObjectReport, Outcome};
 use crate::error::Error;
+use crate::identity::ObjectRef;
+use crate::text::{printable, words};
 
 /// What applying every addon would change.
-///
-/// ```
-/// # fn example(diff: addon_channels::Diff) {
-/// for object in diff.addons.iter().flat_map(|addon| &addon.objects) {
-///     print!("{}", object.diff);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 #[must_use = "a diff may hold failures"]
@@ -44,13 +38,6 @@ impl Diff {
 }
 
 /// What applying one addon would change.
-///
-/// ```
-/// # fn example(addon: &addon_channels::AddonDiff) {
-/// let changed = addon.objects.iter().filter(|object| !object.diff.is_empty()).count();
-/// println!("{} is {}; {changed} objects differ", addon.name, addon.outcome);
-/// # }
-/// ```
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct AddonDiff {
@@ -65,12 +52,6 @@ pub struct AddonDiff {
 }
 
 /// What applying one object would change.
-///
-/// ```
-/// # fn example(object: &addon_channels::ObjectDiff) {
-/// println!("{} would be {}\n{}", object.report.object, object.report.action, object.diff);
-/// # }
-/// ```
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ObjectDiff {
@@ -93,12 +74,6 @@ impl ObjectDiff {
 }
 
 /// A part of an object that a fresh install would not have, and that an apply leaves alone.
-///
-/// ```
-/// # fn example(addition: &addon_channels::Addition) {
-/// println!("{} was added by {}", addition.path, addition.owners.join(", "));
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Addition {
@@ -106,4 +81,69 @@ pub struct Addition {
     pub path: String,
     /// The field managers that hold it; none if its origin is unknown.
     pub owners: Vec<String>,
+}
+
+/// One thing that an apply would do, and that a person may want to know beforehand.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Risk {
+    /// What sort of thing it is.
+    pub kind: RiskKind,
+    /// The addon that brings it.
+    pub addon: String,
+    /// The object that it is about; `None` for Nodes that are marked, and for a whole addon.
+    pub object: Option<ObjectRef>,
+    /// The particulars, in one line. It has no value of a Secret, and may be empty.
+    pub message: String,
+    /// For an image, the one that is in use now, in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// For an image, the one that would be used, in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    /// All the Nodes that would be marked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+}
+
+impl Risk {
+    /// The caller fills in the addon and the object.
+    pub(crate) fn new(kind: RiskKind, message: impl AsRef<str>) -> Self {
+        let message = printable(message.as_ref()).into_owned();
+        Self { kind, addon: String::new(), object: None, message, from: None, to: None, nodes: Vec::new() }
+    }
+}
+
+words! {
+    /// The sorts of [`Risk`], the gravest first.
+    ///
+    /// ```
+    /// assert_eq!(addon_channels::RiskKind::LostEdit.to_string(), "lost-edit");
+    /// ```
+    RiskKind {
+        /// The object would be deleted.
+        Deletion = "deletion",
+        /// It would be deleted and made anew.
+        Recreation = "recreation",
+        /// What somebody else has done to it would be undone.
+        LostEdit = "lost-edit",
+        /// Nodes would be marked, so that kOps' next rolling update replaces them.
+        Nodes = "nodes",
+        /// A workload's pods would be replaced.
+        Restart = "restart",
+        /// A workload's pods would go on running, although their ConfigMap or Secret would change.
+        UnreadConfig = "unread-config",
+        /// A container image would change, come or go.
+        Image = "image",
+        /// A role would allow more, or be granted to more subjects.
+        Rights = "rights",
+        /// A CRD would serve or store other versions.
+        CrdVersion = "crd-version",
+        /// A CRD would drop fields, and its resources would lose them.
+        CrdField = "crd-field",
+        /// Between two channels, an entry has other settings, such as another `prune` block.
+        Entry = "entry",
+        /// An addon has left its channel.
+        Orphan = "orphan",
+    }
 }

@@ -44,7 +44,10 @@ impl fmt::Display for Waiting {
             WaitingFor::Dependency => write!(f, "waits for {}, which it depends on", reason.unwrap_or_default()),
             WaitingFor::Hold => {
                 write!(f, "is held until {}", until.unwrap_or("`channels unhold`"))?;
-                reason.map_or(Ok(()), |reason| write!(f, ": {reason}"))
+                if let Some(reason) = reason {
+                    write!(f, ": {reason}")?;
+                }
+                Ok(())
             }
         }
     }

@@ -9,14 +9,6 @@ use crate::identity::ObjectRef;
 use crate::text::words;
 
 /// The state of every addon that is installed or on offer.
-///
-/// ```
-/// # fn example(status: addon_channels::Status) {
-/// for addon in &status.addons {
-///     println!("{} is {} and {}", addon.name, addon.state, addon.health);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 #[must_use = "a status may hold failures"]
@@ -58,14 +50,6 @@ pub struct Host {
 }
 
 /// The state of one addon.
-///
-/// ```
-/// # fn example(addon: &addon_channels::AddonStatus) {
-/// if let Some(reason) = &addon.reason {
-///     println!("{} is {}: {reason}", addon.name, addon.health);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -123,12 +107,6 @@ impl AddonStatus {
 }
 
 /// An object that is not healthy.
-///
-/// ```
-/// # fn example(found: &addon_channels::UnhealthyObject) {
-/// println!("{} is {}: {}", found.object, found.health, found.reason);
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct UnhealthyObject {
@@ -186,12 +164,6 @@ words! {
 }
 
 /// A failure, as an addon's journal tells it.
-///
-/// ```
-/// # fn example(failure: &addon_channels::LastFailure) {
-/// println!("{}: {}", failure.time, failure.message);
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LastFailure {
@@ -202,14 +174,6 @@ pub struct LastFailure {
 }
 
 /// What one object has beyond a fresh install.
-///
-/// ```
-/// # fn example(found: &addon_channels::ObjectAdditions) {
-/// for addition in &found.additions {
-///     println!("{} has {}", found.object, addition.path);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ObjectAdditions {

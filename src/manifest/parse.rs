@@ -53,8 +53,9 @@ pub(crate) fn objects_in<'n, 'a>(
     let mut members = Vec::new();
     flatten(document, None, &mut members, MAX_OBJECTS.saturating_sub(*count));
     *count += members.len();
-    let excess = members.last().filter(|_| *count > MAX_OBJECTS).map(|(node, _)| Flaw::too_many_objects(node.at));
-    if excess.is_some() {
+    let mut excess = None;
+    if *count > MAX_OBJECTS {
+        excess = members.last().map(|(node, _)| Flaw::too_many_objects(node.at));
         members.clear();
     }
     let objects = members.into_iter().map(|(node, list)| {
@@ -74,7 +75,7 @@ fn flatten<'n, 'a>(
     members: &mut Vec<Member<'n, 'a>>,
     room: usize,
 ) {
-    match listed(node) {
+    match list_items(node) {
         Some(items) => {
             items.iter().filter(|item| !item.is_null()).for_each(|item| flatten(item, Some(node), members, room));
         }
@@ -85,8 +86,10 @@ fn flatten<'n, 'a>(
 
 /// The items of `node`, if it is a List. A List without an `items` key does not count as empty, because an empty
 /// manifest would prune the whole addon.
-fn listed<'n, 'a>(node: &'n YamlNode<'a>) -> Option<&'n [YamlNode<'a>]> {
-    node.get("kind")?.spelling().filter(|kind| kind.ends_with("List") && second_object(node).is_none())?;
+fn list_items<'n, 'a>(node: &'n YamlNode<'a>) -> Option<&'n [YamlNode<'a>]> {
+    if !node.get("kind")?.spelling()?.ends_with("List") || second_object(node).is_some() {
+        return None;
+    }
     let items = &node.entries()?.iter().rfind(|entry| entry.key == "items")?.value;
     if items.is_null() { Some(&[]) } else { items.items() }
 }
@@ -109,7 +112,10 @@ fn convert(node: &YamlNode<'_>, list: Option<&YamlNode<'_>>) -> Result<Object, F
     }
     let mut value = node.to_value();
     // The API server leaves kind and apiVersion off the items of, say, a ConfigMapList.
-    if let Some(list) = list.filter(|_| node.get("kind").is_none() && node.get("apiVersion").is_none()) {
+    if let Some(list) = list
+        && node.get("kind").is_none()
+        && node.get("apiVersion").is_none()
+    {
         value["kind"] = list.get("kind").and_then(|kind| kind.spelling()?.strip_suffix("List")).into();
         value["apiVersion"] = list.get("apiVersion").and_then(YamlNode::spelling).into();
     }
