@@ -1,6 +1,5 @@
 //! The one loop behind `apply`, `rollback` and `remove`. [`run()`] is the place to start reading.
 
-mod canary;
 mod follow_up;
 mod log;
 mod orphans;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::log::{self, Line};
 use crate::channel::canonical;
 use crate::cluster::Freshness;
-use crate::engine::execute::pass::Pass;
+use crate::engine::execute::Pass;
 use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, PlannedAddon, Readiness, Rollout, Step, due};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Offer, Survey};
 use crate::engine::plan::drift::{self, Drifted};

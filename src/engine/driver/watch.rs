@@ -2,19 +2,42 @@
 
 use std::time::Duration;
 
-use super::canary::{self, WatchResult};
+use tokio::time::{Instant, sleep};
+
 use super::follow_up::{self, LookResult};
 use super::log::Line;
 use super::state::{Driver, Task, Tracked};
-use crate::engine::execute::canary_pods::unobserved;
-use crate::engine::machine::{self, LookState, Readiness, Step, StepResult};
+use crate::cluster::HOME;
+use crate::engine::execute::pods::unobserved;
+use crate::engine::machine::canary::{self, Judgement};
+use crate::engine::observe::canary::look;
+use crate::engine::machine::{LookState, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
 use crate::engine::observe::settle::{AtEnd, Terms};
 use crate::engine::observe::wait::{WaitResult, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
 use crate::engine::survey::journal;
-use crate::error::Error;
-use crate::state::{Canary, FollowUp, JournalEntry, PodMarks, Wait, failure_text};
+use crate::error::{Error, ErrorKind};
+use crate::policy::CanaryTerms;
+use crate::report::{CanaryStatus, Event};
+use crate::state::{Canary, FollowUp, Journal, JournalEntry, PodMarks, Wait, failure_text, policy, records};
+use crate::text::printable;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How the watch of a canary's phase or of a release's health has ended.
+pub(super) enum WatchResult {
+    /// With the canary pods' restart counts and ready times, for the soak to compare with.
+    Healthy(PodMarks),
+    Unhealthy(Error),
+    NodeGone(String),
+    AwaitsNewNodes,
+    /// There is no verdict yet: the pass has no more time for it, or the canary waits for `channels approve`.
+    Later(Option<CanaryStatus>),
+    /// Another process has changed or closed the journal entry.
+    Overtaken,
+}
 
 pub(super) enum Awaited {
     /// An addon's open entry. `is_own` is true if this call has just applied it.
@@ -139,13 +162,70 @@ async fn canary_phase(
     options: &ApplyOptions,
 ) -> Result<WatchResult, Error> {
     if entry.is_rolling_out() {
-        return canary::watch(cx, addon, entry, canary, patience_with_policy(options)).await;
+        return poll_canary(cx, addon, entry, canary, patience_with_policy(options)).await;
     }
     if needs_outcome(options) {
         return Err(unobserved());
     }
     cx.warn(format!("addon {addon}: {}", unobserved()));
-    Ok(WatchResult::Later(machine::canary::status(entry, None, cx.api.now())))
+    Ok(WatchResult::Later(canary::status(entry, None, cx.api.now())))
+}
+
+async fn poll_canary(
+    cx: &Context,
+    addon: &AddonId,
+    entry: &JournalEntry,
+    canary: &Canary,
+    patience: Duration,
+) -> Result<WatchResult, Error> {
+    let start = Instant::now();
+    let mut last_detail = String::new();
+    loop {
+        let terms = terms_in_force(cx, addon, canary).await;
+        let mut looks = Vec::new();
+        for set in &canary.daemon_sets {
+            looks.push(look(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?);
+        }
+        // Check the journal after reading the pods. If another process has rolled them back meanwhile, that must not
+        // count as a failure of the release.
+        let head = Journal::load_head(&cx.api, addon).await.map_err(|it| it.while_("reading the journal"))?;
+        if head.and_then(|head| head.open).as_ref() != Some(entry) {
+            return Ok(WatchResult::Overtaken);
+        }
+        let now = cx.api.now();
+        let detail = match canary::judge(entry, terms.as_ref(), &looks, now) {
+            Judgement::Passed => return Ok(WatchResult::Healthy(canary::marks(&looks, entry.time))),
+            Judgement::Failed(id, why) => {
+                let error = Error::new(ErrorKind::Unhealthy, format!("its canary failed: {why}"));
+                return Ok(WatchResult::Unhealthy(
+                    error.on_object(&id).with_hint("Correct the release and publish it again"),
+                ));
+            }
+            Judgement::NodeGone(name) => {
+                let message = format!("its canary Node {name} is gone, or is being shut down");
+                cx.warn(format!("addon {addon}: {message}"));
+                return Ok(WatchResult::NodeGone(message));
+            }
+            Judgement::Pending(detail) if start.elapsed() < patience => printable(&detail).into_owned(),
+            Judgement::Pending(_) | Judgement::AwaitsPromotion => {
+                return Ok(WatchResult::Later(canary::status(entry, terms.as_ref(), now)));
+            }
+        };
+        if last_detail != detail {
+            let pods = || looks.iter().flat_map(|look| &look.pods);
+            let (healthy, total) = (pods().filter(|pod| pod.ready).count(), pods().count());
+            cx.emit(Event::WaitingForHealth { addon: &addon.name, healthy, total, detail: &detail });
+            last_detail = detail;
+        }
+        cx.api.unless_cancelled(sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))).await?;
+    }
+}
+
+/// The policy's current canary settings. A soak can be long, so they are read again each time. While the policy cannot
+/// be read, the settings that are stored in the journal apply.
+async fn terms_in_force(cx: &Context, addon: &AddonId, canary: &Canary) -> Option<CanaryTerms> {
+    let stored = async { policy::load(&cx.api, &records::annotations(&cx.api, HOME).await?).await };
+    stored.await.map_or_else(|_| Some(canary.terms.clone()), |policy| policy.of(&addon.name).canary)
 }
 
 async fn health(

@@ -71,7 +71,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         )
         .await;
     }
-    unblock::restore_useless(locked, addons, deleted).await;
+    unblock::restore_blockers(locked, addons, deleted).await;
     addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| give_up(cx, addon));
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::journal::{save, shuts_out_secrets, who};
+use super::bookkeeping::{save, shuts_out_secrets, who};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::{Class, Failure, Metadata, each};
 use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};

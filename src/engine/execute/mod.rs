@@ -6,17 +6,23 @@
 mod apply;
 mod begin;
 pub(crate) mod bookkeeping;
-pub(crate) mod canary_pods;
-mod controllers;
-mod give_back;
-pub(crate) mod journal;
 pub(crate) mod nodes;
-pub(crate) mod pass;
 pub(crate) mod pipeline;
 pub(crate) mod pki;
+pub(crate) mod pods;
 pub(crate) mod postponed;
-mod put_back;
 pub(crate) mod removal;
 pub(crate) mod replace_pods;
-mod stuck_pods;
+mod restore;
 mod unblock;
+
+use crate::engine::model::{ApplyOptions, Survey};
+use crate::engine::survey::Locked;
+
+/// What every step under the lock needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub locked: &'a Locked,
+    pub survey: &'a Survey,
+    pub options: &'a ApplyOptions,
+}

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::begin::by_namespace;
-use super::give_back::give_back;
-use super::journal::{close, recheck_if_lock_lost, result_of, save, shuts_out_secrets, trim_revisions};
-use super::pass::Pass;
-use super::{apply, begin, canary_pods, nodes, pki, put_back, stuck_pods};
+use super::restore::{restore_objects, restore_owners};
+use super::bookkeeping::{close, recheck_if_lock_lost, result_of, save, shuts_out_secrets, trim_revisions};
+use super::{Pass, apply, begin, nodes, pki, pods};
 use crate::cluster::{Class, each};
 use crate::engine::machine::{StepResult, rollout};
 use crate::engine::model::{
@@ -47,7 +46,7 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     Box::pin(begin::run(locked, &mut addons)).await;
 
     for addon in addons.iter_mut().filter(|addon| addon.reached == Milestone::Begun && !addon.is_failed()) {
-        Box::pin(return_taken_over(pass, addon)).await;
+        Box::pin(restore_taken_over(pass, addon)).await;
     }
 
     let going_ahead = addons.iter().filter(|addon| !addon.is_failed()).map(|addon| addon.set.clone()).collect();
@@ -55,7 +54,7 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
         Pruner { cx, writer: Some(writer), others: OtherAddons::around(survey, going_ahead, options.verify_hashes) };
     let made = apply::run(locked, &pruner, &mut addons, pki_due).await;
     for addon in addons.iter().filter(|addon| addon.reached == Milestone::Begun) {
-        Box::pin(give_back(locked, addon)).await;
+        Box::pin(restore_owners(locked, addon)).await;
     }
 
     let applied: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
@@ -107,10 +106,10 @@ pub(crate) async fn preview(
 
 /// An earlier, unfinished release may have changed an object that somebody else had made. If this release does not
 /// declare that object, it gets its old values back and is not pruned.
-async fn return_taken_over(pass: Pass<'_>, addon: &mut Progress) {
+async fn restore_taken_over(pass: Pass<'_>, addon: &mut Progress) {
     let set = addon.set.clone();
     let undo = addon.journal.body.undo.taken_over(&set.intent.work.release);
-    if let Err(error) = put_back::run(pass, &set.intent.addon, &undo).await {
+    if let Err(error) = restore_objects(pass, &set.intent.addon, &undo).await {
         return addon.fail(error);
     }
     let keys = undo.changed_keys();
@@ -132,17 +131,17 @@ async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon:
         if let Some(canary) = addon.journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
             // Nothing is pruned before the canary has passed.
             if entry.active_canary().is_some() {
-                if Box::pin(canary_pods::start(locked, canary)).await? {
+                if Box::pin(pods::start_canary(locked, canary)).await? {
                     addon.reached = Milestone::CanaryStarted;
                 }
                 return Ok(());
             }
             if entry.verb == Verb::Rollback {
-                Box::pin(canary_pods::take_back(locked, canary)).await?;
+                Box::pin(pods::restore_old_pods(locked, canary)).await?;
             }
             rollout::update(&mut addon.journal.head, StepResult::CanaryEnded, locked.cx.api.now());
         }
-        Box::pin(stuck_pods::delete(locked, &set)).await?;
+        Box::pin(pods::delete_stuck(locked, &set)).await?;
         if !addon.may_finish() {
             // The old pods may hold a port that the new ones need, so not all pruning can wait.
             return pruner.prune(addon, PruneScope::NeitherDataNorWhatPodsUse).await;

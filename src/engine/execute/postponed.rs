@@ -1,8 +1,7 @@
 //! The deletions that follow an upgrade later: what its old pods used, and pods that hold up its rollout.
 
-use super::journal::{recheck_if_lock_lost, save};
-use super::pass::Pass;
-use super::stuck_pods;
+use super::bookkeeping::{recheck_if_lock_lost, save};
+use super::{Pass, pods};
 use crate::engine::model::{AddonState, Deletion, PruneScope};
 use crate::engine::prune::{OtherAddons, Pruner, UserSearch, candidates};
 use crate::engine::survey::journal;
@@ -27,7 +26,7 @@ pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, V
     let outcome = async {
         let mut is_refused = false;
         for id in journal.body.watched.iter().filter(|_| is_watched) {
-            is_refused |= !stuck_pods::delete_of(locked, id, false).await?;
+            is_refused |= !pods::delete_stuck_of(locked, id, false).await?;
         }
         pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
         Ok::<_, Error>(is_refused)

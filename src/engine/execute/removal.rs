@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::journal::{recheck_if_lock_lost, result_of, save, shuts_out_secrets, who};
-use super::pass::Pass;
-use super::put_back;
+use super::bookkeeping::{recheck_if_lock_lost, result_of, save, shuts_out_secrets, who};
+use super::Pass;
+use super::restore::restore_objects;
 use crate::channel::{RECORD_PREFIX, canonical};
 use crate::cluster::optional;
 use crate::engine::machine::{entries, rollout};
@@ -54,7 +54,7 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             begin(locked, addon, &mut journal).await?;
             let steps = async {
                 let pass = Pass { locked, survey: &survey, options: &ApplyOptions::new() };
-                Box::pin(put_back::run(pass, addon, &taken_over)).await?;
+                Box::pin(restore_objects(pass, addon, &taken_over)).await?;
                 pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
                 check_no_backend(&deletions)?;
                 forget(locked, &mut journal, began).await

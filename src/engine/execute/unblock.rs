@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::cluster::{Call, Class};
 use crate::engine::model::{Candidate, Context, DeleteResult, ObjectChange, Progress, Refusal};
 use crate::engine::object::dry_run::DryRun;
-use crate::engine::object::recreate::put_back;
+use crate::engine::object::recreate::restore_deleted;
 use crate::engine::prune::Pruner;
 use crate::engine::rules::kinds::SERVICE;
 use crate::engine::rules::refusal::{Evidence, can_block, cure, is_blocked_by};
@@ -71,7 +71,7 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
 
 /// Recreates each deleted blocker whose successors were all refused anyway. That can happen because the dry run cannot
 /// check everything, such as whether a port is in range.
-pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], deleted: Vec<Blocker>) {
+pub(super) async fn restore_blockers(locked: &Locked, addons: &mut [Progress], deleted: Vec<Blocker>) {
     for Blocker { place, candidate, live, blocked } in deleted {
         let is_refused =
             |id: &ObjectRef| addons.iter().flat_map(Progress::refused).any(|(one, _)| one.object.id == *id);
@@ -79,7 +79,7 @@ pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], de
             continue;
         }
         let what = "deleted to make way for an object that then failed";
-        match (put_back(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
+        match (restore_deleted(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
             (Ok(()), Some(deletions)) => {
                 deletions[place.1].result = Some(DeleteResult::Spared(format!("{what}, and put back")))
             }

@@ -233,7 +233,7 @@ pub(crate) fn marks(looks: &[Look<'_>], began: i64) -> PodMarks {
 /// Whether we delete the outdated `pod` when the canary is rolled back. If the DaemonSet has rolling updates, ready
 /// pods on other Nodes are left for its controller to replace gradually: after a promotion, they may be all of its
 /// pods.
-pub(crate) fn is_taken_back(pod: &Pod, set: &CanarySet, stage: CanaryState, is_on_delete: bool) -> bool {
+pub(crate) fn is_deleted_in_rollback(pod: &Pod, set: &CanarySet, stage: CanaryState, is_on_delete: bool) -> bool {
     let is_chosen = pod.node.as_ref().is_some_and(|node| set.nodes.contains(node));
     let is_canary = pod.revision.parse::<i64>().is_ok_and(|generation| generation > set.generation);
     is_canary && (is_chosen || !pod.ready || is_on_delete && stage == CanaryState::Trying)

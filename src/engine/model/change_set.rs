@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::plan::{Departure, Plan, PlanInputs};
-use super::refusal::Refusal;
+use super::plan::{Departure, Plan, PlanInputs, Refusal};
 use crate::channel::{NodeScope, Selector};
 use crate::cluster::Resource;
 use crate::error::Error;

@@ -14,7 +14,6 @@ mod offer;
 mod options;
 mod plan;
 mod progress;
-mod refusal;
 
 pub(crate) use self::change_set::{
     Candidate, Change, ChangeSet, DataConsent, Intent, ObjectChange, PodChange, Preview, Provenance, PruneScope,
@@ -30,8 +29,7 @@ pub use self::options::{
     StatusOptions,
 };
 pub(crate) use self::plan::{
-    Departure, Plan, PlanInputs, Precedence, RecreateConsent, RepairPatch, Share, Strategy, migration_note,
+    Departure, Plan, PlanInputs, Precedence, RecreateConsent, Refusal, RepairPatch, Share, Strategy, migration_note,
 };
 pub(crate) use self::progress::{DeleteResult, Deletion, Milestone, ObjectStep, Progress};
-pub(crate) use self::refusal::Refusal;
 pub(crate) use crate::state::{AddonId, AddonState, Release};

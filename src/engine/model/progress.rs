@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::change_set::{Candidate, Change, ChangeSet, Intent, ObjectChange};
-use super::refusal::Refusal;
+use super::plan::Refusal;
 use crate::error::Error;
 use crate::identity::ObjectRef;
 use crate::report::{Action, AddonReport, ObjectReport, Outcome};

@@ -79,14 +79,14 @@ pub(crate) async fn replace(
         }
         sleep(POLL).await;
     };
-    let restored = put_back(&writer, resource, live).await;
+    let restored = restore_deleted(&writer, resource, live).await;
     let fate = if restored.is_ok() { "was put back" } else { "is gone" };
     failure.message = format!("{} (it was deleted to be recreated, and the old object {fate})", failure.message);
     Err(failure)
 }
 
 /// Creates a deleted object again, with its owners but without what the server made for its old UID.
-pub(crate) async fn put_back(writer: &Writer, resource: &Resource, live: &Value) -> Result<(), Failure> {
+pub(crate) async fn restore_deleted(writer: &Writer, resource: &Resource, live: &Value) -> Result<(), Failure> {
     let mut old = Object::from_value(live.clone()).map_or_else(|_| live.clone(), |object| object.value());
     for name in ["managedFields", "ownerReferences"] {
         old["metadata"][name] = live["metadata"][name].clone();

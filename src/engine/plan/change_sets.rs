@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::canary;
-use super::inputs;
-use super::judge::judge;
+use super::{canary_nodes, inputs, refusals};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::each;
 use crate::engine::model::{
@@ -89,7 +87,7 @@ pub(crate) async fn change_sets(
     for set in &mut sets {
         canaries.push(Box::pin(plan_canary(cx, set, purpose)).await);
     }
-    judge(cx, &mut sets, &guarded).await;
+    refusals::judge(cx, &mut sets, &guarded).await;
     for (set, canary) in sets.iter_mut().zip(canaries) {
         for one in set.changes.iter_mut().filter(|one| one.inputs.note.is_some()) {
             plan_one(cx, &set.intent, one, purpose).await;
@@ -115,12 +113,12 @@ pub(crate) async fn change_sets(
 /// A canary covers the DaemonSets whose pod templates change, and only their plans tell which those are. So they are
 /// planned a second time, as `OnDelete`. A preview keeps the first plan, which shows how they will end up.
 async fn plan_canary(cx: &Context, set: &mut ChangeSet, purpose: Purpose) -> Result<(), Error> {
-    canary::run(cx, set).await?;
+    canary_nodes::assign(cx, set).await?;
     if purpose != Purpose::Apply {
         return Ok(());
     }
     for one in &mut set.changes {
-        let strategy = canary::strategy(&set.intent.entry, &one.object.id);
+        let strategy = canary_nodes::strategy(&set.intent.entry, &one.object.id);
         if std::mem::replace(&mut one.inputs.strategy, strategy) != strategy {
             plan_one(cx, &set.intent, one, purpose).await;
         }
@@ -169,7 +167,7 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
             recreate,
             keeps_restart_mark,
             ignored: ignored.remove(&object.id.key()).unwrap_or_default(),
-            strategy: canary::strategy(&intent.entry, &object.id),
+            strategy: canary_nodes::strategy(&intent.entry, &object.id),
             ..PlanInputs::default()
         };
         changes.push(ObjectChange { resource, exists, inputs, ..ObjectChange::new(object, change) });

@@ -2,9 +2,7 @@
 //! entry. It only reads.
 
 mod intents;
-mod offer;
 pub(crate) mod revision;
 pub(crate) mod undo;
 
-pub(crate) use self::intents::intent;
-pub(crate) use self::offer::of_offers;
+pub(crate) use self::intents::{intent, of_offers};

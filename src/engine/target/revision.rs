@@ -52,10 +52,9 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
     };
     let mut work = Work::of(with_todays_patches(cx, addon, target.load(&cx.api).await?).await?);
     work.revision = (!work.release.record.same_release(&target.header.record)).then(|| work.release.clone());
-    let mut taken_over = undo::restore(cx, &mut work, &journal.displaced_since(&target.header.record)).await?;
+    let mut taken_over = undo::restore_fields(cx, &mut work, &journal.displaced_since(&target.header.record)).await?;
     taken_over.retain(|snapshot| !snapshot.was_installed);
-    work.release.objects.extend(taken_over.iter().map(|snapshot| snapshot.object.clone()));
-    work.restored.extend(taken_over);
+    undo::restore_undeclared(&mut work, taken_over);
     // Prune with both releases' rules, so that what the newer one added is deleted.
     if let Some(stored) = revisions.holding(&addon.id, &left) {
         let newer = inventory::load(cx, stored).await?.unwrap_or_default();

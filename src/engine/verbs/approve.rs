@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::channel::Record;
 use crate::engine::Engine;
-use crate::engine::execute::journal::save;
+use crate::engine::execute::bookkeeping::save;
 use crate::engine::machine::{canary, due};
 use crate::engine::model::{
     AddonId, AddonState, ApplyOptions, ApproveOptions, Context, DEFAULT_CONCURRENCY, Decision, Delay, Offer, Survey,

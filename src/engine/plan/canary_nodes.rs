@@ -29,7 +29,7 @@ pub(crate) fn strategy(entry: &JournalEntry, id: &ObjectRef) -> Option<Strategy>
 
 /// Chooses the DaemonSets and Nodes for the canary that the journal entry asks for. Removes the canary from the entry
 /// if there is nothing to try.
-pub(crate) async fn run(cx: &Context, set: &mut ChangeSet) -> Result<(), Error> {
+pub(crate) async fn assign(cx: &Context, set: &mut ChangeSet) -> Result<(), Error> {
     let asked = set.intent.entry.active_canary().filter(|canary| canary.daemon_sets.is_empty());
     let Some(Canary { terms, .. }) = asked.cloned() else { return Ok(()) };
     let name = set.intent.name().to_owned();
