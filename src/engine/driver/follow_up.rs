@@ -19,20 +19,20 @@ pub(super) struct LookResult {
 }
 
 /// Carries out [`Step::Look`].
-pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &ApplyOptions) -> LookResult {
-    let known = of.watch.as_ref().and_then(|watch| watch.failure.clone());
+pub(super) async fn look(cx: &Context, addon: &AddonId, follow_up: FollowUp, options: &ApplyOptions) -> LookResult {
+    let known = follow_up.watch.as_ref().and_then(|watch| watch.failure.clone());
     let look = async {
         let journal = journal::load(cx, addon).await?;
         if journal.head.open.is_some() {
             return Ok(LookResult { findings: None, failure: None });
         }
-        let (watch, failure) = match &of.watch {
+        let (watch, failure) = match &follow_up.watch {
             Some(watch) => recorded::look(cx, &journal.body, watch, options.settle).await?,
             None => (None, None),
         };
-        let may_prune = cx.api.now() >= of.retry_at && has_deletions(cx, &of, &journal.body).await?;
+        let may_prune = cx.api.now() >= follow_up.retry_at && has_deletions(cx, &follow_up, &journal.body).await?;
         Ok::<_, Error>(LookResult {
-            findings: Some(Findings::new(&journal.head, of.clone(), watch, may_prune)),
+            findings: Some(Findings::new(&journal.head, follow_up.clone(), watch, may_prune)),
             failure,
         })
     };
@@ -43,11 +43,11 @@ pub(super) async fn look(cx: &Context, addon: &AddonId, of: FollowUp, options: &
 }
 
 /// Whether there is anything for [`Step::Prune`] to do.
-async fn has_deletions(cx: &Context, of: &FollowUp, body: &JournalBody) -> Result<bool, Error> {
-    if of.watch.is_some() && stuck_pods::exist(cx, &body.watched).await? {
+async fn has_deletions(cx: &Context, follow_up: &FollowUp, body: &JournalBody) -> Result<bool, Error> {
+    if follow_up.watch.is_some() && stuck_pods::exist(cx, &body.watched).await? {
         return Ok(true);
     }
-    Ok(of.has_postponed
+    Ok(follow_up.has_postponed
         && (body.postponed.is_empty() || !UserSearch::default().unused(cx, &body.postponed).await?.is_empty()))
 }
 
@@ -63,14 +63,14 @@ pub(super) async fn write(driver: &mut Driver<'_>, locked: &Locked, task: &Task)
         Step::Prune => Box::pin(postponed::prune(pass, addon)).await,
         _ => Box::pin(bookkeeping::run(pass, addon, &task.step)).await.map(|head| (head, Vec::new())),
     };
-    let tracked = &mut driver.addons[task.place.tracked];
+    let tracked = &mut driver.addons[task.index.tracked];
     if outcome.is_err() || task.step == Step::Prune {
         tracked.memory.look = LookState::Over;
     }
     match outcome {
         Ok((head, objects)) => {
             tracked.log.extend((!objects.is_empty()).then_some(Line::Pruned(objects)));
-            driver.set_head(task.place, Ok(head));
+            driver.set_head(task.index, Ok(head));
         }
         Err(error) => locked.cx.warn(format!("addon {}: a later pass tries this again: {error}", tracked.id)),
     }

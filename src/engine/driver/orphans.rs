@@ -21,16 +21,16 @@ pub(super) async fn sweep(
     survey: &Survey,
     options: &ApplyOptions,
 ) -> Vec<AddonReport> {
-    if let Err(error) = Box::pin(stop_times(cx, survey)).await {
+    if let Err(error) = Box::pin(cancel_grace_periods(cx, survey)).await {
         cx.warn(format!("cannot note which addons are listed again: {error}"));
     }
     let mut reports = Vec::new();
-    for (addon, verdict) in orphans::to_be_removed(cx, survey, options).await {
-        let outcome = match verdict {
+    for (addon, step) in orphans::to_be_removed(cx, survey, options).await {
+        let outcome = match step {
             OrphanStep::Remove => Box::pin(remove(cx, channels, &addon, options)).await,
-            OrphanStep::Note => start_its_time(cx, &addon).await.map(|()| None),
+            OrphanStep::Note => start_grace_period(cx, &addon).await.map(|()| None),
             _ => {
-                orphans::warn(cx, &addon, &verdict);
+                orphans::warn(cx, &addon, &step);
                 continue;
             }
         };
@@ -42,26 +42,26 @@ pub(super) async fn sweep(
     reports
 }
 
-async fn start_its_time(cx: &Context, addon: &AddonState) -> Result<(), Error> {
-    let noted = note(cx, addon, Some(cx.api.now())).await?;
+async fn start_grace_period(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+    let noted = note_missed_since(cx, addon, Some(cx.api.now())).await?;
     orphans::warn(cx, &noted, &orphans::verdict(cx, &noted).await);
     Ok(())
 }
 
 /// An entry for another version of Kubernetes is no offer, but it lists the addon all the same.
-async fn stop_times(cx: &Context, survey: &Survey) -> Result<(), Error> {
+async fn cancel_grace_periods(cx: &Context, survey: &Survey) -> Result<(), Error> {
     if survey.out_of_range.is_empty() || !cx.policy(None).await.is_ok_and(|policy| policy.removes_orphans()) {
         return Ok(());
     }
     for addon in declared::addons(cx, survey).await? {
         if addon.listing.missed_since.is_some() && survey.out_of_range.contains(&addon.id.name) {
-            note(cx, &addon, None).await?;
+            note_missed_since(cx, &addon, None).await?;
         }
     }
     Ok(())
 }
 
-async fn note(cx: &Context, addon: &AddonState, missed_since: Option<i64>) -> Result<AddonState, Error> {
+async fn note_missed_since(cx: &Context, addon: &AddonState, missed_since: Option<i64>) -> Result<AddonState, Error> {
     let listing = Listing { missed_since, ..addon.listing.clone() };
     let changes = Changes::default().listing(&addon.id.name, &listing).clone();
     records::update(&Lock::waive(&cx.api), &addon.id.namespace, |_| changes.clone()).await?;
@@ -78,7 +78,7 @@ async fn remove(
     // This comes before the lock, so that a removal which is refused at every pass writes nothing.
     let fresh = cx.renewed(cx.api.clone());
     check_own_channel(&fresh, channels, addon).await?;
-    check(&fresh, addon).await?;
+    check_removable(&fresh, addon).await?;
     let locked = Locked::acquire(cx).await?;
     let outcome = async {
         let cx = &locked.cx;
@@ -100,7 +100,7 @@ fn refusal(why: String) -> Error {
 }
 
 /// Refuses what a person's `remove` would only warn of, or would find out half-way.
-async fn check(cx: &Context, addon: &AddonState) -> Result<(), Error> {
+async fn check_removable(cx: &Context, addon: &AddonState) -> Result<(), Error> {
     let mut others = journal::all_addons(cx).await?;
     others.retain(|other| other.id != addon.id);
     // An addon whose first install was refused has only a journal, which names its channel.

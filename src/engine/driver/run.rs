@@ -78,7 +78,7 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
             for task in books {
                 let head = bookkeeping::run(driver.pass(locked), driver.addon(task), &task.step);
                 let head = Box::pin(head).await;
-                driver.set_head(task.place, head);
+                driver.set_head(task.index, head);
             }
             continue;
         }
@@ -111,11 +111,11 @@ async fn tidy_journals(driver: &mut Driver<'_>, locked: &Locked) {
     if let Err(failure) = delete_stale_secrets(&locked.writer, &driver.survey.stale_secrets).await {
         locked.cx.warn(failure.while_("deleting what is left of old journals").to_string());
     }
-    for place in driver.places.clone() {
-        let addon = driver.survey.addon(place.in_survey);
+    for index in driver.indexes.clone() {
+        let addon = driver.survey.addon(index.in_survey);
         if addon.journal.open.is_some() || addon.journal.is_writing {
             let head = Box::pin(bookkeeping::mend(locked, addon)).await;
-            driver.set_head(place, head);
+            driver.set_head(index, head);
         }
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Driver<'a> {
     pub is_outdated: bool,
     pub has_updated_notes: bool,
     /// The addons of the survey that the call works on, in the order of their channels.
-    pub places: Vec<Index>,
+    pub indexes: Vec<Index>,
     pub addons: Vec<Tracked>,
     pub dependency_health: HashMap<String, Readiness>,
     drifted: Drifted,
@@ -68,7 +68,7 @@ pub(super) struct Tracked {
 }
 
 pub(super) struct Task {
-    pub place: Index,
+    pub index: Index,
     pub goal: Goal,
     pub step: Step,
 }
@@ -82,7 +82,7 @@ impl<'a> Driver<'a> {
             survey: Survey::default(),
             is_outdated: true,
             has_updated_notes: false,
-            places: Vec::new(),
+            indexes: Vec::new(),
             addons: Vec::new(),
             dependency_health: HashMap::new(),
             drifted: Drifted::default(),
@@ -96,7 +96,7 @@ impl<'a> Driver<'a> {
         if let Request::Channels(_) = self.request {
             self.survey(self.cx, Freshness::Cached).await?;
         }
-        let mut offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
+        let mut offers: Vec<_> = self.indexes.iter().filter_map(|index| self.offer(*index)).collect();
         offers.retain(|offer| offer.drift(self.options) != Drift::Ignore);
         if !offers.is_empty() {
             self.drifted = Box::pin(drift::find(self.cx, &offers, &self.survey, self.options)).await;
@@ -135,7 +135,7 @@ impl<'a> Driver<'a> {
         }
 
         let mut known: HashMap<_, _> = self.addons.iter().enumerate().map(|(at, it)| (it.id.clone(), at)).collect();
-        self.places.clear();
+        self.indexes.clear();
         for in_survey in 0..self.survey.offers.len() + self.survey.unoffered.len() {
             let id = &self.survey.addon(in_survey).id;
             if self.options.chooses(&id.name) {
@@ -143,7 +143,7 @@ impl<'a> Driver<'a> {
                     self.addons.push(Tracked::new(id.clone()));
                     self.addons.len() - 1
                 });
-                self.places.push(Index { in_survey, tracked });
+                self.indexes.push(Index { in_survey, tracked });
             }
         }
         for gone in known.into_values() {
@@ -159,8 +159,8 @@ impl<'a> Driver<'a> {
         loop {
             let tasks = self.ask_the_machine();
             let mut is_settled = true;
-            for Task { place, goal, step } in &tasks {
-                let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+            for Task { index, goal, step } in &tasks {
+                let (addon, tracked) = (self.survey.addon(index.in_survey), &mut self.addons[index.tracked]);
                 if tracked.last_step.replace(step.clone()).as_ref() != Some(step) {
                     let line = format!("addon {} is {}, and {goal}: {step}", addon.id, Rollout::of(&addon.journal));
                     tracing::debug!("{}", printable(&line));
@@ -168,7 +168,7 @@ impl<'a> Driver<'a> {
                 is_settled &= !tracked.take_note(addon, step);
             }
             if is_settled {
-                tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.place));
+                tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.index));
                 return tasks;
             }
         }
@@ -176,10 +176,10 @@ impl<'a> Driver<'a> {
 
     fn ask_the_machine(&mut self) -> Vec<Task> {
         let now = self.cx.api.now();
-        let (mut subjects, mut reports) = (Vec::new(), Vec::new());
-        for place in &self.places {
-            let (addon, offer) = (self.survey.addon(place.in_survey), self.offer(*place));
-            let memory = &self.addons[place.tracked].memory;
+        let (mut planned, mut reports) = (Vec::new(), Vec::new());
+        for index in &self.indexes {
+            let (addon, offer) = (self.survey.addon(index.in_survey), self.offer(*index));
+            let memory = &self.addons[index.tracked].memory;
             let drift = self.drifted.objects_of(addon);
             let decision = offer.map(|offer| due::decide(offer, drift.is_some(), self.options));
             let goal = match (&self.request, offer.zip(decision.as_ref())) {
@@ -192,18 +192,18 @@ impl<'a> Driver<'a> {
                 None => unoffered_report(addon, &self.survey, now),
             });
             let has_error = decision.as_ref().and_then(Decision::error).is_some();
-            subjects.push(PlannedAddon { addon, offer, has_error, goal: memory.narrow(goal), memory });
+            planned.push(PlannedAddon { addon, offer, has_error, goal: memory.narrow(goal), memory });
         }
         let dependencies = Dependencies {
             states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
             health: self.options.timeout().map(|_| &self.dependency_health),
         };
-        let steps = machine::steps(&subjects, &dependencies, now);
-        let tasks = self.places.iter().zip(subjects).zip(steps);
+        let steps = machine::steps(&planned, &dependencies, now);
+        let tasks = self.indexes.iter().zip(planned).zip(steps);
         let tasks: Vec<_> =
-            tasks.map(|((place, subject), step)| Task { place: *place, goal: subject.goal, step }).collect();
-        for (Task { place, goal, step }, mut report) in tasks.iter().zip(reports) {
-            let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+            tasks.map(|((index, addon), step)| Task { index: *index, goal: addon.goal, step }).collect();
+        for (Task { index, goal, step }, mut report) in tasks.iter().zip(reports) {
+            let (addon, tracked) = (self.survey.addon(index.in_survey), &mut self.addons[index.tracked]);
             // A release that has failed and stays in place is a failure of every pass, whatever is on offer.
             let stays_failed = *step == Step::Done && matches!(Rollout::of(&addon.journal), Rollout::Failed(..));
             if let Some(report) = &mut report
@@ -220,9 +220,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Tells the observer that work on the addon has ended. A rollback's caller does that, after its own wait.
-    fn announce(&mut self, place: Index) {
+    fn announce(&mut self, index: Index) {
         let is_rollback = matches!(self.request, Request::Addon { goal: Goal::RollBack { .. }, .. });
-        let tracked = &mut self.addons[place.tracked];
+        let tracked = &mut self.addons[index.tracked];
         if is_rollback || tracked.announced >= tracked.log.len() {
             return;
         }
@@ -243,7 +243,7 @@ impl<'a> Driver<'a> {
         if self.has_updated_notes {
             return Vec::new();
         }
-        self.places.iter().filter_map(|place| self.offer(*place)).filter(|it| due::has_outdated_notes(it)).collect()
+        self.indexes.iter().filter_map(|index| self.offer(*index)).filter(|it| due::has_outdated_notes(it)).collect()
     }
 
     /// The addons whose PKI is to be made in the next wave. For one that is not applied itself, that is the last wave,
@@ -251,27 +251,27 @@ impl<'a> Driver<'a> {
     pub fn due_pki(&self, tasks: &[Task]) -> Vec<Index> {
         let is_last = !tasks.iter().any(|task| matches!(task.step, Step::After(_) | Step::WatchDependency(_)));
         let is_due = |task: &&Task| {
-            self.offer(task.place).is_some_and(|offer| !offer.missing_pki.is_empty())
-                && !self.addons[task.place.tracked].has_tried_pki
+            self.offer(task.index).is_some_and(|offer| !offer.missing_pki.is_empty())
+                && !self.addons[task.index.tracked].has_tried_pki
                 && (is_last || matches!(task.step, Step::Execute(_)))
         };
-        tasks.iter().filter(is_due).map(|task| task.place).collect()
+        tasks.iter().filter(is_due).map(|task| task.index).collect()
     }
 
     /// Takes the outcome of a write to the addon's journal.
-    pub fn set_head(&mut self, place: Index, head: Result<Head, Error>) {
+    pub fn set_head(&mut self, index: Index, head: Result<Head, Error>) {
         match head {
-            Ok(head) => self.survey.addon_mut(place.in_survey).journal = head,
-            Err(error) => self.addons[place.tracked].give_up(error),
+            Ok(head) => self.survey.addon_mut(index.in_survey).journal = head,
+            Err(error) => self.addons[index.tracked].give_up(error),
         }
     }
 
     pub fn addon(&self, task: &Task) -> &AddonState {
-        self.survey.addon(task.place.in_survey)
+        self.survey.addon(task.index.in_survey)
     }
 
-    pub fn offer(&self, place: Index) -> Option<&Offer> {
-        self.survey.offers.get(place.in_survey)
+    pub fn offer(&self, index: Index) -> Option<&Offer> {
+        self.survey.offers.get(index.in_survey)
     }
 
     pub fn pass<'s>(&'s self, locked: &'s Locked) -> Pass<'s> {

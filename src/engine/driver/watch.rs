@@ -60,14 +60,14 @@ pub(super) enum Ended {
 /// The watches that `tasks` call for, and that are not running yet.
 pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
     let mut watches = Vec::new();
-    for Task { place, step, .. } in tasks {
+    for Task { index, step, .. } in tasks {
         let (addon, Tracked { memory, log, .. }) =
-            (driver.survey.addon(place.in_survey), &mut driver.addons[place.tracked]);
+            (driver.survey.addon(index.in_survey), &mut driver.addons[index.tracked]);
         match (step, &addon.journal.open) {
             (Step::Watch, Some(entry)) if !memory.is_watching() => {
                 let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
                 watches.push(Awaited::Rollout {
-                    tracked: place.tracked,
+                    tracked: index.tracked,
                     addon,
                     entry: Box::new(entry.clone()),
                     is_own,
@@ -78,7 +78,7 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
             (Step::Look, _) if memory.look == LookState::Due => {
                 memory.look = LookState::Running;
                 let follow_up = addon.journal.follow_up.clone();
-                watches.extend(follow_up.map(|it| Awaited::FollowUp(place.tracked, addon.id.clone(), Box::new(it))));
+                watches.extend(follow_up.map(|it| Awaited::FollowUp(index.tracked, addon.id.clone(), Box::new(it))));
             }
             (Step::WatchDependency(name), _) if !driver.dependency_health.contains_key(name) => {
                 let dependency = driver.survey.possible_dependencies().find(|addon| addon.id.name == *name);
@@ -91,15 +91,15 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
     watches
 }
 
-pub(super) async fn run(cx: &Context, watch: Awaited, options: &ApplyOptions) -> Ended {
-    match watch {
+pub(super) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) -> Ended {
+    match awaited {
         Awaited::Rollout { tracked, addon, entry, is_own } => {
-            let finding = match (entry.active_canary(), entry.wait) {
+            let result = match (entry.active_canary(), entry.wait) {
                 (Some(canary), _) => Box::pin(canary_phase(cx, &addon, &entry, canary, options)).await,
                 (None, Some(wait)) => Box::pin(health(cx, &addon, &entry, wait, is_own, options)).await,
                 (None, None) => Ok(WatchResult::Later(None)),
             };
-            Ended::Rollout(tracked, finding)
+            Ended::Rollout(tracked, result)
         }
         Awaited::FollowUp(tracked, addon, of) => {
             Ended::FollowUp(tracked, Box::new(follow_up::look(cx, &addon, *of, options).await))
@@ -113,16 +113,16 @@ pub(super) async fn run(cx: &Context, watch: Awaited, options: &ApplyOptions) ->
 }
 
 pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
-    let (tracked, finding) = match ended {
-        Ended::Rollout(tracked, finding) => (&mut driver.addons[tracked], finding),
-        Ended::FollowUp(tracked, seen) => return follow_up::end_look(&mut driver.addons[tracked], *seen),
+    let (tracked, result) = match ended {
+        Ended::Rollout(tracked, result) => (&mut driver.addons[tracked], result),
+        Ended::FollowUp(tracked, result) => return follow_up::end_look(&mut driver.addons[tracked], *result),
         Ended::Dependency(name, health) => {
             let readiness = health.map_or_else(|it| Readiness::Unhealthy(it.message().into()), |()| Readiness::Healthy);
             driver.dependency_health.insert(name, readiness);
             return;
         }
     };
-    match finding {
+    match result {
         Ok(WatchResult::Healthy(pods)) => tracked.memory.end_watch(Some(StepResult::Healthy(pods))),
         Ok(WatchResult::Unhealthy(error)) => {
             tracked.memory.end_watch(Some(StepResult::Unhealthy(failure_text(&error))));
@@ -257,12 +257,12 @@ async fn health(
         _ => AtEnd::Judge,
     };
     let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time, at_end };
-    let ending = if wait.is_from_policy && patience.is_zero() {
+    let result = if wait.is_from_policy && patience.is_zero() {
         look_once(cx, &addon.name, &objects, terms, wait.deadline).await?
     } else {
         until_healthy(cx, &addon.name, &objects, terms).await?
     };
-    match ending {
+    match result {
         WaitResult::Healthy => Ok(WatchResult::Healthy(PodMarks::new())),
         WaitResult::Pending => Ok(WatchResult::Later(None)),
         WaitResult::AwaitsNewNodes => Ok(WatchResult::AwaitsNewNodes),

@@ -15,7 +15,7 @@ use crate::state::{Verb, relocate};
 pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task], pki: &[Index]) -> Result<(), Error> {
     let cx = &locked.cx;
     let is_offer = |task: &&&Task| task.step.target() == Some(&Target::Offer);
-    let offers: Vec<_> = tasks.iter().filter(is_offer).filter_map(|task| driver.offer(task.place)).collect();
+    let offers: Vec<_> = tasks.iter().filter(is_offer).filter_map(|task| driver.offer(task.index)).collect();
     let mut offered = target::of_offers(cx, &driver.survey, &offers, driver.options).await?.into_iter();
 
     let (mut going, mut intents) = (Vec::new(), Vec::new());
@@ -24,7 +24,7 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
             Some(Target::Offer) => offered.next(),
             Some(Target::Remove) | None => None,
             Some(other) => {
-                Some(target::intent(cx, driver.addon(task), driver.offer(task.place), other, driver.options).await)
+                Some(target::intent(cx, driver.addon(task), driver.offer(task.index), other, driver.options).await)
             }
         };
         match intent {
@@ -38,7 +38,7 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
         }
     }
 
-    let names: Vec<_> = pki.iter().map(|place| driver.survey.addon(place.in_survey).id.name.clone()).collect();
+    let names: Vec<_> = pki.iter().map(|index| driver.survey.addon(index.in_survey).id.name.clone()).collect();
     let (results, mut made) = Box::pin(pipeline::run(driver.pass(locked), intents, &names)).await;
     for (task, progress) in going.into_iter().zip(results) {
         match progress.error.clone() {
@@ -48,10 +48,10 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
             _ => Box::pin(conclude(driver, locked, task, progress)).await,
         }
     }
-    for (place, name) in pki.iter().zip(&names) {
-        let is_installed = driver.offer(*place).is_some_and(|offer| due::difference(offer).is_none());
-        let is_held = driver.survey.addon(place.in_survey).held().is_some();
-        let (tracked, made) = (&mut driver.addons[place.tracked], made.remove(name).unwrap_or_default());
+    for (index, name) in pki.iter().zip(&names) {
+        let is_installed = driver.offer(*index).is_some_and(|offer| due::difference(offer).is_none());
+        let is_held = driver.survey.addon(index.in_survey).held().is_some();
+        let (tracked, made) = (&mut driver.addons[index.tracked], made.remove(name).unwrap_or_default());
         tracked.has_tried_pki = true;
         if is_installed && !is_held && tracked.log.is_empty() {
             tracked.log.push(Line::Landed);
@@ -69,7 +69,7 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
 }
 
 fn announce_start(driver: &Driver<'_>, task: &Task, intent: &Intent) {
-    let is_first_step = driver.addons[task.place.tracked].memory.is_fresh() && matches!(task.step, Step::Execute(_));
+    let is_first_step = driver.addons[task.index.tracked].memory.is_fresh() && matches!(task.step, Step::Execute(_));
     if is_first_step && !intent.entry.is_recheck {
         driver.cx.emit(Event::AddonStarted { addon: intent.name() });
     }
@@ -79,7 +79,7 @@ async fn remove(driver: &mut Driver<'_>, locked: &Locked, task: &Task) {
     let addon = driver.addon(task);
     let is_recheck = task.goal != Goal::Remove && addon.journal.open.is_none();
     let outcome = removal::run(&locked.cx, Some(locked), addon).await;
-    let tracked = &mut driver.addons[task.place.tracked];
+    let tracked = &mut driver.addons[task.index.tracked];
     match outcome {
         Err(error) => tracked.give_up(error),
         Ok(report) if report.error.is_some() => {
@@ -118,12 +118,12 @@ async fn refuse(driver: &mut Driver<'_>, locked: &Locked, task: &Task, error: Er
 /// For a target that has begun.
 async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut progress: Progress) {
     let before = driver.addon(task).clone();
-    *driver.survey.addon_mut(task.place.in_survey) = progress.addon_now();
+    *driver.survey.addon_mut(task.index.in_survey) = progress.addon_now();
     let intent = &progress.set.intent;
     if progress.reached == Milestone::Recorded
         && intent.entry.verb == Verb::Install
         && !intent.entry.is_recheck
-        && let Err(error) = Box::pin(follow_entry(driver, locked, task.place)).await
+        && let Err(error) = Box::pin(follow_entry(driver, locked, task.index)).await
     {
         progress.fail(error);
     }
@@ -132,7 +132,7 @@ async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut pro
         (Step::MakeWay(_), Some(error)) => Some(Line::Failed(in_the_way(error.clone()))),
         (Step::MakeWay(_), None) => {
             warn_of_ended_canary(&locked.cx, &progress);
-            let tracked = &mut driver.addons[task.place.tracked];
+            let tracked = &mut driver.addons[task.index.tracked];
             if !tracked.memory.has_failed() {
                 tracked.log.clear();
             }
@@ -146,8 +146,8 @@ async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut pro
 }
 
 fn finish(driver: &mut Driver<'_>, task: &Task, execution: Execution, line: Option<Line>) {
-    let tracked = &mut driver.addons[task.place.tracked];
-    tracked.memory.executed(&task.goal, &task.step, execution, driver.survey.addon(task.place.in_survey));
+    let tracked = &mut driver.addons[task.index.tracked];
+    tracked.memory.executed(&task.goal, &task.step, execution, driver.survey.addon(task.index.in_survey));
     tracked.log.extend(line);
 }
 
@@ -182,12 +182,12 @@ fn warn_of_ended_canary(cx: &Context, progress: &Progress) {
 }
 
 /// Moves the record of an addon that has landed, if its entry names another Namespace.
-async fn follow_entry(driver: &mut Driver<'_>, locked: &Locked, place: Index) -> Result<(), Error> {
-    let Some(offer) = driver.survey.offers.get_mut(place.in_survey).filter(|it| it.has_moved()) else { return Ok(()) };
+async fn follow_entry(driver: &mut Driver<'_>, locked: &Locked, index: Index) -> Result<(), Error> {
+    let Some(offer) = driver.survey.offers.get_mut(index.in_survey).filter(|it| it.has_moved()) else { return Ok(()) };
     if let Some(lost) = relocate(&locked.writer, &offer.state.id, &offer.addon.namespace).await? {
         locked.cx.warn(format!("addon {}: its revisions could not move with its record: {lost}", offer.addon.name));
     }
     offer.state.id.namespace.clone_from(&offer.addon.namespace);
-    driver.addons[place.tracked].id = offer.state.id.clone();
+    driver.addons[index.tracked].id = offer.state.id.clone();
     Ok(())
 }

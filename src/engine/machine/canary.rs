@@ -85,12 +85,12 @@ pub(crate) fn judge(entry: &JournalEntry, terms: Option<&CanaryTerms>, looks: &[
     let mut pending = None;
     for look in looks {
         let trial = Trial { entry, canary, terms: terms.unwrap_or(&canary.terms), look, now };
-        let findings: Vec<_> = match terms {
+        let checks: Vec<_> = match terms {
             Some(_) => trial.of_pods().chain(look.set.nodes.iter().filter_map(|it| trial.of_chosen_node(it))).collect(),
             None => trial.of_pods().filter(Result::is_err).chain(faults(entry, look)).collect(),
         };
-        for finding in findings {
-            match finding {
+        for check in checks {
+            match check {
                 Err(why) => return Judgement::Failed(look.set.id.clone(), why),
                 Ok(what) => _ = pending.get_or_insert(format!("{}: {what}", look.set.id)),
             }
@@ -196,7 +196,7 @@ impl Trial<'_> {
             (None, Some(trouble)) => {
                 // In a cluster that keeps growing there is always a pod that is merely starting.
                 let is_awaited = pod.has_fault() || pod.created <= soak_end(self.canary, self.terms);
-                Some(self.within_timeout(pod.created, trouble)).filter(|finding| is_awaited || finding.is_err())
+                Some(self.within_timeout(pod.created, trouble)).filter(|check| is_awaited || check.is_err())
             }
             (_, None) => None,
         }

@@ -36,24 +36,24 @@ pub(crate) enum Readiness {
     Unhealthy(String),
 }
 
-/// One step for each subject. Only the start of a new release waits for dependencies.
-pub(crate) fn steps(subjects: &[PlannedAddon<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
-    let alone: Vec<_> = subjects.iter().map(|it| next(it.addon, &it.goal, it.memory, now)).collect();
-    let offered = subjects.iter().zip(&alone).filter(|(subject, _)| subject.offer.is_some());
-    let by_name: HashMap<_, _> = offered.map(|(subject, step)| (&subject.addon.id.name, (subject, step))).collect();
-    let with_dependencies = |(subject, step): (&PlannedAddon<'_>, &Step)| {
+/// One step for each addon. Only the start of a new release waits for dependencies.
+pub(crate) fn steps(addons: &[PlannedAddon<'_>], dependencies: &Dependencies<'_>, now: i64) -> Vec<Step> {
+    let alone: Vec<_> = addons.iter().map(|it| next(it.addon, &it.goal, it.memory, now)).collect();
+    let offered = addons.iter().zip(&alone).filter(|(planned, _)| planned.offer.is_some());
+    let by_name: HashMap<_, _> = offered.map(|(planned, step)| (&planned.addon.id.name, (planned, step))).collect();
+    let with_dependencies = |(planned, step): (&PlannedAddon<'_>, &Step)| {
         if *step != Step::Execute(Target::Offer) {
             return step.clone();
         }
-        let mut names = subject.offer.iter().flat_map(|offer| &offer.addon.depends_on);
+        let mut names = planned.offer.iter().flat_map(|offer| &offer.addon.depends_on);
         names.find_map(|name| obstacle(name, by_name.get(name).copied(), dependencies)).unwrap_or(step.clone())
     };
-    let mut steps: Vec<_> = subjects.iter().zip(&alone).map(with_dependencies).collect();
+    let mut steps: Vec<_> = addons.iter().zip(&alone).map(with_dependencies).collect();
 
     // The dependencies are left to a later pass, so the new releases are too. Older unfinished ones need not wait.
     if steps.iter().all(|step| matches!(step, Step::Done | Step::After(_))) {
-        for (step, subject) in steps.iter_mut().zip(subjects).filter(|(step, _)| **step != Step::Done) {
-            match next(subject.addon, &Goal::Finish, subject.memory, now) {
+        for (step, planned) in steps.iter_mut().zip(addons).filter(|(step, _)| **step != Step::Done) {
+            match next(planned.addon, &Goal::Finish, planned.memory, now) {
                 Step::Done => {}
                 unfinished => *step = unfinished,
             }
@@ -67,19 +67,19 @@ pub(crate) fn steps(subjects: &[PlannedAddon<'_>], dependencies: &Dependencies<'
 fn obstacle(name: &str, own: Option<(&PlannedAddon<'_>, &Step)>, dependencies: &Dependencies<'_>) -> Option<Step> {
     let skip = |why: &str| Some(Step::Skip { dependency: name.into(), why: why.into() });
     let is_rolling_out = |addon: &AddonState| addon.journal.open.as_ref().is_some_and(JournalEntry::is_rolling_out);
-    if let Some((subject, step)) = own {
-        if subject.memory.has_failed() {
+    if let Some((planned, step)) = own {
+        if planned.memory.has_failed() {
             return skip("failed");
         }
         // The channel may also have moved on while this call waited for the dependency's last release.
-        let has_work_left = subject.addon.journal.open.is_some() || subject.offer.is_some_and(due::has_new_release);
-        if *step != Step::Done && !step.is_follow_up() || subject.memory.is_over() && has_work_left {
+        let has_work_left = planned.addon.journal.open.is_some() || planned.offer.is_some_and(due::has_new_release);
+        if *step != Step::Done && !step.is_follow_up() || planned.memory.is_over() && has_work_left {
             return Some(Step::After(name.into()));
         }
-        if subject.has_error {
+        if planned.has_error {
             return skip("failed");
         }
-        if subject.memory.is_over() {
+        if planned.memory.is_over() {
             return None;
         }
     }

@@ -67,7 +67,7 @@ pub(crate) fn recheck(addon: &AddonState) -> JournalEntry {
 }
 
 /// A correction of drift is waited for as an upgrade is.
-pub(crate) fn restore(offer: &Offer, options: &ApplyOptions) -> JournalEntry {
+pub(crate) fn drift_correction(offer: &Offer, options: &ApplyOptions) -> JournalEntry {
     let entry = recheck(&offer.state);
     JournalEntry { wait: install(offer, &entry.to, options).wait, ..entry }
 }

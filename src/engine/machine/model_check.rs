@@ -272,7 +272,7 @@ impl Upgrade {
             return Vec::new();
         }
         let offers: Vec<_> = (0..world.addons.len()).map(|addon| world.offer(addon)).collect();
-        let mut subjects = Vec::new();
+        let mut planned = Vec::new();
         for (index, (addon, offer)) in world.addons.iter().zip(&offers).enumerate() {
             let (options, memory) = (world.options(process, index), &world.processes[process].memories[index]);
             let decision = offer.as_ref().map(|offer| due::decide(offer, false, &options));
@@ -283,11 +283,11 @@ impl Upgrade {
                 (None, _) => Goal::without_offer(addon, false),
             };
             let has_error = decision.is_some_and(|decision| decision.error().is_some());
-            subjects.push(PlannedAddon { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
+            planned.push(PlannedAddon { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
         }
         let states = HashMap::from([("dns", &world.addons[DNS])]);
-        let steps = steps(&subjects, &Dependencies { states, health: None }, world.now);
-        let mut tasks: Vec<_> = subjects.into_iter().map(|subject| subject.goal).zip(steps).collect();
+        let steps = steps(&planned, &Dependencies { states, health: None }, world.now);
+        let mut tasks: Vec<_> = planned.into_iter().map(|addon| addon.goal).zip(steps).collect();
         if let Some((goal, step)) = tasks.first_mut() {
             *step = (self.tamper)(world, goal, step.clone());
         }

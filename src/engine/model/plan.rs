@@ -107,7 +107,7 @@ impl PlanInputs {
 pub(crate) struct Share {
     pub addon: String,
     pub object: Object,
-    pub place: Precedence,
+    pub precedence: Precedence,
 }
 
 /// Where the other addon is in the channel, relative to this one. If both set a field, the later addon wins.

@@ -111,7 +111,7 @@ fn set_strategy(daemon_set: &mut Value, name: &str) {
 /// All addons apply as one field manager, so each has to apply what the others declare too, or it would remove that.
 async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Option<&Value>) -> Result<Value, Failure> {
     let own = dry_run.manifest;
-    let mut manifests: Vec<_> = shares.iter().map(|share| (share.place, share.object.value())).collect();
+    let mut manifests: Vec<_> = shares.iter().map(|share| (share.precedence, share.object.value())).collect();
     if manifests.iter().all(|(_, manifest)| manifest == own) {
         return Ok(own.clone());
     }

@@ -48,8 +48,8 @@ pub(crate) async fn find(cx: &Context, offers: &[&Offer], survey: &Survey, optio
         }
     }
     // Of two addons that declare one field, the later wins.
-    let places: HashMap<_, _> = offers.iter().enumerate().map(|(place, offer)| (&offer.state.id, place)).collect();
-    intents.sort_by_key(|intent| places.get(&intent.addon.id));
+    let indexes: HashMap<_, _> = offers.iter().enumerate().map(|(index, offer)| (&offer.state.id, index)).collect();
+    intents.sort_by_key(|intent| indexes.get(&intent.addon.id));
 
     let mut drifted = Drifted::default();
     for set in change_sets(cx, intents, survey, options, Purpose::FindDrift).await {

@@ -27,12 +27,12 @@ pub(super) fn from_releases(sets: &mut [ChangeSet], policy: &Policy) {
             declarers.entry(one.object.id.key()).or_default().push((addon, index));
         }
     }
-    for places in declarers.values().filter(|places| places.len() > 1) {
-        for &(addon, index) in places {
-            for &(other, at) in places.iter().filter(|(other, _)| *other != addon) {
-                let place = if other < addon { Precedence::Earlier } else { Precedence::Later };
+    for indexes in declarers.values().filter(|indexes| indexes.len() > 1) {
+        for &(addon, index) in indexes {
+            for &(other, at) in indexes.iter().filter(|(other, _)| *other != addon) {
+                let precedence = if other < addon { Precedence::Earlier } else { Precedence::Later };
                 let object = sets[other].changes[at].object.clone();
-                let share = Share { addon: sets[other].intent.name().into(), object, place };
+                let share = Share { addon: sets[other].intent.name().into(), object, precedence };
                 add_share(&mut sets[addon].changes[index], share, policy);
             }
         }
@@ -87,12 +87,12 @@ pub(super) async fn from_cluster(
             }
         }
         for one in changes.iter_mut().filter(|one| is_changing(intent, one)) {
-            let mut is_news = !one.inputs.is_scaled && scalers.iter().any(|it| is_target_of(&one.object.id, it));
-            one.inputs.is_scaled |= is_news;
+            let mut has_new_input = !one.inputs.is_scaled && scalers.iter().any(|it| is_target_of(&one.object.id, it));
+            one.inputs.is_scaled |= has_new_input;
             for neighbour in &neighbours {
                 if let Some(share) = neighbour.share(&one.object.id, position) {
                     add_share(one, share, &policy);
-                    is_news = true;
+                    has_new_input = true;
                 }
             }
             if let Some((other, cause)) = unread_owner(cx, one, previous.get(&one.object.id.key()), &unread).await? {
@@ -103,9 +103,9 @@ pub(super) async fn from_cluster(
             {
                 one.inputs.previous = previous;
                 one.inputs.is_reconstructed = is_reconstructed;
-                is_news = true;
+                has_new_input = true;
             }
-            if is_news {
+            if has_new_input {
                 one.change = Change::Deferred(None);
             }
         }

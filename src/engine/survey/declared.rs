@@ -129,7 +129,7 @@ impl Neighbour {
         let addon = self.id.name.clone();
         let next = self.next.as_ref().and_then(|next| next.manifests.as_ref());
         let Some(installed) = &self.installed.manifests else {
-            return Some(Share { addon, object: next?.get(&id.key())?.clone(), place: Precedence::NotYet });
+            return Some(Share { addon, object: next?.get(&id.key())?.clone(), precedence: Precedence::NotYet });
         };
         let object = installed.get(&id.key())?.clone();
         // It is handing the object over.
@@ -141,7 +141,7 @@ impl Neighbour {
             Some(_) => Precedence::Later,
             None => Precedence::Unknown,
         };
-        Some(Share { addon, object, place })
+        Some(Share { addon, object, precedence: place })
     }
 
     /// The objects of its installed release and of its next.

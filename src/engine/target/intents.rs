@@ -84,7 +84,7 @@ pub(crate) async fn intent(
         Target::Resume | Target::Offer | Target::Remove => resume(cx, addon).await?,
     };
     if let (Target::Restore, Some(offer)) = (target, offer) {
-        intent.entry = entries::restore(offer, options);
+        intent.entry = entries::drift_correction(offer, options);
     }
     intent.entry.recreate |= options.recreate;
     Ok(intent)
