@@ -116,7 +116,10 @@ impl PendingEvent<'_> {
         let notice = self.notice;
         let namespace = self.namespace();
         let now = Time(Timestamp::now());
-        let error = notice.addon.and_then(|addon| addon.error.as_ref()).filter(|_| notice.topic == Topic::RolledBack);
+        let error = match notice.addon {
+            Some(addon) if notice.topic == Topic::RolledBack => addon.error.as_ref(),
+            _ => None,
+        };
         let message = match (error, self.others) {
             (Some(error), _) => format!("{notice}: {}", error.message()),
             (None, 0) => notice.to_string(),

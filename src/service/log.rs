@@ -21,7 +21,7 @@ pub(super) struct Log {
 
 struct Condition {
     addon: Option<String>,
-    failure: bool,
+    is_failure: bool,
     passes: u64,
 }
 
@@ -29,30 +29,30 @@ impl Log {
     /// Logs the notices of a pass, and returns whether any was new.
     pub fn write(&mut self, report: &Report, notices: &[Notice<'_>]) -> bool {
         let mut earlier = std::mem::take(&mut self.conditions);
-        let mut news = false;
+        let mut has_news = false;
         let mut counted = BTreeSet::new();
         for notice in notices {
             let addon = notice.addon_name();
-            let failure = matches!(notice.topic, Topic::Failure(_));
+            let is_failure = matches!(notice.topic, Topic::Failure(_));
             let fingerprint = notice.is_condition().then(|| notice.fingerprint());
             let passes = fingerprint.as_ref().and_then(|it| earlier.get(it)).map_or(1, |known| known.passes + 1);
             if passes == 1 {
-                news = true;
+                has_news = true;
                 notice.log();
-            } else if failure && passes.is_power_of_two() && counted.insert(addon) {
+            } else if is_failure && passes.is_power_of_two() && counted.insert(addon) {
                 tracing::warn!(addon, passes, "{} has failed in the same way {passes} times", subject(addon));
             }
             if let Some(fingerprint) = fingerprint {
-                self.conditions.insert(fingerprint, Condition { addon: addon.map(Into::into), failure, passes });
+                self.conditions.insert(fingerprint, Condition { addon: addon.map(Into::into), is_failure, passes });
             }
         }
         earlier.retain(|fingerprint, _| !self.conditions.contains_key(fingerprint));
-        self.close(earlier, report);
-        news
+        self.forget_ended(earlier, report);
+        has_news
     }
 
     /// Forgets the conditions that this pass did not repeat, but only if its report shows that they have ended.
-    fn close(&mut self, absent: BTreeMap<String, Condition>, report: &Report) {
+    fn forget_ended(&mut self, absent: BTreeMap<String, Condition>, report: &Report) {
         let mut recovered = BTreeSet::new();
         for (fingerprint, condition) in absent {
             // Absence is not always proof. An addon that is backing off repeats only its first failure, and an addon
@@ -63,7 +63,7 @@ impl Log {
             };
             if in_doubt && self.conditions.len() < MOST_REMEMBERED {
                 self.conditions.insert(fingerprint, condition);
-            } else if !in_doubt && condition.failure {
+            } else if !in_doubt && condition.is_failure {
                 recovered.insert(condition.addon);
             }
         }

@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::notice::lasting_repairs;
+use super::notice::repairs_made;
 use crate::error::ErrorKind;
 use crate::ownership::RepairReason;
 use crate::report::{Action, AddonReport, CanaryStage, Outcome, Report, WaitingFor};
@@ -108,7 +108,7 @@ impl Metrics {
         }
         for addon in &report.addons {
             let mut repairs = self.addons.remove(&label_value(&addon.name)).map(|it| it.repairs).unwrap_or_default();
-            repairs.extend(addon.changed_objects().iter().flat_map(lasting_repairs).map(|repair| repair.reason));
+            repairs.extend(addon.changed_objects().iter().flat_map(repairs_made).map(|repair| repair.reason));
             let seen = LastSeen {
                 repairs,
                 outcome: addon.outcome,
@@ -142,7 +142,7 @@ impl Metrics {
         let pruned = objects().filter(|object| matches!(object.action, Action::Pruned | Action::Terminating)).count();
         self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());
         self.prunes.get_or_create(&vec![name.clone()]).inc_by(pruned as u64);
-        for repair in objects().flat_map(lasting_repairs) {
+        for repair in objects().flat_map(repairs_made) {
             self.repairs.get_or_create(&vec![name.clone(), ("reason", repair.reason.to_string())]).inc();
         }
     }

@@ -51,7 +51,7 @@ const FILE_VARIABLES: [&str; 17] = [
 pub(crate) fn run(root: &Path) -> ! {
     let mut mirror = Mirror { root: root.into(), copied: BTreeMap::new() };
     // The unit allows programs in this folder, and can do so only if it exists when the service starts.
-    _ = fs::create_dir_all(mirror.place_of(Path::new(OWN_FOLDER)));
+    _ = fs::create_dir_all(mirror.copy_path(Path::new(OWN_FOLDER)));
     let named = named_files(variable);
     let mut refresh = || mirror.refresh(named.iter().cloned().chain(files_below(Path::new(OWN_FOLDER), 0)).collect());
     refresh();
@@ -104,7 +104,7 @@ impl Mirror {
         };
         let present: BTreeMap<_, _> = wanted.into_iter().filter_map(stamp).collect();
         for gone in self.copied.keys().filter(|path| !present.contains_key(*path)) {
-            _ = fs::remove_file(self.place_of(gone));
+            _ = fs::remove_file(self.copy_path(gone));
         }
         self.copied = present.into_iter().map(|(path, stamp)| (path.clone(), self.update(&path, stamp))).collect();
     }
@@ -122,7 +122,7 @@ impl Mirror {
         Attempt::Failed(stamp)
     }
 
-    fn place_of(&self, path: &Path) -> PathBuf {
+    fn copy_path(&self, path: &Path) -> PathBuf {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
@@ -131,15 +131,15 @@ impl Mirror {
         if length > MAX_FILE_BYTES as u64 {
             return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES / MIB)));
         }
-        let place = self.place_of(path);
+        let target = self.copy_path(path);
         let draft = self.root.join(".draft");
-        if let Some(folder) = place.parent() {
+        if let Some(folder) = target.parent() {
             fs::create_dir_all(folder)?;
         }
         fs::write(&draft, fs::read(path)?)?;
         let is_program = path.metadata()?.mode() & 0o111 != 0;
         fs::set_permissions(&draft, Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))?;
-        fs::rename(draft, place)
+        fs::rename(draft, target)
     }
 }
 

@@ -80,7 +80,10 @@ impl<'a> Notice<'a> {
 /// One line, which names the addon.
 impl fmt::Display for Notice<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(addon) = self.addon.filter(|_| !matches!(self.topic, Topic::Failure(_))) {
+        // A failure's headline already names its addon.
+        if let Some(addon) = self.addon
+            && !matches!(self.topic, Topic::Failure(_))
+        {
             write!(f, "addon {}: ", printable(&addon.name))?;
         }
         f.write_str(&self.headline)?;
@@ -114,7 +117,7 @@ pub(crate) fn notices_of_addon(addon: &AddonReport) -> Vec<Notice<'_>> {
 }
 
 /// The repairs that were really made. Those of a failed or skipped object were only planned.
-pub(super) fn lasting_repairs(object: &ObjectReport) -> &[Repair] {
+pub(super) fn repairs_made(object: &ObjectReport) -> &[Repair] {
     if matches!(object.action, Action::Failed | Action::Skipped) { &[] } else { &object.repairs }
 }
 
@@ -125,7 +128,7 @@ fn of_object<'a>(addon: &'a AddonReport, report: &'a ObjectReport) -> impl Itera
         details,
         ..Notice::new(topic, Some(addon), &format!("{verb} {object}"))
     };
-    let repairs = lasting_repairs(report);
+    let repairs = repairs_made(report);
     let repaired = (!repairs.is_empty()).then(|| about(Topic::Repaired, "repaired", describe(repairs)));
     let note = Vec::from_iter(report.note.clone());
     let topic = match report.action {
@@ -166,13 +169,10 @@ fn of_outcome(addon: &AddonReport) -> Option<Notice<'_>> {
             let installed = release(addon.installed.as_ref().or(Some(&Record::default())));
             (Topic::RolledBack, format!("rolled back to {installed}, as {offered} failed"))
         }
-        Outcome::RolledBack => (
-            Topic::RolledBack,
-            format!(
-                "rolled back from {} to {offered}",
-                release(addon.unfinished.as_ref().or(addon.installed.as_ref()))
-            ),
-        ),
+        Outcome::RolledBack => {
+            let from = release(addon.unfinished.as_ref().or(addon.installed.as_ref()));
+            (Topic::RolledBack, format!("rolled back from {from} to {offered}"))
+        }
         Outcome::RollingOut => match &addon.canary {
             Some(canary) => (Topic::Waiting, format!("the new release {canary}")),
             None => (Topic::Waiting, format!("{offered} is rolling out, and is recorded once it is healthy")),

@@ -59,9 +59,9 @@ impl Schedule {
     /// Updates the schedule after a pass that ended at `now`, and that was told to skip `left_out`.
     pub fn record_pass(&mut self, report: &Report, left_out: &BackingOff, now: Instant) {
         // A canary that awaits approval does not shorten the pause, since a person may take days to promote it.
-        let is_for_a_person =
+        let awaits_approval =
             |it: &AddonReport| it.canary.as_ref().is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion);
-        self.is_rolling_out = report.addons.iter().any(|it| it.outcome == Outcome::RollingOut && !is_for_a_person(it));
+        self.is_rolling_out = report.addons.iter().any(|it| it.outcome == Outcome::RollingOut && !awaits_approval(it));
         self.had_good_pass |= report.is_success() && !self.is_rolling_out;
         if report.errors.is_empty() {
             self.broken.retain(|name, _| report.addons.iter().any(|addon| addon.name == *name));

@@ -49,14 +49,18 @@ impl ServiceStatus {
         let in_canary = report.addons.iter().filter_map(|addon| Some((&addon.name, addon.canary.as_ref()?)));
         let canaries: Vec<_> =
             in_canary.map(|(name, canary)| format!("addon {name} has a canary: it {canary}")).collect();
-        state.readiness = match rolling_out {
-            _ if !failures.is_empty() => Err(failures),
-            // Not ready during a canary: a new Node would get the untried release, and this keeps kOps from replacing
-            // Nodes meanwhile.
-            _ if !canaries.is_empty() => Err(canaries),
+        state.readiness = if !failures.is_empty() {
+            Err(failures)
+        } else if !canaries.is_empty() {
+            // A new Node would get the untried release. Being unready keeps kOps from replacing Nodes meanwhile.
+            Err(canaries)
+        } else if let Some(addon) = rolling_out
+            && state.readiness.is_err()
+        {
             // During a rollout, a ready service stays ready, and one that was not ready stays not ready.
-            Some(addon) if state.readiness.is_err() => Err(vec![format!("addon {} is rolling out", addon.name)]),
-            _ => Ok(count_outcomes(report)),
+            Err(vec![format!("addon {} is rolling out", addon.name)])
+        } else {
+            Ok(count_outcomes(report))
         };
         let is_ready = state.readiness.is_ok();
         state.metrics.record(report, took);

@@ -20,7 +20,7 @@ pub(super) struct LookResult {
 
 /// Carries out [`Step::Look`].
 pub(super) async fn look(cx: &Context, addon: &AddonId, follow_up: FollowUp, options: &ApplyOptions) -> LookResult {
-    let known = follow_up.watch.as_ref().and_then(|watch| watch.failure.clone());
+    let known_failure = follow_up.watch.as_ref().and_then(|watch| watch.failure.clone());
     let look = async {
         let journal = journal::load(cx, addon).await?;
         if journal.head.open.is_some() {
@@ -31,14 +31,12 @@ pub(super) async fn look(cx: &Context, addon: &AddonId, follow_up: FollowUp, opt
             None => (None, None),
         };
         let may_prune = cx.api.now() >= follow_up.retry_at && has_deletions(cx, &follow_up, &journal.body).await?;
-        Ok::<_, Error>(LookResult {
-            findings: Some(Findings::new(&journal.head, follow_up.clone(), watch, may_prune)),
-            failure,
-        })
+        let findings = Findings::new(&journal.head, follow_up.clone(), watch, may_prune);
+        Ok::<_, Error>(LookResult { findings: Some(findings), failure })
     };
     Box::pin(look).await.unwrap_or_else(|error| {
         cx.warn(format!("addon {addon}: cannot tell what became of its last upgrade: {error}"));
-        LookResult { findings: None, failure: known }
+        LookResult { findings: None, failure: known_failure }
     })
 }
 
@@ -69,7 +67,9 @@ pub(super) async fn write(driver: &mut Driver<'_>, locked: &Locked, task: &Task)
     }
     match outcome {
         Ok((head, objects)) => {
-            tracked.log.extend((!objects.is_empty()).then_some(Line::Pruned(objects)));
+            if !objects.is_empty() {
+                tracked.log.push(Line::Pruned(objects));
+            }
             driver.set_head(task.index, Ok(head));
         }
         Err(error) => locked.cx.warn(format!("addon {}: a later pass tries this again: {error}", tracked.id)),

@@ -1,4 +1,4 @@
-//! What happened to an addon during a call, and the report that this makes. No decision reads it.
+//! What happened to an addon during a call, and the report that is made from it. No decision reads the log.
 
 use crate::channel::Record;
 use crate::engine::execute::pki::Made;
@@ -10,9 +10,9 @@ pub(super) enum Line {
     Refused(Error, Option<AddonReport>),
     /// The offered release was left out, because of a dependency.
     Skipped(Error),
-    /// Objects were applied or deleted, well or not.
+    /// Objects were applied or deleted, successfully or not.
     Executed(AddonReport),
-    /// A failed release was rolled back, well or not. The error is its failure as the journal tells it.
+    /// A failed release was rolled back, successfully or not. The error is the release's failure, from the journal.
     Undone(AddonReport, Error),
     /// A wait began for this release, which may be older than the offered one.
     Watching(Record),
@@ -52,8 +52,8 @@ pub(super) fn report(found: AddonReport, log: &[Line]) -> AddonReport {
                 offer.outcome = Outcome::Skipped;
             }
             Line::Executed(report) => {
-                let is_offered = report.offered.as_ref().zip(found.offered.as_ref());
-                has_applied_offer = is_offered.is_some_and(|(applied, offered)| applied.same_release(offered));
+                let releases = report.offered.as_ref().zip(found.offered.as_ref());
+                has_applied_offer = releases.is_some_and(|(applied, offered)| applied.same_release(offered));
                 work = Some(report.clone().following(begin(work).objects));
             }
             Line::Undone(report, stored) => {

@@ -14,7 +14,7 @@ use crate::source::Channel;
 use crate::state::records::{self, Changes};
 use crate::state::{Listing, Signer};
 
-/// Returns the report of each removal. One that is refused only warns, as nothing is broken.
+/// Returns the report of each removal. A refused removal only causes a warning, since nothing is broken.
 pub(super) async fn sweep(
     cx: &Context,
     channels: &[Channel],
@@ -48,7 +48,7 @@ async fn start_grace_period(cx: &Context, addon: &AddonState) -> Result<(), Erro
     Ok(())
 }
 
-/// An entry for another version of Kubernetes is no offer, but it lists the addon all the same.
+/// An addon whose entry is for another version of Kubernetes is not offered, but it has not left its channel either.
 async fn cancel_grace_periods(cx: &Context, survey: &Survey) -> Result<(), Error> {
     if survey.out_of_range.is_empty() || !cx.policy(None).await.is_ok_and(|policy| policy.removes_orphans()) {
         return Ok(());
@@ -111,11 +111,11 @@ async fn check_removable(cx: &Context, addon: &AddonState) -> Result<(), Error> 
     if let Some(why) = obstacle(addon, &others, &everything) {
         return Err(refusal(why));
     }
-    let mut doomed = removal::run(cx, None, addon).await?.objects;
-    doomed.retain(|report| report.action == Action::Pruned);
+    let mut to_delete = removal::run(cx, None, addon).await?.objects;
+    to_delete.retain(|report| report.action == Action::Pruned);
     // Its own webhooks are deleted first, so what they say now does not count.
-    let has_webhooks = doomed.iter().any(|report| report.object.group() == ADMISSION);
-    for id in doomed.iter().map(|report| &report.object) {
+    let has_webhooks = to_delete.iter().any(|report| report.object.group() == ADMISSION);
+    for id in to_delete.iter().map(|report| &report.object) {
         let Some(resource) = cx.discovery.any_version(&cx.api, id.group(), &id.kind).await? else { continue };
         if let Err(failure) = optional(cx.api.send(Write::delete(&resource.path(id), "", None).dry_run()).await)
             && !(has_webhooks && is_of_a_webhook(&failure))
@@ -135,7 +135,11 @@ async fn check_own_channel(cx: &Context, channels: &[Channel], addon: &AddonStat
             return Err(refusal("the query in its channel's URL may choose another file than it came from".into()));
         }
         let needs_stored = cx.sources.key_for(channel).is_none() && !cx.sources.allows_unsigned;
-        let Some(key) = of_policy.clone().or(stored.clone().filter(|_| needs_stored)) else { continue };
+        let key = match (&of_policy, &stored) {
+            (Some(key), _) => key.clone(),
+            (None, Some(key)) if needs_stored => key.clone(),
+            _ => continue,
+        };
         let signed = cx.api.unless_cancelled(cx.sources.fetch(&channel.clone().verify_key(key))).await??;
         if signed.entries.iter().any(|entry| entry.addon.name == addon.id.name) {
             return Err(refusal("its channel lists it again".into()));

@@ -32,7 +32,7 @@ pub(crate) async fn run(cx: &Context, request: Request<'_>, options: &ApplyOptio
 
 async fn drive(driver: &mut Driver<'_>) -> Result<(), Error> {
     let (cx, options) = (driver.cx, driver.options);
-    driver.look().await?;
+    driver.first_survey().await?;
     let mut watches = FuturesUnordered::new();
     loop {
         let tasks = driver.decide();
@@ -70,19 +70,20 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
     tidy_journals(driver, locked).await;
     loop {
         let tasks = driver.decide();
-        let those = |is: fn(&Step) -> bool| -> Vec<&Task> { tasks.iter().filter(|task| is(&task.step)).collect() };
+        let tasks_where =
+            |is: fn(&Step) -> bool| -> Vec<&Task> { tasks.iter().filter(|task| is(&task.step)).collect() };
 
         // Journals and canaries come first, so that as many addons as possible are then applied in one wave.
-        let books = those(Step::is_bookkeeping);
-        if !books.is_empty() {
-            for task in books {
+        let bookkeeping_tasks = tasks_where(Step::is_bookkeeping);
+        if !bookkeeping_tasks.is_empty() {
+            for task in bookkeeping_tasks {
                 let head = bookkeeping::run(driver.pass(locked), driver.addon(task), &task.step);
                 let head = Box::pin(head).await;
                 driver.set_head(task.index, head);
             }
             continue;
         }
-        let canaries = those(|step| matches!(step, Step::MakeWay(_)));
+        let canaries = tasks_where(|step| matches!(step, Step::MakeWay(_)));
         if !canaries.is_empty() {
             Box::pin(wave::run(driver, locked, &canaries, &[])).await?;
             continue;
@@ -91,13 +92,13 @@ async fn write(driver: &mut Driver<'_>, locked: &Locked) -> Result<(), Error> {
         bookkeeping::update_notes(locked, &driver.outdated_notes()).await;
         driver.has_updated_notes = true;
 
-        let wave = those(|step| matches!(step, Step::Execute(_)));
+        let wave = tasks_where(|step| matches!(step, Step::Execute(_)));
         let pki = driver.due_pki(&tasks);
         if !wave.is_empty() || !pki.is_empty() {
             Box::pin(wave::run(driver, locked, &wave, &pki)).await?;
             continue;
         }
-        let follow_ups = those(Step::writes);
+        let follow_ups = tasks_where(Step::writes);
         if follow_ups.is_empty() {
             return Ok(());
         }

@@ -39,14 +39,16 @@ pub(super) struct Driver<'a> {
     pub addons: Vec<Tracked>,
     pub dependency_health: HashMap<String, Readiness>,
     drifted: Drifted,
-    /// Those of the last survey that belong to no addon.
+    /// The last survey's errors that belong to no addon.
     errors: Vec<Error>,
 }
 
-/// An addon's index for [`Survey::addon`], and in [`Driver::addons`], which outlasts surveys.
+/// Where to find an addon.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Index {
+    /// For [`Survey::addon`]. It changes with each survey.
     pub in_survey: usize,
+    /// In [`Driver::addons`]. It stays the same throughout the call.
     pub tracked: usize,
 }
 
@@ -59,7 +61,7 @@ pub(super) struct Tracked {
     pub unhealthy: Option<Error>,
     /// Why the recorded release does not work, as the look for its follow-up has found.
     pub does_not_work: Option<String>,
-    /// Its report from before the call did anything. `None` if it is not worth one.
+    /// Its report from before the call did anything. `None` if there was nothing to report.
     found: Option<AddonReport>,
     pub log: Vec<Line>,
     /// How many lines of the log the observer has been told of, and the last step that was logged.
@@ -90,9 +92,9 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none. Nothing
-    /// is written on the strength of it, so it can spare etcd.
-    pub async fn look(&mut self) -> Result<(), Error> {
+    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none. No write
+    /// relies on this survey, so it may read from the API server's cache.
+    pub async fn first_survey(&mut self) -> Result<(), Error> {
         if let Request::Channels(_) = self.request {
             self.survey(self.cx, Freshness::Cached).await?;
         }
@@ -128,9 +130,8 @@ impl<'a> Driver<'a> {
             let mut surveyed = self.survey.offers.iter().map(|offer| &offer.state).chain(&self.survey.unoffered);
             if surveyed.all(|addon| addon.id != *id) {
                 let addon = journal::all_addons(cx).await?.into_iter().find(|addon| addon.id == *id);
-                self.survey
-                    .unoffered
-                    .push(addon.unwrap_or_else(|| AddonState { id: id.clone(), ..AddonState::default() }));
+                let addon = addon.unwrap_or_else(|| AddonState { id: id.clone(), ..AddonState::default() });
+                self.survey.unoffered.push(addon);
             }
         }
 
@@ -196,7 +197,7 @@ impl<'a> Driver<'a> {
         }
         let dependencies = Dependencies {
             states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
-            health: self.options.timeout().map(|_| &self.dependency_health),
+            health: self.options.timeout().is_some().then_some(&self.dependency_health),
         };
         let steps = machine::steps(&planned, &dependencies, now);
         let tasks = self.indexes.iter().zip(planned).zip(steps);
@@ -246,8 +247,8 @@ impl<'a> Driver<'a> {
         self.indexes.iter().filter_map(|index| self.offer(*index)).filter(|it| due::has_outdated_notes(it)).collect()
     }
 
-    /// The addons whose PKI is to be made in the next wave. For one that is not applied itself, that is the last wave,
-    /// which may bring cert-manager.
+    /// The addons whose PKI is to be made in the next wave. An addon that is not being applied waits for the last wave,
+    /// since any wave may bring cert-manager.
     pub fn due_pki(&self, tasks: &[Task]) -> Vec<Index> {
         let is_last = !tasks.iter().any(|task| matches!(task.step, Step::After(_) | Step::WatchDependency(_)));
         let is_due = |task: &&Task| {
@@ -258,7 +259,7 @@ impl<'a> Driver<'a> {
         tasks.iter().filter(is_due).map(|task| task.index).collect()
     }
 
-    /// Takes the outcome of a write to the addon's journal.
+    /// Notes the outcome of a write to the addon's journal.
     pub fn set_head(&mut self, index: Index, head: Result<Head, Error>) {
         match head {
             Ok(head) => self.survey.addon_mut(index.in_survey).journal = head,
@@ -332,7 +333,7 @@ impl Tracked {
         }
         let blank = || AddonReport::new(&self.id.name, &self.id.namespace, Outcome::Current);
         let report = log::report(self.found.clone().unwrap_or_else(blank), &self.log);
-        // The look was at the release before any that this call has applied since.
+        // If this call has applied a release since the look, what the look found is out of date.
         let unhealthy = if self.log.iter().any(Line::has_objects) { None } else { self.does_not_work.as_deref() };
         let unhealthy = unhealthy.map(|why| printable(why).into_owned());
         Some(AddonReport { namespace: self.id.namespace.clone(), unhealthy, ..report })

@@ -10,9 +10,9 @@ use super::state::{Driver, Task, Tracked};
 use crate::cluster::HOME;
 use crate::engine::execute::pods::unobserved;
 use crate::engine::machine::canary::{self, Judgement};
-use crate::engine::observe::canary::look;
 use crate::engine::machine::{LookState, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
+use crate::engine::observe::canary::look;
 use crate::engine::observe::settle::{AtEnd, Terms};
 use crate::engine::observe::wait::{WaitResult, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
@@ -61,8 +61,8 @@ pub(super) enum Ended {
 pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
     let mut watches = Vec::new();
     for Task { index, step, .. } in tasks {
-        let (addon, Tracked { memory, log, .. }) =
-            (driver.survey.addon(index.in_survey), &mut driver.addons[index.tracked]);
+        let addon = driver.survey.addon(index.in_survey);
+        let Tracked { memory, log, .. } = &mut driver.addons[index.tracked];
         match (step, &addon.journal.open) {
             (Step::Watch, Some(entry)) if !memory.is_watching() => {
                 let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
@@ -101,8 +101,8 @@ pub(super) async fn run(cx: &Context, awaited: Awaited, options: &ApplyOptions) 
             };
             Ended::Rollout(tracked, result)
         }
-        Awaited::FollowUp(tracked, addon, of) => {
-            Ended::FollowUp(tracked, Box::new(follow_up::look(cx, &addon, *of, options).await))
+        Awaited::FollowUp(tracked, addon, follow_up) => {
+            Ended::FollowUp(tracked, Box::new(follow_up::look(cx, &addon, *follow_up, options).await))
         }
         Awaited::Dependency(addon) => {
             let timeout = options.timeout().unwrap_or_default();
@@ -117,7 +117,10 @@ pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
         Ended::Rollout(tracked, result) => (&mut driver.addons[tracked], result),
         Ended::FollowUp(tracked, result) => return follow_up::end_look(&mut driver.addons[tracked], *result),
         Ended::Dependency(name, health) => {
-            let readiness = health.map_or_else(|it| Readiness::Unhealthy(it.message().into()), |()| Readiness::Healthy);
+            let readiness = match health {
+                Ok(()) => Readiness::Healthy,
+                Err(error) => Readiness::Unhealthy(error.message().into()),
+            };
             driver.dependency_health.insert(name, readiness);
             return;
         }
@@ -146,7 +149,7 @@ pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
 /// How long this pass waits for a canary or health check that the policy asks for. With `--wait` it waits to the end,
 /// or up to `longest_wait`. Otherwise it does not wait at all.
 fn patience_with_policy(options: &ApplyOptions) -> Duration {
-    options.timeout().map_or(Duration::ZERO, |_| options.longest_wait.unwrap_or(Duration::MAX))
+    if options.timeout().is_some() { options.longest_wait.unwrap_or(Duration::MAX) } else { Duration::ZERO }
 }
 
 /// Whether the caller expects the outcome from this very pass.
@@ -251,10 +254,12 @@ async fn health(
     };
     let left = to_deadline.min(patience);
     let is_early = left < to_deadline;
-    let at_end = match is_early {
-        true if !needs_outcome(options) => AtEnd::Leave,
-        false if !wait.is_extended => AtEnd::JudgeOrExtend,
-        _ => AtEnd::Judge,
+    let at_end = if is_early && !needs_outcome(options) {
+        AtEnd::Leave
+    } else if !is_early && !wait.is_extended {
+        AtEnd::JudgeOrExtend
+    } else {
+        AtEnd::Judge
     };
     let terms = Terms { left, timeout: wait.timeout, settle: wait.settle, began: entry.time, at_end };
     let result = if wait.is_from_policy && patience.is_zero() {

@@ -11,14 +11,15 @@ use crate::error::Error;
 use crate::report::{Action, AddonReport, Event, Outcome};
 use crate::state::{Verb, relocate};
 
-/// Also makes the PKI of the addons at `pki`. It fails as a whole only past the limit on objects.
+/// Executes `tasks`, and makes the PKI of the addons at `pki`. The whole wave fails only if the limit on objects is
+/// exceeded. Any other failure goes to its addon's log.
 pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task], pki: &[Index]) -> Result<(), Error> {
     let cx = &locked.cx;
     let is_offer = |task: &&&Task| task.step.target() == Some(&Target::Offer);
     let offers: Vec<_> = tasks.iter().filter(is_offer).filter_map(|task| driver.offer(task.index)).collect();
     let mut offered = target::of_offers(cx, &driver.survey, &offers, driver.options).await?.into_iter();
 
-    let (mut going, mut intents) = (Vec::new(), Vec::new());
+    let (mut going_ahead, mut intents) = (Vec::new(), Vec::new());
     for task in tasks {
         let intent = match task.step.target() {
             Some(Target::Offer) => offered.next(),
@@ -32,7 +33,7 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
             Some(Err(error)) => Box::pin(refuse(driver, locked, task, error, None)).await,
             Some(Ok(intent)) => {
                 announce_start(driver, task, &intent);
-                going.push(task);
+                going_ahead.push(task);
                 intents.push(intent);
             }
         }
@@ -40,7 +41,7 @@ pub(super) async fn run(driver: &mut Driver<'_>, locked: &Locked, tasks: &[&Task
 
     let names: Vec<_> = pki.iter().map(|index| driver.survey.addon(index.in_survey).id.name.clone()).collect();
     let (results, mut made) = Box::pin(pipeline::run(driver.pass(locked), intents, &names)).await;
-    for (task, progress) in going.into_iter().zip(results) {
+    for (task, progress) in going_ahead.into_iter().zip(results) {
         match progress.error.clone() {
             Some(error) if progress.reached == Milestone::Planned => {
                 Box::pin(refuse(driver, locked, task, error, Some(progress.report()))).await;
@@ -123,7 +124,7 @@ async fn conclude(driver: &mut Driver<'_>, locked: &Locked, task: &Task, mut pro
     if progress.reached == Milestone::Recorded
         && intent.entry.verb == Verb::Install
         && !intent.entry.is_recheck
-        && let Err(error) = Box::pin(follow_entry(driver, locked, task.index)).await
+        && let Err(error) = Box::pin(move_record(driver, locked, task.index)).await
     {
         progress.fail(error);
     }
@@ -182,7 +183,7 @@ fn warn_of_ended_canary(cx: &Context, progress: &Progress) {
 }
 
 /// Moves the record of an addon that has landed, if its entry names another Namespace.
-async fn follow_entry(driver: &mut Driver<'_>, locked: &Locked, index: Index) -> Result<(), Error> {
+async fn move_record(driver: &mut Driver<'_>, locked: &Locked, index: Index) -> Result<(), Error> {
     let Some(offer) = driver.survey.offers.get_mut(index.in_survey).filter(|it| it.has_moved()) else { return Ok(()) };
     if let Some(lost) = relocate(&locked.writer, &offer.state.id, &offer.addon.namespace).await? {
         locked.cx.warn(format!("addon {}: its revisions could not move with its record: {lost}", offer.addon.name));

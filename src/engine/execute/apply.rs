@@ -17,7 +17,7 @@ use crate::state::Phase;
 
 /// Applies the change sets that have begun, and makes the PKI of the addons in `pki` on the way.
 pub(super) async fn run(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress], pki: &[String]) -> pki::ByAddon {
-    // A failed object does not hold back its addon's later stages, which may be the fix.
+    // A failed object does not hold back its addon's later stages, which may contain the fix.
     for stage in [Stage::Namespaces, Stage::Foundations, Stage::Workloads] {
         attempt(locked, addons, |change, step| matches!(step, ObjectStep::Waiting) && Stage::of(change) == stage).await;
     }
@@ -44,13 +44,13 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
     let mut deleted = Vec::new();
     for attempts in 0.. {
         let waited = began.elapsed();
-        let has_hope = |change: &ObjectChange, refusal: &Refusal, has_unblocked| {
+        let may_be_cured = |change: &ObjectChange, refusal: &Refusal, has_unblocked| {
             let is_redefined = cx.discovery.is_redefined(change.object.id.group_kind());
             let evidence = Evidence { has_written: true, is_redefined, has_unblocked, ..Evidence::default() };
             refusal::cure(&change.object.id, refusal, evidence).is_some_and(|cure| waited < cure.patience())
         };
         let refused = || addons.iter().filter(|addon| !addon.is_failed()).flat_map(Progress::refused);
-        if !refused().any(|(change, refusal)| has_hope(change, refusal, !deleted.is_empty())) {
+        if !refused().any(|(change, refusal)| may_be_cured(change, refusal, !deleted.is_empty())) {
             break;
         }
         for (change, _) in refused().filter(|(change, _)| change.resource.is_none()) {
@@ -67,7 +67,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         attempt(
             locked,
             addons,
-            |change, step| matches!(step, ObjectStep::Refused(it) if has_hope(change, it, has_unblocked)),
+            |change, step| matches!(step, ObjectStep::Refused(it) if may_be_cured(change, it, has_unblocked)),
         )
         .await;
     }

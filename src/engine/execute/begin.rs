@@ -1,4 +1,4 @@
-//! All that is written before an addon's first object: its journal's entry, and what else it takes to go back.
+//! What is written before an addon's first object: its journal entry, and whatever else a rollback needs.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,6 @@ use super::bookkeeping::{save, shuts_out_secrets, who};
 use crate::channel::ADDON_LABEL;
 use crate::cluster::{Class, Failure, Metadata, each};
 use crate::engine::model::{Candidate, ChangeSet, Context, Milestone, Progress, Provenance, Release};
-use crate::engine::rules::configuration;
 use crate::engine::rules::deletion::why_not_installed;
 use crate::engine::rules::kinds::NAMESPACE;
 use crate::engine::rules::order::is_used_by_pods;
@@ -15,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::ownership::Snapshot;
 use crate::state::records::{self, Changes};
-use crate::state::{Journal, JournalEntry, Note, Phase, Undo, UnreadChange, Verb, Work};
+use crate::state::{AddonId, Journal, JournalEntry, Note, Phase, Undo, UnreadChange, Verb, Work};
 
 /// Begins each addon that has not failed, or fails it with nothing changed.
 pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
@@ -29,7 +28,7 @@ pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
     }
     let labelled = labelled(cx, addons).await;
     let going_ahead: Vec<_> = addons.iter_mut().filter(|addon| !addon.is_failed()).collect();
-    each(cx.api.concurrency(), going_ahead, |addon| open_entry(locked, addon, &labelled)).await;
+    each(cx.api.concurrency(), going_ahead, |addon| begin_one(locked, addon, &labelled)).await;
 
     let needs_note = |addon: &Progress| {
         let intent = &addon.set.intent;
@@ -55,9 +54,10 @@ pub(super) async fn run(locked: &Locked, addons: &mut [Progress]) {
         match records::update(&locked.writer, &namespace, |_| changes.clone()).await {
             // A webhook must not stop the upgrade here, since the release may be what mends it.
             Ok(()) | Err(Failure { class: Class::WebhookDown(_) | Class::Denied(_), .. }) => {}
-            Err(failure) => members
-                .into_iter()
-                .for_each(|addon| addon.fail(failure.clone().while_("noting that the upgrade begins"))),
+            Err(failure) => {
+                let error = failure.while_("noting that the upgrade begins");
+                members.into_iter().for_each(|addon| addon.fail(error.clone()));
+            }
         }
     }
 }
@@ -80,22 +80,24 @@ fn pending_note(entry: &JournalEntry) -> Note {
     note
 }
 
-/// Fails the addons whose records would not fit in the Namespace's annotations. It gives those whose pending notes
-/// fit as well.
+/// Fails the addons whose records would not fit in the Namespace's annotations. Returns the upgrades that have room for
+/// a pending note as well.
 fn reserve_room(
     namespace: &str,
     annotations: BTreeMap<String, String>,
     mut addons: Vec<&mut Progress>,
-) -> Vec<crate::state::AddonId> {
+) -> Vec<AddonId> {
     let mut room = records::room(&annotations);
-    let mut fits = |changes: &Changes| room.checked_sub(changes.growth(&annotations)).map(|left| room = left).is_some();
+    let mut reserve = |changes: &Changes| {
+        let Some(left) = room.checked_sub(changes.growth(&annotations)) else { return false };
+        room = left;
+        true
+    };
     for addon in &mut addons {
         let intent = &addon.set.intent;
-        if !fits(
-            Changes::default()
-                .record(intent.name(), Some(&intent.entry.to))
-                .signer(intent.name(), intent.work.signer.as_ref()),
-        ) {
+        let mut changes = Changes::default();
+        changes.record(intent.name(), Some(&intent.entry.to)).signer(intent.name(), intent.work.signer.as_ref());
+        if !reserve(&changes) {
             let message = format!(
                 "its record would not fit in the 256 KiB of annotations that the Namespace {namespace} may have"
             );
@@ -108,70 +110,77 @@ fn reserve_room(
         addons.iter().filter(|addon| !addon.is_failed() && addon.set.intent.is_upgrade() && addon.set.writes());
     let noted = upgrades
         .map(|addon| &addon.set.intent)
-        .filter(|it| fits(Changes::default().pending(it.name(), Some(&pending_note(&it.entry)))));
+        .filter(|it| reserve(Changes::default().pending(it.name(), Some(&pending_note(&it.entry)))));
     noted.map(|intent| intent.addon.id.clone()).collect()
 }
 
-async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) {
-    let set = addon.set.clone();
-    let intent = &set.intent;
-    let journal = &mut addon.journal;
-    let is_recorded_release = intent.entry.from.is_some() && !intent.is_upgrade();
-    // Applying the installed release again gets no entry if it changes nothing.
-    let is_idle = is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none();
-    let steps = async {
-        let mut undo = Undo::default();
-        // Two things are never undone: the rollback of an unfinished upgrade, and the last steps of a healthy one.
-        if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
-            undo = undo_of(&locked.cx, &set).await?;
-            undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
-        }
-        if let Some(labelled) = labelled.get(intent.name()) {
-            adopt(locked, &set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
-        }
-        journal.body.undo.extend(undo);
-        note_pods(journal, &set, locked.cx.api.now());
-        let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
-        let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
-        let is_takeover = is_first && replaces_objects(&journal.body.undo);
-        let images = intent.work.release.images();
-        let entry = JournalEntry { time: locked.cx.api.now(), by, images, is_takeover, ..intent.entry.clone() };
-        // If this process dies after writing the record, nothing else tells which deletions it has put off.
-        let may_be_in_use = set.deletions.iter().flatten().filter(|candidate| is_used_by_pods(&candidate.id));
-        let postponed = may_be_in_use.map(Candidate::postponed).collect();
-        journal.begin(entry, Work { postponed, ..intent.work.clone() });
-        save(locked, journal).await?;
-        if intent.entry.active_canary().is_some() && locked.cx.unsaved().remove(&journal.id).is_some() {
-            let message = "its journal cannot be stored, and without that no later pass could end its canary";
-            let hint = "Allow writing Secrets in kube-system, or set canary: none";
-            return Err(Error::new(ErrorKind::Forbidden, message).with_hint(hint));
-        }
-        Ok(())
-    };
-    let outcome = async { if is_idle { Ok(()) } else { steps.await } }.await;
-    match outcome {
+async fn begin_one(locked: &Locked, addon: &mut Progress, labelled: &Labelled) {
+    match open_entry(locked, addon, labelled).await {
         Ok(()) => addon.reached = Milestone::Begun,
         Err(error) => addon.fail(error),
     }
 }
 
-/// Keeps what only the objects as they are before the change can tell of their pods.
-fn note_pods(Journal { head, body, .. }: &mut Journal, set: &ChangeSet, time: i64) {
-    let workloads = || set.changes.iter().filter_map(|one| Some((&one.object.id, one.pod_change?)));
+async fn open_entry(locked: &Locked, addon: &mut Progress, labelled: &Labelled) -> Result<(), Error> {
+    let Progress { set, journal, unread_configuration, .. } = addon;
+    let intent = &set.intent;
+    let is_recorded_release = intent.entry.from.is_some() && !intent.is_upgrade();
+    // Applying the installed release again gets no entry if it changes nothing.
+    if is_recorded_release && !set.writes() && intent.entry.wait.is_none() && journal.head.open.is_none() {
+        return Ok(());
+    }
+    let mut undo = Undo::default();
+    // Two things are never undone: the rollback of an unfinished upgrade, and the last steps of a healthy one.
+    if !intent.entry.is_undo() && intent.entry.phase != Phase::Healthy {
+        undo = undo_of(&locked.cx, set).await?;
+        undo.is_incomplete = intent.addon.pending.is_some() && journal.head.open.is_none();
+    }
+    if let Some(labelled) = labelled.get(intent.name()) {
+        store_rebuilt_revision(locked, set, &undo, labelled.as_ref().map_err(Error::clone)?).await?;
+    }
+    journal.body.undo.extend(undo);
+    note_pods(journal, set, unread_configuration, locked.cx.api.now());
+    let by = if intent.entry.by.is_empty() { who(&locked.cx).await } else { intent.entry.by.clone() };
+    let is_first = intent.entry.verb == Verb::Install && intent.entry.from.is_none() && !intent.entry.is_recheck;
+    let is_takeover = is_first && replaces_objects(&journal.body.undo);
+    let images = intent.work.release.images();
+    let entry = JournalEntry { time: locked.cx.api.now(), by, images, is_takeover, ..intent.entry.clone() };
+    // If this process dies after writing the record, nothing else tells which deletions it has put off.
+    let may_be_in_use = set.deletions.iter().flatten().filter(|candidate| is_used_by_pods(&candidate.id));
+    let postponed = may_be_in_use.map(Candidate::postponed).collect();
+    journal.begin(entry, Work { postponed, ..intent.work.clone() });
+    save(locked, journal).await?;
+    if intent.entry.active_canary().is_some() && locked.cx.unsaved().remove(&journal.id).is_some() {
+        let message = "its journal cannot be stored, and without that no later pass could end its canary";
+        let hint = "Allow writing Secrets in kube-system, or set canary: none";
+        return Err(Error::new(ErrorKind::Forbidden, message).with_hint(hint));
+    }
+    Ok(())
+}
+
+/// Notes which DaemonSets have pods, and which workloads will not restart for their new configuration. After the apply,
+/// the objects no longer show either.
+fn note_pods(
+    Journal { head, body, .. }: &mut Journal,
+    set: &ChangeSet,
+    unread: &[(ObjectRef, Vec<ObjectRef>)],
+    time: i64,
+) {
+    let workloads = set.changes.iter().filter_map(|one| Some((&one.object.id, one.pod_change?)));
     if set.intent.is_rollback() || set.intent.is_upgrade() && head.open.is_none() {
         body.had_pods.clear();
     }
     if !set.intent.is_rollback() {
-        let at_risk = workloads().filter(|(_, pods)| pods.had_pods && pods.changes_template);
+        let at_risk = workloads.filter(|(_, pods)| pods.had_pods && pods.changes_template);
         body.had_pods.extend(at_risk.map(|(id, _)| id.clone()));
     }
-    for (workload, configuration) in configuration::unread(set) {
+    for (workload, configuration) in unread.iter().cloned() {
         body.unread.retain(|earlier| earlier.workload != workload);
         body.unread.push(UnreadChange { workload, configuration, time });
     }
 }
 
-/// Many an addon declares a Namespace that is there already, and replaces nothing by that.
+/// Namespaces do not count, since many addons declare one that already exists.
 fn replaces_objects(undo: &Undo) -> bool {
     undo.changed.iter().chain(&undo.deleted).any(|snapshot| snapshot.object.id.group_kind() != NAMESPACE)
 }
@@ -180,7 +189,9 @@ fn replaces_objects(undo: &Undo) -> bool {
 async fn undo_of(cx: &Context, set: &ChangeSet) -> Result<Undo, Error> {
     let mut undo = Undo::default();
     for one in &set.changes {
-        undo.created.extend((one.exists == Some(false)).then(|| one.object.id.clone()));
+        if one.exists == Some(false) {
+            undo.created.insert(one.object.id.clone());
+        }
         undo.changed.extend(one.before.as_deref().cloned());
     }
     let candidates: Vec<&Candidate> = set.deletions.iter().flatten().collect();
@@ -224,20 +235,20 @@ async fn labelled(cx: &Context, addons: &[Progress]) -> Labelled {
         // The listing only adds objects that the upgrade leaves alone, and a rollback does not need those.
         Err(_) => Ok(Vec::new()),
     };
-    let of = |name: &str| {
-        Ok(found
-            .as_ref()
-            .map_err(Error::clone)?
-            .iter()
-            .filter(|(_, label)| label == name)
-            .map(|(id, _)| id.clone())
-            .collect())
+    let of = |name: &str| match &found {
+        Ok(found) => Ok(found.iter().filter(|(_, label)| label == name).map(|(id, _)| id.clone()).collect()),
+        Err(error) => Err(error.clone()),
     };
     names.iter().map(|name| ((*name).to_owned(), of(name))).collect()
 }
 
-/// Stores a revision of the recorded release, which kOps installed, from what the live objects tell of it.
-async fn adopt(locked: &Locked, set: &ChangeSet, undo: &Undo, labelled: &[ObjectRef]) -> Result<(), Error> {
+/// kOps stores no revisions. So this rebuilds one of the recorded release from the live objects, and stores it.
+async fn store_rebuilt_revision(
+    locked: &Locked,
+    set: &ChangeSet,
+    undo: &Undo,
+    labelled: &[ObjectRef],
+) -> Result<(), Error> {
     let cx = &locked.cx;
     let addon = &set.intent.addon;
     let unchanged = set.changes.iter().filter(|one| one.exists == Some(true) && one.before.is_none());

@@ -60,7 +60,8 @@ pub(crate) async fn mend(locked: &Locked, addon: &AddonState) -> Result<Head, Er
 pub(crate) async fn note_refusal(locked: &Locked, addon: &AddonState, release: &Record, error: &Error) {
     let cx = &locked.cx;
     let note = Note::new(release, Some(failure_text(error)));
-    let is_unrelated_to_release = matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Lock | ErrorKind::Unavailable);
+    let is_unrelated_to_release =
+        matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Lock | ErrorKind::Unavailable);
     let is_known = addon.journal.refused.as_ref().is_some_and(|refused| refused.release == note);
     if is_unrelated_to_release || is_known || cx.unsaved().contains_key(&addon.id) {
         return;
@@ -123,7 +124,8 @@ pub(crate) async fn save(Locked { cx, writer, .. }: &Locked, journal: &mut Journ
     }
 }
 
-/// Closes the open entry. It gets the list of what it created only now, since an open entry has to fit in an annotation.
+/// Closes the open entry. It gets the list of what it created only now, since an open entry has to fit in an
+/// annotation.
 pub(super) fn close(journal: &mut Journal, phase: Phase, now: i64) {
     if let Some(entry) = journal.head.open.as_mut().filter(|entry| entry.is_upgrade()) {
         let (data, rest): (Vec<_>, Vec<_>) = journal.body.undo.created.iter().partition(|id| data_kind(id).is_some());

@@ -22,12 +22,10 @@ pub(crate) async fn label(writer: &Writer, name: &str, extra: &BTreeMap<String, 
     let mut labels: BTreeMap<_, _> = CONTROL_PLANE_LABELS.iter().map(|key| (key.to_string(), String::new())).collect();
     labels.extend(extra.clone());
     let doing = format!("labelling the Node {name}");
-    let node =
-        writer.api().metadata(&node_path(name)).await.map_err(|failure| failure.while_(&doing))?.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("{doing}: there is no such Node"))
-                .retryable(true)
-                .with_hint("Wait for its kubelet to register, or check --node-name")
-        })?;
+    let Some(node) = writer.api().metadata(&node_path(name)).await.map_err(|failure| failure.while_(&doing))? else {
+        let error = Error::new(ErrorKind::NotFound, format!("{doing}: there is no such Node")).retryable(true);
+        return Err(error.with_hint("Wait for its kubelet to register, or check --node-name"));
+    };
     if labels.iter().any(|(key, value)| node.labels.get(key) != Some(value)) {
         let patch = Write::merge_patch(&node_path(name), &json!({"metadata": {"labels": labels}}), LABEL_MANAGER);
         writer.send(patch).await.map_err(|failure| match Error::from(failure.clone()).kind() {

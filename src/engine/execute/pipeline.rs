@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::begin::by_namespace;
-use super::restore::{restore_objects, restore_owners};
 use super::bookkeeping::{close, recheck_if_lock_lost, result_of, save, shuts_out_secrets, trim_revisions};
+use super::restore::{restore_objects, restore_owners};
 use super::{Pass, apply, begin, nodes, pki, pods};
 use crate::cluster::{Class, each};
 use crate::engine::machine::{StepResult, rollout};
@@ -28,13 +28,14 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     let began = cx.api.now();
     let states: Vec<_> = intents.iter().map(|intent| intent.addon.clone()).collect();
     let journals = each(cx.api.concurrency(), &states, |addon| journal::load_whole(cx, addon));
-    // Every new journal entry names the user, and would otherwise wait for the server to tell it.
+    // Every new journal entry names the user. Asking for the name now saves a round trip later.
     let needs_user =
         intents.iter().any(|intent| intent.entry.by.is_empty() && intent.entry.from.as_ref() != Some(&intent.entry.to));
     let user = async { if needs_user { cx.user().await } else { None } };
     let (sets, journals, _) = tokio::join!(change_sets(cx, intents, survey, options, Purpose::Apply), journals, user);
     let mut addons: Vec<_> = sets.into_iter().map(Progress::new).collect();
     for (addon, journal) in addons.iter_mut().zip(journals) {
+        addon.unread_configuration = configuration::unread(&addon.set);
         match journal {
             Ok(journal) => addon.journal = journal,
             Err(error) => addon.error = Some(error),
@@ -61,14 +62,14 @@ pub(crate) async fn run(pass: Pass<'_>, intents: Vec<Intent>, pki_due: &[String]
     let landing: Vec<_> = applied.iter().filter(|addon| addon.may_finish()).map(|addon| addon.set.clone()).collect();
     // An addon that still waits for its health may be rolled back. So data that its old release declares is kept.
     let last_pruner = Pruner { others: OtherAddons::around(survey, landing, options.verify_hashes), ..pruner };
-    each(cx.api.concurrency(), applied, |addon| finish(locked, [&pruner, &last_pruner], addon)).await;
+    each(cx.api.concurrency(), applied, |addon| finish(locked, &pruner, &last_pruner, addon)).await;
     record(locked, &mut addons).await;
     each(cx.api.concurrency(), addons.iter_mut(), |addon| conclude(pass, addon, began)).await;
     (addons, made)
 }
 
-/// Refuses an unsigned release after a signed one whose key is not stored. That one is unfinished, or release 0.1.1
-/// installed it.
+/// Refuses an unsigned release after a signed one. The survey does that too, but only if the key is stored. It is not
+/// if the signed release is unfinished, or if channels 0.1.1 installed it.
 fn check_still_signed(cx: &Context, intent: &Intent, journal: &Journal) -> Result<(), Error> {
     let entry = &intent.entry;
     let last = journal.entries().rfind(|it| it.verb == Verb::Install && it.phase != Phase::Superseded);
@@ -121,12 +122,12 @@ async fn restore_taken_over(pass: Pass<'_>, addon: &mut Progress) {
 }
 
 /// All that comes between an addon's last apply and its wait or its record.
-async fn finish(locked: &Locked, [pruner, last_pruner]: [&Pruner<'_>; 2], addon: &mut Progress) {
+async fn finish(locked: &Locked, pruner: &Pruner<'_>, last_pruner: &Pruner<'_>, addon: &mut Progress) {
     let set = addon.set.clone();
     let steps = async {
         let entry = &set.intent.entry;
-        for (workload, read) in configuration::unread(&set) {
-            locked.cx.warn(format!("{workload}: {}", configuration::advice(set.intent.name(), &read)));
+        for (workload, read) in &addon.unread_configuration {
+            locked.cx.warn(format!("{workload}: {}", configuration::advice(set.intent.name(), read)));
         }
         if let Some(canary) = addon.journal.head.open.as_mut().and_then(|entry| entry.canary.as_mut()) {
             // Nothing is pruned before the canary has passed.
@@ -189,7 +190,7 @@ async fn record(locked: &Locked, addons: &mut [Progress]) {
         for intent in members.iter().map(|addon| &addon.set.intent) {
             let skip = intent.entry.skip_to_record();
             changes.record(intent.name(), intent.entry.record()).skip(intent.name(), skip);
-            // Only a new release changes the key. An entry of release 0.1.1 has only the key's digest.
+            // Only a new release changes the key. An entry that channels 0.1.1 wrote has only the key's digest.
             let knows_its_key = intent.entry.signed_by.is_some() == intent.work.signer.is_some();
             if intent.entry.verb == Verb::Install && !intent.entry.is_reapply() && knows_its_key {
                 changes.signer(intent.name(), intent.work.signer.as_ref());
@@ -240,7 +241,7 @@ async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, b
     let may_land_late = addon.refused().any(|(_, refusal)| refusal.class() == Some(&Class::Unreachable));
     let Progress { set, reached, deletions, error, journal, .. } = addon;
     let intent = &set.intent;
-    let head = journal.head.clone();
+    let head_before = journal.head.clone();
     let deleted = deletions.iter().flatten().filter(|deletion| deletion.is_deleted());
     let deleted: Vec<_> = deleted.map(|deletion| deletion.candidate.id.clone()).collect();
     journal.take_from_inventory(deleted.iter());
@@ -259,7 +260,7 @@ async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, b
             journal.head.checked(began);
             journal.body.work.postponed = deletions.iter().flatten().filter_map(Deletion::postponed).collect();
             close(journal, Phase::Landed, now);
-            if head.open.as_ref().is_some_and(JournalEntry::is_watched) {
+            if head_before.open.as_ref().is_some_and(JournalEntry::is_watched) {
                 end_watch_if_healthy(&locked.cx, journal, options).await;
             }
         }
@@ -272,10 +273,10 @@ async fn advance(Pass { locked, options, .. }: Pass<'_>, addon: &mut Progress, b
             }
         }
     }
-    if journal.head == head { Ok(()) } else { save(locked, journal).await }
+    if journal.head == head_before { Ok(()) } else { save(locked, journal).await }
 }
 
-/// Spares the next pass the lock, if all that it would do is to note that the release works.
+/// If the release already works, ending its watch now saves the next pass from taking the lock only for that.
 async fn end_watch_if_healthy(cx: &Context, journal: &mut Journal, options: &ApplyOptions) {
     if let Some(follow_up @ FollowUp { watch: Some(watch), .. }) = &journal.head.follow_up
         && let Ok((watch, None)) = Box::pin(recorded::look(cx, &journal.body, watch, options.settle)).await

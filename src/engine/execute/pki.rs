@@ -8,8 +8,7 @@ use tokio::time::{Instant, sleep};
 use crate::cluster::{Class, PRUNE_ANNOTATION, Resource, Write};
 use crate::engine::model::Refusal;
 use crate::engine::rules::refusal::{Cure, Evidence, cure, pause};
-use crate::engine::survey::Locked;
-use crate::engine::survey::pki_objects;
+use crate::engine::survey::{Locked, pki_objects};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
 use crate::manifest::authority;
@@ -76,9 +75,8 @@ async fn create_if_missing(
             Err(failure) if failure.class != Class::AlreadyExists => failure.into(),
             _ => break,
         };
-        if cure(id, &refusal, Evidence { has_written: true, ..Evidence::default() }).is_none()
-            || Instant::now() > give_up
-        {
+        let evidence = Evidence { has_written: true, ..Evidence::default() };
+        if cure(id, &refusal, evidence).is_none() || Instant::now() > give_up {
             return Err(refusal);
         }
         cx.api.unless_cancelled(sleep(pause(attempts))).await?;

@@ -107,7 +107,11 @@ pub(super) async fn delete_stuck_of(locked: &Locked, id: &ObjectRef, is_rollback
     }
 }
 
-async fn try_to_delete_stuck(Locked { cx, writer, .. }: &Locked, id: &ObjectRef, is_rollback: bool) -> Result<(), Failure> {
+async fn try_to_delete_stuck(
+    Locked { cx, writer, .. }: &Locked,
+    id: &ObjectRef,
+    is_rollback: bool,
+) -> Result<(), Failure> {
     if stuck_pods::suspect(cx, id).await?.is_none() {
         return Ok(());
     }

@@ -9,7 +9,8 @@ use crate::error::{Error, ErrorKind};
 use crate::report::ObjectReport;
 use crate::state::{Head, PATIENCE};
 
-/// Proves each deletion afresh. Returns the journal's new head, and what has become of the objects that no longer wait.
+/// Checks each deletion again before making it. Returns the journal's new head, and a report for each object that is no
+/// longer postponed.
 pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, Vec<ObjectReport>), Error> {
     let Pass { locked, survey, options } = pass;
     let cx = &locked.cx;
@@ -25,8 +26,10 @@ pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, V
     let is_watched = journal.head.follow_up.as_ref().is_some_and(|it| it.watch.is_some());
     let outcome = async {
         let mut is_refused = false;
-        for id in journal.body.watched.iter().filter(|_| is_watched) {
-            is_refused |= !pods::delete_stuck_of(locked, id, false).await?;
+        if is_watched {
+            for id in &journal.body.watched {
+                is_refused |= !pods::delete_stuck_of(locked, id, false).await?;
+            }
         }
         pruner.delete_all(&addon.id, &mut deletions, PruneScope::Everything).await?;
         Ok::<_, Error>(is_refused)
@@ -47,9 +50,11 @@ pub(crate) async fn prune(pass: Pass<'_>, addon: &AddonState) -> Result<(Head, V
     journal.take_from_inventory(deletions.iter().filter(|it| it.is_deleted()).map(|it| &it.candidate.id));
     let has_postponed = !journal.body.postponed.is_empty();
     journal.head.follow_up = journal.head.follow_up.take().and_then(|it| it.with_postponed(has_postponed));
-    if let Some(follow_up) = &mut journal.head.follow_up
-        && outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::Unavailable, |is_refused| *is_refused)
-    {
+    let backs_off = match &outcome {
+        Ok(is_refused) => *is_refused,
+        Err(error) => error.kind() != ErrorKind::Unavailable,
+    };
+    if backs_off && let Some(follow_up) = &mut journal.head.follow_up {
         follow_up.retry_at = cx.api.now().saturating_add(PATIENCE);
     }
     journal.head.is_writing = false;

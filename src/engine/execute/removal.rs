@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::bookkeeping::{recheck_if_lock_lost, result_of, save, shuts_out_secrets, who};
 use super::Pass;
+use super::bookkeeping::{recheck_if_lock_lost, result_of, save, shuts_out_secrets, who};
 use super::restore::restore_objects;
 use crate::channel::{RECORD_PREFIX, canonical};
 use crate::cluster::optional;
@@ -33,7 +33,7 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
     let taken_over = journal.body.undo.taken_over(&Release::default());
     query.kept = taken_over.changed_keys();
     query.declared.retain(|id| !query.kept.contains(&id.key()));
-    let doomed: BTreeSet<_> = query.declared.iter().chain(&query.strays).cloned().collect();
+    let to_delete: BTreeSet<_> = query.declared.iter().chain(&query.strays).cloned().collect();
     let began = cx.api.now();
     let candidates = candidates::of(cx, query).await?;
 
@@ -49,8 +49,8 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             deletions = Deletion::of_all(candidates);
             // Store the list in the journal. If this process is cut off, the next may find neither the revisions nor
             // the channel.
-            journal.add_to_inventory(doomed.iter());
-            journal.body.strays = doomed;
+            journal.add_to_inventory(to_delete.iter());
+            journal.body.strays = to_delete;
             begin(locked, addon, &mut journal).await?;
             let steps = async {
                 let pass = Pass { locked, survey: &survey, options: &ApplyOptions::new() };
@@ -61,25 +61,22 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
             };
             let outcome = steps.await;
             if let Err(error) = &outcome {
-                stop(locked, &mut journal, error).await;
+                note_failure(locked, &mut journal, error).await;
             }
             outcome
         }
     };
-    // No later pass will come for what somebody else's pods use.
+    // A removal has no follow-up, so what somebody else's pods use is spared for good.
     for deletion in &mut deletions {
         if let Some(DeleteResult::InUse(pod, _)) = &deletion.result {
             deletion.result = Some(DeleteResult::Spared(format!("not deleted: {pod} uses it")));
         }
     }
+    let done = if locked.is_some() { Outcome::Removed } else { Outcome::Due };
     let mut report = AddonReport {
         installed: addon.record.clone(),
         objects: deletions.iter().filter_map(Deletion::report).collect(),
-        ..AddonReport::new(
-            &addon.id.name,
-            &addon.id.namespace,
-            if locked.is_some() { Outcome::Removed } else { Outcome::Due },
-        )
+        ..AddonReport::new(&addon.id.name, &addon.id.namespace, done)
     };
     if let Err(error) = outcome {
         report.fail(error);
@@ -87,7 +84,8 @@ pub(crate) async fn run(cx: &Context, locked: Option<&Locked>, addon: &AddonStat
     Ok(report)
 }
 
-/// An addon that lost all but its webhook's pods would not work, and nothing would remember those pods.
+/// Fails if the prune spares something that the API server calls, such as a webhook's pods. Those would not work
+/// without the rest of the addon, and no record would be left of them.
 fn check_no_backend(deletions: &[Deletion]) -> Result<(), Error> {
     for Deletion { candidate, result } in deletions {
         if let Some(DeleteResult::SparedBackend(reason)) = result {
@@ -100,8 +98,8 @@ fn check_no_backend(deletions: &[Deletion]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Reads the channels of all `addons`. Only one that another addon came from, and that is likely to be back, counts as
-/// unread. A channel that is gone for good is a common reason to remove an addon.
+/// Reads the channels of all `addons`. A channel that is gone for good is a common reason to remove an addon. So one
+/// that cannot be read delays the removal only if another addon came from it, and the failure is likely to pass.
 pub(crate) async fn survey_channels_of(
     cx: &Context,
     removed: &AddonState,
@@ -112,11 +110,11 @@ pub(crate) async fn survey_channels_of(
     let others: BTreeSet<_> =
         addons.iter().filter(|it| it.id != removed.id).filter_map(|it| canonical(it.channel())).collect();
     survey.unread.retain(|Unread { url, error }| {
-        let puts_off = others.contains(url) && inventory::may_be_mended(error);
-        if !puts_off {
+        let delays_removal = others.contains(url) && inventory::may_be_mended(error);
+        if !delays_removal {
             cx.warn(format!("other addons' objects are known only by their revisions and labels: {}", error.message()));
         }
-        puts_off
+        delays_removal
     });
     Ok(survey)
 }
@@ -135,15 +133,16 @@ async fn query(
         // The objects went before the record did, so only a late write can have brought some back.
         return Ok(Query { strays: journal.body.strays.iter().cloned().collect(), ..Query::default() });
     }
-    if let Some(heir) = moved_to(addon, recorded, survey) {
-        if !recorded.iter().any(|other| other.id == AddonId::new(heir, name)) {
-            let error = Error::new(
-                ErrorKind::Config,
-                format!("its channel has moved it to {heir}, and its record has yet to follow"),
+    if let Some(new_namespace) = moved_to(addon, recorded, survey) {
+        if !recorded.iter().any(|other| other.id == AddonId::new(new_namespace, name)) {
+            let message = format!("its channel has moved it to {new_namespace}, and its record has yet to follow");
+            return Err(
+                Error::new(ErrorKind::Config, message).with_hint("Apply the channel, or take the addon out of it")
             );
-            return Err(error.with_hint("Apply the channel, or take the addon out of it"));
         }
-        cx.warn(format!("{name} is also recorded in {heir}, which keeps its objects, so no object is deleted"));
+        cx.warn(format!(
+            "{name} is also recorded in {new_namespace}, which keeps its objects, so no object is deleted"
+        ));
         return Ok(Query::default());
     }
     if survey.offers.iter().any(|offer| offer.addon.name == *name) {
@@ -182,11 +181,8 @@ async fn begin(locked: &Locked, addon: &AddonState, journal: &mut Journal) -> Re
     save(locked, journal).await?;
     if addon.record.is_some() && cx.unsaved().contains_key(&addon.id) {
         // Without a journal, only this note tells that the addon is incomplete. Its failure must not stop a removal.
-        let note = Note::removal();
-        _ = records::update(&locked.writer, &addon.id.namespace, |_| {
-            Changes::default().pending(&addon.id.name, Some(&note)).clone()
-        })
-        .await;
+        let note = |_: &_| Changes::default().pending(&addon.id.name, Some(&Note::removal())).clone();
+        _ = records::update(&locked.writer, &addon.id.namespace, note).await;
     }
     Ok(())
 }
@@ -234,7 +230,7 @@ async fn delete_revisions(Locked { cx, writer, .. }: &Locked, id: &AddonId) -> R
     }
 }
 
-async fn stop(locked: &Locked, journal: &mut Journal, error: &Error) {
+async fn note_failure(locked: &Locked, journal: &mut Journal, error: &Error) {
     rollout::update(&mut journal.head, result_of(error, false), locked.cx.api.now());
     journal.head.is_writing = false;
     // If this fails too, the journal still says that the removal has begun.

@@ -30,7 +30,7 @@ pub(crate) struct PodReplacer<'a> {
     watch: Watch<'a, PodFilter<'a>>,
     pods: HashMap<String, Pod>,
     /// The UIDs of the old pods, and of new ones that have been counted as a replacement.
-    spent: HashSet<String>,
+    counted: HashSet<String>,
     replaced: usize,
 }
 
@@ -43,8 +43,8 @@ impl<'a> PodReplacer<'a> {
             _ => target.owned.listing(),
         };
         let watch = Watch::new(&cx.api, listing, member);
-        let spent = target.pods.iter().map(|pod| pod.uid.clone()).collect();
-        Self { cx, target, watch, pods: HashMap::new(), spent, replaced: 0 }
+        let counted = target.pods.iter().map(|pod| pod.uid.clone()).collect();
+        Self { cx, target, watch, pods: HashMap::new(), counted, replaced: 0 }
     }
 
     /// Deletes `old` and waits until a new pod in its place is ready. On a named node, it waits only if asked to.
@@ -70,7 +70,7 @@ impl<'a> PodReplacer<'a> {
     async fn until_replaced(&mut self, old: &Pod) -> Result<(), Failure> {
         while !self.count_replacement(old) {
             match self.watch.next().await? {
-                WatchEvent::Listed(pods) => self.know(pods),
+                WatchEvent::Listed(pods) => self.set_pods(pods),
                 WatchEvent::Written(pod) => drop(self.pods.insert(pod.uid.clone(), pod)),
                 WatchEvent::Deleted(pod) => drop(self.pods.remove(&pod.uid)),
             }
@@ -79,13 +79,8 @@ impl<'a> PodReplacer<'a> {
     }
 
     async fn look_once_more(&mut self, old: &Pod, timeout: Duration) -> Result<(), Error> {
-        let pods = self
-            .target
-            .owned
-            .pods(&self.cx.api)
-            .await
-            .map_err(|failure| failure.while_("looking for its replacement"))?;
-        self.know(pods);
+        let pods = self.target.owned.pods(&self.cx.api).await;
+        self.set_pods(pods.map_err(|failure| failure.while_("looking for its replacement"))?);
         if self.count_replacement(old) {
             return Ok(());
         }
@@ -95,16 +90,13 @@ impl<'a> PodReplacer<'a> {
             None if self.pods.contains_key(&old.uid) => "it has not stopped".into(),
             None => format!("{} has made no new pod", self.target.workload),
         };
-        let error = Error::new(
-            ErrorKind::Unhealthy,
-            format!("it was deleted, and has no ready replacement after {timeout:?}: {why}"),
-        );
-        Err(error.with_hint(
-            "The remaining pods were left alone. Cure this, or allow more time with --timeout, and restart again",
-        ))
+        let message = format!("it was deleted, and has no ready replacement after {timeout:?}: {why}");
+        let hint =
+            "The remaining pods were left alone. Cure this, or allow more time with --timeout, and restart again";
+        Err(Error::new(ErrorKind::Unhealthy, message).with_hint(hint))
     }
 
-    fn know(&mut self, pods: Vec<Pod>) {
+    fn set_pods(&mut self, pods: Vec<Pod>) {
         self.pods = pods.into_iter().map(|pod| (pod.uid.clone(), pod)).collect();
     }
 
@@ -112,7 +104,7 @@ impl<'a> PodReplacer<'a> {
     fn count_replacement(&mut self, old: &Pod) -> bool {
         let Some(uid) = self.successors(old).find(|pod| pod.ready).map(|pod| pod.uid.clone()) else { return false };
         self.replaced += 1;
-        self.spent.insert(uid)
+        self.counted.insert(uid)
     }
 
     /// The new pods that could be the replacement of `old`.
@@ -122,6 +114,8 @@ impl<'a> PodReplacer<'a> {
             "StatefulSet" => pod.name == old.name,
             _ => true,
         };
-        self.pods.values().filter(move |pod| !pod.terminating && !self.spent.contains(&pod.uid) && takes_its_place(pod))
+        self.pods
+            .values()
+            .filter(move |pod| !pod.terminating && !self.counted.contains(&pod.uid) && takes_its_place(pod))
     }
 }

@@ -15,8 +15,9 @@ use crate::manifest::addresses;
 
 /// An object that is due for pruning, and may be in the way.
 pub(super) struct Blocker {
-    /// The index of its addon, and its index among that addon's deletions.
-    place: (usize, usize),
+    addon_index: usize,
+    /// Among that addon's deletions.
+    deletion_index: usize,
     candidate: Candidate,
     live: Value,
     blocked: Vec<ObjectRef>,
@@ -32,7 +33,7 @@ impl Blocker {
 pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]) -> Vec<Blocker> {
     let cx = pruner.cx;
     let mut blockers = suspects(cx, addons).await;
-    for addon in addons.iter() {
+    for addon in addons.iter().filter(|addon| is_viable(addon)) {
         // Delete a Service only if the rest of the release has been applied. Otherwise its traffic would have nowhere
         // to go.
         let is_in_place = addon.refused().all(|(change, refusal)| {
@@ -40,7 +41,7 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
                 .iter()
                 .any(|blocker| blocker.candidate.id.group_kind() == SERVICE && blocker.blocks(change, refusal))
         });
-        for (change, refusal) in addon.refused().filter(|_| is_viable(addon)).collect::<Vec<_>>() {
+        for (change, refusal) in addon.refused() {
             if refusal.class() == Some(&Class::AddressTaken)
                 && !(is_in_place && can_take_over(cx, change, &blockers).await)
             {
@@ -54,16 +55,14 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
     blockers.retain(|blocker| !blocker.blocked.is_empty());
     let mut deleted = Vec::new();
     for blocker in blockers {
-        let Progress { set, deletions: Some(deletions), .. } = &mut addons[blocker.place.0] else { continue };
-        let deletion = &mut deletions[blocker.place.1];
+        let Progress { set, deletions: Some(deletions), .. } = &mut addons[blocker.addon_index] else { continue };
+        let deletion = &mut deletions[blocker.deletion_index];
         pruner.delete_early(&set.intent.addon.id, deletion).await;
-        match &deletion.result {
-            _ if deletion.is_deleted() => deleted.push(blocker),
-            Some(DeleteResult::Failed(error)) => {
-                cx.warn(format!("{} is in the way of its successor, and stays: {error}", blocker.candidate.id));
-                deletion.result = None;
-            }
-            _ => {}
+        if deletion.is_deleted() {
+            deleted.push(blocker);
+        } else if let Some(DeleteResult::Failed(error)) = &deletion.result {
+            cx.warn(format!("{} is in the way of its successor, and stays: {error}", blocker.candidate.id));
+            deletion.result = None;
         }
     }
     deleted
@@ -72,16 +71,16 @@ pub(super) async fn delete_blockers(pruner: &Pruner<'_>, addons: &mut [Progress]
 /// Recreates each deleted blocker whose successors were all refused anyway. That can happen because the dry run cannot
 /// check everything, such as whether a port is in range.
 pub(super) async fn restore_blockers(locked: &Locked, addons: &mut [Progress], deleted: Vec<Blocker>) {
-    for Blocker { place, candidate, live, blocked } in deleted {
+    for Blocker { addon_index, deletion_index, candidate, live, blocked } in deleted {
         let is_refused =
             |id: &ObjectRef| addons.iter().flat_map(Progress::refused).any(|(one, _)| one.object.id == *id);
         if !blocked.iter().all(is_refused) {
             continue;
         }
         let what = "deleted to make way for an object that then failed";
-        match (restore_deleted(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
+        match (restore_deleted(&locked.writer, &candidate.resource, &live).await, &mut addons[addon_index].deletions) {
             (Ok(()), Some(deletions)) => {
-                deletions[place.1].result = Some(DeleteResult::Spared(format!("{what}, and put back")))
+                deletions[deletion_index].result = Some(DeleteResult::Spared(format!("{what}, and put back")))
             }
             (Ok(()), None) => {}
             (Err(failure), _) => {
@@ -100,16 +99,16 @@ fn is_viable(addon: &Progress) -> bool {
 /// The candidates of kinds that can be in another object's way.
 async fn suspects(cx: &Context, addons: &[Progress]) -> Vec<Blocker> {
     let mut suspects = Vec::new();
-    for (index, addon) in addons.iter().enumerate() {
-        let Some(deletions) = addon.deletions.as_ref().filter(|_| is_viable(addon)) else { continue };
-        for (place, deletion) in deletions.iter().enumerate() {
+    for (addon_index, addon) in addons.iter().enumerate().filter(|(_, addon)| is_viable(addon)) {
+        for (deletion_index, deletion) in addon.deletions.iter().flatten().enumerate() {
             let candidate = &deletion.candidate;
             if can_block(&candidate.id)
                 && deletion.result.is_none()
                 && let Ok(live) = cx.api.object(Call::get(&candidate.resource.path(&candidate.id))).await
             {
                 suspects.push(Blocker {
-                    place: (index, place),
+                    addon_index,
+                    deletion_index,
                     candidate: candidate.clone(),
                     live,
                     blocked: Vec::new(),

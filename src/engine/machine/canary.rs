@@ -38,8 +38,8 @@ impl CanaryNode {
     }
 }
 
-/// Chooses up to `count` Nodes for each operating system and architecture. Those of `earlier` attempts that have not
-/// recovered come first, so that one bad release after another takes no further Node.
+/// Chooses up to `count` Nodes for each operating system and architecture. Nodes that have not recovered from an
+/// `earlier` canary come first, so that a series of bad releases does not break ever more Nodes.
 pub(crate) fn choose(candidates: Vec<CanaryNode>, count: usize, earlier: &[String]) -> Vec<String> {
     let (damaged, mut others): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(|it| earlier.contains(&it.name) && !(it.is_ready && it.has_ready_pod));
@@ -74,7 +74,7 @@ pub(crate) enum Judgement {
     /// This phase has gone well.
     Passed,
     Failed(ObjectRef, String),
-    /// This chosen Node no longer exists, or is on its way out, which tells nothing of the release.
+    /// This chosen Node no longer exists, or is being shut down. That says nothing about the release.
     NodeGone(String),
 }
 
@@ -97,18 +97,27 @@ pub(crate) fn judge(entry: &JournalEntry, terms: Option<&CanaryTerms>, looks: &[
         }
     }
     let gone = looks.iter().find_map(|look| look.set.nodes.iter().find(|name| !look.stays(name)));
-    if let Some(name) = gone.filter(|_| terms.is_some()) {
+    if terms.is_some()
+        && let Some(name) = gone
+    {
         return Judgement::NodeGone(name.clone());
     }
-    match (pending, terms.filter(|_| entry.phase == Phase::Soaking && !canary.is_approved)) {
-        (Some(what), _) => Judgement::Pending(what),
-        (None, Some(terms)) if is_soaking(canary, terms, now) => Judgement::Pending(format!(
-            "the canary pods have to stay ready until {}",
-            timestamp(soak_end(canary, terms))
-        )),
-        (None, Some(terms)) if terms.needs_approval => Judgement::AwaitsPromotion,
-        (None, _) => Judgement::Passed,
+    if let Some(what) = pending {
+        return Judgement::Pending(what);
     }
+    if let Some(terms) = terms
+        && entry.phase == Phase::Soaking
+        && !canary.is_approved
+    {
+        if is_soaking(canary, terms, now) {
+            let end = timestamp(soak_end(canary, terms));
+            return Judgement::Pending(format!("the canary pods have to stay ready until {end}"));
+        }
+        if terms.needs_approval {
+            return Judgement::AwaitsPromotion;
+        }
+    }
+    Judgement::Passed
 }
 
 /// `Ok` describes something that is still being waited for, and `Err` something that fails the release.
@@ -133,9 +142,12 @@ impl Look<'_> {
     /// chosen Node that is leaving, only a crash counts.
     fn counted(&self, began: i64) -> impl Iterator<Item = (&Pod, &Node)> {
         let placed = self.pods.iter().filter_map(|pod| Some((pod, self.nodes.get(pod.node.as_ref()?)?)));
-        placed.filter(|(pod, _)| !pod.terminating).filter(move |(pod, node)| match self.is_chosen(node) {
-            true => !node.is_leaving || pod.has_fault() && pod.restarts > 0,
-            false => !node.excuse(began).is_some_and(|excuse| excuse.covers(pod)),
+        placed.filter(|(pod, _)| !pod.terminating).filter(move |(pod, node)| {
+            if self.is_chosen(node) {
+                !node.is_leaving || pod.has_fault() && pod.restarts > 0
+            } else {
+                !node.excuse(began).is_some_and(|excuse| excuse.covers(pod))
+            }
         })
     }
 
@@ -196,7 +208,8 @@ impl Trial<'_> {
             (None, Some(trouble)) => {
                 // In a cluster that keeps growing there is always a pod that is merely starting.
                 let is_awaited = pod.has_fault() || pod.created <= soak_end(self.canary, self.terms);
-                Some(self.within_timeout(pod.created, trouble)).filter(|check| is_awaited || check.is_err())
+                let check = self.within_timeout(pod.created, trouble);
+                (is_awaited || check.is_err()).then_some(check)
             }
             (_, None) => None,
         }

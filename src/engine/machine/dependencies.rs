@@ -50,7 +50,8 @@ pub(crate) fn steps(addons: &[PlannedAddon<'_>], dependencies: &Dependencies<'_>
     };
     let mut steps: Vec<_> = addons.iter().zip(&alone).map(with_dependencies).collect();
 
-    // The dependencies are left to a later pass, so the new releases are too. Older unfinished ones need not wait.
+    // If addons only wait for each other, their dependencies are left to a later pass, and so are their new releases.
+    // Meanwhile they can finish any older release.
     if steps.iter().all(|step| matches!(step, Step::Done | Step::After(_))) {
         for (step, planned) in steps.iter_mut().zip(addons).filter(|(step, _)| **step != Step::Done) {
             match next(planned.addon, &Goal::Finish, planned.memory, now) {

@@ -63,8 +63,10 @@ pub(crate) fn difference(offer: &Offer) -> Option<Cause> {
     let recorded = offer.state.record.as_ref();
     if offer.addon.is_due(recorded) || recorded.is_some_and(|record| !record.same_release(&offer.record())) {
         Some(Cause::NewRelease)
+    } else if offer.state.pending.is_some() || offer.state.journal.open.is_some() {
+        Some(Cause::Unfinished)
     } else {
-        (offer.state.pending.is_some() || offer.state.journal.open.is_some()).then_some(Cause::Unfinished)
+        None
     }
 }
 
@@ -88,14 +90,17 @@ pub(crate) fn signer_has_changed(offer: &Offer) -> bool {
     is_own_channel && offer.addon.fault.is_none() && offer.state.signer != offer.signer()
 }
 
-/// What the addon's listing note should say, now that a channel offers it. A record goes on naming the old channel of
-/// an addon that has moved, and that one must not have it removed.
+/// What the addon's listing note should say, now that a channel offers it. If the addon has moved to another channel,
+/// its record still names the old one. The note keeps a pass over the old channel from removing it as an orphan.
 pub(crate) fn listing(offer: &Offer) -> Listing {
     let may_be_removed = offer.policy.as_ref().is_ok_and(|policy| policy.remove_orphan_after.is_some());
     // The question mark keeps anybody from reading the URL without its query.
     let own = format!("{}{}", offer.addon.channel, if offer.addon.has_query { "?" } else { "" });
-    let other = (may_be_removed && offer.state.record.is_some() && offer.changes_channel()).then_some(own);
-    Listing { missed_since: None, also_in: offer.state.listing.also_in.clone().or(other) }
+    let mut also_in = offer.state.listing.also_in.clone();
+    if may_be_removed && offer.state.record.is_some() && offer.changes_channel() {
+        also_in.get_or_insert(own);
+    }
+    Listing { missed_since: None, also_in }
 }
 
 /// Whether one of the addon's notes is out of date.

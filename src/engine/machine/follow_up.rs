@@ -15,7 +15,7 @@ pub(crate) enum Sighting {
 }
 
 impl Sighting {
-    /// That of two objects together.
+    /// Combines the sightings of two objects. The worse one wins.
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
             (failing @ Self::Failing(_), _) | (_, failing @ Self::Failing(_)) => failing,
@@ -30,7 +30,7 @@ impl Sighting {
 /// What a pass has found out for a follow-up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Findings {
-    /// As it was when the pass looked.
+    /// The follow-up as it was when the pass looked.
     pub of: FollowUp,
     /// What its watch is to become.
     pub watch: Option<HealthWatch>,
@@ -39,8 +39,8 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    /// `head` is the journal's at the time of the look. While a late write may have put other objects in the release's
-    /// place, their health ends no watch.
+    /// `head` is the journal's head at the time of the look. While a recheck is due, a late write may have replaced the
+    /// release's objects. Their health then proves nothing, so the watch goes on.
     pub fn new(head: &Head, of: FollowUp, watch: Option<HealthWatch>, may_prune: bool) -> Self {
         let watch = if head.rechecks.is_empty() { watch } else { watch.or(of.watch.clone()) };
         Self { of, watch, may_prune }

@@ -16,7 +16,7 @@ pub(crate) enum Goal {
         is_forced: bool,
     },
     /// Correct the drift from the installed release, while the offered one is kept out.
-    Restore,
+    CorrectDrift,
     /// Start nothing new, but finish what was begun.
     Finish,
     /// Apply nothing more of an unfinished release, but judge its health and roll it back if that is due.
@@ -39,7 +39,7 @@ impl Goal {
         let corrects_drift =
             has_drifted && offer.drift(options) == Drift::Correct && !delay::is_window_closed(offer, now);
         // Without the policy, nothing tells which edits are to stay.
-        let restores =
+        let reapplies_installed =
             offer.policy.is_ok() && (corrects_drift && !is_installed || open.is_some_and(JournalEntry::is_reapply));
         match decision {
             Decision::Held => Self::Hold,
@@ -47,7 +47,7 @@ impl Goal {
                 Self::Follow { release: offer.record(), is_forced: options.reapplies(&offer.addon.name) }
             }
             Decision::BackingOff(_) if !open.is_some_and(JournalEntry::is_in_canary) => Self::Retreat,
-            Decision::Skipped(_) | Decision::Waiting(_) if restores => Self::Restore,
+            Decision::Skipped(_) | Decision::Waiting(_) if reapplies_installed => Self::CorrectDrift,
             _ => Self::Finish,
         }
     }
@@ -68,7 +68,7 @@ impl fmt::Display for Goal {
         f.write_str(match self {
             Self::Follow { is_forced: true, .. } => "it is to be applied again",
             Self::Follow { .. } => "it is due",
-            Self::Restore => "it has drifted",
+            Self::CorrectDrift => "it has drifted",
             Self::Finish => "nothing new is to begin",
             Self::Retreat => "its release is not to be tried now",
             Self::Hold => "it is held",

@@ -56,7 +56,7 @@ pub(crate) enum Execution {
 }
 
 impl Memory {
-    /// The goal that is left of the caller's. Neither a hold nor a new release stops what this very call has begun.
+    /// Limits `goal` by what this call has already tried. Neither a hold nor a new release stops what it has begun.
     pub fn narrow(&self, goal: Goal) -> Goal {
         match self.limit {
             Limit::None => goal,

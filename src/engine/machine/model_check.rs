@@ -129,8 +129,8 @@ enum Event {
 
 #[derive(Clone, Copy)]
 struct Upgrade {
-    /// A deep check allows one more fault. That multiplies the states, so it leaves out the mistake, the back-off and the
-    /// count of steps.
+    /// A deep check allows one more fault. That multiplies the states, so it leaves out the mistake, the back-off and
+    /// the count of steps.
     is_deep: bool,
     most_faults: u8,
     /// Plants a fault in the step for `dns`.
@@ -200,7 +200,7 @@ impl World {
             }
             Target::Resume => open?.clone(),
             Target::Undo(reason) => entries::undo(state, open?, *reason),
-            Target::Recheck | Target::Restore => entries::recheck(state),
+            Target::Recheck | Target::CorrectDrift => entries::recheck(state),
             Target::Remove => entries::removal(state),
             Target::Revision(_) => {
                 let recorded = state.record.as_ref()?;
@@ -247,7 +247,10 @@ impl World {
     }
 
     fn close(&self, head: &mut Head, phase: Phase, has_postponed: bool) {
-        if let Some(landed) = head.close(phase).filter(|_| phase == Phase::Landed && self.setting.follows_up) {
+        if let Some(landed) = head.close(phase)
+            && phase == Phase::Landed
+            && self.setting.follows_up
+        {
             head.follow(&landed, has_postponed, 0);
         }
     }

@@ -46,7 +46,7 @@ pub(crate) fn next(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -
 
         (_, Goal::Retreat) => Done,
         (Rollout::Applying(_) | Rollout::Failed(..), Goal::Follow { .. }) => Execute(Target::Offer),
-        (Rollout::Failed(..), Goal::Restore) => Execute(Target::Restore),
+        (Rollout::Failed(..), Goal::CorrectDrift) => Execute(Target::CorrectDrift),
         (Rollout::Applying(_) | Rollout::Finishing(_), _) => Execute(Target::Resume),
         // A removal that was refused waits for the person who asked for it.
         (Rollout::Removing(_), _) if entry.phase != Phase::Failed => Execute(Target::Remove),
@@ -101,7 +101,7 @@ fn idle(addon: &AddonState, goal: &Goal, memory: &Memory, now: i64) -> Step {
         (Goal::Remove, _) => Execute(Target::Remove),
         // The journal is lost, and only the note tells that DaemonSets may be `OnDelete`.
         (_, Some(note)) if note.canary => MakeWay(Target::Undo(Reason::Withdrawn)),
-        (Goal::Restore, None) => Execute(Target::Restore),
+        (Goal::CorrectDrift, None) => Execute(Target::CorrectDrift),
         // A skip note without a record is what the rollback of a takeover leaves.
         (Goal::Finish, None) if is_recheck_due && (addon.record.is_some() || addon.skip.is_some()) => {
             Execute(Target::Recheck)
@@ -127,7 +127,7 @@ fn follow_up(addon: &AddonState, goal: &Goal, memory: &Memory) -> Step {
     if found.may_prune && is_current && *goal == Goal::Finish { Step::Prune } else { Done }
 }
 
-/// Whether the offered `release` is something else than the open entry is about.
+/// Whether the offered `release` differs from the one that the open entry is about.
 fn replaces(release: &Record, entry: &JournalEntry) -> bool {
     match entry.verb {
         Verb::Install => !release.same_release(&entry.to),

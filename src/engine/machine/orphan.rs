@@ -11,9 +11,9 @@ use crate::text::timestamp;
 pub(crate) enum OrphanStep {
     /// Only a person removes it.
     Stays,
-    /// Its time starts now.
+    /// Note that it has left, which starts the grace period of `removeOrphanAfter`.
     Note,
-    /// Its time is up then.
+    /// Its grace period ends at this time.
     Until(i64),
     Waits(Waiting),
     Remove,
@@ -22,9 +22,12 @@ pub(crate) enum OrphanStep {
 pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> OrphanStep {
     // Channels that differ only in their query cannot be told apart, so it may be in another one.
     let has_query = addon.has_lost_query() || addon.location.as_ref().is_some_and(|location| location.has_query());
-    let Some(time) = policy.remove_orphan_after.filter(|_| !has_query) else { return OrphanStep::Stays };
+    if has_query {
+        return OrphanStep::Stays;
+    }
+    let Some(grace_period) = policy.remove_orphan_after else { return OrphanStep::Stays };
     let Some(since) = addon.listing.missed_since else { return OrphanStep::Note };
-    let end = since.saturating_add_unsigned(time.as_secs());
+    let end = since.saturating_add_unsigned(grace_period.as_secs());
     if now <= end {
         return OrphanStep::Until(end);
     }
@@ -34,11 +37,14 @@ pub(crate) fn judge(addon: &AddonState, policy: &AddonPolicy, now: i64) -> Orpha
     if addon.approval == Some(Note::removal()) {
         return OrphanStep::Remove;
     }
-    delay::of_policy(policy, now).as_ref().map(Waiting::from).map_or(OrphanStep::Remove, OrphanStep::Waits)
+    match delay::of_policy(policy, now) {
+        Some(delay) => OrphanStep::Waits(Waiting::from(&delay)),
+        None => OrphanStep::Remove,
+    }
 }
 
-/// Why the addon may still be needed. Its successor may not be in yet, and what is installed may use it although the
-/// next release does not. `survey` is of the channels of all addons.
+/// Why the addon may still be needed. Any unfinished upgrade is a reason: it may bring the addon's successor, or its
+/// old release may still use the addon. `survey` covers the channels of all addons.
 pub(crate) fn obstacle(addon: &AddonState, others: &[AddonState], survey: &Survey) -> Option<String> {
     for offer in &survey.offers {
         let name = &offer.addon.name;

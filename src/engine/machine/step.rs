@@ -62,7 +62,7 @@ pub(crate) enum Target {
     /// The recorded release once more, in case a write has landed late.
     Recheck,
     /// The same, to correct drift.
-    Restore,
+    CorrectDrift,
     /// A stored revision: that of this release, or else the previous one.
     Revision(Option<Record>),
     Remove,
@@ -119,7 +119,7 @@ impl fmt::Display for Target {
             Self::Offer => "apply the offered release",
             Self::Resume => "go on with the unfinished work",
             Self::Undo(_) => "undo the unfinished release",
-            Self::Recheck | Self::Restore => "apply the installed release again",
+            Self::Recheck | Self::CorrectDrift => "apply the installed release again",
             Self::Revision(_) => "go back to an earlier release",
             Self::Remove => "remove it",
         })

@@ -6,8 +6,7 @@ use crate::channel::{Addon, Manifest};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Cause, Decision, Delay, Offer, Survey};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
-use crate::policy::Drift;
-use crate::policy::{AddonPolicy, Policy};
+use crate::policy::{AddonPolicy, Drift, Policy};
 use crate::state::{Canary, CanaryState, Head, Hold, JournalEntry, Note, Phase, PodMarks, Verb, Wait};
 
 fn entry(hash: &str) -> Addon {
@@ -334,7 +333,7 @@ fn what_a_pass_wants() {
     assert_eq!(goal(Decision::Invalid(fault()), false), Goal::Finish);
     assert_eq!(goal(Decision::BackingOff(fault()), false), Goal::Retreat);
     assert_eq!(goal(Decision::Skipped(None), false), Goal::Finish);
-    assert_eq!(goal(Decision::Skipped(None), true), Goal::Restore);
-    assert_eq!(goal(Decision::Waiting(Delay::Approval), true), Goal::Restore);
+    assert_eq!(goal(Decision::Skipped(None), true), Goal::CorrectDrift);
+    assert_eq!(goal(Decision::Waiting(Delay::Approval), true), Goal::CorrectDrift);
     assert_eq!(goal(Decision::Held, true), Goal::Hold);
 }

@@ -21,7 +21,7 @@ use crate::text::printable;
 
 pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
-/// It can read, make dry runs and warn, and remembers what it has read. It cannot write.
+/// A context can read, make dry runs and warn, and remembers what it has read. It cannot write.
 pub(crate) struct Context {
     pub api: Api,
     pub discovery: Discovery,
@@ -91,7 +91,7 @@ impl Context {
         }
     }
 
-    /// Takes `draft` for the policy that is in force.
+    /// Uses `draft` in place of the stored policy.
     pub fn with_policy(self, draft: Policy) -> Self {
         Self { policy: OnceCell::from(Ok(draft)), ..self }
     }

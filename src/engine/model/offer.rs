@@ -135,7 +135,7 @@ impl Offer {
         self.blocking_error().filter(|error| has_key && error.kind() == ErrorKind::Signature)
     }
 
-    /// What to do about drift: the more that the policy or the caller asks for.
+    /// What to do about drift: the stronger of what the policy and the caller ask for.
     pub fn drift(&self, options: &ApplyOptions) -> Drift {
         self.policy.as_ref().map_or(Drift::Ignore, |policy| policy.drift).max(options.drift)
     }

@@ -20,6 +20,8 @@ pub(crate) struct Progress {
     /// The first failure, since later ones tend to follow from it.
     pub error: Option<Error>,
     pub journal: Journal,
+    /// The workloads whose pods will not restart, each with its ConfigMaps and Secrets that change.
+    pub unread_configuration: Vec<(ObjectRef, Vec<ObjectRef>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl Progress {
             deletions: set.deletions.clone().map(Deletion::of_all),
             error: set.error.clone(),
             journal: Journal::new(set.intent.addon.id.clone()),
+            unread_configuration: Vec::new(),
             set: Arc::new(set),
         }
     }

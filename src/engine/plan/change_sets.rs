@@ -63,7 +63,7 @@ pub(crate) async fn change_sets(
         }
         plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     });
-    let unread = Box::pin(inputs::from_cluster(cx, &mut sets, survey, options)).await.err();
+    let read_error = Box::pin(inputs::from_cluster(cx, &mut sets, survey, options)).await.err();
     plan_objects(cx, sets.iter_mut().collect(), purpose, |change| matches!(change, Change::Deferred(_))).await;
     for (set, candidates) in sets.iter_mut().zip(listed) {
         set.deletions = candidates.ok();
@@ -105,7 +105,7 @@ pub(crate) async fn change_sets(
     }
     // Without knowing what the other addons declare, an apply might remove their fields from a shared object.
     for set in sets.iter_mut().filter(|set| set.error.is_none() && refusal::has_something_to_lose(set)) {
-        set.error.clone_from(&unread);
+        set.error.clone_from(&read_error);
     }
     sets
 }
@@ -119,7 +119,8 @@ async fn plan_canary(cx: &Context, set: &mut ChangeSet, purpose: Purpose) -> Res
     }
     for one in &mut set.changes {
         let strategy = canary_nodes::strategy(&set.intent.entry, &one.object.id);
-        if std::mem::replace(&mut one.inputs.strategy, strategy) != strategy {
+        if one.inputs.strategy != strategy {
+            one.inputs.strategy = strategy;
             plan_one(cx, &set.intent, one, purpose).await;
         }
     }
@@ -130,15 +131,18 @@ async fn plan_canary(cx: &Context, set: &mut ChangeSet, purpose: Purpose) -> Res
 async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> ChangeSet {
     let policy = cx.policy(None).await.ok().map(|policy| policy.of(intent.name()));
     let may_recreate = options.recreate || intent.entry.recreate || policy.as_ref().is_some_and(|it| it.recreate);
-    // Nobody watches what the policy allows, so it must not take a canary or a rollback away.
+    // A partial apply gets no canary and no rollback. A person may choose that, but the policy, which acts unattended,
+    // may not.
     let is_guarded = intent.is_rollback() || intent.entry.rolls_back || intent.entry.canary.is_some();
     let allows_partial = options.allow_partial || !is_guarded && policy.as_ref().is_some_and(|it| it.allow_partial);
-    let recreate = match (may_recreate, intent.is_rollback()) {
-        (true, _) => RecreateConsent::Caller,
-        (false, true) => RecreateConsent::LiveObject,
-        (false, false) => RecreateConsent::Nobody,
+    let recreate = if may_recreate {
+        RecreateConsent::Caller
+    } else if intent.is_rollback() {
+        RecreateConsent::LiveObject
+    } else {
+        RecreateConsent::Nobody
     };
-    // Without the mark the pods would restart. That is wanted only on the way back from a release that has set it.
+    // Dropping the restart mark restarts the pods. That is wanted only when undoing a release that has set the mark.
     let goes_back = intent.is_rollback() || intent.addon.journal.open.is_some() && !intent.is_upgrade();
     let mut keeps_restart_mark = true;
     if let Some(policy) = policy {

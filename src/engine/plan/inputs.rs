@@ -1,4 +1,4 @@
-//! Finding out what bears on each object's plan: other addons that declare it, an autoscaler, its earlier manifests.
+//! Finding out what affects each object's plan: other addons that declare it, an autoscaler, its earlier manifests.
 
 use std::collections::HashMap;
 

@@ -4,7 +4,7 @@ mod canary_nodes;
 mod change_sets;
 pub(crate) mod drift;
 mod inputs;
-mod refusals;
 mod partial;
+mod refusals;
 
 pub(crate) use self::change_sets::{Purpose, change_sets};

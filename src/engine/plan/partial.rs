@@ -21,21 +21,25 @@ const CONVERSION: &str = "/spec/conversion";
 /// leaves nothing to restore.
 pub(super) async fn replan(cx: &Context, one: &mut ObjectChange, refusal: &Refusal) -> bool {
     let id = &one.object.id;
-    let (Some(resource), true) = (&one.resource, is_of_the_change(refusal)) else { return false };
+    let Some(resource) = &one.resource else { return false };
+    if !is_of_the_change(refusal) {
+        return false;
+    }
     let Ok(Some(live)) = cx.read(id).await else { return false };
     let keeping = |fields: &[String]| {
         let mut inputs = one.inputs.clone();
         inputs.ignored.extend_from_slice(fields);
         inputs
     };
-    let changes = async |inputs: &PlanInputs| {
+    // `None` if the server refuses the object.
+    let changes_content = async |inputs: &PlanInputs| {
         let planned = Box::pin(plan(cx, resource, &one.object, inputs, false)).await;
         planned.outcome.ok().map(|(plan, _)| plan.changes_content())
     };
     let mut stuck = differing_fields(&live, &one.object.value());
     for field in stuck.clone().iter().take(MOST_FIELDS) {
         let fewer: Vec<_> = stuck.iter().filter(|other| *other != field).cloned().collect();
-        if changes(&keeping(&fewer)).await.is_some() {
+        if changes_content(&keeping(&fewer)).await.is_some() {
             stuck = fewer;
         }
     }
@@ -50,7 +54,7 @@ pub(super) async fn replan(cx: &Context, one: &mut ObjectChange, refusal: &Refus
         }
     }
     let mut inputs = keeping(&stuck);
-    if stuck.is_empty() || changes(&inputs).await != Some(true) {
+    if stuck.is_empty() || changes_content(&inputs).await != Some(true) {
         return false;
     }
     let names: BTreeSet<_> = stuck.iter().map(|field| field[1..].replace('/', ".")).collect();
@@ -77,8 +81,8 @@ pub(super) fn leave_unserved(changes: &mut [ObjectChange]) {
     }
 }
 
-/// The JSON pointers to the fields of the second level, such as `spec.template`. A smaller part does not go back on its
-/// own, since no release has had that mixture.
+/// JSON pointers to the second-level fields that differ, such as `spec.template`. Rolling back a smaller part on its
+/// own would give a mixture that no release has had.
 fn differing_fields(live: &Value, manifest: &Value) -> Vec<String> {
     let keys = |one: &Value, other: &Value| -> BTreeSet<String> {
         [one, other].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys().cloned()).collect()

@@ -24,7 +24,7 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
             one.change = staying(&one.object.id, refusal);
         }
     }
-    let own = each(cx.api.concurrency(), &*sets, |set| Own::read(cx, set)).await;
+    let own = each(cx.api.concurrency(), &*sets, |set| OwnObjects::read(cx, set)).await;
     let mut is_stopped = vec![false; sets.len()];
     // A stopped release cures no refusals, which may in turn stop another release. Repeat until nothing changes.
     let mut changing;
@@ -34,11 +34,11 @@ pub(super) async fn judge(cx: &Context, sets: &mut [ChangeSet], guarded: &[bool]
         let has_final = |index: usize| {
             sets[index].changes.iter().any(|one| own[index].is_curable(&sets[index], one, &changing) == Some(false))
         };
-        let now: Vec<_> = (0..sets.len()).map(|index| guarded[index] && has_final(index)).collect();
-        if now == is_stopped {
+        let next: Vec<_> = (0..sets.len()).map(|index| guarded[index] && has_final(index)).collect();
+        if next == is_stopped {
             break;
         }
-        is_stopped = now;
+        is_stopped = next;
     }
     for (set, own) in sets.iter_mut().zip(&own) {
         let is_unattended =
@@ -92,14 +92,14 @@ fn governing_changes(set: &ChangeSet) -> impl Iterator<Item = &ObjectRef> {
     written.chain(set.deletions.iter().flatten().map(|candidate| &candidate.id)).filter(|id| refusal::governs(id))
 }
 
-/// What an addon has in the cluster that may bear on its own refusals.
-struct Own {
+/// What an addon has in the cluster that may be the cause of its own refusals.
+struct OwnObjects {
     interceptors: Vec<String>,
     /// The addresses that its Services hold and will not ask for again.
     freed: Vec<Value>,
 }
 
-impl Own {
+impl OwnObjects {
     async fn read(cx: &Context, set: &ChangeSet) -> Self {
         let has = |is: fn(&Class) -> bool| set.refusals().any(|(_, refusal)| refusal.class().is_some_and(is));
         let is_denied = has(|class| matches!(class, Class::Denied(_)));
@@ -107,13 +107,13 @@ impl Own {
         let declared =
             set.changes.iter().filter_map(|one| Some((&one.object.id, one.resource.as_ref()?, Some(&one.object))));
         let dropped = set.deletions.iter().flatten().map(|candidate| (&candidate.id, &candidate.resource, None));
-        let bearing = declared
+        let relevant = declared
             .chain(dropped)
             .filter(|(id, ..)| is_denied && id.group() == ADMISSION || lacks_address && id.group_kind() == SERVICE);
-        let bearing: Vec<_> =
-            bearing.map(|(id, resource, manifest)| (Call::get(&resource.path(id)), manifest)).collect();
+        let relevant: Vec<_> =
+            relevant.map(|(id, resource, manifest)| (Call::get(&resource.path(id)), manifest)).collect();
         let mut own = Self { interceptors: Vec::new(), freed: Vec::new() };
-        for (call, manifest) in bearing {
+        for (call, manifest) in relevant {
             let live = cx.api.object(call).await.unwrap_or_default();
             let manifest = manifest.map(Object::value).unwrap_or_default();
             own.freed.extend(addresses(&live).into_iter().filter(|held| !addresses(&manifest).contains(held)).cloned());

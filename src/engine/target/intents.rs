@@ -79,11 +79,11 @@ pub(crate) async fn intent(
     let mut intent = match target {
         Target::Undo(_) if addon.journal.open.is_none() => withdraw_without_journal(cx, addon).await?,
         Target::Undo(reason) => Box::pin(undo(cx, addon, *reason)).await?,
-        Target::Recheck | Target::Restore => Box::pin(recheck(cx, addon, offer)).await?,
+        Target::Recheck | Target::CorrectDrift => Box::pin(recheck(cx, addon, offer)).await?,
         Target::Revision(named) => Box::pin(revision::intent(cx, addon, named.as_ref())).await?,
         Target::Resume | Target::Offer | Target::Remove => resume(cx, addon).await?,
     };
-    if let (Target::Restore, Some(offer)) = (target, offer) {
+    if let (Target::CorrectDrift, Some(offer)) = (target, offer) {
         intent.entry = entries::drift_correction(offer, options);
     }
     intent.entry.recreate |= options.recreate;
