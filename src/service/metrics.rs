@@ -57,16 +57,13 @@ impl Metrics {
         let build: Family<Labels, Gauge> = add(&mut registry, "build_info", "The running version");
         build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         registry.register("pass_duration_seconds", "How long passes took", duration.clone());
+        let failing_help = "Whether the addon fails, backs off or was rolled back for failing";
         let metrics = Self {
             passes: add(&mut registry, "passes", "Passes, by result"),
             last_success: add(&mut registry, "last_success_timestamp_seconds", "When a pass last succeeded, or 0"),
             ready: add(&mut registry, "ready", "Whether /readyz answers 200"),
             state: add(&mut registry, "addon_state", "1 for the state that the addon was last seen in"),
-            failing: add(
-                &mut registry,
-                "addon_failing",
-                "Whether the addon fails, backs off or was rolled back for failing",
-            ),
+            failing: add(&mut registry, "addon_failing", failing_help),
             healthy: add(&mut registry, "addon_healthy", "0 while the addon's last upgrade is seen not to work"),
             waiting: add(&mut registry, "addon_waiting", "1 for what keeps the addon from being updated"),
             canary: add(&mut registry, "addon_canary", "1 for the stage that the addon's canary is in"),

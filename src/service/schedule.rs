@@ -78,12 +78,8 @@ impl Schedule {
                 _ if !self.had_good_pass && addon.installed.is_none() => continue,
                 earlier => {
                     let failures = earlier.map_or(1, |earlier| earlier.failures.saturating_add(1));
-                    Broken {
-                        release: release.clone(),
-                        error: error.clone(),
-                        failures,
-                        retry_at: now + self.backoff(failures),
-                    }
+                    let retry_at = now + self.backoff(failures);
+                    Broken { release: release.clone(), error: error.clone(), failures, retry_at }
                 }
             };
             self.broken.insert(addon.name.clone(), broken);

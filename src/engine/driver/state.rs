@@ -141,7 +141,7 @@ impl<'a> Driver<'a> {
             let id = &self.survey.addon(in_survey).id;
             if self.options.chooses(&id.name) {
                 let tracked = known.remove(id).unwrap_or_else(|| {
-                    self.addons.push(Tracked::new(id.clone()));
+                    self.addons.push(Tracked { id: id.clone(), ..Tracked::default() });
                     self.addons.len() - 1
                 });
                 self.indexes.push(Index { in_survey, tracked });
@@ -287,19 +287,12 @@ impl<'a> Driver<'a> {
                 self.errors.extend(tracked.report().and_then(|report| report.error));
             }
         }
-        Report {
-            addons: self.addons.iter().filter_map(Tracked::report).collect(),
-            errors: self.errors,
-            warnings: Vec::new(),
-        }
+        let addons = self.addons.iter().filter_map(Tracked::report).collect();
+        Report { addons, errors: self.errors, warnings: Vec::new() }
     }
 }
 
 impl Tracked {
-    fn new(id: AddonId) -> Self {
-        Self { id, ..Self::default() }
-    }
-
     pub fn give_up(&mut self, error: Error) {
         self.memory.give_up();
         self.log.push(Line::Failed(error));

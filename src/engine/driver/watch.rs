@@ -65,13 +65,8 @@ pub(super) fn begin(driver: &mut Driver<'_>, tasks: &[Task]) -> Vec<Awaited> {
         let Tracked { memory, log, .. } = &mut driver.addons[index.tracked];
         match (step, &addon.journal.open) {
             (Step::Watch, Some(entry)) if !memory.is_watching() => {
-                let (addon, is_own) = (addon.id.clone(), memory.has_just_applied());
-                watches.push(Awaited::Rollout {
-                    tracked: index.tracked,
-                    addon,
-                    entry: Box::new(entry.clone()),
-                    is_own,
-                });
+                let (tracked, addon, is_own) = (index.tracked, addon.id.clone(), memory.has_just_applied());
+                watches.push(Awaited::Rollout { tracked, addon, entry: Box::new(entry.clone()), is_own });
                 memory.begin_watch(entry);
                 log.push(Line::Watching(entry.to.clone()));
             }
@@ -199,10 +194,8 @@ async fn poll_canary(
         let detail = match canary::judge(entry, terms.as_ref(), &looks, now) {
             Judgement::Passed => return Ok(WatchResult::Healthy(canary::marks(&looks, entry.time))),
             Judgement::Failed(id, why) => {
-                let error = Error::new(ErrorKind::Unhealthy, format!("its canary failed: {why}"));
-                return Ok(WatchResult::Unhealthy(
-                    error.on_object(&id).with_hint("Correct the release and publish it again"),
-                ));
+                let error = Error::new(ErrorKind::Unhealthy, format!("its canary failed: {why}")).on_object(&id);
+                return Ok(WatchResult::Unhealthy(error.with_hint("Correct the release and publish it again")));
             }
             Judgement::NodeGone(name) => {
                 let message = format!("its canary Node {name} is gone, or is being shut down");

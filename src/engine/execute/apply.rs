@@ -63,13 +63,11 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         if cx.api.unless_cancelled(sleep(refusal::pause(attempts))).await.is_err() {
             break;
         }
-        let has_unblocked = !deleted.is_empty();
-        attempt(
-            locked,
-            addons,
-            |change, step| matches!(step, ObjectStep::Refused(it) if may_be_cured(change, it, has_unblocked)),
-        )
-        .await;
+        let is_worth_retrying = |change: &ObjectChange, step: &ObjectStep| match step {
+            ObjectStep::Refused(refusal) => may_be_cured(change, refusal, !deleted.is_empty()),
+            _ => false,
+        };
+        attempt(locked, addons, is_worth_retrying).await;
     }
     unblock::restore_blockers(locked, addons, deleted).await;
     addons.iter_mut().filter(|addon| !addon.is_failed()).for_each(|addon| give_up(cx, addon));

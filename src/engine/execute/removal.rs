@@ -133,16 +133,14 @@ async fn query(
         // The objects went before the record did, so only a late write can have brought some back.
         return Ok(Query { strays: journal.body.strays.iter().cloned().collect(), ..Query::default() });
     }
-    if let Some(new_namespace) = moved_to(addon, recorded, survey) {
-        if !recorded.iter().any(|other| other.id == AddonId::new(new_namespace, name)) {
-            let message = format!("its channel has moved it to {new_namespace}, and its record has yet to follow");
+    if let Some(heir) = moved_to(addon, recorded, survey) {
+        if !recorded.iter().any(|other| other.id == AddonId::new(heir, name)) {
+            let message = format!("its channel has moved it to {heir}, and its record has yet to follow");
             return Err(
                 Error::new(ErrorKind::Config, message).with_hint("Apply the channel, or take the addon out of it")
             );
         }
-        cx.warn(format!(
-            "{name} is also recorded in {new_namespace}, which keeps its objects, so no object is deleted"
-        ));
+        cx.warn(format!("{name} is also recorded in {heir}, which keeps its objects, so no object is deleted"));
         return Ok(Query::default());
     }
     if survey.offers.iter().any(|offer| offer.addon.name == *name) {

@@ -106,13 +106,8 @@ async fn suspects(cx: &Context, addons: &[Progress]) -> Vec<Blocker> {
                 && deletion.result.is_none()
                 && let Ok(live) = cx.api.object(Call::get(&candidate.resource.path(&candidate.id))).await
             {
-                suspects.push(Blocker {
-                    addon_index,
-                    deletion_index,
-                    candidate: candidate.clone(),
-                    live,
-                    blocked: Vec::new(),
-                });
+                let candidate = candidate.clone();
+                suspects.push(Blocker { addon_index, deletion_index, candidate, live, blocked: Vec::new() });
             }
         }
     }

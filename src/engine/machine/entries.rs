@@ -56,14 +56,8 @@ pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> JournalEnt
 }
 
 pub(crate) fn recheck(addon: &AddonState) -> JournalEntry {
-    let to = addon.record.clone().unwrap_or_default();
-    JournalEntry {
-        from: addon.record.clone(),
-        to,
-        skip: addon.skip.clone(),
-        is_recheck: true,
-        ..JournalEntry::default()
-    }
+    let (from, to) = (addon.record.clone(), addon.record.clone().unwrap_or_default());
+    JournalEntry { from, to, skip: addon.skip.clone(), is_recheck: true, ..JournalEntry::default() }
 }
 
 /// A correction of drift is waited for as an upgrade is.

@@ -69,25 +69,23 @@ type Listed = Result<Arc<Revisions>, Failure>;
 
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
-        let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        let (policy, recorded_channels, schemas, backends, platforms) = Default::default();
         Self {
             api,
-            discovery,
             sources,
             observer,
-            version,
-            user,
-            revisions,
-            policy,
-            unsaved,
-            recorded_channels,
-            warnings,
-            installed,
-            offered,
-            schemas,
-            backends,
-            platforms,
+            discovery: Default::default(),
+            version: Default::default(),
+            user: Default::default(),
+            revisions: Default::default(),
+            policy: Default::default(),
+            unsaved: Default::default(),
+            warnings: Default::default(),
+            installed: Default::default(),
+            offered: Default::default(),
+            recorded_channels: Default::default(),
+            schemas: Default::default(),
+            backends: Default::default(),
+            platforms: Default::default(),
         }
     }
 

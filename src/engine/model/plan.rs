@@ -157,10 +157,8 @@ impl Plan {
 }
 
 pub(crate) fn migration_note(count: usize) -> String {
-    format!(
-        "it drops a version that was once stored, which takes storing {} anew, unchanged",
-        counted(count, "resource")
-    )
+    let resources = counted(count, "resource");
+    format!("it drops a version that was once stored, which takes storing {resources} anew, unchanged")
 }
 
 impl Departure {

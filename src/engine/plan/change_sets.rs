@@ -156,10 +156,8 @@ async fn located(cx: &Context, mut intent: Intent, options: &ApplyOptions) -> Ch
     let mut changes = Vec::new();
     for object in intent.work.release.objects.iter().cloned() {
         if let Some(reason) = object.hook().and_then(|hook| hook.reason_to_leave_out()) {
-            changes.push(ObjectChange {
-                preview: Some(Box::default()),
-                ..ObjectChange::new(object, Change::Stays(reason))
-            });
+            let left_out = ObjectChange::new(object, Change::Stays(reason));
+            changes.push(ObjectChange { preview: Some(Box::default()), ..left_out });
             continue;
         }
         let (resource, exists, change) = match locate(cx, &object, &intent.work.release.origin).await {

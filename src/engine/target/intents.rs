@@ -27,10 +27,8 @@ pub(crate) async fn of_offers(
     };
     let (releases, ()) = tokio::join!(load::releases(cx, offers, options.verify_hashes), revisions);
     origin::warn(cx, offers);
-    Ok(each(cx.api.concurrency(), offers.iter().copied().zip(releases?), |(offer, release)| {
-        of_offer(cx, survey, offer, release, options)
-    })
-    .await)
+    let offers = offers.iter().copied().zip(releases?);
+    Ok(each(cx.api.concurrency(), offers, |(offer, release)| of_offer(cx, survey, offer, release, options)).await)
 }
 
 async fn of_offer(

@@ -38,11 +38,8 @@ pub(super) async fn intent(cx: &Context, addon: &AddonState, named: Option<&Reco
         return undo_takeover(cx, addon, recorded, undo).await;
     }
     let too_old = || {
-        Error::new(
-            ErrorKind::NotFound,
-            "the objects of that revision are no longer stored: only the last three releases keep theirs",
-        )
-        .with_hint("Publish that release in the channel again")
+        let message = "the objects of that revision are no longer stored: only the last three releases keep theirs";
+        Error::new(ErrorKind::NotFound, message).with_hint("Publish that release in the channel again")
     };
     let (target, left): (&StoredRevision, _) = match named.zip(release_to_leave(addon)) {
         Some((named, left)) if addon.record.is_some() => {
@@ -125,9 +122,7 @@ pub(crate) async fn check_is_live(cx: &Context, addon: &AddonState) -> Result<()
     }
     let survey = survey::take(cx, addon.source().as_slice()).await?;
     let Some(heir) = moved_to(addon, &recorded, &survey) else { return Ok(()) };
-    let error =
-        Error::new(ErrorKind::Config, format!("it is also recorded in {heir}, and this record may be the old one"));
-    Err(error
-        .with_hint("Remove the old record with `channels remove NAMESPACE/NAME`, which deletes no object")
-        .in_addon(&addon.id.name))
+    let message = format!("it is also recorded in {heir}, and this record may be the old one");
+    let hint = "Remove the old record with `channels remove NAMESPACE/NAME`, which deletes no object";
+    Err(Error::new(ErrorKind::Config, message).with_hint(hint).in_addon(&addon.id.name))
 }
