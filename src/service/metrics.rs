@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::notice::lasting_repairs;
+use super::notice::repairs_made;
 use crate::error::ErrorKind;
 use crate::ownership::RepairReason;
 use crate::report::{Action, AddonReport, CanaryStage, Outcome, Report, WaitingFor};
@@ -57,16 +57,13 @@ impl Metrics {
         let build: Family<Labels, Gauge> = add(&mut registry, "build_info", "The running version");
         build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         registry.register("pass_duration_seconds", "How long passes took", duration.clone());
+        let failing_help = "Whether the addon fails, backs off or was rolled back for failing";
         let metrics = Self {
             passes: add(&mut registry, "passes", "Passes, by result"),
             last_success: add(&mut registry, "last_success_timestamp_seconds", "When a pass last succeeded, or 0"),
             ready: add(&mut registry, "ready", "Whether /readyz answers 200"),
             state: add(&mut registry, "addon_state", "1 for the state that the addon was last seen in"),
-            failing: add(
-                &mut registry,
-                "addon_failing",
-                "Whether the addon fails, backs off or was rolled back for failing",
-            ),
+            failing: add(&mut registry, "addon_failing", failing_help),
             healthy: add(&mut registry, "addon_healthy", "0 while the addon's last upgrade is seen not to work"),
             waiting: add(&mut registry, "addon_waiting", "1 for what keeps the addon from being updated"),
             canary: add(&mut registry, "addon_canary", "1 for the stage that the addon's canary is in"),
@@ -108,7 +105,7 @@ impl Metrics {
         }
         for addon in &report.addons {
             let mut repairs = self.addons.remove(&label_value(&addon.name)).map(|it| it.repairs).unwrap_or_default();
-            repairs.extend(addon.changed_objects().iter().flat_map(lasting_repairs).map(|repair| repair.reason));
+            repairs.extend(addon.changed_objects().iter().flat_map(repairs_made).map(|repair| repair.reason));
             let seen = LastSeen {
                 repairs,
                 outcome: addon.outcome,
@@ -142,7 +139,7 @@ impl Metrics {
         let pruned = objects().filter(|object| matches!(object.action, Action::Pruned | Action::Terminating)).count();
         self.updates.get_or_create(&vec![name.clone()]).inc_by((addon.outcome == Outcome::Updated).into());
         self.prunes.get_or_create(&vec![name.clone()]).inc_by(pruned as u64);
-        for repair in objects().flat_map(lasting_repairs) {
+        for repair in objects().flat_map(repairs_made) {
             self.repairs.get_or_create(&vec![name.clone(), ("reason", repair.reason.to_string())]).inc();
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::log::{self, Line};
 use crate::channel::canonical;
 use crate::cluster::Freshness;
-use crate::engine::execute::pass::Pass;
+use crate::engine::execute::Pass;
 use crate::engine::machine::{self, Dependencies, Ending, Goal, Memory, PlannedAddon, Readiness, Rollout, Step, due};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context, Decision, Offer, Survey};
 use crate::engine::plan::drift::{self, Drifted};
@@ -35,18 +35,20 @@ pub(super) struct Driver<'a> {
     pub is_outdated: bool,
     pub has_updated_notes: bool,
     /// The addons of the survey that the call works on, in the order of their channels.
-    pub places: Vec<Index>,
+    pub indexes: Vec<Index>,
     pub addons: Vec<Tracked>,
     pub dependency_health: HashMap<String, Readiness>,
     drifted: Drifted,
-    /// Those of the last survey that belong to no addon.
+    /// The last survey's errors that belong to no addon.
     errors: Vec<Error>,
 }
 
-/// An addon's index for [`Survey::addon`], and in [`Driver::addons`], which outlasts surveys.
+/// Where to find an addon.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Index {
+    /// For [`Survey::addon`]. It changes with each survey.
     pub in_survey: usize,
+    /// In [`Driver::addons`]. It stays the same throughout the call.
     pub tracked: usize,
 }
 
@@ -59,7 +61,7 @@ pub(super) struct Tracked {
     pub unhealthy: Option<Error>,
     /// Why the recorded release does not work, as the look for its follow-up has found.
     pub does_not_work: Option<String>,
-    /// Its report from before the call did anything. `None` if it is not worth one.
+    /// Its report from before the call did anything. `None` if there was nothing to report.
     found: Option<AddonReport>,
     pub log: Vec<Line>,
     /// How many lines of the log the observer has been told of, and the last step that was logged.
@@ -68,7 +70,7 @@ pub(super) struct Tracked {
 }
 
 pub(super) struct Task {
-    pub place: Index,
+    pub index: Index,
     pub goal: Goal,
     pub step: Step,
 }
@@ -82,7 +84,7 @@ impl<'a> Driver<'a> {
             survey: Survey::default(),
             is_outdated: true,
             has_updated_notes: false,
-            places: Vec::new(),
+            indexes: Vec::new(),
             addons: Vec::new(),
             dependency_health: HashMap::new(),
             drifted: Drifted::default(),
@@ -90,13 +92,13 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none. Nothing
-    /// is written on the strength of it, so it can spare etcd.
-    pub async fn look(&mut self) -> Result<(), Error> {
+    /// The first survey of a pass, without the lock. A person's request always needs the lock, so it has none. No write
+    /// relies on this survey, so it may read from the API server's cache.
+    pub async fn first_survey(&mut self) -> Result<(), Error> {
         if let Request::Channels(_) = self.request {
             self.survey(self.cx, Freshness::Cached).await?;
         }
-        let mut offers: Vec<_> = self.places.iter().filter_map(|place| self.offer(*place)).collect();
+        let mut offers: Vec<_> = self.indexes.iter().filter_map(|index| self.offer(*index)).collect();
         offers.retain(|offer| offer.drift(self.options) != Drift::Ignore);
         if !offers.is_empty() {
             self.drifted = Box::pin(drift::find(self.cx, &offers, &self.survey, self.options)).await;
@@ -128,22 +130,21 @@ impl<'a> Driver<'a> {
             let mut surveyed = self.survey.offers.iter().map(|offer| &offer.state).chain(&self.survey.unoffered);
             if surveyed.all(|addon| addon.id != *id) {
                 let addon = journal::all_addons(cx).await?.into_iter().find(|addon| addon.id == *id);
-                self.survey
-                    .unoffered
-                    .push(addon.unwrap_or_else(|| AddonState { id: id.clone(), ..AddonState::default() }));
+                let addon = addon.unwrap_or_else(|| AddonState { id: id.clone(), ..AddonState::default() });
+                self.survey.unoffered.push(addon);
             }
         }
 
         let mut known: HashMap<_, _> = self.addons.iter().enumerate().map(|(at, it)| (it.id.clone(), at)).collect();
-        self.places.clear();
+        self.indexes.clear();
         for in_survey in 0..self.survey.offers.len() + self.survey.unoffered.len() {
             let id = &self.survey.addon(in_survey).id;
             if self.options.chooses(&id.name) {
                 let tracked = known.remove(id).unwrap_or_else(|| {
-                    self.addons.push(Tracked::new(id.clone()));
+                    self.addons.push(Tracked { id: id.clone(), ..Tracked::default() });
                     self.addons.len() - 1
                 });
-                self.places.push(Index { in_survey, tracked });
+                self.indexes.push(Index { in_survey, tracked });
             }
         }
         for gone in known.into_values() {
@@ -159,8 +160,8 @@ impl<'a> Driver<'a> {
         loop {
             let tasks = self.ask_the_machine();
             let mut is_settled = true;
-            for Task { place, goal, step } in &tasks {
-                let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+            for Task { index, goal, step } in &tasks {
+                let (addon, tracked) = (self.survey.addon(index.in_survey), &mut self.addons[index.tracked]);
                 if tracked.last_step.replace(step.clone()).as_ref() != Some(step) {
                     let line = format!("addon {} is {}, and {goal}: {step}", addon.id, Rollout::of(&addon.journal));
                     tracing::debug!("{}", printable(&line));
@@ -168,7 +169,7 @@ impl<'a> Driver<'a> {
                 is_settled &= !tracked.take_note(addon, step);
             }
             if is_settled {
-                tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.place));
+                tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.index));
                 return tasks;
             }
         }
@@ -176,10 +177,10 @@ impl<'a> Driver<'a> {
 
     fn ask_the_machine(&mut self) -> Vec<Task> {
         let now = self.cx.api.now();
-        let (mut subjects, mut reports) = (Vec::new(), Vec::new());
-        for place in &self.places {
-            let (addon, offer) = (self.survey.addon(place.in_survey), self.offer(*place));
-            let memory = &self.addons[place.tracked].memory;
+        let (mut planned, mut reports) = (Vec::new(), Vec::new());
+        for index in &self.indexes {
+            let (addon, offer) = (self.survey.addon(index.in_survey), self.offer(*index));
+            let memory = &self.addons[index.tracked].memory;
             let drift = self.drifted.objects_of(addon);
             let decision = offer.map(|offer| due::decide(offer, drift.is_some(), self.options));
             let goal = match (&self.request, offer.zip(decision.as_ref())) {
@@ -192,18 +193,18 @@ impl<'a> Driver<'a> {
                 None => unoffered_report(addon, &self.survey, now),
             });
             let has_error = decision.as_ref().and_then(Decision::error).is_some();
-            subjects.push(PlannedAddon { addon, offer, has_error, goal: memory.narrow(goal), memory });
+            planned.push(PlannedAddon { addon, offer, has_error, goal: memory.narrow(goal), memory });
         }
         let dependencies = Dependencies {
             states: self.survey.possible_dependencies().map(|addon| (addon.id.name.as_str(), addon)).collect(),
-            health: self.options.timeout().map(|_| &self.dependency_health),
+            health: self.options.timeout().is_some().then_some(&self.dependency_health),
         };
-        let steps = machine::steps(&subjects, &dependencies, now);
-        let tasks = self.places.iter().zip(subjects).zip(steps);
+        let steps = machine::steps(&planned, &dependencies, now);
+        let tasks = self.indexes.iter().zip(planned).zip(steps);
         let tasks: Vec<_> =
-            tasks.map(|((place, subject), step)| Task { place: *place, goal: subject.goal, step }).collect();
-        for (Task { place, goal, step }, mut report) in tasks.iter().zip(reports) {
-            let (addon, tracked) = (self.survey.addon(place.in_survey), &mut self.addons[place.tracked]);
+            tasks.map(|((index, addon), step)| Task { index: *index, goal: addon.goal, step }).collect();
+        for (Task { index, goal, step }, mut report) in tasks.iter().zip(reports) {
+            let (addon, tracked) = (self.survey.addon(index.in_survey), &mut self.addons[index.tracked]);
             // A release that has failed and stays in place is a failure of every pass, whatever is on offer.
             let stays_failed = *step == Step::Done && matches!(Rollout::of(&addon.journal), Rollout::Failed(..));
             if let Some(report) = &mut report
@@ -220,9 +221,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Tells the observer that work on the addon has ended. A rollback's caller does that, after its own wait.
-    fn announce(&mut self, place: Index) {
+    fn announce(&mut self, index: Index) {
         let is_rollback = matches!(self.request, Request::Addon { goal: Goal::RollBack { .. }, .. });
-        let tracked = &mut self.addons[place.tracked];
+        let tracked = &mut self.addons[index.tracked];
         if is_rollback || tracked.announced >= tracked.log.len() {
             return;
         }
@@ -243,35 +244,35 @@ impl<'a> Driver<'a> {
         if self.has_updated_notes {
             return Vec::new();
         }
-        self.places.iter().filter_map(|place| self.offer(*place)).filter(|it| due::has_outdated_notes(it)).collect()
+        self.indexes.iter().filter_map(|index| self.offer(*index)).filter(|it| due::has_outdated_notes(it)).collect()
     }
 
-    /// The addons whose PKI is to be made in the next wave. For one that is not applied itself, that is the last wave,
-    /// which may bring cert-manager.
+    /// The addons whose PKI is to be made in the next wave. An addon that is not being applied waits for the last wave,
+    /// since any wave may bring cert-manager.
     pub fn due_pki(&self, tasks: &[Task]) -> Vec<Index> {
         let is_last = !tasks.iter().any(|task| matches!(task.step, Step::After(_) | Step::WatchDependency(_)));
         let is_due = |task: &&Task| {
-            self.offer(task.place).is_some_and(|offer| !offer.missing_pki.is_empty())
-                && !self.addons[task.place.tracked].has_tried_pki
+            self.offer(task.index).is_some_and(|offer| !offer.missing_pki.is_empty())
+                && !self.addons[task.index.tracked].has_tried_pki
                 && (is_last || matches!(task.step, Step::Execute(_)))
         };
-        tasks.iter().filter(is_due).map(|task| task.place).collect()
+        tasks.iter().filter(is_due).map(|task| task.index).collect()
     }
 
-    /// Takes the outcome of a write to the addon's journal.
-    pub fn set_head(&mut self, place: Index, head: Result<Head, Error>) {
+    /// Notes the outcome of a write to the addon's journal.
+    pub fn set_head(&mut self, index: Index, head: Result<Head, Error>) {
         match head {
-            Ok(head) => self.survey.addon_mut(place.in_survey).journal = head,
-            Err(error) => self.addons[place.tracked].give_up(error),
+            Ok(head) => self.survey.addon_mut(index.in_survey).journal = head,
+            Err(error) => self.addons[index.tracked].give_up(error),
         }
     }
 
     pub fn addon(&self, task: &Task) -> &AddonState {
-        self.survey.addon(task.place.in_survey)
+        self.survey.addon(task.index.in_survey)
     }
 
-    pub fn offer(&self, place: Index) -> Option<&Offer> {
-        self.survey.offers.get(place.in_survey)
+    pub fn offer(&self, index: Index) -> Option<&Offer> {
+        self.survey.offers.get(index.in_survey)
     }
 
     pub fn pass<'s>(&'s self, locked: &'s Locked) -> Pass<'s> {
@@ -286,19 +287,12 @@ impl<'a> Driver<'a> {
                 self.errors.extend(tracked.report().and_then(|report| report.error));
             }
         }
-        Report {
-            addons: self.addons.iter().filter_map(Tracked::report).collect(),
-            errors: self.errors,
-            warnings: Vec::new(),
-        }
+        let addons = self.addons.iter().filter_map(Tracked::report).collect();
+        Report { addons, errors: self.errors, warnings: Vec::new() }
     }
 }
 
 impl Tracked {
-    fn new(id: AddonId) -> Self {
-        Self { id, ..Self::default() }
-    }
-
     pub fn give_up(&mut self, error: Error) {
         self.memory.give_up();
         self.log.push(Line::Failed(error));
@@ -332,7 +326,7 @@ impl Tracked {
         }
         let blank = || AddonReport::new(&self.id.name, &self.id.namespace, Outcome::Current);
         let report = log::report(self.found.clone().unwrap_or_else(blank), &self.log);
-        // The look was at the release before any that this call has applied since.
+        // If this call has applied a release since the look, what the look found is out of date.
         let unhealthy = if self.log.iter().any(Line::has_objects) { None } else { self.does_not_work.as_deref() };
         let unhealthy = unhealthy.map(|why| printable(why).into_owned());
         Some(AddonReport { namespace: self.id.namespace.clone(), unhealthy, ..report })

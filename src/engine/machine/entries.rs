@@ -56,18 +56,12 @@ pub(crate) fn rollback(addon: &AddonState, to: Record, skip: Note) -> JournalEnt
 }
 
 pub(crate) fn recheck(addon: &AddonState) -> JournalEntry {
-    let to = addon.record.clone().unwrap_or_default();
-    JournalEntry {
-        from: addon.record.clone(),
-        to,
-        skip: addon.skip.clone(),
-        is_recheck: true,
-        ..JournalEntry::default()
-    }
+    let (from, to) = (addon.record.clone(), addon.record.clone().unwrap_or_default());
+    JournalEntry { from, to, skip: addon.skip.clone(), is_recheck: true, ..JournalEntry::default() }
 }
 
 /// A correction of drift is waited for as an upgrade is.
-pub(crate) fn restore(offer: &Offer, options: &ApplyOptions) -> JournalEntry {
+pub(crate) fn drift_correction(offer: &Offer, options: &ApplyOptions) -> JournalEntry {
     let entry = recheck(&offer.state);
     JournalEntry { wait: install(offer, &entry.to, options).wait, ..entry }
 }

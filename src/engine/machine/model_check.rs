@@ -129,8 +129,8 @@ enum Event {
 
 #[derive(Clone, Copy)]
 struct Upgrade {
-    /// A deep check allows one more fault. That multiplies the states, so it leaves out the mistake, the back-off and the
-    /// count of steps.
+    /// A deep check allows one more fault. That multiplies the states, so it leaves out the mistake, the back-off and
+    /// the count of steps.
     is_deep: bool,
     most_faults: u8,
     /// Plants a fault in the step for `dns`.
@@ -200,7 +200,7 @@ impl World {
             }
             Target::Resume => open?.clone(),
             Target::Undo(reason) => entries::undo(state, open?, *reason),
-            Target::Recheck | Target::Restore => entries::recheck(state),
+            Target::Recheck | Target::CorrectDrift => entries::recheck(state),
             Target::Remove => entries::removal(state),
             Target::Revision(_) => {
                 let recorded = state.record.as_ref()?;
@@ -247,7 +247,10 @@ impl World {
     }
 
     fn close(&self, head: &mut Head, phase: Phase, has_postponed: bool) {
-        if let Some(landed) = head.close(phase).filter(|_| phase == Phase::Landed && self.setting.follows_up) {
+        if let Some(landed) = head.close(phase)
+            && phase == Phase::Landed
+            && self.setting.follows_up
+        {
             head.follow(&landed, has_postponed, 0);
         }
     }
@@ -272,7 +275,7 @@ impl Upgrade {
             return Vec::new();
         }
         let offers: Vec<_> = (0..world.addons.len()).map(|addon| world.offer(addon)).collect();
-        let mut subjects = Vec::new();
+        let mut planned = Vec::new();
         for (index, (addon, offer)) in world.addons.iter().zip(&offers).enumerate() {
             let (options, memory) = (world.options(process, index), &world.processes[process].memories[index]);
             let decision = offer.as_ref().map(|offer| due::decide(offer, false, &options));
@@ -283,11 +286,11 @@ impl Upgrade {
                 (None, _) => Goal::without_offer(addon, false),
             };
             let has_error = decision.is_some_and(|decision| decision.error().is_some());
-            subjects.push(PlannedAddon { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
+            planned.push(PlannedAddon { addon, offer: offer.as_ref(), has_error, goal: memory.narrow(goal), memory });
         }
         let states = HashMap::from([("dns", &world.addons[DNS])]);
-        let steps = steps(&subjects, &Dependencies { states, health: None }, world.now);
-        let mut tasks: Vec<_> = subjects.into_iter().map(|subject| subject.goal).zip(steps).collect();
+        let steps = steps(&planned, &Dependencies { states, health: None }, world.now);
+        let mut tasks: Vec<_> = planned.into_iter().map(|addon| addon.goal).zip(steps).collect();
         if let Some((goal, step)) = tasks.first_mut() {
             *step = (self.tamper)(world, goal, step.clone());
         }

@@ -21,7 +21,7 @@ use crate::text::printable;
 
 pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
-/// It can read, make dry runs and warn, and remembers what it has read. It cannot write.
+/// A context can read, make dry runs and warn, and remembers what it has read. It cannot write.
 pub(crate) struct Context {
     pub api: Api,
     pub discovery: Discovery,
@@ -69,29 +69,27 @@ type Listed = Result<Arc<Revisions>, Failure>;
 
 impl Context {
     pub fn new(api: Api, sources: Sources, observer: Observer) -> Self {
-        let (discovery, version, user, revisions, unsaved, warnings, installed, offered) = Default::default();
-        let (policy, recorded_channels, schemas, backends, platforms) = Default::default();
         Self {
             api,
-            discovery,
             sources,
             observer,
-            version,
-            user,
-            revisions,
-            policy,
-            unsaved,
-            recorded_channels,
-            warnings,
-            installed,
-            offered,
-            schemas,
-            backends,
-            platforms,
+            discovery: Default::default(),
+            version: Default::default(),
+            user: Default::default(),
+            revisions: Default::default(),
+            policy: Default::default(),
+            unsaved: Default::default(),
+            warnings: Default::default(),
+            installed: Default::default(),
+            offered: Default::default(),
+            recorded_channels: Default::default(),
+            schemas: Default::default(),
+            backends: Default::default(),
+            platforms: Default::default(),
         }
     }
 
-    /// Takes `draft` for the policy that is in force.
+    /// Uses `draft` in place of the stored policy.
     pub fn with_policy(self, draft: Policy) -> Self {
         Self { policy: OnceCell::from(Ok(draft)), ..self }
     }
