@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::cluster::{Call, Class};
 use crate::engine::model::{Candidate, Context, DeleteResult, ObjectChange, Progress, Refusal};
 use crate::engine::object::dry_run::DryRun;
-use crate::engine::object::recreate::put_back;
+use crate::engine::object::recreate::restore_object;
 use crate::engine::prune::Pruner;
 use crate::engine::rules::kinds::SERVICE;
 use crate::engine::rules::refusal::{Evidence, can_block, cure, is_blocked_by};
@@ -79,7 +79,7 @@ pub(super) async fn restore_useless(locked: &Locked, addons: &mut [Progress], de
             continue;
         }
         let what = "deleted to make way for an object that then failed";
-        match (put_back(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
+        match (restore_object(&locked.writer, &candidate.resource, &live).await, &mut addons[place.0].deletions) {
             (Ok(()), Some(deletions)) => {
                 deletions[place.1].result = Some(DeleteResult::Spared(format!("{what}, and put back")))
             }

@@ -1,4 +1,4 @@
-//! What an object is to become: its manifest, fitted to what other addons declare and to what is others' to decide.
+//! What an object is to become: its manifest, adjusted for the fields that other addons and controllers decide.
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub(crate) struct Desired {
 impl Desired {
     /// The desired state for an object that is deleted and created again. It needs the manifest's empty placeholders, and the
     /// live values of the fields that the policy ignores. `None` if that is no different from this one.
-    pub fn anew(&self, declared: &Value, live: &Value) -> Option<Self> {
+    pub fn for_recreation(&self, declared: &Value, live: &Value) -> Option<Self> {
         let placeholders: FieldSet = placeholders_for(live, declared).into_iter().collect();
         if self.ignored.is_empty() && !self.kept.iter().any(|path| placeholders.contains(path)) {
             return None;
@@ -50,7 +50,7 @@ pub(super) async fn of(
 ) -> Result<Desired, Failure> {
     let mut manifest = dry_run.manifest.clone();
     if !inputs.shares.is_empty() {
-        manifest = Box::pin(joined(cx, dry_run, &inputs.shares, live)).await?;
+        manifest = Box::pin(merged_with_shares(cx, dry_run, &inputs.shares, live)).await?;
     }
     if has_null(&manifest) {
         let dry_run = dry_run.with(&manifest);
@@ -62,7 +62,10 @@ pub(super) async fn of(
         resolve_nulls(&mut manifest, &stored);
     }
     let Some(live) = live else { return Ok(Desired { manifest, ..Desired::default() }) };
-    if let (true, Some(mark), None) = (inputs.keeps_restart_mark, restart_mark(live), restart_mark(&manifest)) {
+    if inputs.keeps_restart_mark
+        && restart_mark(&manifest).is_none()
+        && let Some(mark) = restart_mark(live)
+    {
         set_restart_mark(&mut manifest, mark);
     }
     let previous: Vec<_> = inputs.declared_before().iter().map(Object::value).collect();
@@ -95,11 +98,12 @@ pub(super) async fn of(
     }
     if inputs.strategy == Some(Strategy::OnDelete) {
         set_strategy(&mut manifest, "OnDelete");
-        // The server's defaults for rolling are needed again after the canary, so they are no leftovers.
+        // The server's defaults for `rollingUpdate` are needed again after the canary, so a repair must keep them.
         let owned = fields_of(&entries_of(live).unwrap_or_default(), |_| true);
         let rolling = ["spec", "updateStrategy", "rollingUpdate"].map(Segment::field);
-        let is_default = lookup(&manifest, &rolling).is_none() && !owned.has_under(&rolling);
-        kept.extend(is_default.then(|| rolling.to_vec()));
+        if lookup(&manifest, &rolling).is_none() && !owned.has_under(&rolling) {
+            kept.push(rolling.to_vec());
+        }
     }
     Ok(Desired { manifest, kept, ignored })
 }
@@ -109,34 +113,39 @@ fn set_strategy(daemon_set: &mut Value, name: &str) {
 }
 
 /// All addons apply as one field manager, so each has to apply what the others declare too, or it would remove that.
-async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Option<&Value>) -> Result<Value, Failure> {
+async fn merged_with_shares(
+    cx: &Context,
+    dry_run: &DryRun<'_>,
+    shares: &[Share],
+    live: Option<&Value>,
+) -> Result<Value, Failure> {
     let own = dry_run.manifest;
     let mut manifests: Vec<_> = shares.iter().map(|share| (share.place, share.object.value())).collect();
     if manifests.iter().all(|(_, manifest)| manifest == own) {
         return Ok(own.clone());
     }
     let mut entries = live.and_then(entries_of).unwrap_or_default();
-    for (place, manifest) in &mut manifests {
+    for (precedence, manifest) in &mut manifests {
         // Most versions of a kind have the same fields. The server tells whether these do.
         let version = std::mem::replace(&mut manifest["apiVersion"], own["apiVersion"].clone());
         let fresh = dry_run.with(manifest).fresh_install().await?;
         if version != own["apiVersion"]
             && !matches!(dry_run.with(manifest).apply().await, Ok(_) | Err(Failure { class: Class::Invalid, .. }))
         {
-            *place = Precedence::NotYet;
+            *precedence = Precedence::NotYet;
         }
         entries.extend(fresh.as_ref().and_then(entries_of).unwrap_or_default());
     }
     entries.extend(dry_run.fresh_install().await?.as_ref().and_then(entries_of).unwrap_or_default());
     let shape = Shape::of(&entries);
     let mut layers = vec![(Precedence::Earlier, true, own.clone())];
-    for (share, (place, mut manifest)) in shares.iter().zip(manifests) {
+    for (share, (precedence, mut manifest)) in shares.iter().zip(manifests) {
         let live = live.unwrap_or(&Value::Null);
-        if place == Precedence::NotYet {
+        if precedence == Precedence::NotYet {
             let present = leaves(&manifest, &[], &shape).into_iter().filter(|path| lookup(live, path).is_some());
             manifest = merged(&json!({}), &only(live, &present.collect(), &shape), &shape);
         }
-        if place == Precedence::Unknown {
+        if precedence == Precedence::Unknown {
             let mut gone = leaves(&manifest, &[], &shape);
             gone.retain(|path| lookup(live, path).is_none());
             gone.extend(differing(live, &manifest, &shape));
@@ -144,12 +153,13 @@ async fn joined(cx: &Context, dry_run: &DryRun<'_>, shares: &[Share], live: Opti
         }
         if let Some(path) = differing(own, &manifest, &shape).first() {
             let (id, path, other) = (&dry_run.id, spelt(path), &share.addon);
-            let winner = if place == Precedence::Later { "wins, as it is later in the channel" } else { "gives way" };
+            let winner =
+                if precedence == Precedence::Later { "wins, as it is later in the channel" } else { "gives way" };
             cx.warn(format!("{id} is declared by several addons, which differ in {path}; {other} {winner}"));
         }
-        layers.push((place, false, manifest));
+        layers.push((precedence, false, manifest));
     }
-    layers.sort_by_key(|(place, is_own, _)| (*place, *is_own));
+    layers.sort_by_key(|(precedence, is_own, _)| (*precedence, *is_own));
     let manifests = layers.into_iter().map(|(.., manifest)| manifest);
     let join = |below: Value, above: Value| merged(&below, &without(&above, &placeholders_for(&below, &above)), &shape);
     Ok(manifests.reduce(join).unwrap_or_default())

@@ -21,18 +21,19 @@ pub(crate) struct DryRun<'a> {
     budget: Arc<AtomicUsize>,
 }
 
-/// Halving finds a handful of parts among thousands in far fewer.
-const MOST_DRY_RUNS: usize = 400;
+/// The budget for one object. A [`Bisection`] needs far fewer dry runs to find a handful of parts among thousands.
+const MAX_DRY_RUNS: usize = 400;
 
 /// The object that an update would give, or why that is invalid.
 pub(crate) type DryRunResult = Result<Value, Failure>;
 
-/// Says whether one object may follow another. The repair rules ask the server through this, and their tests a table.
+/// Says whether one object may follow another. The repair rules ask the server through this, so that tests
+/// can replace it.
 pub(crate) trait Validator: Sync {
     /// Fails if there is no answer about the object itself.
     fn validate(&self, live: &Value, wanted: &Value) -> impl Future<Output = Result<DryRunResult, Failure>> + Send;
 
-    /// Those of the `parts` of `object` that a fresh install would not have as they are, and that were not handed out.
+    /// The `parts` of `object` that differ from a fresh install, apart from allocated values such as a cluster IP.
     fn unusual(&self, _object: &Value, parts: Vec<Path>) -> impl Future<Output = Result<Vec<Path>, Failure>> + Send {
         async { Ok(parts) }
     }
@@ -49,7 +50,7 @@ impl Validator for DryRun<'_> {
             Err(failure) if !matches!(failure.class, Class::Invalid | Class::AddressTaken | Class::Denied(_)) => {
                 Err(failure)
             }
-            verdict => Ok(verdict),
+            result => Ok(result),
         }
     }
 
@@ -74,7 +75,7 @@ impl<'a> DryRun<'a> {
         let metadata = &manifest["metadata"];
         let (namespace, name) = (metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
         let id = ObjectRef::new(&resource.api_version, &resource.kind, namespace, name);
-        Self { api, resource, path: resource.path(&id), id, manifest, budget: Arc::new(MOST_DRY_RUNS.into()) }
+        Self { api, resource, path: resource.path(&id), id, manifest, budget: Arc::new(MAX_DRY_RUNS.into()) }
     }
 
     /// The same questions about another manifest of the object.
@@ -115,8 +116,8 @@ impl<'a> DryRun<'a> {
         let mut copy = without_addresses(self.manifest, &addresses(self.manifest));
         let name = &self.id.name;
         let stem = name[..name.floor_char_boundary(name.len().saturating_sub(8))].trim_end_matches('.');
-        let twin = format!("{stem}tw{:06x}", fastrand::u32(..0x100_0000));
-        copy["metadata"]["name"] = twin.as_str().into();
+        let other_name = format!("{stem}tw{:06x}", fastrand::u32(..0x100_0000));
+        copy["metadata"]["name"] = other_name.as_str().into();
         let created = match self.create(&copy).await {
             Ok(created) => created.to_string(),
             Err(failure) if failure.is_transient() || failure.is_interruption() || failure.class == Class::NotFound => {
@@ -126,7 +127,7 @@ impl<'a> DryRun<'a> {
         };
         // The server also puts the name in labels.
         let created =
-            created.replace(json!(twin).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
+            created.replace(json!(other_name).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
         Ok(read_json(created.as_bytes()).ok())
     }
 
@@ -139,7 +140,7 @@ impl<'a> DryRun<'a> {
         }
     }
 
-    /// A dry run takes every cluster IP for free, so this looks whether another Service has the manifest's.
+    /// Fails if another Service has the manifest's cluster IP. A dry run would not notice that.
     pub async fn check_cluster_ip(&self) -> Result<(), Failure> {
         let wanted: Vec<_> = addresses(self.manifest).into_iter().filter(|address| address.is_string()).collect();
         if self.id.group_kind() != SERVICE || wanted.is_empty() {
@@ -153,7 +154,10 @@ impl<'a> DryRun<'a> {
         };
         // If Services cannot be listed, the write itself will tell.
         let (holders, _) = self.api.list_objects(Call::get("/api/v1/services"), holding).await.unwrap_or_default();
-        holders.into_iter().next().map_or(Ok(()), |message| Err(Failure::new(Class::AddressTaken, message)))
+        match holders.into_iter().next() {
+            Some(message) => Err(Failure::new(Class::AddressTaken, message)),
+            None => Ok(()),
+        }
     }
 
     /// Whether the object may be deleted.
@@ -165,5 +169,35 @@ impl<'a> DryRun<'a> {
     pub async fn create(&self, object: &Value) -> Result<Value, Failure> {
         let collection = self.resource.collection(self.id.namespace.as_deref());
         self.api.object(Write::create(&collection, object, APPLIER).dry_run()).await
+    }
+}
+
+/// Finds the few parts of an object that matter, among many, with few dry runs.
+///
+/// The caller tests each group that `next` returns, and passes those that matter to `narrow`.
+pub(super) struct Bisection {
+    groups: Vec<Vec<Path>>,
+    pub found: Vec<Path>,
+}
+
+impl Bisection {
+    pub fn new(parts: Vec<Path>) -> Self {
+        let groups = if parts.is_empty() { Vec::new() } else { vec![parts] };
+        Self { groups, found: Vec::new() }
+    }
+
+    pub fn next(&mut self) -> Option<Vec<Path>> {
+        self.groups.pop()
+    }
+
+    /// Queues the two halves of `rest` to be tested.
+    pub fn resume(&mut self, mut rest: Vec<Path>) {
+        let halves = [rest.split_off(rest.len() / 2), rest];
+        self.groups.extend(halves.into_iter().filter(|half| !half.is_empty()));
+    }
+
+    /// Notes that something in `group` matters. A single part is added to `found`, and a larger group is split.
+    pub fn narrow(&mut self, group: Vec<Path>) {
+        if group.len() == 1 { self.found.extend(group) } else { self.resume(group) }
     }
 }

@@ -31,28 +31,28 @@ impl Forecast<'_> {
     pub async fn injected(
         &self,
         takeover: &Takeover<'_>,
-        history: &Ownership,
+        ownership: &Ownership,
         shape: &Shape,
     ) -> Result<FieldSet, Failure> {
-        let mut unowned = unowned_in(self.live, &takeover.removals(), &history.entries, shape);
+        let mut unowned = unowned_in(self.live, &takeover.removals(), &ownership.entries, shape);
         if unowned.is_empty() {
             return Ok(unowned);
         }
-        let edits = self.lost_edits(&unowned, history).await?;
+        let edits = self.lost_edits(&unowned, ownership).await?;
         let Some(fresh) = self.dry_run.fresh_install().await? else { return Ok(edits) };
         let (live, fresh) = (Indexed::new(self.live), Indexed::new(&fresh));
-        // The creator of an object holds its defaults, and not what webhooks add.
+        // In managedFields, an object's creator owns the defaults, but not the fields that webhooks add.
         let defaults = fields_of(&entries_of(fresh.root()).unwrap_or_default(), |_| true);
         Ok(unowned.take(|path| fresh.get(path) == live.get(path) && !defaults.contains(path)).union(&edits))
     }
 
     /// Where owners were lost, those of the `unowned` fields that no install of an earlier release would have.
-    async fn lost_edits(&self, unowned: &FieldSet, history: &Ownership) -> Result<FieldSet, Failure> {
-        if !history.has_lost_owners {
+    async fn lost_edits(&self, unowned: &FieldSet, ownership: &Ownership) -> Result<FieldSet, Failure> {
+        if !ownership.has_lost_owners {
             return Ok(FieldSet::default());
         }
         let mut edits = unowned.clone();
-        let earlier = history.lost_releases.iter().cloned().chain(last_applied(self.live));
+        let earlier = ownership.lost_releases.iter().cloned().chain(last_applied(self.live));
         for manifest in earlier.filter_map(|manifest| at_this_version(self.dry_run, manifest)) {
             let fresh = self.dry_run.with(&manifest).fresh_install().await?;
             let installed = Indexed::owning(fresh.unwrap_or(manifest));
@@ -61,7 +61,7 @@ impl Forecast<'_> {
         Ok(edits)
     }
 
-    /// Whether the manifest makes a null, `{}` or `[]` of something. An apply turns all of those into a null, or leaves
+    /// Whether the manifest sets something to null, `{}` or `[]`. An apply turns all of those into a null, or leaves
     /// the old value: <https://github.com/kubernetes/kubernetes/issues/135841>.
     pub fn empties_something(&self, declared: &Value, shape: &Shape) -> bool {
         has_null(declared) || !filled(self.live, declared, shape).is_empty()
@@ -75,8 +75,8 @@ impl Forecast<'_> {
         merged(self.live, &without(declared, &staying), shape)
     }
 
-    /// The same after a refusal. A `{}` then replaces what is there unless the creator of such an object would hold its
-    /// fields one by one.
+    /// As [`Self::merged`], when the server has refused the apply. A `{}` replaces what is there only if that part is
+    /// atomic, which the managedFields of a fresh install show.
     pub async fn merged_without_result(&self, declared: &Value, shape: &Shape) -> Result<Value, Failure> {
         let mut staying = filled(self.live, declared, shape);
         if !staying.is_empty() {

@@ -20,16 +20,17 @@ const CHANGE_IT: &str = "Keep that version in the CRD, or first change or delete
 
 /// Shows by dry runs that no resource of the `live` CRD would change, and returns how many there are.
 pub(super) async fn check(api: &Api, path: &str, live: &Value, dropped: &[&Value]) -> Result<usize, Refusal> {
-    api.send(trim(path, live, dropped).dry_run()).await?;
+    api.send(trim_stored_versions(path, live, dropped).dry_run()).await?;
     let storage = storage_version(live).unwrap_or(&Value::Null);
-    let Some(resource) = served_at(live, storage) else {
+    let served = Resource::defined_by(live.to_string().as_bytes());
+    let Some(resource) = at_version(&served, storage) else {
         return Err(refused(
             format!("its storage version {} is not served", name(storage)),
             "Go by way of a release that serves it",
         ));
     };
-    let resources = list(api, &resource).await?;
-    let checks = each(api.concurrency(), &resources, |id| check_one(api, id, live, storage, &resource)).await;
+    let resources = list(api, resource).await?;
+    let checks = each(api.concurrency(), &resources, |id| check_one(api, id, live, storage, resource, &served)).await;
     checks.into_iter().collect::<Result<(), _>>().map(|()| resources.len())
 }
 
@@ -39,23 +40,27 @@ async fn check_one(
     crd: &Value,
     storage: &Value,
     resource: &Resource,
+    served: &[Resource],
 ) -> Result<(), Refusal> {
     let Some([before, after]) = dry_run(api, id, resource).await? else { return Ok(()) };
-    let (old, new) = (whole(&before), whole(&after));
+    let (old, new) = (content_and_status(&before), content_and_status(&after));
     if let Some(field) = changed_field(&old, &new).or_else(|| added_field(&old, &new, schema(storage))) {
         return Err(refused(format!("that would change {field} of {id}"), CHANGE_IT));
     }
-    // Every resource is stored anew, also one at a version that stays.
-    for version in once_stored(crd).filter(|_| !is_of_one_version(&before)) {
+    if is_of_one_version(&before) {
+        return Ok(());
+    }
+    // Every resource is rewritten, so the versions that stay are checked as well as those that are dropped.
+    for version in once_stored(crd) {
         let name = name(version);
-        let Some(older) = served_at(crd, version) else {
+        let Some(older) = at_version(served, version) else {
             let Some(field) = fields_without_place(schema(version), schema(storage)).pop() else { continue };
             let why = format!("{id} may lose {field}, which can be seen only while {name} is served");
             return Err(refused(why, "Go by way of a release that serves that version again"));
         };
         // A conversion may add what it needs for the way back, so only a loss counts here.
-        if let Some([before, after]) = dry_run(api, id, &older).await?
-            && let Some(field) = changed_field(&whole(&before), &whole(&after))
+        if let Some([before, after]) = dry_run(api, id, older).await?
+            && let Some(field) = changed_field(&content_and_status(&before), &content_and_status(&after))
         {
             return Err(refused(format!("that would change {field} of {id}, as it is read at {name}"), CHANGE_IT));
         }
@@ -66,12 +71,12 @@ async fn check_one(
 /// The resource before and after it is stored anew. `None` if it is gone, or somebody else has just stored it.
 async fn dry_run(api: &Api, id: &ObjectRef, resource: &Resource) -> Result<Option<[Value; 2]>, Failure> {
     let path = resource.path(id);
-    let both = async { Ok([api.object(Call::get(&path)).await?, api.object(rewrite(&path).dry_run()).await?]) };
+    let both = async { Ok([api.object(Call::get(&path)).await?, api.object(empty_patch(&path).dry_run()).await?]) };
     let both = optional(both.await).map_err(|failure| about(id, failure))?;
     Ok(both.filter(|[before, after]| before["metadata"]["resourceVersion"] == after["metadata"]["resourceVersion"]))
 }
 
-fn whole(resource: &Value) -> Value {
+fn content_and_status(resource: &Value) -> Value {
     let mut whole = content(resource);
     whole["status"] = resource["status"].clone();
     whole
@@ -80,22 +85,22 @@ fn whole(resource: &Value) -> Value {
 /// `live` is the CRD as it was checked. This fails as invalid if its spec has changed since.
 pub(super) async fn run(writer: &Writer, path: &str, live: &Value, dropped: &[&Value]) -> Result<(), Failure> {
     let api = writer.api();
-    if let Some(resource) = storage_version(live).and_then(|storage| served_at(live, storage)) {
-        for page in list(api, &resource).await?.chunks(500) {
-            let written = each(api.concurrency(), page, |id| store_anew(writer, id, &resource, dropped)).await;
+    let served = Resource::defined_by(live.to_string().as_bytes());
+    if let Some(resource) = storage_version(live).and_then(|storage| at_version(&served, storage)) {
+        for page in list(api, resource).await?.chunks(500) {
+            let written = each(api.concurrency(), page, |id| store_anew(writer, id, resource, dropped)).await;
             for (id, outcome) in page.iter().zip(written) {
                 optional(outcome).map_err(|failure| about(id, failure))?;
             }
         }
     }
-    writer.send(trim(path, live, dropped)).await
+    writer.send(trim_stored_versions(path, live, dropped)).await
 }
 
 /// A managedFields entry at a version that is gone would fail every apply of the resource. So those are moved too.
 async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, dropped: &[&Value]) -> Result<(), Failure> {
     let path = resource.path(id);
-    let is_dropped =
-        |entry: &Value| dropped.iter().any(|it| text(&entry["apiVersion"]).rsplit('/').next() == Some(name(it)));
+    let is_dropped = |entry: &Value| dropped.iter().any(|version| is_at_version(text(&entry["apiVersion"]), version));
     for _ in 0..ATTEMPTS {
         let live = writer.api().object(Call::get(&path).metadata_only()).await?;
         let mut steps = Vec::new();
@@ -105,7 +110,7 @@ async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, droppe
             steps.push(json!({"op": "replace", "path": path, "value": resource.api_version}));
         }
         if steps.is_empty() {
-            return writer.send(rewrite(&path)).await;
+            return writer.send(empty_patch(&path)).await;
         }
         match writer.send(Write::json_patch(&path, &steps.into(), BOOKKEEPER)).await {
             // Another write has changed the order of the entries.
@@ -116,25 +121,23 @@ async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, droppe
     Err(Failure::new(Class::Conflict, "it changes each time just before it is written"))
 }
 
-fn served_at(crd: &Value, version: &Value) -> Option<Resource> {
-    let spec = &crd["spec"];
-    (version["served"] == true).then(|| Resource {
-        api_version: format!("{}/{}", text(&spec["group"]), name(version)),
-        kind: text(&spec["names"]["kind"]).into(),
-        plural: text(&spec["names"]["plural"]).into(),
-        namespaced: spec["scope"] == "Namespaced",
-    })
+fn at_version<'a>(served: &'a [Resource], version: &Value) -> Option<&'a Resource> {
+    served.iter().find(|resource| is_at_version(&resource.api_version, version))
+}
+
+fn is_at_version(api_version: &str, version: &Value) -> bool {
+    api_version.rsplit('/').next() == Some(name(version))
 }
 
 async fn list(api: &Api, resource: &Resource) -> Result<Vec<ObjectRef>, Failure> {
     api.list_metadata(Call::get(&resource.collection(None)), |it| Some(resource.object(&it))).await
 }
 
-fn rewrite(path: &str) -> Write {
+fn empty_patch(path: &str) -> Write {
     Write::merge_patch(path, &json!({}), BOOKKEEPER)
 }
 
-fn trim(path: &str, live: &Value, dropped: &[&Value]) -> Write {
+fn trim_stored_versions(path: &str, live: &Value, dropped: &[&Value]) -> Write {
     let mut staying: Vec<_> = items(&live["status"]["storedVersions"]).collect();
     staying.retain(|stored| dropped.iter().all(|version| version["name"] != **stored));
     let steps = json!([

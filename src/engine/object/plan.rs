@@ -17,7 +17,10 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::{Object, addresses};
 use crate::text::printable;
 
-/// The plan, and the object that would result if the server was asked for it.
+/// How often a plan is made if the object keeps changing meanwhile.
+const ATTEMPTS: usize = 3;
+
+/// The plan, and the resulting object if a dry run has shown it.
 type Outcome = Result<(Plan, Option<Value>), Refusal>;
 
 pub(crate) struct Planned {
@@ -70,7 +73,7 @@ pub(crate) async fn plan(
             }
         }
         .await;
-        if is_overtaken(live.as_ref(), &outcome) && attempts < 3 {
+        if changed_meanwhile(live.as_ref(), &outcome) && attempts < ATTEMPTS {
             continue;
         }
         if desired.manifest.is_null() {
@@ -84,7 +87,7 @@ pub(crate) async fn plan(
 }
 
 /// If somebody wrote between the read and the dry run, the two cannot be compared.
-fn is_overtaken(live: Option<&Value>, outcome: &Outcome) -> bool {
+fn changed_meanwhile(live: Option<&Value>, outcome: &Outcome) -> bool {
     let Ok((plan, Some(result))) = outcome else { return false };
     let version = &result["metadata"]["resourceVersion"];
     plan.changes_content()
@@ -94,7 +97,10 @@ fn is_overtaken(live: Option<&Value>, outcome: &Outcome) -> bool {
 
 async fn creation(dry_run: &DryRun<'_>) -> Outcome {
     match dry_run.apply().await {
-        Ok(result) => Ok(dry_run.check_cluster_ip().await.map(|()| (Plan::Create, Some(result)))?),
+        Ok(result) => {
+            dry_run.check_cluster_ip().await?;
+            Ok((Plan::Create, Some(result)))
+        }
         Err(failure) if failure.class == Class::AddressTaken => {
             Err(dry_run.valid_alone(&addresses(dry_run.manifest)).await.err().unwrap_or(failure).into())
         }
@@ -117,10 +123,13 @@ async fn change_or_replace(
     let outcome = change(cx, dry_run, desired, live, inputs, notes).await;
     let is_stuck =
         matches!(&outcome, Ok((Plan::Recreate(_), _)) | Err(Refusal::Server(Failure { class: Class::Invalid, .. })));
-    let Some(mut anew) = desired.anew(dry_run.manifest, live).filter(|_| is_stuck) else { return outcome };
-    match Box::pin(change(cx, dry_run, &mut anew, live, inputs, &mut Vec::new())).await {
+    if !is_stuck {
+        return outcome;
+    }
+    let Some(mut recreated) = desired.for_recreation(dry_run.manifest, live) else { return outcome };
+    match Box::pin(change(cx, dry_run, &mut recreated, live, inputs, &mut Vec::new())).await {
         replacement @ Ok((Plan::Recreate(_), _)) => {
-            *desired = anew;
+            *desired = recreated;
             replacement
         }
         Err(refusal @ Refusal::Final(_)) => Err(refusal),
@@ -129,7 +138,7 @@ async fn change_or_replace(
 }
 
 /// The server refuses the CRD for as long as `storedVersions` has a version that it drops. So the rest of the change is
-/// checked with those versions put back.
+/// checked with those versions restored.
 async fn migration(
     cx: &Context,
     dry_run: &DryRun<'_>,
@@ -163,19 +172,19 @@ async fn change(
     if !live["metadata"]["deletionTimestamp"].is_null() {
         return Err(Refusal::BeingDeleted);
     }
-    let mut may_yield = true;
+    let mut may_concede = true;
     loop {
         let dry_run = dry_run.with(&desired.manifest);
-        let update = Update { dry_run: &dry_run, live, inputs, kept: &desired.kept, may_yield };
+        let update = Update { dry_run: &dry_run, live, inputs, kept: &desired.kept, may_concede };
         match update.plan(cx).await {
             Ok(UpdateResult::Planned { plan, result, note }) => {
                 notes.extend(note);
                 return Ok((plan, result));
             }
-            Ok(UpdateResult::Yields { desired: lesser, note }) => {
+            Ok(UpdateResult::Concession { desired: reduced, note }) => {
                 notes.extend(note);
-                *desired = Desired { ignored: std::mem::take(&mut desired.ignored), ..lesser };
-                may_yield = false;
+                *desired = Desired { ignored: std::mem::take(&mut desired.ignored), ..reduced };
+                may_concede = false;
             }
             Err(Refusal::Server(failure @ Failure { class: Class::Untypable, .. })) => {
                 let (patch, result) = Box::pin(rewrite::plan(&dry_run, live, &desired.kept, failure)).await?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -16,7 +17,7 @@ use crate::ownership::APPLIER;
 
 /// A pod's default grace period, and a little.
 const PATIENCE: Duration = Duration::from_secs(40);
-const POLL: Duration = Duration::from_millis(100);
+const POLL: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
 
 /// Whether `live` may be deleted to make way for the manifest, whose change the server refused with `rejection`.
 pub(crate) fn check(
@@ -39,7 +40,7 @@ pub(crate) fn check(
     valid_alone.map_err(|failure| failure.while_("it has to be recreated, and its replacement cannot be shown valid"))
 }
 
-/// Deletes `live` and applies `object`. If that fails after all, the old object is put back.
+/// Deletes `live` and applies `object`. If that fails after all, the old object is restored.
 pub(crate) async fn replace(
     writer: &Writer,
     resource: &Resource,
@@ -52,41 +53,38 @@ pub(crate) async fn replace(
     let live = &writer.api().object(Call::get(&path)).await?;
     let seen = Metadata::of(live)?;
     let uid = &seen.uid;
-    // The guards are asked about the very version that is deleted. If it is no longer as planned, the caller plans again.
+    // Check again, on the very version that is deleted. If it is no longer as planned, the caller plans again.
     let is_as_planned =
         planned["metadata"]["uid"] == **uid && forbids_recreating(&object.id, live, &object.value(), consent).is_none();
     let writer = writer.uninterruptible();
     if !is_as_planned || !writer.delete_unchanged(&path, &seen).await? {
         return Err(Failure::new(Class::AlreadyExists, "it changed just before it was to be recreated"));
     }
-    // No dry run tells for sure that an address is free, and only one of the old object's is worth waiting for:
+    // The server frees the old object's addresses a moment after it is gone. Only those are worth waiting for:
     // https://github.com/kubernetes/kubernetes/pull/67038
     let keeps_an_address = share_an_address(&object.value(), live);
     let give_up = Instant::now() + PATIENCE;
-    let mut failure = loop {
-        let failure = match writer.api().metadata(&path).await {
-            Ok(Some(lingering)) if lingering.uid == *uid => {
-                Failure::new(Class::Conflict, "the object that it replaces is still being deleted")
-            }
-            _ => match writer.send(Write::apply(&path, body.clone()).about(&object.id)).await {
-                Ok(()) => return Ok(()),
-                Err(failure) => failure,
-            },
-        };
-        let may_pass = failure.class == Class::Conflict || failure.class == Class::AddressTaken && keeps_an_address;
-        if !may_pass || Instant::now() > give_up {
-            break failure;
+    let apply = || async {
+        if let Ok(Some(lingering)) = writer.api().metadata(&path).await
+            && lingering.uid == *uid
+        {
+            return Err(Failure::new(Class::Conflict, "the object that it replaces is still being deleted"));
         }
-        sleep(POLL).await;
+        writer.send(Write::apply(&path, body.clone()).about(&object.id)).await
     };
-    let restored = put_back(&writer, resource, live).await;
+    let should_retry = |failure: &Failure| {
+        let may_pass = failure.class == Class::Conflict || failure.class == Class::AddressTaken && keeps_an_address;
+        may_pass && Instant::now() <= give_up
+    };
+    let Err(mut failure) = apply.retry(POLL).sleep(sleep).when(should_retry).await else { return Ok(()) };
+    let restored = restore_object(&writer, resource, live).await;
     let fate = if restored.is_ok() { "was put back" } else { "is gone" };
     failure.message = format!("{} (it was deleted to be recreated, and the old object {fate})", failure.message);
     Err(failure)
 }
 
 /// Creates a deleted object again, with its owners but without what the server made for its old UID.
-pub(crate) async fn put_back(writer: &Writer, resource: &Resource, live: &Value) -> Result<(), Failure> {
+pub(crate) async fn restore_object(writer: &Writer, resource: &Resource, live: &Value) -> Result<(), Failure> {
     let mut old = Object::from_value(live.clone()).map_or_else(|_| live.clone(), |object| object.value());
     for name in ["managedFields", "ownerReferences"] {
         old["metadata"][name] = live["metadata"][name].clone();

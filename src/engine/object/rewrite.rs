@@ -32,11 +32,11 @@ pub(crate) async fn plan(
     let removals =
         Takeover::plan(live, dry_run.manifest, &Ownership { entries, kept: kept.to_vec(), ..Ownership::default() })
             .removals();
-    to(dry_run, live, &without(&cautiously_merged(live, dry_run.manifest, &shape), &removals)).await
+    patch_to(dry_run, live, &without(&cautiously_merged(live, dry_run.manifest, &shape), &removals)).await
 }
 
 /// A JSON patch from `live` to `wanted`, on condition that nothing has changed, and the object that it gives.
-pub(super) async fn to(dry_run: &DryRun<'_>, live: &Value, wanted: &Value) -> Result<(Value, Value), Failure> {
+pub(super) async fn patch_to(dry_run: &DryRun<'_>, live: &Value, wanted: &Value) -> Result<(Value, Value), Failure> {
     let result = dry_run.update(live, wanted).await?;
     let mut patch =
         vec![json!({"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]})];

@@ -23,21 +23,21 @@ pub(super) struct Update<'a> {
     pub live: &'a Value,
     pub inputs: &'a PlanInputs,
     pub kept: &'a [Path],
-    /// Whether the plan may end in [`UpdateResult::Yields`].
-    pub may_yield: bool,
+    /// Whether the plan may end in [`UpdateResult::Concession`].
+    pub may_concede: bool,
 }
 
 pub(super) enum UpdateResult {
-    /// With the object that would result, if the server was asked for it.
+    /// With the resulting object, if a dry run has shown it.
     Planned { plan: Plan, result: Option<Value>, note: Option<String> },
     /// The server refuses to change some fields, and the release does not need them changed. The plan has to be made
     /// again for this desired state, which leaves them as they are.
-    Yields { desired: Desired, note: Option<String> },
+    Concession { desired: Desired, note: Option<String> },
 }
 
 /// What the server says to an apply without a repair.
-struct Plain {
-    verdict: DryRunResult,
+struct PlainApply {
+    result: DryRunResult,
     shape: Shape,
 }
 
@@ -45,34 +45,34 @@ impl Update<'_> {
     pub async fn plan(&self, cx: &Context) -> Result<UpdateResult, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
-        let history = owners::read(dry_run, &cx.discovery, live, self.inputs).await?;
-        let mut history = Ownership { kept: self.kept.to_vec(), ..history };
-        let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&history.entries)).await?;
+        let ownership = owners::read(dry_run, &cx.discovery, live, self.inputs).await?;
+        let mut ownership = Ownership { kept: self.kept.to_vec(), ..ownership };
+        let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&ownership.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
-        let mut takeover = Takeover::plan(live, declared, &history);
-        if !takeover.is_needed() && is_settled(live, dry_run.manifest, &history.entries) {
+        let mut takeover = Takeover::plan(live, declared, &ownership);
+        if !takeover.is_needed() && is_settled(live, dry_run.manifest, &ownership.entries) {
             return Ok(UpdateResult::Planned { plan: Plan::Leave, result: None, note: None });
         }
 
-        let verdict = dry_run.apply().await;
+        let applied = dry_run.apply().await;
         // The object may have a field, such as a new default, that an older version lacks. An entry at that version then
         // fails every apply, just as one at a version that is gone.
-        if verdict.as_ref().is_err_and(|failure| failure.class == Class::Unmergeable)
-            && history.dead_versions.is_empty()
+        if applied.as_ref().is_err_and(|failure| failure.class == Class::Unmergeable)
+            && ownership.dead_versions.is_empty()
         {
-            let versions = history.entries.iter().map(|entry| entry.api_version.clone());
-            history.dead_versions = versions.filter(|version| *version != dry_run.id.api_version).collect();
-            takeover = Takeover::plan(live, declared, &history);
+            let versions = ownership.entries.iter().map(|entry| entry.api_version.clone());
+            ownership.dead_versions = versions.filter(|version| *version != dry_run.id.api_version).collect();
+            takeover = Takeover::plan(live, declared, &ownership);
         }
-        let plain = self.plain(verdict, &takeover, &history).await?;
+        let plain = self.plain_apply(applied, &takeover, &ownership).await?;
         // The keys of a list that is new in this release are known only now.
         let completed = forecast.with_keys(declared, &plain.shape).await?;
         let declared = completed.as_ref().unwrap_or(declared);
-        history.injected = Box::pin(forecast.injected(&takeover, &history, &plain.shape)).await?;
-        let is_outdated = completed.is_some() || !history.injected.is_empty();
-        let mut takeover = if is_outdated { Takeover::plan(live, declared, &history) } else { takeover };
+        ownership.injected = Box::pin(forecast.injected(&takeover, &ownership, &plain.shape)).await?;
+        let is_outdated = completed.is_some() || !ownership.injected.is_empty();
+        let mut takeover = if is_outdated { Takeover::plan(live, declared, &ownership) } else { takeover };
         // `base` is what an apply gives before a repair frees anything: the server's result, or else a local merge.
-        let base = match &plain.verdict {
+        let base = match &plain.result {
             Ok(result)
                 if takeover.lets_go()
                     || takeover.removes_alias()
@@ -82,9 +82,9 @@ impl Update<'_> {
             }
             Ok(result) => {
                 let stored = Indexed::new(result);
-                // Where no repair is needed, the server's word counts, whatever we would have predicted.
+                // If a repair would remove nothing more, trust the server's result over our own prediction.
                 if !takeover.is_needed() || !takeover.removals().iter().any(|path| stored.has(path)) {
-                    return self.in_place(result.clone(), takeover, &plain, &history).await;
+                    return self.in_place(result.clone(), takeover, &plain, &ownership).await;
                 }
                 result.clone()
             }
@@ -93,7 +93,7 @@ impl Update<'_> {
 
         loop {
             let wanted = without(&base, &takeover.removals());
-            let rejection = match (dry_run.update(live, &wanted).await, &plain.verdict) {
+            let rejection = match (dry_run.update(live, &wanted).await, &plain.result) {
                 // The plain apply was refused, and no repair would change anything. So the real apply would fail too.
                 (Ok(_), Err(refusal))
                     if !takeover.is_needed()
@@ -102,7 +102,7 @@ impl Update<'_> {
                 {
                     return Err(refusal.clone().into());
                 }
-                (Ok(result), _) => return self.in_place(result, takeover, &plain, &history).await,
+                (Ok(result), _) => return self.in_place(result, takeover, &plain, &ownership).await,
                 (Err(failure), _) if failure.class == Class::Invalid => failure,
                 (Err(failure), _) => return Err(failure.into()),
             };
@@ -111,12 +111,12 @@ impl Update<'_> {
                 Err(failure) if !matches!(failure.class, Class::Forbidden | Class::Denied(_)) => {
                     return Err(failure.into());
                 }
-                verdict => verdict,
+                other => other,
             };
             let immutable = match blocking_fields::find(dry_run, live, &wanted, &takeover, &plain.shape).await? {
                 Blockage::Removable(parts, result) => {
                     parts.iter().for_each(|part| takeover.take_whole(part, RepairReason::Leftover));
-                    return self.in_place(result, takeover, &plain, &history).await;
+                    return self.in_place(result, takeover, &plain, &ownership).await;
                 }
                 Blockage::InTheWay(parts) => return Err(Refusal::Final(in_the_way(&rejection, &parts, &takeover))),
                 Blockage::GaveUp => return Err(rejection.into()),
@@ -124,47 +124,47 @@ impl Update<'_> {
             };
             if let Some(renewed) =
                 Box::pin(service::with_fresh_defaults(dry_run, &wanted, &takeover, &plain.shape)).await?
-                && let Ok((patch, result)) = Box::pin(rewrite::to(dry_run, live, &renewed)).await
+                && let Ok((patch, result)) = Box::pin(rewrite::patch_to(dry_run, live, &renewed)).await
             {
                 let plan =
                     Plan::Rewrite(Box::new(patch), "its old defaults did not fit the release, so they were renewed");
                 return Ok(UpdateResult::Planned { plan, result: Some(result), note: None });
             }
             let recreation = recreate::check(dry_run, live, self.inputs.recreate, &immutable, valid_alone);
-            if self.may_yield
+            if self.may_concede
                 && let Some(stuck) = Box::pin(stuck_fields::find(dry_run, live, declared, &plain.shape)).await?
                 && let Some((desired, note)) =
                     stuck.concession(dry_run, live, self.kept, &self.inputs.previous, recreation.is_ok())
             {
-                return Ok(UpdateResult::Yields { desired, note });
+                return Ok(UpdateResult::Concession { desired, note });
             }
             let Err(not_allowed) = recreation else { return self.recreation().await };
-            // The repair's own removals may be what the server refuses. Those are given up, once.
-            if !history.pinned.is_empty() {
+            // The server may be refusing the repair's own removals. Find those, and try once more without them.
+            if !ownership.pinned.is_empty() {
                 return Err(Refusal::Final(not_allowed));
             }
             let removals = takeover.added_removals();
-            history.pinned = match plain.verdict {
+            ownership.pinned = match plain.result {
                 Ok(_) => blocking_fields::unremovable(dry_run, live, &base, removals, |_| true).await?,
                 // Removing a part that the manifest replaces can make the object invalid for other reasons. So only a
                 // refusal that says "immutable" counts here.
                 Err(_) => blocking_fields::unremovable(dry_run, live, live, removals, Failure::says_immutable).await?,
             };
-            if history.pinned.is_empty() {
+            if ownership.pinned.is_empty() {
                 return Err(Refusal::Final(not_allowed));
             }
-            takeover = Takeover::plan(live, declared, &history);
+            takeover = Takeover::plan(live, declared, &ownership);
         }
     }
 
     /// Fails for a refusal that no repair could cure.
-    async fn plain(
+    async fn plain_apply(
         &self,
-        verdict: DryRunResult,
+        applied: DryRunResult,
         takeover: &Takeover<'_>,
-        history: &Ownership,
-    ) -> Result<Plain, Failure> {
-        let more = match &verdict {
+        ownership: &Ownership,
+    ) -> Result<PlainApply, Failure> {
+        let more = match &applied {
             Ok(result) => entries_of(result),
             Err(failure) => match failure.class {
                 Class::Invalid => self.dry_run.fresh_install().await?.as_ref().and_then(entries_of),
@@ -174,7 +174,7 @@ impl Update<'_> {
                 _ => return Err(failure.clone()),
             },
         };
-        Ok(Plain { verdict, shape: Shape::of(history.entries.iter().chain(&more.unwrap_or_default())) })
+        Ok(PlainApply { result: applied, shape: Shape::of(ownership.entries.iter().chain(&more.unwrap_or_default())) })
     }
 
     /// The plan for an update whose `result` the server has accepted.
@@ -182,12 +182,12 @@ impl Update<'_> {
         &self,
         mut result: Value,
         mut takeover: Takeover<'_>,
-        plain: &Plain,
-        history: &Ownership,
+        plain: &PlainApply,
+        ownership: &Ownership,
     ) -> Result<UpdateResult, Refusal> {
         let Self { dry_run, live, .. } = *self;
         let forecast = Forecast { dry_run, live };
-        let is_plain = plain.verdict.as_ref().is_ok_and(|plain| has_same_content(plain, &result));
+        let is_plain = plain.result.as_ref().is_ok_and(|plain| has_same_content(plain, &result));
         let changes_content = !has_same_content(live, &result);
         if changes_content {
             result = stale_defaults::take_stale(dry_run, live, result, &mut takeover, &plain.shape).await?;
@@ -200,7 +200,7 @@ impl Update<'_> {
                 return self.recreation().await;
             }
         }
-        staying.extend(history.pinned.iter().cloned());
+        staying.extend(ownership.pinned.iter().cloned());
         let names: Vec<_> = staying.iter().map(|path| spelt(path)).collect();
         let note = (!names.is_empty())
             .then(|| format!("the release drops {}, but the server does not allow removing it", names.join(" and ")));
@@ -216,16 +216,14 @@ impl Update<'_> {
             let entry = entries_of(object)?.into_iter().find(|entry| entry.role() == Role::Ours);
             entry.map(|FieldsEntry { api_version, fields, .. }| (api_version, fields))
         };
-        let claims_nothing = match (ours(live), ours(plain.verdict.as_ref().unwrap_or(&result))) {
+        let claims_nothing = match (ours(live), ours(plain.result.as_ref().unwrap_or(&result))) {
             (held, claimed) if is_plain => held == claimed,
             // An apply that goes wrong by itself also loses fields that we rightly hold.
             (Some((_, held)), Some((_, claimed))) => claimed.difference(&held).is_empty(),
             (_, claimed) => claimed.is_none(),
         };
-        let plan = match changes_content || takeover.is_needed() || !claims_nothing {
-            true => Plan::Update { changes_content, repair },
-            false => Plan::Leave,
-        };
+        let needs_write = changes_content || takeover.is_needed() || !claims_nothing;
+        let plan = if needs_write { Plan::Update { changes_content, repair } } else { Plan::Leave };
         Ok(UpdateResult::Planned { plan, result: Some(result), note })
     }
 

@@ -52,7 +52,9 @@ pub(crate) async fn write(
                 return Err(Failure::new(Class::Conflict, "somebody keeps changing its stored versions").into());
             }
             (Ok(()), _) => {
-                departure.note.as_ref().inspect(|note| locked.cx.warn(format!("{}: {note}", object.id)));
+                if let Some(note) = &departure.note {
+                    locked.cx.warn(format!("{}: {note}", object.id));
+                }
                 return Ok(departure.told_in(rewritten.unwrap_or_else(|| plan.report(&object.id))));
             }
             // Deleting it once more would not help.
@@ -89,7 +91,7 @@ async fn carry_out(
             Box::pin(patch::write(writer, &path, repair)).await?;
             let writer = writer.uninterruptible();
             let applied = writer.send_and_read(Write::apply(&path, body).about(&object.id)).await?;
-            if let Err(Failure { message, .. }) = Box::pin(patch::forget(&writer, &path, applied)).await {
+            if let Err(Failure { message, .. }) = Box::pin(patch::remove_update_entry(&writer, &path, applied)).await {
                 cx.warn(format!(
                     "{}: it is applied, and the next apply tidies its managedFields: {message}",
                     object.id

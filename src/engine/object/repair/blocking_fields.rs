@@ -6,9 +6,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::halving::Halving;
 use crate::cluster::Failure;
-use crate::engine::object::dry_run::{DryRunResult, Validator};
+use crate::engine::object::dry_run::{Bisection, DryRunResult, Validator};
 use crate::ownership::{Path, Shape, Takeover, lookup, undeclared, without};
 
 pub(crate) enum Blockage {
@@ -23,7 +22,7 @@ pub(crate) enum Blockage {
 }
 
 /// Finds out why `wanted`, the object that an apply would make of `live`, is invalid. It removes all undeclared parts,
-/// and then puts back as many as the server accepts.
+/// and then restores as many as the server accepts.
 pub(crate) async fn find(
     server: &impl Validator,
     live: &Value,
@@ -32,17 +31,19 @@ pub(crate) async fn find(
     shape: &Shape,
 ) -> Result<Blockage, Failure> {
     let parts = undeclared(wanted, takeover.manifest(), shape);
-    let verdict = server.validate(live, &without(wanted, &parts)).await?;
-    let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), verdict };
-    search.put_back(parts).await?;
-    if search.verdict.is_err() {
+    let result = server.validate(live, &without(wanted, &parts)).await?;
+    let mut search = Search { server, live, wanted, takeover, shape, removed: parts.clone(), result };
+    search.restore_parts(parts).await?;
+    if search.result.is_err() {
         // Parts that are valid only together get a second chance.
-        search.put_back(search.removed.clone()).await?;
+        search.restore_parts(search.removed.clone()).await?;
     }
-    let Search { removed, verdict, .. } = search;
+    if !server.has_budget() {
+        return Ok(Blockage::GaveUp);
+    }
+    let Search { removed, result, .. } = search;
     let theirs: Vec<_> = removed.iter().filter(|path| !takeover.may_be_leftover(path)).cloned().collect();
-    Ok(match verdict {
-        _ if !server.has_budget() => Blockage::GaveUp,
+    Ok(match result {
         Err(refusal) => Blockage::ChangeRefused(refusal),
         Ok(result) if theirs.is_empty() => Blockage::Removable(removed, result),
         Ok(_) => Blockage::InTheWay(theirs),
@@ -58,8 +59,10 @@ pub(crate) async fn unremovable(
     parts: Vec<Path>,
     counts: fn(&Failure) -> bool,
 ) -> Result<Vec<Path>, Failure> {
-    let mut search = Halving::new(parts);
-    while let Some(group) = search.next().filter(|_| server.has_budget()) {
+    let mut search = Bisection::new(parts);
+    while server.has_budget()
+        && let Some(group) = search.next()
+    {
         if server.validate(live, &without(base, &group)).await?.is_err_and(|refusal| counts(&refusal)) {
             search.narrow(group);
         }
@@ -75,16 +78,18 @@ struct Search<'a, V> {
     shape: &'a Shape,
     removed: Vec<Path>,
     /// The server's answer to `wanted` without the `removed` parts.
-    verdict: DryRunResult,
+    result: DryRunResult,
 }
 
 impl<V: Validator> Search<'_, V> {
-    /// Puts back as many of `parts` as do no harm. Those that others added go first, so that they win if only one of
+    /// Restores as many of `parts` as do no harm. Those that others added go first, so that they win if only one of
     /// two parts can stay.
-    async fn put_back(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
+    async fn restore_parts(&mut self, mut parts: Vec<Path>) -> Result<(), Failure> {
         parts.sort_by_key(|path| self.takeover.may_be_leftover(path));
         let mut groups = vec![parts];
-        while let Some(mut group) = groups.pop().filter(|_| self.server.has_budget()) {
+        while self.server.has_budget()
+            && let Some(mut group) = groups.pop()
+        {
             if group.is_empty() || self.try_swap(&group, &[]).await? {
                 continue;
             }
@@ -104,7 +109,7 @@ impl<V: Validator> Search<'_, V> {
         if inside.is_empty() || !self.try_swap(std::slice::from_ref(part), &inside).await? {
             return Ok(());
         }
-        Box::pin(self.put_back(inside.clone())).await?;
+        Box::pin(self.restore_parts(inside.clone())).await?;
         // If nothing in it could stay, remove the empty part too, as a fresh install would not have it.
         let removed: HashSet<_> = self.removed.iter().collect();
         if inside.iter().all(|path| removed.contains(path) && self.takeover.may_be_leftover(path)) {
@@ -113,15 +118,16 @@ impl<V: Validator> Search<'_, V> {
         Ok(())
     }
 
-    /// Restores the parts in `back` and removes those in `out`, unless the server then has a new objection. Returns
-    /// whether it did.
-    async fn try_swap(&mut self, back: &[Path], out: &[Path]) -> Result<bool, Failure> {
-        let back: HashSet<_> = back.iter().collect();
-        let removed: Vec<_> = self.removed.iter().filter(|path| !back.contains(path)).chain(out).cloned().collect();
-        let verdict = self.server.validate(self.live, &without(self.wanted, &removed)).await?;
-        let harmless = is_no_worse(&verdict, &self.verdict);
+    /// Restores the parts in `restore` and removes those in `remove`, unless the server then has a new objection.
+    /// Returns whether it did.
+    async fn try_swap(&mut self, restore: &[Path], remove: &[Path]) -> Result<bool, Failure> {
+        let restore: HashSet<_> = restore.iter().collect();
+        let removed: Vec<_> =
+            self.removed.iter().filter(|path| !restore.contains(path)).chain(remove).cloned().collect();
+        let result = self.server.validate(self.live, &without(self.wanted, &removed)).await?;
+        let harmless = is_no_worse(&result, &self.result);
         if harmless {
-            (self.removed, self.verdict) = (removed, verdict);
+            (self.removed, self.result) = (removed, result);
         }
         Ok(harmless)
     }
@@ -131,14 +137,16 @@ impl<V: Validator> Search<'_, V> {
 /// starting point may be invalid too: a bound PersistentVolumeClaim cannot lose its `volumeName`.
 fn is_no_worse(new: &DryRunResult, old: &DryRunResult) -> bool {
     let mut known = objections(old);
-    objections(new).iter().all(|objection| {
-        known.iter().position(|other| other == objection).map(|index| known.swap_remove(index)).is_some()
-    })
+    for objection in objections(new) {
+        let Some(index) = known.iter().position(|other| *other == objection) else { return false };
+        known.swap_remove(index);
+    }
+    true
 }
 
-/// What the server objects to. List indexes are left out, because they shift as items are removed and put back.
-fn objections(verdict: &DryRunResult) -> Vec<String> {
-    match verdict {
+/// What the server objects to. List indexes are left out, because they shift as items are removed and restored.
+fn objections(result: &DryRunResult) -> Vec<String> {
+    match result {
         Ok(_) => Vec::new(),
         Err(refusal) if refusal.causes.is_empty() => vec![refusal.message.clone()],
         Err(refusal) => {

@@ -44,7 +44,8 @@ async fn undone_edits(
     entries: &[FieldsEntry],
 ) -> Result<FieldSet, Failure> {
     let mut edits = undeclared_edits(dry_run.manifest, entries);
-    // After an unfinished upgrade, putting back what it has dropped is first aid. That stays unless it is in the way.
+    // After an unfinished upgrade, somebody may have restored a dropped field to keep the addon running. Such an edit
+    // stays, unless the server refuses the apply.
     if edits.is_empty() || previous.len() > 1 && dry_run.apply().await.is_ok() {
         return Ok(FieldSet::default());
     }
@@ -69,8 +70,8 @@ async fn undone_edits(
     Ok(edits.take(|path| undone.covers(path)))
 }
 
-/// `None` if that is the present manifest. A field that another version spells differently is not found in the live
-/// object, and so proves nothing.
+/// An earlier `manifest` with the present `apiVersion`, or `None` if that makes it the present manifest. A field that
+/// another version spells differently is not found in the live object, and so proves nothing.
 pub(crate) fn at_this_version(dry_run: &DryRun<'_>, mut manifest: Value) -> Option<Value> {
     manifest.as_object_mut()?.insert("apiVersion".into(), dry_run.id.api_version.as_str().into());
     (manifest != *dry_run.manifest && manifest["metadata"].is_object()).then_some(manifest)
@@ -92,8 +93,10 @@ pub(super) async fn entry(
             fields = fields.union(&installed_by(dry_run, live, manifest, entries).await?);
         }
     }
-    if let Some(applied) = last_applied(live).filter(|_| fields.is_empty()) {
-        fields = fields.union(&applied_by_kubectl(dry_run, live, applied, entries).await?);
+    if fields.is_empty()
+        && let Some(applied) = last_applied(live)
+    {
+        fields = applied_by_kubectl(dry_run, live, applied, entries).await?;
     }
     Ok(FieldsEntry::new(APPLIER, "Update", &dry_run.id.api_version, fields))
 }

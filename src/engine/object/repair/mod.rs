@@ -2,7 +2,6 @@
 
 pub(super) mod blocking_fields;
 pub(super) mod forgotten;
-mod halving;
 pub(super) mod owners;
 pub(super) mod patch;
 pub(super) mod service;

@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::forgotten;
-use super::halving::Halving;
 use crate::cluster::{Call, Class, Discovery, Failure};
 use crate::engine::model::PlanInputs;
-use crate::engine::object::dry_run::{DryRun, Validator};
+use crate::engine::object::dry_run::{Bisection, DryRun, Validator};
 use crate::identity::group_of;
 use crate::manifest::Object;
 use crate::ownership::{
@@ -29,8 +28,8 @@ pub(crate) async fn read(
         return Ok(Ownership { entries: as_found(entries), ..Ownership::default() });
     }
     let previous = inputs.declared_before();
-    let is_lost = !entries.iter().any(|entry| entry.role().is_installer());
-    let lost_releases = previous.iter().filter(|_| is_lost).map(Object::value).collect();
+    let has_installer = entries.iter().any(|entry| entry.role().is_installer());
+    let lost_releases = if has_installer { Vec::new() } else { previous.iter().map(Object::value).collect() };
     let has_lost_owners = !entries.iter().any(|entry| entry.role().may_be_installer());
     Box::pin(forgotten::entry(dry_run, live, previous, &entries)).await?.add_to(&mut entries);
     let mut dead_versions = Vec::new();
@@ -42,9 +41,9 @@ pub(crate) async fn read(
             dead_versions.push(version);
         }
     }
-    let mut history = Ownership { entries, dead_versions, has_lost_owners, lost_releases, ..Ownership::default() };
-    history.respelt = Box::pin(respelt(dry_run, discovery, live, &history)).await?;
-    Ok(history)
+    let mut ownership = Ownership { entries, dead_versions, has_lost_owners, lost_releases, ..Ownership::default() };
+    ownership.respelt = Box::pin(respelt(dry_run, discovery, live, &ownership)).await?;
+    Ok(ownership)
 }
 
 /// Finds the parts of `live` that an installer owns under another API version's field names.
@@ -55,11 +54,11 @@ async fn respelt(
     dry_run: &DryRun<'_>,
     discovery: &Discovery,
     live: &Value,
-    history: &Ownership,
+    ownership: &Ownership,
 ) -> Result<Vec<Path>, Failure> {
-    let shape = Shape::of(&history.entries);
-    let mut entries = history.entries.clone();
-    entries.retain(|entry| !history.dead_versions.contains(&entry.api_version));
+    let shape = Shape::of(&ownership.entries);
+    let mut entries = ownership.entries.clone();
+    entries.retain(|entry| !ownership.dead_versions.contains(&entry.api_version));
     let evidence = last_applied_elsewhere(dry_run, discovery, live, &entries, &shape).await?;
     let has_evidence = evidence.is_some();
     if let Some(entry) = evidence {
@@ -77,8 +76,10 @@ async fn respelt(
             && !(has_evidence && entry.role() == Role::Ambiguous)
     };
     let others_alone = fields_of(&entries, is_other).difference(&foreign);
-    let mut search = Halving::new(undeclared(live, dry_run.manifest, &shape));
-    while let Some(group) = search.next().filter(|_| dry_run.has_budget()) {
+    let mut search = Bisection::new(undeclared(live, dry_run.manifest, &shape));
+    while dry_run.has_budget()
+        && let Some(group) = search.next()
+    {
         let mut steps = difference(live, &without(live, &group));
         steps.push(owners_step(&entries));
         let after = match dry_run.patch(&steps.into()).await {
@@ -87,11 +88,13 @@ async fn respelt(
             Err(failure) => return Err(failure),
         };
         let installer_loses = !foreign.difference(&fields_of(&after, |entry| entry.role().is_installer())).is_empty();
+        if !installer_loses {
+            continue;
+        }
         let others_lose = !others_alone.difference(&fields_of(&after, is_other)).is_empty();
         // `after` is empty if the server refused the patch or dropped all managedFields. That says nothing about the
         // part, so its contents are searched instead.
         match &group[..] {
-            _ if !installer_loses => {}
             [part] if after.is_empty() || others_lose || is_string_map(part) => {
                 let inside = stored.get(part).map(|value| shape.parts(part, value)).unwrap_or_default();
                 search.resume(inside.into_iter().map(|(path, _)| path).collect());
@@ -112,8 +115,10 @@ async fn last_applied_elsewhere(
     shape: &Shape,
 ) -> Result<Option<FieldsEntry>, Failure> {
     let DryRun { api, id, .. } = dry_run;
-    let is_ambiguous = entries.iter().any(|entry| entry.role() == Role::Ambiguous);
-    let Some(applied) = is_ambiguous.then(|| last_applied(live)).flatten() else { return Ok(None) };
+    if !entries.iter().any(|entry| entry.role() == Role::Ambiguous) {
+        return Ok(None);
+    }
+    let Some(applied) = last_applied(live) else { return Ok(None) };
     let version = applied["apiVersion"].as_str().unwrap_or_default();
     if version == id.api_version || group_of(version) != id.group() {
         return Ok(None);

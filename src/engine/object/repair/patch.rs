@@ -31,14 +31,14 @@ pub(crate) async fn of(
         undeclared(result, takeover.manifest(), shape).iter().all(|path| patched.has(path) || !live.has(path))
     };
     let mut steps = repair_patch(live, wanted, &entries);
-    let mut verdict = dry_run.patch(&steps).await;
+    let mut patched = dry_run.patch(&steps).await;
     // Fall back to a patch that is conditional on `resourceVersion` instead of on `test` operations. Those double its
     // size, and may fail merely because servers differ in how they escape rare characters.
-    if verdict.as_ref().is_err_and(|failure| has_failed_a_test(failure) || failure.class == Class::Malformed) {
+    if patched.as_ref().is_err_and(|failure| has_failed_a_test(failure) || failure.class == Class::Malformed) {
         steps = strict_repair_patch(live, wanted, &entries);
-        verdict = dry_run.patch(&steps).await;
+        patched = dry_run.patch(&steps).await;
     }
-    match verdict {
+    match patched {
         Ok(patched) if loses_nothing(&patched) => {}
         // The object has changed. The real write will get the same conflict, and plan again.
         Err(failure) if failure.class == Class::Conflict => {}
@@ -59,28 +59,27 @@ fn has_failed_a_test(failure: &Failure) -> bool {
 /// Fails with a conflict if what the repair depends on has changed since it was worked out.
 pub(crate) async fn write(writer: &Writer, path: &str, repair: &RepairPatch) -> Result<(), Failure> {
     let steps = read_json(repair.steps.as_bytes()).unwrap_or_default();
-    writer.send(Write::json_patch(path, &steps, APPLIER)).await.map_err(|failure| match has_failed_a_test(&failure) {
-        true => Failure::new(Class::Conflict, "somebody else keeps changing it"),
-        false => failure,
-    })
+    match writer.send(Write::json_patch(path, &steps, APPLIER)).await {
+        Err(failure) if has_failed_a_test(&failure) => {
+            Err(Failure::new(Class::Conflict, "somebody else keeps changing it"))
+        }
+        result => result,
+    }
 }
 
 /// Removes our Update entry, which the repair patch added to managedFields. It also owns defaulted fields, and would
 /// keep the next release from dropping fields.
-pub(crate) async fn forget(writer: &Writer, path: &str, mut seen: Metadata) -> Result<(), Failure> {
+pub(crate) async fn remove_update_entry(writer: &Writer, path: &str, mut seen: Metadata) -> Result<(), Failure> {
     for attempt in 1.. {
-        let entries = seen.managed_fields.iter().enumerate().rev();
-        let ours =
-            entries.filter(|(_, it)| it.manager == APPLIER && it.operation == "Update" && it.subresource.is_empty());
-        let steps = ours.flat_map(|(index, _)| {
-            let entry = format!("/metadata/managedFields/{index}");
-            [
-                json!({"op": "test", "path": format!("{entry}/manager"), "value": APPLIER}),
-                json!({"op": "test", "path": format!("{entry}/operation"), "value": "Update"}),
-                json!({"op": "remove", "path": entry}),
-            ]
-        });
-        let mut steps: Vec<_> = steps.collect();
+        let mut steps = Vec::new();
+        for (index, entry) in seen.managed_fields.iter().enumerate().rev() {
+            if entry.manager == APPLIER && entry.operation == "Update" && entry.subresource.is_empty() {
+                let entry = format!("/metadata/managedFields/{index}");
+                steps.push(json!({"op": "test", "path": format!("{entry}/manager"), "value": APPLIER}));
+                steps.push(json!({"op": "test", "path": format!("{entry}/operation"), "value": "Update"}));
+                steps.push(json!({"op": "remove", "path": entry}));
+            }
+        }
         if steps.is_empty() {
             break;
         }

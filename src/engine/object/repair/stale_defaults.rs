@@ -7,9 +7,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::halving::Halving;
 use crate::cluster::Failure;
-use crate::engine::object::dry_run::Validator;
+use crate::engine::object::dry_run::{Bisection, Validator};
 use crate::ownership::{Indexed, Path, RepairReason, Segment, Shape, Takeover, leaves_of, undeclared, without};
 
 /// Finds the stale defaults in `result`, the outcome of an apply to `live`, and adds them to `takeover` for removal.
@@ -59,9 +58,11 @@ async fn own_defaults(
     parts: Vec<Path>,
     shape: &Shape,
 ) -> Result<Vec<Path>, Failure> {
-    let mut search = Halving::new(parts);
+    let mut search = Bisection::new(parts);
     let mut own = Vec::new();
-    while let Some(mut group) = search.next().filter(|_| server.has_budget()) {
+    while server.has_budget()
+        && let Some(mut group) = search.next()
+    {
         let carried_over = |part: &Path| {
             let mut leaves = result.get(part).map(|value| leaves_of(value, part, shape)).unwrap_or_default();
             leaves.retain(|leaf| result.get(leaf) == live.get(leaf));

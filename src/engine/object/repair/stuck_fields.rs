@@ -4,10 +4,9 @@
 
 use serde_json::Value;
 
-use super::halving::Halving;
 use crate::cluster::Failure;
 use crate::engine::object::desired::Desired;
-use crate::engine::object::dry_run::{DryRun, Validator};
+use crate::engine::object::dry_run::{Bisection, DryRun, Validator};
 use crate::engine::rules::kinds::CLAIM;
 use crate::manifest::Object;
 use crate::ownership::{
@@ -28,8 +27,10 @@ pub(crate) async fn find<'a>(
     declared: &Value,
     shape: &'a Shape,
 ) -> Result<Option<Stuck<'a>>, Failure> {
-    let mut search = Halving::new(differing(live, declared, shape));
-    while let Some(group) = search.next().filter(|_| dry_run.has_budget()) {
+    let mut search = Bisection::new(differing(live, declared, shape));
+    while dry_run.has_budget()
+        && let Some(group) = search.next()
+    {
         let changes = only(declared, &group.iter().cloned().collect(), shape);
         if dry_run.validate(live, &merged(live, &changes, shape)).await?.is_err() {
             search.narrow(group);

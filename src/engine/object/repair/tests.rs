@@ -48,8 +48,8 @@ fn upgrade(live: &Value, owners: &[(&str, &str)], declared: &Value) -> (Value, V
     let manifest = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": declared});
     let mut applied = live.clone();
     applied["spec"].as_object_mut().unwrap().extend(declared.as_object().unwrap().clone());
-    let history = Ownership { entries: entries_of(&live).unwrap(), ..Ownership::default() };
-    (live, manifest, applied, history)
+    let ownership = Ownership { entries: entries_of(&live).unwrap(), ..Ownership::default() };
+    (live, manifest, applied, ownership)
 }
 
 #[test]
@@ -65,9 +65,9 @@ fn rule_5_removes_what_makes_the_object_invalid_unless_somebody_added_it() {
         (&both, &[("kubectl-edit", "right")], json!({"type": "Either"}), "remove spec.left"),
         (&rolling, &[], json!({"type": "Rolling", "selector": "new"}), "immutable"),
     ] {
-        let (live, manifest, applied, history) = upgrade(live, owners, &declared);
-        let takeover = Takeover::plan(&live, &manifest, &history);
-        let shape = Shape::of(&history.entries);
+        let (live, manifest, applied, ownership) = upgrade(live, owners, &declared);
+        let takeover = Takeover::plan(&live, &manifest, &ownership);
+        let shape = Shape::of(&ownership.entries);
         let names = |parts: Vec<Vec<_>>| parts.iter().map(|part| spelt(part)).collect::<Vec<_>>().join(" ");
         let found =
             match blocking_fields::find(&Server, &live, &applied, &takeover, &shape).now_or_never().unwrap().unwrap() {
@@ -89,10 +89,10 @@ fn rule_6_renews_only_what_the_server_itself_filled_in() {
         (5, &[], "OnDelete", false),
         (1, &[], "Rolling", false),
     ] {
-        let (live, manifest, applied, history) =
+        let (live, manifest, applied, ownership) =
             upgrade(&json!({"type": "Rolling", "surge": surge}), owners, &json!({"type": new_type}));
-        let mut takeover = Takeover::plan(&live, &manifest, &history);
-        let shape = Shape::of(&history.entries);
+        let mut takeover = Takeover::plan(&live, &manifest, &ownership);
+        let shape = Shape::of(&ownership.entries);
         let result = take_stale(&Server, &live, applied, &mut takeover, &shape).now_or_never().unwrap().unwrap();
         let repaired: Vec<_> = takeover.repairs().into_iter().map(|repair| repair.path).collect();
         assert_eq!(
