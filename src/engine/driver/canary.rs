@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::cluster::HOME;
 use crate::engine::machine::canary::{Judgement, judge, marks, status};
 use crate::engine::model::{AddonId, Context};
-use crate::engine::observe::canary::look;
+use crate::engine::observe::pods::look_at_canary;
 use crate::error::{Error, ErrorKind};
 use crate::policy::CanaryTerms;
 use crate::report::{CanaryStatus, Event};
@@ -43,7 +43,9 @@ pub(super) async fn watch(
         let terms = terms_in_force(cx, addon, canary).await;
         let mut looks = Vec::new();
         for set in &canary.daemon_sets {
-            looks.push(look(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?);
+            looks.push(
+                look_at_canary(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?,
+            );
         }
         // Check the journal after reading the pods. If another process has rolled them back meanwhile, that must not
         // count as a failure of the release.

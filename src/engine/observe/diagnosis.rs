@@ -1,19 +1,24 @@
-//! Explaining why an object is unhealthy, from its pods, their Nodes, and Events.
+//! Explaining why an object is unhealthy, from its pods, their Nodes, Events and logs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-use super::logs;
 use super::pods::{self, Extent, Sample};
-use crate::cluster::{Call, Metadata, escaped};
+use crate::cluster::{Call, Failure, Metadata, escaped, pod_path};
 use crate::engine::model::Context;
-use crate::health::{self, Platform, Pod, Symptom, Warning};
+use crate::health::{self, Crash, Platform, Pod, Symptom, Warning, last_words, secrets_of};
 use crate::identity::ObjectRef;
 
 /// The most pod problems that one diagnosis lists. Pods with the same problem count once.
 const MOST_TROUBLES: usize = 3;
+/// The API server gets a log from the pod's kubelet, which may be out of reach just when an addon is broken.
+const LOG_DEADLINE: Duration = Duration::from_secs(3);
+const LOG_LINES: &str = "200";
+const LOG_BYTES: &str = "1048576";
 
 /// Why an object is not healthy.
 pub(crate) struct Diagnosis {
@@ -69,8 +74,10 @@ pub(super) async fn diagnose_from(
         let cause = pod_cause(cx, object, pod).await;
         is_fault |= !pod.finished && (trouble.is_fault || cause.as_ref().is_some_and(|cause| cause.is_fault));
         findings.extend(cause.map(|cause| cause.text));
-        if let Some(crash) = trouble.silent_crash.as_ref().filter(|_| logs == Logs::Shown) {
-            findings.extend(Box::pin(logs::of(cx, object, &pod.name, crash)).await);
+        if logs == Logs::Shown
+            && let Some(crash) = &trouble.silent_crash
+        {
+            findings.extend(Box::pin(log_tail(cx, object, &pod.name, crash)).await);
         }
     }
     Diagnosis { text: findings.join("; "), is_fault }
@@ -81,7 +88,10 @@ async fn own_cause(cx: &Context, object: &ObjectRef, live: &Value) -> Option<Sym
         return Some(Symptom { text, is_fault: true });
     }
     let kind = object.group_kind();
-    let uid = live["metadata"]["uid"].as_str().filter(|_| health::is_explained_by_events(kind, live))?;
+    if !health::is_explained_by_events(kind, live) {
+        return None;
+    }
+    let uid = live["metadata"]["uid"].as_str()?;
     health::cause_of_object(kind, &warnings(cx, object, uid).await)
 }
 
@@ -105,4 +115,48 @@ async fn platforms(cx: &Context) -> Arc<HashMap<String, Platform>> {
         Arc::new(cx.api.list_metadata(Call::get("/api/v1/nodes"), platform).await.into_iter().flatten().collect())
     };
     cx.platforms.get((), read).await
+}
+
+/// The end of the log of the `crash` in a pod of `workload`, with Secret values masked, or why there is none to show.
+async fn log_tail(cx: &Context, workload: &ObjectRef, pod: &str, crash: &Crash) -> Option<String> {
+    let path = pod_path(workload, pod);
+    let log = match fetch_log(cx, &path, crash).await {
+        Ok(log) => log,
+        Err(failure) => return Some(format!("its log cannot be read: {}", failure.message)),
+    };
+    if log.is_empty() {
+        return None;
+    }
+    let Some(secrets) = secret_values(cx, workload, &path).await else {
+        return Some("its log is not shown, as the pod's Secrets cannot be read in order to mask them".into());
+    };
+    last_words(&log, &secrets).map(|words| format!("its log ends: {words}"))
+}
+
+async fn fetch_log(cx: &Context, path: &str, crash: &Crash) -> Result<String, Failure> {
+    if let Some(log) = &crash.log {
+        return Ok(log.clone());
+    }
+    let call = Call::get(&format!("{path}/log")).query("container", &crash.container);
+    let call = call
+        .query("previous", &crash.has_restarted.to_string())
+        .query("tailLines", LOG_LINES)
+        .query("limitBytes", LOG_BYTES);
+    let log = cx.api.unless_cancelled(cx.api.send_once(&call, LOG_DEADLINE)).await??;
+    Ok(String::from_utf8_lossy(&log).into_owned())
+}
+
+/// The values in the Secrets that the pod at `path` uses.
+async fn secret_values(cx: &Context, workload: &ObjectRef, path: &str) -> Option<Vec<String>> {
+    let pod = cx.api.object(Call::get(path)).await.ok()?;
+    let mut values = Vec::new();
+    for name in secrets_of(&pod) {
+        let secret = cx.read(&ObjectRef::new("v1", "Secret", workload.namespace.as_deref(), name)).await.ok()?;
+        let data = secret.iter().filter_map(|secret| secret["data"].as_object()).flat_map(|data| data.values());
+        for encoded in data.filter_map(Value::as_str) {
+            values.push(String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).ok()?).into_owned());
+            values.push(encoded.into());
+        }
+    }
+    Some(values)
 }

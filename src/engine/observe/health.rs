@@ -89,10 +89,8 @@ async fn of_object(cx: &Context, id: &ObjectRef, manifest: Option<&Object>) -> R
     if let Some(reason) = verdict.reason() {
         let diagnosis = diagnose(cx, id, &live, reason, Logs::Shown).await;
         let has_failed = diagnosis.is_fault || matches!(verdict, Verdict::Failed(_));
-        return Ok(ObjectHealth::Unhealthy(
-            if has_failed { Health::Unhealthy } else { Health::Progressing },
-            diagnosis.text,
-        ));
+        let health = if has_failed { Health::Unhealthy } else { Health::Progressing };
+        return Ok(ObjectHealth::Unhealthy(health, diagnosis.text));
     }
     Ok(match webhooks::outage(cx, health::webhooks_of(kind, &live)).await {
         Some(outage) if outage.blocks => ObjectHealth::Blocking(outage.text),

@@ -11,7 +11,8 @@ use crate::report::Host;
 use crate::state::{ANOTHER_PROGRAM, Journal, Phase, Verb};
 use crate::text::{listed, printable, timestamp};
 
-const LATELY: i64 = 30 * 24 * 60 * 60;
+/// For how many seconds a change counts as recent.
+const RECENT: i64 = 30 * 24 * 60 * 60;
 
 /// What one addon's journal tells of who has worked on it.
 #[derive(Default)]
@@ -24,7 +25,7 @@ pub(crate) struct Traces {
 
 impl Traces {
     pub fn of(addon: &AddonState, journal: &Journal, now: i64) -> Self {
-        let ours = || journal.entries().filter(|entry| entry.by != ANOTHER_PROGRAM && !entry.by.is_empty());
+        let ours = journal.entries().filter(|entry| entry.by != ANOTHER_PROGRAM && !entry.by.is_empty());
         let host = |by: &str| by.rsplit(" on ").next().unwrap_or(by).to_owned();
         let last = journal.entries().rfind(|entry| entry.phase == Phase::Landed);
         let left = last.map(|last| if last.verb == Verb::Remove { None } else { last.record() });
@@ -36,9 +37,9 @@ impl Traces {
         // This program may have applied the addon again since.
         let mut since_ours = journal.entries().skip_while(|entry| entry.by == ANOTHER_PROGRAM);
         let is_overwritten =
-            is_overwritten || since_ours.any(|entry| entry.by == ANOTHER_PROGRAM && entry.time > now - LATELY);
+            is_overwritten || since_ours.any(|entry| entry.by == ANOTHER_PROGRAM && entry.time > now - RECENT);
         Self {
-            changes: ours().map(|entry| (host(&entry.by), entry.time)).collect(),
+            changes: ours.map(|entry| (host(&entry.by), entry.time)).collect(),
             overwritten: is_overwritten.then(|| addon.id.name.clone()),
         }
     }
@@ -83,11 +84,8 @@ async fn read_nodes(cx: &Context) -> Nodes {
         found.control_plane.push(name);
     }
     for (is_of_kops, node) in pods.unwrap_or_default().0 {
-        if is_of_kops {
-            found.with_kops.insert(node)
-        } else {
-            found.with_ours.insert(node)
-        };
+        let hosts = if is_of_kops { &mut found.with_kops } else { &mut found.with_ours };
+        hosts.insert(node);
     }
     found
 }
@@ -99,7 +97,7 @@ fn is_image_of_kops(image: &str) -> bool {
 
 fn hosts(traces: &[Traces], nodes: &Nodes, now: i64) -> Vec<Host> {
     let mut last_changes: BTreeMap<_, _> = nodes.with_ours.iter().map(|node| (node, None)).collect();
-    for (host, time) in traces.iter().flat_map(|it| &it.changes).filter(|(_, time)| *time > now - LATELY) {
+    for (host, time) in traces.iter().flat_map(|it| &it.changes).filter(|(_, time)| *time > now - RECENT) {
         let last = last_changes.entry(host).or_default();
         *last = Some(*time).max(*last);
     }

@@ -1,11 +1,9 @@
 //! Looking at an addon's objects: their health, their pods, and how they differ from a release. It only reads.
 
 mod additions;
-pub(crate) mod canary;
 mod diagnosis;
 pub(crate) mod health;
 pub(crate) mod hosts;
-mod logs;
 pub(crate) mod pods;
 pub(crate) mod preview;
 pub(crate) mod recorded;

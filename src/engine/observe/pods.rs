@@ -1,13 +1,15 @@
 //! An object's pods, and their Nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use crate::cluster::{Call, Failure, OwnedPods, each, node_path};
+use crate::cluster::{Call, Failure, OwnedPods, each, node_path, optional};
+use crate::engine::machine::canary::Look;
 use crate::engine::model::Context;
-use crate::health::{self, Excuses, Node, Pod, PodCounts};
+use crate::health::{self, Excuses, GENERATION, Node, Pod, PodCounts, Verdict};
 use crate::identity::ObjectRef;
+use crate::state::CanarySet;
 
 /// How many pods or Nodes a look reads, however large the cluster is.
 pub(super) const FEW: usize = 20;
@@ -15,9 +17,9 @@ pub(super) const FEW: usize = 20;
 /// How many of a workload's pods to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extent {
-    /// For a look, which every node repeats every few seconds.
+    /// For a routine check, which every node repeats every few seconds.
     Few,
-    /// For a verdict.
+    /// For deciding that a release has failed or succeeded.
     All,
 }
 
@@ -63,6 +65,12 @@ impl Sample {
         &self.pods[self.updated..]
     }
 
+    /// The workload `live` with the pods for which `is_excused` holds left out of its status, if it is then healthy.
+    pub fn healthy_without(&self, id: &ObjectRef, live: &Value, is_excused: impl Fn(&Pod) -> bool) -> Option<Value> {
+        let live = health::without_excused(live, &self.pods, is_excused);
+        (health::assess(id.group_kind(), &live) == Verdict::Healthy).then_some(live)
+    }
+
     /// Reads the Nodes of the pods that keep the workload from being healthy.
     pub async fn excuses(&self, cx: &Context, began: i64) -> Excuses {
         excuses(cx, self.updated().iter().filter(|pod| !pod.ready).chain(self.outdated()).collect(), began).await
@@ -103,4 +111,30 @@ pub(crate) async fn describe(cx: &Context, pod: &Pod) -> String {
 /// The pod's Node, if it has one that can be read.
 pub(crate) async fn node(cx: &Context, pod: &Pod) -> Option<Value> {
     cx.api.object(Call::get(&node_path(pod.node.as_ref()?))).await.ok()
+}
+
+/// Reads a canary's pods and their Nodes.
+pub(crate) async fn look_at_canary<'a>(cx: &Context, set: &'a CanarySet) -> Result<Look<'a>, Failure> {
+    let mut pods = match cx.read(&set.id).await? {
+        Some(live) => canary_pods(cx, set, &live).await?,
+        None => Vec::new(),
+    };
+    // Any number of Nodes may join during a soak. Beside the chosen ones, read those whose pods look worst.
+    pods.sort_by_key(|pod| (!pod.has_fault(), pod.restarts == 0, pod.ready, pod.created));
+    let others = pods.iter().filter_map(|pod| pod.node.as_ref()).take(FEW);
+    let names: BTreeSet<_> = others.chain(&set.nodes).cloned().collect();
+    let mut nodes = HashMap::new();
+    for node in each(cx.api.concurrency(), &names, |name| cx.api.object(Call::get(&node_path(name)))).await {
+        if let Some(node) = optional(node)?.as_ref().map(Node::from) {
+            nodes.insert(node.name.clone(), node);
+        }
+    }
+    Ok(Look { set, pods, nodes })
+}
+
+/// The pods made from a newer template than the DaemonSet had before the release. A label selector picks
+/// them out on the server, since a DaemonSet may have thousands of others.
+async fn canary_pods(cx: &Context, set: &CanarySet, live: &Value) -> Result<Vec<Pod>, Failure> {
+    let newer = format!("{GENERATION}>{}", set.generation);
+    OwnedPods::of(&cx.api, &set.id, live).await?.matching(&newer).pods(&cx.api).await
 }

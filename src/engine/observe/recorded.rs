@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::diagnosis::{Logs, diagnose_from};
 use super::health::verdict;
 use super::pods::{Extent, Sample};
-use super::settle::{AtEnd, Glance, Terms, glance, is_too_early};
+use super::settle::{AtEnd, SettleState, Terms, check_settled, is_too_early};
 use crate::cluster::each;
 use crate::engine::machine::follow_up::{self, Sighting};
 use crate::engine::model::Context;
@@ -16,7 +14,7 @@ use crate::health::{self, Pod, PodCounts, Verdict};
 use crate::identity::ObjectRef;
 use crate::state::{HealthWatch, JournalBody, PATIENCE, shortened_failure};
 
-/// What the `watch` of the addon with this journal is to become, and why the addon does not work, if that is so.
+/// Checks the addon's health once. Returns the updated `watch`, and the reason if the addon is failing.
 pub(crate) async fn look(
     cx: &Context,
     body: &JournalBody,
@@ -25,10 +23,10 @@ pub(crate) async fn look(
 ) -> Result<(Option<HealthWatch>, Option<String>), Error> {
     let timeout = Duration::from_secs(PATIENCE.unsigned_abs());
     let terms = Terms { left: Duration::ZERO, timeout, settle, began: watch.began, at_end: AtEnd::Judge };
-    let mut sighting = of_all(cx, body, watch, terms, Extent::Few).await?;
+    let mut sighting = look_at_all(cx, body, watch, terms, Extent::Few).await?;
     let now = cx.api.now();
     if follow_up::is_overdue(watch, &sighting, now) {
-        sighting = of_all(cx, body, watch, terms, Extent::All).await?;
+        sighting = look_at_all(cx, body, watch, terms, Extent::All).await?;
     }
     let watch = follow_up::judge(watch, &sighting, now);
     let failure = match sighting {
@@ -38,7 +36,7 @@ pub(crate) async fn look(
     Ok((watch, failure))
 }
 
-async fn of_all(
+async fn look_at_all(
     cx: &Context,
     body: &JournalBody,
     watch: &HealthWatch,
@@ -46,15 +44,15 @@ async fn of_all(
     extent: Extent,
 ) -> Result<Sighting, Error> {
     let objects = &body.watched;
-    // The rest mostly waits for the workloads' pods, and may be megabytes of CRDs.
+    // Read the workloads first. The other objects mostly wait for their pods, and may be megabytes of CRDs.
     let (workloads, others): (Vec<_>, Vec<_>) = objects.iter().partition(|id| health::has_pods(id.group_kind()));
     let mut worst = Sighting::Healthy;
     for part in [workloads, others] {
-        let look = |id| Box::pin(of_one(cx, id, body.had_pods.contains(id), terms, extent));
+        let look = |id| Box::pin(look_at_one(cx, id, body.had_pods.contains(id), terms, extent));
         for sighting in each(cx.api.concurrency(), part, look).await {
             worst = worst.and(sighting?);
         }
-        // A watch loses its deadline only after the rest has been seen healthy.
+        // A watch without a deadline has already seen the other objects healthy, so they need not be read again.
         let still_awaits = worst == Sighting::AwaitsFirstPod && watch.deadline.is_none();
         if still_awaits || matches!(worst, Sighting::Progressing(..) | Sighting::Failing(_)) {
             return Ok(worst);
@@ -64,25 +62,32 @@ async fn of_all(
         return Ok(worst);
     }
     let unsettled = |why| Sighting::Progressing(why, PodCounts::default());
-    let mut seen = Glance::Settling;
-    if extent == Extent::All || !is_too_early(cx, objects, terms).await? {
-        seen = glance(cx, objects, terms, i64::MAX).await?;
-    }
-    Ok(match seen {
-        Glance::Settled => Sighting::Healthy,
-        Glance::Settling => unsettled("its new pods have no readiness probe, and do not stay ready".into()),
-        Glance::Unsteady(workload, why) => unsettled(told(&workload, &why)),
+    let state = if extent == Extent::Few && is_too_early(cx, objects, terms).await? {
+        SettleState::Settling
+    } else {
+        check_settled(cx, objects, terms, i64::MAX).await?
+    };
+    Ok(match state {
+        SettleState::Settled => Sighting::Healthy,
+        SettleState::Settling => unsettled("its new pods have no readiness probe, and do not stay ready".into()),
+        SettleState::Unsteady(workload, why) => unsettled(failure_text(&workload, &why)),
     })
 }
 
-async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, extent: Extent) -> Result<Sighting, Error> {
+async fn look_at_one(
+    cx: &Context,
+    id: &ObjectRef,
+    had_pods: bool,
+    terms: Terms,
+    extent: Extent,
+) -> Result<Sighting, Error> {
     let kind = id.group_kind();
     let Some(live) = cx.read(id).await.map_err(|failure| failure.while_("reading its health").on_object(id))? else {
         // A Job may be deleted once it has run.
         return Ok(if kind == ("batch", "Job") {
             Sighting::Healthy
         } else {
-            Sighting::Failing(told(id, "it is gone"))
+            Sighting::Failing(failure_text(id, "it is gone"))
         });
     };
     let counts = if health::has_pods(kind) { PodCounts::of(kind, &live) } else { PodCounts::default() };
@@ -90,7 +95,7 @@ async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, exte
     let verdict = verdict(cx, id, &live).await;
     let Some(reason) = verdict.reason() else {
         if had_pods && counts.wanted == 0 {
-            return Ok(Sighting::Failing(told(
+            return Ok(Sighting::Failing(failure_text(
                 id,
                 "it had pods, and its nodeSelector, affinity and tolerations now fit no Node",
             )));
@@ -98,9 +103,9 @@ async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, exte
         let is_untried = awaits_deletion && counts.outdated == counts.wanted;
         return Ok(if is_untried { Sighting::AwaitsFirstPod } else { Sighting::Healthy });
     };
-    // Until then, the status and the pods are those of the release before.
+    // Until its controller has seen the change, the status and the pods are those of the previous release.
     if kind.0 == "apps" && !health::is_observed(&live) {
-        return Ok(Sighting::Progressing(told(id, reason), PodCounts::default()));
+        return Ok(Sighting::Progressing(failure_text(id, reason), PodCounts::default()));
     }
 
     let sample = Sample::of(cx, id, &live, extent).await;
@@ -118,22 +123,18 @@ async fn of_one(cx: &Context, id: &ObjectRef, had_pods: bool, terms: Terms, exte
     let (ready, unready): (Vec<_>, Vec<_>) = counted.cloned().partition(|pod| pod.ready);
     let diagnosis = diagnose_from(cx, id, &live, reason, &unready, Logs::LeftOut).await;
     let is_stuck = unready.iter().any(|pod| !pod.finished && pod.unchanged_since < since);
-    let why = told(id, &diagnosis.text);
+    let why = failure_text(id, &diagnosis.text);
     Ok(if diagnosis.is_fault || is_stuck || matches!(verdict, Verdict::Failed(_)) {
         Sighting::Failing(why)
     } else if awaits_deletion {
         if ready.is_empty() { Sighting::AwaitsFirstPod } else { Sighting::Healthy }
-    } else if kind.0 == "apps" && is_healthy_without(id, &live, &sample, is_excused) {
+    } else if kind.0 == "apps" && sample.healthy_without(id, &live, is_excused).is_some() {
         Sighting::Healthy
     } else {
         Sighting::Progressing(why, counts)
     })
 }
 
-fn is_healthy_without(id: &ObjectRef, live: &Value, sample: &Sample, is_excused: impl Fn(&Pod) -> bool) -> bool {
-    health::assess(id.group_kind(), &health::without_excused(live, &sample.pods, is_excused)) == Verdict::Healthy
-}
-
-fn told(id: &ObjectRef, why: &str) -> String {
+fn failure_text(id: &ObjectRef, why: &str) -> String {
     shortened_failure(&format!("{id}: {why}"))
 }

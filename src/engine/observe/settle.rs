@@ -33,9 +33,9 @@ pub(crate) struct Terms {
 pub(crate) enum AtEnd {
     /// A later pass carries on.
     Leave,
-    /// A verdict, unless all that is missing are pods that are starting on new Nodes.
+    /// The wait is extended if all that is missing are pods that are starting on new Nodes. Otherwise it fails.
     JudgeOrExtend,
-    /// A verdict, which leaves those pods out.
+    /// The wait ends, and pods that are starting on new Nodes do not count against the release.
     Judge,
 }
 
@@ -47,7 +47,7 @@ impl Terms {
 }
 
 /// Waits for the new pods without a probe to settle. If one does not, returns its workload and what is wrong with it.
-pub(super) async fn settle(
+pub(super) async fn until_settled(
     cx: &Context,
     addon: &str,
     objects: &[ObjectRef],
@@ -64,7 +64,7 @@ pub(super) async fn settle(
         let mut wake = None;
         let mut late = Vec::new();
         for (workload, pods) in workloads.iter().zip(found) {
-            for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
+            for pod in pods? {
                 match settling.see(&pod, now) {
                     Steadiness::Settled => {}
                     Steadiness::Settling { since, until } if since <= last_start => {
@@ -91,31 +91,38 @@ pub(super) async fn settle(
 }
 
 /// What one look tells of the new pods without a probe.
-pub(super) enum Glance {
+pub(super) enum SettleState {
     Settled,
     Settling,
     /// With the workload and the trouble of a pod that is unready, or that began to settle only after the deadline.
     Unsteady(ObjectRef, String),
 }
 
-/// As [`settle`], without waiting. How long a pod has been steady is read from the timestamps in its status.
-pub(super) async fn glance(cx: &Context, objects: &[ObjectRef], terms: Terms, deadline: i64) -> Result<Glance, Error> {
+/// As [`until_settled`], without waiting. How long a pod has been steady is read from the timestamps in its status.
+pub(super) async fn check_settled(
+    cx: &Context,
+    objects: &[ObjectRef],
+    terms: Terms,
+    deadline: i64,
+) -> Result<SettleState, Error> {
     let (mut late, mut is_settling) = (Vec::new(), false);
     for workload in workloads(objects, terms) {
-        let pods = unprobed_pods(cx, workload, terms.began).await;
-        for pod in pods.map_err(|failure| failure.while_("reading its pods").on_object(workload))? {
+        for pod in unprobed_pods(cx, workload, terms.began).await? {
             let until = pod.unchanged_since.saturating_add_unsigned(time_to_settle(&pod, terms.settle).as_secs());
-            match (pod.ready, cx.api.now() > until) {
-                (true, true) => {}
-                (true, false) if pod.unchanged_since <= deadline => is_settling = true,
-                _ => late.push((workload, pod)),
+            if pod.ready && cx.api.now() > until {
+                continue;
+            }
+            if pod.ready && pod.unchanged_since <= deadline {
+                is_settling = true;
+            } else {
+                late.push((workload, pod));
             }
         }
     }
     Ok(match first_unsteady(cx, &late, terms).await {
-        Some((workload, why)) => Glance::Unsteady(workload, why),
-        None if is_settling => Glance::Settling,
-        None => Glance::Settled,
+        Some((workload, why)) => SettleState::Unsteady(workload, why),
+        None if is_settling => SettleState::Settling,
+        None => SettleState::Settled,
     })
 }
 
@@ -146,18 +153,23 @@ async fn first_unsteady(cx: &Context, late: &[(&ObjectRef, Pod)], terms: Terms) 
     Some(((*workload).clone(), why))
 }
 
+/// The objects whose pods have to settle.
 fn workloads(objects: &[ObjectRef], terms: Terms) -> Vec<&ObjectRef> {
-    let runs_for_good =
+    if terms.settle.is_zero() {
+        return Vec::new();
+    }
+    let is_long_running =
         |id: &&ObjectRef| id.group_kind() == ("", "Pod") || health::has_pods(id.group_kind()) && id.kind != "Job";
-    objects.iter().filter(runs_for_good).filter(|_| !terms.settle.is_zero()).collect()
+    objects.iter().filter(is_long_running).collect()
 }
 
-async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result<Vec<Pod>, Failure> {
-    let Some(live) = cx.read(workload).await? else { return Ok(Vec::new()) };
+async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result<Vec<Pod>, Error> {
+    let in_context = |failure: Failure| failure.while_("reading its pods").on_object(workload);
+    let Some(live) = cx.read(workload).await.map_err(in_context)? else { return Ok(Vec::new()) };
     if !health::lacks_probe(live.pointer("/spec/template/spec").unwrap_or(&live["spec"])) {
         return Ok(Vec::new());
     }
-    let mut pods = Sample::of(cx, workload, &live, Extent::All).await?.pods;
+    let mut pods = Sample::of(cx, workload, &live, Extent::All).await.map_err(in_context)?.pods;
     // Both times are truncated to whole seconds, so allow one second of slack.
     pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe && !pod.finished && !pod.terminating);
     Ok(pods)

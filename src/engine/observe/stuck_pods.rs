@@ -9,7 +9,7 @@ use crate::engine::rules::kinds::STATEFUL_SET;
 use crate::health::{self, Pod};
 use crate::identity::ObjectRef;
 
-/// The object, if it is a StatefulSet that may have one.
+/// The object, if it is a StatefulSet that may have a stuck pod.
 pub(crate) async fn suspect(cx: &Context, id: &ObjectRef) -> Result<Option<Value>, Failure> {
     if id.group_kind() != STATEFUL_SET {
         return Ok(None);
@@ -20,7 +20,7 @@ pub(crate) async fn suspect(cx: &Context, id: &ObjectRef) -> Result<Option<Value
     Ok(cx.read(id).await?.filter(|live| has_unready(live) && !health::is_on_delete(live)))
 }
 
-/// `live` must have been seen by its controller.
+/// The stuck pods of the StatefulSet `live`, whose controller must have seen its present spec.
 pub(crate) async fn of(cx: &Context, id: &ObjectRef, live: &Value, is_rollback: bool) -> Result<Vec<Pod>, Failure> {
     let owned = OwnedPods::of(&cx.api, id, live).await?;
     let mut pods = owned.outdated().pods(&cx.api).await?;
@@ -28,7 +28,7 @@ pub(crate) async fn of(cx: &Context, id: &ObjectRef, live: &Value, is_rollback: 
     Ok(pods)
 }
 
-/// Whether one of `objects` has one. A pod of a bad revision may fail at any time during the rollout that replaces it.
+/// Whether any of `objects` has a stuck pod. A pod of a bad revision may fail at any time while it is being replaced.
 pub(crate) async fn exist(cx: &Context, objects: &[ObjectRef]) -> Result<bool, Failure> {
     for id in objects {
         if let Some(live) = suspect(cx, id).await?.filter(health::is_observed)
@@ -40,7 +40,8 @@ pub(crate) async fn exist(cx: &Context, objects: &[ObjectRef]) -> Result<bool, F
     Ok(false)
 }
 
-/// For an outdated pod. One of the last revision that rolled out whole may only be slow, as a database that recovers.
+/// Whether an outdated pod is stuck. A pod of the last revision that rolled out completely may only be slow, like a
+/// database that is recovering, so it counts only if it has a fault or this is a rollback.
 fn is_stuck(pod: &Pod, set: &Value, is_rollback: bool) -> bool {
     let ordinal = pod.name.rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok()).unwrap_or(0);
     let first = set["spec"]["ordinals"]["start"].as_i64().unwrap_or(0);

@@ -8,7 +8,7 @@ use crate::manifest::Object;
 use crate::state::Journal;
 use crate::text::{printable, shortened};
 
-/// Those of the installed release and of the offered one: what their entries say, or else the tag of the main image.
+/// The installed and the offered version: what the channel's entry says, or else the tag of the main image.
 /// `installed` has the objects of the installed release, if they are known.
 pub(crate) async fn of(
     cx: &Context,
@@ -21,7 +21,8 @@ pub(crate) async fn of(
     let named = offer.and_then(|offer| offer.addon.version.clone());
     let mut entries =
         journal.entries().filter(|it| addon.record.as_ref().is_some_and(|record| it.to.same_manifest(record)));
-    let mut old = named.clone().filter(|_| is_installed).or_else(|| entries.find_map(|entry| entry.version.clone()));
+    let mut old = if is_installed { named.clone() } else { None };
+    old = old.or_else(|| entries.find_map(|entry| entry.version.clone()));
     old = old.or_else(|| tag(&main_workload(installed?)?.value()));
     let Some(offer) = offer.filter(|offer| offer.addon.fault.is_none()) else { return [old, None].map(shown) };
     if is_installed {
@@ -29,9 +30,11 @@ pub(crate) async fn of(
     }
     let offered = Box::pin(cx.release(&offer.addon, false)).await.unwrap_or_default().objects;
     let workload = main_workload(&offered);
-    // A release that kOps has installed is stored nowhere.
-    if let Some(workload) =
-        workload.filter(|_| addon.record.is_some() && journal.head.open.is_none() && installed.is_none())
+    // A release that kOps has installed is stored nowhere, so its version is read from the live workload.
+    if addon.record.is_some()
+        && journal.head.open.is_none()
+        && installed.is_none()
+        && let Some(workload) = workload
     {
         old = old.or(cx.read(&workload.id).await.ok().flatten().as_ref().and_then(tag));
     }

@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::diagnosis::{Logs, diagnose};
 use super::health::verdict;
 use super::pods::{Extent, Sample};
-use super::settle::{AtEnd, Glance, Terms, glance, settle};
+use super::settle::{AtEnd, SettleState, Terms, check_settled, until_settled};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::engine::rules::kinds::CLAIM;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Observation, Observations, Pod, Settling, Verdict};
+use crate::health::{self, Observation, Observations, Settling};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
@@ -45,21 +45,22 @@ pub(crate) async fn until_healthy(
     let start = Instant::now();
     let mut settling = Settling::new(terms.settle);
     loop {
-        let mut rollout =
+        let mut observations =
             Observations::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
         let left = terms.left.saturating_sub(start.elapsed());
         if !left.is_zero()
-            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut rollout, terms)).await
+            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut observations, terms)).await
         {
             return Err(failure.while_("watching the rollout"));
         }
-        if !rollout.is_healthy()
-            && let Some(ending) = conclude(cx, &mut rollout, terms).await?
+        if !observations.is_healthy()
+            && let Some(result) = conclude(cx, &mut observations, terms).await?
         {
-            return Ok(ending);
+            return Ok(result);
         }
-        rollout.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
-        let Some((workload, why)) = Box::pin(settle(cx, addon, objects, terms, start, &mut settling)).await? else {
+        observations.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
+        let Some((workload, why)) = Box::pin(until_settled(cx, addon, objects, terms, start, &mut settling)).await?
+        else {
             return Ok(WaitResult::Healthy);
         };
         if start.elapsed() >= terms.left {
@@ -77,66 +78,65 @@ pub(crate) async fn look_once(
     terms: Terms,
     deadline: i64,
 ) -> Result<WaitResult, Error> {
-    let ending =
+    let result =
         until_healthy(cx, addon, objects, Terms { left: Duration::ZERO, settle: Duration::ZERO, ..terms }).await?;
-    if !matches!(ending, WaitResult::Healthy) {
-        return Ok(ending);
+    if !matches!(result, WaitResult::Healthy) {
+        return Ok(result);
     }
-    Ok(match glance(cx, objects, terms, deadline).await? {
-        Glance::Settled => WaitResult::Healthy,
-        Glance::Settling => WaitResult::Pending,
-        Glance::Unsteady(workload, why) => timed_out(terms, &workload, &why),
+    Ok(match check_settled(cx, objects, terms, deadline).await? {
+        SettleState::Settled => WaitResult::Healthy,
+        SettleState::Settling => WaitResult::Pending,
+        SettleState::Unsteady(workload, why) => timed_out(terms, &workload, &why),
     })
 }
 
 async fn observe(cx: &Context, object: &ObjectRef, live: Option<&Value>) -> Option<Observation> {
-    let verdict = verdict(cx, object, live?).await;
-    Some(Observation::of(object, live?).with_verdict(verdict))
+    let live = live?;
+    let verdict = verdict(cx, object, live).await;
+    Some(Observation::of(object, live).with_verdict(verdict))
 }
 
 /// Checks the pending PersistentVolumeClaims again. Their health depends on their StorageClass, which the watch does
 /// not cover, and which may be created after the claim.
-async fn look_at_claims(cx: &Context, rollout: &mut Observations) {
-    let claims: Vec<_> = rollout.pending().map(|(id, _)| id).filter(|id| id.group_kind() == CLAIM).cloned().collect();
+async fn look_at_claims(cx: &Context, observations: &mut Observations) {
+    let claims: Vec<_> =
+        observations.pending().map(|(id, _)| id).filter(|id| id.group_kind() == CLAIM).cloned().collect();
     for claim in claims {
         if let Ok(live) = cx.read(&claim).await {
-            rollout.see(&claim, observe(cx, &claim, live.as_ref()).await);
+            observations.see(&claim, observe(cx, &claim, live.as_ref()).await);
         }
     }
 }
 
 /// Assesses each pending workload again, without its pods on Nodes that are out of service. Returns those that would
 /// also be healthy without the pods that are starting on new Nodes.
-async fn excuse(
+async fn excuse_pods(
     cx: &Context,
-    rollout: &mut Observations,
+    observations: &mut Observations,
     terms: Terms,
     extent: Extent,
 ) -> Vec<(ObjectRef, Observation)> {
     let pending =
-        rollout.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
-    let mut nearly = Vec::new();
+        observations.pending().map(|(id, _)| id).filter(|id| health::has_pods(id.group_kind()) && id.kind != "Job");
+    let mut awaiting_new_nodes = Vec::new();
     for id in pending.cloned().collect::<Vec<_>>() {
         let Ok(Some(live)) = cx.read(&id).await else { continue };
         let Ok(sample) = Sample::of(cx, &id, &live, extent).await else { continue };
         let excuses = sample.excuses(cx, terms.began).await;
-        let healthy_without = |is_left_out: &dyn Fn(&Pod) -> bool| {
-            let live = health::without_excused(&live, &sample.pods, is_left_out);
-            (health::assess(id.group_kind(), &live) == Verdict::Healthy).then(|| Observation::of(&id, &live))
-        };
+
         let since = terms.young_since(cx.api.now());
-        if let Some(healthy) = healthy_without(&|pod| excuses.covers(pod)) {
-            rollout.see(&id, Some(healthy));
-        } else if let Some(healthy) = healthy_without(&|pod| excuses.covers_for_now(pod, since)) {
-            nearly.push((id.clone(), healthy));
+        if let Some(healthy) = sample.healthy_without(&id, &live, |pod| excuses.covers(pod)) {
+            observations.see(&id, Some(Observation::of(&id, &healthy)));
+        } else if let Some(healthy) = sample.healthy_without(&id, &live, |pod| excuses.covers_for_now(pod, since)) {
+            awaiting_new_nodes.push((id.clone(), Observation::of(&id, &healthy)));
         }
     }
-    nearly
+    awaiting_new_nodes
 }
 
 /// Returns once all is healthy or something has failed.
-async fn follow(cx: &Context, addon: &str, rollout: &mut Observations, terms: Terms) -> Result<(), Failure> {
-    let objects: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
+async fn follow(cx: &Context, addon: &str, observations: &mut Observations, terms: Terms) -> Result<(), Failure> {
+    let objects: Vec<_> = observations.pending().map(|(object, _)| object.clone()).collect();
     let looks = each(cx.api.concurrency(), &objects, async |object| {
         Ok::<_, Failure>(observe(cx, object, cx.read(object).await?.as_ref()).await)
     });
@@ -144,75 +144,77 @@ async fn follow(cx: &Context, addon: &str, rollout: &mut Observations, terms: Te
     for (object, look) in objects.iter().zip(looks) {
         // An object that cannot be read now is left to its watch, which retries for longer.
         if let Ok(observation) = look {
-            rollout.see(object, observation);
+            observations.see(object, observation);
         }
     }
     // A workload that is healthy now may not stay so while the others are waited for.
-    let pending: Vec<_> = rollout.pending().map(|(object, _)| object).collect();
+    let pending: Vec<_> = observations.pending().map(|(object, _)| object).collect();
     let watched =
         objects.iter().filter(|object| health::has_pods(object.group_kind()) || pending.binary_search(object).is_ok());
     let watched: Vec<_> = watched.collect();
     let mut changes = cx.discovery.watch(&cx.api, &watched, Observation::of);
-    let mut told = None;
+    let mut last_emitted = None;
     let start = Instant::now();
     let mut look_at_nodes = start + Duration::from_secs(2);
     loop {
-        tell(cx, addon, rollout, &mut told);
-        if rollout.is_healthy() || rollout.failed().is_some() {
+        emit_progress(cx, addon, observations, &mut last_emitted);
+        if observations.is_healthy() || observations.failed().is_some() {
             return Ok(());
         }
         let Ok(next) = timeout_at(look_at_nodes, changes.next()).await else {
-            Box::pin(excuse(cx, rollout, terms, Extent::Few)).await;
-            Box::pin(look_at_claims(cx, rollout)).await;
+            Box::pin(excuse_pods(cx, observations, terms, Extent::Few)).await;
+            Box::pin(look_at_claims(cx, observations)).await;
             look_at_nodes = Instant::now() + start.elapsed().min(Duration::from_secs(30));
             continue;
         };
         let Some(looks) = next else { return Ok(()) };
         for (object, observation) in looks? {
-            rollout.see(&object, observation);
+            observations.see(&object, observation);
         }
     }
 }
 
-/// Emits a progress event, unless it would repeat the last one, which is kept in `told`.
-fn tell(cx: &Context, addon: &str, rollout: &Observations, told: &mut Option<(usize, String)>) {
-    let total = rollout.total();
-    let first = rollout.pending().next();
+/// Emits a progress event, unless it would repeat the last one, which is kept in `last_emitted`.
+fn emit_progress(cx: &Context, addon: &str, observations: &Observations, last_emitted: &mut Option<(usize, String)>) {
+    let total = observations.total();
+    let first = observations.pending().next();
     let detail = first.map_or("healthy".into(), |(object, reason)| format!("{object}: {}", printable(reason)));
-    let state = (total - rollout.pending().count(), detail);
-    if told.as_ref().map_or(first.is_some(), |told| *told != state) {
-        let (healthy, detail) = told.insert(state);
+    let state = (total - observations.pending().count(), detail);
+    if last_emitted.as_ref().map_or(first.is_some(), |last_emitted| *last_emitted != state) {
+        let (healthy, detail) = last_emitted.insert(state);
         cx.emit(Event::WaitingForHealth { addon, healthy: *healthy, total, detail });
     }
 }
 
 /// Reads the pending objects once more, and diagnoses those that are still unhealthy. The watch alone is not enough, as
 /// it may have been silent because of a network problem. Returns `None` if all are healthy.
-async fn conclude(cx: &Context, rollout: &mut Observations, terms: Terms) -> Result<Option<WaitResult>, Error> {
-    let pending: Vec<_> = rollout.pending().map(|(object, _)| object.clone()).collect();
+async fn conclude(cx: &Context, observations: &mut Observations, terms: Terms) -> Result<Option<WaitResult>, Error> {
+    let pending: Vec<_> = observations.pending().map(|(object, _)| object.clone()).collect();
     let reads = each(cx.api.concurrency(), &pending, |object| cx.read(object)).await;
     let mut seen = HashMap::new();
     let mut unread = None;
     for (object, read) in pending.iter().zip(reads) {
         match read {
             Ok(live) => {
-                rollout.see(object, observe(cx, object, live.as_ref()).await);
+                observations.see(object, observe(cx, object, live.as_ref()).await);
                 seen.insert(object, live);
             }
             Err(failure) => unread = Some(failure.while_("reading its health").on_object(object)),
         }
     }
     let extent = if terms.at_end == AtEnd::Leave { Extent::Few } else { Extent::All };
-    let nearly = Box::pin(excuse(cx, rollout, terms, extent)).await;
+    let awaiting_new_nodes = Box::pin(excuse_pods(cx, observations, terms, extent)).await;
     match terms.at_end {
-        AtEnd::Judge => nearly.into_iter().for_each(|(id, healthy)| rollout.see(&id, Some(healthy))),
-        AtEnd::JudgeOrExtend if !nearly.is_empty() && nearly.len() == rollout.pending().count() => {
+        AtEnd::Judge => awaiting_new_nodes.into_iter().for_each(|(id, healthy)| observations.see(&id, Some(healthy))),
+        AtEnd::JudgeOrExtend
+            if !awaiting_new_nodes.is_empty() && awaiting_new_nodes.len() == observations.pending().count() =>
+        {
             return Ok(Some(WaitResult::AwaitsNewNodes));
         }
         _ => {}
     }
-    let mut unhealthy: Vec<_> = rollout.pending().filter(|(object, _)| seen.contains_key(object)).collect();
-    let failed = rollout.failed().filter(|object| seen.contains_key(object));
+    let mut unhealthy: Vec<_> = observations.pending().filter(|(object, _)| seen.contains_key(object)).collect();
+    let failed = observations.failed().filter(|object| seen.contains_key(object));
     // Workloads first: the rest mostly wait for their pods.
     unhealthy.sort_by_key(|(object, _)| (failed != Some(*object), !health::has_pods(object.group_kind())));
     let Some(&(culprit, _)) = unhealthy.first() else { return unread.map_or(Ok(None), Err) };
