@@ -120,24 +120,25 @@ struct Batch<'a> {
 pub(crate) async fn list(cx: &Context, queries: Vec<Query>) -> Vec<Result<Vec<Candidate>, Error>> {
     let mut results: Vec<Result<Vec<Candidate>, Error>> = queries.iter().map(|_| Ok(Vec::new())).collect();
     let mut batches = BTreeMap::new();
-    for (index, rule) in
-        queries.iter().enumerate().flat_map(|(index, one)| one.rules.iter().map(move |rule| (index, rule)))
-    {
-        // A rule without a selector would match everything. Channels are checked for that when they are read, but rules
-        // from a stored revision are checked only here.
-        let is_selective = !(rule.label_selector.is_empty() && rule.field_selector.is_empty());
-        let Some(selector) = Selector::parse(&rule.label_selector).ok().filter(|_| is_selective) else {
-            results[index] = Err(Error::new(
-                ErrorKind::InvalidFile,
-                format!("the prune entry for {} has no valid labelSelector", rule.kind),
-            ));
-            continue;
-        };
-        let keys = Vec::from_iter(selector.keys().collect::<BTreeSet<_>>()).join(",");
-        let shared_selector = if keys.is_empty() { rule.label_selector.clone() } else { keys };
-        let key = (&rule.group, &rule.kind, &rule.field_selector, shared_selector.clone());
-        let batch = batches.entry(key).or_insert(Batch { rules: Vec::new(), shared_selector });
-        batch.rules.push((index, rule, Arc::new(selector)));
+    for (index, query) in queries.iter().enumerate() {
+        for rule in &query.rules {
+            // A rule without a selector would match everything. Channels are checked for that when they are read, but
+            // rules from a stored revision are checked only here.
+            let selects_all = rule.label_selector.is_empty() && rule.field_selector.is_empty();
+            let selector = match Selector::parse(&rule.label_selector) {
+                Ok(selector) if !selects_all => selector,
+                _ => {
+                    let message = format!("the prune entry for {} has no valid labelSelector", rule.kind);
+                    results[index] = Err(Error::new(ErrorKind::InvalidFile, message));
+                    continue;
+                }
+            };
+            let keys = Vec::from_iter(selector.keys().collect::<BTreeSet<_>>()).join(",");
+            let shared_selector = if keys.is_empty() { rule.label_selector.clone() } else { keys };
+            let key = (&rule.group, &rule.kind, &rule.field_selector, shared_selector.clone());
+            let batch = batches.entry(key).or_insert(Batch { rules: Vec::new(), shared_selector });
+            batch.rules.push((index, rule, Arc::new(selector)));
+        }
     }
     let batches: Vec<_> = batches.into_values().collect();
     let listed = each(cx.api.concurrency(), &batches, |batch| batch.list(cx, &queries)).await;
@@ -190,8 +191,8 @@ impl Batch<'_> {
         let Some(resource) = cx.discovery.any_version(&cx.api, &first.group, &first.kind).await? else {
             return Ok(Vec::new());
         };
-        let is_alone = self.rules.iter().all(|(_, rule, _)| rule.label_selector == first.label_selector);
-        let selector = if is_alone { &first.label_selector } else { &self.shared_selector };
+        let has_one_selector = self.rules.iter().all(|(_, rule, _)| rule.label_selector == first.label_selector);
+        let selector = if has_one_selector { &first.label_selector } else { &self.shared_selector };
         let mut namespaces: BTreeSet<_> =
             self.rules.iter().flat_map(|(_, rule, _)| &rule.namespaces).map(|name| Some(name.as_str())).collect();
         if !resource.namespaced || self.rules.iter().any(|(_, rule, _)| rule.namespaces.is_empty()) {
@@ -203,17 +204,17 @@ impl Batch<'_> {
             let call = Call::get(&resource.collection(namespace))
                 .query("labelSelector", selector)
                 .query("fieldSelector", &first.field_selector);
-            let sort = |live: Metadata| {
-                Some(self.pruners(&resource, live, queries, &mut matching)).filter(|found| !found.is_empty())
+            let keep = |live: Metadata| {
+                Some(self.candidates_for(&resource, live, queries, &mut matching)).filter(|found| !found.is_empty())
             };
-            found.extend(cx.api.list_metadata(call, sort).await?.into_iter().flatten());
+            found.extend(cx.api.list_metadata(call, keep).await?.into_iter().flatten());
         }
         Ok(found)
     }
 
-    /// The addons that would prune `live`. `matching` caches which rules match a set of labels, since many objects have
-    /// the same labels.
-    fn pruners(
+    /// `live` as a candidate of each query that would prune it, with that query's index. `matching` caches which rules
+    /// match a set of labels, since many objects have the same labels.
+    fn candidates_for(
         &self,
         resource: &Arc<Resource>,
         live: Metadata,
@@ -224,19 +225,21 @@ impl Batch<'_> {
         let rules = matching.entry(live.labels).or_insert_with_key(|labels| {
             (0..self.rules.len()).filter(|at| self.rules[*at].2.matches(labels)).collect()
         });
-        let prunes = |at: &usize| {
-            let (index, rule, selector) = &self.rules[*at];
-            let candidate = || Candidate {
-                id: id.clone(),
-                resource: resource.clone(),
-                selector: Some(selector.clone()),
-                data: queries[*index].data_consent(&id),
-                has_finalizers: !live.finalizers.is_empty(),
-                provenance: Arc::default(),
-            };
-            (rule.covers(&id) && live.deletion_timestamp.is_none() && !queries[*index].keeps(&id, &live.annotations))
-                .then(|| (*index, candidate()))
-        };
-        rules.iter().filter_map(prunes).collect()
+        let mut found = Vec::new();
+        for (index, rule, selector) in rules.iter().map(|at| &self.rules[*at]) {
+            let query = &queries[*index];
+            if rule.covers(&id) && live.deletion_timestamp.is_none() && !query.keeps(&id, &live.annotations) {
+                let candidate = Candidate {
+                    id: id.clone(),
+                    resource: resource.clone(),
+                    selector: Some(selector.clone()),
+                    data: query.data_consent(&id),
+                    has_finalizers: !live.finalizers.is_empty(),
+                    provenance: Arc::default(),
+                };
+                found.push((*index, candidate));
+            }
+        }
+        found
     }
 }

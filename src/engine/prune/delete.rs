@@ -7,16 +7,17 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
-use super::backends::{self, Backends};
+use super::callers::{self, Backends};
 use super::candidates::{self, Query};
-use super::contents;
 use super::other_addons::OtherAddons;
 use super::users::{Leaving, PodGroup, UserSearch};
 use crate::cluster::{Call, Class, Failure, Metadata, Writer, each, escaped, optional};
 use crate::engine::model::{AddonId, Candidate, Context, DeleteResult, Deletion, Progress, PruneScope};
 use crate::engine::rules::backends::may_be_backend;
-use crate::engine::rules::deletion::{Callers, DeleteDecision, LiveCandidate, Needs, Users, judge};
-use crate::engine::rules::kinds::{API_SERVICE, CLAIM, CRD, data_lost_with};
+use crate::engine::rules::deletion::{
+    Callers, Contents, DeleteDecision, LiveCandidate, Needs, Users, is_foreign, judge,
+};
+use crate::engine::rules::kinds::{API_SERVICE, CLAIM, CRD, NAMESPACE, data_lost_with};
 use crate::engine::rules::order::Rank;
 use crate::error::Error;
 use crate::identity::{ObjectKey, ObjectRef};
@@ -46,7 +47,7 @@ struct Sweep<'a> {
     deleted: HashSet<ObjectKey>,
     spared: Vec<ObjectRef>,
     backends: OnceCell<Result<Backends, Failure>>,
-    /// `None` if the object goes whoever uses it.
+    /// `None` if the object is deleted even while pods use it.
     users: Option<UserSearch>,
 }
 
@@ -152,7 +153,7 @@ impl Pruner<'_> {
                     Some(_) => self.cx.api.unless_cancelled(sleep(patience / 100)).await?,
                     None => {
                         deletion.result = Some(DeleteResult::Deleted);
-                        self.tell(addon, deletion);
+                        self.emit_finished(addon, deletion);
                     }
                 }
             }
@@ -160,7 +161,7 @@ impl Pruner<'_> {
         Ok(held)
     }
 
-    fn tell(&self, addon: &AddonId, deletion: &Deletion) {
+    fn emit_finished(&self, addon: &AddonId, deletion: &Deletion) {
         if self.writer.is_some()
             && let Some(report) = deletion.report()
         {
@@ -172,7 +173,7 @@ impl Pruner<'_> {
         let candidate = &deletion.candidate;
         let result = self.delete_if_proven(sweep, candidate).await;
         deletion.result = result.unwrap_or_else(|error| Some(DeleteResult::Failed(error.on_object(&candidate.id))));
-        self.tell(sweep.addon, deletion);
+        self.emit_finished(sweep.addon, deletion);
     }
 
     /// Returns `None` if the deletion is put off until later. The object is deleted only as it was when it was judged.
@@ -183,13 +184,14 @@ impl Pruner<'_> {
                 return Ok(Some(DeleteResult::Deleted));
             };
             let metadata = &Metadata::of(&live)?;
-            let subject = LiveCandidate { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
-            let mut verdict = judge(&subject, &Needs { spared: &sweep.spared, ..Needs::default() });
+            let live_candidate =
+                LiveCandidate { addon: sweep.addon, candidate, live: &live, metadata, scope: sweep.scope };
+            let mut decision = judge(&live_candidate, &Needs { spared: &sweep.spared, ..Needs::default() });
             let mut users = Vec::new();
-            if verdict == DeleteDecision::Delete {
-                verdict = judge(&subject, &Box::pin(self.needs(sweep, &subject, &mut users)).await?);
+            if decision == DeleteDecision::Delete {
+                decision = judge(&live_candidate, &Box::pin(self.needs(sweep, &live_candidate, &mut users)).await?);
             }
-            match verdict {
+            match decision {
                 DeleteDecision::Delete => {}
                 DeleteDecision::Spare(reason) => {
                     return Ok(Some(DeleteResult::Spared(format!("not deleted: {reason}"))));
@@ -209,22 +211,22 @@ impl Pruner<'_> {
                 return Ok(Some(if may_stay { DeleteResult::Terminating(finalizers) } else { DeleteResult::Deleted }));
             }
         }
-        Err(keeps_changing())
+        Err(Failure::new(Class::Conflict, "it changes each time just before it is deleted").into())
     }
 
     /// The pods that use the object are put in `groups`.
     async fn needs<'s>(
         &'s self,
         sweep: &'s Sweep<'_>,
-        subject: &LiveCandidate<'_>,
+        live_candidate: &LiveCandidate<'_>,
         groups: &mut Vec<PodGroup>,
     ) -> Result<Needs<'s>, Error> {
-        let id = &subject.candidate.id;
+        let id = &live_candidate.candidate.id;
         Ok(Needs {
             addons: Some(self.others.declarations(self.cx).await?),
             spared: &sweep.spared,
-            claims: self.claims(id, subject.live).await?,
-            contents: contents::of(self.cx, subject, &sweep.deleted).await?,
+            claims: self.claims(id, live_candidate.live).await?,
+            contents: contents(self.cx, live_candidate, &sweep.deleted).await?,
             callers: self.callers(sweep, id).await?,
             users: self.users(sweep, id, groups).await?,
         })
@@ -254,12 +256,14 @@ impl Pruner<'_> {
             return Ok(Callers::None);
         }
         let unapplied = if self.writer.is_none() { self.others.release_of(sweep.addon) } else { None };
-        let backends = match sweep.backends.get_or_init(|| backends::find(self.cx, &sweep.candidates, unapplied)).await
-        {
-            Ok(backends) => backends,
-            Err(failure) if failure.class == Class::Forbidden => return Ok(Callers::Unknown(failure.message.clone())),
-            Err(failure) => return Err(failure.clone().while_("looking for webhooks that need it")),
-        };
+        let backends =
+            match sweep.backends.get_or_init(|| callers::by_backend(self.cx, &sweep.candidates, unapplied)).await {
+                Ok(backends) => backends,
+                Err(failure) if failure.class == Class::Forbidden => {
+                    return Ok(Callers::Unknown(failure.message.clone()));
+                }
+                Err(failure) => return Err(failure.clone().while_("looking for webhooks that need it")),
+            };
         let mut callers = Callers::None;
         for caller in backends.get(&id.key()).into_iter().flatten().filter(|it| !sweep.deleted.contains(&it.key())) {
             if !sweep.candidates.contains(caller) || sweep.spared.contains(caller) {
@@ -271,8 +275,48 @@ impl Pruner<'_> {
     }
 }
 
-fn keeps_changing() -> Error {
-    Failure::new(Class::Conflict, "it changes each time just before it is deleted").into()
+/// What would be deleted together with a Namespace or a CRD.
+/// `deleted` is what the same prune has deleted, or in a dry run would have.
+async fn contents(
+    cx: &Context,
+    live_candidate: &LiveCandidate<'_>,
+    deleted: &HashSet<ObjectKey>,
+) -> Result<Contents, Failure> {
+    let id = &live_candidate.candidate.id;
+    let (resources, namespace) = match live_candidate.defined_kind() {
+        Some((group, kind)) => match cx.discovery.any_version(&cx.api, group, kind).await? {
+            Some(resource) => (vec![resource], None),
+            None => return Ok(Contents::Unknown(format!("no version of {kind} is served"))),
+        },
+        None if id.group_kind() == NAMESPACE => {
+            let (all, silent) = cx.discovery.deletable(&cx.api).await?;
+            if let Some(version) = silent.first() {
+                return Ok(Contents::Unknown(format!("{version} does not answer")));
+            }
+            (all.into_iter().filter(|resource| resource.namespaced).collect(), Some(id.name.as_str()))
+        }
+        None => return Ok(Contents::Own),
+    };
+    let kinds = &resources.iter().map(|resource| resource.kind.as_str()).collect::<Vec<_>>();
+    let listings = each(cx.api.concurrency(), &resources, |resource| {
+        cx.api.list_metadata(Call::get(&resource.collection(namespace)), move |item: Metadata| {
+            let id = resource.object(&item);
+            (!deleted.contains(&id.key()) && is_foreign(live_candidate, kinds, &id, &item)).then_some(id)
+        })
+    });
+    for (resource, listed) in resources.iter().zip(listings.await) {
+        match listed.map(|foreign| foreign.into_iter().next()) {
+            Ok(None) => {}
+            Ok(Some(foreign)) => return Ok(Contents::Foreign(foreign)),
+            // The kind's CRD has been deleted since discovery was read, perhaps by this prune.
+            Err(failure) if failure.class == Class::NotFound && namespace.is_some() => {}
+            Err(failure) if failure.is_interruption() => return Err(failure),
+            Err(failure) => {
+                return Ok(Contents::Unknown(format!("listing each {}: {}", resource.kind, failure.message)));
+            }
+        }
+    }
+    Ok(Contents::Own)
 }
 
 fn same_rank(one: &Deletion, other: &Deletion) -> bool {

@@ -1,8 +1,7 @@
 //! Deleting an addon's objects: [`candidates`] lists them, and a [`Pruner`] deletes each that `rules::deletion` allows.
 
-mod backends;
+mod callers;
 pub(crate) mod candidates;
-mod contents;
 mod delete;
 mod other_addons;
 mod users;

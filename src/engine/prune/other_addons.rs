@@ -13,7 +13,7 @@ use crate::engine::rules::deletion::Declarations;
 use crate::engine::survey::declared::{self, put_off};
 use crate::error::{Error, ErrorKind};
 
-/// The addons around those that are being changed. Nothing is read until there is something to delete.
+/// The addons that may need an object which is about to be deleted. Nothing is read until there is something to delete.
 pub(crate) struct OtherAddons<'a> {
     survey: &'a Survey,
     /// The releases being installed. They count instead of their addons' installed releases.
@@ -61,9 +61,8 @@ impl<'a> OtherAddons<'a> {
         let mut declarations = Declarations::default();
         for ChangeSet { intent, changes, .. } in self.arriving.iter().map(Arc::as_ref) {
             declarations.add(&intent.addon.id, intent.work.release.ids());
-            declarations
-                .applied
-                .extend(changes.iter().filter_map(|one| Some((one.uid.clone()?, one.object.id.clone()))));
+            let applied = changes.iter().filter_map(|change| Some((change.uid.clone()?, change.object.id.clone())));
+            declarations.applied.extend(applied);
         }
         if let Some(addon) = self.removed {
             declarations.add(&addon.id, []);

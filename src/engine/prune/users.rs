@@ -17,11 +17,11 @@ use crate::manifest::references_of;
 use crate::state::{PodListing, Postponed};
 
 /// Labels that differ between the pods of one template end like this.
-const OWN_LABELS: [&str; 3] = ["/pod-name", "/pod-index", "/job-completion-index"];
+const PER_POD_LABELS: [&str; 3] = ["/pod-name", "/pod-index", "/job-completion-index"];
 /// How many pods a later pass reads of each kind of user, and how many kinds it remembers.
 const FEW: usize = 10;
 /// A pod, its ReplicaSet or Job, and that one's Deployment or CronJob.
-const LONGEST_CHAIN: usize = 3;
+const MAX_OWNER_DEPTH: usize = 3;
 
 /// The running pods that one controller has made from one template.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ type Grant = (ObjectRef, Vec<ObjectRef>);
 /// The objects that are deleted together.
 pub(super) type Leaving = HashMap<ObjectKey, ObjectRef>;
 
-enum Standing {
+enum PodState {
     /// Its workload is being deleted.
     Leaving,
     Outdated,
@@ -79,7 +79,9 @@ impl UserSearch {
                 let lost = named.iter().filter(|it| is_lost(it, id, &leaving));
                 is_used = is_used || would_use_again(&cx.read(workload).await?.unwrap_or_default(), lost);
             }
-            unused.extend((!is_used).then(|| one.clone()));
+            if !is_used {
+                unused.push(one.clone());
+            }
         }
         Ok(unused)
     }
@@ -99,18 +101,21 @@ impl UserSearch {
                     continue;
                 };
                 let lost = Some(used).filter(|used| is_lost(used, id, leaving));
-                let (standing, workload) = standing(cx, group, leaving).await?;
-                let is_user = match standing {
-                    Standing::Leaving => false,
+                let (state, workload) = pod_state(cx, group, leaving).await?;
+                let is_user = match state {
+                    PodState::Leaving => false,
                     _ if group.pod.terminating => {
                         workload.as_ref().is_some_and(|(_, it)| would_use_again(it, lost.into_iter()))
                     }
-                    Standing::Outdated => true,
-                    // A release that drops what is optional means its new pods to do without.
-                    Standing::Current => lost.is_some() && !is_optional,
+                    PodState::Outdated => true,
+                    // If a release drops an optional object, its new pods are meant to run without it.
+                    PodState::Current => lost.is_some() && !is_optional,
                 };
+                if !is_user {
+                    continue;
+                }
                 let listing = PodListing { workload: workload.map(|(id, _)| id), ..group.listing.clone() };
-                users.extend(is_user.then(|| PodGroup { listing, ..group.clone() }));
+                users.push(PodGroup { listing, ..group.clone() });
                 if users.len() == FEW {
                     return Ok(users);
                 }
@@ -119,7 +124,8 @@ impl UserSearch {
         Ok(users)
     }
 
-    /// What a pod names if it uses `id`: that very object or, for a role or binding, an account that gets rights from it.
+    /// The objects by which a pod's spec would refer to `id`. For a role or binding, those are the ServiceAccounts that
+    /// get permissions from it. For anything else, it is `id` itself.
     async fn named_by_users(&self, cx: &Context, id: &ObjectRef, leaving: &Leaving) -> Result<Vec<ObjectRef>, Failure> {
         if id.group() != RBAC {
             return Ok(vec![id.clone()]);
@@ -137,8 +143,8 @@ impl UserSearch {
     }
 }
 
-/// Whether what a pod has `named` is gone once `id` is. An account that only loses a right is not, and the release
-/// means its new pods to do without that right.
+/// Whether the object that a pod has `named` is deleted together with `id`. A ServiceAccount that only loses a
+/// permission is not: the release's new pods are meant to run without that permission.
 fn is_lost(named: &ObjectRef, id: &ObjectRef, leaving: &Leaving) -> bool {
     named == id || leaving.contains_key(&named.key())
 }
@@ -177,35 +183,35 @@ async fn list(cx: &Context, listing: &PodListing) -> Result<Arc<[PodGroup]>, Fai
     Ok(groups.into())
 }
 
-/// With the pods' workload, if they have one.
-async fn standing(
+/// Whether the pods are current, outdated or about to be deleted, and their workload if they have one.
+async fn pod_state(
     cx: &Context,
     group: &PodGroup,
     leaving: &Leaving,
-) -> Result<(Standing, Option<(ObjectRef, Value)>), Failure> {
+) -> Result<(PodState, Option<(ObjectRef, Value)>), Failure> {
     let mut workload = None;
-    let mut standing = if leaving.contains_key(&group.id.key()) { Standing::Leaving } else { Standing::Current };
+    let mut state = if leaving.contains_key(&group.id.key()) { PodState::Leaving } else { PodState::Current };
     let mut controller = group.controller.clone();
-    for _ in 0..LONGEST_CHAIN {
+    for _ in 0..MAX_OWNER_DEPTH {
         let Some((id, uid)) = controller else { break };
         let live = cx.read(&id).await?.unwrap_or_default();
         let metadata = &live["metadata"];
         if leaving.contains_key(&id.key()) || metadata["uid"] != *uid || metadata["deletionTimestamp"].is_string() {
-            return Ok((Standing::Leaving, None));
+            return Ok((PodState::Leaving, None));
         }
         controller = controller_of(&live);
         if is_workload(&id) {
             let is_outdated = OwnedPods::of(&cx.api, &id, &live).await?.is_outdated(&group.pod);
             if is_outdated || !health::is_observed(&live) {
-                standing = Standing::Outdated;
+                state = PodState::Outdated;
             }
             workload = Some((id, live));
         }
     }
-    Ok((standing, workload))
+    Ok((state, workload))
 }
 
-/// With its UID.
+/// The object's controller, with its UID.
 fn controller_of(object: &Value) -> Option<(ObjectRef, String)> {
     let metadata = &object["metadata"];
     let owner = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true)?;
@@ -217,7 +223,7 @@ impl PodGroup {
     fn of(live: &Value) -> Option<Self> {
         let (pod, namespace) = (Pod::from(live), live["metadata"]["namespace"].as_str()?);
         let labels = live["metadata"]["labels"].as_object().into_iter().flatten();
-        let shared = labels.filter(|(key, _)| !OWN_LABELS.iter().any(|own| key.ends_with(own)));
+        let shared = labels.filter(|(key, _)| !PER_POD_LABELS.iter().any(|own| key.ends_with(own)));
         let labels = shared.map(|(key, value)| format!("{key}={}", text(value))).collect::<Vec<_>>().join(",");
         let fields = if labels.is_empty() { format!("metadata.name={}", pod.name) } else { String::new() };
         Some(Self {

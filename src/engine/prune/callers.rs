@@ -20,8 +20,8 @@ const CALLERS: [(&str, &str); 4] =
 /// For each object that answers calls, the webhook configurations, APIServices and CRDs that cause them.
 pub(super) type Backends = HashMap<ObjectKey, Vec<ObjectRef>>;
 
-/// The backends among `candidates`. A dry run gives the release that is `unapplied`, whose objects then count as live.
-pub(super) async fn find(
+/// The backends among `candidates`. In a dry run, the objects of the `unapplied` release count as if they were live.
+pub(super) async fn by_backend(
     cx: &Context,
     candidates: &[ObjectRef],
     unapplied: Option<&Release>,
@@ -58,7 +58,9 @@ async fn called_services(
     }
     let mut called = BTreeMap::<_, Vec<_>>::new();
     for (caller, services) in calls {
-        services.into_iter().for_each(|service| called.entry(service).or_default().push(caller.clone()));
+        for service in services {
+            called.entry(service).or_default().push(caller.clone());
+        }
     }
     Ok(called)
 }
