@@ -44,7 +44,7 @@ pub(super) async fn sweep(
 
 async fn start_its_time(cx: &Context, addon: &AddonState) -> Result<(), Error> {
     let noted = note(cx, addon, Some(cx.api.now())).await?;
-    orphans::warn(cx, &noted, &orphans::verdict(cx, &noted).await);
+    orphans::warn(cx, &noted, &orphans::next_step(cx, &noted).await);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::manifest::Object;
 
 /// The flag by which the cluster-proportional autoscaler, which kOps runs for CoreDNS, names its workload.
@@ -17,9 +18,9 @@ pub(crate) fn may_scale(object: &Object) -> bool {
 pub(crate) fn is_target_of(workload: &ObjectRef, scaler: &Value) -> bool {
     let target = &scaler["spec"]["scaleTargetRef"];
     let is_named = target["name"] == *workload.name && target["kind"].as_str().unwrap_or("Deployment") == workload.kind;
-    let containers = scaler["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
+    let containers = items(&scaler["spec"]["template"]["spec"]["containers"]);
     let lists = containers.flat_map(|container| [&container["command"], &container["args"]]);
-    let words = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+    let words = lists.flat_map(items).filter_map(Value::as_str);
     let words: Vec<_> = words.flat_map(|word| word.splitn(2, '=')).collect();
     let value_of = |flag: &str| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
     let name = format!("{}/{}", workload.kind, workload.name);

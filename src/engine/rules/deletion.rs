@@ -43,7 +43,7 @@ pub(crate) struct LiveCandidate<'a> {
     pub scope: PruneScope,
 }
 
-/// What may need the object. Adding to this never turns a verdict into `Delete`, so a caller can first ask with the
+/// What may need the object. Adding to this never turns a decision into `Delete`, so a caller can first ask with the
 /// default, and read the rest only for an object that would then be deleted.
 #[derive(Default)]
 pub(crate) struct Needs<'a> {
@@ -90,11 +90,11 @@ pub(crate) enum Callers {
     Unknown(String),
 }
 
-pub(crate) fn judge(subject: &LiveCandidate<'_>, needs: &Needs<'_>) -> DeleteDecision {
-    let LiveCandidate { candidate: Candidate { id, .. }, live, scope, .. } = subject;
-    let objection = why_not_the_addons(subject, needs.addons)
-        .or_else(|| why_not_meant(subject))
-        .or_else(|| why_needed(subject, needs));
+pub(crate) fn judge(object: &LiveCandidate<'_>, needs: &Needs<'_>) -> DeleteDecision {
+    let LiveCandidate { candidate: Candidate { id, .. }, live, scope, .. } = object;
+    let objection = why_not_the_addons(object, needs.addons)
+        .or_else(|| why_not_meant(object))
+        .or_else(|| why_needed(object, needs));
     if let Some(reason) = objection {
         return DeleteDecision::Spare(reason);
     }
@@ -116,8 +116,8 @@ pub(crate) fn judge(subject: &LiveCandidate<'_>, needs: &Needs<'_>) -> DeleteDec
 
 // The first rule: it is the addon's.
 
-fn why_not_the_addons(subject: &LiveCandidate<'_>, addons: Option<&Declarations>) -> Option<String> {
-    let LiveCandidate { addon, candidate, live, metadata, .. } = subject;
+fn why_not_the_addons(object: &LiveCandidate<'_>, addons: Option<&Declarations>) -> Option<String> {
+    let LiveCandidate { addon, candidate, live, metadata, .. } = object;
     let Candidate { id, selector, provenance, .. } = candidate;
     if let Some(reason) = why_not_installed(id, metadata, provenance) {
         return Some(reason);
@@ -186,7 +186,8 @@ pub(crate) fn why_not_installed(id: &ObjectRef, metadata: &Metadata, provenance:
 
 /// Whether it carries another object's managedFields, or kubectl made it from an export of another object.
 fn is_copy(metadata: &Metadata) -> bool {
-    // A request's entry is stamped before admission, and a new object after.
+    // The server stamps a managedFields entry before admission, and `creationTimestamp` after it. So a new object's own
+    // entry may be older than the object, by up to the request timeout.
     let earliest = metadata.created().saturating_sub(REQUEST_TIMEOUT);
     let predates_it =
         |entry: &ManagedFieldsEntry| entry.manager == APPLIER && entry.written().is_some_and(|it| it < earliest);
@@ -197,7 +198,7 @@ fn is_copy(metadata: &Metadata) -> bool {
 }
 
 // The second rule: somebody meant it to go. A release that may be a mistake is refused before it has any candidates:
-// see `channel::check_empty_is_meant` and `rules::origin`.
+// see `channel::check_empty_is_meant` and `rules::channel_conflict`.
 
 fn why_not_meant(LiveCandidate { candidate, live, metadata, .. }: &LiveCandidate<'_>) -> Option<String> {
     if let Some((key, value)) = opt_out(metadata) {
@@ -223,19 +224,19 @@ pub(crate) fn opt_out(object: &Metadata) -> Option<(&'static str, &'static str)>
 
 // The third rule: nothing needs it.
 
-fn why_needed(subject: &LiveCandidate<'_>, needs: &Needs<'_>) -> Option<String> {
-    let id = &subject.candidate.id;
+fn why_needed(object: &LiveCandidate<'_>, needs: &Needs<'_>) -> Option<String> {
+    let id = &object.candidate.id;
     if id.group_kind() == NAMESPACE && PERMANENT_NAMESPACES.contains(&id.name.as_str()) {
         return Some("Kubernetes needs it".into());
     }
-    if let Some(inside) = needs.spared.iter().find(|other| subject.contains(other)) {
+    if let Some(inside) = needs.spared.iter().find(|other| object.contains(other)) {
         return Some(format!("{inside}, which is spared, would go with it"));
     }
-    if let Some(reason) = needs.addons.and_then(|addons| addons.why_needed(subject)) {
+    if let Some(reason) = needs.addons.and_then(|addons| addons.why_needed(object)) {
         return Some(reason);
     }
-    let must_stay = |claim: &&Metadata| opt_out(claim).is_some() || claim.created() < subject.metadata.created();
-    if let Some(claim) = needs.claims.iter().filter(|claim| subject.has_claim(claim)).find(must_stay) {
+    let must_stay = |claim: &&Metadata| opt_out(claim).is_some() || claim.created() < object.metadata.created();
+    if let Some(claim) = needs.claims.iter().filter(|claim| object.has_claim(claim)).find(must_stay) {
         return Some(format!("the claim {}, which is older or is annotated to stay, would go with it", claim.name));
     }
     match &needs.contents {
@@ -260,7 +261,7 @@ pub(crate) fn is_foreign(container: &LiveCandidate<'_>, kinds: &[&str], id: &Obj
     if is_linked && why_not_installed(id, item, provenance).is_none() {
         return false;
     }
-    // A controller made it for an object that is judged itself. A claim has data all the same.
+    // What a controller made for an owner shares that owner's fate. A claim is the exception, because it holds data.
     let is_derived = item.owner_references.iter().any(|owner| {
         let is_it = |key: &ObjectKey| key.kind == owner.kind && key.name == owner.name;
         kinds.contains(&owner.kind.as_str()) || owner.controller && provenance.written.iter().any(is_it)
@@ -339,15 +340,15 @@ impl Declarations {
         self.unknown.insert(addon.name.clone(), addon.clone());
     }
 
-    fn why_needed(&self, subject: &LiveCandidate<'_>) -> Option<String> {
-        let id = &subject.candidate.id;
+    fn why_needed(&self, object: &LiveCandidate<'_>) -> Option<String> {
+        let id = &object.candidate.id;
         if let Some(other) = self.objects.get(&id.key()) {
             return Some(format!("the addon {other} declares it"));
         }
         if id.group_kind() == NAMESPACE {
             return Some(format!("the addon {} has objects or its record in it", self.namespaces.get(&id.name)?));
         }
-        let (group, kind) = subject.defined_kind()?;
+        let (group, kind) = object.defined_kind()?;
         Some(format!("the addon {} has resources of its kind", self.kinds.get(&(group.into(), kind.into()))?))
     }
 }

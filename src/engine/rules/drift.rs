@@ -29,7 +29,7 @@ pub(crate) fn has_drifted(object: &ObjectChange) -> bool {
 /// it would run it again, which happens only with `reapply`.
 pub(crate) fn has_run(intent: &Intent, one: &ObjectChange, reapply: bool) -> bool {
     let is_recorded = intent.entry.from.is_some() && !intent.is_upgrade();
-    // A canary's clock starts once all objects are applied.
+    // A canary's `since` is set only once all objects have been applied.
     let has_had_canary = intent.is_upgrade() && intent.entry.canary.as_ref().is_some_and(|canary| canary.since > 0);
     let was_applied = intent.entry.phase == Phase::Healthy || has_had_canary || is_recorded && !reapply;
     let is_gone = one.exists == Some(false) || matches!(one.change, Change::Refused(Refusal::BeingDeleted));

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::ownership::Segment;
 
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -20,7 +21,7 @@ pub(crate) const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 pub(crate) fn data_lost_with<'a>(id: &'a ObjectRef, live: &Value) -> Option<(&'a str, &'a str)> {
     let deletes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
         && !live["spec"]["volumeClaimTemplates"][0].is_null();
-    data_kind(id).filter(|_| id.group_kind() != STATEFUL_SET || deletes_claims)
+    if id.group_kind() == STATEFUL_SET && !deletes_claims { None } else { data_kind(id) }
 }
 
 /// The kind that holds the data which may go with an object of this kind.
@@ -39,7 +40,7 @@ pub(crate) fn intercepts(id: &ObjectRef) -> bool {
 
 /// The names by which the server's errors may refer to this admission object: its webhooks', its policy's and its own.
 pub(crate) fn interceptor_names(object: &Value) -> impl Iterator<Item = &str> {
-    let webhooks = object["webhooks"].as_array().into_iter().flatten().map(|webhook| &webhook["name"]);
+    let webhooks = items(&object["webhooks"]).map(|webhook| &webhook["name"]);
     webhooks.chain([&object["spec"]["policyName"], &object["metadata"]["name"]]).filter_map(Value::as_str)
 }
 
@@ -70,7 +71,8 @@ pub(crate) fn is_built_in(group: &str) -> bool {
 
 /// Whether this `value` is one that the server or a built-in controller assigns to each object, such as a cluster IP.
 pub(crate) fn is_allocated(id: &ObjectRef, path: &[Segment], value: &Value) -> bool {
-    let names = path.iter().filter_map(|step| if let Segment::Field(name) = step { Some(name.as_str()) } else { None });
+    let names =
+        path.iter().filter_map(|segment| if let Segment::Field(name) = segment { Some(name.as_str()) } else { None });
     let is_token = |name: &Value| name.as_str().is_some_and(|name| name.starts_with("kube-api-access-"));
     match (id.group_kind(), &names.collect::<Vec<_>>()[..]) {
         (SERVICE, ["spec", "clusterIP" | "clusterIPs"]) => value != "None" && value[0] != "None",

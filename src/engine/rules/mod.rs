@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | Can this refusal be cured, and by what? | [`refusal::cure`] |
 //! | May this object be deleted, and would data go with it? | [`deletion::judge`], and [`kinds::data_lost_with`] |
-//! | May another channel take the addon over? | [`origin::conflict`] |
+//! | May another channel take the addon over? | [`channel_conflict::conflict`] |
 //! | Has this object drifted? | [`drift::has_drifted`] |
 //! | Which objects does the addon have? | [`inventory::Inventory::of`] |
 //! | Whose pods miss a change of configuration? | [`configuration::unread`] |
@@ -12,13 +12,13 @@
 
 pub(crate) mod autoscaling;
 pub(crate) mod backends;
+pub(crate) mod channel_conflict;
 pub(crate) mod configuration;
 pub(crate) mod deletion;
 pub(crate) mod drift;
 pub(crate) mod inventory;
 pub(crate) mod kinds;
 pub(crate) mod order;
-pub(crate) mod origin;
 pub(crate) mod placement;
 pub(crate) mod recreation;
 pub(crate) mod refusal;

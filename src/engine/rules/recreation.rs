@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::backends::is_binding;
 use super::deletion::opt_out;
-use super::kinds::{RBAC, data_lost_with};
+use super::kinds::data_lost_with;
 use crate::cluster::Metadata;
 use crate::engine::model::RecreateConsent;
 use crate::identity::ObjectRef;
@@ -31,23 +32,24 @@ pub(crate) fn forbids_recreating(
     let opts_in = |object: &Value| object["metadata"]["annotations"][RECREATE_ANNOTATION] == "true";
     let is_kept = Metadata::of(live).is_ok_and(|metadata| opt_out(&metadata).is_some());
     // A binding is nothing but its manifest, and cannot be pointed at another role in place.
-    let is_allowed = matches!(id.group_kind(), (RBAC, "RoleBinding" | "ClusterRoleBinding"))
+    let is_allowed = is_binding(id)
         || opts_in(manifest)
         || id.group_kind() == ("batch", "Job") && is_spent_hook(live, manifest) && !is_kept
         || consent == RecreateConsent::Caller && !is_kept
         || consent == RecreateConsent::LiveObject && opts_in(live);
-    if !is_allowed && is_kept {
-        return Some(format!(
+    if is_allowed {
+        None
+    } else if is_kept {
+        Some(format!(
             "It is annotated to be kept: keep the field as it is, or annotate it {RECREATE_ANNOTATION}: \"true\" in the \
              manifest"
-        ));
-    }
-    (!is_allowed).then(|| {
-        format!(
+        ))
+    } else {
+        Some(format!(
             "If the object is the addon's and may be deleted and made anew, \
              annotate it {RECREATE_ANNOTATION}: \"true\" in the manifest, pass --recreate, or set recreate in the policy"
-        )
-    })
+        ))
+    }
 }
 
 /// Whether Helm would delete the `live` Job, or have done so already. One that somebody else has started may finish.

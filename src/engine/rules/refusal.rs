@@ -14,6 +14,7 @@ use crate::cluster::{Class, Failure, ForbiddenBy, Resource};
 use crate::engine::model::{Change, ChangeSet, ObjectChange, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
+use crate::json::items;
 use crate::manifest::{Object, share_an_address};
 
 /// Kinds whose objects the server names in its error when they are why it forbids another object.
@@ -154,8 +155,7 @@ pub(crate) fn is_blocked_by(object: &Object, refusal: &Refusal, blocker: &Object
 /// or is deleted if that is `None`.
 pub(crate) fn disarms(live: &Value, manifest: Option<&Value>, webhook: &str) -> bool {
     let blocks = |configuration: &Value| {
-        let mut webhooks = configuration["webhooks"].as_array().into_iter().flatten();
-        webhooks.any(|it| it["name"] == webhook && it["failurePolicy"] != "Ignore")
+        items(&configuration["webhooks"]).any(|it| it["name"] == webhook && it["failurePolicy"] != "Ignore")
     };
     blocks(live) && !manifest.is_some_and(blocks)
 }
@@ -198,13 +198,12 @@ pub(crate) fn has_something_to_lose(set: &ChangeSet) -> bool {
 /// In an automatic rollback (`is_unattended`), nobody is there to pass `--recreate` or fix anything. So any object
 /// whose change is refused is skipped, and the rest is still rolled back.
 pub(crate) fn cannot_go_back(id: &ObjectRef, refusal: &Refusal, is_unattended: bool) -> bool {
+    if is_unattended && is_of_the_change(refusal) {
+        return true;
+    }
     match refusal {
-        _ if is_unattended && is_of_the_change(refusal) => true,
-        Refusal::Server(Failure { class: Class::Denied(_), .. }) => true,
-        Refusal::NotServed => true,
-        Refusal::Final(error) => {
-            error.kind() == ErrorKind::Immutable && data_kind(id).is_some_and(|kind| kind == id.group_kind())
-        }
+        Refusal::NotServed | Refusal::Server(Failure { class: Class::Denied(_), .. }) => true,
+        Refusal::Final(error) => error.kind() == ErrorKind::Immutable && data_kind(id) == Some(id.group_kind()),
         Refusal::Server(failure) if data_kind(id).is_some() => {
             failure.class == Class::Invalid
                 || failure.class == Class::Forbidden && failure.forbidden_by() == ForbiddenBy::Admission

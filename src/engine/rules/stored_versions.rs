@@ -51,7 +51,8 @@ fn find_pruned(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
     }
     let is_open = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
     let open = json!({"x-kubernetes-preserve-unknown-fields": true});
-    // What each has for a field that it does not name. The server begins to prune again in every part that has a schema.
+    // The schema for a field that `properties` does not name. Even below `x-kubernetes-preserve-unknown-fields`, the
+    // server prunes every part that has a schema of its own.
     let [old_rest, new_rest] = [old, new].map(|it| it.get("additionalProperties").or(is_open(it).then_some(&open)));
     let properties = [old, new].into_iter().filter_map(|it| it["properties"].as_object());
     let mut names: BTreeSet<_> = properties.flat_map(|it| it.keys()).map(String::as_str).collect();

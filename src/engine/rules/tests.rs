@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::channel_conflict::{Claim, conflict};
 use super::deletion::{Callers, Contents, Declarations, DeleteDecision, LiveCandidate, Needs, judge};
 use super::inventory::{Inventory, InventorySources, moved_to};
-use super::origin::{Claim, conflict};
 use super::recreation::forbids_recreating;
 use super::refusal::{Cure, Evidence, cure};
 use super::{drift, kinds};
@@ -139,7 +139,7 @@ fn would_data_be_deleted() {
 
 /// Judges an object that `live` is merged into, and that kOps applied in the second 1000. The addon is `dns`, which this
 /// program installed in the second 500.
-fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> DeleteDecision {
+fn decision(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> DeleteDecision {
     let mut whole = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {
         "name": object.name, "uid": "1", "creationTimestamp": timestamp(1000),
         "managedFields": [{"manager": "kops", "operation": "Apply", "time": timestamp(1000)}],
@@ -164,8 +164,8 @@ fn verdict(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &m
 
 /// An empty `reason` stands for a deletion.
 #[track_caller]
-fn assert_spared(verdict: DeleteDecision, reason: &str) {
-    match verdict {
+fn assert_spared(decision: DeleteDecision, reason: &str) {
+    match decision {
         DeleteDecision::Spare(found) | DeleteDecision::SpareBackend(found) => {
             assert!(!reason.is_empty() && found.contains(reason), "{found:?} is not {reason:?}");
         }
@@ -204,7 +204,7 @@ fn is_it_the_addons() {
     ] {
         let selector = (!selector.is_empty()).then(|| Selector::parse(selector).unwrap().into());
         assert_spared(
-            verdict(id("ConfigMap", name), json!({"metadata": metadata}), |it, _| it.selector = selector),
+            decision(id("ConfigMap", name), json!({"metadata": metadata}), |it, _| it.selector = selector),
             reason,
         );
     }
@@ -220,7 +220,7 @@ fn did_somebody_mean_it_to_go() {
         ("PersistentVolumeClaim", json!({}), KindNotNamed, "no prune block names"),
         ("PersistentVolumeClaim", json!({}), PredatesRelease, "there before"),
     ] {
-        assert_spared(verdict(id(kind, "a"), live, |it, _| it.data = data), reason);
+        assert_spared(decision(id(kind, "a"), live, |it, _| it.data = data), reason);
     }
 }
 
@@ -242,9 +242,9 @@ fn does_anything_need_it() {
         (id("Service", "a"), json!({}), |it| it.callers = Callers::Unknown("denied".into()), "may need it: denied"),
     ];
     for (object, live, setup, reason) in table {
-        assert_spared(verdict(object, live, |_, needs| setup(needs)), reason);
+        assert_spared(decision(object, live, |_, needs| setup(needs)), reason);
     }
-    assert_eq!(verdict(id("Service", "a"), json!({}), |_, it| it.callers = Callers::Leaving), DeleteDecision::Later);
+    assert_eq!(decision(id("Service", "a"), json!({}), |_, it| it.callers = Callers::Leaving), DeleteDecision::Later);
 }
 
 #[test]

@@ -80,8 +80,9 @@ pub(crate) struct Neighbour {
     pub installed: Arc<Declared>,
     /// Its place among the offers.
     position: Option<usize>,
-    /// The release that it is to go to, and whether a hold or the policy keeps that out for now.
+    /// The release that it is due to get.
     next: Option<Arc<Declared>>,
+    /// Whether a hold or the policy delays that release.
     is_kept_back: bool,
 }
 
@@ -132,16 +133,16 @@ impl Neighbour {
             return Some(Share { addon, object: next?.get(&id.key())?.clone(), place: Precedence::NotYet });
         };
         let object = installed.get(&id.key())?.clone();
-        // It is handing the object over.
+        // Its next release drops the object, so it is handing the object over.
         if !self.is_kept_back && next.is_some_and(|next| !next.contains_key(&id.key())) {
             return None;
         }
-        let place = match self.position.zip(position) {
+        let precedence = match self.position.zip(position) {
             Some((theirs, ours)) if theirs < ours => Precedence::Earlier,
             Some(_) => Precedence::Later,
             None => Precedence::Unknown,
         };
-        Some(Share { addon, object, place })
+        Some(Share { addon, object, place: precedence })
     }
 
     /// The objects of its installed release and of its next.

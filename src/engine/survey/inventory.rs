@@ -36,47 +36,47 @@ pub(crate) async fn of(
     offer: Option<&Offer>,
     depth: Depth,
 ) -> Result<Inventory, Error> {
-    let revisions = revisions(cx).await?;
-    let mut findings = InventorySources::default();
+    let revisions = revisions_or_warn(cx).await?;
+    let mut sources = InventorySources::default();
     if let Some(record) = &addon.record {
-        findings.recorded = find(cx, &revisions, addon, offer, record, &mut findings.unread).await?;
+        sources.recorded = find(cx, &revisions, addon, offer, record, &mut sources.unread).await?;
     }
     if addon.journal.open.is_some() || depth == Depth::History {
         let Journal { head, body, .. } = journal::load(cx, &addon.id).await?;
         let is_arriving =
             |entry: &JournalEntry| entry.verb == Verb::Install || entry.is_upgrade() || addon.record.is_none();
-        findings.pending = head.open.filter(is_arriving).map(|_| body.work.release);
-        findings.earlier.extend(body.inventory);
+        sources.pending = head.open.filter(is_arriving).map(|_| body.work.release);
+        sources.earlier.extend(body.inventory);
     }
-    if let Some(note) = addon.pending.as_ref().filter(|_| addon.journal.open.is_none()) {
-        findings.pending = find(cx, &revisions, addon, offer, &note.release(), &mut findings.unread).await?;
+    if addon.journal.open.is_none()
+        && let Some(note) = &addon.pending
+    {
+        sources.pending = find(cx, &revisions, addon, offer, &note.release(), &mut sources.unread).await?;
     }
-    if depth >= Depth::Labels && findings.recorded.is_none() && findings.pending.is_none() {
-        findings.labelled = match labelled(cx, &addon.id.name).await {
-            Err(error) if error.kind() == ErrorKind::NotFound && !findings.earlier.is_empty() => Vec::new(),
+    if depth >= Depth::Labels && sources.recorded.is_none() && sources.pending.is_none() {
+        sources.labelled = match labelled(cx, &addon.id.name).await {
+            Err(error) if error.kind() == ErrorKind::NotFound && !sources.earlier.is_empty() => Vec::new(),
             other => other?,
         };
     }
     if depth == Depth::History {
-        let is_recorded =
-            |stored: &StoredRevision| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
         for stored in revisions.of(&addon.id) {
-            if !is_recorded(stored)
+            if !is_recorded(addon, stored)
                 && let Some(mut release) = load(cx, stored).await?
             {
                 drop_stray_namespaces(cx, vec![&mut release]).await;
-                findings.earlier.extend(release.ids().cloned());
+                sources.earlier.extend(release.ids().cloned());
             }
         }
     }
-    drop_stray_namespaces(cx, findings.recorded.iter_mut().chain(&mut findings.pending).collect()).await;
-    Ok(Inventory::of(findings))
+    drop_stray_namespaces(cx, sources.recorded.iter_mut().chain(&mut sources.pending).collect()).await;
+    Ok(Inventory::of(sources))
 }
 
 /// The recorded release and one that is on its way in. It is empty unless all of those are known.
 pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Offer>) -> Result<Vec<Release>, Error> {
     let Some(record) = &addon.record else { return Ok(Vec::new()) };
-    let revisions = revisions(cx).await?;
+    let revisions = revisions_or_warn(cx).await?;
     let mut releases = vec![find(cx, &revisions, addon, offer, record, &mut None).await?];
     if addon.journal.open.is_some() {
         releases.push(Some(journal::load(cx, &addon.id).await?.body.work.release));
@@ -88,8 +88,8 @@ pub(crate) async fn releases(cx: &Context, addon: &AddonState, offer: Option<&Of
     Ok(releases)
 }
 
-/// Many who may look at a cluster may not read its Secrets.
-async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
+/// As [`journal::revisions`], but it warns if Secrets cannot be read.
+async fn revisions_or_warn(cx: &Context) -> Result<Arc<Revisions>, Error> {
     match cx.revisions().await {
         Err(failure) if failure.is_unreadable() => {
             cx.warn(format!("going on without the stored revisions: {}", failure.message));
@@ -120,12 +120,10 @@ async fn find(
             Some(entry) if is_wanted(entry) || addon.is_of(&entry.name, &entry.record()) => Some(entry.clone()),
             _ => entry_in_own_channel(cx, addon).await?,
         };
-        match entry.filter(is_wanted) {
-            Some(entry) => match cx.release(&entry, true).await {
-                Err(error) if error.is_outage() => Err(error),
-                other => Ok(other.ok()),
-            },
-            None => Ok(None),
+        let Some(entry) = entry.filter(is_wanted) else { return Ok(None) };
+        match cx.release(&entry, true).await {
+            Err(error) if error.is_outage() => Err(error),
+            other => Ok(other.ok()),
         }
     };
     Ok(from_channel.await.unwrap_or_else(|error| {
@@ -141,13 +139,16 @@ pub(crate) async fn load(cx: &Context, stored: &StoredRevision) -> Result<Option
 /// Whether `release` is known to have just the objects of the recorded one, and so differs only in name or in comments.
 pub(crate) async fn has_same_objects(cx: &Context, addon: &AddonState, release: &Release) -> bool {
     let Ok(revisions) = cx.revisions().await else { return false };
-    let is_recorded =
-        |stored: &&StoredRevision| addon.record.as_ref().is_some_and(|it| it.same_release(&stored.header.record));
-    let Some(stored) = revisions.current(addon).filter(is_recorded) else { return false };
+
+    let Some(stored) = revisions.current(addon).filter(|stored| is_recorded(addon, stored)) else { return false };
     let Ok(recorded) = stored.load(&cx.api).await else { return false };
     let objects =
         |release: &Release| -> BTreeMap<_, _> { release.applied().map(|it| (it.id.key(), it.value())).collect() };
     objects(&recorded) == objects(release)
+}
+
+fn is_recorded(addon: &AddonState, stored: &StoredRevision) -> bool {
+    addon.record.as_ref().is_some_and(|record| record.same_release(&stored.header.record))
 }
 
 /// The prune rules of the recorded release. There are none if it has no revision.
@@ -178,13 +179,15 @@ pub(crate) async fn entry_in_own_channel(cx: &Context, addon: &AddonState) -> Re
 pub(crate) async fn own_channel(cx: &Context, addon: &AddonState) -> Result<Option<Arc<[Addon]>>, Error> {
     let Some(channel) = addon.source() else { return Ok(None) };
     let read = async {
-        match cx.api.unless_cancelled(timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch_or_flaw(&channel))).await? {
-            Ok(Ok(Ok(fetched))) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
+        let fetch = timeout(OLD_CHANNEL_DEADLINE, cx.sources.fetch_or_flaw(&channel));
+        let Ok(fetched) = cx.api.unless_cancelled(fetch).await? else { return Ok(None) };
+        match fetched {
+            Ok(Ok(fetched)) => Ok(Some(fetched.select(cx.server_version().await?).addons.into())),
             // Under kOps, people retired a channel by emptying it.
-            Ok(Ok(Err(flaw))) if flaw == blank_channel() => Ok(None),
-            Ok(Ok(Err(flaw))) => Err(flaw.into_error(&channel.to_string())),
-            Ok(Err(error)) if may_be_mended(&error) => Err(error),
-            Ok(Err(_)) | Err(_) => Ok(None),
+            Ok(Err(flaw)) if flaw == blank_channel() => Ok(None),
+            Ok(Err(flaw)) => Err(flaw.into_error(&channel.to_string())),
+            Err(error) if may_be_mended(&error) => Err(error),
+            Err(_) => Ok(None),
         }
     };
     cx.recorded_channels.get(addon.channel().into(), Box::pin(read)).await

@@ -7,7 +7,7 @@ use crate::engine::model::{AddonId, AddonState, Context};
 use crate::error::{Error, ErrorKind};
 use crate::state::{ANOTHER_PROGRAM, Journal, JournalEntry, Phase, Revisions, Unfinished, Verb, records};
 
-/// What is unfinished, as far as the cluster and this call know. Many who may look at a cluster may not read Secrets.
+/// What is unfinished, as far as the cluster and this call know. It is no error if Secrets may not be read.
 pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unfinished, Error> {
     let mut unfinished = match Unfinished::list(&cx.api, freshness).await {
         Err(failure) if failure.class == Class::Forbidden => Unfinished::default(),
@@ -25,7 +25,7 @@ pub(crate) async fn unfinished(cx: &Context, freshness: Freshness) -> Result<Unf
 }
 
 /// Gives each of `addons` the head of its journal, and takes that out of `unfinished`.
-pub(super) async fn hand_out(
+pub(super) async fn assign_heads(
     cx: &Context,
     unfinished: &mut Unfinished,
     addons: Vec<&mut AddonState>,
@@ -50,7 +50,7 @@ pub(super) async fn hand_out(
 pub(crate) async fn all_addons(cx: &Context) -> Result<Vec<AddonState>, Error> {
     let (recorded, unfinished) = tokio::join!(records::all(&cx.api), unfinished(cx, Freshness::Latest));
     let (mut addons, mut unfinished) = (recorded?, unfinished?);
-    hand_out(cx, &mut unfinished, addons.iter_mut().collect()).await?;
+    assign_heads(cx, &mut unfinished, addons.iter_mut().collect()).await?;
     let mut heads = unfinished.heads;
     heads.retain(|_, head| head.is_unfinished());
     addons.extend(heads.into_iter().map(|(id, journal)| AddonState { id, journal, ..AddonState::default() }));
@@ -70,7 +70,9 @@ pub(crate) async fn load(cx: &Context, id: &AddonId) -> Result<Journal, Error> {
     }
     match Journal::load(&cx.api, id).await {
         Ok((journal, damage)) => {
-            damage.inspect(|damage| cx.warn(format!("addon {id}: {damage}")));
+            if let Some(damage) = damage {
+                cx.warn(format!("addon {id}: {damage}"));
+            }
             Ok(journal)
         }
         Err(error) if error.kind() == ErrorKind::Forbidden => Ok(Journal::new(id.clone())),
@@ -90,7 +92,10 @@ pub(crate) async fn revisions(cx: &Context) -> Result<Arc<Revisions>, Error> {
 pub(crate) async fn load_whole(cx: &Context, addon: &AddonState) -> Result<Journal, Error> {
     let (journal, revisions) = tokio::join!(load(cx, &addon.id), revisions(cx));
     let (mut journal, revisions) = (journal?, revisions?);
-    let Some(record) = addon.record.as_ref().filter(|_| journal.head.open.is_none()) else { return Ok(journal) };
+    if journal.head.open.is_some() {
+        return Ok(journal);
+    }
+    let Some(record) = &addon.record else { return Ok(journal) };
     let landed = |journal: &Journal| JournalEntry {
         revision: journal.next_revision(),
         time: cx.api.now(),

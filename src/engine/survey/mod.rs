@@ -1,7 +1,6 @@
 //! From channels and the cluster's state to offers and releases. It only reads, apart from taking the lock.
 
 pub(crate) mod declared;
-mod dependencies;
 pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod load;
@@ -10,7 +9,6 @@ mod offers;
 pub(crate) mod origin;
 pub(crate) mod orphans;
 pub(crate) mod patches;
-mod restarts;
 pub(crate) mod scope;
 mod signatures;
 

@@ -1,10 +1,10 @@
 //! Reading what the channels offer, and what the cluster has recorded of each offer.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::journal;
 use super::signatures::{mark_unsigned, verify_with_stored_keys};
-use super::{dependencies, journal};
-use crate::channel::{Addon, Record, canonical};
+use crate::channel::{Addon, Record, canonical, dependency_errors};
 use crate::cluster::{Api, Freshness, HOME, Resource, each};
 use crate::engine::machine::delay;
 use crate::engine::model::{AddonId, AddonState, Context, Offer, Survey, Unread};
@@ -18,7 +18,7 @@ pub(crate) async fn take(cx: &Context, channels: &[Channel]) -> Result<Survey, E
     take_with(cx, channels, Freshness::Latest).await
 }
 
-/// As [`take`], with journals that are this fresh.
+/// As [`take`]. `freshness` says whether the journals may come from the API server's cache.
 pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Freshness) -> Result<Survey, Error> {
     let fetches = cx.api.unless_cancelled(each(cx.api.concurrency(), channels, |channel| cx.sources.fetch(channel)));
     let (fetched, version, home, unfinished) = tokio::join!(
@@ -31,7 +31,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     let mut unfinished = unfinished?;
 
     let mut addons = Vec::<Addon>::new();
-    let mut places = BTreeMap::new();
+    let mut indexes = BTreeMap::new();
     let mut unread = Vec::new();
     let (mut sound, mut out_of_range) = (HashSet::new(), HashSet::new());
     for (channel, file) in channels.iter().zip(fetched) {
@@ -50,18 +50,19 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
         out_of_range.extend(selected.out_of_range);
         // As within one channel: of two addons with one name, the later wins if it differs.
         for addon in selected.addons {
-            match *places.entry(addon.name.clone()).or_insert(addons.len()) {
-                place if place == addons.len() => addons.push(addon),
-                place if !addons[place].record().same_release(&addon.record()) => addons[place] = addon,
-                _ => {}
+            let index = *indexes.entry(addon.name.clone()).or_insert(addons.len());
+            if index == addons.len() {
+                addons.push(addon);
+            } else if !addons[index].record().same_release(&addon.record()) {
+                addons[index] = addon;
             }
         }
     }
 
     let stale_secrets = std::mem::take(&mut unfinished.stale_secrets);
     let mut survey = Survey { unread, stale_secrets, sound, out_of_range, ..Survey::default() };
-    survey.dependencies = dependencies::find_installed(cx, &addons, &home, &survey).await?;
-    dependencies::mark_faults(&mut addons, &survey, &survey.out_of_range, version);
+    survey.dependencies = installed_dependencies(cx, &addons, &home, &survey).await?;
+    mark_unmet_dependencies(&mut addons, &survey, version);
 
     let elsewhere: BTreeSet<_> =
         addons.iter().map(|addon| addon.namespace.clone()).filter(|namespace| namespace != HOME).collect();
@@ -95,7 +96,7 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     find_moved(&recorded, &mut offers);
     Box::pin(verify_with_stored_keys(cx, channels, &recorded, &mut offers)).await;
     let states = offers.iter_mut().map(|offer| &mut offer.state).chain(&mut survey.dependencies);
-    journal::hand_out(cx, &mut unfinished, states.collect()).await?;
+    journal::assign_heads(cx, &mut unfinished, states.collect()).await?;
     // An addon that came from a channel which cannot be read is left alone. Another channel may offer an older release.
     for Offer { addon, state, .. } in &mut offers {
         mark_unsigned(cx, channels, state, Some(addon)).await;
@@ -128,6 +129,52 @@ pub(crate) async fn take_with(cx: &Context, channels: &[Channel], freshness: Fre
     }
     survey.unoffered.sort_by(|one, other| one.id.cmp(&other.id));
     Ok(survey)
+}
+
+/// The installed addons that `offered` ones depend on, and that are not offered themselves. protokube runs one command
+/// for each channel, so a call does not see all of them. `home` has the annotations of `kube-system`.
+async fn installed_dependencies(
+    cx: &Context,
+    offered: &[Addon],
+    home: &BTreeMap<String, String>,
+    survey: &Survey,
+) -> Result<Vec<AddonState>, Error> {
+    let mut names: BTreeSet<_> = offered.iter().flat_map(|addon| &addon.depends_on).collect();
+    for addon in offered {
+        names.remove(&addon.name);
+    }
+    let mut found = records::in_home(home, cx.api.now());
+    if !names.iter().all(|name| found.iter().any(|addon| addon.id.name == **name)) {
+        match records::all(&cx.api).await {
+            Err(error) if error.kind() == ErrorKind::Forbidden => {}
+            all => found = all?,
+        }
+    }
+    // If its channel was given and cannot be read, it may offer a newer release, which has to come first.
+    let is_unread = |addon: &AddonState| canonical(addon.channel()).is_some_and(|url| survey.is_unread(&url));
+    found.retain(|addon| addon.record.is_some() && names.contains(&addon.id.name) && !is_unread(addon));
+    Ok(found)
+}
+
+/// Gives a fault to each addon whose dependencies cannot be met.
+fn mark_unmet_dependencies(addons: &mut [Addon], survey: &Survey, version: &semver::Version) {
+    let indexes: HashMap<_, _> = addons.iter().enumerate().map(|(index, addon)| (addon.name.clone(), index)).collect();
+    let is_installed = |name: &str| survey.dependencies.iter().any(|addon| addon.id.name == name);
+    let is_out_of_range =
+        |name: &str| survey.out_of_range.contains(name) && !indexes.contains_key(name) && !is_installed(name);
+    for addon in addons.iter_mut() {
+        for name in addon.depends_on.extract_if(.., |name| is_out_of_range(name)) {
+            let message = format!("it depends on {name}, which no channel offers for Kubernetes {version}");
+            let error = Error::new(ErrorKind::Dependency, message).with_hint("Check the kubernetesVersion of both");
+            addon.fault.get_or_insert(error);
+        }
+    }
+    // A name that is unknown may be in a channel that could not be read.
+    for error in dependency_errors(addons.iter(), |name| is_installed(name) || !survey.unread.is_empty()) {
+        if let Some(&index) = error.addon().and_then(|name| indexes.get(name)) {
+            addons[index].fault.get_or_insert(error);
+        }
+    }
 }
 
 fn is_new(offer: &Offer) -> bool {

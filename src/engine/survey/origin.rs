@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{declared, inventory};
 use crate::channel::canonical;
 use crate::engine::model::{AddonState, ApplyOptions, Context, Offer, Survey};
-use crate::engine::rules::origin::{Claim, conflict, other_cluster};
+use crate::engine::rules::channel_conflict::{Claim, conflict, other_cluster};
 use crate::error::{Error, ErrorKind};
 use crate::text::listed;
 
@@ -37,7 +37,7 @@ pub(crate) async fn check(cx: &Context, survey: &Survey, offer: &Offer, options:
     }
 }
 
-/// The installed addon that speaks against the offer, as long as its own channel lists it, and why it does.
+/// An installed addon that conflicts with the offer, and why. The conflict counts only while its own channel lists it.
 async fn rival<'a>(
     cx: &Context,
     survey: &'a Survey,

@@ -6,7 +6,7 @@ use crate::engine::model::{AddonState, ApplyOptions, Context, Survey};
 use crate::error::Error;
 use crate::source::Channel;
 
-/// Each of them that `options` choose, with what the policy says about it.
+/// Each orphan that `options` choose, with what the policy says about it.
 pub(crate) async fn find(
     cx: &Context,
     survey: &Survey,
@@ -15,8 +15,8 @@ pub(crate) async fn find(
     let mut orphans = Vec::new();
     for addon in declared::addons(cx, survey).await? {
         if options.chooses(&addon.id.name) && is_orphan(cx, survey, &addon).await {
-            let verdict = verdict(cx, &addon).await;
-            orphans.push((addon, verdict));
+            let step = next_step(cx, &addon).await;
+            orphans.push((addon, step));
         }
     }
     Ok(orphans)
@@ -35,8 +35,8 @@ pub(crate) async fn is_orphan(cx: &Context, survey: &Survey, addon: &AddonState)
     other.is_sound() && other.entries.iter().all(|entry| entry.addon.name != addon.id.name)
 }
 
-/// A policy that cannot be read removes nothing.
-pub(crate) async fn verdict(cx: &Context, addon: &AddonState) -> OrphanStep {
+/// What the policy says to do about an orphan. A policy that cannot be read removes nothing.
+pub(crate) async fn next_step(cx: &Context, addon: &AddonState) -> OrphanStep {
     judge(addon, &cx.policy(None).await.unwrap_or_default().of(&addon.id.name), cx.api.now())
 }
 
@@ -53,10 +53,10 @@ pub(crate) async fn to_be_removed(
         cx.warn(format!("cannot look for addons that have left their channel: {error}"));
         Vec::new()
     });
-    orphans.retain(|(addon, verdict)| *verdict != OrphanStep::Stays && !addon.is_being_removed());
+    orphans.retain(|(addon, step)| *step != OrphanStep::Stays && !addon.is_being_removed());
     orphans
 }
 
-pub(crate) fn warn(cx: &Context, addon: &AddonState, verdict: &OrphanStep) {
-    cx.warn(format!("addon {} has left its channel, and {}", addon.id, verdict.outlook(addon)));
+pub(crate) fn warn(cx: &Context, addon: &AddonState, step: &OrphanStep) {
+    cx.warn(format!("addon {} has left its channel, and {}", addon.id, step.outlook(addon)));
 }

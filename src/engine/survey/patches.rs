@@ -21,7 +21,7 @@ pub(crate) enum Misfit<'a> {
     Warns(&'a str),
 }
 
-/// `release` has no patches yet.
+/// Applies the policy's patches to `release`, which must not be patched yet.
 pub(crate) async fn apply(
     cx: &Context,
     mut release: Release,

@@ -22,13 +22,13 @@ pub(super) async fn verify_with_stored_keys(
     offers: &mut [Offer],
 ) {
     let installed = recorded.iter().chain(offers.iter().map(|offer| &offer.state));
-    let signers: HashMap<_, _> = installed
-        .filter_map(|it| Some((it.signer.clone()?, canonical(it.channel())?)))
-        .map(|(key, url)| (url, key))
-        .collect();
+    let signers: HashMap<_, _> =
+        installed.filter_map(|it| Some((canonical(it.channel())?, it.signer.clone()?))).collect();
     let mut verified = HashMap::new();
     for offer in offers {
-        let Some(Demand { key, why, hint }) = demand(offer, &signers, cx.sources.allows_unsigned) else { continue };
+        let Some(RequiredKey { key, why, hint }) = required_key(offer, &signers, cx.sources.allows_unsigned) else {
+            continue;
+        };
         let addon = &mut offer.addon;
         let is_origin =
             |it: &&Channel| !it.is_in_memory() && canonical(&it.to_string()).as_ref() == Some(&addon.channel);
@@ -60,7 +60,7 @@ pub(super) async fn verify_with_stored_keys(
 }
 
 /// A key that has yet to verify an offer.
-struct Demand {
+struct RequiredKey {
     key: VerifyKey,
     why: &'static str,
     hint: &'static str,
@@ -69,11 +69,11 @@ struct Demand {
 /// The policy's key counts whatever the caller gives. Without one, a key that is forgotten on one node must not let an
 /// unsigned release replace a signed one, so the key that verified the installed release counts. A new addon can
 /// overwrite any object, so it needs the key of the others from its channel. `signers` has those, by channel.
-fn demand(offer: &Offer, signers: &HashMap<String, Signer>, allows_unsigned: bool) -> Option<Demand> {
+fn required_key(offer: &Offer, signers: &HashMap<String, Signer>, allows_unsigned: bool) -> Option<RequiredKey> {
     let Offer { addon, state, policy, .. } = offer;
     if let Some(key) = policy.as_ref().ok().and_then(|policy| policy.verify_key.clone()) {
         let is_met = addon.signed_by.as_ref().is_some_and(|signer| key.includes(&sha256(signer)));
-        return (!is_met).then_some(Demand { key, why: "the policy has a key for it", hint: POLICY_HINT });
+        return (!is_met).then_some(RequiredKey { key, why: "the policy has a key for it", hint: POLICY_HINT });
     }
     if addon.signed_by.is_some() || allows_unsigned {
         return None;
@@ -82,10 +82,11 @@ fn demand(offer: &Offer, signers: &HashMap<String, Signer>, allows_unsigned: boo
         Some(_) => (state.signer.as_ref(), "its installed release was signed"),
         None => (signers.get(&addon.channel), "its channel's other addons were signed"),
     };
-    Some(Demand { key: signer?.key(), why, hint: SIGNED_HINT })
+    Some(RequiredKey { key: signer?.key(), why, hint: SIGNED_HINT })
 }
 
-/// An upgrade may have begun before the key was set, or under a key that has been retired since.
+/// Marks an unfinished upgrade that the present keys have not signed, so that it is not carried on. It may have begun
+/// before a key was set, or under a key that has been retired since.
 pub(crate) async fn mark_unsigned(cx: &Context, channels: &[Channel], state: &mut AddonState, offered: Option<&Addon>) {
     let Some(entry) = state.journal.open.as_ref().filter(|entry| entry.verb == Verb::Install && !entry.is_recheck)
     else {

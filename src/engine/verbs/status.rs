@@ -233,7 +233,7 @@ async fn note_of_state(cx: &Context, KnownAddon { addon, state, .. }: &KnownAddo
             Some("its channel's URL has a query, which is not recorded: give that URL to `channels status`".into())
         }
         State::Orphaned if addon.listing.missed_since.is_some() => {
-            let verdict = orphans::verdict(cx, addon).await;
+            let verdict = orphans::next_step(cx, addon).await;
             (verdict != OrphanStep::Stays).then(|| verdict.outlook(addon))
         }
         _ => None,

@@ -24,9 +24,9 @@ fn compare(old: &Value, new: &Value, path: &mut Path, fields: &mut Vec<String>) 
         path.pop();
         return;
     }
-    let is_frame = |step: &Segment| ["spec", "template", "jobTemplate"].map(Segment::field).contains(step);
-    let opens = path.len() < 2 || path.iter().all(is_frame) || path.last().is_some_and(Segment::is_item);
-    if !opens || !old.is_object() || !new.is_object() {
+    let is_wrapper = |segment: &Segment| ["spec", "template", "jobTemplate"].map(Segment::field).contains(segment);
+    let descends = path.len() < 2 || path.iter().all(is_wrapper) || path.last().is_some_and(Segment::is_item);
+    if !descends || !old.is_object() || !new.is_object() {
         return fields.push(printable(&spelt(path)).into_owned());
     }
     let names: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
@@ -44,7 +44,9 @@ fn only_changed_container<'a>(
     old: &'a Value,
     new: &'a Value,
 ) -> Option<(Segment, &'a Value, &'a Value)> {
-    path.last().filter(|last| ["containers", "initContainers"].map(Segment::field).contains(last))?;
+    if !["containers", "initContainers"].map(Segment::field).contains(path.last()?) {
+        return None;
+    }
     let (old, new) = old.as_array().zip(new.as_array()).filter(|(old, new)| old.len() == new.len())?;
     let mut changed = old.iter().zip(new).filter(|(old, new)| old != new);
     let (old, new) = changed.next().filter(|(old, new)| old["name"].is_string() && old["name"] == new["name"])?;

@@ -57,27 +57,27 @@ impl<'a> Rule<'a> {
     }
 
     fn size(&self) -> usize {
-        let targets = self.groups.len().saturating_mul(self.resources.len()).saturating_mul(self.names.len().max(1));
-        targets.saturating_add(self.urls.len()).saturating_mul(self.verbs.len().max(1))
+        let scopes = self.groups.len().saturating_mul(self.resources.len()).saturating_mul(self.names.len().max(1));
+        scopes.saturating_add(self.urls.len()).saturating_mul(self.verbs.len().max(1))
     }
 
-    fn targets(&self) -> Vec<RuleScope<'a>> {
+    fn scopes(&self) -> Vec<RuleScope<'a>> {
         let names: Vec<_> =
             if self.names.is_empty() { vec![None] } else { self.names.iter().copied().map(Some).collect() };
-        let mut targets: Vec<_> = self.urls.iter().copied().map(RuleScope::Url).collect();
+        let mut scopes: Vec<_> = self.urls.iter().copied().map(RuleScope::Url).collect();
         for group in &self.groups {
             for resource in &self.resources {
-                targets.extend(names.iter().map(|&name| RuleScope::Resource { group, resource, name }));
+                scopes.extend(names.iter().map(|&name| RuleScope::Resource { group, resource, name }));
             }
         }
-        targets
+        scopes
     }
 
     /// As the API server's authorizer decides it.
-    fn allows(&self, verb: &str, target: RuleScope<'_>) -> bool {
+    fn allows(&self, verb: &str, scope: RuleScope<'_>) -> bool {
         let has = |set: &BTreeSet<&str>, item: &str| set.contains("*") || set.contains(item);
         has(&self.verbs, verb)
-            && match target {
+            && match scope {
                 RuleScope::Resource { group, resource, name } => {
                     let has_subresource = |(_, part)| self.resources.contains(format!("*/{part}").as_str());
                     has(&self.groups, group)
@@ -103,28 +103,28 @@ fn of_rules(live: &Value, foreseen: &Value) -> Vec<String> {
     if rights > MOST_RIGHTS || rights.saturating_mul(checks) > MOST_COMPARISONS {
         return vec!["its rules change, and are too many to compare: read the diff".into()];
     }
-    let mut verbs_by_target: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    let mut verbs_by_scope: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for rule in &after {
-        for target in rule.targets() {
-            for verb in rule.verbs.iter().filter(|verb| !before.iter().any(|old| old.allows(verb, target))) {
-                verbs_by_target.entry(target).or_default().insert(*verb);
+        for scope in rule.scopes() {
+            for verb in rule.verbs.iter().filter(|verb| !before.iter().any(|old| old.allows(verb, scope))) {
+                verbs_by_scope.entry(scope).or_default().insert(*verb);
             }
         }
     }
-    let mut targets_by_verbs: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (target, verbs) in verbs_by_target {
-        targets_by_verbs.entry((!is_powerful(&verbs, target), verbs)).or_default().push(target);
+    let mut scopes_by_verbs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (scope, verbs) in verbs_by_scope {
+        scopes_by_verbs.entry((!is_powerful(&verbs, scope), verbs)).or_default().push(scope);
     }
-    let clause = |((_, verbs), targets): ((_, BTreeSet<_>), Vec<_>)| {
-        format!("{} on {}", Vec::from_iter(verbs).join(", "), spelt(&targets))
+    let clause = |((_, verbs), scopes): ((_, BTreeSet<_>), Vec<_>)| {
+        format!("{} on {}", Vec::from_iter(verbs).join(", "), spelt(&scopes))
     };
-    targets_by_verbs.into_iter().map(clause).collect()
+    scopes_by_verbs.into_iter().map(clause).collect()
 }
 
-fn is_powerful(verbs: &BTreeSet<&str>, target: RuleScope<'_>) -> bool {
+fn is_powerful(verbs: &BTreeSet<&str>, scope: RuleScope<'_>) -> bool {
     ["*", "bind", "escalate", "impersonate"].iter().any(|verb| verbs.contains(verb))
         || matches!(
-            target,
+            scope,
             RuleScope::Resource {
                 resource: "*" | "secrets" | "pods/exec" | "nodes/proxy" | "serviceaccounts/token",
                 ..
@@ -133,18 +133,15 @@ fn is_powerful(verbs: &BTreeSet<&str>, target: RuleScope<'_>) -> bool {
 }
 
 /// As kubectl names resources, with those of one group in braces: `pods, {deployments,replicasets}.apps`.
-fn spelt(targets: &[RuleScope<'_>]) -> String {
+fn spelt(scopes: &[RuleScope<'_>]) -> String {
     let mut by_group: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for target in targets {
-        match *target {
-            RuleScope::Resource { group, resource, name: None } => {
-                by_group.entry(group).or_default().push(resource.into())
-            }
-            RuleScope::Resource { group, resource, name: Some(name) } => {
-                by_group.entry(group).or_default().push(format!("{resource}[{name}]"))
-            }
-            RuleScope::Url(url) => by_group.entry("").or_default().push(url.into()),
-        }
+    for scope in scopes {
+        let (group, text) = match *scope {
+            RuleScope::Resource { group, resource, name: None } => (group, resource.into()),
+            RuleScope::Resource { group, resource, name: Some(name) } => (group, format!("{resource}[{name}]")),
+            RuleScope::Url(url) => ("", url.into()),
+        };
+        by_group.entry(group).or_default().push(text);
     }
     let of_group = |(group, resources): (&str, Vec<String>)| match (group, &resources[..]) {
         ("", _) => resources.join(", "),
@@ -178,7 +175,8 @@ fn of_binding(live: &Value, foreseen: &Value) -> Option<String> {
         format!("{} {place}{}", text("kind"), text("name"))
     };
     let role = named(&foreseen["roleRef"]);
-    let had: BTreeSet<_> = items(&live["subjects"]).filter(|_| named(&live["roleRef"]) == role).map(named).collect();
+    let has_same_role = named(&live["roleRef"]) == role;
+    let had = if has_same_role { items(&live["subjects"]).map(named).collect() } else { BTreeSet::new() };
     let new: BTreeSet<_> = items(&foreseen["subjects"]).map(named).filter(|subject| !had.contains(subject)).collect();
     (!new.is_empty()).then(|| format!("{role} for {}", listed(new, 20)))
 }

@@ -18,17 +18,21 @@ pub(super) fn restart(id: &ObjectRef, live: &Value, foreseen: &Value, is_recreat
     let rolls = matches!(id.group_kind(), ("apps", "DaemonSet" | "Deployment" | "StatefulSet"));
     let is_held_back = |workload: &Value| workload["spec"]["paused"] == true || is_on_delete(workload);
     let has_new_template = live["spec"]["template"] != foreseen["spec"]["template"];
-    let goes_on = is_held_back(live) && !is_held_back(foreseen) && has_outdated_pods(live);
-    if !rolls || !has_new_template && !goes_on {
+    let resumes = is_held_back(live) && !is_held_back(foreseen) && has_outdated_pods(live);
+    if !rolls || !has_new_template && !resumes {
         return None;
     }
     let spec = &foreseen["spec"];
-    let manner = match spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
-        _ if spec["paused"] == true => ", but not while it is paused".into(),
-        _ if is_on_delete(foreseen) => ", but only as they are deleted (OnDelete)".into(),
-        _ if spec["strategy"]["type"] == "Recreate" => ", all at once".into(),
-        Some(partition @ 1..) => format!(", apart from the first {partition}"),
-        _ => String::new(),
+    let manner = if spec["paused"] == true {
+        ", but not while it is paused".into()
+    } else if is_on_delete(foreseen) {
+        ", but only as they are deleted (OnDelete)".into()
+    } else if spec["strategy"]["type"] == "Recreate" {
+        ", all at once".into()
+    } else if let Some(partition @ 1..) = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
+        format!(", apart from the first {partition}")
+    } else {
+        String::new()
     };
     Some(Risk::new(RiskKind::Restart, format!("{pods}{manner}")))
 }

@@ -12,7 +12,7 @@ use crate::report::{Risk, RiskKind};
 use crate::text::listed;
 
 /// `live` is null for a new object.
-pub(super) fn changed(id: &ObjectRef, live: &Value, foreseen: &Value) -> Option<Risk> {
+pub(super) fn changed_versions(id: &ObjectRef, live: &Value, foreseen: &Value) -> Option<Risk> {
     if id.group_kind() != CRD {
         return None;
     }
@@ -32,19 +32,19 @@ pub(super) fn changed(id: &ObjectRef, live: &Value, foreseen: &Value) -> Option<
 
 /// The server takes such a field out of every resource that has it, when that is next written.
 pub(super) fn dropped_fields(id: &ObjectRef, live: &Value, foreseen: &Value) -> Vec<Risk> {
+    if id.group_kind() != CRD {
+        return Vec::new();
+    }
     let of_version = |old: &Value| {
         let new = items(&foreseen["spec"]["versions"]).find(|new| new["name"] == old["name"])?;
         let fields = fields_without_place(schema(old), schema(new));
         let message = format!("{} loses {}", name(old), listed(fields.iter().map(|field| &field[1..]), 5));
         (!fields.is_empty()).then(|| Risk::new(RiskKind::CrdField, message))
     };
-    if id.group_kind() != CRD {
-        return Vec::new();
-    }
     items(&live["spec"]["versions"]).filter_map(of_version).collect()
 }
 
 fn versions<'a>(crd: &'a Value, flag: &str) -> BTreeSet<&'a str> {
-    let all = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let all = items(&crd["spec"]["versions"]);
     all.filter(|version| version[flag] == true).filter_map(|version| version["name"].as_str()).collect()
 }

@@ -25,8 +25,8 @@ pub(crate) fn conflict(installed: &Claim<'_>, offered: &Claim<'_>) -> Option<Str
         claim.objects.iter().filter(|id| id.group_kind() != NAMESPACE).map(|id| id.key()).collect()
     };
     let (old, new) = (keys(installed), keys(offered));
-    let are_two = !old.is_empty() && old.is_disjoint(&new);
-    are_two
+    let are_unrelated = !old.is_empty() && old.is_disjoint(&new);
+    are_unrelated
         .then(|| format!("{} has another addon of this name, and the two have no object in common", installed.channel))
 }
 
