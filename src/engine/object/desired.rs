@@ -128,15 +128,14 @@ async fn merged_with_shares(
     for (precedence, manifest) in &mut manifests {
         // Most versions of a kind have the same fields. The server tells whether these do.
         let version = std::mem::replace(&mut manifest["apiVersion"], own["apiVersion"].clone());
-        let fresh = dry_run.with(manifest).fresh_install().await?;
+        entries.extend(dry_run.with(manifest).fresh_entries().await?.unwrap_or_default());
         if version != own["apiVersion"]
             && !matches!(dry_run.with(manifest).apply().await, Ok(_) | Err(Failure { class: Class::Invalid, .. }))
         {
             *precedence = Precedence::NotYet;
         }
-        entries.extend(fresh.as_ref().and_then(entries_of).unwrap_or_default());
     }
-    entries.extend(dry_run.fresh_install().await?.as_ref().and_then(entries_of).unwrap_or_default());
+    entries.extend(dry_run.fresh_entries().await?.unwrap_or_default());
     let shape = Shape::of(&entries);
     let mut layers = vec![(Precedence::Earlier, true, own.clone())];
     for (share, (precedence, mut manifest)) in shares.iter().zip(manifests) {

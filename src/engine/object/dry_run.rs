@@ -9,7 +9,7 @@ use crate::cluster::{Api, Call, Class, Failure, Metadata, Resource, Write, optio
 use crate::engine::rules::kinds::{SERVICE, is_allocated};
 use crate::identity::ObjectRef;
 use crate::manifest::{addresses, read_json, without_addresses};
-use crate::ownership::{APPLIER, BOOKKEEPER, Indexed, Path, difference};
+use crate::ownership::{APPLIER, BOOKKEEPER, FieldsEntry, Indexed, Path, difference, entries_of};
 
 pub(crate) struct DryRun<'a> {
     pub api: &'a Api,
@@ -129,6 +129,11 @@ impl<'a> DryRun<'a> {
         let created =
             created.replace(json!(other_name).to_string().trim_matches('"'), json!(name).to_string().trim_matches('"'));
         Ok(read_json(created.as_bytes()).ok())
+    }
+
+    /// The managedFields of a fresh install, which show what lists have keys and what maps are atomic.
+    pub async fn fresh_entries(&self) -> Result<Option<Vec<FieldsEntry>>, Failure> {
+        Ok(self.fresh_install().await?.as_ref().and_then(entries_of))
     }
 
     /// Whether the manifest is valid by itself, once the addresses in `freed` are free.

@@ -81,7 +81,7 @@ impl Forecast<'_> {
         let mut staying = filled(self.live, declared, shape);
         if !staying.is_empty() {
             let probe = merged(declared, &only(self.live, &staying.iter().cloned().collect(), shape), shape);
-            let Some(entries) = self.dry_run.with(&probe).fresh_install().await?.as_ref().and_then(entries_of) else {
+            let Some(entries) = self.dry_run.with(&probe).fresh_entries().await? else {
                 return Ok(cautiously_merged(self.live, declared, shape));
             };
             let held = fields_of(&entries, |_| true);

@@ -19,8 +19,7 @@ pub(crate) async fn plan(
     kept: &[Path],
     refusal: Failure,
 ) -> Result<(Value, Value), Failure> {
-    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_install().await?.as_ref().and_then(entries_of))
-    else {
+    let Some((mut entries, fresh)) = entries_of(live).zip(dry_run.fresh_entries().await?) else {
         return Err(dry_run.valid_alone(&addresses(live)).await.err().unwrap_or(refusal));
     };
     let shape = Shape::of(entries.iter().chain(&fresh));

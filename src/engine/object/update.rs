@@ -167,9 +167,9 @@ impl Update<'_> {
         let more = match &applied {
             Ok(result) => entries_of(result),
             Err(failure) => match failure.class {
-                Class::Invalid => self.dry_run.fresh_install().await?.as_ref().and_then(entries_of),
+                Class::Invalid => self.dry_run.fresh_entries().await?,
                 Class::Unmergeable | Class::Denied(_) | Class::Overloaded if takeover.is_needed() => {
-                    self.dry_run.fresh_install().await?.as_ref().and_then(entries_of)
+                    self.dry_run.fresh_entries().await?
                 }
                 _ => return Err(failure.clone()),
             },

@@ -21,11 +21,10 @@ fn one_or_none(kind: &str, message: &str) -> Vec<String> {
 fn role(rules: &[&str]) -> Value {
     let rule = |text: &&str| {
         let lists: Vec<Vec<_>> = text.split(' ').map(|list| list.split(',').collect()).collect();
-        match lists[1][0].starts_with('/') {
-            true => json!({"verbs": lists[0], "nonResourceURLs": lists[1]}),
-            false => {
-                json!({"verbs": lists[0], "resources": lists[1], "apiGroups": lists.get(2).unwrap_or(&vec![""]), "resourceNames": lists.get(3)})
-            }
+        if lists[1][0].starts_with('/') {
+            json!({"verbs": lists[0], "nonResourceURLs": lists[1]})
+        } else {
+            json!({"verbs": lists[0], "resources": lists[1], "apiGroups": lists.get(2).unwrap_or(&vec![""]), "resourceNames": lists.get(3)})
         }
     };
     json!({"rules": rules.iter().map(rule).collect::<Vec<_>>()})
