@@ -138,7 +138,7 @@ impl Sources {
             let name = channel.with_suffix(suffix);
             match self.read_cached(&name, &name.pinned_like(channel, file.etag.as_deref())).await {
                 Ok(signature) => return key.verify(channel, &file.contents, &name, &signature.contents),
-                Err(failure) if failure.may_pass => return Err(signature::unreadable(channel, failure, &name)),
+                Err(failure) if failure.is_transient => return Err(signature::unreadable(channel, failure, &name)),
                 // Try the next suffix on any permanent failure, since some stores answer "access denied" for a missing
                 // file.
                 Err(failure) => _ = first_failure.get_or_insert_with(|| signature::unreadable(channel, failure, &name)),

@@ -36,7 +36,7 @@ pub(super) struct ReadFailure {
     why: String,
     hint: Option<String>,
     /// The failure may be transient, so the read is worth retrying.
-    pub may_pass: bool,
+    pub is_transient: bool,
     /// The store works, and has no such file.
     pub is_missing: bool,
     is_outage: bool,
@@ -48,14 +48,14 @@ impl ReadFailure {
             kind: ErrorKind::Source,
             why: why.into(),
             hint: None,
-            may_pass: false,
+            is_transient: false,
             is_missing: false,
             is_outage: false,
         }
     }
 
     pub fn transient(why: impl Into<String>) -> Self {
-        Self { may_pass: true, ..Self::permanent(why) }
+        Self { is_transient: true, ..Self::permanent(why) }
     }
 
     pub fn missing(why: impl Into<String>) -> Self {
@@ -72,8 +72,8 @@ impl ReadFailure {
 
     /// A failure that is transient or permanent according to its HTTP status.
     pub fn with_status(status: u16, why: impl Into<String>) -> Self {
-        let may_pass = matches!(status, 408 | 429 | 500 | 502..=599);
-        Self { may_pass, is_outage: may_pass, ..Self::permanent(why) }
+        let is_transient = matches!(status, 408 | 429 | 500 | 502..=599);
+        Self { is_transient, is_outage: is_transient, ..Self::permanent(why) }
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -108,7 +108,7 @@ impl ReadFailure {
         // Client libraries quote the URLs that they asked for, signatures and all.
         let why: Vec<_> = self.why.split_whitespace().map(without_secrets).collect();
         let error = Error::new(self.kind, format!("cannot read {location}: {}", why.join(" ").trim_end_matches('.')));
-        let error = error.retryable(self.may_pass).outage(self.is_outage);
+        let error = error.retryable(self.is_transient).outage(self.is_outage);
         match self.hint {
             Some(hint) => error.with_hint(hint),
             None => error,
@@ -127,7 +127,7 @@ impl std::error::Error for ReadFailure {}
 impl From<io::Error> for ReadFailure {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::*;
-        let may_pass = matches!(
+        let is_transient = matches!(
             error.kind(),
             TimedOut
                 | Interrupted
@@ -143,6 +143,6 @@ impl From<io::Error> for ReadFailure {
                 | NetworkUnreachable
                 | ResourceBusy
         );
-        Self { may_pass, is_missing: error.kind() == NotFound, ..Self::permanent(error.to_string()) }
+        Self { is_transient, is_missing: error.kind() == NotFound, ..Self::permanent(error.to_string()) }
     }
 }

@@ -131,7 +131,7 @@ impl Sources {
         let stores = self.shared.stores.lock().await.clone();
         let etag = cached.as_ref().and_then(|file| file.etag.as_deref());
         let attempts = || self.get(&stores, location, etag);
-        let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.may_pass);
+        let attempts = attempts.retry(RETRIES).sleep(tokio::time::sleep).when(|failure| failure.is_transient);
         // Boxed, because the cloud SDKs' futures are large and deeply nested. Otherwise every caller's future would be
         // large too, and proving it `Send` could exceed the compiler's recursion limit.
         let reply = tokio::time::timeout(DEADLINE, attempts.boxed()).await;
@@ -159,7 +159,7 @@ impl Sources {
         let mut first_failure = None;
         for place in location.places() {
             match stores.get(location.scheme(), place, etag).await {
-                Err(failure) if !failure.may_pass => _ = first_failure.get_or_insert(failure),
+                Err(failure) if !failure.is_transient => _ = first_failure.get_or_insert(failure),
                 outcome => return outcome,
             }
         }

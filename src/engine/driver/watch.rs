@@ -12,7 +12,7 @@ use crate::engine::execute::pods::unobserved;
 use crate::engine::machine::canary::{self, Judgement};
 use crate::engine::machine::{LookState, Readiness, Step, StepResult};
 use crate::engine::model::{AddonId, AddonState, ApplyOptions, Context};
-use crate::engine::observe::canary::look;
+use crate::engine::observe::pods::look_at_canary;
 use crate::engine::observe::settle::{AtEnd, Terms};
 use crate::engine::observe::wait::{WaitResult, look_once, until_healthy};
 use crate::engine::survey::inventory::{self, Depth};
@@ -182,7 +182,9 @@ async fn poll_canary(
         let terms = terms_in_force(cx, addon, canary).await;
         let mut looks = Vec::new();
         for set in &canary.daemon_sets {
-            looks.push(look(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?);
+            looks.push(
+                look_at_canary(cx, set).await.map_err(|it| it.while_("reading its canary pods").on_object(&set.id))?,
+            );
         }
         // Check the journal after reading the pods. If another process has rolled them back meanwhile, that must not
         // count as a failure of the release.

@@ -42,7 +42,7 @@ impl Azure {
             return self.get_blob(host, container, key, etag).await;
         };
         match (self.get_blob(&account, host, path, etag).await, new_form) {
-            (Err(failure), Some(_)) if failure.may_pass || failure.is_missing => Err(failure),
+            (Err(failure), Some(_)) if failure.is_transient || failure.is_missing => Err(failure),
             // The URL starts with the account, so it may be in the new form although the variable is still set.
             (Err(_), Some((container, key))) if host == account => self.get_blob(host, container, key, etag).await,
             (Err(failure), Some(_)) => Err(failure.with_further_hint(OLD_FORM)),

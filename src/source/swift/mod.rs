@@ -51,7 +51,7 @@ impl Swift {
                 "Name the cloud's CA in OS_CACERT. kOps before 1.35 verified no certificate here; \
                  KOPS_OS_TLS_INSECURE_SKIP_VERIFY=true does the same",
             )),
-            Err(failure) if failure.may_pass => {
+            Err(failure) if failure.is_transient => {
                 Err(failure.with_hint("Check the address and the network. No proxy is used for OpenStack"))
             }
             outcome => outcome,
