@@ -100,6 +100,13 @@ const IMMUTABLE_WORDINGS: [&str; 14] = [
 const ETCD_FULL: &str = "mvcc: database space exceeded";
 /// The server's cache of a kind has not been filled yet, or cannot be.
 pub(super) const NO_CACHE: &str = "storage is (re)initializing";
+/// What the server says of an encrypted object whose key it lacks. The last is from Kubernetes 1.24 with no keys at all.
+const UNDECRYPTABLE: [&str; 4] = [
+    "unable to transform key",
+    "no matching prefix found",
+    "identity transformer tried to read encrypted data",
+    "illegal base64 data at input byte 3",
+];
 
 impl Failure {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
@@ -275,9 +282,7 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[StatusCause]) -> C
         500 if says(&["failed to convert", "failed to prune", "invalid group/version"]) => Class::Unmergeable,
         // The object does not fit the schema of another version, at which somebody has an entry in managedFields.
         500 if internal.starts_with('.') || internal.starts_with("errors:") => Class::Unmergeable,
-        500 if reason == "StorageReadError" || says(&["unable to transform key", "no matching prefix found"]) => {
-            Class::Corrupt
-        }
+        500 if reason == "StorageReadError" || says(&UNDECRYPTABLE) => Class::Corrupt,
         429 | 500.. if says(&[ETCD_FULL]) => Class::StorageFull,
         408 | 429 | 500.. => Class::Overloaded,
         _ => Class::Malformed,

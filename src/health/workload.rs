@@ -86,9 +86,11 @@ pub(crate) fn replica_failure(workload: &Value) -> Option<String> {
 pub(super) fn lacks_pods(group_kind: (&str, &str), workload: &Value) -> bool {
     match group_kind.1 {
         "DaemonSet" => {
-            // With a surge, an old pod stays for as long as its successor cannot be created.
             let wanted = count(workload, "desiredNumberScheduled");
-            count(workload, "currentNumberScheduled") < wanted
+            // In Kubernetes 1.24 the controller writes no status while it fails to create a pod. With a surge, an old pod
+            // stays for as long as its successor cannot be created.
+            !is_observed(workload)
+                || count(workload, "currentNumberScheduled") < wanted
                 || surges(workload) && count(workload, "updatedNumberScheduled") < wanted
         }
         "Job" => count(workload, "active") == 0 && condition(workload, "Failed", "True").is_none(),

@@ -40,6 +40,8 @@ fn normalise(key: &str, value: &mut Value) {
         ("insecure-skip-tls-verify" | "disable-compression" | "provideClusterInfo", _) => {
             *value = Value::Bool(*value == true || *value == "true");
         }
+        // kubectl minds an unknown mode only in the user that it needs.
+        ("interactiveMode", mode) if *mode != "Never" && *mode != "Always" => *value = "IfAvailable".into(),
         (_, Value::Number(_) | Value::Bool(_)) => *value = Value::String(value.to_string()),
         (_, Value::Array(items)) => {
             items.retain(|item| !item.is_null());

@@ -41,7 +41,8 @@ fn a_secret_that_cannot_be_decrypted_is_named_and_stops_nothing() {
         case.api.try_call("GET", "/api/v1/namespaces/kube-system/secrets?labelSelector=a", None).is_err()
     });
     let fix = case.publish(case.addon(&[&case.config_map("a", "2")]));
-    case.apply(&[]).says("kube-system/strangers");
+    // Kubernetes 1.24 does not say which Secret it is.
+    case.apply(&[]).says(if case.cluster.minor() > 24 { "kube-system/strangers" } else { "cannot decrypt" });
     assert!(case.is_recorded(&fix));
     case.run(&["status", &case.url]).succeeds().says("current");
 }
