@@ -240,6 +240,7 @@ impl Contender {
             let sent = Instant::now();
             pause = RENEW_EVERY;
             match self.set_if_ours("renewTime", &now()).await {
+                // While a webhook refuses every write to the Lease, nobody else can take it either.
                 Ok(()) | Err(Failure { class: Class::WebhookDown(_), .. }) => {
                     renew_deadline.set(self.trusted_until(sent))
                 }
