@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -122,6 +123,13 @@ impl Pod {
     /// Whether it was created at `time` or later, and has crashed.
     pub fn has_crashed_since(&self, time: i64) -> bool {
         self.created >= time && self.restarts > 0 && self.has_fault()
+    }
+
+    /// When it will have been steady for `settle`, or for twice as long if it has ever restarted.
+    pub fn settled_at(&self, settle: Duration) -> i64 {
+        let time = settle.saturating_mul(if self.restarts > 0 { 2 } else { 1 });
+        // The time of its last change is cut to a whole second.
+        self.unchanged_since.saturating_add_unsigned(time.as_secs()).saturating_add(1)
     }
 
     /// The pod, its node, that node's `os`, and its trouble, in a line.
@@ -248,6 +256,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_pod_needs_twice_as_long_to_settle_after_a_restart() {
+        let settled_at = |restarts| {
+            Pod { restarts, unchanged_since: 100, ..pod("a", json!({})) }.settled_at(Duration::from_secs(10))
+        };
+        assert_eq!([0, 1, 5].map(settled_at), [111, 121, 121]);
+    }
 
     fn pod(name: &str, status: Value) -> Pod {
         Pod::from(&json!({"metadata": {"name": name}, "spec": {"nodeName": "n1"}, "status": status}))
