@@ -76,6 +76,8 @@ fn a_user_can_be_impersonated() {
 fn files_are_merged_and_may_be_empty_or_saved_on_windows() {
     let case = Case::new();
     let mut config = parsed(case.kubeconfig());
+    let unused = json!({"name": "unused", "user": {"exec": {"command": "x", "interactiveMode": "sometimes"}}});
+    config["users"].as_array_mut().unwrap().push(unused);
     let users = json!({"current-context": "", "users": config["users"].take(), "contexts": [{"name": "unfinished"}]});
     let utf16: Vec<_> =
         format!("\u{feff}{config:#}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();

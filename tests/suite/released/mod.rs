@@ -5,6 +5,7 @@ mod flags;
 mod journals;
 mod json;
 mod library;
+mod notes;
 mod restored;
 mod service;
 mod state;

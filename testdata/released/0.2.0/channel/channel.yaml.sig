@@ -1,0 +1,2 @@
+MEQCIGbCKbtKcOQQkZ2olfKChshnbjwzEOsg/l0baFQK5YeJAiBEaXnTaoL008SOeDj9NoK5ANFa
+O1sJk7wCYf6MjkvFVw==
