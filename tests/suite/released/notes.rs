@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use super::restored::{NAMESPACE, Restored};
-use crate::lab::{reference, until};
+use crate::lab::reference;
 
 #[test]
 fn a_stored_key_still_refuses_an_unsigned_channel() {
     let cluster = Restored::of("0.2.0");
-    cluster.0.run(&["policy", "clear", "--yes"]).succeeds();
+    let no_keys = cluster.0.write("policy.yaml", "kind: AddonPolicy\naddons: []");
+    cluster.0.run(&["policy", "set", no_keys.to_str().unwrap(), "--yes"]).succeeds();
     cluster.apply("signed", &["--reapply"]).succeeds();
     let unsigned = cluster.0.write("channel.yaml", std::fs::read(cluster.channel()).unwrap());
     let flags = ["--yes", "--reapply", "--addon=signed.example.org"];
@@ -35,9 +36,6 @@ fn a_watch_ends_when_the_addon_is_healthy() {
         !cluster.0.api.list(&format!("{journals},channels/unfinished")).is_empty()
     };
     assert!(is_watched());
-    let counts = ["desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady"];
-    let mut healthy = json!({"observedGeneration": 100, "numberAvailable": 1});
-    counts.into_iter().for_each(|count| healthy[count] = 1.into());
-    cluster.0.api.set_status(&reference("apps/v1", "DaemonSet", NAMESPACE, "watched"), healthy);
-    until("the watch ends", || !is_watched());
+    crate::wait::report(&cluster.0, &reference("apps/v1", "DaemonSet", NAMESPACE, "watched"), 1);
+    assert!(!is_watched(), "{}", cluster.apply("watched", &["--v=5"]).text());
 }
