@@ -28,10 +28,10 @@ mod parts;
 mod patches;
 mod path;
 mod repair;
-mod settled;
 mod shape;
 mod snapshot;
 mod takeover;
+mod unchanged;
 
 pub(crate) use self::defaults::{has_null, resolve_nulls, with_keys, with_visible_nulls};
 pub(crate) use self::evidence::{is_stored_as, is_zero, last_applied, quantity};
@@ -52,7 +52,7 @@ pub(crate) use self::parts::{
 pub(crate) use self::patches::{difference, owners_patch, owners_step, repair_patch, strict_repair_patch};
 pub(crate) use self::path::{Path, Segment, is_string_map, lookup, spelt};
 pub use self::repair::{Repair, RepairReason};
-pub(crate) use self::settled::{content, has_same_content, is_settled};
 pub(crate) use self::shape::Shape;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::takeover::{Ownership, Takeover};
+pub(crate) use self::unchanged::{content, has_same_content, is_unchanged_by};

@@ -9,8 +9,8 @@ use super::indexed::Indexed;
 use super::managed_fields::{FieldsEntry, Role, entries_of, fields_of};
 use super::merge::{merged, without};
 use super::path::{Path, Segment, is_list_key, is_string_map, lookup};
-use super::settled::{content, is_identity};
 use super::shape::Shape;
+use super::unchanged::{content, is_identity};
 
 /// Whether a field was applied under our manager's name that none of `manifests` has. All addons share that name, so
 /// the field may be another addon's.

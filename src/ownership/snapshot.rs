@@ -9,8 +9,8 @@ use super::managed_fields::{BOOKKEEPER, FOUND, FieldsEntry, Role, entries_of, fi
 use super::merge::{merged, without};
 use super::parts::only;
 use super::path::{Path, Segment};
-use super::settled::content;
 use super::shape::Shape;
+use super::unchanged::content;
 use crate::manifest::{Object, read_json};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -98,7 +98,7 @@ impl PendingEvent<'_> {
         let writer = Lock::waive(api);
         match writer.send_once(Write::create(&collection, &event, COMPONENT), DEADLINE).await {
             Err(failure) if failure.class == Class::AlreadyExists => {}
-            settled => return settled,
+            result => return result,
         }
         let path = format!("{collection}/{}", self.name);
         let earlier: Value =

@@ -159,16 +159,16 @@ impl<'a> Driver<'a> {
     pub fn decide(&mut self) -> Vec<Task> {
         loop {
             let tasks = self.ask_the_machine();
-            let mut is_settled = true;
+            let mut is_final = true;
             for Task { index, goal, step } in &tasks {
                 let (addon, tracked) = (self.survey.addon(index.in_survey), &mut self.addons[index.tracked]);
                 if tracked.last_step.replace(step.clone()).as_ref() != Some(step) {
                     let line = format!("addon {} is {}, and {goal}: {step}", addon.id, Rollout::of(&addon.journal));
                     tracing::debug!("{}", printable(&line));
                 }
-                is_settled &= !tracked.take_note(addon, step);
+                is_final &= !tracked.take_note(addon, step);
             }
-            if is_settled {
+            if is_final {
                 tasks.iter().filter(|task| task.step == Step::Done).for_each(|task| self.announce(task.index));
                 return tasks;
             }

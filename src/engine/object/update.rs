@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::manifest::addresses;
 use crate::ownership::{
     FieldsEntry, Indexed, Ownership, Path, RepairReason, Role, Segment, Shape, Takeover, entries_of,
-    has_new_work_by_hand, has_same_content, is_settled, spelt, without,
+    has_new_work_by_hand, has_same_content, is_unchanged_by, spelt, without,
 };
 
 pub(super) struct Update<'a> {
@@ -50,7 +50,7 @@ impl Update<'_> {
         let completed = forecast.with_keys(dry_run.manifest, &Shape::of(&ownership.entries)).await?;
         let declared = completed.as_ref().unwrap_or(dry_run.manifest);
         let mut takeover = Takeover::plan(live, declared, &ownership);
-        if !takeover.is_needed() && is_settled(live, dry_run.manifest, &ownership.entries) {
+        if !takeover.is_needed() && is_unchanged_by(live, dry_run.manifest, &ownership.entries) {
             return Ok(UpdateResult::Planned { plan: Plan::Leave, result: None, note: None });
         }
 

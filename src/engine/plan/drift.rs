@@ -29,10 +29,10 @@ impl Drifted {
 pub(crate) async fn find(cx: &Context, offers: &[&Offer], survey: &Survey, options: &ApplyOptions) -> Drifted {
     let (mut current, mut kept_back) = (Vec::new(), Vec::new());
     for offer in offers.iter().copied() {
-        let is_settled = offer.state.journal.open.is_none() && offer.state.pending.is_none();
+        let is_at_rest = offer.state.journal.open.is_none() && offer.state.pending.is_none();
         match due::decide(offer, false, options) {
             decision if decision.is_up_to_date() => current.push(offer),
-            Decision::Skipped(_) | Decision::Waiting(_) if is_settled && offer.policy.is_ok() => kept_back.push(offer),
+            Decision::Skipped(_) | Decision::Waiting(_) if is_at_rest && offer.policy.is_ok() => kept_back.push(offer),
             _ => {}
         }
     }

@@ -37,13 +37,13 @@ impl Engine {
 }
 
 async fn hand_over(cx: &Context, name: &str, dry_run: bool) -> Result<AddonReport, Error> {
-    let addon = find_settled(cx, name).await?;
+    let addon = find_at_rest(cx, name).await?;
     if matches!(inventory::entry_in_own_channel(cx, &addon).await, Ok(Some(_))) {
         cx.warn(format!("its channel still offers {}, so the next pass over that channel takes it back", addon.id));
     }
     if !dry_run {
         let locked = Locked::acquire(cx).await?;
-        let outcome = async { removal::hand_over(&locked, &find_settled(&locked.cx, name).await?).await }.await;
+        let outcome = async { removal::hand_over(&locked, &find_at_rest(&locked.cx, name).await?).await }.await;
         locked.release().await;
         outcome?;
     }
@@ -52,7 +52,7 @@ async fn hand_over(cx: &Context, name: &str, dry_run: bool) -> Result<AddonRepor
 }
 
 /// Only the journal knows how to undo what a canary, or a process that was cut off, has changed for the time being.
-async fn find_settled(cx: &Context, name: &str) -> Result<AddonState, Error> {
+async fn find_at_rest(cx: &Context, name: &str) -> Result<AddonState, Error> {
     let addon = journal::find_addon(cx, name).await?;
     let has_canary = addon.journal.open.as_ref().is_some_and(JournalEntry::is_in_canary);
     if has_canary || addon.journal.is_writing {

@@ -44,7 +44,7 @@ fn own_metadata(object: &Value) -> Value {
 /// Whether our entry holds exactly what `manifest` declares, and `live` has those very values.
 ///
 /// In doubt it returns `false`, which only costs a dry run. A defaulted field inside an atomic part is enough for that.
-pub(crate) fn is_settled(live: &Value, manifest: &Value, entries: &[FieldsEntry]) -> bool {
+pub(crate) fn is_unchanged_by(live: &Value, manifest: &Value, entries: &[FieldsEntry]) -> bool {
     let ours = entries.iter().find(|entry| entry.role() == Role::Ours && manifest["apiVersion"] == *entry.api_version);
     ours.is_some_and(|ours| {
         let (declared, stored) = (Indexed::new(manifest), Indexed::new(live));
@@ -91,10 +91,10 @@ pub(super) fn is_identity(path: &[Segment]) -> bool {
 mod tests {
     use super::*;
 
-    fn settled(owned: Value, live: Value, declared: Value) -> bool {
+    fn unchanged(owned: Value, live: Value, declared: Value) -> bool {
         let object = |spec| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
         let entry = FieldsEntry::new("kops", "Apply", "v1", FieldSet::from_json(&json!({"f:spec": owned})).unwrap());
-        is_settled(&object(live), &object(declared), &[entry])
+        is_unchanged_by(&object(live), &object(declared), &[entry])
     }
 
     #[test]
@@ -113,23 +113,23 @@ mod tests {
     }
 
     #[test]
-    fn defaults_and_additions_do_not_unsettle() {
-        assert!(settled(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "c": null})));
+    fn defaults_and_additions_need_no_apply() {
+        assert!(unchanged(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "c": null})));
     }
 
     #[test]
     fn a_changed_dropped_or_newly_declared_field_does() {
-        assert!(!settled(json!({"f:a": {}}), json!({"a": 1}), json!({"a": 2})));
-        assert!(!settled(json!({"f:a": {}, "f:b": {}}), json!({"a": 1, "b": 2}), json!({"a": 1})));
-        assert!(!settled(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2})));
-        assert!(!settled(json!({"f:a": {}}), json!({"a": {"x": 1, "y": 2}}), json!({"a": {"x": 1}})));
+        assert!(!unchanged(json!({"f:a": {}}), json!({"a": 1}), json!({"a": 2})));
+        assert!(!unchanged(json!({"f:a": {}, "f:b": {}}), json!({"a": 1, "b": 2}), json!({"a": 1})));
+        assert!(!unchanged(json!({"f:a": {}}), json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2})));
+        assert!(!unchanged(json!({"f:a": {}}), json!({"a": {"x": 1, "y": 2}}), json!({"a": {"x": 1}})));
     }
 
     #[test]
     fn so_does_another_order() {
         let owned = json!({"f:env": {r#"k:{"name":"a"}"#: {"f:name": {}}, r#"k:{"name":"b"}"#: {"f:name": {}}}});
         let env = |first, second| json!({"env": [{"name": first}, {"name": second}]});
-        assert!(settled(owned.clone(), env("a", "b"), env("a", "b")));
-        assert!(!settled(owned, env("a", "b"), env("b", "a")));
+        assert!(unchanged(owned.clone(), env("a", "b"), env("a", "b")));
+        assert!(!unchanged(owned, env("a", "b"), env("b", "a")));
     }
 }
