@@ -60,6 +60,7 @@ use crate::source::{Source, Sources, VerifyKey};
 pub struct Engine {
     client: kube::Client,
     /// Its context and server, if it comes from a kubeconfig.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command prints it"))]
     pub(crate) cluster: String,
     pub(crate) sources: Sources,
     observer: Observer,
