@@ -96,7 +96,7 @@ pub(super) async fn check_settled(
     for (workload, pods) in workloads.into_iter().zip(found) {
         for pod in pods? {
             let until = pod.settled_at(terms.settle);
-            if !pod.ready || now < until && pod.unchanged_since > deadline {
+            if !pod.ready || now < until && pod.steady_since > deadline {
                 late.push((workload, pod));
             } else if now < until {
                 last = last.max(Some((until, workload)));
