@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -47,8 +46,6 @@ pub(crate) struct Pod {
     pub ready_since: String,
     /// When its status last changed, by the API server's clock.
     pub unchanged_since: i64,
-    /// When its containers last changed. Other controllers may write to its status without disturbing them.
-    pub steady_since: i64,
     /// Which template it was made from: a generation for a DaemonSet's pod, and a hash for others.
     pub revision: String,
 }
@@ -98,7 +95,6 @@ impl From<&Value> for Pod {
         let containers = || items(&pod["status"]["containerStatuses"]);
         Self {
             unchanged_since: unchanged_since(pod),
-            steady_since: steady_since(pod),
             was_last_seen_ready: ready || containers().next().is_some() && containers().all(|it| it["ready"] == true),
             name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
@@ -128,13 +124,6 @@ impl Pod {
         self.created >= time && self.restarts > 0 && self.has_fault()
     }
 
-    /// When it will have been steady for `settle`, or for twice as long if it has ever restarted.
-    pub fn settled_at(&self, settle: Duration) -> i64 {
-        let time = settle.saturating_mul(if self.restarts > 0 { 2 } else { 1 });
-        // The time of its last change is cut to a whole second, so one more is added.
-        self.steady_since.saturating_add(time.as_secs_f64().ceil() as i64).saturating_add(1)
-    }
-
     /// The pod, its node, that node's `os`, and its trouble, in a line.
     pub fn diagnosis(&self, os: Option<&str>) -> String {
         let node = self.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
@@ -149,17 +138,6 @@ pub(crate) fn unchanged_since(object: &Value) -> i64 {
     let of_status = items(&object["metadata"]["managedFields"]).filter(|entry| entry["subresource"] == "status");
     let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
     times.filter_map(seconds).max().unwrap_or_default()
-}
-
-/// The time of the kubelet's last write, by the API server's clock. Where managedFields do not show it, the time since
-/// which the pod is ready has to do, although that is by its Node's clock.
-fn steady_since(pod: &Value) -> i64 {
-    let of_kubelet = items(&pod["metadata"]["managedFields"]).filter(|entry| {
-        entry["subresource"] == "status" && !entry["fieldsV1"]["f:status"]["f:containerStatuses"].is_null()
-    });
-    let written = of_kubelet.filter_map(|entry| seconds(&entry["time"])).max();
-    let ready = condition(pod, "Ready", "True").and_then(|ready| seconds(&ready["lastTransitionTime"]));
-    written.or(ready).unwrap_or_else(|| unchanged_since(pod))
 }
 
 /// The names of the Secrets that a pod's containers can read.
@@ -270,24 +248,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_pod_needs_twice_as_long_to_settle_after_a_restart() {
-        let settled_at = |restarts| {
-            Pod { restarts, steady_since: 100, ..pod("a", json!({})) }.settled_at(Duration::from_millis(9_900))
-        };
-        assert_eq!([0, 1, 5].map(settled_at), [111, 121, 121]);
-    }
-
-    #[test]
-    fn only_the_kubelet_makes_a_pod_settle_anew() {
-        let at = |second: u8| format!("1970-01-01T00:00:{second:02}Z");
-        let entry = |field: &str, second| json!({"subresource": "status", "time": at(second), "fieldsV1": {"f:status": {field: {}}}});
-        let ready = json!({"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(7)}]});
-        let since = |entries: Value| steady_since(&json!({"metadata": {"managedFields": entries}, "status": ready}));
-        assert_eq!(since(json!([entry("f:containerStatuses", 5), entry("f:conditions", 30)])), 5);
-        assert_eq!(since(json!([])), 7);
-    }
 
     fn pod(name: &str, status: Value) -> Pod {
         Pod::from(&json!({"metadata": {"name": name}, "spec": {"nodeName": "n1"}, "status": status}))
