@@ -99,6 +99,7 @@ pub(super) enum SettleState {
 }
 
 /// As [`until_settled`], without waiting. How long a pod has been steady is read from the timestamps in its status.
+/// That is less exact than watching it: Kubernetes 1.24 keeps the old time if a write changes only values.
 pub(super) async fn check_settled(
     cx: &Context,
     objects: &[ObjectRef],
