@@ -6,7 +6,6 @@ mod kinds;
 mod nodes;
 mod observations;
 mod pod;
-mod settling;
 mod webhooks;
 mod workload;
 
@@ -18,7 +17,6 @@ pub(crate) use self::observations::{Observation, Observations};
 pub(crate) use self::pod::{
     Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe, secrets_of, unchanged_since,
 };
-pub(crate) use self::settling::{Settling, Steadiness, time_to_settle};
 pub(crate) use self::webhooks::{Webhook, has_ready_endpoint, webhooks_of};
 pub(crate) use self::workload::{
     PodCounts, has_pods, is_observed, is_on_delete, partition, replica_failure, revision_label, selector,

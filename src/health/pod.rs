@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -15,6 +16,9 @@ const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 /// A container that has run for this many seconds since it last ended is not unready because of that. A kubelet forgets
 /// a crash after the same time.
 const RESTART_MEMORY: i64 = 10 * 60;
+
+/// By how many seconds a Node's clock may be ahead of the API server's, and still be believed.
+const CLOCK_SKEW: i64 = 5;
 
 pub(crate) const GENERATION: &str = "pod-template-generation";
 pub(super) const REVISION_HASH: &str = "controller-revision-hash";
@@ -46,6 +50,11 @@ pub(crate) struct Pod {
     pub ready_since: String,
     /// When its status last changed, by the API server's clock.
     pub unchanged_since: i64,
+    /// When its kubelet last wrote its status, by the API server's clock. Other controllers may write to it too,
+    /// without disturbing its containers.
+    kubelet_wrote: i64,
+    /// When it last became ready or started a container, by its Node's clock.
+    last_start: i64,
     /// Which template it was made from: a generation for a DaemonSet's pod, and a hash for others.
     pub revision: String,
 }
@@ -95,6 +104,8 @@ impl From<&Value> for Pod {
         let containers = || items(&pod["status"]["containerStatuses"]);
         Self {
             unchanged_since: unchanged_since(pod),
+            kubelet_wrote: kubelet_wrote(pod),
+            last_start: last_start(pod),
             was_last_seen_ready: ready || containers().next().is_some() && containers().all(|it| it["ready"] == true),
             name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
@@ -124,6 +135,22 @@ impl Pod {
         self.created >= time && self.restarts > 0 && self.has_fault()
     }
 
+    /// Since when it has run undisturbed, by the API server's clock.
+    ///
+    /// Kubernetes 1.24 does not renew the time in managedFields when a container restarts. So the Node's own times count
+    /// too, unless its clock is so far ahead that the pod would never settle.
+    pub fn steady_since(&self, now: i64) -> i64 {
+        let is_plausible = self.last_start <= now.saturating_add(CLOCK_SKEW);
+        if is_plausible { self.kubelet_wrote.max(self.last_start.min(now)) } else { self.kubelet_wrote }
+    }
+
+    /// When it will have been steady for `settle`, or for twice as long if it has ever restarted.
+    pub fn settled_at(&self, settle: Duration, now: i64) -> i64 {
+        let time = settle.saturating_mul(if self.restarts > 0 { 2 } else { 1 });
+        // The time of its last change is cut to a whole second, so one more is added.
+        self.steady_since(now).saturating_add(time.as_secs_f64().ceil() as i64).saturating_add(1)
+    }
+
     /// The pod, its node, that node's `os`, and its trouble, in a line.
     pub fn diagnosis(&self, os: Option<&str>) -> String {
         let node = self.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
@@ -138,6 +165,20 @@ pub(crate) fn unchanged_since(object: &Value) -> i64 {
     let of_status = items(&object["metadata"]["managedFields"]).filter(|entry| entry["subresource"] == "status");
     let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
     times.filter_map(seconds).max().unwrap_or_default()
+}
+
+fn kubelet_wrote(pod: &Value) -> i64 {
+    let of_kubelet = items(&pod["metadata"]["managedFields"]).filter(|entry| {
+        entry["subresource"] == "status" && !entry["fieldsV1"]["f:status"]["f:containerStatuses"].is_null()
+    });
+    let times = of_kubelet.map(|entry| &entry["time"]).chain([&pod["metadata"]["creationTimestamp"]]);
+    times.filter_map(seconds).max().unwrap_or_default()
+}
+
+fn last_start(pod: &Value) -> i64 {
+    let ready = condition(pod, "Ready", "True").map(|ready| &ready["lastTransitionTime"]);
+    let started = items(&pod["status"]["containerStatuses"]).map(|it| &it["state"]["running"]["startedAt"]);
+    started.chain(ready).filter_map(seconds).max().unwrap_or_default()
 }
 
 /// The names of the Secrets that a pod's containers can read.
@@ -248,6 +289,30 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_pod_needs_twice_as_long_to_settle_after_a_restart() {
+        let settled_at = |restarts| {
+            Pod { restarts, kubelet_wrote: 100, ..pod("a", json!({})) }.settled_at(Duration::from_millis(9_900), 100)
+        };
+        assert_eq!([0, 1, 5].map(settled_at), [111, 121, 121]);
+    }
+
+    #[test]
+    fn a_pod_is_steady_since_its_kubelet_last_changed_it() {
+        let at = |second: u8| format!("1970-01-01T00:00:{second:02}Z");
+        let entry = |field: &str, second| json!({"subresource": "status", "time": at(second), "fieldsV1": {"f:status": {field: {}}}});
+        // Another controller has written at second 19, and it is second 20 now.
+        let metadata = json!({"managedFields": [entry("f:containerStatuses", 10), entry("f:conditions", 19)]});
+        for (ready, started, expected) in [(5, 5, 10), (15, 5, 15), (5, 15, 15), (22, 22, 20), (50, 50, 10)] {
+            let status = json!({
+                "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(ready)}],
+                "containerStatuses": [{"state": {"running": {"startedAt": at(started)}}}],
+            });
+            let pod = Pod::from(&json!({"metadata": metadata, "status": status}));
+            assert_eq!(pod.steady_since(20), expected, "{ready} {started}");
+        }
+    }
 
     fn pod(name: &str, status: Value) -> Pod {
         Pod::from(&json!({"metadata": {"name": name}, "spec": {"nodeName": "n1"}, "status": status}))

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::kubelet::{Kubelets, crashing, ended, image, ready, running, unschedulable};
@@ -94,16 +95,20 @@ fn pods_that_crash_a_few_times_and_then_run_are_no_failure() {
 }
 
 /// What a kubelet reports of a container without a probe that crashes every 700 ms: ready, nearly always.
-fn restarting(since: Instant) -> Value {
-    let restarts = since.elapsed().as_millis() as u64 / 700;
-    let container = json!({"name": "main", "image": "x", "imageID": "x", "ready": true, "restartCount": restarts});
+fn restarting(since: Timestamp) -> Value {
+    let restarts = Timestamp::now().duration_since(since).as_millis() as i64 / 700;
+    let started = since + SignedDuration::from_millis(restarts * 700);
+    let container = json!({
+        "name": "main", "image": "x", "imageID": "x", "ready": true, "restartCount": restarts,
+        "state": {"running": {"startedAt": format!("{started:.0}")}},
+    });
     merged(&ready(), json!({"containerStatuses": [container]}))
 }
 
 #[test]
 fn a_crash_loop_without_a_probe_does_not_pass_for_healthy() {
     let case = Kubelets::start();
-    let start = Instant::now();
+    let start = Timestamp::now();
     case.behave(move |pod| if image(pod) == "bad" { restarting(start) } else { ready() });
     let proxy = |image| case.workload("DaemonSet", "proxy", running(image));
     let good = case.roll_out(&[&proxy("good")]);

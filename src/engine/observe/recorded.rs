@@ -62,14 +62,13 @@ async fn look_at_all(
         return Ok(worst);
     }
     let unsettled = |why| Sighting::Progressing(why, PodCounts::default());
-    let state = if extent == Extent::Few && is_too_early(cx, objects, terms).await? {
-        SettleState::Settling
-    } else {
-        check_settled(cx, objects, terms, i64::MAX).await?
-    };
-    Ok(match state {
+    let settling = unsettled("its new pods have no readiness probe, and do not stay ready".into());
+    if extent == Extent::Few && is_too_early(cx, objects, terms).await? {
+        return Ok(settling);
+    }
+    Ok(match check_settled(cx, objects, terms, i64::MAX).await? {
         SettleState::Settled => Sighting::Healthy,
-        SettleState::Settling => unsettled("its new pods have no readiness probe, and do not stay ready".into()),
+        SettleState::Settling { .. } => settling,
         SettleState::Unsteady(workload, why) => unsettled(failure_text(&workload, &why)),
     })
 }

@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::pods::{Extent, FEW, Sample, describe, excuses};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::Error;
-use crate::health::{self, Pod, PodCounts, Settling, Steadiness, time_to_settle};
+use crate::health::{self, Pod, PodCounts};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 
@@ -52,77 +52,62 @@ pub(super) async fn until_settled(
     addon: &str,
     objects: &[ObjectRef],
     terms: Terms,
-    start: Instant,
-    settling: &mut Settling,
+    deadline: i64,
 ) -> Result<Option<(ObjectRef, String)>, Error> {
-    let workloads = workloads(objects, terms);
-    let mut first_look = None;
     loop {
-        let found = each(cx.api.concurrency(), workloads.clone(), |id| unprobed_pods(cx, id, terms.began)).await;
-        let now = start.elapsed();
-        let last_start = terms.left.max(*first_look.get_or_insert(now));
-        let mut wake = None;
-        let mut late = Vec::new();
-        for (workload, pods) in workloads.iter().zip(found) {
-            for pod in pods? {
-                match settling.see(&pod, now) {
-                    Steadiness::Settled => {}
-                    Steadiness::Settling { since, until } if since <= last_start => {
-                        wake = wake.max(Some((until, *workload)));
-                    }
-                    Steadiness::Settling { .. } | Steadiness::Unready => late.push((*workload, pod)),
-                }
-            }
-        }
-        if let Some(unsteady) = first_unsteady(cx, &late, terms).await {
-            return Ok(Some(unsteady));
-        }
-        let Some((until, workload)) = wake else { return Ok(None) };
+        let (workload, until) = match check_settled(cx, objects, terms, deadline).await? {
+            SettleState::Settled => return Ok(None),
+            SettleState::Unsteady(workload, why) => return Ok(Some((workload, why))),
+            SettleState::Settling { workload, until } => (workload, until),
+        };
+        let total = workloads(objects, terms).len();
         let detail =
             format!("{workload}: its new pods have no readiness probe, so they have to stay ready for a while");
-        cx.emit(Event::WaitingForHealth {
-            addon,
-            healthy: workloads.len() - 1,
-            total: workloads.len(),
-            detail: &detail,
-        });
-        cx.api.unless_cancelled(sleep(until.saturating_sub(start.elapsed()))).await?;
+        cx.emit(Event::WaitingForHealth { addon, healthy: total - 1, total, detail: &detail });
+        let seconds = until.saturating_sub(cx.api.now()).max(1);
+        cx.api.unless_cancelled(sleep(Duration::from_secs(seconds.unsigned_abs()))).await?;
     }
 }
 
 /// What one look tells of the new pods without a probe.
 pub(super) enum SettleState {
     Settled,
-    Settling,
+    /// With the workload whose pod will be the last to have settled, and when.
+    Settling {
+        workload: ObjectRef,
+        until: i64,
+    },
     /// With the workload and the trouble of a pod that is unready, or that began to settle only after the deadline.
     Unsteady(ObjectRef, String),
 }
 
-/// As [`until_settled`], without waiting. How long a pod has been steady is read from the timestamps in its status.
-/// That is less exact than watching it: Kubernetes 1.24 keeps the old time if a write changes only values.
+/// How long a pod has been steady is read from the time of its last change, so any process can take a wait over.
 pub(super) async fn check_settled(
     cx: &Context,
     objects: &[ObjectRef],
     terms: Terms,
     deadline: i64,
 ) -> Result<SettleState, Error> {
-    let (mut late, mut is_settling) = (Vec::new(), false);
-    for workload in workloads(objects, terms) {
-        for pod in unprobed_pods(cx, workload, terms.began).await? {
-            let until = pod.unchanged_since.saturating_add_unsigned(time_to_settle(&pod, terms.settle).as_secs());
-            if pod.ready && cx.api.now() > until {
-                continue;
-            }
-            if pod.ready && pod.unchanged_since <= deadline {
-                is_settling = true;
-            } else {
+    let workloads = workloads(objects, terms);
+    // Taken before the pods are read, since one may crash just after that.
+    let now = cx.api.now();
+    let found = each(cx.api.concurrency(), workloads.clone(), |id| unprobed_pods(cx, id, terms.began)).await;
+    let (mut late, mut last) = (Vec::new(), None);
+    for (workload, pods) in workloads.into_iter().zip(found) {
+        for pod in pods? {
+            let until = pod.settled_at(terms.settle, now);
+            if !pod.ready || now < until && pod.steady_since(now) > deadline {
                 late.push((workload, pod));
+            } else if now < until {
+                last = last.max(Some((until, workload)));
             }
         }
     }
-    Ok(match first_unsteady(cx, &late, terms).await {
-        Some((workload, why)) => SettleState::Unsteady(workload, why),
-        None if is_settling => SettleState::Settling,
+    if let Some((workload, why)) = first_unsteady(cx, &late, terms).await {
+        return Ok(SettleState::Unsteady(workload, why));
+    }
+    Ok(match last {
+        Some((until, workload)) => SettleState::Settling { workload: workload.clone(), until },
         None => SettleState::Settled,
     })
 }

@@ -15,7 +15,7 @@ use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::engine::rules::kinds::CLAIM;
 use crate::error::{Error, ErrorKind};
-use crate::health::{self, Observation, Observations, Settling};
+use crate::health::{self, Observation, Observations};
 use crate::identity::ObjectRef;
 use crate::report::Event;
 use crate::text::printable;
@@ -43,7 +43,6 @@ pub(crate) async fn until_healthy(
     terms: Terms,
 ) -> Result<WaitResult, Error> {
     let start = Instant::now();
-    let mut settling = Settling::new(terms.settle);
     loop {
         let mut observations =
             Observations::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
@@ -59,8 +58,8 @@ pub(crate) async fn until_healthy(
             return Ok(result);
         }
         observations.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
-        let Some((workload, why)) = Box::pin(until_settled(cx, addon, objects, terms, start, &mut settling)).await?
-        else {
+        let deadline = cx.api.now().saturating_add_unsigned(terms.left.saturating_sub(start.elapsed()).as_secs() + 1);
+        let Some((workload, why)) = Box::pin(until_settled(cx, addon, objects, terms, deadline)).await? else {
             return Ok(WaitResult::Healthy);
         };
         if start.elapsed() >= terms.left {
@@ -85,7 +84,7 @@ pub(crate) async fn look_once(
     }
     Ok(match check_settled(cx, objects, terms, deadline).await? {
         SettleState::Settled => WaitResult::Healthy,
-        SettleState::Settling => WaitResult::Pending,
+        SettleState::Settling { .. } => WaitResult::Pending,
         SettleState::Unsteady(workload, why) => timed_out(terms, &workload, &why),
     })
 }
