@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ConstantBuilder, ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +12,7 @@ use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
@@ -231,6 +231,15 @@ pub(crate) fn optional<T>(result: Result<T, Failure>) -> Result<Option<T>, Failu
         Err(failure) if failure.class == Class::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Repeats `attempt` after a conflict, up to nine times. It has to read the object again before each write.
+pub(crate) async fn retry_conflicts<T, F>(attempt: impl FnMut() -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(9);
+    attempt.retry(at_once).sleep(sleep).when(|failure| failure.class == Class::Conflict).await
 }
 
 async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -41,8 +41,11 @@ const USUAL: Timing = Timing {
 const SLOW: Timing =
     Timing { duration: LONGEST_DURATION, trusted_for: Duration::from_secs(45), request_deadline: LATER_DEADLINE };
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-const FIRST_POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
+const POLLS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_factor(1.5)
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// Another program may have written a far longer duration into the Lease. No waiter honours more than this.
 const LONGEST_DURATION: Duration = Duration::from_secs(60);
@@ -113,8 +116,7 @@ impl Lock {
         drop(held.renewal);
         held.renew_deadline.set(Instant::now());
         let clear_holder = || held.contender.set_if_ours("holderIdentity", "");
-        let retries = ConstantBuilder::new().with_delay(FIRST_POLL).with_max_times(2);
-        _ = clear_holder.retry(retries).sleep(sleep).when(Failure::is_transient).await;
+        _ = clear_holder.retry(POLLS.with_max_times(2)).sleep(sleep).when(Failure::is_transient).await;
     }
 }
 
@@ -177,9 +179,9 @@ struct Contender {
 impl Contender {
     /// Returns when the write that took the Lease was sent. If the wait times out, the inner error names the holder.
     async fn wait_and_take(&mut self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
-        let (began, mut poll) = (Instant::now(), FIRST_POLL);
+        let began = Instant::now();
         let (mut seen, mut seen_since) = (Value::Null, began);
-        while began.elapsed() < LONGEST_WAIT {
+        for pause in POLLS.build().take_while(|_| began.elapsed() < LONGEST_WAIT) {
             let lease = optional(self.api.object(Call::get(LEASE)).await)?.unwrap_or_default();
             if lease["metadata"]["resourceVersion"] != seen["metadata"]["resourceVersion"] {
                 if holder(&lease) != holder(&seen) && self.is_held_by_another(&lease) {
@@ -202,8 +204,7 @@ impl Contender {
                     Err(failure) => return Err(failure),
                 }
             }
-            self.api.unless_cancelled(sleep(poll)).await?;
-            poll = (poll * 3 / 2).min(SLOWEST_POLL);
+            self.api.unless_cancelled(sleep(pause)).await?;
         }
         Ok(Err(holder(&seen).into()))
     }

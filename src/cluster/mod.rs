@@ -18,7 +18,7 @@ mod pods;
 mod warnings;
 mod watch;
 
-pub(crate) use self::api::{Api, optional};
+pub(crate) use self::api::{Api, optional, retry_conflicts};
 pub(crate) use self::call::{Call, Write, escaped};
 pub(crate) use self::concurrent::{Cache, each};
 pub(crate) use self::discovery::{Discovery, Resource};

@@ -1,9 +1,7 @@
 //! Reading and writing the annotations in which Namespaces keep their addons' state.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
 use serde_json::{Value, json};
 
 use super::addon::{
@@ -12,7 +10,7 @@ use super::addon::{
 };
 use super::notes::{Hold, Listing, Note, Signer};
 use crate::channel::{RECORD_PREFIX, Record};
-use crate::cluster::{Api, Call, Class, Failure, HOME, Metadata, Write, Writer, escaped};
+use crate::cluster::{Api, Call, Failure, HOME, Metadata, Write, Writer, escaped, retry_conflicts};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -190,8 +188,7 @@ pub(crate) async fn update(
         let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": changes}});
         writer.send(Write::merge_patch(&path(namespace), &patch, BOOKKEEPER)).await
     };
-    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(9);
-    attempt.retry(at_once).sleep(tokio::time::sleep).when(|failure| failure.class == Class::Conflict).await
+    retry_conflicts(attempt).await
 }
 
 fn path(namespace: &str) -> String {

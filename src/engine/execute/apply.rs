@@ -1,5 +1,6 @@
 //! Applying the objects of several change sets: stage by stage, and side by side within a stage.
 
+use backon::BackoffBuilder;
 use tokio::time::{Instant, sleep};
 
 use super::{pki, unblock};
@@ -42,7 +43,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
     let cx = &locked.cx;
     let began = Instant::now();
     let mut deleted = Vec::new();
-    for attempts in 0.. {
+    for (attempts, pause) in refusal::PAUSES.build().enumerate() {
         let waited = began.elapsed();
         let may_be_cured = |change: &ObjectChange, refusal: &Refusal, has_unblocked| {
             let is_redefined = cx.discovery.is_redefined(change.object.id.group_kind());
@@ -60,7 +61,7 @@ async fn retry(locked: &Locked, pruner: &Pruner<'_>, addons: &mut [Progress]) {
         if attempts == 0 || !deleted.is_empty() {
             deleted.extend(Box::pin(unblock::delete_blockers(pruner, addons)).await);
         }
-        if cx.api.unless_cancelled(sleep(refusal::pause(attempts))).await.is_err() {
+        if cx.api.unless_cancelled(sleep(pause)).await.is_err() {
             break;
         }
         let is_worth_retrying = |change: &ObjectChange, step: &ObjectStep| match step {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Pass;
 use super::restore::{restore_objects, restore_owners_after_crash};
 use crate::channel::Record;
-use crate::cluster::{Class, Failure};
+use crate::cluster::{Class, Failure, retry_conflicts};
 use crate::engine::machine::{Step, StepResult, due};
 use crate::engine::model::{AddonId, AddonState, Context, Offer};
 use crate::engine::rules::kinds::data_kind;
@@ -175,14 +175,13 @@ pub(super) async fn recheck_if_lock_lost(locked: &Locked, id: &AddonId, error: &
         return;
     }
     let writer = &locked.unfenced;
-    for _ in 0..3 {
-        let Ok((mut journal, _)) = Journal::load(writer.api(), id).await else { return };
+    let attempt = || async {
+        let Ok((mut journal, _)) = Journal::load(writer.api(), id).await else { return Ok(()) };
         journal.head.rechecks.insert(writer.api().now());
         journal.head.schedule_recheck(writer.api().now());
-        if !journal.save(writer).await.is_err_and(|failure| failure.class == Class::Conflict) {
-            return;
-        }
-    }
+        journal.save(writer).await
+    };
+    _ = retry_conflicts(attempt).await;
 }
 
 /// Who makes a change, for the history: our user, if the API server can tell it, and this host.

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use backon::Retryable;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Class, PRUNE_ANNOTATION, Resource, Write};
 use crate::engine::model::Refusal;
-use crate::engine::rules::refusal::{Cure, Evidence, cure, pause};
+use crate::engine::rules::refusal::{Cure, Evidence, PAUSES, cure};
 use crate::engine::survey::{Locked, pki_objects};
 use crate::error::{Error, ErrorKind};
 use crate::identity::ObjectRef;
@@ -69,19 +70,17 @@ async fn create_if_missing(
     // If cert-manager came with this pass, its webhook needs as long to start as its kinds do to be served.
     let is_new = cx.discovery.is_redefined(id.group_kind());
     let give_up = Instant::now() + if is_new { Cure::NewKind } else { Cure::OtherObjects }.patience();
-    for attempts in 0.. {
-        let refusal = match writer.send(create.clone()).await {
-            Err(failure) if failure.class == Class::NotFound => Refusal::NotServed,
-            Err(failure) if failure.class != Class::AlreadyExists => failure.into(),
-            _ => break,
-        };
-        let evidence = Evidence { has_written: true, ..Evidence::default() };
-        if cure(id, &refusal, evidence).is_none() || Instant::now() > give_up {
-            return Err(refusal);
+    let attempt = || async {
+        match writer.send(create.clone()).await {
+            Err(failure) if failure.class == Class::NotFound => Err(Refusal::NotServed),
+            Err(failure) if failure.class != Class::AlreadyExists => Err(failure.into()),
+            _ => Ok(Action::Created),
         }
-        cx.api.unless_cancelled(sleep(pause(attempts))).await?;
-    }
-    Ok(Action::Created)
+    };
+    let may_be_cured = |refusal: &Refusal| {
+        cure(id, refusal, Evidence { has_written: true, ..Evidence::default() }).is_some() && Instant::now() <= give_up
+    };
+    attempt.retry(PAUSES).sleep(sleep).when(may_be_cured).await
 }
 
 async fn generate(addon: &str) -> Result<Value, Refusal> {

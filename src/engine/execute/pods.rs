@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -10,7 +11,7 @@ use crate::cluster::{Failure, OwnedPods, each, pod_path};
 use crate::engine::machine::canary::is_deleted_in_rollback;
 use crate::engine::model::{ChangeSet, Context};
 use crate::engine::observe::stuck_pods;
-use crate::engine::rules::refusal::pause;
+use crate::engine::rules::refusal::PAUSES;
 use crate::engine::survey::Locked;
 use crate::error::{Error, ErrorKind};
 use crate::health::{self, Pod};
@@ -24,15 +25,15 @@ const CONTROLLER_LAG: Duration = Duration::from_secs(30);
 /// Reads the workload until its controller has observed the latest generation, or until `give_up`. A pod that is
 /// deleted any earlier is made again from the old template.
 async fn read_once_observed(cx: &Context, workload: &ObjectRef, give_up: Instant) -> Result<Option<Value>, Failure> {
-    let mut attempts = 0;
-    loop {
-        let live = cx.read(workload).await?;
+    let mut live = cx.read(workload).await?;
+    for pause in PAUSES.build() {
         if live.as_ref().is_none_or(health::is_observed) || Instant::now() >= give_up {
-            return Ok(live);
+            break;
         }
-        cx.api.unless_cancelled(sleep(pause(attempts))).await?;
-        attempts += 1;
+        cx.api.unless_cancelled(sleep(pause)).await?;
+        live = cx.read(workload).await?;
     }
+    Ok(live)
 }
 
 /// Deletes the old pods on the chosen Nodes. Returns `false` if the controller has not observed the new template in

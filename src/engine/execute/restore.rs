@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Pass, apply};
-use crate::cluster::{Call, Class, Failure, Write, each};
+use crate::cluster::{Call, Failure, Write, each, retry_conflicts};
 use crate::engine::model::{AddonState, Change, Intent, Milestone, ObjectStep, Plan, PlanInputs, Progress, PruneScope};
 use crate::engine::object::plan::{locate, plan};
 use crate::engine::plan::{Purpose, change_sets};
@@ -86,15 +86,10 @@ async fn restore_owners_of(Locked { cx, writer, .. }: &Locked, snapshot: &Snapsh
     let id = &snapshot.object.id;
     let Some(resource) = cx.discovery.resource(&cx.api, &id.api_version, &id.kind).await? else { return Ok(()) };
     let path = resource.path(id);
-    let mut outcome = Ok(());
-    for _ in 0..5 {
+    let attempt = || async {
         let live = cx.api.object(Call::get(&path).metadata_only()).await?;
-        let Some(entries) = entries_of(&live) else { break };
-        outcome =
-            writer.send(Write::merge_patch(&path, &owners_patch(&live, &snapshot.owners(entries)), BOOKKEEPER)).await;
-        if !outcome.as_ref().is_err_and(|failure| failure.class == Class::Conflict) {
-            break;
-        }
-    }
-    outcome
+        let Some(entries) = entries_of(&live) else { return Ok(()) };
+        writer.send(Write::merge_patch(&path, &owners_patch(&live, &snapshot.owners(entries)), BOOKKEEPER)).await
+    };
+    retry_conflicts(attempt).await
 }

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, Call, Class, Failure, Resource, Write, Writer, each, optional};
+use crate::cluster::{Api, Call, Class, Failure, Resource, Write, Writer, each, optional, retry_conflicts};
 use crate::engine::model::Refusal;
 use crate::engine::rules::stored_versions::{
     added_field, changed_field, fields_without_place, is_of_one_version, name, once_stored, schema, storage_version,
@@ -15,7 +15,6 @@ use crate::identity::ObjectRef;
 use crate::json::{items, text};
 use crate::ownership::{BOOKKEEPER, content};
 
-const ATTEMPTS: usize = 5;
 const CHANGE_IT: &str = "Keep that version in the CRD, or first change or delete the resource yourself";
 
 /// Shows by dry runs that no resource of the `live` CRD would change, and returns how many there are.
@@ -101,7 +100,7 @@ pub(super) async fn run(writer: &Writer, path: &str, live: &Value, dropped: &[&V
 async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, dropped: &[&Value]) -> Result<(), Failure> {
     let path = resource.path(id);
     let is_dropped = |entry: &Value| dropped.iter().any(|version| is_at_version(text(&entry["apiVersion"]), version));
-    for _ in 0..ATTEMPTS {
+    let attempt = || async {
         let live = writer.api().object(Call::get(&path).metadata_only()).await?;
         let mut steps = Vec::new();
         for (index, entry) in items(&live["metadata"]["managedFields"]).enumerate().filter(|(_, it)| is_dropped(it)) {
@@ -114,11 +113,13 @@ async fn store_anew(writer: &Writer, id: &ObjectRef, resource: &Resource, droppe
         }
         match writer.send(Write::json_patch(&path, &steps.into(), BOOKKEEPER)).await {
             // Another write has changed the order of the entries.
-            Err(failure) if failure.class == Class::Invalid => {}
-            outcome => return outcome,
+            Err(failure) if failure.class == Class::Invalid => {
+                Err(Failure::new(Class::Conflict, "it changes each time just before it is written"))
+            }
+            outcome => outcome,
         }
-    }
-    Err(Failure::new(Class::Conflict, "it changes each time just before it is written"))
+    };
+    retry_conflicts(attempt).await
 }
 
 fn at_version<'a>(served: &'a [Resource], version: &Value) -> Option<&'a Resource> {

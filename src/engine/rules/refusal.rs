@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
+
 use serde_json::Value;
 
 use super::backends::is_binding;
@@ -120,10 +122,11 @@ impl Cure {
     }
 }
 
-/// The pause before a refused object is tried again, after `attempts` such tries.
-pub(crate) fn pause(attempts: u32) -> Duration {
-    Duration::from_millis((20 << attempts.min(5)).min(500))
-}
+/// The pauses before a refused object is tried again.
+pub(crate) const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_max_delay(Duration::from_millis(500))
+    .without_max_times();
 
 /// Whether one of `own`, an addon's objects, is the APIService that serves `object`.
 pub(crate) fn is_own_api<'a>(object: &ObjectRef, mut own: impl Iterator<Item = &'a ObjectRef>) -> bool {
