@@ -97,8 +97,8 @@ pub(super) fn has_contents(path: &Path, contents: &[u8]) -> bool {
     fs::read(path).is_ok_and(|existing| existing == contents)
 }
 
-/// The permissions for a copy of `sources`. It gives its group and others only what all of those give them, because they
-/// can hold Secrets.
+/// The permissions for a copy of `sources`. It gives its group and others only what all of those give them, because
+/// they can hold Secrets.
 pub(super) fn mode_for(sources: &[PathBuf]) -> u32 {
     let modes = sources.iter().filter_map(|source| Some(source.metadata().ok()?.permissions().mode()));
     modes.fold(0o666, |mode, source| mode & (source | 0o600))

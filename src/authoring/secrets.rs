@@ -8,8 +8,8 @@ use crate::manifest::{Flaw, YamlNode};
 /// How each value starts that SOPS has encrypted.
 const ENCRYPTED: &str = "ENC[AES256_GCM,";
 
-/// The problem with a Secret, a ConfigMap or a whole document that SOPS has encrypted. Other kinds may be for an operator that
-/// decrypts them.
+/// The problem with a Secret, a ConfigMap or a whole document that SOPS has encrypted. Other kinds may be for an
+/// operator that decrypts them.
 pub(super) fn check_encryption(file: &str, object: &YamlNode<'_>) -> Option<Problem> {
     let kind = object.get("kind")?.spelling()?;
     let is_configuration = kind == "Secret" || kind == "ConfigMap" && object.get("sops").is_some();
@@ -34,7 +34,8 @@ pub(super) fn check_private_key(object: &YamlNode<'_>) -> Option<Flaw> {
     })
 }
 
-/// Whether `text`, or something that is encoded in it, passes `test`. A kubeconfig in a Secret has its key in base64 twice.
+/// Whether `text`, or something that is encoded in it, passes `test`. A kubeconfig in a Secret has its key in base64
+/// twice.
 fn contains(text: &str, test: &dyn Fn(&str) -> bool) -> bool {
     let decode = |encoded: &str| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok();
     let whole = decode(&text.split_whitespace().collect::<String>()).filter(|it| !it.is_empty());

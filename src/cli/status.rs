@@ -23,7 +23,8 @@ const OBJECTS_SHOWN: usize = 6;
 /// unknown (its channel could not be read).
 ///
 /// Below the table it shows why an addon is unhealthy, its last failure, objects that were left behind or spared,
-/// and fields that others have added. Last come the hosts that run this program. Without --check, the exit code is 1 only if something could not be read.
+/// and fields that others have added. Last come the hosts that run this program. Without --check, the exit code is 1
+/// only if something could not be read.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -100,7 +100,8 @@ const IMMUTABLE_WORDINGS: [&str; 14] = [
 const ETCD_FULL: &str = "mvcc: database space exceeded";
 /// The server's cache of a kind has not been filled yet, or cannot be.
 pub(super) const NO_CACHE: &str = "storage is (re)initializing";
-/// What the server says of an encrypted object whose key it lacks. The last is from Kubernetes 1.24 with no keys at all.
+/// What the server says of an encrypted object whose key it lacks. The last is from Kubernetes 1.24 with no keys at
+/// all.
 const UNDECRYPTABLE: [&str; 4] = [
     "unable to transform key",
     "no matching prefix found",

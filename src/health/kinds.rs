@@ -165,7 +165,8 @@ fn bare_pod(pod: &Value) -> Verdict {
     if pod.ready || pod.finished { Verdict::Healthy } else { Verdict::Progressing("it is not ready".into()) }
 }
 
-/// An established CRD is served, even if a new name of it is refused: <https://github.com/kubernetes/kops/issues/18461>.
+/// An established CRD is served, even if a new name of it is refused:
+/// <https://github.com/kubernetes/kops/issues/18461>.
 fn definition(crd: &Value) -> Verdict {
     if condition(crd, "Established", "True").is_some() {
         return Verdict::Healthy;

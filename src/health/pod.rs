@@ -52,9 +52,9 @@ pub(crate) struct Pod {
     pub unchanged_since: i64,
     /// When its kubelet last wrote its status, by the API server's clock. Other controllers may write to it too,
     /// without disturbing its containers.
-    kubelet_wrote: i64,
+    pub kubelet_wrote: i64,
     /// When it last became ready or started a container, by its Node's clock.
-    last_start: i64,
+    pub last_start: i64,
     /// Which template it was made from: a generation for a DaemonSet's pod, and a hash for others.
     pub revision: String,
 }
@@ -137,8 +137,8 @@ impl Pod {
 
     /// Since when it has run undisturbed, by the API server's clock.
     ///
-    /// Kubernetes 1.24 does not renew the time in managedFields when a container restarts. So the Node's own times count
-    /// too, unless its clock is so far ahead that the pod would never settle.
+    /// Kubernetes 1.24 does not renew the time in managedFields when a container restarts. So the Node's own times
+    /// count too, unless its clock is so far ahead that the pod would never settle.
     pub fn steady_since(&self, now: i64) -> i64 {
         let is_plausible = self.last_start <= now.saturating_add(CLOCK_SKEW);
         if is_plausible { self.kubelet_wrote.max(self.last_start.min(now)) } else { self.kubelet_wrote }

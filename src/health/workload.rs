@@ -87,8 +87,8 @@ pub(super) fn lacks_pods(group_kind: (&str, &str), workload: &Value) -> bool {
     match group_kind.1 {
         "DaemonSet" => {
             let wanted = count(workload, "desiredNumberScheduled");
-            // In Kubernetes 1.24 the controller writes no status while it fails to create a pod. With a surge, an old pod
-            // stays for as long as its successor cannot be created.
+            // In Kubernetes 1.24 the controller writes no status while it fails to create a pod. With a surge, an old
+            // pod stays for as long as its successor cannot be created.
             !is_observed(workload)
                 || count(workload, "currentNumberScheduled") < wanted
                 || surges(workload) && count(workload, "updatedNumberScheduled") < wanted

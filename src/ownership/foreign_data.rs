@@ -1,9 +1,9 @@
 //! Data that somebody else put into an object, either before an addon first declared it or in one of its placeholders.
 //!
-//! A Secret or ConfigMap may be the only copy of what it holds. A ServiceAccount or Namespace carries settings for other
-//! people's pods, such as pull secrets and the level of Pod Security. So the earlier writers of these kinds become one
-//! field manager, [`FOUND`], from which no repair takes anything. That name also tells a later prune that the object is
-//! not the addon's alone.
+//! A Secret or ConfigMap may be the only copy of what it holds. A ServiceAccount or Namespace carries settings for
+//! other people's pods, such as pull secrets and the level of Pod Security. So the earlier writers of these kinds
+//! become one field manager, [`FOUND`], from which no repair takes anything. That name also tells a later prune that
+//! the object is not the addon's alone.
 
 use serde_json::Value;
 

@@ -44,7 +44,8 @@ impl Diff {
 pub struct AddonDiff {
     /// The addon's name.
     pub name: String,
-    /// Current, drifted, due, waiting, held, skipped or failed. Between two channels, removed if only the old one has it.
+    /// Current, drifted, due, waiting, held, skipped or failed. Between two channels, removed if only the old one has
+    /// it.
     pub outcome: Outcome,
     /// Why it could not be compared, or why an apply would fail.
     #[serde(flatten, serialize_with = "crate::error::serialize_error")]

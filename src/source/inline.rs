@@ -7,8 +7,8 @@ use bytes::Bytes;
 use crate::channel::{Fetched, PruneRule};
 use crate::manifest::Flaw;
 
-/// An addon that a program has in memory. It becomes a [`Channel`](crate::Channel) of its own, and is applied again whenever its
-/// manifest changes.
+/// An addon that a program has in memory. It becomes a [`Channel`](crate::Channel) of its own, and is applied again
+/// whenever its manifest changes.
 ///
 /// ```
 /// use addon_channels::{Channel, InlineAddon};
@@ -34,8 +34,8 @@ impl InlineAddon {
         Self { name: name.into(), contents: manifest.into().into(), prune: Vec::new(), depends_on: Vec::new() }
     }
 
-    /// Deletes the objects of this kind that match `label_selector` and have left the manifest, as an entry of a `prune`
-    /// block does. The core group is `""`. A mistake in the rule fails its channel.
+    /// Deletes the objects of this kind that match `label_selector` and have left the manifest, as an entry of a
+    /// `prune` block does. The core group is `""`. A mistake in the rule fails its channel.
     pub fn prune(mut self, group: &str, kind: &str, label_selector: &str) -> Self {
         let label_selector = label_selector.into();
         self.prune.push(PruneRule { group: group.into(), kind: kind.into(), label_selector, ..PruneRule::default() });

@@ -1,7 +1,5 @@
 //! `--wait` and `--rollback-on-failure`, against the real workload controllers.
 
-use std::time::Instant;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

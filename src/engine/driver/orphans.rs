@@ -79,8 +79,7 @@ async fn remove(
     let fresh = cx.renewed(cx.api.clone());
     check_own_channel(&fresh, channels, addon).await?;
     check_removable(&fresh, addon).await?;
-    let locked = Locked::acquire(cx).await?;
-    let outcome = async {
+    let remove = async |locked: &Locked| {
         let cx = &locked.cx;
         let survey = survey::take(cx, channels).await?;
         let orphans = orphans::to_be_removed(cx, &survey, options).await;
@@ -88,11 +87,9 @@ async fn remove(
             return Ok(None);
         };
         check_own_channel(cx, channels, addon).await?;
-        removal::run(cx, Some(&locked), addon).await.map(Some)
+        removal::run(cx, Some(locked), addon).await.map(Some)
     };
-    let outcome = Box::pin(outcome).await;
-    locked.release().await;
-    outcome
+    Locked::run(cx, remove).await
 }
 
 fn refusal(why: String) -> Error {

@@ -38,7 +38,7 @@ async fn drive(driver: &mut Driver<'_>) -> Result<(), Error> {
         let tasks = driver.decide();
         let mut ended = Vec::new();
         if driver.needs_lock(&tasks) {
-            let mut writing = Box::pin(write_under_lock(driver));
+            let mut writing = Box::pin(Locked::run(cx, async |locked| write(driver, locked).await));
             // Keep polling the watches. Otherwise their requests in flight would hold slots that the writes need.
             loop {
                 tokio::select! {
@@ -55,13 +55,6 @@ async fn drive(driver: &mut Driver<'_>) -> Result<(), Error> {
             watch::end(driver, watch);
         }
     }
-}
-
-async fn write_under_lock(driver: &mut Driver<'_>) -> Result<(), Error> {
-    let locked = Locked::acquire(driver.cx).await?;
-    let outcome = Box::pin(write(driver, &locked)).await;
-    locked.release().await;
-    outcome
 }
 
 /// Takes steps until none that writes is left.

@@ -1,10 +1,11 @@
 //! The machine, checked in every order of events: two nodes, an operator, and crashes or lost Leases, each of which
 //! may leave a write that lands late.
 //!
-//! Release 1 of `dns` is installed, after release 0, and the channel offers release 2, which prunes something that holds
-//! data. In some worlds a second addon depends on it. The operator may roll back, remove, hold, clear the policy, or
-//! publish release 3 with or without a mistake in its entry. A node may back off, or run with `--reapply`. In other worlds
-//! release 2 has no wait, and later passes watch it and delete the ConfigMap of release 1 once the old pods are gone.
+//! Release 1 of `dns` is installed, after release 0, and the channel offers release 2, which prunes something that
+//! holds data. In some worlds a second addon depends on it. The operator may roll back, remove, hold, clear the policy,
+//! or publish release 3 with or without a mistake in its entry. A node may back off, or run with `--reapply`. In other
+//! worlds release 2 has no wait, and later passes watch it and delete the ConfigMap of release 1 once the old pods are
+//! gone.
 //!
 //! Every decision is made by the real code. Only the cluster is modelled: which writes carry out a journal entry, and
 //! what a watch finds.

@@ -113,8 +113,8 @@ pub(crate) struct Share {
 /// Where the other addon is in the channel, relative to this one. If both set a field, the later addon wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Precedence {
-    /// Its installed manifest is unknown, or does not fit our API version. The fields in the manifest that is known keep
-    /// their live values.
+    /// Its installed manifest is unknown, or does not fit our API version. The fields in the manifest that is known
+    /// keep their live values.
     NotYet,
     /// It is from a channel that this call was not given. The parts of its manifest that the live object still has are
     /// kept.

@@ -24,8 +24,8 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    /// The desired state for an object that is deleted and created again. It needs the manifest's empty placeholders, and the
-    /// live values of the fields that the policy ignores. `None` if that is no different from this one.
+    /// The desired state for an object that is deleted and created again. It needs the manifest's empty placeholders,
+    /// and the live values of the fields that the policy ignores. `None` if that is no different from this one.
     pub fn for_recreation(&self, declared: &Value, live: &Value) -> Option<Self> {
         let placeholders: FieldSet = placeholders_for(live, declared).into_iter().collect();
         if self.ignored.is_empty() && !self.kept.iter().any(|path| placeholders.contains(path)) {

@@ -55,8 +55,8 @@ impl Update<'_> {
         }
 
         let applied = dry_run.apply().await;
-        // The object may have a field, such as a new default, that an older version lacks. An entry at that version then
-        // fails every apply, just as one at a version that is gone.
+        // The object may have a field, such as a new default, that an older version lacks. An entry at that version
+        // then fails every apply, just as one at a version that is gone.
         if applied.as_ref().is_err_and(|failure| failure.class == Class::Unmergeable)
             && ownership.dead_versions.is_empty()
         {

@@ -1,5 +1,5 @@
-//! A StatefulSet waits for an unready pod to become ready before it replaces it, even once its template has been mended:
-//! <https://github.com/kubernetes/kubernetes/issues/67250>. This finds such pods.
+//! A StatefulSet waits for an unready pod to become ready before it replaces it, even once its template has been
+//! mended: <https://github.com/kubernetes/kubernetes/issues/67250>. This finds such pods.
 
 use serde_json::Value;
 

@@ -65,7 +65,8 @@ async fn called_services(
     Ok(called)
 }
 
-/// The workloads behind `service` with their accounts, bindings and roles, unless a workload that stays is behind it too.
+/// The workloads behind `service` with their accounts, bindings and roles, unless a workload that stays is behind it
+/// too.
 async fn behind(
     cx: &Context,
     service: &ObjectRef,

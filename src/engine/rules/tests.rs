@@ -137,8 +137,8 @@ fn would_data_be_deleted() {
     }
 }
 
-/// Judges an object that `live` is merged into, and that kOps applied in the second 1000. The addon is `dns`, which this
-/// program installed in the second 500.
+/// Judges an object that `live` is merged into, and that kOps applied in the second 1000. The addon is `dns`, which
+/// this program installed in the second 500.
 fn decision(object: ObjectRef, live: Value, setup: impl FnOnce(&mut Candidate, &mut Needs<'_>)) -> DeleteDecision {
     let mut whole = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {
         "name": object.name, "uid": "1", "creationTimestamp": timestamp(1000),

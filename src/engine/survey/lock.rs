@@ -20,16 +20,12 @@ pub(crate) struct Locked {
     pub unfenced: Writer,
     /// Held while Nodes are marked for an update.
     pub marking: Mutex<()>,
-    lock: Lock,
 }
 
 impl Locked {
-    pub async fn release(self) {
-        self.lock.release().await;
-    }
-
-    /// Waits for the lock. Whatever the caller has read before may be outdated by then.
-    pub async fn acquire(cx: &Context) -> Result<Self, Error> {
+    /// Waits for the lock, does `work`, and frees the lock. Whatever the caller has read before may be outdated by
+    /// then.
+    pub async fn run<T>(cx: &Context, work: impl AsyncFnOnce(&Self) -> Result<T, Error>) -> Result<T, Error> {
         let lock = Lock::acquire(&cx.api, |holder| cx.emit(Event::WaitingForLock { holder })).await?;
         if let Some(reason) = lock.unavailable() {
             cx.warn(format!("going on without the lock, so other nodes may apply at the same time: {reason}"));
@@ -40,13 +36,10 @@ impl Locked {
             cx.warn(format!("a write to the lock takes seconds, so this pass will be slow: see to {cause}"));
         }
         let writer = lock.writer(&cx.api);
-        Ok(Self {
-            cx: cx.renewed(writer.api().clone()),
-            writer,
-            unfenced: Lock::waive(&cx.api),
-            marking: Mutex::default(),
-            lock,
-        })
+        let (unfenced, marking) = (Lock::waive(&cx.api), Mutex::default());
+        let outcome = Box::pin(work(&Self { cx: cx.renewed(writer.api().clone()), writer, unfenced, marking })).await;
+        lock.release().await;
+        outcome
     }
 }
 

@@ -82,7 +82,8 @@ async fn patched(cx: &Context, objects: &[Object], patch: &Patch) -> Result<Vec<
     Ok(result)
 }
 
-/// The release's own CRD for the object's kind, which is newer than the server's, or else the server's OpenAPI document.
+/// The release's own CRD for the object's kind, which is newer than the server's, or else the server's OpenAPI
+/// document.
 async fn schemas(cx: &Context, objects: &[Object], id: &ObjectRef) -> Result<Arc<Value>, Error> {
     let may_define = |crd: &&Object| {
         crd.id.group_kind() == CRD && crd.id.name.split_once('.').is_some_and(|(_, group)| group == id.group())

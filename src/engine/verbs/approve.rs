@@ -35,14 +35,14 @@ impl Engine {
         let addon = journal::find_addon(&cx, addon).await?;
         let channels = Vec::from_iter(options.channel.clone().or(addon.source()));
         let survey = Box::pin(survey::take(&cx, &channels)).await?;
-        let approval = Box::pin(find(&cx, &survey, &addon)).await.and_then(|it| check_release(it, options));
-        let approval = approval.map_err(|error| error.in_addon(&addon.id.name))?;
+        let approval = Box::pin(checked(&cx, &survey, &addon, options)).await?;
         write_all(&cx, std::slice::from_ref(&approval), options).await?;
         Ok(Approval { warnings: cx.warnings(), ..approval })
     }
 
     /// As [`Engine::approve`], for every release that waits for an approval or a window, and every canary that waits to
-    /// be promoted. It approves no removal. It approves nothing if a channel cannot be read. The first approval has the warnings of all.
+    /// be promoted. It approves no removal. It approves nothing if a channel cannot be read. The first approval has
+    /// the warnings of all.
     pub async fn approve_all(&self, options: &ApproveOptions) -> Result<Vec<Approval>, Error> {
         let cx = self.context(DEFAULT_CONCURRENCY);
         let survey = Box::pin(survey::take(&cx, &channels_of_all(&cx, options).await?)).await?;
@@ -52,8 +52,7 @@ impl Engine {
         cx.policy(None).await?;
         let mut approvals = Vec::new();
         for offer in survey.offers.iter().filter(|offer| waits_for_a_person(offer, cx.api.now())) {
-            let approval = Box::pin(find(&cx, &survey, &offer.state)).await.and_then(|it| check_release(it, options));
-            approvals.push(approval.map_err(|error| error.in_addon(&offer.addon.name))?);
+            approvals.push(Box::pin(checked(&cx, &survey, &offer.state, options)).await?);
         }
         write_all(&cx, &approvals, options).await?;
         if let Some(first) = approvals.first_mut() {
@@ -86,6 +85,16 @@ fn waits_for_a_person(offer: &Offer, now: i64) -> bool {
         Decision::Waiting(delay) => matches!(delay, Delay::Approval | Delay::Window(_)),
         decision => decision.applies() && canary.is_some_and(|it| it.stage == CanaryStage::AwaitingPromotion),
     }
+}
+
+async fn checked(
+    cx: &Context,
+    survey: &Survey,
+    addon: &AddonState,
+    options: &ApproveOptions,
+) -> Result<Approval, Error> {
+    let approval = find(cx, survey, addon).await.and_then(|approval| check_release(approval, options));
+    approval.map_err(|error| error.in_addon(&addon.id.name))
 }
 
 /// Fails if the caller has named another release than the one on offer.
@@ -143,16 +152,13 @@ async fn write_all(cx: &Context, approvals: &[Approval], options: &ApproveOption
     if options.dry_run || approvals.iter().all(|approval| approval.outcome == ApprovalOutcome::Current) {
         return Ok(());
     }
-    let locked = Locked::acquire(cx).await?;
-    let outcome = async {
+    let write_each = async |locked: &Locked| {
         for approval in approvals {
-            write(&locked, approval).await.map_err(|error| error.in_addon(&approval.name))?;
+            write(locked, approval).await.map_err(|error| error.in_addon(&approval.name))?;
         }
         Ok(())
     };
-    let outcome = Box::pin(outcome).await;
-    locked.release().await;
-    outcome
+    Locked::run(cx, write_each).await
 }
 
 async fn write(locked: &Locked, approval: &Approval) -> Result<(), Error> {

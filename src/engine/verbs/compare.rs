@@ -136,10 +136,11 @@ fn between(old: &[Loaded], new: &[Loaded], only: &[String], diff: &mut Diff) {
         risks.extend(unread_configuration(objects, before));
         risks.extend(entry_changes(earlier.map(|(earlier, _)| earlier), addon));
         let differs = object_diffs.iter().any(|it| it.report.action != Action::Unchanged);
-        let outcome = match earlier {
-            Some((earlier, _)) if earlier.record().same_manifest(&addon.record()) && differs => Outcome::Drifted,
-            Some((earlier, _)) if earlier.record().same_manifest(&addon.record()) => Outcome::Current,
-            _ => Outcome::Due,
+        let is_same_release = earlier.is_some_and(|(earlier, _)| earlier.record().same_manifest(&addon.record()));
+        let outcome = match (is_same_release, differs) {
+            (true, true) => Outcome::Drifted,
+            (true, false) => Outcome::Current,
+            (false, _) => Outcome::Due,
         };
         if earlier.is_some()
             && differs

@@ -60,18 +60,9 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
     let survey = survey::take(cx, channels).await?;
     diff.errors = survey.errors();
     let offers = due::chosen(&survey, options)?;
-    let mut intents = Vec::new();
     let loaded = target::of_offers(cx, &survey, &offers, options).await?;
-    let mut bad_files = Vec::new();
-    for intent in loaded {
-        match intent {
-            Ok(intent) => {
-                intents.push(intent);
-                bad_files.push(None);
-            }
-            Err(error) => bad_files.push(Some(error)),
-        }
-    }
+    let bad_files: Vec<_> = loaded.iter().map(|intent| intent.as_ref().err().cloned()).collect();
+    let intents = loaded.into_iter().flatten().collect();
     let mut planned = pipeline::preview(cx, intents, &survey, options).await.into_iter();
 
     for (offer, bad_file) in offers.into_iter().zip(bad_files) {

@@ -30,15 +30,12 @@ impl Engine {
         if options.dry_run {
             return compare(&cx, policy).await;
         }
-        let locked = Locked::acquire(&cx).await?;
-        let outcome = async {
+        let store = async |locked: &Locked| {
             let change = compare(&locked.cx, policy).await?;
             policy::store(&locked.writer, policy).await.map_err(|failure| failure.while_("storing the policy"))?;
             Ok(change)
         };
-        let outcome = Box::pin(outcome).await;
-        locked.release().await;
-        outcome
+        Locked::run(&cx, store).await
     }
 }
 

@@ -42,10 +42,8 @@ async fn hand_over(cx: &Context, name: &str, dry_run: bool) -> Result<AddonRepor
         cx.warn(format!("its channel still offers {}, so the next pass over that channel takes it back", addon.id));
     }
     if !dry_run {
-        let locked = Locked::acquire(cx).await?;
-        let outcome = async { removal::hand_over(&locked, &find_at_rest(&locked.cx, name).await?).await }.await;
-        locked.release().await;
-        outcome?;
+        let forget = async |locked: &Locked| removal::hand_over(locked, &find_at_rest(&locked.cx, name).await?).await;
+        Locked::run(cx, forget).await?;
     }
     let outcome = if dry_run { Outcome::Due } else { Outcome::Removed };
     Ok(AddonReport { installed: addon.record, ..AddonReport::new(&addon.id.name, &addon.id.namespace, outcome) })

@@ -47,8 +47,8 @@ pub(crate) async fn find<'a>(
 }
 
 impl Stuck<'_> {
-    /// If the release can do without changing these fields, returns a desired state that leaves them as they are. It comes with
-    /// a note for the report, unless a fresh install would have the same values.
+    /// If the release can do without changing these fields, returns a desired state that leaves them as they are. It
+    /// comes with a note for the report, unless a fresh install would have the same values.
     pub fn concession(
         &self,
         dry_run: &DryRun<'_>,

@@ -1,4 +1,5 @@
-//! What is risky about changing an object? Each answer comes from the live object and the one that an apply would leave.
+//! What is risky about changing an object? Each answer comes from the live object and the one that an apply would
+//! leave.
 
 mod crds;
 mod edits;
