@@ -138,7 +138,7 @@ fn rolling_update(fields: &mut Fields<'_, '_>) -> Option<NodeScope> {
 fn range(fields: &mut Fields<'_, '_>) -> Option<Result<Range, Flaw>> {
     let text = Some(fields.text("kubernetesVersion")).filter(|text| !text.is_empty())?;
     Some(Range::parse(&text).map_err(|why| {
-        let message = format!("the entry is skipped, because its kubernetesVersion is invalid: {why}");
+        let message = format!("the entry cannot be used, because its kubernetesVersion is invalid: {why}");
         Flaw::new(fields.position("kubernetesVersion"), message)
             .with_hint("Write a range like \">=1.28.0 <1.31.0 || 1.32.x\"")
     }))

@@ -31,7 +31,7 @@ pub(super) struct Global {
     /// The format of standard output
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
-    /// Verbosity: 2 lists each object written, 5 adds retries and passes with nothing to do, 6 adds each API request
+    /// Verbosity: 2 lists each object written, 5 adds retries, idle passes and decisions, 6 adds each API request
     #[arg(short = 'v', long = "v", global = true, value_name = "LEVEL", default_value_t = 0)]
     pub verbosity: u32,
 }
@@ -123,7 +123,7 @@ pub(super) struct PassFlags {
     #[command(flatten)]
     scope: Scope,
     /// Also apply addons that are up to date or were rolled back. This undoes manual edits and recreates deleted
-    /// objects. When running at an interval, only the first pass does this
+    /// objects. When running at an interval, this is done once for each addon
     #[arg(long)]
     reapply: bool,
     #[command(flatten)]
@@ -135,7 +135,7 @@ pub(super) struct PassFlags {
     /// deleted or rolled back, and the release is not recorded as installed
     #[arg(long)]
     allow_partial: bool,
-    /// What to do about drift, which is when an up-to-date addon's objects have been edited or deleted in the cluster
+    /// What to do about drift, which is when the installed release's objects have been edited or deleted in the cluster
     #[arg(long, value_name = "MODE", default_value = "ignore")]
     drift: DriftMode,
     /// Add kOps' control-plane labels to this Node before each pass

@@ -15,14 +15,13 @@ pub(super) fn lines(diff: &Diff) -> Vec<(Style, String)> {
     }
     let headline = if addons.is_empty() { (Style::Plain, "No changes".into()) } else { (Style::Heading, totals(diff)) };
     let mut lines = vec![headline];
-    let outcomes: HashMap<_, _> = diff.addons.iter().map(|addon| (&addon.name, addon.outcome)).collect();
+    let remarks: HashMap<_, _> = diff.addons.iter().map(|addon| (&addon.name, remark(addon))).collect();
     for risks in diff.risks.chunk_by(|one, other| one.kind == other.kind) {
         lines.extend([(Style::Plain, String::new()), (Style::Heading, format!("{}:", heading(risks[0].kind)))]);
         let style = if risks[0].kind <= RiskKind::LostEdit { Style::Removed } else { Style::Plain };
         for risk in risks {
-            let proviso = outcomes.get(&risk.addon).copied().and_then(proviso);
-            let proviso = proviso.map(|it| format!(" [{it}]")).unwrap_or_default();
-            lines.push((style, format!("  {}{proviso}", describe(risk))));
+            let remark = remarks.get(&risk.addon).map_or("", String::as_str);
+            lines.push((style, format!("  {}{remark}", describe(risk))));
         }
     }
     if !addons.is_empty() {
@@ -75,9 +74,14 @@ fn heading(kind: RiskKind) -> &'static str {
     }
 }
 
-/// Why the next pass would not make this addon's changes, if so. `diff` compares every addon, not only those that are
-/// due.
-fn proviso(outcome: Outcome) -> Option<&'static str> {
+/// In brackets, why the next pass would not make this addon's changes. `diff` compares every addon, not only those that
+/// are due. People review under a hold, so they are also told what would stand in the way after it.
+fn remark(addon: &AddonDiff) -> String {
+    let obstacles: Vec<_> = [addon.outcome].into_iter().chain(addon.after_hold).filter_map(obstacle).collect();
+    if obstacles.is_empty() { String::new() } else { format!(" [{}]", obstacles.join("; ")) }
+}
+
+fn obstacle(outcome: Outcome) -> Option<&'static str> {
     match outcome {
         Outcome::Current | Outcome::Drifted => Some("only with --reapply or --drift=correct"),
         Outcome::Skipped => Some("rolled back: only with --reapply"),

@@ -15,7 +15,7 @@ const FIVE_MINUTES: Duration = Duration::from_secs(300);
 /// The most that `canary.nodes` may be, since the chosen Nodes' names have to fit in an annotation.
 const MAX_NODES: usize = 50;
 
-/// What a pass does about an addon that is up to date, but whose objects were changed or deleted since.
+/// What a pass does about an addon whose installed objects were edited or deleted.
 ///
 /// ```
 /// use addon_channels::{ApplyOptions, Drift};

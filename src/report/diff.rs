@@ -47,11 +47,20 @@ pub struct AddonDiff {
     /// Current, drifted, due, waiting, held, skipped or failed. Between two channels, removed if only the old one has
     /// it.
     pub outcome: Outcome,
+    /// For a held addon, its outcome once the hold ends.
+    #[serde(skip)]
+    pub(crate) after_hold: Option<Outcome>,
     /// Why it could not be compared, or why an apply would fail.
     #[serde(flatten, serialize_with = "crate::error::serialize_error")]
     pub error: Option<Error>,
     /// Its objects, and those that a prune would delete or spare.
     pub objects: Vec<ObjectDiff>,
+}
+
+impl AddonDiff {
+    pub(crate) fn new(name: &str, outcome: Outcome, objects: Vec<ObjectDiff>) -> Self {
+        Self { name: name.into(), outcome, after_hold: None, error: None, objects }
+    }
 }
 
 /// What applying one object would change.

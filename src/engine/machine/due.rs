@@ -7,10 +7,15 @@ use crate::state::{Listing, Note};
 
 /// What a pass with these `options` does about the addon. `has_drifted` is false if nobody has looked.
 pub(crate) fn decide(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -> Decision {
-    let offered = offer.record();
     if offer.state.held().is_some() {
         return Decision::Held;
     }
+    decide_without_hold(offer, has_drifted, options)
+}
+
+/// What a pass does about the addon once no hold is in its way.
+pub(crate) fn decide_without_hold(offer: &Offer, has_drifted: bool, options: &ApplyOptions) -> Decision {
+    let offered = offer.record();
     if let Some(error) = offer.unverified() {
         return Decision::Invalid(error.clone());
     }

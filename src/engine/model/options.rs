@@ -149,7 +149,7 @@ impl ApplyOptions {
         self
     }
 
-    /// What to do about an up-to-date addon whose objects were edited or deleted. By default, only what the cluster's
+    /// What to do about an addon whose installed objects were edited or deleted. By default, only what the cluster's
     /// policy asks.
     pub fn drift(mut self, drift: Drift) -> Self {
         self.drift = drift;

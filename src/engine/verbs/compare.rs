@@ -149,12 +149,12 @@ fn between(old: &[Loaded], new: &[Loaded], only: &[String], diff: &mut Diff) {
             risks.push(Risk::new(RiskKind::Nodes, format!("every {}", nodes::noun(scope))));
         }
         diff.risks.extend(risks.into_iter().map(|risk| Risk { addon: addon.name.clone(), ..risk }));
-        diff.addons.push(AddonDiff { name: addon.name.clone(), outcome, error: None, objects: object_diffs });
+        diff.addons.push(AddonDiff::new(&addon.name, outcome, object_diffs));
     }
     for (Addon { name, .. }, _) in old.iter().filter(is_chosen).filter(|(it, _)| !new_names.contains_key(&it.name)) {
         let outlook = format!("stays until `channels remove {name}`, unless a cluster's policy removes it");
         diff.risks.push(Risk { addon: name.clone(), ..Risk::new(RiskKind::Orphan, outlook) });
-        diff.addons.push(AddonDiff { name: name.clone(), outcome: Outcome::Removed, error: None, objects: Vec::new() });
+        diff.addons.push(AddonDiff::new(name, Outcome::Removed, Vec::new()));
     }
 }
 

@@ -82,7 +82,10 @@ async fn compare(cx: &Context, channels: &[Channel], options: &ApplyOptions, dif
         } else {
             due::decide(offer, is_drifted, options).report(offer).outcome
         };
-        diff.addons.push(AddonDiff { error: error.map(|error| error.in_addon(&name)), name, outcome, objects });
+        let after_hold = (outcome == Outcome::Held)
+            .then(|| due::decide_without_hold(offer, is_drifted, options).report(offer).outcome);
+        let error = error.map(|error| error.in_addon(&name));
+        diff.addons.push(AddonDiff { name, outcome, after_hold, error, objects });
     }
     for (addon, verdict) in orphans::find(cx, &survey, options).await? {
         let risk = Risk::new(RiskKind::Orphan, verdict.outlook(&addon));

@@ -85,6 +85,19 @@ fn every_kind_of_risk_comes_first_and_then_a_line_for_each_object() {
 }
 
 #[test]
+fn a_review_under_a_hold_tells_which_edits_its_end_will_overwrite() {
+    let case = Case::new();
+    let settings = case.config_map("settings", "1");
+    case.converge(&[&settings]);
+    case.api.patch(&settings, "kubectl-edit", json!({"data": {"key": "mine"}}));
+    case.run(&["hold", "--all"]).succeeds();
+    case.run(&["diff", &case.url, "--summary"]).exits(1).says("kubectl-edit [held; only with --reapply");
+
+    case.publish(case.addon(&[&case.config_map("settings", "2")]));
+    case.run(&["diff", &case.url, "--summary"]).exits(1).says("kubectl-edit [held]");
+}
+
+#[test]
 fn scaling_removing_and_deleting_by_hand_are_edits_too() {
     let case = Case::new();
     let server = merged(&case.workload("Deployment", "server", json!({})), json!({"spec": {"replicas": 2}}));
