@@ -15,7 +15,7 @@ pub(crate) use self::kinds::{assess, class_of_unused_claim, expires, is_healthy_
 pub(crate) use self::nodes::{Excuses, Node, Platform, affected_nodes, is_silent_node, without_excused};
 pub(crate) use self::observations::{Observation, Observations};
 pub(crate) use self::pod::{
-    Crash, GENERATION, Pod, TEMPLATE_HASH, distinct_troubles, lacks_probe, secrets_of, unchanged_since,
+    Crash, GENERATION, Pod, Steadiness, TEMPLATE_HASH, distinct_troubles, lacks_probe, secrets_of, unchanged_since,
 };
 pub(crate) use self::webhooks::{Webhook, has_ready_endpoint, webhooks_of};
 pub(crate) use self::workload::{

@@ -43,8 +43,9 @@ pub(crate) struct Pod {
     pub trouble: Option<Trouble>,
     /// In seconds since 1970, by the API server's clock.
     pub created: i64,
-    /// Whether a container has no readiness probe, and so counts as ready whenever it runs.
+    /// Whether a container or sidecar has no readiness probe, and so counts as ready whenever it runs.
     pub lacks_probe: bool,
+    /// Of its containers and sidecars.
     pub restarts: i64,
     /// The `lastTransitionTime` of its `Ready` condition, or empty if it is not ready.
     pub ready_since: String,
@@ -57,6 +58,18 @@ pub(crate) struct Pod {
     pub last_start: i64,
     /// Which template it was made from: a generation for a DaemonSet's pod, and a hash for others.
     pub revision: String,
+}
+
+/// Whether a pod without a readiness probe has stayed ready for long enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Steadiness {
+    Settled,
+    /// It will have settled at this time, if nothing happens to it.
+    Settling(i64),
+    /// It is ready and has never restarted, but began to settle only after the deadline.
+    Late,
+    /// It is not ready, or has restarted and did not begin to settle in time.
+    Unsteady,
 }
 
 /// Why a pod is not ready.
@@ -116,7 +129,7 @@ impl From<&Value> for Pod {
             terminating: metadata["deletionTimestamp"].is_string(),
             created: seconds(&metadata["creationTimestamp"]).unwrap_or_default(),
             lacks_probe: lacks_probe(&pod["spec"]),
-            restarts: containers().filter_map(|it| it["restartCount"].as_i64()).fold(0, i64::saturating_add),
+            restarts: lasting_statuses(pod).filter_map(|it| it["restartCount"].as_i64()).fold(0, i64::saturating_add),
             ready_since: condition(pod, "Ready", "True").map_or("", |ready| text(&ready["lastTransitionTime"])).into(),
             revision: REVISION_LABELS.iter().find_map(|it| metadata["labels"][it].as_str()).unwrap_or_default().into(),
             trouble: (!ready && phase != "Succeeded").then(|| Trouble::of(pod)),
@@ -136,19 +149,36 @@ impl Pod {
     }
 
     /// Since when it has run undisturbed, by the API server's clock.
-    ///
-    /// Kubernetes 1.24 does not renew the time in managedFields when a container restarts. So the Node's own times
-    /// count too, unless its clock is so far ahead that the pod would never settle.
-    pub fn steady_since(&self, now: i64) -> i64 {
-        let is_plausible = self.last_start <= now.saturating_add(CLOCK_SKEW);
-        if is_plausible { self.kubelet_wrote.max(self.last_start.min(now)) } else { self.kubelet_wrote }
+    fn steady_since(&self, now: i64) -> i64 {
+        // Kubernetes 1.24 does not renew the time in managedFields when a container restarts. So after a restart the
+        // Node's own time counts too, unless its clock is so far ahead that the pod would never settle.
+        if self.restarts > 0 && self.last_start <= now.saturating_add(CLOCK_SKEW) {
+            return self.kubelet_wrote.max(self.last_start);
+        }
+        self.kubelet_wrote
     }
 
-    /// When it will have been steady for `settle`, or for twice as long if it has ever restarted.
-    pub fn settled_at(&self, settle: Duration, now: i64) -> i64 {
+    /// It has to stay ready for `settle`, or for twice as long if it has ever restarted.
+    pub fn steadiness(&self, settle: Duration, deadline: i64, now: i64) -> Steadiness {
+        let since = self.steady_since(now);
         let time = settle.saturating_mul(if self.restarts > 0 { 2 } else { 1 });
         // The time of its last change is cut to a whole second, so one more is added.
-        self.steady_since(now).saturating_add(time.as_secs_f64().ceil() as i64).saturating_add(1)
+        let until = since.saturating_add(time.as_secs_f64().ceil() as i64).saturating_add(1);
+        // A pod that was just evicted counts too, since its workload's status may not show the loss yet.
+        let has_failed = self.finished && self.trouble.is_some();
+        if !has_failed && (self.finished || self.terminating) {
+            Steadiness::Settled
+        } else if !has_failed && !self.ready {
+            Steadiness::Unsteady
+        } else if now >= until {
+            Steadiness::Settled
+        } else if since <= deadline {
+            Steadiness::Settling(until)
+        } else if self.ready && self.restarts == 0 {
+            Steadiness::Late
+        } else {
+            Steadiness::Unsteady
+        }
     }
 
     /// The pod, its node, that node's `os`, and its trouble, in a line.
@@ -177,7 +207,7 @@ fn kubelet_wrote(pod: &Value) -> i64 {
 
 fn last_start(pod: &Value) -> i64 {
     let ready = condition(pod, "Ready", "True").map(|ready| &ready["lastTransitionTime"]);
-    let started = items(&pod["status"]["containerStatuses"]).map(|it| &it["state"]["running"]["startedAt"]);
+    let started = lasting_statuses(pod).map(|it| &it["state"]["running"]["startedAt"]);
     started.chain(ready).filter_map(seconds).max().unwrap_or_default()
 }
 
@@ -187,7 +217,18 @@ pub(crate) fn secrets_of(pod: &Value) -> BTreeSet<&str> {
 }
 
 pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
-    items(&pod_spec["containers"]).any(|container| container["readinessProbe"].is_null())
+    items(&pod_spec["containers"]).chain(sidecars(pod_spec)).any(|container| container["readinessProbe"].is_null())
+}
+
+/// The init containers that keep running. They count towards a pod's readiness as its other containers do.
+fn sidecars(pod_spec: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod_spec["initContainers"]).filter(|container| container["restartPolicy"] == "Always")
+}
+
+/// The statuses of a pod's containers and sidecars.
+fn lasting_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    let is_sidecar = |status: &&Value| sidecars(&pod["spec"]).any(|sidecar| sidecar["name"] == status["name"]);
+    items(&pod["status"]["containerStatuses"]).chain(items(&pod["status"]["initContainerStatuses"]).filter(is_sidecar))
 }
 
 /// Groups `pods` by their trouble, and returns one pod from each group with the group's size. If any pod has a fault,
@@ -291,11 +332,41 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pod_needs_twice_as_long_to_settle_after_a_restart() {
-        let settled_at = |restarts| {
-            Pod { restarts, kubelet_wrote: 100, ..pod("a", json!({})) }.settled_at(Duration::from_millis(9_900), 100)
-        };
-        assert_eq!([0, 1, 5].map(settled_at), [111, 121, 121]);
+    fn a_pod_settles_by_staying_ready() {
+        use Steadiness::{Late, Settled, Settling, Unsteady};
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let (evicted, done) = (json!({"phase": "Failed", "reason": "Evicted"}), json!({"phase": "Succeeded"}));
+        // Its kubelet wrote at second 100.
+        for (status, restarts, deadline, now, expected) in [
+            (&ready, 0, 100, 110, Settling(111)),
+            (&ready, 0, 100, 111, Settled),
+            (&ready, 1, 100, 111, Settling(121)),
+            (&ready, 0, 99, 110, Late),
+            (&ready, 0, 99, 111, Settled),
+            (&ready, 1, 99, 111, Unsteady),
+            (&json!({}), 0, 100, 500, Unsteady),
+            (&evicted, 0, 100, 101, Settling(111)),
+            (&evicted, 0, 99, 101, Unsteady),
+            (&evicted, 0, 100, 111, Settled),
+            (&done, 0, 100, 101, Settled),
+        ] {
+            let pod = Pod { restarts, kubelet_wrote: 100, ..pod("a", status.clone()) };
+            assert_eq!(pod.steadiness(Duration::from_millis(9_900), deadline, now), expected, "{status} {now}");
+        }
+    }
+
+    #[test]
+    fn a_sidecar_counts_as_a_container_and_another_init_container_does_not() {
+        for (restart_policy, expected) in [(json!("Always"), (true, 3)), (Value::Null, (false, 0))] {
+            let pod = Pod::from(&json!({
+                "spec": {
+                    "initContainers": [{"name": "side", "restartPolicy": restart_policy}],
+                    "containers": [{"name": "main", "readinessProbe": {}}],
+                },
+                "status": {"initContainerStatuses": [{"name": "side", "restartCount": 3}]},
+            }));
+            assert_eq!((pod.lacks_probe, pod.restarts), expected);
+        }
     }
 
     #[test]
@@ -304,10 +375,12 @@ mod tests {
         let entry = |field: &str, second| json!({"subresource": "status", "time": at(second), "fieldsV1": {"f:status": {field: {}}}});
         // Another controller has written at second 19, and it is second 20 now.
         let metadata = json!({"managedFields": [entry("f:containerStatuses", 10), entry("f:conditions", 19)]});
-        for (ready, started, expected) in [(5, 5, 10), (15, 5, 15), (5, 15, 15), (22, 22, 20), (50, 50, 10)] {
+        for (restarts, ready, started, expected) in
+            [(1, 5, 5, 10), (1, 15, 5, 15), (1, 5, 15, 15), (1, 22, 22, 22), (1, 50, 50, 10), (0, 22, 22, 10)]
+        {
             let status = json!({
                 "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(ready)}],
-                "containerStatuses": [{"state": {"running": {"startedAt": at(started)}}}],
+                "containerStatuses": [{"restartCount": restarts, "state": {"running": {"startedAt": at(started)}}}],
             });
             let pod = Pod::from(&json!({"metadata": metadata, "status": status}));
             assert_eq!(pod.steady_since(20), expected, "{ready} {started}");

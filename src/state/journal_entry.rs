@@ -112,7 +112,7 @@ pub(crate) struct Wait {
     /// Whether the release has had its time already, so that a single health check decides.
     #[serde(default)]
     pub is_overdue: bool,
-    /// Whether the deadline was extended for pods on Nodes that have just joined. That is done only once.
+    /// Whether the deadline was extended for pods that had not had their time yet. That is done only once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_extended: bool,
 }

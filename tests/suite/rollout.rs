@@ -1,5 +1,10 @@
 //! `--wait` and `--rollback-on-failure`, against the real workload controllers.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -114,6 +119,56 @@ fn a_crash_loop_without_a_probe_does_not_pass_for_healthy() {
 
     case.try_apply(&[SHORT, "--settle=2s", "--rollback-on-failure"]).fails().says("does not stay ready");
     assert!(image(&case.api.live(&proxy(""))) == "good" && case.is_recorded(&good));
+}
+
+/// A status by the age of the pod, counted from when the kubelet first saw it.
+fn by_age(status: impl Fn(&Value, Duration) -> Value + Send + 'static) -> impl Fn(&Value) -> Value + Send + 'static {
+    let first_seen = Mutex::new(HashMap::new());
+    move |pod| {
+        let uid = pod["metadata"]["uid"].to_string();
+        status(pod, first_seen.lock().unwrap().entry(uid).or_insert_with(Instant::now).elapsed())
+    }
+}
+
+#[test]
+fn pods_that_are_evicted_while_they_settle_do_not_pass_for_healthy() {
+    let case = Kubelets::start();
+    case.behave(by_age(|_, age| if age.as_secs() < 1 { ready() } else { ended("Failed") }));
+    let release = case.publish(case.addon(&[&case.workload("DaemonSet", "proxy", running("greedy"))]));
+    case.try_apply(&["--wait", SHORT, "--settle=4s"]).fails().says("not healthy after");
+    assert!(!case.is_recorded(&release));
+}
+
+#[test]
+fn a_workload_that_breaks_while_another_settles_fails_the_wait() {
+    let case = Kubelets::start();
+    case.behave(by_age(|pod, age| {
+        if image(pod) == "bad" && age.as_secs() >= 2 { crashing("containerStatuses", "main", "oops") } else { ready() }
+    }));
+    let probed =
+        json!({"containers": [{"name": "main", "image": "bad", "readinessProbe": {"tcpSocket": {"port": 80}}}]});
+    let (web, proxy) =
+        (case.workload("Deployment", "web", probed), case.workload("DaemonSet", "proxy", running("good")));
+    case.publish(case.addon(&[&web, &proxy]));
+    case.try_apply(&["--wait", "--timeout=6s", "--settle=6s"]).fails().says("oops");
+}
+
+#[test]
+fn a_pod_that_is_added_after_the_deadline_gets_time_to_settle() {
+    let case = Kubelets::start();
+    let web = |image| case.workload("Deployment", "web", running(image));
+    case.roll_out(&[&web("one")]);
+    crate::policy::set(&case, json!({"health": {"timeout": "8s", "settle": "3s"}}));
+    let release = case.publish(case.addon(&[&web("two")]));
+    case.apply(&[]);
+    sleep(Duration::from_secs(10));
+    case.api.try_patch(&web(""), "/scale", "merge", "autoscaler", &json!({"spec": {"replicas": 2}})).unwrap();
+    until("both pods are available", || case.api.live(&web(""))["status"]["availableReplicas"] == 2);
+
+    until("the release is recorded", || {
+        case.apply(&[]);
+        case.is_recorded(&release)
+    });
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub(super) enum WatchResult {
     Healthy(PodMarks),
     Unhealthy(Error),
     NodeGone(String),
-    AwaitsNewNodes,
+    NeedsMoreTime,
     /// There is no verdict yet: the pass has no more time for it, or the canary waits for `channels approve`.
     Later(Option<CanaryStatus>),
     /// Another process has changed or closed the journal entry.
@@ -127,7 +127,7 @@ pub(super) fn end(driver: &mut Driver<'_>, ended: Ended) {
             tracked.unhealthy = Some(error);
         }
         Ok(WatchResult::NodeGone(why)) => tracked.memory.end_watch(Some(StepResult::NodeGone(why))),
-        Ok(WatchResult::AwaitsNewNodes) => tracked.memory.end_watch(Some(StepResult::AwaitsNewNodes)),
+        Ok(WatchResult::NeedsMoreTime) => tracked.memory.end_watch(Some(StepResult::NeedsMoreTime)),
         // Only a survey under the lock is sure to show the whole of what the other process did.
         Ok(WatchResult::Overtaken) => {
             tracked.memory.end_watch(None);
@@ -265,7 +265,7 @@ async fn health(
     match result {
         WaitResult::Healthy => Ok(WatchResult::Healthy(PodMarks::new())),
         WaitResult::Pending => Ok(WatchResult::Later(None)),
-        WaitResult::AwaitsNewNodes => Ok(WatchResult::AwaitsNewNodes),
+        WaitResult::NeedsMoreTime => Ok(WatchResult::NeedsMoreTime),
         // The caller's timeout ran out before the release's own deadline. The call fails, but the release has not.
         WaitResult::TimedOut(error) if is_early => Err(error),
         WaitResult::TimedOut(error) | WaitResult::Failed(error) => Ok(WatchResult::Unhealthy(error)),

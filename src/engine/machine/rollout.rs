@@ -75,8 +75,8 @@ pub(crate) enum StepResult {
     Healthy(PodMarks),
     Unhealthy(String),
     NodeGone(String),
-    /// The time is up, and all that is missing are pods that are starting on new Nodes.
-    AwaitsNewNodes,
+    /// The time is up, and all that is missing are pods that have not had their time yet.
+    NeedsMoreTime,
     /// The API server refused an object for what the release says.
     Rejected(String),
     /// Any other error that needs a person.
@@ -90,7 +90,7 @@ pub(crate) fn record(rollout: Rollout, result: StepResult, now: i64) -> Rollout 
     use CanaryPhase::{Promoted, Proving, Soaking, Starting};
     use Rollout::{Applying, Canary, Failed, Finishing, Removing, Reverting, Waiting};
     use StepResult::{
-        Applied, AwaitsNewNodes, CanaryEnded, CanaryStarted, Healthy, Interrupted, NodeGone, Rejected, Stopped,
+        Applied, CanaryEnded, CanaryStarted, Healthy, Interrupted, NeedsMoreTime, NodeGone, Rejected, Stopped,
         Unhealthy,
     };
 
@@ -101,7 +101,7 @@ pub(crate) fn record(rollout: Rollout, result: StepResult, now: i64) -> Rollout 
         (Canary(entry, Promoted), CanaryEnded) => Applying(with_canary_at(entry, CanaryState::Over)),
         (Reverting(entry, reason), CanaryEnded) => Reverting(with_canary_at(entry, CanaryState::Over), reason),
         (Applying(entry), Applied) => Waiting(with_deadline(entry, now)),
-        (Waiting(entry), AwaitsNewNodes) => Waiting(extended(entry, now)),
+        (Waiting(entry), NeedsMoreTime) => Waiting(extended(entry, now)),
         (Waiting(entry), Healthy(_)) => Finishing(entry),
 
         (Canary(entry, _) | Waiting(entry), Unhealthy(why)) => Failed(with_failure(entry, why), Fault::Release),

@@ -69,7 +69,9 @@ async fn look_at_all(
     Ok(match check_settled(cx, objects, terms, i64::MAX).await? {
         SettleState::Settled => Sighting::Healthy,
         SettleState::Settling { .. } => settling,
-        SettleState::Unsteady(workload, why) => unsettled(failure_text(&workload, &why)),
+        SettleState::Late(workload, why) | SettleState::Unsteady(workload, why) => {
+            unsettled(failure_text(&workload, &why))
+        }
     })
 }
 

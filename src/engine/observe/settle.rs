@@ -5,15 +5,12 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
-
 use super::pods::{Extent, FEW, Sample, describe, excuses};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::error::Error;
-use crate::health::{self, Pod, PodCounts};
+use crate::health::{self, Pod, PodCounts, Steadiness};
 use crate::identity::ObjectRef;
-use crate::report::Event;
 
 /// How to wait.
 #[derive(Clone, Copy)]
@@ -33,7 +30,7 @@ pub(crate) struct Terms {
 pub(crate) enum AtEnd {
     /// A later pass carries on.
     Leave,
-    /// The wait is extended if all that is missing are pods that are starting on new Nodes. Otherwise it fails.
+    /// The wait is extended if all that is missing are pods that have not had their time yet. Otherwise it fails.
     JudgeOrExtend,
     /// The wait ends, and pods that are starting on new Nodes do not count against the release.
     Judge,
@@ -46,29 +43,6 @@ impl Terms {
     }
 }
 
-/// Waits for the new pods without a probe to settle. If one does not, returns its workload and what is wrong with it.
-pub(super) async fn until_settled(
-    cx: &Context,
-    addon: &str,
-    objects: &[ObjectRef],
-    terms: Terms,
-    deadline: i64,
-) -> Result<Option<(ObjectRef, String)>, Error> {
-    loop {
-        let (workload, until) = match check_settled(cx, objects, terms, deadline).await? {
-            SettleState::Settled => return Ok(None),
-            SettleState::Unsteady(workload, why) => return Ok(Some((workload, why))),
-            SettleState::Settling { workload, until } => (workload, until),
-        };
-        let total = workloads(objects, terms).len();
-        let detail =
-            format!("{workload}: its new pods have no readiness probe, so they have to stay ready for a while");
-        cx.emit(Event::WaitingForHealth { addon, healthy: total - 1, total, detail: &detail });
-        let seconds = until.saturating_sub(cx.api.now()).max(1);
-        cx.api.unless_cancelled(sleep(Duration::from_secs(seconds.unsigned_abs()))).await?;
-    }
-}
-
 /// What one look tells of the new pods without a probe.
 pub(super) enum SettleState {
     Settled,
@@ -77,7 +51,9 @@ pub(super) enum SettleState {
         workload: ObjectRef,
         until: i64,
     },
-    /// With the workload and the trouble of a pod that is unready, or that began to settle only after the deadline.
+    /// With the workload and the trouble of a pod that began to settle only after the deadline. No pod is worse off.
+    Late(ObjectRef, String),
+    /// With the workload and the trouble of a pod that does not stay ready.
     Unsteady(ObjectRef, String),
 }
 
@@ -92,19 +68,22 @@ pub(super) async fn check_settled(
     // Taken before the pods are read, since one may crash just after that.
     let now = cx.api.now();
     let found = each(cx.api.concurrency(), workloads.clone(), |id| unprobed_pods(cx, id, terms.began)).await;
-    let (mut late, mut last) = (Vec::new(), None);
+    let (mut unsteady, mut late, mut last) = (Vec::new(), Vec::new(), None);
     for (workload, pods) in workloads.into_iter().zip(found) {
         for pod in pods? {
-            let until = pod.settled_at(terms.settle, now);
-            if !pod.ready || now < until && pod.steady_since(now) > deadline {
-                late.push((workload, pod));
-            } else if now < until {
-                last = last.max(Some((until, workload)));
+            match pod.steadiness(terms.settle, deadline, now) {
+                Steadiness::Settled => {}
+                Steadiness::Settling(until) => last = last.max(Some((until, workload))),
+                Steadiness::Late => late.push((workload, pod)),
+                Steadiness::Unsteady => unsteady.push((workload, pod)),
             }
         }
     }
-    if let Some((workload, why)) = first_unsteady(cx, &late, terms).await {
+    if let Some((workload, why)) = first_without_excuse(cx, &unsteady, terms).await {
         return Ok(SettleState::Unsteady(workload, why));
+    }
+    if let Some((workload, why)) = first_without_excuse(cx, &late, terms).await {
+        return Ok(SettleState::Late(workload, why));
     }
     Ok(match last {
         Some((until, workload)) => SettleState::Settling { workload: workload.clone(), until },
@@ -126,11 +105,11 @@ pub(super) async fn is_too_early(cx: &Context, objects: &[ObjectRef], terms: Ter
     Ok(false)
 }
 
-/// Of the pods that are too `late` to settle, the first that has no excuse: its workload, and what is wrong with it.
-async fn first_unsteady(cx: &Context, late: &[(&ObjectRef, Pod)], terms: Terms) -> Option<(ObjectRef, String)> {
-    let excuses = excuses(cx, late.iter().map(|(_, pod)| pod).collect(), terms.began).await;
+/// The workload of the first of `pods` whose Node is no excuse, and what is wrong with that pod.
+async fn first_without_excuse(cx: &Context, pods: &[(&ObjectRef, Pod)], terms: Terms) -> Option<(ObjectRef, String)> {
+    let excuses = excuses(cx, pods.iter().map(|(_, pod)| pod).collect(), terms.began).await;
     let since = terms.young_since(cx.api.now());
-    let (workload, pod) = late.iter().find(|(_, pod)| !excuses.covers_for_now(pod, since))?;
+    let (workload, pod) = pods.iter().find(|(_, pod)| !excuses.covers_for_now(pod, since))?;
     let why = if pod.ready {
         format!("pod {} does not stay ready, and has restarted {} times", pod.name, pod.restarts)
     } else {
@@ -157,6 +136,6 @@ async fn unprobed_pods(cx: &Context, workload: &ObjectRef, began: i64) -> Result
     }
     let mut pods = Sample::of(cx, workload, &live, Extent::All).await.map_err(in_context)?.pods;
     // Both times are truncated to whole seconds, so allow one second of slack.
-    pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe && !pod.finished && !pod.terminating);
+    pods.retain(|pod| pod.created >= began.saturating_sub(1) && pod.lacks_probe);
     Ok(pods)
 }

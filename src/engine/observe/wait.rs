@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::diagnosis::{Logs, diagnose};
 use super::health::verdict;
 use super::pods::{Extent, Sample};
-use super::settle::{AtEnd, SettleState, Terms, check_settled, until_settled};
+use super::settle::{AtEnd, SettleState, Terms, check_settled};
 use crate::cluster::{Failure, each};
 use crate::engine::model::Context;
 use crate::engine::rules::kinds::CLAIM;
@@ -26,16 +26,16 @@ pub(crate) enum WaitResult {
     Healthy,
     /// There is no verdict yet, and a later pass carries on.
     Pending,
-    /// All that is missing are pods that are starting on new Nodes.
-    AwaitsNewNodes,
+    /// All that is missing are pods that are starting on new Nodes, or that are ready and have yet to settle.
+    NeedsMoreTime,
     /// An object was read at the very end, and was not healthy. It may yet recover.
     TimedOut(Error),
     /// A controller has given up.
     Failed(Error),
 }
 
-/// Waits until `objects` are healthy. An `Err` means that their health could not be read, which is no reason to roll
-/// back.
+/// Waits until one look finds `objects` healthy and their new pods settled. An `Err` means that their health could not
+/// be read, which is no reason to roll back.
 pub(crate) async fn until_healthy(
     cx: &Context,
     addon: &str,
@@ -43,29 +43,24 @@ pub(crate) async fn until_healthy(
     terms: Terms,
 ) -> Result<WaitResult, Error> {
     let start = Instant::now();
+    let deadline = cx.api.now().saturating_add_unsigned(terms.left.as_secs().saturating_add(1));
     loop {
-        let mut observations =
-            Observations::new(objects.iter().filter(|object| !health::is_healthy_by_existing(object.group_kind())));
         let left = terms.left.saturating_sub(start.elapsed());
-        if !left.is_zero()
-            && let Ok(Err(failure)) = timeout(left, follow(cx, addon, &mut observations, terms)).await
-        {
-            return Err(failure.while_("watching the rollout"));
-        }
-        if !observations.is_healthy()
-            && let Some(result) = conclude(cx, &mut observations, terms).await?
-        {
+        if let Some(result) = await_status(cx, addon, objects, Terms { left, ..terms }).await? {
             return Ok(result);
         }
-        observations.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
-        let deadline = cx.api.now().saturating_add_unsigned(terms.left.saturating_sub(start.elapsed()).as_secs() + 1);
-        let Some((workload, why)) = Box::pin(until_settled(cx, addon, objects, terms, deadline)).await? else {
-            return Ok(WaitResult::Healthy);
+        let seconds = match Box::pin(check_settled(cx, objects, terms, deadline)).await? {
+            SettleState::Settling { workload, until } => {
+                let detail =
+                    format!("{workload}: its new pods have no readiness probe, so they have to stay ready for a while");
+                let total = objects.iter().filter(|object| has_status(object)).count();
+                cx.emit(Event::WaitingForHealth { addon, healthy: total - 1, total, detail: &detail });
+                until.saturating_sub(cx.api.now()).max(1).unsigned_abs()
+            }
+            SettleState::Late(..) | SettleState::Unsteady(..) if start.elapsed() < terms.left => 1,
+            state => return Ok(result_of(state, terms)),
         };
-        if start.elapsed() >= terms.left {
-            return Ok(timed_out(terms, &workload, &why));
-        }
-        cx.api.unless_cancelled(sleep(Duration::from_secs(1))).await?;
+        cx.api.unless_cancelled(sleep(Duration::from_secs(seconds))).await?;
     }
 }
 
@@ -77,16 +72,45 @@ pub(crate) async fn look_once(
     terms: Terms,
     deadline: i64,
 ) -> Result<WaitResult, Error> {
-    let result =
-        until_healthy(cx, addon, objects, Terms { left: Duration::ZERO, settle: Duration::ZERO, ..terms }).await?;
-    if !matches!(result, WaitResult::Healthy) {
+    if let Some(result) = await_status(cx, addon, objects, Terms { left: Duration::ZERO, ..terms }).await? {
         return Ok(result);
     }
-    Ok(match check_settled(cx, objects, terms, deadline).await? {
+    Ok(result_of(check_settled(cx, objects, terms, deadline).await?, terms))
+}
+
+fn result_of(state: SettleState, terms: Terms) -> WaitResult {
+    match state {
         SettleState::Settled => WaitResult::Healthy,
         SettleState::Settling { .. } => WaitResult::Pending,
-        SettleState::Unsteady(workload, why) => timed_out(terms, &workload, &why),
-    })
+        SettleState::Late(..) if terms.at_end == AtEnd::JudgeOrExtend => WaitResult::NeedsMoreTime,
+        SettleState::Late(workload, why) | SettleState::Unsteady(workload, why) => timed_out(terms, &workload, &why),
+    }
+}
+
+fn has_status(object: &ObjectRef) -> bool {
+    !health::is_healthy_by_existing(object.group_kind())
+}
+
+/// Waits until the objects' status says that they are healthy, and then returns `None`.
+async fn await_status(
+    cx: &Context,
+    addon: &str,
+    objects: &[ObjectRef],
+    terms: Terms,
+) -> Result<Option<WaitResult>, Error> {
+    let mut observations = Observations::new(objects.iter().filter(|object| has_status(object)));
+    if !terms.left.is_zero()
+        && let Ok(Err(failure)) = timeout(terms.left, follow(cx, addon, &mut observations, terms)).await
+    {
+        return Err(failure.while_("watching the rollout"));
+    }
+    if !observations.is_healthy()
+        && let Some(result) = conclude(cx, &mut observations, terms).await?
+    {
+        return Ok(Some(result));
+    }
+    observations.notes().for_each(|(object, note)| cx.warn(format!("{object} counts as healthy, but {note}")));
+    Ok(None)
 }
 
 async fn observe(cx: &Context, object: &ObjectRef, live: Option<&Value>) -> Option<Observation> {
@@ -208,7 +232,7 @@ async fn conclude(cx: &Context, observations: &mut Observations, terms: Terms) -
         AtEnd::JudgeOrExtend
             if !awaiting_new_nodes.is_empty() && awaiting_new_nodes.len() == observations.pending().count() =>
         {
-            return Ok(Some(WaitResult::AwaitsNewNodes));
+            return Ok(Some(WaitResult::NeedsMoreTime));
         }
         _ => {}
     }
