@@ -323,7 +323,7 @@ impl From<Failure> for Error {
                 (Rejected, false, "The live object is at fault: correct what the server names with `kubectl edit`")
             }
             Class::Denied(_) => (Rejected, false, "Change the manifest, or the policy that denies it"),
-            Class::Cancelled => (Cancelled, true, "The next run finishes the work"),
+            Class::Cancelled => (Cancelled, true, "Run the command again to finish the work"),
             Class::LockLost => (Lock, true, "The lock's next holder finishes the work"),
         };
         Error::new(kind, failure.message.trim_end_matches('.')).retryable(retryable).with_hint(hint)

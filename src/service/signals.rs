@@ -40,7 +40,7 @@ impl<'a> Signals<'a> {
         tokio::select! {
             done = work => Ok(done),
             () = self.stop_request() => Err(Error::new(ErrorKind::Cancelled, "aborted by a second signal")
-                .with_hint("The lock expires by itself, and the next run finishes the work")),
+                .with_hint("The lock expires by itself. Run the command again to finish the work")),
         }
     }
 

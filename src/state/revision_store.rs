@@ -104,7 +104,7 @@ impl Revisions {
                 ("there is no earlier revision: this is its first release", "Publish a fixed or an earlier release")
             }
             Some(_) => (
-                "no revision of the release before this one is stored: kOps installed that, or it is too old",
+                "no revision of the release before this one is stored: kOps installed that, or it is too old or was deleted",
                 "Publish that release in the channel again",
             ),
             None => ("there is no revision to go back to, as kOps installed it", "Publish the earlier release again"),
