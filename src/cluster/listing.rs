@@ -25,8 +25,8 @@ const MAX_PAGES: usize = 2000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Freshness {
     Latest,
-    /// From the API server's cache, which may be a moment behind. For the latest state, a server before 1.31 has etcd
-    /// read every Secret in `kube-system`, whatever the label selector is.
+    /// From the API server's cache, unless that is behind. For the latest state, a server before 1.31 has etcd read
+    /// every Secret in `kube-system`, whatever the label selector is.
     Cached,
 }
 
@@ -144,16 +144,25 @@ impl Api {
     }
 
     /// The Secrets in `kube-system` that have `label`.
-    pub async fn list_secrets(&self, label: &str, freshness: Freshness) -> Result<Vec<Metadata>, Failure> {
-        let version = if freshness == Freshness::Cached { "0" } else { "" };
-        let listing = Call::get(SECRETS).query("labelSelector", label).query("resourceVersion", version);
-        match self.list_metadata(listing, Some).await {
+    pub async fn list_secrets(&self, label: &str) -> Result<Vec<Metadata>, Failure> {
+        match self.list_metadata(Call::get(SECRETS).query("labelSelector", label), Some).await {
             // Without a selector the server turns to etcd, and either answers or names the Secret that is broken.
             Err(failure) if failure.message.starts_with(NO_CACHE) => {
                 let selector = Selector::parse(label).map_err(|why| Failure::new(Class::Malformed, why))?;
                 self.list_metadata(Call::get(SECRETS), |it| selector.matches(&it.labels).then_some(it)).await
             }
             listed => listed,
+        }
+    }
+
+    /// As [`Api::list_secrets`], from the server's cache if it has one. With the resourceVersion that the cache has
+    /// reached.
+    pub async fn list_cached_secrets(&self, label: &str) -> Result<Option<(Vec<Metadata>, u64)>, Failure> {
+        let listing = Call::get(SECRETS).query("labelSelector", label).query("resourceVersion", "0").metadata_list();
+        match self.list(listing, METADATA_PAGE, |item: Item| Some(item.metadata)).await {
+            Ok((secrets, version)) => Ok(Some((secrets, version.parse().unwrap_or(0)))),
+            Err(failure) if failure.message.starts_with(NO_CACHE) => Ok(None),
+            Err(failure) => Err(failure),
         }
     }
 

@@ -3,6 +3,8 @@
 //! No two machines' clocks are compared. A waiter takes the Lease once it has seen no change to it for its whole
 //! duration. A holder stops writing well before that much time has passed since it sent its last successful renewal.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
@@ -22,6 +24,8 @@ use crate::text::printable;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/channels";
+/// The Lease's annotation with the resourceVersion of the last write to a journal.
+const LAST_JOURNAL_WRITE: &str = "channels/last-journal-write";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Timing {
@@ -60,6 +64,8 @@ pub(crate) enum Lock {
 pub(crate) struct Held {
     contender: Contender,
     renew_deadline: RenewDeadline,
+    /// Shared with the writers, and left in the Lease at the end.
+    last_journal_write: Arc<AtomicU64>,
     /// Dropping it ends the task.
     renewal: JoinSet<()>,
 }
@@ -69,10 +75,11 @@ impl Lock {
     pub async fn acquire(api: &Api, waiting: impl Fn(&str)) -> Result<Self, Error> {
         let mut contender = Contender { api: api.clone(), identity: identity(), timing: USUAL };
         match contender.wait_and_take(waiting).await {
-            Ok(Ok(sent)) => {
+            Ok(Ok((sent, before))) => {
+                let last_journal_write = Arc::new(last_journal_write(&before).into());
                 let renew_deadline = RenewDeadline::new(contender.trusted_until(sent));
                 let renewal = JoinSet::from_iter([contender.clone().keep_renewing(renew_deadline.clone())]);
-                Ok(Self::Held(Box::new(Held { contender, renew_deadline, renewal })))
+                Ok(Self::Held(Box::new(Held { contender, renew_deadline, last_journal_write, renewal })))
             }
             Ok(Err(holder)) => {
                 let message =
@@ -91,6 +98,13 @@ impl Lock {
         }
     }
 
+    /// The resourceVersion of the last write to a journal, or 0 if none is noted. It is not known while the Lease has a
+    /// holder, who may have died, or if the Lease cannot be read.
+    pub async fn last_journal_write(api: &Api) -> Option<u64> {
+        let lease = optional(api.object(Call::get(LEASE)).await).ok()?.unwrap_or_default();
+        holder(&lease).is_empty().then(|| last_journal_write(&lease))
+    }
+
     pub fn unavailable(&self) -> Option<&str> {
         if let Self::Unavailable(reason) = self { Some(reason) } else { None }
     }
@@ -101,13 +115,14 @@ impl Lock {
 
     /// The writer for the work under this lock. It sends nothing once the lock is lost.
     pub fn writer(&self, api: &Api) -> Writer {
-        Writer(if let Self::Held(held) = self { api.fenced(held.renew_deadline.clone()) } else { api.clone() })
+        let Self::Held(held) = self else { return Self::waive(api) };
+        Writer { api: api.fenced(held.renew_deadline.clone()), last_journal_write: held.last_journal_write.clone() }
     }
 
     /// A writer for what cannot clash with an upgrade, and must not wait for one: holds, Events, a Node's own labels
     /// and the deletion of pods.
     pub fn waive(api: &Api) -> Writer {
-        Writer(api.clone())
+        Writer { api: api.clone(), last_journal_write: Arc::default() }
     }
 
     /// Frees the Lease. If that fails, it expires.
@@ -115,45 +130,55 @@ impl Lock {
         let Self::Held(held) = self else { return };
         drop(held.renewal);
         held.renew_deadline.set(Instant::now());
-        let clear_holder = || held.contender.set_if_ours("holderIdentity", "");
+        let annotations = annotations(held.last_journal_write.load(Ordering::Relaxed));
+        let fields = [("/spec/holderIdentity", json!("")), ("/metadata/annotations", annotations)];
+        let clear_holder = || held.contender.set_if_ours(&fields);
         _ = clear_holder.retry(POLLS.with_max_times(2)).sleep(sleep).when(Failure::is_transient).await;
     }
 }
 
 /// The only way to change the cluster. It comes from a [`Lock`].
 #[derive(Clone)]
-pub(crate) struct Writer(Api);
+pub(crate) struct Writer {
+    api: Api,
+    last_journal_write: Arc<AtomicU64>,
+}
 
 impl Writer {
     /// For reads that belong with the writes, and stop when those do.
     pub fn api(&self) -> &Api {
-        &self.0
+        &self.api
     }
 
     /// Ignores cancellation, for the second half of a pair of writes.
     pub fn uninterruptible(&self) -> Self {
-        Self(self.0.uninterruptible())
+        Self { api: self.api.uninterruptible(), ..self.clone() }
+    }
+
+    /// For [`Lock::last_journal_write`].
+    pub fn note_journal_write(&self, journal: &Metadata) {
+        self.last_journal_write.fetch_max(journal.resource_version.parse().unwrap_or(0), Ordering::Relaxed);
     }
 
     /// Sends `write`, and retries transient failures.
     pub async fn send(&self, write: Write) -> Result<(), Failure> {
-        self.0.send(write.0.metadata_only()).await.map(drop)
+        self.api.send(write.0.metadata_only()).await.map(drop)
     }
 
     /// As [`Api::send_once`].
     #[cfg(feature = "cli")]
     pub async fn send_once(&self, write: Write, deadline: Duration) -> Result<(), Failure> {
-        self.0.send_once(&write.0, deadline).await.map(drop)
+        self.api.send_once(&write.0, deadline).await.map(drop)
     }
 
     /// Deletes the object with this UID. It succeeds if the object is already gone or replaced.
     pub async fn delete(&self, path: &str, uid: &str) -> Result<(), Failure> {
-        optional(self.0.send(Write::delete(path, uid, None).0).await).map(drop)
+        optional(self.api.send(Write::delete(path, uid, None).0).await).map(drop)
     }
 
     /// Deletes the object, or returns false if it has changed since it was `seen`.
     pub async fn delete_unchanged(&self, path: &str, seen: &Metadata) -> Result<bool, Failure> {
-        match optional(self.0.send(Write::delete(path, &seen.uid, Some(&seen.resource_version)).0).await) {
+        match optional(self.api.send(Write::delete(path, &seen.uid, Some(&seen.resource_version)).0).await) {
             Err(failure) if failure.class == Class::Conflict => Ok(false),
             other => other.map(|_| true),
         }
@@ -161,7 +186,7 @@ impl Writer {
 
     /// As [`Writer::send`], and gives the object's metadata as it is after the write.
     pub async fn send_and_read(&self, write: Write) -> Result<Metadata, Failure> {
-        Metadata::of(&self.0.object(write.0.metadata_only()).await?)
+        Metadata::of(&self.api.object(write.0.metadata_only()).await?)
     }
 }
 
@@ -177,8 +202,9 @@ struct Contender {
 }
 
 impl Contender {
-    /// Returns when the write that took the Lease was sent. If the wait times out, the inner error names the holder.
-    async fn wait_and_take(&mut self, waiting: impl Fn(&str)) -> Result<Result<Instant, String>, Failure> {
+    /// Returns when the write that took the Lease was sent, and the Lease before it. If the wait times out, the inner
+    /// error names the holder.
+    async fn wait_and_take(&mut self, waiting: impl Fn(&str)) -> Result<Result<(Instant, Value), String>, Failure> {
         let began = Instant::now();
         let (mut seen, mut seen_since) = (Value::Null, began);
         for pause in POLLS.build().take_while(|_| began.elapsed() < LONGEST_WAIT) {
@@ -194,7 +220,9 @@ impl Contender {
             if !self.is_held_by_another(&seen) || seen_since.elapsed() >= duration.min(LONGEST_DURATION) {
                 let sent = Instant::now();
                 match self.api.send(self.take(&seen)).await {
-                    Ok(_) if self.timing == SLOW || sent.elapsed() < USUAL.request_deadline => return Ok(Ok(sent)),
+                    Ok(_) if self.timing == SLOW || sent.elapsed() < USUAL.request_deadline => {
+                        return Ok(Ok((sent, seen)));
+                    }
                     // The write was so slow that the Lease may be about to expire. Take it again, for longer.
                     Ok(_) => {
                         self.timing = SLOW;
@@ -224,7 +252,7 @@ impl Contender {
         let mut lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": {"name": "channels", "annotations": {PRUNE_ANNOTATION: "false"}},
+            "metadata": {"name": "channels", "annotations": annotations(last_journal_write(seen))},
             "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": self.timing.duration.as_secs(), "acquireTime": now(), "renewTime": now()},
         });
         if seen.is_null() {
@@ -240,7 +268,7 @@ impl Contender {
             sleep(pause).await;
             let sent = Instant::now();
             pause = RENEW_EVERY;
-            match self.set_if_ours("renewTime", &now()).await {
+            match self.set_if_ours(&[("/spec/renewTime", now().into())]).await {
                 // While a webhook refuses every write to the Lease, nobody else can take it either.
                 Ok(()) | Err(Failure { class: Class::WebhookDown(_), .. }) => {
                     renew_deadline.set(self.trusted_until(sent))
@@ -253,12 +281,11 @@ impl Contender {
         }
     }
 
-    /// The server tests the holder and sets the field in one step, so this is safe to repeat after a lost reply.
-    async fn set_if_ours(&self, field: &str, value: &str) -> Result<(), Failure> {
-        let patch = json!([
-            {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
-            {"op": "add", "path": format!("/spec/{field}"), "value": value},
-        ]);
+    /// The server tests the holder and sets the fields in one step, so this is safe to repeat after a lost reply.
+    async fn set_if_ours(&self, fields: &[(&str, Value)]) -> Result<(), Failure> {
+        let test = json!({"op": "test", "path": "/spec/holderIdentity", "value": self.identity});
+        let sets = fields.iter().map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
+        let patch: Value = [test].into_iter().chain(sets).collect();
         let Write(call) = Write::json_patch(LEASE, &patch, BOOKKEEPER);
         self.api.send_once(&call, self.timing.request_deadline).await.map(drop)
     }
@@ -266,6 +293,16 @@ impl Contender {
 
 fn holder(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+fn annotations(last_journal_write: u64) -> Value {
+    let note = json!({"version": 1, "resourceVersion": last_journal_write});
+    json!({PRUNE_ANNOTATION: "false", LAST_JOURNAL_WRITE: note.to_string()})
+}
+
+fn last_journal_write(lease: &Value) -> u64 {
+    let note = lease["metadata"]["annotations"][LAST_JOURNAL_WRITE].as_str().unwrap_or_default();
+    serde_json::from_str::<Value>(note).unwrap_or_default()["resourceVersion"].as_u64().unwrap_or(0)
 }
 
 /// For people reading the Lease; nothing is decided by it.

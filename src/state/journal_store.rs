@@ -11,7 +11,7 @@ use super::journal::{Journal, JournalBody, JournalHeader, StoredJournal};
 use super::journal_entry::Head;
 use super::secrets::{append_part, create_part, get_secret, pack, part_secret, sanitised, secret_path, split, unpack};
 use crate::channel::sha256;
-use crate::cluster::{Api, Class, Failure, Freshness, Metadata, SECRETS, Write, Writer, optional};
+use crate::cluster::{Api, Class, Failure, Freshness, Lock, Metadata, SECRETS, Write, Writer, optional};
 use crate::error::{Error, ErrorKind};
 use crate::ownership::BOOKKEEPER;
 
@@ -33,7 +33,11 @@ pub(crate) struct Unfinished {
 
 impl Unfinished {
     pub async fn list(api: &Api, freshness: Freshness) -> Result<Self, Failure> {
-        let secrets = api.list_secrets(UNFINISHED, freshness).await?;
+        let cached = if freshness == Freshness::Cached { list_from_cache(api).await? } else { None };
+        let secrets = match cached {
+            Some(secrets) => secrets,
+            None => api.list_secrets(UNFINISHED).await?,
+        };
         let (heads, parts): (Vec<_>, Vec<_>) =
             secrets.into_iter().partition(|secret| secret.annotations.contains_key(MARK));
         let headers: Vec<_> = heads.iter().filter_map(|secret| read_header(secret).ok()).collect();
@@ -46,6 +50,16 @@ impl Unfinished {
         let heads = headers.into_iter().map(|header| (AddonId::new(&header.namespace, &header.addon), header.head));
         Ok(Self { heads: heads.collect(), stale_secrets, is_unlisted: false })
     }
+}
+
+/// The Secrets of unfinished journals, if the server's cache has every write to a journal. A cache can stand still, as
+/// it does for half a minute after a Secret could not be decrypted. A pass would then find nothing left to do.
+async fn list_from_cache(api: &Api) -> Result<Option<Vec<Metadata>>, Failure> {
+    let (cached, last_write) = tokio::join!(api.list_cached_secrets(UNFINISHED), Lock::last_journal_write(api));
+    Ok(match (cached?, last_write) {
+        (Some((secrets, reached)), Some(last_write)) if reached >= last_write => Some(secrets),
+        _ => None,
+    })
 }
 
 impl Journal {
@@ -148,6 +162,7 @@ impl Journal {
             }
             self.head.rechecks.extend(&theirs.head.rechecks);
             header.head.rechecks.clone_from(&self.head.rechecks);
+            writer.note_journal_write(&current);
             self.stored = Some(StoredJournal::new(current, theirs));
             if is_ours {
                 return Ok(());

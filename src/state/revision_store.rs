@@ -10,7 +10,7 @@ use super::release::Release;
 use super::revision::{self, FORMAT_VERSION, RevisionHeader, damaged};
 use super::secrets::{append_part, create_part, delete_secrets, get_secret, part_secret, sanitised, split};
 use crate::channel::{PruneRule, Record, sha256};
-use crate::cluster::{Api, Class, Failure, Freshness, Writer};
+use crate::cluster::{Api, Class, Failure, Writer};
 use crate::error::{Error, ErrorKind};
 
 /// The label that finds a revision's Secrets, the annotation with its header, and their type.
@@ -43,7 +43,7 @@ impl Revisions {
 
     async fn select(api: &Api, selector: &str) -> Result<Self, Failure> {
         let mut revisions = BTreeMap::new();
-        for secret in api.list_secrets(selector, Freshness::Latest).await? {
+        for secret in api.list_secrets(selector).await? {
             let Some(annotation) = secret.annotations.get(MARK) else { continue };
             let Ok(header) = serde_json::from_str::<RevisionHeader>(annotation) else { continue };
             let key = (Reverse(header.sequence), secret_name(&header, 0));

@@ -16,11 +16,11 @@ fn count(sent: &[Sent], resource: &str, verb: &str) -> usize {
 }
 
 #[test]
-fn an_idle_pass_asks_for_the_version_the_records_and_unfinished_journals() {
+fn an_idle_pass_asks_for_the_version_the_records_the_lease_and_unfinished_journals() {
     let case = Case::new();
     case.release(maps(&case, 3, 0));
     let sent = case.requests_during(|| case.apply(&[]));
-    assert_eq!(sent.len(), 3, "{sent:?}");
+    assert_eq!(sent.len(), 4, "{sent:?}");
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn the_benchmarks_releases_stay_within_their_requests() {
     for (step, release, most) in [
         ("install", workloads::addons(1, "info"), 190),
         ("upgrade", workloads::addons(2, "info"), 320),
-        ("a look at workloads that no controller has seen", workloads::addons(2, "info"), 24),
+        ("a look at workloads that no controller has seen", workloads::addons(2, "info"), 25),
         ("that, and one object changed", workloads::addons(2, "debug"), 100),
     ] {
         let requests = requests_for(release);

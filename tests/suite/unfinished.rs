@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, Fault, free_port, until, until_some};
+use crate::lab::{Addon, Case, Fault, Reply, free_port, until, until_some};
 use crate::policy::{pass, set};
 use crate::wait::report;
 
@@ -117,6 +117,32 @@ fn a_rollback_by_somebody_who_may_not_write_secrets_stands() {
     case.call(&["rollback", &case.name, "--yes"]).env("KUBECONFIG", &proxy.kubeconfig).run().succeeds();
     report(&case, &agent(&case, "1"), 1);
     assert_eq!([pass(&case)["outcome"].take(), image(&case)], ["skipped", "1"]);
+}
+
+#[test]
+fn work_that_only_the_journal_shows_goes_on_while_the_servers_cache_stands_still() {
+    for frees_the_lock in [true, false] {
+        let case = Case::new();
+        let settings = case.config_map("settings", "1");
+        case.converge(&[&settings]);
+        case.api.delete(&settings);
+        let broken = case.proxy(move |it| {
+            let frees = it.method == "PATCH" && it.path().contains("/leases");
+            (it.is_write() && it.path().contains("/configmaps") || frees && !frees_the_lock)
+                .then_some(Fault::Status(403))
+        });
+        case.apply_call(&["--reapply"]).env("KUBECONFIG", &broken.kubeconfig).run().fails();
+        let metadata = json!({"namespace": "kube-system", "name": "channels"});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+        assert_eq!(case.api.live(&lease)["spec"]["holderIdentity"] == "", frees_the_lock);
+        case.api.patch(&lease, "test", json!({"spec": {"leaseDurationSeconds": 1}}));
+
+        let old_listing = json!({"metadata": {"resourceVersion": "1"}, "items": []}).to_string();
+        let stale = case
+            .proxy(move |it| it.target.contains("resourceVersion=0").then(|| Fault::Reply(Reply::ok(&old_listing))));
+        case.apply_call(&[]).env("KUBECONFIG", &stale.kubeconfig).run().succeeds();
+        assert!(case.api.exists(&settings));
+    }
 }
 
 #[test]
