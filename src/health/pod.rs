@@ -66,7 +66,7 @@ pub(crate) enum Steadiness {
     Settled,
     /// It will have settled at this time, if nothing happens to it.
     Settling(i64),
-    /// It is ready and has never restarted, but began to settle only after the deadline.
+    /// It has never restarted, but began to settle only after the deadline.
     Late,
     /// It is not ready, or has restarted and did not begin to settle in time.
     Unsteady,
@@ -174,7 +174,7 @@ impl Pod {
             Steadiness::Settled
         } else if since <= deadline {
             Steadiness::Settling(until)
-        } else if self.ready && self.restarts == 0 {
+        } else if self.restarts == 0 {
             Steadiness::Late
         } else {
             Steadiness::Unsteady
@@ -346,7 +346,7 @@ mod tests {
             (&ready, 1, 99, 111, Unsteady),
             (&json!({}), 0, 100, 500, Unsteady),
             (&evicted, 0, 100, 101, Settling(111)),
-            (&evicted, 0, 99, 101, Unsteady),
+            (&evicted, 0, 99, 101, Late),
             (&evicted, 0, 100, 111, Settled),
             (&done, 0, 100, 101, Settled),
         ] {

@@ -158,10 +158,10 @@ fn a_pod_that_is_added_after_the_deadline_gets_time_to_settle() {
     let case = Kubelets::start();
     let web = |image| case.workload("Deployment", "web", running(image));
     case.roll_out(&[&web("one")]);
-    crate::policy::set(&case, json!({"health": {"timeout": "8s", "settle": "3s"}}));
+    crate::policy::set(&case, json!({"health": {"timeout": "3s", "settle": "3s"}}));
     let release = case.publish(case.addon(&[&web("two")]));
     case.apply(&[]);
-    sleep(Duration::from_secs(10));
+    sleep(Duration::from_secs(7));
     case.api.try_patch(&web(""), "/scale", "merge", "autoscaler", &json!({"spec": {"replicas": 2}})).unwrap();
     until("both pods are available", || case.api.live(&web(""))["status"]["availableReplicas"] == 2);
 

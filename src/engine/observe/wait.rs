@@ -26,7 +26,7 @@ pub(crate) enum WaitResult {
     Healthy,
     /// There is no verdict yet, and a later pass carries on.
     Pending,
-    /// All that is missing are pods that are starting on new Nodes, or that are ready and have yet to settle.
+    /// All that is missing are pods that are starting on new Nodes, or that have yet to settle.
     NeedsMoreTime,
     /// An object was read at the very end, and was not healthy. It may yet recover.
     TimedOut(Error),
