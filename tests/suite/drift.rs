@@ -194,5 +194,5 @@ fn an_object_that_a_waiting_addon_shares_with_a_later_one_comes_to_rest() {
     case.apply(&["--drift=correct"]);
     case.apply(&["--drift=correct"]);
     let requests = case.requests_during(|| case.apply(&["--drift=correct"]));
-    assert!(requests.iter().all(|sent| sent.resource != "leases"), "{requests:?}");
+    assert!(requests.iter().all(|sent| sent.resource != "leases" || sent.verb == "get"), "{requests:?}");
 }

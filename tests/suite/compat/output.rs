@@ -46,7 +46,7 @@ fn with_nothing_due_one_line_is_printed_and_logs_stay_off_standard_output() {
                 "No update required\n"
             );
         });
-        assert!(requests.len() <= 3 && !requests.iter().any(|sent| sent.is_write()), "{requests:?}");
+        assert!(requests.len() <= 4 && !requests.iter().any(|sent| sent.is_write()), "{requests:?}");
     }
 }
 

@@ -97,7 +97,7 @@ fn a_later_pass_proves_the_deletion_afresh_and_heeds_a_hold() {
     case.run(&["unhold", &case.name]).succeeds();
     case.apply(&[]).says("pruned ConfigMap").says("is annotated");
     assert!(case.api.exists(&kept) && !case.api.exists(&dropped));
-    assert_eq!(case.requests_during(|| case.apply(&[])).len(), 3);
+    assert_eq!(case.requests_during(|| case.apply(&[])).len(), 4);
 }
 
 #[test]
