@@ -49,6 +49,7 @@ pub struct AddonDiff {
     pub outcome: Outcome,
     /// For a held addon, its outcome once the hold ends.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the summary of the CLI reads it"))]
     pub(crate) after_hold: Option<Outcome>,
     /// Why it could not be compared, or why an apply would fail.
     #[serde(flatten, serialize_with = "crate::error::serialize_error")]
