@@ -233,7 +233,10 @@ mod tests {
             select(&["name: a, kubernetesVersion: '>=1.30'", "name: b, kubernetesVersion: '^1.30.0'", "name: b"]);
         let faults: Vec<_> = addons.iter().map(|addon| (&*addon.name, addon.fault.is_some())).collect();
         assert_eq!(faults, [("b", false), ("a", true)]);
-        assert!(matches!(&warnings[..], [only] if only.contains("line 6") && only.contains("skipped")), "{warnings:?}");
+        assert!(
+            matches!(&warnings[..], [only] if only.contains("line 6") && only.contains("cannot be used")),
+            "{warnings:?}"
+        );
     }
 
     #[test]
