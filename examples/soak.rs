@@ -107,7 +107,7 @@ fn main() {
     publish(&case, &addons);
     until("the last releases are recorded", || addons.iter().all(|addon| case.is_recorded(&addon.release())));
     until("no journal is unfinished", || {
-        case.api.list(&format!("{SECRETS}?labelSelector=channels/unfinished")).is_empty()
+        case.api.list(&format!("{SECRETS}?labelSelector=channels/unfinished")).iter().all(is_only_watched)
     });
     services.iter().for_each(Service::wait_ready);
     addons.iter_mut().for_each(Tracked::check_settled);
@@ -127,6 +127,16 @@ fn main() {
     for service in &mut services {
         service.signal("TERM").wait().succeeds();
     }
+}
+
+/// No controller runs here, so the watch of an upgraded DaemonSet never ends. That keeps its journal listed.
+fn is_only_watched(journal: &Value) -> bool {
+    let header = journal["metadata"]["annotations"]["channels/journal"].as_str().unwrap_or_default();
+    let head = &serde_json::from_str::<Value>(header).unwrap_or_default()["head"];
+    head["followUp"].is_object()
+        && head["open"].is_null()
+        && head["isWriting"] == false
+        && head["rechecks"] == json!([])
 }
 
 /// An addon, and what has been seen of it.
