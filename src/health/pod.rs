@@ -192,16 +192,18 @@ impl Pod {
 
 /// When the object's status last changed, by the API server's clock.
 pub(crate) fn unchanged_since(object: &Value) -> i64 {
-    let of_status = items(&object["metadata"]["managedFields"]).filter(|entry| entry["subresource"] == "status");
-    let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
-    times.filter_map(seconds).max().unwrap_or_default()
+    last_status_write(object, |_| true)
 }
 
 fn kubelet_wrote(pod: &Value) -> i64 {
-    let of_kubelet = items(&pod["metadata"]["managedFields"]).filter(|entry| {
-        entry["subresource"] == "status" && !entry["fieldsV1"]["f:status"]["f:containerStatuses"].is_null()
-    });
-    let times = of_kubelet.map(|entry| &entry["time"]).chain([&pod["metadata"]["creationTimestamp"]]);
+    last_status_write(pod, |entry| !entry["fieldsV1"]["f:status"]["f:containerStatuses"].is_null())
+}
+
+/// When a manager whose entry `counts` last wrote the object's status, or else when the object was created.
+fn last_status_write(object: &Value, counts: fn(&Value) -> bool) -> i64 {
+    let entries = items(&object["metadata"]["managedFields"]);
+    let of_status = entries.filter(|entry| entry["subresource"] == "status" && counts(entry));
+    let times = of_status.map(|entry| &entry["time"]).chain([&object["metadata"]["creationTimestamp"]]);
     times.filter_map(seconds).max().unwrap_or_default()
 }
 

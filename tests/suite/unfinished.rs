@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Addon, Case, Fault, Reply, free_port, until, until_some};
+use crate::lab::{Addon, Case, Fault, Reply, free_port, lease, until, until_some};
 use crate::policy::{pass, set};
 use crate::wait::report;
 
@@ -132,10 +132,8 @@ fn work_that_only_the_journal_shows_goes_on_while_the_servers_cache_stands_still
                 .then_some(Fault::Status(403))
         });
         case.apply_call(&["--reapply"]).env("KUBECONFIG", &broken.kubeconfig).run().fails();
-        let metadata = json!({"namespace": "kube-system", "name": "channels"});
-        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-        assert_eq!(case.api.live(&lease)["spec"]["holderIdentity"] == "", frees_the_lock);
-        case.api.patch(&lease, "test", json!({"spec": {"leaseDurationSeconds": 1}}));
+        assert_eq!(case.api.live(&lease())["spec"]["holderIdentity"] == "", frees_the_lock);
+        case.api.patch(&lease(), "test", json!({"spec": {"leaseDurationSeconds": 1}}));
 
         let old_listing = json!({"metadata": {"resourceVersion": "1"}, "items": []}).to_string();
         let stale = case

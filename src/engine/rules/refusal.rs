@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use backon::ExponentialBuilder;
-
 use serde_json::Value;
 
 use super::backends::is_binding;
